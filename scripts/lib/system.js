@@ -1,0 +1,169 @@
+// What the build and test scripts need from the machine: tools, child processes and a cache.
+'use strict';
+const { spawn, spawnSync } = require('node:child_process');
+const { createHash } = require('node:crypto');
+const fs = require('node:fs');
+const os = require('node:os');
+const path = require('node:path');
+
+const root = path.resolve(__dirname, '..', '..');
+
+/** A failure whose message says all that the user needs, so it is printed without a stack. */
+class ScriptError extends Error {}
+
+/**
+ * Progress goes to standard error, so that a command's own output stays clean.
+ * @param {string} message
+ */
+function say(message) {
+  process.stderr.write(`streambed: ${message}\n`);
+}
+
+/**
+ * A path in the user's cache, which outlives any checkout.
+ * @param {...string} parts
+ * @returns {string}
+ */
+function cachePath(...parts) {
+  const base =
+    process.env.XDG_CACHE_HOME || process.env.LOCALAPPDATA || path.join(os.homedir(), '.cache');
+  return path.join(process.env.STREAMBED_CACHE_DIR || path.join(base, 'streambed'), ...parts);
+}
+
+/**
+ * @param {string} tool
+ * @returns {boolean}
+ */
+function hasTool(tool) {
+  const endings = process.platform === 'win32' ? ['.exe', '.cmd'] : [''];
+  return (process.env.PATH ?? '')
+    .split(path.delimiter)
+    .some((directory) =>
+      endings.some((ending) => fs.existsSync(path.join(directory, tool + ending))),
+    );
+}
+
+/**
+ * Names every missing tool at once.
+ * @param {string} purpose
+ * @param {Record<string, string>} debianPackageByTool
+ */
+function requireTools(purpose, debianPackageByTool) {
+  const missing = Object.entries(debianPackageByTool).filter(([tool]) => !hasTool(tool));
+  if (missing.length === 0) return;
+  const tools = missing.map(([tool]) => tool).join(', ');
+  const packages = missing.map(([, name]) => name).join(' ');
+  throw new ScriptError(
+    `${purpose} needs ${tools} on the PATH. On Debian or Ubuntu: sudo apt-get install ${packages}`,
+  );
+}
+
+/**
+ * Runs a long step quietly, with a line of progress every 15 seconds, and shows its output if it fails.
+ * @param {string} label
+ * @param {string} command
+ * @param {string[]} args
+ * @param {{ cwd?: string, env?: NodeJS.ProcessEnv }} [options]
+ * @returns {Promise<void>}
+ */
+function step(label, command, args, { cwd = root, env } = {}) {
+  say(label);
+  const started = Date.now();
+  const child = spawn(command, args, {
+    cwd,
+    env: { ...process.env, ...env },
+    stdio: ['ignore', 'pipe', 'pipe'],
+  });
+  let output = '';
+  for (const stream of [child.stdout, child.stderr]) {
+    stream.on('data', (chunk) => (output = (output + String(chunk)).slice(-20_000)));
+  }
+  const timer = setInterval(() => {
+    const done = output.match(/\[ *(\d+%|\d+\/\d+)\]/g)?.at(-1) ?? '';
+    say(`${label}: ${String(Math.round((Date.now() - started) / 1000))} s ${done}`.trimEnd());
+  }, 15_000);
+  return new Promise((resolve, reject) => {
+    child.on('error', (error) => {
+      clearInterval(timer);
+      reject(new ScriptError(`${label} could not run ${command}: ${error.message}`));
+    });
+    child.on('close', (status) => {
+      clearInterval(timer);
+      if (status === 0) resolve();
+      else reject(new ScriptError(`${label} failed:\n${output}`));
+    });
+  });
+}
+
+/**
+ * The standard output of a short command, or undefined if it fails.
+ * @param {string} command
+ * @param {string[]} args
+ * @returns {string | undefined}
+ */
+function capture(command, args) {
+  const result = spawnSync(command, args, { encoding: 'utf8' });
+  return result.status === 0 ? result.stdout : undefined;
+}
+
+/**
+ * @param {...(string | Buffer)} parts
+ * @returns {string}
+ */
+function sha256(...parts) {
+  return parts.reduce((hash, part) => hash.update(part), createHash('sha256')).digest('hex');
+}
+
+/**
+ * The files at or below a path of the checkout, relative to its root and sorted.
+ * @param {string} relative
+ * @returns {string[]}
+ */
+function filesUnder(relative) {
+  const absolute = path.join(root, relative);
+  if (!fs.existsSync(absolute)) return [];
+  if (!fs.statSync(absolute).isDirectory()) return [relative];
+  return fs
+    .readdirSync(absolute)
+    .sort()
+    .flatMap((name) => filesUnder(`${relative}/${name}`));
+}
+
+/**
+ * A short digest of the names and contents of everything under these paths of the checkout.
+ * @param {string[]} paths
+ * @returns {string}
+ */
+function fingerprint(paths) {
+  const parts = paths
+    .flatMap(filesUnder)
+    .flatMap((file) => [file, fs.readFileSync(path.join(root, file))]);
+  return sha256(...parts).slice(0, 16);
+}
+
+/**
+ * Runs a script's body, and turns its failure into a message and an exit code.
+ * @param {() => Promise<void>} body
+ */
+function main(body) {
+  body().catch((/** @type {unknown} */ error) => {
+    if (error instanceof ScriptError) say(error.message);
+    else console.error(error);
+    process.exitCode = 1;
+  });
+}
+
+module.exports = {
+  ScriptError,
+  cachePath,
+  capture,
+  filesUnder,
+  fingerprint,
+  hasTool,
+  main,
+  requireTools,
+  root,
+  say,
+  sha256,
+  step,
+};
