@@ -1,0 +1,7 @@
+export { StreambedError, type ErrorCode } from './support/errors';
+
+// Serdes and the DSL
+
+// Apps
+
+// RocksDB tuning

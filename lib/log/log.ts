@@ -1,0 +1,144 @@
+// All that the runtime knows of topics and groups. Kafka and the embedded log both implement it.
+// Every promise settles in bounded time, and a failed lookup rejects: it never reads as "empty".
+import { StreambedError, quote } from '../support/errors';
+
+export interface TopicPartition {
+  readonly topic: string;
+  readonly partition: number;
+}
+
+export interface PartitionOffset extends TopicPartition {
+  /** The next offset to read or write. */
+  readonly offset: number;
+}
+
+export interface CommittedOffset extends PartitionOffset {
+  readonly metadata: string;
+}
+
+export interface OffsetRange {
+  readonly start: number;
+  /** The high watermark, even when an open transaction lies below it. */
+  readonly end: number;
+}
+
+export interface TopicSpec {
+  readonly name: string;
+  /** Undefined, here and for `replicationFactor`, leaves the choice to the broker. */
+  readonly partitions?: number;
+  readonly replicationFactor?: number;
+  readonly config: Readonly<Record<string, string>>;
+}
+
+export interface TopicInfo {
+  /** Differs between two lives of a topic with one name. */
+  readonly id: string;
+  readonly partitions: number;
+  /** The settings in force. Empty if we may not read them. */
+  readonly config: Readonly<Record<string, string>>;
+}
+
+export interface Log {
+  /** Topics that do not exist are left out, and are not created. */
+  describeTopics(names: readonly string[]): Promise<Map<string, TopicInfo>>;
+  /** Leaves existing topics as they are. Resolves once all can be described and used. */
+  createTopics(topics: readonly TopicSpec[]): Promise<void>;
+  /** In the order asked. */
+  offsetRanges(partitions: readonly TopicPartition[]): Promise<OffsetRange[]>;
+  /** What the application's group has committed, in the order asked. Needs no membership. */
+  committed(partitions: readonly TopicPartition[]): Promise<(CommittedOffset | undefined)[]>;
+  deleteRecordsBefore(offsets: readonly PartitionOffset[]): Promise<void>;
+  /**
+   * Writes a packed batch outside any commit, and resolves once it is durable. Calls keep their
+   * order. The batch is copied before the call returns.
+   */
+  append(topic: string, batch: Buffer): Promise<void>;
+  openReader(): Promise<Reader>;
+  /** Resolves once the member exists; partitions come later, through the listener. */
+  join(options: JoinOptions, listener: GroupListener): Promise<Member>;
+  /** Also closes every reader and member. Afterwards nothing keeps the process alive. */
+  close(): Promise<void>;
+}
+
+/** Reads committed records from chosen partitions. Has nothing to do with the group. */
+export interface Reader {
+  /**
+   * A partition can be open once per reader at a time. `wake` is called, never from within a call
+   * to the reader, when `read` may have something after it returned undefined or before its first call.
+   */
+  open(from: PartitionOffset, wake: () => void): PartitionReader;
+  close(): Promise<void>;
+}
+
+/** Prefetches a bounded amount. A partition that nobody reads holds no other back. */
+export interface PartitionReader {
+  /** Never blocks. Throws OFFSET_OUT_OF_RANGE if the position has left the log. */
+  read(): Fetched | undefined;
+  close(): void;
+}
+
+export interface Fetched {
+  /** A packed batch that the caller owns, of about 256 KiB at most. May be empty. */
+  readonly batch: Buffer;
+  /** The position after it, which steps over compacted records and transaction markers. */
+  readonly nextOffset: number;
+  /** Nothing more was readable. Said each time that the end is reached, for an empty partition too. */
+  readonly atEnd: boolean;
+}
+
+export interface JoinOptions {
+  /** One topic per sub-topology: whoever owns its partition p runs that sub-topology's task p. */
+  readonly anchors: readonly string[];
+  /** Present under exactly-once. */
+  readonly transactionalId?: string;
+  /** The least `max.message.bytes` of the topics to be written, which no batch may exceed. */
+  readonly maxBatchBytes?: number;
+}
+
+/** Calls never overlap: the next waits for the promise of `revoked`. */
+export interface GroupListener {
+  /** Partitions added to those already owned. Called at the end of every rebalance, even with none. */
+  assigned(anchors: readonly TopicPartition[]): void;
+  /** They stay ours until the promise settles, unless `lost`: then nothing may be committed. */
+  revoked(anchors: readonly TopicPartition[], lost: boolean): Promise<void>;
+  /** The member cannot go on. */
+  failed(error: StreambedError): void;
+}
+
+/** A member of the application's group, and the producer of all that its tasks write. */
+export interface Member {
+  /** Copies and queues a packed batch. Not to be called while `commit` or `abort` runs. */
+  send(topic: string, batch: Buffer): void;
+  /** Bytes that were sent and are still held in memory. A commit brings this to zero. */
+  readonly pendingBytes: number;
+  /**
+   * Resolves once nothing sent later can become visible without all that was sent so far.
+   * Rejects with a DeliveryError if any record failed, as does every later call until `abort`.
+   */
+  flush(): Promise<void>;
+  /**
+   * Sees every record acknowledged, then commits the offsets. Resolves with the offset after the
+   * highest acknowledged record of each partition written. COMMIT_REFUSED means that the member
+   * lives, but the commit failed or its outcome is unknown: abort, and start again from `committed`.
+   */
+  commit(offsets: readonly CommittedOffset[]): Promise<PartitionOffset[]>;
+  /** Drops what can still be dropped. Once it resolves, no earlier record is still on its way. */
+  abort(): Promise<void>;
+  /** Leaves the group without calling the listener again, and commits nothing. */
+  close(): Promise<void>;
+}
+
+/** The first record that the log did not take, with the `origin` and `offset` fields it was sent with. */
+export class DeliveryError extends StreambedError {
+  constructor(
+    target: TopicPartition,
+    reason: string,
+    readonly origin: number,
+    readonly originOffset: number,
+  ) {
+    super(
+      'DELIVERY_FAILED',
+      `A record for partition ${target.partition} of ${quote(target.topic)} was not delivered: ${reason}`,
+    );
+  }
+}

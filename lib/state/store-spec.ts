@@ -1,0 +1,44 @@
+// A store as a topology declares it, and as its operators see it.
+import type { RecordCursor } from '../log/batch';
+import type { Serde } from '../serdes/serde';
+
+export type ChangelogSpec =
+  /** `<applicationId>-<store>-changelog`, created with these settings on top of the defaults. */
+  | { readonly kind: 'own'; readonly config: Readonly<Record<string, string>> }
+  /** The user's topic that the table is read from. Nothing is ever written to it. */
+  | { readonly kind: 'source'; readonly topic: string }
+  | { readonly kind: 'none' };
+
+export interface StoreSpec {
+  readonly name: string;
+  readonly key: Serde<unknown>;
+  readonly value: Serde<unknown>;
+  readonly timestamped: boolean;
+  readonly persistent: boolean;
+  readonly caching: boolean;
+  readonly changelog: ChangelogSpec;
+}
+
+/** `oldValue` is what the store held at the last flush: null if nothing, or if it was not asked for. */
+export type FlushListener = (
+  key: unknown,
+  value: unknown,
+  oldValue: unknown,
+  record: RecordCursor,
+) => void;
+
+/** One task's part of a key-value store. Reads see the task's own uncommitted writes. */
+export interface TaskStore {
+  /** Undefined on a miss. */
+  get(key: unknown, record: RecordCursor): unknown;
+  /** The timestamp of the value that `get` last returned: -1 on a miss, or in a plain store. */
+  readonly lastTimestamp: number;
+  /** Stores the value with `record.timestamp`. Null deletes. */
+  put(key: unknown, value: unknown, record: RecordCursor): void;
+  /**
+   * With caching on, returns true, and each commit gives the listener the last write to every
+   * changed key, in the order of those writes and with their context. With caching off it returns
+   * false, and the operator forwards each change itself.
+   */
+  listen(listener: FlushListener, wantsOldValues: boolean): boolean;
+}

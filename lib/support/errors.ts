@@ -1,0 +1,91 @@
+/** Every code that a {@link StreambedError} can carry. A code keeps its meaning; new ones may come. */
+export type ErrorCode =
+  // Misuse
+  | 'INVALID_ARGUMENT'
+  | 'INVALID_OPTION'
+  | 'INVALID_STATE'
+  | 'CLOSED'
+  | 'TOO_LARGE'
+  // Topologies
+  | 'INVALID_TOPOLOGY'
+  | 'ASYNC_CALLBACK'
+  | 'UNKNOWN_STORE'
+  // Records
+  | 'DESERIALIZATION_FAILED'
+  | 'SERIALIZATION_FAILED'
+  | 'PROCESSING_FAILED'
+  | 'INVALID_TIMESTAMP'
+  | 'DELIVERY_FAILED'
+  // Topics
+  | 'MISSING_TOPIC'
+  | 'PARTITION_MISMATCH'
+  | 'OFFSET_OUT_OF_RANGE'
+  // Kafka
+  | 'KAFKA_CLIENT_MISSING'
+  | 'BROKERS_UNREACHABLE'
+  | 'COMMIT_REFUSED'
+  | 'KAFKA_ERROR'
+  // Local state
+  | 'STATE_LOCKED'
+  | 'STORE_NOT_READY'
+  | 'NEWER_FORMAT'
+  // RocksDB
+  | 'CORRUPTION'
+  | 'DISK_FULL'
+  | 'IO_ERROR'
+  // Others
+  | 'ADDON_MISSING'
+  | 'CORRUPT_BATCH'
+  | 'TIMEOUT'
+  | 'INTERNAL';
+
+/** Where a record lies in the log. */
+export interface RecordLocation {
+  readonly topic: string;
+  readonly partition: number;
+  readonly offset: number;
+}
+
+/** The class of every error that Streambed raises. Branch on `code`, never on the message. */
+export class StreambedError extends Error {
+  override readonly name = 'StreambedError';
+  readonly code: ErrorCode;
+  /** With `partition` and `offset`: the input record at fault, if one is. */
+  declare readonly topic?: string;
+  declare readonly partition?: number;
+  declare readonly offset?: number;
+
+  /** @internal */
+  constructor(
+    code: ErrorCode,
+    message: string,
+    details: { cause?: unknown; at?: RecordLocation } = {},
+  ) {
+    const { at } = details;
+    super(
+      at
+        ? `${message} (topic ${quote(at.topic)}, partition ${at.partition}, offset ${at.offset})`
+        : message,
+      'cause' in details ? { cause: details.cause } : undefined,
+    );
+    this.code = code;
+    if (at) Object.assign(this, { topic: at.topic, partition: at.partition, offset: at.offset });
+  }
+}
+
+export function hasCode(error: unknown, ...codes: ErrorCode[]): error is StreambedError {
+  return error instanceof StreambedError && codes.includes(error.code);
+}
+
+export function messageOf(error: unknown): string {
+  const message = (error as { message?: unknown } | null | undefined)?.message;
+  return typeof message === 'string' ? message : String(error);
+}
+
+/** Users' text for a message: quoted, with every control character escaped. */
+export function quote(text: string): string {
+  return JSON.stringify(text).replace(
+    /[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+}

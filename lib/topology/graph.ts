@@ -1,0 +1,76 @@
+// What the DSL compiles to and the runtime runs: plain data, plus a factory per processor.
+import type { RecordContext, RecordCursor } from '../log/batch';
+import type { Serde } from '../serdes/serde';
+import type { StoreSpec, TaskStore } from '../state/store-spec';
+
+/** Takes one record. A Kafka null is `null`, never `undefined`. */
+export type Handler = (key: unknown, value: unknown, record: RecordCursor) => void;
+
+/** What a processor may use of the task that it runs in. */
+export interface TaskContext {
+  store(name: string): TaskStore;
+  /** Counts a record that an operator skips, such as one with a null key. */
+  countDropped(): void;
+}
+
+/** An internal topic's real name is `<applicationId>-<name>`. */
+export interface TopicRef {
+  readonly name: string;
+  readonly internal: boolean;
+}
+
+export interface SourceNode {
+  readonly kind: 'source';
+  readonly name: string;
+  readonly topics: readonly TopicRef[];
+  readonly key: Serde<unknown>;
+  readonly value: Serde<unknown>;
+  /** Replaces the record's timestamp. A negative result drops the record. */
+  readonly timestamp?: (key: unknown, value: unknown, record: RecordContext) => number;
+}
+
+export interface ProcessorNode {
+  readonly kind: 'processor';
+  readonly name: string;
+  readonly parents: readonly string[];
+  readonly stores: readonly string[];
+  /** Called once per task. `children` are in the order of `Subtopology.nodes`. */
+  readonly create: (task: TaskContext, children: readonly Handler[]) => Handler;
+}
+
+export interface SinkNode {
+  readonly kind: 'sink';
+  readonly name: string;
+  readonly parents: readonly string[];
+  readonly topic: TopicRef;
+  readonly key: Serde<unknown>;
+  readonly value: Serde<unknown>;
+  /** Replaces Java's default partitioner. */
+  readonly partitioner?: (key: unknown, value: unknown, partitionCount: number) => number;
+}
+
+export type GraphNode = SourceNode | ProcessorNode | SinkNode;
+
+/** Nodes that are connected by edges or shared stores. Each partition of one is a task. */
+export interface Subtopology {
+  readonly id: number;
+  /** Parents come before their children. */
+  readonly nodes: readonly GraphNode[];
+  /** In the order of the first node that uses each, which is the order in which caches flush. */
+  readonly stores: readonly StoreSpec[];
+}
+
+export interface Graph {
+  readonly subtopologies: readonly Subtopology[];
+  /** Every internal topic that a sink writes, by its `TopicRef` name, with its fixed count if any. */
+  readonly repartitionTopics: ReadonlyMap<string, { readonly partitions?: number }>;
+}
+
+/** Sends each record to every child in turn. */
+export function fanOut(children: readonly Handler[]): Handler {
+  const [only] = children;
+  if (only && children.length === 1) return only;
+  return (key, value, record) => {
+    for (const child of children) child(key, value, record);
+  };
+}

@@ -1,0 +1,27 @@
+// The module's entry point. Each directory of native/ exports its own classes and functions.
+#include <napi.h>
+
+#include "support/environment.h"
+#include "support/errors.h"
+
+namespace streambed {
+namespace {
+
+Napi::Object Initialize(Napi::Env env, Napi::Object exports) {
+  Environment::Install(env);
+  ExportErrors(env, exports);
+
+  // Storage.
+
+  // Task state.
+
+  // Kafka.
+
+  return exports;
+}
+
+}  // namespace
+
+NODE_API_MODULE(streambed, Initialize)
+
+}  // namespace streambed

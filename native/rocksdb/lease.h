@@ -1,0 +1,34 @@
+// What the rest of the addon may use of an open database.
+#pragma once
+
+#include <napi.h>
+#include <rocksdb/db.h>
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+namespace streambed {
+
+constexpr size_t kMaxKeyBytes = size_t{1} << 20;
+constexpr size_t kMaxValueBytes = size_t{256} << 20;
+
+// Keeps a database open: its close() settles only once every lease is gone. A lease may be used
+// and dropped on any thread.
+class DatabaseLease {
+ public:
+  virtual ~DatabaseLease() = default;
+
+  [[nodiscard]] virtual rocksdb::DB& db() const = 0;
+
+  // Valid while the lease lives. Throws a Failure if there is no such column family.
+  [[nodiscard]] virtual rocksdb::ColumnFamilyHandle* Family(const std::string& name) const = 0;
+};
+
+// Throws INVALID_ARGUMENT unless `handle` is a native database, and CLOSED once it is closing.
+std::shared_ptr<DatabaseLease> LeaseDatabase(const Napi::Value& handle);
+
+// Throws the Failure that stands for a status other than OK.
+void Check(const rocksdb::Status& status);
+
+}  // namespace streambed
