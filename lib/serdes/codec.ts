@@ -1,0 +1,156 @@
+// Binds a serde to a topic and a side. Built-in serdes are written as codecs, users' are adapted.
+import { types } from 'node:util';
+import { ByteWriter, copyOf, viewOf } from '../support/bytes';
+import { StreambedError, messageOf, quote } from '../support/errors';
+import { type Rule, refuseOption, rule } from '../support/options';
+import type { Codec, Header, HeaderSource, Serde, SerdeContext } from './serde';
+import { refusePromise } from './synchronous';
+
+/** Where a codec is used, for its error messages. */
+export interface Site {
+  readonly topic: string;
+  readonly isKey: boolean;
+  /** Replaces the fix that a failed write would name. */
+  readonly advice?: string;
+}
+
+export type Binder<T> = (site: Site) => Codec<T>;
+
+const binders = new WeakMap<Serde<unknown>, Binder<unknown>>();
+
+const aSerdeObject = rule(
+  'a serde such as Serdes.string, with serialize and deserialize',
+  (value) => {
+    const serde = value as Partial<Serde<unknown>> | null | undefined;
+    return typeof serde?.serialize === 'function' && typeof serde.deserialize === 'function';
+  },
+);
+
+export const aSerde: Rule = (value, path) => {
+  if (typeof value === 'function' && !('serialize' in value)) {
+    refuseOption(path, 'must be a serde, but is a function. Call it, as in Serdes.json()');
+  }
+  aSerdeObject(value, path);
+};
+
+export function codecFor<T>(serde: Serde<T>, topic: string, isKey: boolean): Codec<T> {
+  const bind = binders.get(serde) as Binder<T> | undefined;
+  return bind ? bind({ topic, isKey }) : new UserCodec(serde, { topic, isKey });
+}
+
+/** The public face of a built-in codec. */
+export function builtIn<T>(bind: Binder<T>): Serde<T> {
+  // Plain JavaScript may call a serde by hand, with no context and with Kafka's null.
+  const outside: SerdeContext = { topic: '', isKey: false, headers: [] };
+  const serde: Serde<T> = Object.freeze({
+    serialize(value: T | null | undefined, context = outside) {
+      if (value === null || value === undefined) return null;
+      const writer = new ByteWriter(64);
+      return bind(context).write(writer, value, context) ? writer.written() : null;
+    },
+    deserialize(bytes: Uint8Array | null | undefined, context = outside) {
+      if (bytes === null || bytes === undefined) return null;
+      if (!types.isUint8Array(bytes)) {
+        failRead(context, `deserialize takes a Buffer, but got ${kindOf(bytes)}`);
+      }
+      const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+      return bind(context).read(buffer, viewOf(buffer), 0, buffer.length, context);
+    },
+  });
+  binders.set(serde, bind);
+  return serde;
+}
+
+/** A built-in serde whose failed writes name `advice` as the fix. Undefined for users' serdes. */
+export function withAdvice(serde: Serde<unknown>, advice: string): Serde<unknown> | undefined {
+  const bind = binders.get(serde);
+  return bind && builtIn(({ topic, isKey }) => bind({ topic, isKey, advice }));
+}
+
+function describeSite({ topic, isKey }: Site): string {
+  return `${isKey ? 'key' : 'value'}${topic ? ` of ${quote(topic)}` : ''}`;
+}
+
+export function failRead(site: Site, problem: string, details?: { cause: unknown }): never {
+  const message = `Cannot deserialize a ${describeSite(site)}: ${problem}`;
+  throw new StreambedError('DESERIALIZATION_FAILED', message, details);
+}
+
+export function failWrite(
+  site: Site,
+  problem: string,
+  fix: string,
+  details?: { cause: unknown },
+): never {
+  const message = `Cannot serialize a ${describeSite(site)}: ${problem}. ${site.advice ?? fix}`;
+  throw new StreambedError('SERIALIZATION_FAILED', message, details);
+}
+
+/** Names a value's type for a message, and never shows users' data other than a number. */
+export function kindOf(value: unknown): string {
+  if (typeof value === 'number' || typeof value === 'bigint') return `the ${typeof value} ${value}`;
+  if (value === null || value === undefined) return String(value);
+  if (Array.isArray(value)) return 'an array';
+  if (types.isUint8Array(value)) return 'bytes';
+  return typeof value === 'object' ? 'an object' : `a ${typeof value}`;
+}
+
+/** Parses the record's headers only if the serde asks for them. */
+class LazyContext implements SerdeContext {
+  #record: HeaderSource = { headers: [] };
+
+  constructor(
+    readonly topic: string,
+    readonly isKey: boolean,
+  ) {}
+
+  get headers(): readonly Header[] {
+    return this.#record.headers;
+  }
+
+  of(record: HeaderSource): this {
+    this.#record = record;
+    return this;
+  }
+}
+
+class UserCodec<T> implements Codec<T> {
+  private readonly context: LazyContext;
+  private readonly culprit: string;
+
+  constructor(
+    private readonly serde: Serde<T>,
+    private readonly site: Site,
+  ) {
+    this.context = new LazyContext(site.topic, site.isKey);
+    this.culprit = `The serde for a ${describeSite(site)}`;
+  }
+
+  read(bytes: Buffer, _view: DataView, start: number, end: number, record: HeaderSource): T | null {
+    let value;
+    try {
+      value = this.serde.deserialize(copyOf(bytes, start, end), this.context.of(record));
+    } catch (cause) {
+      failRead(this.site, `its serde threw ${quote(messageOf(cause))}`, { cause });
+    }
+    return refusePromise(value, this.culprit) ?? null;
+  }
+
+  write(writer: ByteWriter, value: T, record: HeaderSource): boolean {
+    let bytes: unknown;
+    try {
+      bytes = this.serde.serialize(value, this.context.of(record));
+    } catch (cause) {
+      const problem = `its serde threw ${quote(messageOf(cause))}`;
+      failWrite(this.site, problem, 'Pass a serde that takes this data', { cause });
+    }
+    if (bytes === null) return false;
+    if (!types.isUint8Array(bytes)) {
+      // Undefined is refused too: a forgotten return would otherwise delete rows.
+      const problem = `its serde returned ${kindOf(refusePromise(bytes, this.culprit))}`;
+      failWrite(this.site, problem, 'Return a Buffer, a Uint8Array or null from serialize');
+    }
+    writer.writeBytes(bytes);
+    return true;
+  }
+}

@@ -1,0 +1,227 @@
+import { types } from 'node:util';
+import { copyOf } from '../support/bytes';
+import { messageOf, quote } from '../support/errors';
+import { type Site, aSerde, builtIn, failRead, failWrite, kindOf } from './codec';
+import type { Serde } from './serde';
+import { readText, writeText } from './utf8';
+
+const TWO_TO_32 = 2 ** 32;
+const UUID = /^[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}$/i;
+const USE_WRITERS_SERDE = 'Use the serde that the data was written with';
+
+function refuseValue(site: Site, name: string, expected: string, value: unknown): never {
+  const problem = `Serdes.${name} takes ${expected}, but got ${kindOf(value)}`;
+  failWrite(
+    site,
+    problem,
+    `Convert it, or pass a serde for it as { ${site.isKey ? 'key' : 'value'} }`,
+  );
+}
+
+function refuseLength(site: Site, name: string, expected: number, length: number): never {
+  failRead(site, `Serdes.${name} reads ${expected} bytes, but got ${length}. ${USE_WRITERS_SERDE}`);
+}
+
+const string = builtIn<string>((site) => ({
+  read: (bytes, _view, start, end) => readText(bytes, start, end),
+  write(writer, value: unknown) {
+    if (typeof value !== 'string') refuseValue(site, 'string', 'a string', value);
+    writeText(writer, value);
+    return true;
+  },
+}));
+
+// Counts are the hottest values of all, so this one does without the indirection of `fixedWidth`.
+const long = builtIn<number>((site) => ({
+  read(_bytes, view, start, end) {
+    if (end - start !== 8) refuseLength(site, 'long', 8, end - start);
+    const value = view.getInt32(start) * TWO_TO_32 + view.getUint32(start + 4);
+    if (!Number.isSafeInteger(value)) {
+      failRead(site, `${view.getBigInt64(start)} is too large for a number. Use Serdes.bigint`);
+    }
+    return value;
+  },
+  write(writer, value) {
+    if (!Number.isSafeInteger(value)) {
+      const expected =
+        'a whole number below 2^53 in size (Serdes.bigint and Serdes.double take more)';
+      refuseValue(site, 'long', expected, value);
+    }
+    const at = writer.skip(8);
+    writer.view.setInt32(at, Math.floor(value / TWO_TO_32));
+    writer.view.setUint32(at + 4, value >>> 0);
+    return true;
+  },
+}));
+
+interface FixedWidth<T> {
+  readonly name: string;
+  readonly size: number;
+  readonly expected: string;
+  readonly accepts: (value: unknown) => boolean;
+  readonly get: (view: DataView, at: number, site: Site) => T;
+  readonly set: (view: DataView, at: number, value: T) => void;
+}
+
+function fixedWidth<T>({ name, size, expected, accepts, get, set }: FixedWidth<T>): Serde<T> {
+  return builtIn<T>((site) => ({
+    read(_bytes, view, start, end) {
+      if (end - start !== size) refuseLength(site, name, size, end - start);
+      return get(view, start, site);
+    },
+    write(writer, value) {
+      if (!accepts(value)) refuseValue(site, name, expected, value);
+      const at = writer.skip(size);
+      set(writer.view, at, value);
+      return true;
+    },
+  }));
+}
+
+const bigint = fixedWidth<bigint>({
+  name: 'bigint',
+  size: 8,
+  expected: 'a bigint that fits in 64 signed bits',
+  accepts: (value) => typeof value === 'bigint' && BigInt.asIntN(64, value) === value,
+  get: (view, at) => view.getBigInt64(at),
+  set(view, at, value) {
+    view.setBigInt64(at, value);
+  },
+});
+
+const int = fixedWidth<number>({
+  name: 'int',
+  size: 4,
+  expected: 'a whole number that fits in 32 signed bits',
+  accepts: (value) => typeof value === 'number' && (value | 0) === value,
+  get: (view, at) => view.getInt32(at),
+  set(view, at, value) {
+    view.setInt32(at, value);
+  },
+});
+
+const short = fixedWidth<number>({
+  name: 'short',
+  size: 2,
+  expected: 'a whole number from -32768 to 32767',
+  accepts: (value) => typeof value === 'number' && (value << 16) >> 16 === value,
+  get: (view, at) => view.getInt16(at),
+  set(view, at, value) {
+    view.setInt16(at, value);
+  },
+});
+
+// The bits of a NaN depend on the processor that computed it, so both write Java's constant.
+const double = fixedWidth<number>({
+  name: 'double',
+  size: 8,
+  expected: 'a number',
+  accepts: (value) => typeof value === 'number',
+  get: (view, at) => view.getFloat64(at),
+  set(view, at, value) {
+    if (Number.isNaN(value)) view.setBigUint64(at, 0x7ff8000000000000n);
+    else view.setFloat64(at, value);
+  },
+});
+
+const float = fixedWidth<number>({
+  name: 'float',
+  size: 4,
+  expected: 'a number',
+  accepts: (value) => typeof value === 'number',
+  get: (view, at) => view.getFloat32(at),
+  set(view, at, value) {
+    if (Number.isNaN(value)) view.setUint32(at, 0x7fc00000);
+    else view.setFloat32(at, value);
+  },
+});
+
+const boolean = fixedWidth<boolean>({
+  name: 'boolean',
+  size: 1,
+  expected: 'true or false',
+  accepts: (value) => typeof value === 'boolean',
+  get(view, at, site) {
+    const byte = view.getUint8(at);
+    if (byte > 1)
+      failRead(site, `Serdes.boolean reads 0 or 1, but got ${byte}. ${USE_WRITERS_SERDE}`);
+    return byte === 1;
+  },
+  set(view, at, value) {
+    view.setUint8(at, value ? 1 : 0);
+  },
+});
+
+const uuid = builtIn<string>((site) => ({
+  read(bytes, _view, start, end) {
+    const text = readText(bytes, start, end);
+    if (!UUID.test(text)) failRead(site, `it is not the text of a UUID. ${USE_WRITERS_SERDE}`);
+    return text.toLowerCase();
+  },
+  write(writer, value: unknown) {
+    if (typeof value !== 'string' || !UUID.test(value)) {
+      refuseValue(site, 'uuid', 'the 36 characters of a UUID', value);
+    }
+    writer.writeUtf8(value.toLowerCase());
+    return true;
+  },
+}));
+
+const bytes = builtIn<Buffer>((site) => ({
+  read: (source, _view, start, end) => copyOf(source, start, end),
+  write(writer, value: unknown) {
+    if (!types.isUint8Array(value)) refuseValue(site, 'bytes', 'a Buffer or a Uint8Array', value);
+    writer.writeBytes(value);
+    return true;
+  },
+}));
+
+const json = builtIn<unknown>((site) => ({
+  read(source, _view, start, end) {
+    try {
+      return JSON.parse(readText(source, start, end)) as unknown;
+    } catch (cause) {
+      failRead(site, `it is not JSON. ${USE_WRITERS_SERDE}`, { cause });
+    }
+  },
+  write(writer, value) {
+    let text: unknown;
+    try {
+      text = JSON.stringify(value);
+    } catch (cause) {
+      const problem = `JSON.stringify threw ${quote(messageOf(cause))}`;
+      failWrite(site, problem, 'Convert it to plain data, or pass another serde', { cause });
+    }
+    // NaN and the infinities become "null", which would be read back as a tombstone.
+    if (typeof text !== 'string' || text === 'null') {
+      refuseValue(site, 'json()', 'what JSON can hold', value);
+    }
+    writer.writeUtf8(text);
+    return true;
+  },
+}));
+
+/** The built-in serdes. Each writes the bytes of its namesake in Java. */
+export const Serdes = Object.freeze({
+  /** UTF-8. */
+  string,
+  /** Java's `Long` as a number. A value of 2^53 or more in size is an error: use `bigint`. */
+  long,
+  /** Java's `Long` over its whole range. */
+  bigint,
+  int,
+  short,
+  double,
+  float,
+  boolean,
+  /** A UUID as its 36 characters, in lower case. */
+  uuid,
+  bytes,
+  /** JSON text in UTF-8. Nothing checks that what is read is a `T`. */
+  json: <T = unknown>(): Serde<T> => json as Serde<T>,
+  /** Declares that a topic holds nulls. It changes only the type: nulls pass every serde. */
+  nullable<T>(serde: Serde<T>): Serde<T | null> {
+    aSerde(serde, 'The argument of Serdes.nullable()');
+    return serde;
+  },
+});

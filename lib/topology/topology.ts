@@ -1,0 +1,26 @@
+import { describeGraph } from './describe';
+import type { Graph } from './graph';
+
+/** Stands for a store with keys `K` and values `V`, as a `KTable` does in `app.store(table)`. */
+export interface StoreHandle<K, V> {
+  /** Carries the types for the compiler. It is undefined at run time. */
+  readonly '~types': { readonly key: K; readonly value: V } | undefined;
+  /** @internal Undefined if the table has no store. */
+  readonly storeName: string | undefined;
+}
+
+/** What `StreamsBuilder.build()` returns and an app runs. It never changes and holds no state. */
+export class Topology {
+  /** @internal */
+  readonly graph: Graph;
+
+  /** @internal */
+  constructor(graph: Graph) {
+    this.graph = graph;
+  }
+
+  /** The sub-topologies with their nodes, stores and topics, in the text that Java prints. */
+  describe(): string {
+    return describeGraph(this.graph);
+  }
+}
