@@ -31,6 +31,28 @@ function cachePath(...parts) {
 }
 
 /**
+ * A directory of the cache, filled on first use. It appears whole or not at all, so concurrent and
+ * interrupted runs are safe.
+ * @param {string[]} parts
+ * @param {(partialDirectory: string) => Promise<void> | void} fill
+ * @returns {Promise<string>}
+ */
+async function cached(parts, fill) {
+  const directory = cachePath(...parts);
+  if (fs.existsSync(directory)) return directory;
+  fs.mkdirSync(path.dirname(directory), { recursive: true });
+  const partial = fs.mkdtempSync(`${directory}.partial-`);
+  try {
+    await fill(partial);
+    fs.renameSync(partial, directory);
+  } catch (error) {
+    fs.rmSync(partial, { recursive: true, force: true });
+    if (!fs.existsSync(directory)) throw error;
+  }
+  return directory;
+}
+
+/**
  * @param {string} tool
  * @returns {boolean}
  */
@@ -156,6 +178,7 @@ function main(body) {
 module.exports = {
   ScriptError,
   cachePath,
+  cached,
   capture,
   filesUnder,
   fingerprint,

@@ -1,0 +1,58 @@
+import java.io.IOException;
+import java.io.OutputStream;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import kafka.server.KafkaConfig;
+import kafka.server.KafkaRaftServer;
+import kafka.tools.StorageTool;
+import org.apache.kafka.common.Uuid;
+import org.apache.kafka.common.utils.Time;
+import org.apache.kafka.common.utils.Utils;
+
+/**
+ * One KRaft node, formatted on first use. Prints "ready" once it serves clients.
+ *
+ * <p>Arguments: a directory that holds server.properties, then extra arguments for the formatter.
+ */
+public final class ThrowawayBroker {
+  public static void main(String[] args) throws Exception {
+    Path directory = Path.of(args[0]);
+    String settings = directory.resolve("server.properties").toString();
+    Thread watcher = new Thread(() -> endWithParent(directory));
+    watcher.setDaemon(true);
+    watcher.start();
+
+    if (!Files.exists(directory.resolve("data/meta.properties"))) {
+      List<String> format =
+          new ArrayList<>(List.of("format", "-c", settings, "--cluster-id=" + Uuid.randomUuid()));
+      format.addAll(List.of(args).subList(1, args.length));
+      int status = StorageTool.execute(format.toArray(String[]::new), System.err);
+      if (status != 0) System.exit(status);
+    }
+    KafkaRaftServer server =
+        new KafkaRaftServer(KafkaConfig.fromProps(Utils.loadProps(settings), false), Time.SYSTEM);
+    try {
+      server.startup();
+    } catch (Throwable failure) {
+      failure.printStackTrace();
+      Runtime.getRuntime().halt(1);
+    }
+    Runtime.getRuntime().addShutdownHook(new Thread(server::shutdown));
+    System.out.println("ready");
+    server.awaitShutdown();
+  }
+
+  /** Standard input is a pipe from the parent, so it ends however the parent does. */
+  private static void endWithParent(Path directory) {
+    try {
+      System.in.transferTo(OutputStream.nullOutputStream());
+      Utils.delete(directory.toFile());
+    } catch (IOException failure) {
+      failure.printStackTrace();
+    } finally {
+      Runtime.getRuntime().halt(0);
+    }
+  }
+}

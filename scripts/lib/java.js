@@ -1,0 +1,74 @@
+// Compiles and runs our Java programs against Apache Kafka's jars, all kept in the user's cache.
+'use strict';
+const path = require('node:path');
+const { cached, filesUnder, fingerprint, hasTool, requireTools, step } = require('./system');
+
+const POM = 'scripts/java/pom.xml';
+const TOOLS = { java: 'default-jdk-headless', javac: 'default-jdk-headless', mvn: 'maven' };
+
+/** Flags for a JVM that should start soon and spend little on compiling and collecting. */
+const LIGHT_JVM = ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC', '-Xmx1g'];
+
+/** @returns {string[]} */
+function missingJavaTools() {
+  return Object.keys(TOOLS).filter((tool) => !hasTool(tool));
+}
+
+/** @returns {Promise<string>} The class path of Kafka's broker, tools, Streams and test driver. */
+async function kafkaJars() {
+  const directory = await cached(['java', `jars-${fingerprint([POM])}`], (partial) =>
+    step('fetching Apache Kafka with Maven', 'mvn', [
+      '--batch-mode',
+      `--file=${POM}`,
+      'org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies',
+      `-DoutputDirectory=${partial}`,
+    ]),
+  );
+  return path.join(directory, '*');
+}
+
+/**
+ * @param {string} sources A directory of the checkout, relative to its root.
+ * @returns {Promise<string>} A class path with the Java files under it, compiled, and Kafka's jars.
+ */
+async function compileJava(sources) {
+  requireTools('Running Apache Kafka and Java Kafka Streams', TOOLS);
+  const jars = await kafkaJars();
+  const files = filesUnder(sources).filter((file) => file.endsWith('.java'));
+  const classes = await cached(['java', `classes-${fingerprint([POM, ...files])}`], (partial) =>
+    step(`compiling ${sources}`, 'javac', [
+      ...LIGHT_JVM.map((flag) => `-J${flag}`),
+      ...['--release', '17', '-encoding', 'UTF-8', '-proc:none'],
+      ...['-cp', jars, '-d', partial, ...files],
+    ]),
+  );
+  return [classes, jars].join(path.delimiter);
+}
+
+/**
+ * @typedef {object} JavaOptions
+ * @property {string[]} [jvmFlags] In place of the flags for a light, short-lived JVM.
+ * @property {'off' | 'error' | 'warn' | 'info' | 'debug'} [logLevel] Logs go to standard error.
+ */
+
+/**
+ * The arguments with which `java` runs a main class, to be followed by the class's own.
+ * @param {string} sources A directory of the checkout, relative to its root.
+ * @param {string} mainClass One of those sources, or a class in Kafka's jars.
+ * @param {JavaOptions} [options]
+ * @returns {Promise<string[]>}
+ */
+async function javaArguments(
+  sources,
+  mainClass,
+  { jvmFlags = LIGHT_JVM, logLevel = 'error' } = {},
+) {
+  return [
+    ...jvmFlags,
+    '-Dfile.encoding=UTF-8',
+    `-Dorg.slf4j.simpleLogger.defaultLogLevel=${logLevel}`,
+    ...['-cp', await compileJava(sources), mainClass],
+  ];
+}
+
+module.exports = { compileJava, javaArguments, missingJavaTools };
