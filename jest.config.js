@@ -1,7 +1,12 @@
 // One project per need, so that a run starts a broker only when it holds a test that wants one.
 'use strict';
+const { unmetPrerequisites } = require('./scripts/lib/prerequisites');
+
+// `npm test` lists these after the run, and refuses to leave them out under CI.
+const cannotRun = unmetPrerequisites().flatMap(({ files }) => files.map((file) => `/${file}$`));
 
 const shared = {
+  testPathIgnorePatterns: cannotRun,
   transform: {},
   roots: ['<rootDir>/test'],
   testEnvironment: '<rootDir>/test/support/environment.js',
@@ -15,7 +20,7 @@ module.exports = {
       ...shared,
       displayName: 'plain',
       testMatch: ['<rootDir>/test/**/*.test.js'],
-      testPathIgnorePatterns: ['<rootDir>/test/(broker|java)/'],
+      testPathIgnorePatterns: ['/test/(broker|java)/', ...cannotRun],
     },
     { ...shared, displayName: 'java', testMatch: ['<rootDir>/test/java/**/*.test.js'] },
     {

@@ -1,8 +1,6 @@
+// `npm run build`
 'use strict';
-const { buildAddon } = require('./lib/addon');
-const { main, step } = require('./lib/system');
+const { build } = require('./lib/build');
+const { main } = require('./lib/system');
 
-main(async () => {
-  await buildAddon();
-  await step('compiling TypeScript', process.execPath, [require.resolve('typescript/bin/tsc')]);
-});
+main(build);

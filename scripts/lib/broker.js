@@ -2,7 +2,7 @@
 'use strict';
 const { spawn } = require('node:child_process');
 const { randomInt } = require('node:crypto');
-const { once } = require('node:events');
+const events = require('node:events');
 const fs = require('node:fs');
 const net = require('node:net');
 const os = require('node:os');
@@ -45,7 +45,7 @@ async function reservePort() {
   for (let attemptsLeft = 100; ; attemptsLeft--) {
     const server = net.createServer().listen(randomInt(10_000, 32_000), HOST);
     try {
-      await once(server, 'listening');
+      await events.once(server, 'listening');
       return server;
     } catch (error) {
       if (attemptsLeft === 0) throw error;
@@ -65,7 +65,7 @@ async function freeAddresses(names) {
   const addresses = {};
   for (const { name, server } of reserved) {
     addresses[name] = `${HOST}:${/** @type {net.AddressInfo} */ (server.address()).port}`;
-    await once(server.close(), 'close');
+    await events.once(server.close(), 'close');
   }
   return addresses;
 }
@@ -144,7 +144,7 @@ class Broker {
   /** @param {NodeJS.Signals} signal */
   async #end(signal) {
     const child = this.#child;
-    if (child?.kill(signal)) await once(child, 'exit');
+    if (child?.kill(signal)) await events.once(child, 'exit');
   }
 }
 

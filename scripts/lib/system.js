@@ -118,6 +118,27 @@ function step(label, command, args, { cwd = root, env } = {}) {
 }
 
 /**
+ * Runs a command on this process's terminal.
+ * @param {string} command
+ * @param {string[]} args
+ * @returns {number} Its exit status.
+ */
+function runInForeground(command, args) {
+  const { status, error } = spawnSync(command, args, { cwd: root, stdio: 'inherit' });
+  if (error) throw new ScriptError(`could not run ${command}: ${error.message}`);
+  return status ?? 1;
+}
+
+/**
+ * The path of a file in an installed package, whether or not the package exports it.
+ * @param {string} file
+ * @returns {string}
+ */
+function packageFile(file) {
+  return path.join(root, 'node_modules', file);
+}
+
+/**
  * The standard output of a short command, or undefined if it fails.
  * @param {string} command
  * @param {string[]} args
@@ -184,8 +205,10 @@ module.exports = {
   fingerprint,
   hasTool,
   main,
+  packageFile,
   requireTools,
   root,
+  runInForeground,
   say,
   sha256,
   step,

@@ -1,0 +1,41 @@
+// Which test files cannot run on this machine, and why.
+'use strict';
+const fs = require('node:fs');
+const path = require('node:path');
+const { missingJavaTools } = require('./java');
+const { filesUnder, root } = require('./system');
+
+/** 40 MB of English, in a format that gunzip reads. */
+const DICTIONARY = '/usr/share/dictd/gcide.dict.dz';
+
+/**
+ * @param {string} file
+ * @param {RegExp} pattern
+ */
+function mentions(file, pattern) {
+  return pattern.test(fs.readFileSync(path.join(root, file), 'utf8'));
+}
+
+/** @returns {{ missing: string, debian: string, files: string[] }[]} */
+function unmetPrerequisites() {
+  const tests = filesUnder('test').filter((file) => file.endsWith('.test.js'));
+  const javaTools = missingJavaTools();
+  const unmet = [];
+  if (javaTools.length > 0) {
+    const files = tests.filter(
+      (file) =>
+        file.startsWith('test/java/') ||
+        (file.startsWith('test/broker/') &&
+          (!process.env.KAFKA_BROKERS ||
+            mentions(file, /runJava|startBroker|javaArguments|bench/))),
+    );
+    unmet.push({ missing: javaTools.join(', '), debian: 'default-jdk-headless maven', files });
+  }
+  if (!fs.existsSync(DICTIONARY)) {
+    const files = tests.filter((file) => mentions(file, /\bDICTIONARY\b/));
+    unmet.push({ missing: DICTIONARY, debian: 'dict-gcide', files });
+  }
+  return unmet;
+}
+
+module.exports = { DICTIONARY, unmetPrerequisites };
