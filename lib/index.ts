@@ -9,3 +9,6 @@ export { Topology, type StoreHandle } from './topology/topology';
 // Apps
 
 // RocksDB tuning
+export type { RocksDBConfigSetter } from './rocksdb/config-setter';
+export { LRUCache, WriteBufferManager } from './rocksdb/memory';
+export type { Compression, RocksDBOptions, TableOptions } from './rocksdb/options';

@@ -1,6 +1,7 @@
 // The module's entry point. Each directory of native/ exports its own classes and functions.
 #include <napi.h>
 
+#include "rocksdb/exports.h"
 #include "support/environment.h"
 #include "support/errors.h"
 
@@ -12,6 +13,7 @@ Napi::Object Initialize(Napi::Env env, Napi::Object exports) {
   ExportErrors(env, exports);
 
   // Storage.
+  ExportRocksDb(env, exports);
 
   // Task state.
 

@@ -1,0 +1,8 @@
+export { StreambedError, type ErrorCode } from '../support/errors';
+export type { ColumnFamily, Reader, Snapshot, WriteOptions } from './column-family';
+export { RocksDB, type Histogram, type SharedDatabase, type Statistics } from './database';
+export type { Bytes } from './fields';
+export { LRUCache, WriteBufferManager } from './memory';
+export type { Compression, OpenOptions, RocksDBOptions, TableOptions } from './options';
+export type { Entry, KeyRange, RangeIterator, RangeOptions } from './range';
+export { WriteBatch } from './write-batch';

@@ -1,0 +1,105 @@
+// Opens the database of one store and task, as the user's config setter wants it.
+import { isPromise } from 'node:util/types';
+import { StreambedError, messageOf, quote } from '../support/errors';
+import type { RocksDBConfigSetter } from './config-setter';
+import { Opening, type RocksDB } from './database';
+import { defaultOptions, type RocksDBOptions } from './options';
+import { tuningWith } from './settings';
+
+export { aConfigSetter, type RocksDBConfigSetter } from './config-setter';
+
+/** The column family for a store's own few facts, such as its changelog offset. */
+export const METADATA_FAMILY = 'streambed';
+
+export interface StoreDatabaseRequest {
+  /** Undefined for a private database in memory. */
+  readonly directory: string | undefined;
+  readonly storeName: string;
+  readonly setter?: RocksDBConfigSetter | undefined;
+  readonly config: Readonly<Record<string, unknown>>;
+}
+
+export interface StoreDatabase {
+  readonly db: RocksDB;
+  /** What the setter chose. */
+  readonly wal: boolean | 'sync';
+  /** Flushes and closes, and then calls the setter's `close`. May be repeated. */
+  close(): Promise<void>;
+}
+
+const storeOptions = tuningWith({});
+
+/** One database's passage through the setter. */
+class Tuning {
+  private readonly options: RocksDBOptions = { ...defaultOptions(), wal: false };
+  private wal: boolean | 'sync' = false;
+
+  constructor(private readonly request: StoreDatabaseRequest) {
+    const { setter, storeName, config } = request;
+    if (request.directory === undefined) this.options.compression = 'none';
+    this.call('setConfig', () => setter?.setConfig(storeName, this.options, config));
+  }
+
+  opening(): Opening {
+    const path = `rocksdbConfigSetter (store ${quote(this.request.storeName)}): options`;
+    storeOptions(this.options, path);
+    this.wal = (this.options as Partial<RocksDBOptions>).wal ?? false;
+    const options = { ...this.options, wal: this.wal, columnFamilies: [METADATA_FAMILY] };
+    return new Opening(this.request.directory, options, path);
+  }
+
+  opened(db: RocksDB): StoreDatabase {
+    let closing: Promise<void> | undefined;
+    const close = async (): Promise<void> => {
+      await db.close().catch((error: unknown) => this.fail(error));
+      this.close();
+    };
+    return { db, wal: this.wal, close: () => (closing ??= close()) };
+  }
+
+  /** Closes the setter, but throws the first error even if that fails too. */
+  fail(error: unknown): never {
+    try {
+      this.close();
+    } catch {
+      throw error;
+    }
+    throw error;
+  }
+
+  private close(): void {
+    this.call('close', () => this.request.setter?.close?.(this.request.storeName, this.options));
+  }
+
+  private call(method: string, body: () => unknown): void {
+    const who = `rocksdbConfigSetter.${method} for store ${quote(this.request.storeName)}`;
+    let result;
+    try {
+      result = body();
+    } catch (cause) {
+      throw new StreambedError('INVALID_OPTION', `${who} threw: ${messageOf(cause)}`, { cause });
+    }
+    if (isPromise(result)) {
+      result.catch(() => undefined);
+      throw new StreambedError('ASYNC_CALLBACK', `${who} returned a promise. Make it synchronous`);
+    }
+  }
+}
+
+export async function openStoreDatabase(request: StoreDatabaseRequest): Promise<StoreDatabase> {
+  const tuning = new Tuning(request);
+  try {
+    return tuning.opened(await tuning.opening().open());
+  } catch (error) {
+    return tuning.fail(error);
+  }
+}
+
+export function openStoreDatabaseSync(request: StoreDatabaseRequest): StoreDatabase {
+  const tuning = new Tuning(request);
+  try {
+    return tuning.opened(tuning.opening().openSync());
+  } catch (error) {
+    return tuning.fail(error);
+  }
+}

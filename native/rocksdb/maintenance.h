@@ -1,0 +1,26 @@
+// One thread for the process, which does what RocksDB leaves undone between databases: it flushes
+// the idle ones when they crowd a shared write buffer manager, and resumes those that a full disk
+// has stopped.
+#pragma once
+
+#include <rocksdb/listener.h>
+
+#include <atomic>
+
+namespace streambed {
+
+// Starts the thread, once. Also arranges for background work to end before the process exits.
+void StartMaintenance();
+
+// Listens to one database, and wakes the thread.
+class Watcher : public rocksdb::EventListener {
+ public:
+  void OnMemTableSealed(const rocksdb::MemTableInfo& info) override;
+  void OnErrorRecoveryBegin(rocksdb::BackgroundErrorReason reason, rocksdb::Status error,
+                            bool* auto_recovery) override;
+
+  // Whether writes fail for a cause that can pass.
+  std::atomic<bool> stopped = false;
+};
+
+}  // namespace streambed

@@ -1,0 +1,269 @@
+// Reads and writes: the calls whose speed matters.
+#include <rocksdb/write_batch.h>
+
+#include <cstring>
+#include <optional>
+#include <vector>
+
+#include "rocksdb/exports.h"
+#include "rocksdb/fields.h"
+#include "rocksdb/view.h"
+#include "support/async.h"
+
+namespace streambed {
+namespace {
+
+using Info = Napi::CallbackInfo;
+
+// Runs `read`, which returns bytes, here or on the pool.
+template <typename Read>
+Napi::Value ReadBytes(Napi::Env env, bool async, Read read) {
+  if (!async) return CopyToBuffer(env, read());
+  return RunAsync(env, [read = std::move(read)]() -> Completion {
+    return [bytes = read()](Napi::Env later) { return CopyToBuffer(later, bytes); };
+  });
+}
+
+Napi::Value Get(const Info& info) {
+  const Access access(ToView(info[0]));
+  const std::string_view key = CheckKey(ToBytes(info[1], "The key"));
+  rocksdb::PinnableSlice value;
+  const rocksdb::Status status =
+      access.lease.db().Get(access.read_options(), access.family, key, &value);
+  if (status.IsNotFound()) return {};
+  Check(status);
+  const WritableBytes slab = ToWritableBytes(info[2], "The slab");
+  const size_t offset = ToSize(info[3], "The offset");
+  if (offset >= slab.size || value.size() > slab.size - offset) {
+    return CopyToBuffer(info.Env(), value.ToStringView());
+  }
+  std::memcpy(slab.data + offset, value.data(), value.size());
+  napi_value length = nullptr;
+  napi_create_uint32(info.Env(), static_cast<uint32_t>(value.size()), &length);
+  return {info.Env(), length};
+}
+
+std::string MultiGet(const Access& access, std::string_view packed_keys) {
+  std::vector<rocksdb::Slice> keys;
+  for (FieldReader reader(packed_keys); !reader.done();)
+    keys.emplace_back(CheckKey(reader.Field()));
+  std::string fields;
+  if (keys.empty()) return fields;
+  std::vector<rocksdb::PinnableSlice> values(keys.size());
+  std::vector<rocksdb::Status> statuses(keys.size());
+  rocksdb::ReadOptions options = access.read_options();
+  options.value_size_soft_limit = kMaxBulkBytes;
+  access.lease.db().MultiGet(options, access.family, keys.size(), keys.data(), values.data(),
+                             statuses.data());
+  size_t size = 0;
+  for (size_t index = 0; index < keys.size(); ++index) {
+    size += sizeof(int32_t) + values[index].size();
+    if (statuses[index].IsAborted() || size > kMaxBulkBytes) {
+      throw Failure("TOO_LARGE", "The values come to more than 1 GiB. Ask for fewer keys at once");
+    }
+    if (!statuses[index].IsNotFound()) Check(statuses[index]);
+  }
+  fields.reserve(size);
+  for (size_t index = 0; index < keys.size(); ++index) {
+    if (statuses[index].ok()) {
+      AppendField(fields, values[index].ToStringView());
+    } else {
+      AppendLength(fields, -1);
+    }
+  }
+  return fields;
+}
+
+Napi::Value GetMany(const Info& info) {
+  return ReadBytes(
+      info.Env(), ToBoolean(info[2], "async"),
+      [access = Access(ToView(info[0])), keys = std::string(ToBytes(info[1], "The keys"))] {
+        return MultiGet(access, keys);
+      });
+}
+
+// An iterator over [lower, upper), with its own copy of the bounds.
+class Cursor {
+ public:
+  Cursor(const Access& access, std::string lower, std::optional<std::string> upper, bool reverse)
+      : lower_(std::move(lower)),
+        upper_(upper.value_or("")),
+        reverse_(reverse),
+        empty_(upper && lower_ >= upper_),
+        open_count_(access.lease.database()->open_iterators()) {
+    rocksdb::ReadOptions options = access.read_options();
+    options.total_order_seek = true;
+    if (!lower_.empty()) options.iterate_lower_bound = &lower_slice_;
+    if (upper) options.iterate_upper_bound = &upper_slice_;
+    iterator_.reset(access.lease.db().NewIterator(options, access.family));
+    ++open_count_;
+  }
+  ~Cursor() { --open_count_; }
+  Cursor(const Cursor&) = delete;
+  Cursor& operator=(const Cursor&) = delete;
+  Cursor(Cursor&&) = delete;
+  Cursor& operator=(Cursor&&) = delete;
+
+  // A key and a value field for each entry, then one byte: 1 if more may follow. Stops at either
+  // limit. Entries before a failure are delivered, and the next page throws it.
+  std::string NextPage(size_t max_entries, size_t max_bytes) {
+    const std::lock_guard lock(mutex_);
+    if (empty_) return {'\0'};
+    if (!std::exchange(started_, true)) {
+      reverse_ ? iterator_->SeekToLast() : iterator_->SeekToFirst();
+    }
+    Check(iterator_->status());
+    std::string page;
+    page.reserve(std::min(max_bytes, max_entries * kGuessedEntryBytes));
+    for (; max_entries > 0 && page.size() < max_bytes && iterator_->Valid(); --max_entries) {
+      AppendField(page, iterator_->key().ToStringView());
+      AppendField(page, iterator_->value().ToStringView());
+      reverse_ ? iterator_->Prev() : iterator_->Next();
+    }
+    page.push_back(iterator_->Valid() || !iterator_->status().ok() ? '\1' : '\0');
+    return page;
+  }
+
+ private:
+  static constexpr size_t kGuessedEntryBytes = 128;
+
+  const std::string lower_;
+  const std::string upper_;
+  const rocksdb::Slice lower_slice_ = lower_;
+  const rocksdb::Slice upper_slice_ = upper_;
+  const bool reverse_;
+  const bool empty_;
+  bool started_ = false;
+  std::atomic<int64_t>& open_count_;
+  std::mutex mutex_;
+  std::unique_ptr<rocksdb::Iterator> iterator_;
+};
+
+using CursorHandle = std::unique_ptr<Resource<Cursor>>;
+
+Napi::Value OpenCursor(const Info& info) {
+  const View& view = ToView(info[0]);
+  const Access access(view);
+  std::optional<std::string> upper;
+  if (!info[2].IsUndefined()) upper = ToBytes(info[2], "The upper bound");
+  const auto cursor = std::make_shared<Cursor>(access, std::string(ToBytes(info[1], "The bound")),
+                                               upper, ToBoolean(info[3], "reverse"));
+  return Box(info.Env(),
+             std::make_unique<Resource<Cursor>>(access.lease, cursor, view.session.get()));
+}
+
+Napi::Value NextPage(const Info& info) {
+  struct Held {
+    Lease lease;
+    std::shared_ptr<Cursor> cursor;  // Goes before the lease.
+  };
+  const Resource<Cursor>& resource = *Unbox<CursorHandle>(info[0], "The cursor");
+  const Lease lease(resource.database());
+  return ReadBytes(info.Env(), ToBoolean(info[3], "async"),
+                   [held = Held{lease, resource.Get(lease, "iterator")},
+                    entries = ToSize(info[1], "The entry limit"),
+                    bytes = std::min(ToSize(info[2], "The byte limit"), kMaxValueBytes)] {
+                     return held.cursor->NextPage(entries, bytes);
+                   });
+}
+
+Napi::Value CloseCursor(const Info& info) {
+  Unbox<CursorHandle>(info[0], "The cursor")->Close();
+  return {};
+}
+
+// As in lib/rocksdb/write-batch.ts.
+enum Operation : uint8_t { kPut, kMerge, kDeleteRange, kDelete, kSingleDelete, kSelectFamily };
+
+bool TakesValue(size_t operation) { return operation <= kDeleteRange; }
+
+// Refuses here whatever RocksDB would only notice in the memtable, where it stops all writes.
+void AddTo(rocksdb::WriteBatch& batch, const Lease& lease, rocksdb::ColumnFamilyHandle* family,
+           size_t operation, std::string_view key, std::string_view value) {
+  CheckKey(key);
+  CheckSize(value, kMaxValueBytes, "The value");
+  const MergeKind merge = lease.database()->merge_kind();
+  switch (operation) {
+    case kPut:
+      return Check(batch.Put(family, key, value));
+    case kMerge:
+      if (merge == MergeKind::kNone) {
+        throw Failure("INVALID_STATE", "Merging needs the option mergeOperator");
+      }
+      if (merge == MergeKind::kAdd && value.size() != sizeof(uint64_t)) {
+        RefuseArgument("An operand of the add operator", "a bigint, or 8 bytes");
+      }
+      return Check(batch.Merge(family, key, value));
+    case kDeleteRange:
+      if (key > CheckKey(value)) RefuseArgument("The start of a range", "no greater than its end");
+      return Check(batch.DeleteRange(family, key, value));
+    case kDelete:
+      return Check(batch.Delete(family, key));
+    case kSingleDelete:
+      return Check(batch.SingleDelete(family, key));
+    default:
+      throw Failure("CORRUPT_BATCH", "A write batch has an unknown operation");
+  }
+}
+
+rocksdb::WriteOptions ToWriteOptions(const Napi::Value& value) {
+  const size_t durability = ToSize(value, "The durability");
+  rocksdb::WriteOptions options;
+  options.disableWAL = durability == 0;
+  options.sync = durability == 2;
+  return options;
+}
+
+constexpr size_t kBatchOverheadBytes = 32;
+
+Napi::Value Apply(const Info& info) {
+  const Access access = ToWriteAccess(info[0]);
+  const size_t operation = ToSize(info[2], "The operation");
+  const std::string_view key = ToBytes(info[3], "The key");
+  const std::string_view value = TakesValue(operation) ? ToBytes(info[4], "The value") : "";
+  rocksdb::WriteBatch batch(std::min(key.size() + value.size(), kMaxValueBytes) +
+                            kBatchOverheadBytes);
+  AddTo(batch, access.lease, access.family, operation, key, value);
+  Check(access.lease.db().Write(ToWriteOptions(info[1]), &batch));
+  return {};
+}
+
+Napi::Value Write(const Info& info) {
+  const Access access = ToWriteAccess(info[0]);
+  const rocksdb::WriteOptions options = ToWriteOptions(info[1]);
+  const std::string_view packed =
+      CheckSize(ToBytes(info[2], "The batch"), kMaxBulkBytes, "The batch");
+  const auto batch = std::make_shared<rocksdb::WriteBatch>(packed.size() + kBatchOverheadBytes);
+  rocksdb::ColumnFamilyHandle* family = access.family;
+  for (FieldReader reader(packed); !reader.done();) {
+    const uint8_t operation = reader.Byte();
+    const std::string_view key = reader.Field();
+    if (operation == kSelectFamily) {
+      family = key.empty() ? access.family : access.lease.Family(std::string(key));
+    } else {
+      AddTo(*batch, access.lease, family, operation, key,
+            TakesValue(operation) ? reader.Field() : "");
+    }
+  }
+  auto write = [lease = access.lease, options, batch] {
+    Check(lease.db().Write(options, batch.get()));
+    return Completion();
+  };
+  if (ToBoolean(info[3], "async")) return RunAsync(info.Env(), std::move(write));
+  write();
+  return {};
+}
+
+}  // namespace
+
+void ExportOperations(Napi::Object rocksdb) {
+  Export<Get>(rocksdb, "get");
+  Export<GetMany>(rocksdb, "getMany");
+  Export<OpenCursor>(rocksdb, "openCursor");
+  Export<NextPage>(rocksdb, "nextPage");
+  Export<CloseCursor>(rocksdb, "closeCursor");
+  Export<Apply>(rocksdb, "apply");
+  Export<Write>(rocksdb, "write");
+}
+
+}  // namespace streambed
