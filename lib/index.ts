@@ -4,7 +4,13 @@ export { StreambedError, type ErrorCode } from './support/errors';
 export type { RecordContext } from './log/batch';
 export type { Header, Serde, SerdeContext } from './serdes/serde';
 export { Serdes } from './serdes/serdes';
-export { Topology, type StoreHandle } from './topology/topology';
+export type { StoreHandle, Topology } from './topology/topology';
+export { StreamsBuilder } from './dsl/builder';
+export type { KGroupedStream } from './dsl/grouped-stream';
+export type { KGroupedTable } from './dsl/grouped-table';
+export type { StoreOptions } from './dsl/options';
+export type { KStream } from './dsl/stream';
+export type { KTable } from './dsl/table';
 
 // Apps
 

@@ -1,45 +1,58 @@
 // The text of Java's TopologyDescription.
-import type { Graph, GraphNode, Subtopology } from './graph';
+import { type Graph, type GraphNode, type Subtopology, parentsOf } from './graph';
+import { TreeOrder, inHashOrder } from './java-order';
+
+interface Entry {
+  readonly node: GraphNode;
+  /** One more than the sizes of its children. The largest nodes are listed first. */
+  size: number;
+  readonly parents: TreeOrder;
+  readonly children: TreeOrder;
+}
 
 export function describeGraph(graph: Graph): string {
   return `Topologies:\n ${graph.subtopologies.map(describeSubtopology).join('')}`;
 }
 
 function describeSubtopology({ id, nodes }: Subtopology): string {
-  const childrenOf = (name: string): string[] =>
-    nodes.filter((node) => parentsOf(node).includes(name)).map((node) => node.name);
-  const sizes = new Map<string, number>();
-  for (const { name } of nodes.toReversed()) {
-    sizes.set(
-      name,
-      childrenOf(name).reduce((size, child) => size + sizes.get(child)!, 1),
-    );
+  const entries = new Map<string, Entry>();
+  const entryOf = (name: string): Entry => entries.get(name)!;
+  const compare = (a: string, b: string): number =>
+    entryOf(b).size - entryOf(a).size || (a < b ? -1 : 1);
+  const grow = (name: string, by: number): void => {
+    entryOf(name).size += by;
+    for (const parent of entryOf(name).parents.names()) grow(parent, by);
+  };
+  for (const node of nodes) {
+    entries.set(node.name, {
+      node,
+      size: 1,
+      parents: new TreeOrder(compare),
+      children: new TreeOrder(compare),
+    });
   }
-  const largestFirst = (a: string, b: string): number =>
-    sizes.get(b)! - sizes.get(a)! || (a < b ? -1 : 1);
-  const list = (names: readonly string[]): string =>
-    names.toSorted(largestFirst).join(', ') || 'none';
-  const lines = nodes
-    .toSorted((a, b) => largestFirst(a.name, b.name))
-    .flatMap((node) => [
-      `    ${headline(node)}`,
-      ...(node.kind === 'sink' ? [] : [`      --> ${list(childrenOf(node.name))}`]),
-      ...(node.kind === 'source' ? [] : [`      <-- ${list(node.parents)}`]),
-    ]);
-  return `  Sub-topology: ${id}\n${lines.join('\n')}\n\n`;
+  const names = [...entries.keys()];
+  for (const name of inHashOrder(names)) {
+    const entry = entryOf(name);
+    for (const parent of parentsOf(entry.node)) {
+      entry.parents.add(parent);
+      entryOf(parent).children.add(name);
+      grow(parent, entry.size);
+    }
+  }
+  return `  Sub-topology: ${id}\n${names.sort(compare).map(entryOf).map(describeNode).join('')}\n`;
 }
 
-function parentsOf(node: GraphNode): readonly string[] {
-  return node.kind === 'source' ? [] : node.parents;
-}
-
-function headline(node: GraphNode): string {
+function describeNode({ node, parents, children }: Entry): string {
+  const to = `      --> ${children.names().join(', ') || 'none'}\n`;
+  const from = `      <-- ${parents.names().join(', ')}\n`;
+  const list = (names: readonly string[]): string => `[${inHashOrder(names).join(', ')}]`;
   switch (node.kind) {
     case 'source':
-      return `Source: ${node.name} (topics: [${node.topics.map(({ name }) => name).join(', ')}])`;
+      return `    Source: ${node.name} (topics: ${list(node.topics.map(({ name }) => name))})\n${to}`;
     case 'processor':
-      return `Processor: ${node.name} (stores: [${node.stores.join(', ')}])`;
+      return `    Processor: ${node.name} (stores: ${list(node.stores)})\n${to}${from}`;
     case 'sink':
-      return `Sink: ${node.name} (topic: ${node.topic.name})`;
+      return `    Sink: ${node.name} (topic: ${node.topic.name})\n${from}`;
   }
 }

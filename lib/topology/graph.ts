@@ -3,8 +3,16 @@ import type { RecordContext, RecordCursor } from '../log/batch';
 import type { Serde } from '../serdes/serde';
 import type { StoreSpec, TaskStore } from '../state/store-spec';
 
-/** Takes one record. A Kafka null is `null`, never `undefined`. */
-export type Handler = (key: unknown, value: unknown, record: RecordCursor) => void;
+/**
+ * Takes one record. A Kafka null is `null`, never `undefined`. Only a table's node passes
+ * `oldValue`: the row before this change, or null if there was none or nobody below needs it.
+ */
+export type Handler = (
+  key: unknown,
+  value: unknown,
+  record: RecordCursor,
+  oldValue?: unknown,
+) => void;
 
 /** What a processor may use of the task that it runs in. */
 export interface TaskContext {
@@ -66,11 +74,15 @@ export interface Graph {
   readonly repartitionTopics: ReadonlyMap<string, { readonly partitions?: number }>;
 }
 
+export function parentsOf(node: GraphNode): readonly string[] {
+  return node.kind === 'source' ? [] : node.parents;
+}
+
 /** Sends each record to every child in turn. */
 export function fanOut(children: readonly Handler[]): Handler {
   const [only] = children;
   if (only && children.length === 1) return only;
-  return (key, value, record) => {
-    for (const child of children) child(key, value, record);
+  return (key, value, record, oldValue) => {
+    for (const child of children) child(key, value, record, oldValue);
   };
 }

@@ -1,0 +1,99 @@
+import type { RecordContext } from '../log/batch';
+import { type Update, addAggregation, inputSerdes, resultSerdes } from './aggregation';
+import {
+  type Aggregator,
+  COUNTER,
+  type Fold,
+  aggregating,
+  aggregatorFold,
+  reducerFold,
+  reducing,
+  uncount,
+} from './aggregator';
+import {
+  AGGREGATE,
+  KEY,
+  type Options,
+  SERDES,
+  STORE,
+  type Stored,
+  type WithAggregate,
+  type WithKey,
+  type WithSerdes,
+  checkCall,
+} from './options';
+import { type Change, changeSerde } from './regroup';
+import type { Grouping } from './repartition';
+import { storeOptionsOf } from './rows';
+import type { KTable } from './table';
+
+/** A table's rows under new keys. When a row changes, its old value is subtracted and its new one added. */
+export class KGroupedTable<K, V> {
+  /** @internal */
+  private readonly grouping: Grouping;
+
+  /** @internal */
+  constructor(grouping: Grouping) {
+    this.grouping = grouping;
+  }
+
+  /** The number of rows in each group, stored with `Serdes.long`. An emptied group stays, as 0. */
+  count(options?: WithKey<K> & Stored): KTable<K, number> {
+    return this.fold(COUNTER, uncount, checkCall('count', {}, options, { ...KEY, ...STORE }));
+  }
+
+  /** Combines each group's values, starting from the first. Null deletes the group's row. */
+  reduce(
+    adder: (total: V, value: V, record: RecordContext) => V | null | undefined,
+    subtractor: (total: V, value: V, record: RecordContext) => V | null | undefined,
+    options?: WithSerdes<K, V> & Stored,
+  ): KTable<K, V> {
+    const checked = checkCall('reduce', { adder, subtractor }, options, { ...SERDES, ...STORE });
+    return this.fold(reducing(adder), reducerFold(subtractor), checked);
+  }
+
+  /** Folds each group's values into a total that starts as `initializer()`. Null deletes its row. */
+  aggregate<A>(
+    initializer: () => A,
+    adder: (key: K, value: V, total: A, record: RecordContext) => A | null | undefined,
+    subtractor: (key: K, value: V, total: A, record: RecordContext) => A | null | undefined,
+    options: WithAggregate<K, A>,
+  ): KTable<K, NonNullable<A>> {
+    const checked = checkCall('aggregate', { initializer, adder, subtractor }, options, AGGREGATE);
+    return this.fold(aggregating(initializer, adder), aggregatorFold(subtractor), checked);
+  }
+
+  /** @internal */
+  private fold<A>(aggregator: Aggregator, subtract: Fold, options: Options): KTable<K, A> {
+    const { grouping } = this;
+    const { plan } = grouping.flow;
+    const { operator, initialize, add } = aggregator;
+    const carried = inputSerdes(grouping.flow, aggregator, options);
+    const serdes = resultSerdes(grouping.flow, aggregator, options);
+    const storeName = plan.nextStoreName('KTABLE-AGGREGATE', storeOptionsOf(options).name);
+    const route = {
+      topic: `${grouping.name ?? storeName}-repartition`,
+      sink: plan.nextName('KSTREAM-SINK', options.name && `${options.name}-sink`),
+      source: plan.nextName('KSTREAM-SOURCE', options.name && `${options.name}-source`),
+    };
+    const name = plan.nextName(
+      operator === 'reduce' ? 'KTABLE-REDUCE' : 'KTABLE-AGGREGATE',
+      options.name,
+    );
+    const input = grouping.repartition(route, {
+      key: carried.key,
+      value: changeSerde(carried.value),
+    });
+    const update: Update = (key, change, stored, record) => {
+      const { added, removed } = change as Change;
+      const rest =
+        removed === null || stored === null ? stored : subtract(key, removed, stored, record);
+      return added === null ? rest : add(key, added, rest ?? initialize(), record);
+    };
+    return addAggregation(
+      input,
+      { name, storeName, serdes, update, firstOldValue: () => null },
+      options,
+    );
+  }
+}

@@ -1,0 +1,157 @@
+// The nodes of one builder, in the order of the calls that made them, with Java's names.
+import { refusePromise } from '../serdes/synchronous';
+import type { StoreSpec } from '../state/store-spec';
+import { StreambedError, quote } from '../support/errors';
+import {
+  type Graph,
+  type GraphNode,
+  type ProcessorNode,
+  type SinkNode,
+  type SourceNode,
+  parentsOf,
+} from '../topology/graph';
+import { splitIntoSubtopologies } from '../topology/subtopologies';
+
+export type CreateHandler = ProcessorNode['create'];
+
+/** A table can get its store from a later operator, so the store is looked up at the build. */
+export interface StoreHolder {
+  readonly store: StoreSpec | undefined;
+}
+
+export function refuseTopology(message: string): never {
+  throw new StreambedError('INVALID_TOPOLOGY', message);
+}
+
+function withCheckedExtractor(source: SourceNode): SourceNode {
+  const { timestamp: extract } = source;
+  if (!extract) return source;
+  const culprit = `The timestamp extractor of ${quote(source.name)}`;
+  return {
+    ...source,
+    timestamp: (key, value, record) => refusePromise(extract(key, value, record), culprit),
+  };
+}
+
+export class Plan {
+  private nodes: GraphNode[] = [];
+  private readonly holders = new Map<string, readonly StoreHolder[]>();
+  private readonly repartitionTopics = new Map<string, { partitions?: number }>();
+  private readonly claimed = new Set<string>();
+  private readonly tableSources = new Set<SourceNode>();
+  private index = 0;
+  private isBuilt = false;
+
+  /** Takes the next index, even for a node that the user has named. */
+  nextName(prefix: string, given?: string): string {
+    if (this.isBuilt) {
+      throw new StreambedError(
+        'INVALID_STATE',
+        'This builder has built its topology. Add every operator before build(), or use a new StreamsBuilder',
+      );
+    }
+    const index = String(this.index++).padStart(10, '0');
+    return given ?? `${prefix}-${index}`;
+  }
+
+  /** Takes an index only for a store that the user has not named. */
+  nextStoreName(prefix: string, given: string | undefined): string {
+    return this.claim('store', given ?? this.nextName(`${prefix}-STATE-STORE`));
+  }
+
+  /** Returns the name of the node to read from: streams of the same topics share one. */
+  addSource(source: SourceNode, isTable = false): string {
+    for (const other of this.nodes) {
+      if (other.kind !== 'source') continue;
+      const shared = source.topics.filter(({ name, internal }) =>
+        other.topics.some((topic) => topic.name === name && topic.internal === internal),
+      );
+      if (!shared[0]) continue;
+      const isTwin =
+        shared.length === source.topics.length &&
+        shared.length === other.topics.length &&
+        (['key', 'value', 'timestamp'] as const).every((field) => source[field] === other[field]);
+      if (isTwin && !isTable && !this.tableSources.has(other)) return other.name;
+      refuseTopology(
+        `The topic ${quote(shared[0].name)} is already read by ${quote(other.name)}. ` +
+          'Read it once and use the result twice; toStream() and toTable() convert it',
+      );
+    }
+    if (isTable) this.tableSources.add(source);
+    return this.add(source);
+  }
+
+  addProcessor(
+    name: string,
+    parents: readonly string[],
+    create: CreateHandler,
+    holders: readonly StoreHolder[] = [],
+  ): string {
+    this.add({ kind: 'processor', name, parents: [...new Set(parents)], stores: [], create });
+    this.holders.set(name, holders);
+    return name;
+  }
+
+  addSink(sink: SinkNode): void {
+    this.add(sink);
+  }
+
+  addRepartitionTopic(name: string, partitions: number | undefined): void {
+    this.repartitionTopics.set(
+      this.claim('repartition topic', name),
+      partitions ? { partitions } : {},
+    );
+  }
+
+  /** Moves a node, and all that its records reach, behind the others. */
+  postpone(name: string): void {
+    const moved = new Set([name]);
+    const topics = new Set<string>();
+    for (const node of this.nodes) {
+      const isReached =
+        node.kind === 'source'
+          ? node.topics.some((topic) => topic.internal && topics.has(topic.name))
+          : parentsOf(node).some((parent) => moved.has(parent));
+      if (isReached) moved.add(node.name);
+      if (node.kind === 'sink' && node.topic.internal && moved.has(node.name))
+        topics.add(node.topic.name);
+    }
+    this.nodes = this.nodes.toSorted(
+      (a, b) => Number(moved.has(a.name)) - Number(moved.has(b.name)),
+    );
+  }
+
+  /** Ends the plan: later operators would change what the handlers of the built graph do. */
+  build(): Graph {
+    if (this.nodes.length === 0) {
+      refuseTopology('The topology reads no topic. Call stream() or table() before build()');
+    }
+    this.isBuilt = true;
+    const stores = new Map<string, StoreSpec>();
+    const nodes = this.nodes.map((node) => {
+      if (node.kind === 'source') return withCheckedExtractor(node);
+      if (node.kind === 'sink') return node;
+      const specs = this.holders.get(node.name)!.flatMap(({ store }) => store ?? []);
+      for (const spec of specs) stores.set(spec.name, spec);
+      return { ...node, stores: specs.map(({ name }) => name) };
+    });
+    return {
+      subtopologies: splitIntoSubtopologies(nodes, stores),
+      repartitionTopics: this.repartitionTopics,
+    };
+  }
+
+  private add(node: GraphNode): string {
+    this.claim('operator', node.name);
+    this.nodes.push(node);
+    return node.name;
+  }
+
+  private claim(kind: 'operator' | 'store' | 'repartition topic', name: string): string {
+    if (this.claimed.has(`${kind} ${name}`)) {
+      refuseTopology(`Two ${kind}s are named ${quote(name)}. Give each a name of its own`);
+    }
+    this.claimed.add(`${kind} ${name}`);
+    return name;
+  }
+}

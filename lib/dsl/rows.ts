@@ -1,0 +1,96 @@
+// Where a table's rows are kept, and whether its changes carry the old row.
+import type { RecordCursor } from '../log/batch';
+import type { ChangelogSpec, StoreSpec, TaskStore } from '../state/store-spec';
+import { type Handler, type TaskContext, fanOut } from '../topology/graph';
+import type { KnownSerdes } from './flow';
+import type { Options, StoreOptions } from './options';
+import type { StoreHolder } from './plan';
+
+export function storeOptionsOf({ store }: Options): StoreOptions {
+  return typeof store === 'string' ? { name: store } : { ...store };
+}
+
+/** Whether Java would be given a `Materialized` without a name, for which some operators skip an index. */
+export function isMaterializedUnnamed(options: Options): boolean {
+  return (
+    (options.store ?? options.key ?? options.value) !== undefined &&
+    storeOptionsOf(options).name === undefined
+  );
+}
+
+export function storeSpec(
+  name: string,
+  { key, value }: KnownSerdes,
+  options: StoreOptions,
+): StoreSpec {
+  const { persistent = true, logging = true, caching = true, timestamped = true } = options;
+  const settings = Object.entries(typeof logging === 'boolean' ? {} : logging);
+  const changelog: ChangelogSpec = logging
+    ? {
+        kind: 'own',
+        config: Object.fromEntries(settings.map(([setting, to]) => [setting, String(to)])),
+      }
+    : { kind: 'none' };
+  return { name, key, value, timestamped, persistent, caching, changelog };
+}
+
+interface Origin {
+  readonly store?: StoreSpec | undefined;
+  /** The store that the table gets if an operator below turns out to need its rows. */
+  readonly storeOnDemand?: (operator: string) => StoreSpec;
+  /** The table that a table without a store computes its rows from. */
+  readonly parent?: Rows;
+}
+
+export class Rows implements StoreHolder {
+  store: StoreSpec | undefined;
+  sendsOldValues = false;
+
+  constructor(private readonly origin: Origin) {
+    this.store = origin.store;
+  }
+
+  /** The rows of `table` or `toTable`, which have their store from the start only if it is named. */
+  static upserted({ name }: StoreOptions, storeOnDemand: (operator?: string) => StoreSpec): Rows {
+    return new Rows({ store: name === undefined ? undefined : storeOnDemand(), storeOnDemand });
+  }
+
+  /**
+   * Makes changes carry the old row if a store has it, and returns whether they do. If an operator
+   * is named as `neededBy`, a store is added where none has.
+   */
+  sendOldValues(neededBy?: string): boolean {
+    if (neededBy !== undefined) this.store ??= this.origin.storeOnDemand?.(neededBy);
+    this.sendsOldValues ||=
+      this.store !== undefined || (this.origin.parent?.sendOldValues(neededBy) ?? false);
+    return this.sendsOldValues;
+  }
+}
+
+/** One task's store of a table, with the nodes below it. */
+export class RowWriter {
+  readonly store: TaskStore;
+  /** Whether `write` uses its `oldValue`. Otherwise the read that finds it can be saved. */
+  readonly needsOldValue: boolean;
+  /** Undefined if the cache sends the changes on. */
+  private readonly forward: Handler | undefined;
+
+  constructor(task: TaskContext, rows: Rows, children: readonly Handler[]) {
+    this.store = task.store(rows.store!.name);
+    const forward = fanOut(children);
+    const isCached = this.store.listen((key, value, oldValue, record) => {
+      forward(key, value, record, oldValue);
+    }, rows.sendsOldValues);
+    this.forward = isCached ? undefined : forward;
+    this.needsOldValue = rows.sendsOldValues && !isCached;
+  }
+
+  read(key: unknown, record: RecordCursor): unknown {
+    return this.store.get(key, record) ?? null;
+  }
+
+  write(key: unknown, value: unknown, record: RecordCursor, oldValue: unknown): void {
+    this.store.put(key, value, record);
+    this.forward?.(key, value, record, oldValue);
+  }
+}

@@ -1,0 +1,312 @@
+import type { RecordContext } from '../log/batch';
+import {
+  type Rule,
+  aFunction,
+  aTopicName,
+  anInteger,
+  optional,
+  recordOf,
+  refuseOption,
+  rule,
+} from '../support/options';
+import { fanOut } from '../topology/graph';
+import { type Flow, changing, merged, requireSerdes, withSerdes } from './flow';
+import { KGroupedStream } from './grouped-stream';
+import {
+  type Callback,
+  KEY,
+  NAME,
+  type Named,
+  type Returned,
+  SERDES,
+  SINK,
+  STORE,
+  type SinkOptions,
+  type Stored,
+  VALUE,
+  type WithKey,
+  type WithSerdes,
+  type WithValue,
+  checkArgument,
+  checkCall,
+} from './options';
+import { refuseTopology } from './plan';
+import { Grouping, partitionerFrom, repartitionStream } from './repartition';
+import { culpritOf } from './results';
+import { Rows, storeOptionsOf, storeSpec } from './rows';
+import {
+  type Step,
+  branching,
+  filtering,
+  flatMapping,
+  flatMappingValues,
+  mapping,
+  mappingValues,
+  passThrough,
+  peeking,
+  selectingKey,
+} from './stateless';
+import { KTable } from './table';
+import { upserting } from './table-handlers';
+
+interface Stateless {
+  readonly prefix: string;
+  readonly step: Step;
+  readonly fields: Record<string, Rule>;
+  readonly changes: readonly ('key' | 'value')[];
+}
+
+const STATELESS = {
+  filter: { prefix: 'FILTER', step: filtering(true), fields: NAME, changes: [] },
+  filterNot: { prefix: 'FILTER', step: filtering(false), fields: NAME, changes: [] },
+  map: { prefix: 'MAP', step: mapping, fields: SERDES, changes: ['key', 'value'] },
+  mapValues: { prefix: 'MAPVALUES', step: mappingValues, fields: VALUE, changes: ['value'] },
+  flatMap: { prefix: 'FLATMAP', step: flatMapping, fields: SERDES, changes: ['key', 'value'] },
+  flatMapValues: {
+    prefix: 'FLATMAPVALUES',
+    step: flatMappingValues,
+    fields: VALUE,
+    changes: ['value'],
+  },
+  selectKey: { prefix: 'KEY-SELECT', step: selectingKey, fields: KEY, changes: ['key'] },
+  groupBy: { prefix: 'KEY-SELECT', step: selectingKey, fields: SERDES, changes: ['key'] },
+  peek: { prefix: 'PEEK', step: peeking, fields: NAME, changes: [] },
+  foreach: { prefix: 'FOREACH', step: peeking, fields: NAME, changes: [] },
+} satisfies Record<string, Stateless>;
+
+const aStream = rule('a KStream', (value) => value instanceof KStream);
+const notANumber = rule(
+  'more than digits, because JavaScript reorders such keys',
+  (name) => !/^\d+$/.test(name as string),
+);
+const someBranches = recordOf(aFunction, (name, path) => {
+  aTopicName(name, path);
+  notANumber(name, path);
+});
+
+/** A sequence of records, each of which stands alone. Every method leaves this stream as it is. */
+export class KStream<K, V> {
+  /** @internal */
+  readonly flow: Flow;
+
+  /** @internal */
+  constructor(flow: Flow) {
+    this.flow = flow;
+  }
+
+  /** The records that match. */
+  filter<R extends V>(
+    predicate: (key: K, value: V, record: RecordContext) => value is R,
+    options?: Named,
+  ): KStream<K, R>;
+  filter(
+    predicate: (key: K, value: V, record: RecordContext) => boolean,
+    options?: Named,
+  ): KStream<K, V>;
+  filter(predicate: unknown, options?: Named): KStream<K, V> {
+    return this.apply('filter', predicate, options);
+  }
+
+  /** The records that do not match. */
+  filterNot(
+    predicate: (key: K, value: V, record: RecordContext) => boolean,
+    options?: Named,
+  ): KStream<K, V> {
+    return this.apply('filterNot', predicate, options);
+  }
+
+  /** Gives each record a new key and value. */
+  map<KR, VR>(
+    mapper: (key: K, value: V, record: RecordContext) => readonly [KR, VR],
+    options?: WithSerdes<KR, VR>,
+  ): KStream<Returned<KR>, Returned<VR>> {
+    return this.apply('map', mapper, options);
+  }
+
+  /** Gives each record a new value. Unlike `map`, it causes no repartition. */
+  mapValues<R>(
+    mapper: (value: V, key: K, record: RecordContext) => R,
+    options?: WithValue<R>,
+  ): KStream<K, Returned<R>> {
+    return this.apply('mapValues', mapper, options);
+  }
+
+  /** Replaces each record with any number of `[key, value]` pairs. */
+  flatMap<KR, VR>(
+    mapper: (key: K, value: V, record: RecordContext) => Iterable<readonly [KR, VR]>,
+    options?: WithSerdes<KR, VR>,
+  ): KStream<Returned<KR>, Returned<VR>> {
+    return this.apply('flatMap', mapper, options);
+  }
+
+  /** Replaces each record with any number of values under its key. */
+  flatMapValues<R>(
+    mapper: (value: V, key: K, record: RecordContext) => Iterable<R> & object,
+    options?: WithValue<R>,
+  ): KStream<K, Returned<R>> {
+    return this.apply('flatMapValues', mapper, options);
+  }
+
+  /** Gives each record a new key. */
+  selectKey<R>(
+    selector: (key: K, value: V, record: RecordContext) => R,
+    options?: WithKey<R>,
+  ): KStream<Returned<R>, V> {
+    return this.apply('selectKey', selector, options);
+  }
+
+  /** Calls `action` for each record and passes it on. After a failure a call may be repeated. */
+  peek(action: (key: K, value: V, record: RecordContext) => void, options?: Named): KStream<K, V> {
+    return this.apply('peek', action, options);
+  }
+
+  /** Calls `action` for each record. After a failure a call may be repeated. */
+  foreach(action: (key: K, value: V, record: RecordContext) => void, options?: Named): void {
+    this.apply('foreach', action, options);
+  }
+
+  /**
+   * Sends each record to the first branch that it matches. The others go to the branch that
+   * `defaultBranch` names, or are dropped.
+   */
+  split<Branch extends string, Default extends string = never>(
+    branches: Readonly<Record<Branch, (key: K, value: V, record: RecordContext) => boolean>>,
+    options?: Named & { readonly defaultBranch?: Default | undefined },
+  ): Record<Branch | Default, KStream<K, V>> {
+    checkArgument(someBranches, branches, 'split(): branches');
+    const { name } = checkCall('split', {}, options, {
+      ...NAME,
+      defaultBranch: optional(aTopicName),
+    });
+    const labels = Object.keys(branches);
+    if (options?.defaultBranch !== undefined) {
+      if (labels.includes(options.defaultBranch)) {
+        refuseOption(
+          'split(): options.defaultBranch',
+          'must differ from the names of the other branches',
+        );
+      }
+      labels.push(options.defaultBranch);
+    }
+    const { plan, node: parent } = this.flow;
+    const create = branching(
+      Object.values<unknown>(branches) as Callback[],
+      culpritOf('split', 'predicate'),
+    );
+    const splitter = plan.addProcessor(plan.nextName('KSTREAM-BRANCH', name), [parent], create);
+    const streams = labels.map((label) => {
+      const node = plan.addProcessor(
+        plan.nextName('KSTREAM-BRANCH', splitter + label),
+        [splitter],
+        passThrough,
+      );
+      return [label, new KStream({ ...this.flow, node })];
+    });
+    return Object.fromEntries(streams) as Record<Branch | Default, KStream<K, V>>;
+  }
+
+  /** The records of both streams. It keeps a serde only if both have the same one. */
+  merge<KO = K, VO = V>(
+    other: KStream<KO, VO>,
+    options?: WithSerdes<K | KO, V | VO>,
+  ): KStream<K | KO, V | VO> {
+    checkArgument(aStream, other, 'The other stream of merge()');
+    const checked = checkCall('merge', {}, options, SERDES);
+    const [a, b] = [this.flow, other.flow];
+    const { plan } = a;
+    if (plan !== b.plan)
+      refuseTopology('merge() got a stream of another StreamsBuilder. Make both with one builder');
+    const flow = {
+      plan,
+      node: plan.addProcessor(
+        plan.nextName('KSTREAM-MERGE', checked.name),
+        [a.node, b.node],
+        passThrough,
+      ),
+      key: merged(a.key, b.key),
+      value: merged(a.value, b.value),
+      needsRepartition: a.needsRepartition || b.needsRepartition,
+    };
+    return new KStream(withSerdes(flow, checked));
+  }
+
+  /** Sends the records through an internal topic, named after `name`. Null keys are dropped. */
+  repartition(
+    options?: SinkOptions<NonNullable<K>, V> & { readonly partitions?: number | undefined },
+  ): KStream<NonNullable<K>, V> {
+    const checked = checkCall('repartition', {}, options, {
+      ...SINK,
+      partitions: optional(anInteger(1, 2 ** 31 - 1)),
+    });
+    const base = checked.name ?? this.flow.plan.nextName('KSTREAM-REPARTITION');
+    return new KStream(
+      repartitionStream(withSerdes(this.flow, checked), 'repartition', base, checked),
+    );
+  }
+
+  /** Groups the records by a new key, for an aggregation. `name` also names the repartition topic. */
+  groupBy<R>(
+    selector: (key: K, value: V, record: RecordContext) => R,
+    options?: WithSerdes<R, V>,
+  ): KGroupedStream<NonNullable<R>, V> {
+    const { flow } = this.apply('groupBy', selector, options);
+    return new KGroupedStream(new Grouping(flow, options?.name));
+  }
+
+  /** Groups the records by their key. It repartitions them only if an operator has changed keys. */
+  groupByKey(options?: WithSerdes<K, V>): KGroupedStream<NonNullable<K>, V> {
+    const checked = checkCall('groupByKey', {}, options, SERDES);
+    return new KGroupedStream(new Grouping(withSerdes(this.flow, checked), checked.name));
+  }
+
+  /** The latest value of each key. It has a store if one is named or a later operator needs one. */
+  toTable(options?: WithSerdes<K, V> & Stored): KTable<NonNullable<K>, NonNullable<V>> {
+    const checked = checkCall('toTable', {}, options, { ...SERDES, ...STORE });
+    const given = withSerdes(this.flow, checked);
+    const { plan } = given;
+    const stored = storeOptionsOf(checked);
+    const name = plan.nextName('KSTREAM-TOTABLE', checked.name);
+    const storeName = plan.nextStoreName('KSTREAM-TOTABLE', stored.name);
+    const flow = given.needsRepartition ? repartitionStream(given, 'toTable', name) : given;
+    const rows = Rows.upserted(stored, (operator = 'toTable') =>
+      storeSpec(storeName, requireSerdes(flow, operator), stored),
+    );
+    return new KTable(
+      { ...flow, node: plan.addProcessor(name, [flow.node], upserting(rows), [rows]) },
+      rows,
+    );
+  }
+
+  /** Writes the records to a topic. */
+  to(topic: string, options?: SinkOptions<K, V>): void {
+    checkArgument(aTopicName, topic, 'The topic of to()');
+    const checked = checkCall('to', {}, options, SINK);
+    const serdes = requireSerdes(withSerdes(this.flow, checked), 'to');
+    const { plan, node } = this.flow;
+    plan.addSink({
+      kind: 'sink',
+      name: plan.nextName('KSTREAM-SINK', checked.name),
+      parents: [node],
+      topic: { name: topic, internal: false },
+      ...serdes,
+      ...partitionerFrom(checked, 'to'),
+    });
+  }
+
+  /** @internal */
+  private apply<KR, VR>(
+    operator: keyof typeof STATELESS,
+    callback: unknown,
+    options: unknown,
+  ): KStream<KR, VR> {
+    const { prefix, step, fields, changes }: Stateless = STATELESS[operator];
+    const checked = checkCall(operator, { callback }, options, fields);
+    const { plan, node: parent } = this.flow;
+    const node = plan.addProcessor(
+      plan.nextName(`KSTREAM-${prefix}`, checked.name),
+      [parent],
+      (_task, children) => step(callback as Callback, culpritOf(operator), fanOut(children)),
+    );
+    return new KStream({ ...withSerdes(changing(this.flow, operator, ...changes), checked), node });
+  }
+}

@@ -1,0 +1,149 @@
+import type { RecordContext } from '../log/batch';
+import { refusePromise } from '../serdes/synchronous';
+import { refuseOption } from '../support/options';
+import type { StoreHandle } from '../topology/topology';
+import { type Flow, changing, requireSerdes, withSerdes } from './flow';
+import { KGroupedTable } from './grouped-table';
+import {
+  type Callback,
+  NAME,
+  type Named,
+  type Options,
+  SERDES,
+  STORE,
+  type Stored,
+  type WithSerdes,
+  checkCall,
+} from './options';
+import { regrouping } from './regroup';
+import { Grouping } from './repartition';
+import { culpritOf, itemFrom } from './results';
+import { Rows, isMaterializedUnnamed, storeOptionsOf, storeSpec } from './rows';
+import { passThrough } from './stateless';
+import { KStream } from './stream';
+import { type Derive, deriving } from './table-handlers';
+
+/** The latest value of each key. A row has no null key or value: a null value deletes it. */
+export class KTable<K, V> implements StoreHandle<K, V> {
+  declare readonly '~types': StoreHandle<K, V>['~types'];
+  /** @internal */
+  readonly flow: Flow;
+  /** @internal */
+  readonly rows: Rows;
+
+  /** @internal */
+  constructor(flow: Flow, rows: Rows) {
+    this.flow = flow;
+    this.rows = rows;
+  }
+
+  /** @internal */
+  get storeName(): string | undefined {
+    return this.rows.store?.name;
+  }
+
+  /** The rows that match. A row that stops matching is deleted. */
+  filter<R extends V>(
+    predicate: (key: K, value: V, record: RecordContext) => value is R,
+    options?: WithSerdes<K, R> & Stored,
+  ): KTable<K, R>;
+  filter(
+    predicate: (key: K, value: V, record: RecordContext) => boolean,
+    options?: WithSerdes<K, V> & Stored,
+  ): KTable<K, V>;
+  filter(predicate: unknown, options?: unknown): KTable<K, V> {
+    return this.keep('filter', predicate, options);
+  }
+
+  /** The rows that do not match. */
+  filterNot(
+    predicate: (key: K, value: V, record: RecordContext) => boolean,
+    options?: WithSerdes<K, V> & Stored,
+  ): KTable<K, V> {
+    return this.keep('filterNot', predicate, options);
+  }
+
+  /** Gives each row a new value. Null deletes the row, and deletes pass without a call. */
+  mapValues<R>(
+    mapper: (value: V, key: K, record: RecordContext) => R,
+    options?: WithSerdes<K, R> & Stored,
+  ): KTable<K, NonNullable<R>> {
+    const checked = checkCall('mapValues', { mapper }, options, { ...SERDES, ...STORE });
+    const culprit = culpritOf('mapValues');
+    const map = mapper as Callback;
+    return this.derive('mapValues', checked, (key, value, record) =>
+      itemFrom(map(value, key, record), culprit),
+    );
+  }
+
+  /**
+   * Puts each row in a group, for an aggregation. The selector is also called with a changed row's
+   * old value, and must give what it gave then. A null key or value leaves the row out.
+   */
+  groupBy<KR, VR>(
+    selector: (key: K, value: V, record: RecordContext) => readonly [KR, VR],
+    options?: WithSerdes<KR, VR>,
+  ): KGroupedTable<NonNullable<KR>, NonNullable<VR>> {
+    const checked = checkCall('groupBy', { selector }, options, SERDES);
+    const { plan, node: parent } = this.flow;
+    const name = plan.nextName('KTABLE-SELECT', checked.name);
+    this.rows.sendOldValues('groupBy');
+    const node = plan.addProcessor(name, [parent], regrouping(selector as Callback));
+    const flow = withSerdes(changing(this.flow, 'groupBy', 'key', 'value'), checked);
+    return new KGroupedTable(new Grouping({ ...flow, node }, checked.name));
+  }
+
+  /** The table's changes. A delete has a null value. */
+  toStream(options?: Named): KStream<K, V | null> {
+    const { name } = checkCall('toStream', {}, options, NAME);
+    const { plan, node: parent } = this.flow;
+    const node = plan.addProcessor(plan.nextName('KTABLE-TOSTREAM', name), [parent], passThrough);
+    return new KStream({ ...this.flow, node });
+  }
+
+  /** @internal */
+  private keep(
+    operator: 'filter' | 'filterNot',
+    predicate: unknown,
+    options: unknown,
+  ): KTable<K, V> {
+    const checked = checkCall(operator, { predicate }, options, { ...SERDES, ...STORE });
+    const culprit = culpritOf(operator);
+    const test = predicate as Callback;
+    const keepsMatches = operator === 'filter';
+    return this.derive(operator, checked, (key, value, record) =>
+      Boolean(refusePromise(test(key, value, record), culprit)) === keepsMatches ? value : null,
+    );
+  }
+
+  /** @internal */
+  private derive<R>(operator: string, options: Options, derive: Derive): KTable<K, R> {
+    const isFilter = operator !== 'mapValues';
+    const flow = withSerdes(isFilter ? this.flow : changing(this.flow, operator, 'value'), options);
+    const { plan } = flow;
+    const prefix = isFilter ? 'KTABLE-FILTER' : 'KTABLE-MAPVALUES';
+    const stored = storeOptionsOf(options);
+    if (options.store !== undefined && stored.name === undefined) {
+      refuseOption(
+        `${operator}(): options.store`,
+        'needs a name, because this operator has no store without one',
+      );
+    }
+    const store =
+      stored.name === undefined
+        ? undefined
+        : storeSpec(stored.name, requireSerdes(flow, operator), stored);
+    if (store) plan.nextStoreName(prefix, store.name);
+    else if (isMaterializedUnnamed(options)) plan.nextName(prefix);
+    const rows = new Rows({ store, parent: this.rows });
+    const node = plan.addProcessor(
+      plan.nextName(prefix, options.name),
+      [flow.node],
+      deriving(rows, derive, isFilter),
+      [rows],
+    );
+    // A filter uses old rows where they cost no store, to leave out deletes of rows that it never had.
+    if (isFilter) rows.sendsOldValues = this.rows.sendOldValues();
+    return new KTable({ ...flow, node }, rows);
+  }
+}

@@ -1,0 +1,36 @@
+import type { StoreSpec } from '../state/store-spec';
+import { type GraphNode, type Subtopology, parentsOf } from './graph';
+
+function storesOf(node: GraphNode): readonly string[] {
+  return node.kind === 'processor' ? node.stores : [];
+}
+
+/**
+ * Groups the nodes that edges or shared stores connect, and numbers the groups by their first
+ * nodes. Parents must come before their children.
+ */
+export function splitIntoSubtopologies(
+  nodes: readonly GraphNode[],
+  stores: ReadonlyMap<string, StoreSpec>,
+): Subtopology[] {
+  const leaders = new Map<string, string>();
+  const leaderOf = (name: string): string => {
+    const leader = leaders.get(name);
+    return leader === undefined ? name : leaderOf(leader);
+  };
+  for (const node of nodes) {
+    // A space is in no node's name, so a store cannot be mistaken for one.
+    for (const other of [...parentsOf(node), ...storesOf(node).map((store) => `store ${store}`)]) {
+      if (leaderOf(other) !== leaderOf(node.name))
+        leaders.set(leaderOf(node.name), leaderOf(other));
+    }
+  }
+  return [...new Set(nodes.map(({ name }) => leaderOf(name)))].map((leader, id) => {
+    const members = nodes.filter(({ name }) => leaderOf(name) === leader);
+    return {
+      id,
+      nodes: members,
+      stores: [...new Set(members.flatMap(storesOf))].map((name) => stores.get(name)!),
+    };
+  });
+}
