@@ -33,7 +33,8 @@ function installedVersion(directory) {
   if (!fs.existsSync(file)) return undefined;
   /** @type {unknown} */
   const manifest = JSON.parse(fs.readFileSync(file, 'utf8'));
-  return /** @type {{ version: string }} */ (manifest).version;
+  // node-rdkafka writes its version with a "v", which the lock file drops.
+  return /** @type {{ version: string }} */ (manifest).version.replace(/^v/, '');
 }
 
 /** Runs `npm ci` unless every locked package is in place. */

@@ -4,6 +4,7 @@ const path = require('node:path');
 const { cached, filesUnder, fingerprint, hasTool, requireTools, step } = require('./system');
 
 const POM = 'scripts/java/pom.xml';
+const SHARED_SOURCES = 'scripts/java/support';
 const TOOLS = { java: 'default-jdk-headless', javac: 'default-jdk-headless', mvn: 'maven' };
 
 /** Flags for a JVM that should start soon and spend little on compiling and collecting. */
@@ -29,12 +30,14 @@ async function kafkaJars() {
 
 /**
  * @param {string} sources A directory of the checkout, relative to its root.
- * @returns {Promise<string>} A class path with the Java files under it, compiled, and Kafka's jars.
+ * @returns {Promise<string>} A class path with its Java files, the `support` package and Kafka's jars.
  */
 async function compileJava(sources) {
   requireTools('Running Apache Kafka and Java Kafka Streams', TOOLS);
   const jars = await kafkaJars();
-  const files = filesUnder(sources).filter((file) => file.endsWith('.java'));
+  const files = [...new Set([sources, SHARED_SOURCES].flatMap(filesUnder))].filter((file) =>
+    file.endsWith('.java'),
+  );
   const classes = await cached(['java', `classes-${fingerprint([POM, ...files])}`], (partial) =>
     step(`compiling ${sources}`, 'javac', [
       ...LIGHT_JVM.map((flag) => `-J${flag}`),

@@ -26,8 +26,7 @@ function unmetPrerequisites() {
       (file) =>
         file.startsWith('test/java/') ||
         (file.startsWith('test/broker/') &&
-          (!process.env.KAFKA_BROKERS ||
-            mentions(file, /runJava|startBroker|javaArguments|bench/))),
+          (!process.env.KAFKA_BROKERS || mentions(file, /runJava|startBroker|javaArguments/))),
     );
     unmet.push({ missing: javaTools.join(', '), debian: 'default-jdk-headless maven', files });
   }
