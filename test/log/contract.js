@@ -1,11 +1,11 @@
 // What every implementation of lib/log/log.ts must do. It assumes nothing that Kafka does not give.
-const { randomBytes, randomUUID } = require('node:crypto');
+const { randomBytes } = require('node:crypto');
 const { DeliveryError } = require('../../dist/log/log');
+const { uniqueName } = require('../support');
 const { pack, readToEnd, unpack } = require('../support/records');
 const { batchOf, joined, recordingListener, until, valuesOf } = require('./helpers');
 
 const INCOMPRESSIBLE = randomBytes(3000);
-const unique = (prefix) => `${prefix}-${randomUUID()}`;
 
 /**
  * Declares the cases. Each call of `open(applicationId)` gives a new Log on the same topics, which
@@ -21,13 +21,13 @@ function logContract(open) {
   }
 
   async function newTopic(partitions = 1, config = {}) {
-    const name = unique('topic');
+    const name = uniqueName('topic');
     await log.createTopics([{ name, partitions, config }]);
     return name;
   }
 
   beforeEach(async () => {
-    applicationId = unique('app');
+    applicationId = uniqueName('app');
     opened = [];
     log = await connect();
   });
@@ -38,7 +38,7 @@ function logContract(open) {
     test('are described with the settings in force, and missing ones are left out', async () => {
       const compacted = await newTopic(3, { 'cleanup.policy': 'compact' });
       const plain = await newTopic(1, { 'retention.ms': '-1' });
-      const missing = unique('missing');
+      const missing = uniqueName('missing');
       const found = await log.describeTopics([compacted, missing, plain]);
       expect([...found.keys()].sort()).toEqual([compacted, plain].sort());
       expect(found.get(compacted)).toMatchObject({
@@ -71,7 +71,7 @@ function logContract(open) {
 
     test('that are missing have no offset range', async () => {
       await expect(
-        log.offsetRanges([{ topic: unique('missing'), partition: 0 }]),
+        log.offsetRanges([{ topic: uniqueName('missing'), partition: 0 }]),
       ).rejects.toMatchObject({ code: 'MISSING_TOPIC' });
     });
 
@@ -152,7 +152,7 @@ function logContract(open) {
       await until(() => partition.read() === undefined);
 
       const before = wakes.length;
-      await (await connect(unique('other'))).append(topic, batchOf(['a']));
+      await (await connect(uniqueName('other'))).append(topic, batchOf(['a']));
       await until(() => wakes.length > before);
       const records = [];
       await until(() => {
@@ -242,7 +242,7 @@ function logContract(open) {
 
       const asked = [0, 1].map((partition) => ({ topic: input, partition }));
       expect(await (await connect()).committed(asked)).toEqual([undefined, offset]);
-      const stranger = await connect(unique('other'));
+      const stranger = await connect(uniqueName('other'));
       expect(await stranger.committed(asked)).toEqual([undefined, undefined]);
     });
 

@@ -1,15 +1,9 @@
-const { setTimeout: sleep } = require('node:timers/promises');
+const { eventually } = require('../support');
 const { pack, readToEnd } = require('../support/records');
 
 /** Polls until `check` gives something truthy, and returns that. */
-async function until(check, timeoutMs = 30_000) {
-  const deadline = Date.now() + timeoutMs;
-  for (;;) {
-    const result = await check();
-    if (result) return result;
-    if (Date.now() > deadline) throw new Error(`Never came true: ${check}`);
-    await sleep(5);
-  }
+function until(check) {
+  return eventually(async () => (await check()) || false, { intervalMs: 5 });
 }
 
 /** A group listener that remembers what it was told. `owned` holds "topic/partition". */
@@ -49,13 +43,4 @@ async function valuesOf(log, topic, { partition = 0, offset = 0 } = {}) {
   return records.map(({ value }) => value && String(value));
 }
 
-/** Returns a function that gives whole numbers below its argument. */
-function seeded(seed) {
-  let state = Math.imul(seed, 0x9e3779b1) >>> 0;
-  return (limit) => {
-    state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
-    return Math.floor((state / 2 ** 32) * limit);
-  };
-}
-
-module.exports = { batchOf, joined, recordingListener, seeded, until, valuesOf };
+module.exports = { batchOf, joined, recordingListener, until, valuesOf };

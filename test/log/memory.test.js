@@ -1,8 +1,9 @@
 const { StreambedError } = require('../../dist/support/errors');
+const { seededRandom } = require('../support');
 const { MemoryCluster } = require('../support/memory-log');
 const { pack, readToEnd } = require('../support/records');
 const { logContract } = require('./contract');
-const { batchOf, joined, recordingListener, seeded, until, valuesOf } = require('./helpers');
+const { batchOf, joined, recordingListener, until, valuesOf } = require('./helpers');
 
 describe('the contract', () => {
   const cluster = new MemoryCluster();
@@ -75,8 +76,7 @@ describe('as a stand-in for Kafka', () => {
 
   test('a seed decides the order between partitions, never within one', async () => {
     const run = async (seed) => {
-      const below = seeded(seed);
-      reset({ random: () => below(1000) / 1000 });
+      reset({ random: seededRandom(seed) });
       const order = [];
       const log = connect(({ name, args }, proceed) => {
         if (name === 'deliver') order.push(String(args[0].value));

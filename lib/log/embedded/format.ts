@@ -1,0 +1,184 @@
+// The stored format, which docs/embedded-log.md lays out. A change here needs a new VERSION.
+import { createHash } from 'node:crypto';
+import { open, readFile, rename } from 'node:fs/promises';
+import { join } from 'node:path';
+import { StreambedError, quote } from '../../support/errors';
+import type { TopicPartition } from '../log';
+
+const VERSION = 1;
+const VERSION_FILE = 'FORMAT';
+export const DATABASE_DIRECTORY = 'db';
+
+/** A time that never comes, and that JSON can hold. */
+export const NEVER = Number.MAX_SAFE_INTEGER;
+
+/** A chunk is larger only if its one record is. */
+export const CHUNK_BYTES = 64 * 1024;
+const CHUNK_HEADER_BYTES = 16;
+/** Keys from this length on are indexed by a digest, padded so that no shorter key equals it. */
+const LONG_KEY_BYTES = 256;
+
+/** A run of one partition's records. */
+export interface Chunk {
+  /** Above the offsets of its records, and at or below those of the next chunk. */
+  readonly end: number;
+  /** The latest of its records' timestamps and append times. */
+  readonly newest: number;
+  /** When compaction first kept its tombstones, or NEVER. */
+  readonly tombstonesSince: number;
+  /** A packed batch. */
+  readonly records: Buffer;
+}
+
+export interface StoredTopic {
+  readonly id: string;
+  /** Stands for the topic in keys. */
+  readonly number: number;
+  readonly partitions: number;
+  readonly config: Readonly<Record<string, string>>;
+}
+
+/** How far a compaction pass has come in rewriting the chunks, and what it has kept so far. */
+export interface Sweep {
+  readonly at: number;
+  readonly bytes: number;
+  readonly tombstonesSince: number;
+}
+
+export interface PartitionState {
+  readonly start: number;
+  readonly end: number;
+  /** Records below this offset were swept, or have their keys in the index. */
+  readonly indexedTo: number;
+  /** The byte counts only decide when to compact. Purging may leave them too high. */
+  readonly unindexedBytes: number;
+  readonly indexedBytes: number;
+  readonly cleanBytes: number;
+  /** The earliest of its chunks'. */
+  readonly tombstonesSince: number;
+  readonly sweep: Sweep | null;
+}
+
+export const EMPTY_PARTITION: PartitionState = {
+  start: 0,
+  end: 0,
+  indexedTo: 0,
+  unindexedBytes: 0,
+  indexedBytes: 0,
+  cleanBytes: 0,
+  tombstonesSince: NEVER,
+  sweep: null,
+};
+
+export const TOPIC_KEYS = { gte: Buffer.from('t'), lt: Buffer.from('u') };
+
+export function topicKey(name: string): Buffer {
+  return Buffer.from(`t${name}`);
+}
+
+export function offsetKey(applicationId: string, { topic, partition }: TopicPartition): Buffer {
+  return Buffer.from(`o${applicationId}/${topic}/${partition}`);
+}
+
+/** The keys of one partition's rows. */
+export class PartitionKeys {
+  readonly state: Buffer;
+  readonly indexStart: Buffer;
+  readonly indexEnd: Buffer;
+  private readonly chunkStart: Buffer;
+
+  constructor(topicNumber: number, partition: number) {
+    const prefix = (kind: string, number = partition): Buffer => {
+      const key = Buffer.alloc(9, kind);
+      key.writeUInt32BE(topicNumber, 1);
+      key.writeUInt32BE(number, 5);
+      return key;
+    };
+    this.state = prefix('p');
+    this.indexStart = prefix('k');
+    this.indexEnd = prefix('k', partition + 1);
+    this.chunkStart = prefix('c');
+  }
+
+  chunk(end: number): Buffer {
+    const key = Buffer.concat([this.chunkStart], this.chunkStart.length + 8);
+    key.writeBigUInt64BE(BigInt(end), this.chunkStart.length);
+    return key;
+  }
+
+  /** `key` is a record's key, read as Latin-1. */
+  index(key: string): Buffer {
+    const name =
+      key.length < LONG_KEY_BYTES
+        ? key
+        : createHash('sha256').update(key, 'latin1').digest('hex').padEnd(LONG_KEY_BYTES);
+    const row = Buffer.allocUnsafe(this.indexStart.length + name.length);
+    row.set(this.indexStart);
+    row.write(name, this.indexStart.length, 'latin1');
+    return row;
+  }
+}
+
+export function encodeChunk({ newest, tombstonesSince, records }: Omit<Chunk, 'end'>): Buffer {
+  const value = Buffer.allocUnsafe(CHUNK_HEADER_BYTES + records.length);
+  value.writeDoubleLE(newest, 0);
+  value.writeDoubleLE(tombstonesSince, 8);
+  value.set(records, CHUNK_HEADER_BYTES);
+  return value;
+}
+
+export function decodeChunk(key: Buffer, value: Buffer): Chunk {
+  return {
+    end: Number(key.readBigUInt64BE(key.length - 8)),
+    newest: value.readDoubleLE(0),
+    tombstonesSince: value.readDoubleLE(8),
+    records: value.subarray(CHUNK_HEADER_BYTES),
+  };
+}
+
+export function encodeJson(value: unknown): Buffer {
+  return Buffer.from(JSON.stringify(value));
+}
+
+export function decodeJson(value: Buffer): unknown {
+  return JSON.parse(value.toString());
+}
+
+/**
+ * Whether the directory has a version, which must be ours. It is a file of its own because RocksDB
+ * changes a database by opening it.
+ */
+export async function checkVersion(directory: string): Promise<boolean> {
+  const path = join(directory, VERSION_FILE);
+  let text;
+  try {
+    text = await readFile(path, 'latin1');
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'ENOENT') return false;
+    throw error;
+  }
+  const version = Number(/^[1-9]\d*(?=\r?\n)/.exec(text)?.[0]);
+  if (version === VERSION) return true;
+  if (version > VERSION) {
+    throw new StreambedError(
+      'NEWER_FORMAT',
+      `The embedded log in ${quote(directory)} has format ${version}, but this release reads only format ${VERSION}. Upgrade streambed, or use another stateDir.`,
+    );
+  }
+  throw new StreambedError(
+    'CORRUPTION',
+    `${quote(path)} holds no format version. Restore it from a backup, or use another stateDir.`,
+  );
+}
+
+export async function writeVersion(directory: string): Promise<void> {
+  const path = join(directory, VERSION_FILE);
+  const file = await open(`${path}.new`, 'w');
+  try {
+    await file.writeFile(`${VERSION}\n`);
+    await file.sync();
+  } finally {
+    await file.close();
+  }
+  await rename(`${path}.new`, path);
+}

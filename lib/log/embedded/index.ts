@@ -1,0 +1,115 @@
+// The embedded log: durable topics and offsets for the apps of one process, kept in RocksDB.
+import { StreambedError } from '../../support/errors';
+import type { Logger } from '../../support/logger';
+import type {
+  CommittedOffset,
+  GroupListener,
+  JoinOptions,
+  Log,
+  Member,
+  OffsetRange,
+  PartitionOffset,
+  Reader,
+  TopicInfo,
+  TopicPartition,
+  TopicSpec,
+} from '../log';
+import { type CleanerSettings, DEFAULT_CLEANER_SETTINGS } from './cleaner';
+import { EmbeddedMember } from './member';
+import { EmbeddedReader } from './reader';
+import { type StoreHold, holdStore } from './shared-stores';
+import type { LogStore } from './store';
+
+export interface EmbeddedLogOptions {
+  /** Created if it is missing. */
+  readonly directory: string;
+  readonly applicationId: string;
+  readonly logger: Logger;
+  readonly cleaner?: Partial<CleanerSettings>;
+}
+
+export async function openEmbeddedLog(options: EmbeddedLogOptions): Promise<Log> {
+  const { directory, applicationId, logger, cleaner } = options;
+  const hold = await holdStore(directory, { ...DEFAULT_CLEANER_SETTINGS, ...cleaner }, logger);
+  return new EmbeddedLog(hold, applicationId);
+}
+
+/** One app's view of the store. */
+class EmbeddedLog implements Log {
+  private readonly opened = new Set<Reader | Member>();
+  private closing: Promise<void> | undefined;
+
+  constructor(
+    private readonly hold: StoreHold,
+    private readonly applicationId: string,
+  ) {}
+
+  describeTopics(names: readonly string[]): Promise<Map<string, TopicInfo>> {
+    return this.use((store) => {
+      const found = new Map<string, TopicInfo>();
+      for (const name of names) {
+        const info = store.describe(name);
+        if (info) found.set(name, info);
+      }
+      return found;
+    });
+  }
+
+  createTopics(topics: readonly TopicSpec[]): Promise<void> {
+    return this.use((store) => store.createTopics(topics));
+  }
+
+  offsetRanges(partitions: readonly TopicPartition[]): Promise<OffsetRange[]> {
+    return this.use((store) =>
+      partitions.map((at) => store.partition(at).state).map(({ start, end }) => ({ start, end })),
+    );
+  }
+
+  committed(partitions: readonly TopicPartition[]): Promise<(CommittedOffset | undefined)[]> {
+    return this.use((store) => store.committed(this.applicationId, partitions));
+  }
+
+  deleteRecordsBefore(offsets: readonly PartitionOffset[]): Promise<void> {
+    return this.use((store) => store.deleteRecordsBefore(offsets));
+  }
+
+  append(topic: string, batch: Buffer): Promise<void> {
+    return this.use((store) => store.append(topic, batch));
+  }
+
+  openReader(): Promise<Reader> {
+    return this.track((store, forget) => new EmbeddedReader(store, forget));
+  }
+
+  join({ anchors }: JoinOptions, listener: GroupListener): Promise<Member> {
+    return this.track(
+      (store, forget) => new EmbeddedMember(store, this.applicationId, anchors, listener, forget),
+    );
+  }
+
+  close(): Promise<void> {
+    return (this.closing ??= this.shutDown());
+  }
+
+  private async shutDown(): Promise<void> {
+    await Promise.all([...this.opened].map((opened) => opened.close()));
+    await this.hold.store.queue.settled();
+    await this.hold.release();
+  }
+
+  /** Runs `action` at once, and turns what it throws into a rejection. */
+  private async use<T>(action: (store: LogStore) => T | Promise<T>): Promise<T> {
+    if (this.closing) throw new StreambedError('CLOSED', 'The log is closed');
+    return action(this.hold.store);
+  }
+
+  private track<T extends Reader | Member>(
+    create: (store: LogStore, forget: () => void) => T,
+  ): Promise<T> {
+    return this.use((store) => {
+      const opened: T = create(store, () => this.opened.delete(opened));
+      this.opened.add(opened);
+      return opened;
+    });
+  }
+}

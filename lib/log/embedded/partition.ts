@@ -1,0 +1,100 @@
+import { type RocksDB, WriteBatch } from '../../rocksdb';
+import { StreambedError } from '../../support/errors';
+import {
+  type Chunk,
+  EMPTY_PARTITION,
+  PartitionKeys,
+  type PartitionState,
+  decodeChunk,
+  decodeJson,
+  encodeChunk,
+  encodeJson,
+} from './format';
+import type { Policy } from './policy';
+
+export class Partition {
+  readonly keys: PartitionKeys;
+  /** What readers go by. Only a Change replaces it. */
+  state: PartitionState;
+  /** Called when records were added. */
+  readonly watchers = new Set<() => void>();
+  /** What the cleaner has found to be too young, so that it need not look again until then. */
+  purgeNotBefore = -Infinity;
+  indexNotBefore = -Infinity;
+
+  constructor(
+    private readonly db: RocksDB,
+    readonly topic: string,
+    topicNumber: number,
+    readonly partition: number,
+    readonly policy: Policy,
+  ) {
+    this.keys = new PartitionKeys(topicNumber, partition);
+    const stored = db.get(this.keys.state);
+    this.state = stored ? (decodeJson(stored) as PartitionState) : EMPTY_PARTITION;
+  }
+
+  /** The chunks that end above `from` and at or below `to`, until they hold `bytes` or more. */
+  chunks(from: number, to: number, bytes: number): Chunk[] {
+    const chunks: Chunk[] = [];
+    if (from >= to) return chunks;
+    const range = { gte: this.keys.chunk(from + 1), lt: this.keys.chunk(to + 1) };
+    let wanted = bytes;
+    for (const [key, value] of this.db.range(range)) {
+      chunks.push(decodeChunk(key, value));
+      wanted -= value.length;
+      if (wanted <= 0) break;
+    }
+    return chunks;
+  }
+
+  outOfRange(offset: number): StreambedError {
+    const { topic, partition, state } = this;
+    return new StreambedError(
+      'OFFSET_OUT_OF_RANGE',
+      `The offset is outside the partition, which starts at ${state.start} and ends at ${state.end}`,
+      { at: { topic, partition, offset } },
+    );
+  }
+}
+
+/** One atomic write, and the states that partitions have once it is done. */
+export class Change {
+  readonly batch = new WriteBatch();
+  private readonly states = new Map<Partition, PartitionState>();
+
+  putChunk(partition: Partition, chunk: Chunk): void {
+    this.batch.put(partition.keys.chunk(chunk.end), encodeChunk(chunk));
+  }
+
+  update(partition: Partition, fields: Partial<PartitionState>): void {
+    this.states.set(partition, { ...this.stateOf(partition), ...fields });
+  }
+
+  /** Raises the partition's start. A chunk that straddles it stays, and readers skip its head. */
+  deleteBefore(partition: Partition, offset: number): void {
+    const { start } = this.stateOf(partition);
+    if (offset <= start) return;
+    this.batch.deleteRange(partition.keys.chunk(start + 1), partition.keys.chunk(offset + 1));
+    this.update(partition, { start: offset });
+    partition.purgeNotBefore = partition.indexNotBefore = -Infinity;
+  }
+
+  async apply(db: RocksDB, sync: boolean): Promise<void> {
+    for (const [partition, state] of this.states) {
+      this.batch.put(partition.keys.state, encodeJson(state));
+      // A reader must learn of a deletion before it can meet the gap.
+      partition.state = { ...partition.state, start: state.start };
+    }
+    await db.writeAsync(this.batch, { sync });
+    for (const [partition, state] of this.states) {
+      const grew = state.end > partition.state.end;
+      partition.state = state;
+      if (grew) for (const watcher of partition.watchers) watcher();
+    }
+  }
+
+  private stateOf(partition: Partition): PartitionState {
+    return this.states.get(partition) ?? partition.state;
+  }
+}

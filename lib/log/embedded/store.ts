@@ -1,0 +1,208 @@
+import { randomUUID } from 'node:crypto';
+import { join } from 'node:path';
+import { RocksDB } from '../../rocksdb';
+import { StreambedError, hasCode, quote } from '../../support/errors';
+import type {
+  CommittedOffset,
+  PartitionOffset,
+  TopicInfo,
+  TopicPartition,
+  TopicSpec,
+} from '../log';
+import { Cleaner, type CleanerSettings } from './cleaner';
+import {
+  DATABASE_DIRECTORY,
+  type StoredTopic,
+  TOPIC_KEYS,
+  checkVersion,
+  decodeJson,
+  encodeJson,
+  offsetKey,
+  topicKey,
+  writeVersion,
+} from './format';
+import { Change, Partition } from './partition';
+import { policyOf, settingsOf } from './policy';
+import { Staging } from './staging';
+import { WriteQueue } from './write-queue';
+
+interface Topic {
+  readonly stored: StoredTopic;
+  readonly partitions: readonly Partition[];
+}
+
+/** The topics and offsets of one directory, shared by every app of the process that uses it. */
+export class LogStore {
+  /** The application ids that have a member. */
+  readonly members = new Set<string>();
+  readonly queue: WriteQueue;
+  readonly cleaner: Cleaner;
+  private readonly topics = new Map<string, Topic>();
+  private readonly partitions: Partition[] = [];
+  /** The appends that wait for their turn, which will share one sync. */
+  private appends: { staging: Staging; written: Promise<unknown> } | undefined;
+
+  static async open(
+    directory: string,
+    settings: CleanerSettings,
+    warn: (message: string) => void,
+  ): Promise<LogStore> {
+    const versioned = await checkVersion(directory);
+    const db = await openDatabase(directory);
+    try {
+      if (!versioned) await writeVersion(directory);
+      return new LogStore(db, settings, warn);
+    } catch (error) {
+      await db.close();
+      throw error;
+    }
+  }
+
+  private constructor(
+    private readonly db: RocksDB,
+    private readonly settings: CleanerSettings,
+    warn: (message: string) => void,
+  ) {
+    for (const [key, value] of db.range(TOPIC_KEYS)) {
+      this.load(key.toString('utf8', 1), decodeJson(value) as StoredTopic);
+    }
+    this.queue = new WriteQueue(db);
+    this.cleaner = new Cleaner(db, this.queue, this.partitions, settings, warn);
+  }
+
+  describe(name: string): TopicInfo | undefined {
+    const stored = this.topics.get(name)?.stored;
+    return stored && { id: stored.id, partitions: stored.partitions, config: { ...stored.config } };
+  }
+
+  /** None if the topic does not exist. */
+  partitionsOf(topic: string): readonly Partition[] {
+    return this.topics.get(topic)?.partitions ?? [];
+  }
+
+  partition({ topic, partition }: TopicPartition): Partition {
+    const found = this.partitionsOf(topic)[partition];
+    if (found) return found;
+    throw new StreambedError(
+      'MISSING_TOPIC',
+      this.topics.has(topic)
+        ? `Topic ${quote(topic)} of the embedded log has no partition ${partition}`
+        : `The embedded log has no topic ${quote(topic)}. List it in the "topics" option.`,
+    );
+  }
+
+  createTopics(specs: readonly TopicSpec[]): Promise<void> {
+    return this.queue.run(async () => {
+      const created = new Map<string, StoredTopic>();
+      const change = new Change();
+      for (const spec of specs) {
+        const { name, partitions = 1 } = spec;
+        if (this.topics.has(name) || created.has(name)) continue;
+        const number = this.topics.size + created.size;
+        const stored = { id: randomUUID(), number, partitions, config: settingsOf(spec) };
+        created.set(name, stored);
+        change.batch.put(topicKey(name), encodeJson(stored));
+      }
+      if (created.size > 0) await this.queue.write(change, true);
+      for (const [name, stored] of created) this.load(name, stored);
+    });
+  }
+
+  committed(
+    applicationId: string,
+    partitions: readonly TopicPartition[],
+  ): Promise<(CommittedOffset | undefined)[]> {
+    return this.queue.run(() =>
+      partitions.map(({ topic, partition }) => {
+        const value = this.db.get(offsetKey(applicationId, { topic, partition }));
+        return value && { ...(decodeJson(value) as CommittedOffset), topic, partition };
+      }),
+    );
+  }
+
+  deleteRecordsBefore(offsets: readonly PartitionOffset[]): Promise<void> {
+    return this.queue.run(async () => {
+      const change = new Change();
+      for (const at of offsets) {
+        const partition = this.partition(at);
+        if (!partition.policy.deletes) {
+          throw new StreambedError(
+            'INVALID_ARGUMENT',
+            `Records of ${quote(at.topic)} cannot be deleted: its cleanup.policy lacks "delete"`,
+          );
+        }
+        if (!(at.offset <= partition.state.end)) throw partition.outOfRange(at.offset);
+        change.deleteBefore(partition, at.offset);
+      }
+      await this.queue.write(change, false);
+    });
+  }
+
+  async append(topic: string, batch: Buffer): Promise<void> {
+    // After a failure no turn comes that would let go of the staged records.
+    if (this.queue.failed) this.appends = undefined;
+    const staging = this.appends?.staging ?? new Staging();
+    staging.add(topic, this.partitionsOf(topic), batch);
+    this.appends ??= {
+      staging,
+      written: this.queue.run(() => {
+        this.appends = undefined;
+        return this.write(staging, new Change());
+      }),
+    };
+    await this.appends.written;
+  }
+
+  commit(
+    applicationId: string,
+    staging: Staging,
+    offsets: readonly CommittedOffset[],
+  ): Promise<PartitionOffset[]> {
+    const change = new Change();
+    for (const at of offsets) {
+      const { offset, metadata } = at;
+      change.batch.put(
+        offsetKey(applicationId, this.partition(at)),
+        encodeJson({ offset, metadata }),
+      );
+    }
+    const empty = staging.bytes === 0 && offsets.length === 0;
+    return this.queue.run(() => (empty ? [] : this.write(staging, change)));
+  }
+
+  async close(): Promise<void> {
+    await this.cleaner.close();
+    await this.queue.settled();
+    await this.db.close();
+  }
+
+  private async write(staging: Staging, change: Change): Promise<PartitionOffset[]> {
+    await this.cleaner.keepUpWith(staging.bytes);
+    const ends = staging.writeTo(change, this.settings.now());
+    await this.queue.write(change, true);
+    return ends;
+  }
+
+  private load(name: string, stored: StoredTopic): void {
+    const policy = policyOf(stored.config);
+    const partitions = Array.from(
+      { length: stored.partitions },
+      (_, partition) => new Partition(this.db, name, stored.number, partition, policy),
+    );
+    this.topics.set(name, { stored, partitions });
+    this.partitions.push(...partitions);
+  }
+}
+
+async function openDatabase(directory: string): Promise<RocksDB> {
+  try {
+    return await RocksDB.open(join(directory, DATABASE_DIRECTORY), { wal: true });
+  } catch (cause) {
+    if (!hasCode(cause, 'STATE_LOCKED')) throw cause;
+    throw new StreambedError(
+      'STATE_LOCKED',
+      `The embedded log in ${quote(directory)} is in use by another process or thread. Stop that one, use another stateDir, or set "brokers" to share topics through Kafka.`,
+      { cause },
+    );
+  }
+}
