@@ -137,6 +137,18 @@ test('compaction merges tiny chunks', async () => {
   expect(await rig.pairs()).toHaveLength(50);
 });
 
+test('a partition that cannot be read is reported once, and fails no write', async () => {
+  await rig.open(COMPACT, { backlogBytes: 0 });
+  await rig.append([{ key: 'a', value: '1' }]);
+  jest.spyOn(rig.hold.store.partition(at), 'chunks').mockImplementationOnce(() => {
+    throw new Error('Bad block');
+  });
+  for (const value of '23') await rig.append([{ key: 'a', value }]);
+  expect(await rig.pairs()).toEqual(['a=1', 'a=2', 'a=3']);
+  expect(logger.warn.mock.calls).toEqual([[expect.stringContaining('Bad block')]]);
+  logger.warn.mockClear();
+});
+
 describe('without being asked', () => {
   const updates = Array.from({ length: 200 }, (_, key) => ({
     key: `${key % 10}`,

@@ -1,6 +1,7 @@
 const fs = require('node:fs');
 const path = require('node:path');
 const { openEmbeddedLog } = require('../../dist/log/embedded');
+const { RocksDB, StreambedError } = require('../../dist/rocksdb');
 const { run, temporaryDirectory } = require('../support');
 const { pack } = require('../support/records');
 const { logContract } = require('./contract');
@@ -45,7 +46,10 @@ describe('the embedded log', () => {
     opened = [];
   });
 
-  afterEach(() => Promise.all(opened.map((log) => log.close())));
+  afterEach(async () => {
+    jest.restoreAllMocks();
+    await Promise.all(opened.map((log) => log.close()));
+  });
 
   test('keeps topics, records and offsets when reopened, and drops what was only sent', async () => {
     const before = await openWithTopic();
@@ -71,6 +75,32 @@ describe('the embedded log', () => {
     expect(await after.committed([first])).toEqual([offset]);
     expect(await after.offsetRanges([first])).toEqual([{ start: 1, end: 4 }]);
     expect(await valuesOf(after, 't', { offset: 1 })).toEqual(['appended', 'committed', 'last']);
+  });
+
+  test('syncs waiting appends together, and a commit in one write', async () => {
+    const log = await openWithTopic();
+    const member = await joined(log, { anchors: ['t'] });
+    const writes = jest.spyOn(RocksDB.prototype, 'writeAsync');
+    await Promise.all([...'abc'].map((value) => log.append('t', batchOf([value]))));
+    member.send('t', batchOf(['d']));
+    await member.commit([{ ...first, offset: 3, metadata: '' }]);
+    expect(writes.mock.calls.map(([, options]) => options.sync)).toEqual([true, true]);
+  });
+
+  test('writes nothing after a write of unknown outcome, until it is reopened', async () => {
+    const log = await openWithTopic({ cleaner: { idleMs: Infinity } });
+    const { writeAsync } = RocksDB.prototype;
+    jest.spyOn(RocksDB.prototype, 'writeAsync').mockImplementationOnce(async function (...args) {
+      await writeAsync.apply(this, args);
+      throw new StreambedError('DISK_FULL', 'No space left');
+    });
+    for (const value of 'abc') {
+      await expect(log.append('t', batchOf([value]))).rejects.toMatchObject({ code: 'DISK_FULL' });
+    }
+    await log.close();
+    const reopened = await open();
+    await reopened.append('t', batchOf(['d']));
+    expect(await valuesOf(reopened, 't')).toEqual(['a', 'd']);
   });
 
   test('is shared within a process under any path, until the last app closes', async () => {

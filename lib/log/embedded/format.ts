@@ -1,7 +1,7 @@
 // The stored format, which docs/embedded-log.md lays out. A change here needs a new VERSION.
 import { createHash } from 'node:crypto';
 import { open, readFile, rename } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { StreambedError, quote } from '../../support/errors';
 import type { TopicPartition } from '../log';
 
@@ -181,4 +181,10 @@ export async function writeVersion(directory: string): Promise<void> {
     await file.close();
   }
   await rename(`${path}.new`, path);
+  // RocksDB syncs its own directory, but not the entries that lead to it. Windows cannot sync any.
+  if (process.platform === 'win32') return;
+  for (const parent of [directory, dirname(directory)]) {
+    const handle = await open(parent, 'r');
+    await handle.sync().finally(() => handle.close());
+  }
 }
