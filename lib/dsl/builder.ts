@@ -21,7 +21,9 @@ import { upserting } from './table-handlers';
 
 export interface TableOptions<K, V> extends Omit<SourceOptions<K, V | null>, 'value'>, Stored {
   readonly value: Serde<V>;
-  /** Whether the store is restored from the topic itself (the default), or has its own changelog. */
+  /**
+   * Whether the store is restored from the topic itself (the default), or has its own changelog.
+   */
   readonly reuseSourceTopic?: boolean | undefined;
 }
 
@@ -48,7 +50,10 @@ export class StreamsBuilder {
     return new KStream(this.read(name, [topics].flat(), options, false));
   }
 
-  /** The latest value of each key in a topic. It has a store if one is named or a later operator needs one. */
+  /**
+   * The latest value of each key in a topic. It has a store if one is named or a later operator
+   * needs one.
+   */
   table<K, V>(topic: string, options: TableOptions<K, V>): KTable<NonNullable<K>, NonNullable<V>> {
     checkArgument(aTopicName, topic, 'The topic of table()');
     const checked = checkCall('table', {}, options, TABLE);

@@ -27,7 +27,10 @@ import type { Grouping } from './repartition';
 import { storeOptionsOf } from './rows';
 import type { KTable } from './table';
 
-/** A table's rows under new keys. When a row changes, its old value is subtracted and its new one added. */
+/**
+ * A table's rows under new keys. When a row changes, its old value is subtracted and its new one
+ * added.
+ */
 export class KGroupedTable<K, V> {
   /** @internal */
   private readonly grouping: Grouping;
@@ -52,7 +55,9 @@ export class KGroupedTable<K, V> {
     return this.fold(reducing(adder), reducerFold(subtractor), checked);
   }
 
-  /** Folds each group's values into a total that starts as `initializer()`. Null deletes its row. */
+  /**
+   * Folds each group's values into a total that starts as `initializer()`. Null deletes its row.
+   */
   aggregate<A>(
     initializer: () => A,
     adder: (key: K, value: V, total: A, record: RecordContext) => A | null | undefined,

@@ -85,7 +85,9 @@ function prefixWithLength(writer: ByteWriter, start: number): void {
   }
 }
 
-/** Sends one change if a row stays in its group, and else one to the old group and one to the new. */
+/**
+ * Sends one change if a row stays in its group, and else one to the old group and one to the new.
+ */
 export function regrouping(selector: Callback): CreateHandler {
   const culprit = culpritOf('groupBy');
   const select = (

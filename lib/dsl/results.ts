@@ -22,7 +22,7 @@ export function pairFrom(result: unknown, culprit: string, list?: unknown): read
     );
   }
   if (isThenable(result[0]) || isThenable(result[1])) failAsync(culprit, result, list);
-  return result;
+  return result as unknown[];
 }
 
 /** A string is refused: it is iterable, but almost always a forgotten split or a mapValues. */

@@ -10,7 +10,10 @@ export function storeOptionsOf({ store }: Options): StoreOptions {
   return typeof store === 'string' ? { name: store } : { ...store };
 }
 
-/** Whether Java would be given a `Materialized` without a name, for which some operators skip an index. */
+/**
+ * Whether Java would be given a `Materialized` without a name, for which some operators skip an
+ * index.
+ */
 export function isMaterializedUnnamed(options: Options): boolean {
   return (
     (options.store ?? options.key ?? options.value) !== undefined &&
@@ -50,7 +53,9 @@ export class Rows implements StoreHolder {
     this.store = origin.store;
   }
 
-  /** The rows of `table` or `toTable`, which have their store from the start only if it is named. */
+  /**
+   * The rows of `table` or `toTable`, which have their store from the start only if it is named.
+   */
   static upserted({ name }: StoreOptions, storeOnDemand: (operator?: string) => StoreSpec): Rows {
     return new Rows({ store: name === undefined ? undefined : storeOnDemand(), storeOnDemand });
   }

@@ -244,7 +244,9 @@ export class KStream<K, V> {
     );
   }
 
-  /** Groups the records by a new key, for an aggregation. `name` also names the repartition topic. */
+  /**
+   * Groups the records by a new key, for an aggregation. `name` also names the repartition topic.
+   */
   groupBy<R>(
     selector: (key: K, value: V, record: RecordContext) => R,
     options?: WithSerdes<R, V>,

@@ -70,7 +70,9 @@ export interface Subtopology {
 
 export interface Graph {
   readonly subtopologies: readonly Subtopology[];
-  /** Every internal topic that a sink writes, by its `TopicRef` name, with its fixed count if any. */
+  /**
+   * Every internal topic that a sink writes, by its `TopicRef` name, with its fixed count if any.
+   */
   readonly repartitionTopics: ReadonlyMap<string, { readonly partitions?: number }>;
 }
 

@@ -1,0 +1,96 @@
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.nio.charset.StandardCharsets;
+import java.time.Instant;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HexFormat;
+import java.util.List;
+import java.util.Map;
+import java.util.Properties;
+import java.util.TreeMap;
+import org.apache.kafka.common.header.Header;
+import org.apache.kafka.common.header.internals.RecordHeaders;
+import org.apache.kafka.common.serialization.ByteArrayDeserializer;
+import org.apache.kafka.common.serialization.Serdes;
+import org.apache.kafka.common.serialization.StringSerializer;
+import org.apache.kafka.streams.StreamsBuilder;
+import org.apache.kafka.streams.StreamsConfig;
+import org.apache.kafka.streams.Topology;
+import org.apache.kafka.streams.TopologyTestDriver;
+import org.apache.kafka.streams.state.BuiltInDslStoreSuppliers;
+import org.apache.kafka.streams.test.TestRecord;
+
+/**
+ * Runs each line of standard input, a scenario from scenarios.js, through Java's test driver, and
+ * prints a line with what it did. The argument is a directory for state.
+ */
+public final class Scenarios {
+  private static final ObjectMapper JSON = new ObjectMapper();
+  private static final HexFormat HEX = HexFormat.of();
+
+  public static void main(String[] args) throws Exception {
+    Properties settings = new Properties();
+    settings.put(StreamsConfig.APPLICATION_ID_CONFIG, "app");
+    settings.put(StreamsConfig.STATE_DIR_CONFIG, args[0]);
+    settings.put(
+        StreamsConfig.TOPOLOGY_OPTIMIZATION_CONFIG, StreamsConfig.REUSE_KTABLE_SOURCE_TOPICS);
+    settings.put(StreamsConfig.DEFAULT_KEY_SERDE_CLASS_CONFIG, Serdes.StringSerde.class);
+    settings.put(StreamsConfig.DEFAULT_VALUE_SERDE_CLASS_CONFIG, Serdes.StringSerde.class);
+    settings.put(StreamsConfig.DSL_STORE_SUPPLIERS_CLASS_CONFIG,
+        BuiltInDslStoreSuppliers.InMemoryDslStoreSuppliers.class);
+    BufferedReader input =
+        new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+    for (String line; (line = input.readLine()) != null;) {
+      System.out.println(JSON.writeValueAsString(run(JSON.readTree(line), settings)));
+    }
+  }
+
+  private static Map<String, Object> run(JsonNode scenario, Properties settings) {
+    StreamsBuilder builder = new StreamsBuilder();
+    Operators operators = new Operators(builder);
+    scenario.get("steps").forEach(operators::add);
+    Topology topology = builder.build(settings);
+    Map<String, Object> topics = new TreeMap<>();
+    try (TopologyTestDriver driver = new TopologyTestDriver(topology, settings)) {
+      for (JsonNode record : scenario.get("records")) pipe(driver, record);
+      for (String topic : driver.producedTopicNames()) topics.put(topic, read(driver, topic));
+    }
+    return Map.of(
+        "description", topology.describe().toString(), "topics", topics, "calls", operators.calls);
+  }
+
+  private static void pipe(TopologyTestDriver driver, JsonNode record) {
+    RecordHeaders headers = new RecordHeaders();
+    for (JsonNode header : record.get("headers")) {
+      String value = header.get(1).textValue();
+      headers.add(header.get(0).textValue(), value == null ? null : HEX.parseHex(value));
+    }
+    Instant time = Instant.ofEpochMilli(record.get("timestamp").longValue());
+    driver
+        .createInputTopic(
+            record.get("topic").textValue(), new StringSerializer(), new StringSerializer())
+        .pipeInput(new TestRecord<>(
+            record.get("key").textValue(), record.get("value").textValue(), headers, time));
+  }
+
+  private static List<Object> read(TopologyTestDriver driver, String topic) {
+    List<Object> records = new ArrayList<>();
+    ByteArrayDeserializer bytes = new ByteArrayDeserializer();
+    for (TestRecord<byte[], byte[]> record :
+        driver.createOutputTopic(topic, bytes, bytes).readRecordsToList()) {
+      List<Object> headers = new ArrayList<>();
+      for (Header header : record.headers())
+        headers.add(Arrays.asList(header.key(), hex(header.value())));
+      records.add(
+          Arrays.asList(hex(record.key()), hex(record.value()), record.timestamp(), headers));
+    }
+    return records;
+  }
+
+  private static String hex(byte[] bytes) {
+    return bytes == null ? null : HEX.formatHex(bytes);
+  }
+}
