@@ -2,6 +2,7 @@
 #include <napi.h>
 
 #include "rocksdb/exports.h"
+#include "store/store_binding.h"
 #include "support/environment.h"
 #include "support/errors.h"
 
@@ -16,6 +17,7 @@ Napi::Object Initialize(Napi::Env env, Napi::Object exports) {
   ExportRocksDb(env, exports);
 
   // Task state.
+  ExportStore(env, exports);
 
   // Kafka.
 

@@ -1,0 +1,66 @@
+// What a store records about itself, as JSON, in the same atomic batch as its data.
+import { StreambedError, quote } from '../support/errors';
+import { isRecord } from '../support/options';
+
+export const CHECKPOINT_KEY = 'checkpoint';
+
+/** Of the checkpoint, the journal and the rows (native/store/layout.h). */
+const STORE_FORMAT = 1;
+
+export interface ChangelogPosition {
+  readonly topic: string;
+  readonly topicId: string;
+  /** The store holds every record before this one. */
+  readonly offset: number;
+  /** No record from `offset` on was written before this wall-clock time. */
+  readonly currentAtMs: number;
+}
+
+/** The next offset of each of a task's input topics. */
+export type InputOffsets = Readonly<Record<string, number>>;
+
+export interface Checkpoint {
+  readonly timestamped: boolean;
+  /** Absent for a store with logging off, which has `inputs` instead. */
+  readonly changelog?: ChangelogPosition;
+  /** The commit that the store reflects. */
+  readonly inputs?: InputOffsets;
+}
+
+export function encodeCheckpoint(checkpoint: Checkpoint): string {
+  return JSON.stringify({ format: STORE_FORMAT, ...checkpoint });
+}
+
+/** Parses JSON that has a `format` field, refusing a newer format than `supported`. */
+export function parseVersioned(
+  text: string,
+  supported: number,
+  where: string,
+): Record<string, unknown> {
+  let parsed: unknown;
+  try {
+    parsed = JSON.parse(text);
+  } catch {
+    // Reported below, like any other content that we did not write.
+  }
+  if (!isRecord(parsed) || typeof parsed.format !== 'number') {
+    throw new StreambedError('CORRUPTION', `The format record in ${quote(where)} is unreadable`);
+  }
+  if (parsed.format > supported) {
+    throw new StreambedError(
+      'NEWER_FORMAT',
+      `${quote(where)} has format ${parsed.format}, and this version of Streambed reads up to ` +
+        `${supported}. Upgrade Streambed, or use another stateDir.`,
+    );
+  }
+  return parsed;
+}
+
+export function decodeCheckpoint(stored: Buffer, directory: string): Checkpoint {
+  const { timestamped, changelog, inputs } = parseVersioned(
+    stored.toString(),
+    STORE_FORMAT,
+    directory,
+  );
+  return { timestamped, changelog, inputs } as Checkpoint;
+}

@@ -1,0 +1,218 @@
+// Typed reads and writes over a native store. This is the per-record hot path.
+import {
+  BatchWriter,
+  KEY_LENGTH,
+  ORIGIN,
+  RecordCursor,
+  VALUE_LENGTH,
+  writeNullable,
+} from '../log/batch';
+import { codecFor } from '../serdes/codec';
+import type { Codec } from '../serdes/serde';
+import { ByteWriter, copyOf } from '../support/bytes';
+import { StreambedError, hasCode, quote } from '../support/errors';
+import { type NativeStore, ReadMode } from './native';
+import type { FlushListener, StoreSpec, TaskStore } from './store-spec';
+
+const MAX_KEY_BYTES = 1 << 20;
+const MAX_VALUE_BYTES = 255 << 20;
+const TIMESTAMP_SIZE = 8;
+const MAX_PENDING_BYTES = 32 << 10;
+const CHANGES_PAGE_BYTES = 64 << 10;
+
+/** Counts the bytes that a task writes, so that it can stop between records and check its buffers. */
+export interface WriteMeter {
+  bytes: number;
+}
+
+/** [lower, upper), in the order of the serialized keys. */
+export interface ByteRange {
+  readonly lower: Buffer;
+  readonly upper: Buffer | undefined;
+  readonly reverse: boolean;
+}
+
+/** The least key that is greater than `key`. */
+export function keyAfter(key: Buffer): Buffer {
+  return Buffer.concat([key], key.length + 1);
+}
+
+export class KeyValueStore implements TaskStore {
+  lastTimestamp = -1;
+  /** RocksDB found damage in the files. */
+  corrupt = false;
+  readonly keyCodec: Codec<unknown>;
+  readonly valueCodec: Codec<unknown>;
+  /** Puts wait here and cross into C++ with the next call, which halves the calls per record. */
+  private readonly pending = new BatchWriter();
+  private listener: FlushListener | undefined;
+  private wantsOldValues = false;
+
+  /** `topic` is what the serdes are told. */
+  constructor(
+    private readonly native: NativeStore,
+    private readonly spec: StoreSpec,
+    topic: string,
+    private readonly meter: WriteMeter,
+  ) {
+    this.keyCodec = codecFor(spec.key, topic, true);
+    this.valueCodec = codecFor(spec.value, topic, false);
+  }
+
+  get(key: unknown, record: RecordCursor, mode: ReadMode = ReadMode.task): unknown {
+    const { pending } = this;
+    const putsLength = pending.length;
+    let keyLength;
+    try {
+      keyLength = writeNullable(pending, this.keyCodec, key, record);
+    } finally {
+      pending.length = putsLength;
+    }
+    this.lastTimestamp = -1;
+    if (keyLength < 0) return undefined;
+    const size = this.lookUp(putsLength, keyLength, mode);
+    if (size < 0) return undefined;
+    this.lastTimestamp = pending.view.getFloat64(0, true);
+    return (
+      this.valueCodec.read(pending.buffer, pending.view, TIMESTAMP_SIZE, size, record) ?? undefined
+    );
+  }
+
+  put(key: unknown, value: unknown, record: RecordCursor): void {
+    const { pending } = this;
+    const start = pending.append(this.keyCodec, key, this.valueCodec, value, record);
+    const size = pending.length - start;
+    if (size > MAX_KEY_BYTES || pending.view.getInt32(start + KEY_LENGTH, true) < 0)
+      this.checkRow(start);
+    this.meter.bytes += size;
+    if (pending.length > MAX_PENDING_BYTES) this.applyPending();
+  }
+
+  listen(listener: FlushListener, wantsOldValues: boolean): boolean {
+    if (!this.spec.caching) return false;
+    this.listener = listener;
+    this.wantsOldValues = wantsOldValues;
+    if (wantsOldValues) this.native.keepOldValues();
+    return true;
+  }
+
+  /**
+   * Gives the listener one page of the cache's changes, on `record`, whose topic comes from
+   * `topicOf`. Returns false once there are none.
+   */
+  flushSomeChanges(record: RecordCursor, topicOf: (origin: number) => string): boolean {
+    if (!this.spec.caching) return false;
+    this.applyPending();
+    const page = this.watched(() => this.native.takeChanges(CHANGES_PAGE_BYTES));
+    const { listener, keyCodec, valueCodec } = this;
+    if (page.length === 0 || !listener) return page.length > 0;
+    const old = new RecordCursor().load(page);
+    record.load(page);
+    while (record.next()) {
+      record.origin = record.field(ORIGIN);
+      record.topic = topicOf(record.origin);
+      let oldValue: unknown = null;
+      if (this.wantsOldValues) {
+        old.end = record.end;
+        old.next();
+        oldValue = old.readValue(valueCodec);
+      }
+      listener(record.readKey(keyCodec), record.readValue(valueCodec), oldValue, record);
+      if (this.wantsOldValues) record.end = old.end;
+    }
+    return true;
+  }
+
+  /**
+   * The rows of a range, one page at a time. No iterator stays open between pages, so an abandoned
+   * scan holds nothing, and a long one sees later writes. The cursor is reused.
+   */
+  *scan({ lower, upper, reverse }: ByteRange, mode: ReadMode): Generator<RecordCursor, void> {
+    const row = new RecordCursor();
+    for (let pageRows = 16; ; pageRows = Math.min(pageRows * 8, 4096)) {
+      this.applyPending();
+      const page = this.watched(() => this.native.scan(lower, upper, reverse, pageRows, mode));
+      if (page.length === 0) return;
+      for (row.load(page); row.next();) yield row;
+      const lastKey = keyOf(row);
+      if (reverse) upper = lastKey;
+      else lower = keyAfter(lastKey);
+    }
+  }
+
+  /** Undefined for a key that serializes to null. */
+  serializeKey(key: unknown): Buffer | undefined {
+    const writer = new ByteWriter();
+    return writeNullable(writer, this.keyCodec, key, new RecordCursor()) < 0
+      ? undefined
+      : writer.written();
+  }
+
+  /** Hands the waiting puts to the native store. */
+  applyPending(): void {
+    const { buffer, length } = this.pending;
+    if (length === 0) return;
+    this.pending.clear();
+    this.native.put(buffer, length);
+  }
+
+  /** Forgets every write that no commit has written. */
+  discard(): void {
+    this.pending.clear();
+    this.native.discard();
+  }
+
+  /** Notes whether a call into RocksDB failed because of damaged files. */
+  noteFailure(error: unknown): void {
+    if (hasCode(error, 'CORRUPTION')) this.corrupt = true;
+  }
+
+  private watched<T>(call: () => T): T {
+    try {
+      return call();
+    } catch (error) {
+      this.noteFailure(error);
+      throw error;
+    }
+  }
+
+  private lookUp(putsLength: number, keyLength: number, mode: ReadMode): number {
+    const { pending } = this;
+    pending.length = 0;
+    let size;
+    try {
+      size = this.native.get(pending.buffer, putsLength, keyLength, mode);
+    } catch (error) {
+      this.noteFailure(error);
+      throw error;
+    }
+    if (size <= pending.buffer.length) return size;
+    const key = copyOf(pending.buffer, putsLength, putsLength + keyLength);
+    pending.reserve(size);
+    pending.writeBytes(key);
+    return this.lookUp(0, keyLength, mode);
+  }
+
+  private checkRow(start: number): void {
+    const { pending } = this;
+    const keyLength = pending.view.getInt32(start + KEY_LENGTH, true);
+    const valueLength = pending.view.getInt32(start + VALUE_LENGTH, true);
+    if (keyLength >= 0 && keyLength <= MAX_KEY_BYTES && valueLength <= MAX_VALUE_BYTES) return;
+    pending.length = start;
+    const store = `Store ${quote(this.spec.name)}`;
+    if (keyLength < 0)
+      throw new StreambedError(
+        'SERIALIZATION_FAILED',
+        `${store} cannot hold a key that serializes to null`,
+      );
+    throw new StreambedError(
+      'TOO_LARGE',
+      `${store} holds keys of up to 1 MiB and values of up to 255 MiB, but was given a key of ${keyLength} bytes and a value of ${Math.max(valueLength, 0)}`,
+    );
+  }
+}
+
+/** The bytes of a row's key, which share the memory of its page. */
+export function keyOf(row: RecordCursor): Buffer {
+  return row.bytes.subarray(row.valueStart - row.keyLength, row.valueStart);
+}

@@ -1,0 +1,174 @@
+// One task's part of a store on this machine: its database, its buffer and its checkpoint.
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import type { RocksDB } from '../rocksdb';
+import {
+  METADATA_FAMILY,
+  type RocksDBConfigSetter,
+  type StoreDatabase,
+  openStoreDatabase,
+  openStoreDatabaseSync,
+} from '../rocksdb/store-database';
+import { CHECKPOINT_KEY, type Checkpoint, decodeCheckpoint, encodeCheckpoint } from './checkpoint';
+import { KeyValueStore, type WriteMeter } from './key-value-store';
+import { type CacheCounters, type NativeStore, storeAddon } from './native';
+import type { StoreSpec } from './store-spec';
+
+export interface StoreSettings {
+  readonly spec: StoreSpec;
+  readonly partition: number;
+  /** The changelog's name, or the name that it would have with logging on. */
+  readonly topic: string;
+  /** Undefined keeps the store in memory. */
+  readonly directory: string | undefined;
+  readonly meter: WriteMeter;
+  readonly setter?: RocksDBConfigSetter;
+  /** What the setter is shown. */
+  readonly config: Readonly<Record<string, unknown>>;
+}
+
+/** Its own failures carry RocksDB's codes. `write`, `restore` and `close` must not overlap. */
+export class LocalStore {
+  readonly spec: StoreSpec;
+  readonly rows: KeyValueStore;
+  /** Undefined until something is written. */
+  checkpoint: Checkpoint | undefined;
+  private readonly native: NativeStore;
+  private frozenChunks = 0;
+  private unflushed = false;
+
+  static async open(settings: StoreSettings): Promise<LocalStore> {
+    if (settings.directory !== undefined) await fs.mkdir(settings.directory, { recursive: true });
+    const database = await openStoreDatabase({ ...settings, storeName: settings.spec.name });
+    try {
+      return new LocalStore(settings, database, false);
+    } catch (error) {
+      await database.close();
+      throw error;
+    }
+  }
+
+  /** For the test driver: in memory, and `write` finishes before it returns. */
+  static openSync(settings: StoreSettings & { directory: undefined }): LocalStore {
+    return new LocalStore(
+      settings,
+      openStoreDatabaseSync({ ...settings, storeName: settings.spec.name }),
+      true,
+    );
+  }
+
+  private constructor(
+    readonly settings: StoreSettings,
+    private readonly database: StoreDatabase,
+    private readonly synchronous: boolean,
+  ) {
+    const { spec, partition, directory } = settings;
+    this.spec = spec;
+    const stored = database.db.columnFamily(METADATA_FAMILY).get(Buffer.from(CHECKPOINT_KEY));
+    this.checkpoint = stored && decodeCheckpoint(stored, directory ?? spec.name);
+    this.native = new (storeAddon().Store)(database.db.handle, {
+      timestamped: spec.timestamped,
+      caching: spec.caching,
+      partition,
+      checkpointFamily: METADATA_FAMILY,
+      checkpointKey: CHECKPOINT_KEY,
+      wal: this.journalled || database.wal !== false,
+      sync: database.wal === 'sync',
+    });
+    this.rows = new KeyValueStore(this.native, spec, settings.topic, settings.meter);
+  }
+
+  get db(): RocksDB {
+    return this.database.db;
+  }
+
+  /** The files are the only copy, so each commit goes through lib/state/journal.ts. */
+  get journalled(): boolean {
+    return this.spec.changelog.kind === 'none' && this.settings.directory !== undefined;
+  }
+
+  counters(): CacheCounters {
+    return this.native.counters();
+  }
+
+  /** Ends the open generation. Its cache must have been flushed. */
+  freeze(): void {
+    this.rows.applyPending();
+    this.frozenChunks = this.native.freeze();
+  }
+
+  /** The frozen generation, as packed batches of changelog records. */
+  *frozenBatches(): Generator<Buffer, void> {
+    for (let index = 0; index < this.frozenChunks; index++) yield this.native.frozenChunk(index);
+  }
+
+  get hasFrozenRecords(): boolean {
+    return this.frozenChunks > 0;
+  }
+
+  /** Writes the frozen generation together with its checkpoint. */
+  write(checkpoint: Checkpoint): Promise<void> | undefined {
+    const settle = (): void => {
+      this.native.settle();
+      this.frozenChunks = 0;
+    };
+    if (this.hasFrozenRecords || !isDeepStrictEqual(checkpoint, this.checkpoint)) {
+      if (!this.synchronous)
+        return this.saving(checkpoint, (text) => this.native.write(text)).then(settle);
+      this.native.writeSync(encodeCheckpoint(checkpoint));
+      this.checkpoint = checkpoint;
+    }
+    settle();
+    return undefined;
+  }
+
+  /** Writes changelog records together with their checkpoint. The buffer must be empty. */
+  restore(batches: readonly Buffer[], checkpoint: Checkpoint): Promise<void> {
+    return this.saving(checkpoint, (text) => this.native.restore(batches, text));
+  }
+
+  /** Makes all that was written survive a crash, so that less of the changelog replays. */
+  async flush(): Promise<void> {
+    if (!this.unflushed || this.settings.directory === undefined) return;
+    this.unflushed = false;
+    await this.db.flush();
+  }
+
+  async close(): Promise<void> {
+    this.native.close();
+    await this.database.close();
+  }
+
+  private async saving(
+    checkpoint: Checkpoint,
+    write: (text: string) => Promise<void>,
+  ): Promise<void> {
+    try {
+      await write(encodeCheckpoint(checkpoint));
+    } catch (error) {
+      this.rows.noteFailure(error);
+      throw error;
+    }
+    this.checkpoint = checkpoint;
+    this.unflushed = true;
+  }
+}
+
+/** Deletes a closed store's files. The rename comes first, so a crash cannot leave half a store. */
+export async function deleteStoreFiles(directory: string): Promise<void> {
+  const doomed = `${directory}~deleted`;
+  await fs.rm(doomed, { recursive: true, force: true });
+  await fs.rename(directory, doomed);
+  await fs.rm(doomed, { recursive: true });
+}
+
+/** Moves a closed store's files out of the way without deleting them, and returns where to. */
+export async function setStoreFilesAside(directory: string): Promise<string> {
+  const task = path.dirname(directory);
+  const name = `${path.basename(task)}-${path.basename(directory).slice(0, 200)}-${Date.now()}`;
+  const target = path.join(path.dirname(task), 'set-aside', name);
+  await fs.mkdir(path.dirname(target), { recursive: true });
+  await fs.rename(directory, target);
+  return target;
+}

@@ -1,0 +1,82 @@
+// <stateDir>/<applicationId>/ holds a lock, an identity file, and <task>/<store>/ for each store.
+import { randomUUID } from 'node:crypto';
+import fs from 'node:fs';
+import path from 'node:path';
+import { lockFile } from '../rocksdb/lock';
+import { StreambedError, hasCode, messageOf, quote } from '../support/errors';
+import { parseVersioned } from './checkpoint';
+
+const DIRECTORY_FORMAT = 1;
+const IDENTITY_FILE = 'streambed.json';
+
+/** No application id can have this name. */
+export function embeddedLogDirectory(stateDir: string): string {
+  return path.resolve(stateDir, '@log');
+}
+
+export class StateDirectory {
+  readonly path: string;
+  /** Names this instance for as long as the directory lives. */
+  readonly processId: string;
+  private readonly lock: { release(): void };
+
+  /** Creates the directory if it is missing, and holds it until `release`. */
+  constructor(stateDir: string, applicationId: string) {
+    this.path = path.resolve(stateDir, applicationId);
+    try {
+      fs.mkdirSync(this.path, { recursive: true, mode: 0o750 });
+      this.lock = lockFile(path.join(this.path, '.lock'));
+    } catch (cause) {
+      throw this.explain(cause);
+    }
+    try {
+      this.processId = this.identify();
+    } catch (cause) {
+      this.lock.release();
+      throw this.explain(cause);
+    }
+  }
+
+  storePath(taskId: string, storeName: string): string {
+    return path.join(this.path, taskId, storeName);
+  }
+
+  release(): void {
+    this.lock.release();
+  }
+
+  private identify(): string {
+    const file = path.join(this.path, IDENTITY_FILE);
+    try {
+      const { processId } = parseVersioned(
+        fs.readFileSync(file, 'utf8'),
+        DIRECTORY_FORMAT,
+        this.path,
+      );
+      if (typeof processId === 'string') return processId;
+    } catch (error) {
+      // Each store carries its own format, so a lost identity costs nothing but the old id.
+      if ((error as NodeJS.ErrnoException).code !== 'ENOENT' && !hasCode(error, 'CORRUPTION'))
+        throw error;
+    }
+    const processId = randomUUID();
+    fs.writeFileSync(
+      `${file}.new`,
+      `${JSON.stringify({ format: DIRECTORY_FORMAT, processId })}\n`,
+      { flush: true },
+    );
+    fs.renameSync(`${file}.new`, file);
+    return processId;
+  }
+
+  private explain(cause: unknown): StreambedError {
+    if (hasCode(cause, 'NEWER_FORMAT')) return cause;
+    const where = `The state directory ${quote(this.path)}`;
+    if (hasCode(cause, 'STATE_LOCKED')) {
+      const message = `${where} is held by another running app. Stop that one, or give this one its own stateDir.`;
+      return new StreambedError('STATE_LOCKED', message, { cause });
+    }
+    const message = `${where} cannot be used. Set stateDir to a writable directory. ${quote(messageOf(cause))}`;
+    return new StreambedError('IO_ERROR', message, { cause });
+  }
+}

@@ -1,0 +1,180 @@
+#include "store/row_table.h"
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+#include <random>
+#include <utility>
+
+namespace streambed {
+namespace {
+
+constexpr size_t kLeastSlots = 16;
+constexpr size_t kAllocatorOverhead = 16;
+constexpr size_t kLargestInlineValue = 248;
+constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+
+size_t RoundUp(size_t size) { return (size + 7) & ~size_t{7}; }
+
+uint64_t Mix(uint64_t left, uint64_t right) {
+  const __uint128_t product = static_cast<__uint128_t>(left) * right;
+  return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
+}
+
+uint64_t RandomSeed() {
+  std::random_device device;
+  return (uint64_t{device()} << 32) | device();
+}
+
+template <typename Word>
+uint64_t Load(const char* bytes) {
+  Word word;
+  std::memcpy(&word, bytes, sizeof(word));
+  return word;
+}
+
+// Keys come from outside, so the hash is seeded: nobody can prepare keys that collide.
+uint64_t Hash(std::string_view key) {
+  static const std::pair<uint64_t, uint64_t> seeds{RandomSeed(), RandomSeed()};
+  const char* at = key.data();
+  size_t left = key.size();
+  uint64_t state = seeds.first + left * kGoldenRatio;
+  for (; left > 16; at += 16, left -= 16) {
+    state = Mix(Load<uint64_t>(at) ^ seeds.second, Load<uint64_t>(at + 8) ^ state);
+  }
+  uint64_t head = 0;
+  uint64_t tail = 0;
+  if (left >= 8) {
+    head = Load<uint64_t>(at);
+    tail = Load<uint64_t>(at + left - 8);
+  } else if (left >= 4) {
+    head = Load<uint32_t>(at);
+    tail = Load<uint32_t>(at + left - 4);
+  } else {
+    for (size_t index = 0; index < left; index++) head = head << 8 | Load<uint8_t>(at + index);
+  }
+  return Mix(Mix(head ^ seeds.second, tail ^ state), kGoldenRatio);
+}
+
+}  // namespace
+
+size_t Row::footprint() const {
+  const size_t outside = ValueIsInline() ? 0 : value_capacity_ + kAllocatorOverhead;
+  return sizeof(Row) + key_size_ + inline_capacity_ + kAllocatorOverhead + outside;
+}
+
+RowTable::RowTable() { Resize(kLeastSlots); }
+
+RowTable::~RowTable() {
+  for (const Slot& slot : slots_) {
+    if (slot.row != nullptr) Free(slot.row);
+  }
+}
+
+Row* RowTable::Find(std::string_view key) {
+  const uint64_t hash = Hash(key);
+  for (size_t index = hash & Mask();; index = (index + 1) & Mask()) {
+    const Slot& slot = slots_[index];
+    if (slot.row == nullptr) return nullptr;
+    if (slot.hash == hash && slot.row->key() == key) {
+      slot.row->recently_used_ = true;
+      return slot.row;
+    }
+  }
+}
+
+Row* RowTable::Insert(std::string_view key, const NullableBytes& value) {
+  if ((size_ + 1) * 4 > slots_.size() * 3) Resize(slots_.size() * 2);
+  // A key that was just found absent is usually written next, with a small value.
+  size_t inline_capacity = value ? std::max<size_t>(RoundUp(value->size()), 8) : 16;
+  if (inline_capacity > kLargestInlineValue) inline_capacity = 8;
+  char* memory = new char[sizeof(Row) + key.size() + inline_capacity];
+  auto* row = new (memory) Row();
+  std::copy(key.begin(), key.end(), memory + sizeof(Row));
+  row->key_size_ = static_cast<uint32_t>(key.size());
+  row->value_ = memory + sizeof(Row) + key.size();
+  row->value_capacity_ = row->inline_capacity_ = static_cast<uint8_t>(inline_capacity);
+  charge_.Add(row->footprint());
+  Place({row, Hash(key)});
+  size_++;
+  Assign(*row, value);
+  return row;
+}
+
+void RowTable::Assign(Row& row, const NullableBytes& value) {
+  if (value && value->size() > row.value_capacity_) {
+    const size_t capacity = RoundUp(value->size() + value->size() / 8);
+    char* grown = new char[capacity];
+    charge_.Remove(row.footprint());
+    if (!row.ValueIsInline()) delete[] row.value_;
+    row.value_ = grown;
+    row.value_capacity_ = static_cast<uint32_t>(capacity);
+    charge_.Add(row.footprint());
+  }
+  row.present_ = value.has_value();
+  if (!value) return;
+  row.value_size_ = static_cast<uint32_t>(value->size());
+  std::copy(value->begin(), value->end(), row.value_);
+}
+
+void RowTable::Evict(size_t count, uint32_t written) {
+  // The hand strides across the table. Sweeping it in order would leave the part ahead of the hand
+  // crowded, and probes there long.
+  const size_t stride = (kGoldenRatio >> __builtin_clzll(Mask())) | 1;
+  for (size_t visits = std::min(count * 64, slots_.size() * 2); visits > 0 && count > 0; visits--) {
+    hand_ = (hand_ + stride) & Mask();
+    __builtin_prefetch(&slots_[(hand_ + stride * 16) & Mask()]);
+    __builtin_prefetch(slots_[(hand_ + stride * 8) & Mask()].row);
+    Row* row = slots_[hand_].row;
+    if (row == nullptr || row->generation > written) continue;
+    if (std::exchange(row->recently_used_, false)) continue;
+    Erase(hand_);
+    count--;
+  }
+  if (slots_.size() > kLeastSlots && size_ * 8 < slots_.size()) Resize(slots_.size() / 2);
+}
+
+void RowTable::Clear() {
+  for (Slot& slot : slots_) {
+    if (slot.row != nullptr) Free(std::exchange(slot.row, nullptr));
+  }
+  size_ = 0;
+  Resize(kLeastSlots);
+}
+
+void RowTable::Place(Slot slot) {
+  size_t index = slot.hash & Mask();
+  while (slots_[index].row != nullptr) index = (index + 1) & Mask();
+  slots_[index] = slot;
+}
+
+void RowTable::Erase(size_t index) {
+  Free(slots_[index].row);
+  size_--;
+  // Pull back each later row of the run that the gap would cut off from its home slot.
+  for (size_t next = (index + 1) & Mask(); slots_[next].row != nullptr;
+       next = (next + 1) & Mask()) {
+    if (((next - slots_[next].hash) & Mask()) >= ((next - index) & Mask())) {
+      slots_[index] = slots_[next];
+      index = next;
+    }
+  }
+  slots_[index].row = nullptr;
+}
+
+void RowTable::Free(Row* row) {
+  charge_.Remove(row->footprint());
+  if (!row->ValueIsInline()) delete[] row->value_;
+  delete[] reinterpret_cast<char*>(row);
+}
+
+void RowTable::Resize(size_t capacity) {
+  const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(capacity));
+  charge_.Add(capacity * sizeof(Slot));
+  charge_.Remove(old.size() * sizeof(Slot));
+  for (const Slot& slot : old) {
+    if (slot.row != nullptr) Place(slot);
+  }
+}
+
+}  // namespace streambed

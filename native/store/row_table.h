@@ -1,0 +1,89 @@
+// A store's rows in memory: uncommitted writes and cached reads, in one hash table.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "store/buffer_budget.h"
+#include "support/packed_batch.h"
+
+namespace streambed {
+
+// One allocation holds this header, the key and the first value. A row never moves.
+class Row {
+ public:
+  static constexpr uint32_t kNoChange = UINT32_MAX;
+
+  // The last generation that wrote it, or 0. It is evictable once RocksDB has that generation.
+  uint32_t generation = 0;
+  // Its place in the store's ChangeQueue.
+  uint32_t change = kNoChange;
+
+  [[nodiscard]] std::string_view key() const { return {KeyBytes(), key_size_}; }
+
+  // Null for a key that is known to be absent.
+  [[nodiscard]] NullableBytes value() const {
+    return present_ ? NullableBytes(std::string_view(value_, value_size_)) : std::nullopt;
+  }
+
+  [[nodiscard]] size_t footprint() const;
+
+ private:
+  friend class RowTable;
+
+  [[nodiscard]] const char* KeyBytes() const { return reinterpret_cast<const char*>(this + 1); }
+  [[nodiscard]] bool ValueIsInline() const { return value_ == KeyBytes() + key_size_; }
+
+  char* value_ = nullptr;
+  uint32_t value_size_ = 0;
+  uint32_t value_capacity_ = 0;
+  uint32_t key_size_ = 0;
+  uint8_t inline_capacity_ = 0;
+  bool present_ = false;
+  bool recently_used_ = false;
+};
+
+class RowTable {
+ public:
+  RowTable();
+  RowTable(const RowTable&) = delete;
+  RowTable& operator=(const RowTable&) = delete;
+  ~RowTable();
+
+  [[nodiscard]] size_t size() const { return size_; }
+  [[nodiscard]] size_t bytes() const { return charge_.bytes(); }
+
+  Row* Find(std::string_view key);
+
+  // The key must not be in the table.
+  Row* Insert(std::string_view key, const NullableBytes& value);
+
+  void Assign(Row& row, const NullableBytes& value);
+
+  // Frees up to `count` rows of generations up to `written`, sparing recently used ones once.
+  void Evict(size_t count, uint32_t written);
+
+  void Clear();
+
+ private:
+  struct Slot {
+    Row* row;
+    uint64_t hash;
+  };
+
+  [[nodiscard]] size_t Mask() const { return slots_.size() - 1; }
+  void Place(Slot slot);
+  void Erase(size_t index);
+  void Free(Row* row);
+  void Resize(size_t capacity);
+
+  // Linear probing, in a power of two of slots.
+  std::vector<Slot> slots_;
+  size_t size_ = 0;
+  size_t hand_ = 0;
+  Charge charge_{BufferBudget::Instance().used};
+};
+
+}  // namespace streambed
