@@ -13,6 +13,14 @@ export type { KStream } from './dsl/stream';
 export type { KTable } from './dsl/table';
 
 // Apps
+export { KafkaStreams, type AppEvents, type AppState } from './runtime/kafka-streams';
+export type { KafkaStreamsOptions, Settings, TopicOptions } from './runtime/options';
+export type { HeaderInput, TopicRecord, TopicSerdes } from './runtime/records';
+export type { RestoreProgress } from './runtime/replay';
+export type { SendOptions, TopicInput } from './runtime/topic-input';
+export type { OutputOptions, OutputRecord } from './runtime/topic-output';
+export type { KeyRange, ReadOnlyKeyValueStore } from './state/store-view';
+export type { Logger } from './support/logger';
 
 // RocksDB tuning
 export type { RocksDBConfigSetter } from './rocksdb/config-setter';

@@ -1,0 +1,105 @@
+// Everything that an app holds between start and stop, taken in one order and given back in the other.
+import type { Log, TopicInfo } from '../log/log';
+import { acquireMemoryBudget } from '../rocksdb/memory';
+import { StateDirectory } from '../state/state-directory';
+import { ignore, withTimeout } from '../support/waiting';
+import type { Graph } from '../topology/graph';
+import { Engine, type EngineEnvironment } from './engine';
+import type { LogOpener } from './open-log';
+import type { AppConfig } from './options';
+import { TopicWriter } from './topic-input';
+import { createDeclaredTopics, describeUserTopics } from './topic-plan';
+
+export class AppSession {
+  log: Log | undefined;
+  engine: Engine | undefined;
+  private directory: StateDirectory | undefined;
+  private budget: { release(): void } | undefined;
+  private opening: Promise<unknown> = Promise.resolve();
+  private readonly writers = new Map<string, TopicWriter>();
+
+  constructor(
+    private readonly graph: Graph,
+    private readonly config: AppConfig,
+    /** Aborts when the app stops. */
+    private readonly signal: AbortSignal,
+  ) {}
+
+  /** Resolves once the app has asked to join its group. `close` must follow, even if this fails. */
+  open(
+    openLog: LogOpener,
+    listeners: Pick<EngineEnvironment, 'onChange' | 'onRestore'>,
+  ): Promise<Engine> {
+    const { graph, config, signal } = this;
+    const open = async (): Promise<Engine> => {
+      const directory = (this.directory = new StateDirectory(
+        config.stateDir,
+        config.applicationId,
+      ));
+      this.budget = acquireMemoryBudget(config.memoryBudgetBytes);
+      const log = (this.log = await openLog(config));
+      signal.throwIfAborted();
+      await createDeclaredTopics(log, config);
+      return (this.engine = await Engine.start({ graph, config, log, directory, ...listeners }));
+    };
+    return (this.opening = open());
+  }
+
+  async describe(topic: string): Promise<TopicInfo> {
+    const found = await describeUserTopics(this.log!, this.config, [{ name: topic, config: {} }]);
+    return found.get(topic)!;
+  }
+
+  writerFor(topic: string): TopicWriter {
+    let writer = this.writers.get(topic);
+    if (!writer) {
+      writer = new TopicWriter(
+        topic,
+        this.log!,
+        () => this.describe(topic),
+        this.engine?.plan.topics.get(topic),
+      );
+      this.writers.set(topic, writer);
+    }
+    return writer;
+  }
+
+  async sendsSettled(): Promise<void> {
+    await Promise.all([...this.writers.values()].map((writer) => writer.settled()));
+  }
+
+  /** Settles within the timeout. If that passes, the rest is still given back as soon as it can be. */
+  async close(timeoutMs: number): Promise<void> {
+    const leaving = this.leave();
+    const released = leaving.catch(ignore).then(() => this.release());
+    try {
+      await withTimeout(
+        released.then(() => leaving),
+        timeoutMs,
+        `The app did not stop within ${timeoutMs} ms. What it had not committed is processed again at the next start.`,
+      );
+    } catch (error) {
+      // Closing the log fails whatever still waits on it.
+      void this.log?.close().catch(ignore);
+      throw error;
+    }
+  }
+
+  private async leave(): Promise<void> {
+    // Without an engine there is nothing to commit, so the start need not finish.
+    if (!this.engine) await this.log?.close();
+    await this.opening.catch(ignore);
+    await this.sendsSettled();
+    await this.engine?.leave();
+  }
+
+  private async release(): Promise<void> {
+    try {
+      await this.log?.close();
+    } finally {
+      await this.engine?.tasks.idle();
+      this.budget?.release();
+      this.directory?.release();
+    }
+  }
+}

@@ -1,0 +1,124 @@
+// The commit. Its order is what makes a crash at any point harmless.
+import type { CommittedOffset, PartitionOffset } from '../log/log';
+import type { Checkpoint, InputOffsets } from '../state/checkpoint';
+import { writeJournal } from '../state/journal';
+import type { LocalStore } from '../state/local-store';
+import type { Outputs } from './outputs';
+import { type Steps, waitFor } from './steps';
+import type { Task } from './task';
+
+/** How old the time in an unchanged store's checkpoint may get. */
+const CHECKPOINT_REFRESH_MS = 60_000;
+
+/** A log's Member, or the test driver's stand-in that needs no waiting. */
+export interface CommitTarget {
+  send(topic: string, batch: Buffer): void;
+  flush(): Promise<void> | undefined;
+  commit(offsets: readonly CommittedOffset[]): Promise<PartitionOffset[]> | PartitionOffset[];
+}
+
+interface FrozenTask {
+  readonly task: Task;
+  readonly frozenAtMs: number;
+  /** In the order of the task's inputs. */
+  readonly offsets: readonly CommittedOffset[];
+  readonly inputs: InputOffsets;
+  readonly caughtUpAtMs: ReadonlyMap<string, number | undefined>;
+}
+
+/**
+ * The tasks must not process until `onFrozen` is called. After that they may, but nothing else may
+ * be sent to `target` until the commit ends. If it throws, the tasks must be stopped.
+ */
+export function* commit(
+  tasks: readonly Task[],
+  outputs: Outputs,
+  target: CommitTarget,
+  onFrozen?: () => void,
+): Steps {
+  // 1. Flush the caches, produce, and freeze one generation.
+  for (const task of tasks) {
+    for (const pause of task.flushCaches()) {
+      outputs.sendTo(target);
+      yield pause;
+    }
+  }
+  outputs.sendTo(target);
+  const frozen = tasks.map(freeze);
+  onFrozen?.();
+
+  // 2. Send the changelogs, from the last store to the first. Without a transaction, a replayed
+  // input can find its update already in a store and forward nothing. So whatever a store
+  // forwarded, to a topic or to a later store, is acknowledged before its own changelog is sent.
+  for (
+    let depth = Math.max(0, ...tasks.map((task) => task.stores.length)) - 1;
+    depth >= 0;
+    depth--
+  ) {
+    const stores = tasks
+      .flatMap((task) => task.stores[depth] ?? [])
+      .filter((store) => store.spec.changelog.kind === 'own' && store.hasFrozenRecords);
+    if (stores.length > 0) yield target.flush();
+    for (const store of stores) {
+      for (const batch of store.frozenBatches()) {
+        target.send(store.settings.topic, batch);
+        yield;
+      }
+    }
+  }
+
+  // 3. Journal the stores that have no changelog.
+  for (const { task, inputs } of frozen) {
+    for (const store of task.stores) {
+      if (store.journalled)
+        yield writeJournal(store.db, { inputs, batches: [...store.frozenBatches()] });
+    }
+  }
+
+  // 4. See every record acknowledged, and commit the input offsets.
+  const ends = yield* waitFor(target.commit(frozen.flatMap(({ offsets }) => offsets)));
+
+  // 5. Write each store's generation and its changelog offset in one atomic batch.
+  for (const frozenTask of frozen) {
+    const { task, offsets, frozenAtMs } = frozenTask;
+    for (const store of task.stores) yield store.write(checkpointAfter(store, frozenTask, ends));
+    for (const [index, input] of task.inputs.entries()) input.committed = offsets[index]!.offset;
+    task.committedAtMs = frozenAtMs;
+  }
+}
+
+function freeze(task: Task): FrozenTask {
+  for (const store of task.stores) store.freeze();
+  const offsets = task.inputs.map((input) => input.toCommit());
+  return {
+    task,
+    frozenAtMs: Date.now(),
+    offsets,
+    inputs: Object.fromEntries(offsets.map(({ topic, offset }) => [topic, offset])),
+    caughtUpAtMs: new Map(task.inputs.map((input) => [input.topic, input.caughtUpAtMs])),
+  };
+}
+
+function checkpointAfter(
+  store: LocalStore,
+  frozen: FrozenTask,
+  ends: readonly PartitionOffset[],
+): Checkpoint {
+  const { timestamped, changelog } = store.spec;
+  const before = store.checkpoint?.changelog;
+  if (!before) return { timestamped, inputs: frozen.inputs };
+  const { topic } = before;
+  if (changelog.kind === 'source') {
+    const offset = frozen.inputs[topic] ?? before.offset;
+    const currentAtMs = frozen.caughtUpAtMs.get(topic) ?? before.currentAtMs;
+    return { timestamped, changelog: { ...before, offset, currentAtMs } };
+  }
+  if (!store.hasFrozenRecords && frozen.frozenAtMs - before.currentAtMs < CHECKPOINT_REFRESH_MS) {
+    return { timestamped, changelog: before };
+  }
+  const end = ends.find(
+    (written) => written.topic === topic && written.partition === frozen.task.partition,
+  );
+  const offset = Math.max(before.offset, end?.offset ?? 0);
+  return { timestamped, changelog: { ...before, offset, currentAtMs: frozen.frozenAtMs } };
+}

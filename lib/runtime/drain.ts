@@ -1,0 +1,95 @@
+// app.drain(): waits until all input so far is processed and committed, by whichever instance.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Log, PartitionOffset, TopicPartition } from '../log/log';
+import { StreambedError, quote } from '../support/errors';
+import { untilAborted } from '../support/waiting';
+import type { Engine } from './engine';
+import type { AppConfig } from './options';
+import { keyOfPartition } from './start-positions';
+
+const LOCAL_POLL_MS = 4;
+const REMOTE_POLL_MS = 100;
+
+export interface DrainContext {
+  readonly engine: Engine;
+  readonly log: Log;
+  readonly config: AppConfig;
+  /** Aborts when the app stops. */
+  readonly signal: AbortSignal;
+}
+
+export async function drain(context: DrainContext): Promise<void> {
+  const { engine, log, signal } = context;
+  const { subtopologies, written } = engine.plan;
+  const sources = subtopologies.flatMap((planned) => planned.sources);
+  const fedBack = sources.filter(({ name }) => written.includes(name));
+  // Each round moves the input one topic further along. The bound keeps steady traffic from
+  // holding the call for ever; it is enough unless the topology feeds a topic back into itself.
+  let reached = new Map<string, number>();
+  for (let round = 0; round <= fedBack.length; round++) {
+    const partitions = (round === 0 ? sources : fedBack).flatMap(({ name, partitions: count }) =>
+      Array.from({ length: count }, (_, partition): TopicPartition => ({ topic: name, partition })),
+    );
+    const ranges = await untilAborted(log.offsetRanges(partitions), signal);
+    const ends = partitions
+      .map((partition, index) => ({
+        ...partition,
+        offset: ranges[index]!.end,
+        start: ranges[index]!.start,
+      }))
+      .filter((end) => end.offset > Math.max(end.start, reached.get(keyOfPartition(end)) ?? 0));
+    if (ends.length === 0) return;
+    await awaitCommitted(ends, context);
+    reached = new Map([
+      ...reached,
+      ...ends.map((end) => [keyOfPartition(end), end.offset] as const),
+    ]);
+  }
+}
+
+async function awaitCommitted(
+  ends: readonly PartitionOffset[],
+  { engine, log, config, signal }: DrainContext,
+): Promise<void> {
+  let progress = { mark: '', atMs: 0 };
+  for (;;) {
+    const inputs = new Map(
+      engine.tasks.running
+        .flatMap((task) => task.inputs)
+        .map((input) => [keyOfPartition(input), input]),
+    );
+    const local = ends.flatMap((end) => {
+      const input = inputs.get(keyOfPartition(end));
+      return input ? { end, input } : [];
+    });
+    const restoring = engine.phase !== 'running';
+    let marks = local.map(({ input }) => input.position);
+    let behind = local.find(({ end, input }) => input.committed < end.offset)?.end;
+    let pauseMs = LOCAL_POLL_MS;
+    if (behind) {
+      if (local.every(({ end, input }) => input.position >= end.offset))
+        engine.loop.requestCommit();
+    } else if (!restoring) {
+      const remote = ends.filter((end) => !inputs.has(keyOfPartition(end)));
+      const committed = remote.length > 0 ? await untilAborted(log.committed(remote), signal) : [];
+      marks = committed.map((offset) => offset?.offset ?? -1);
+      behind = remote.find((end, index) => marks[index]! < end.offset);
+      if (!behind) return;
+      pauseMs = REMOTE_POLL_MS;
+    }
+
+    const mark = marks.join();
+    if (restoring || mark !== progress.mark) progress = { mark, atMs: performance.now() };
+    if (
+      behind &&
+      performance.now() - progress.atMs > config.requestTimeoutMs + config.commitIntervalMs
+    ) {
+      throw new StreambedError(
+        'TIMEOUT',
+        `drain() saw no progress for requestTimeoutMs, short of offset ${behind.offset} in partition ` +
+          `${behind.partition} of ${quote(behind.topic)}. Look for a stuck instance or an open transaction.`,
+      );
+    }
+    await untilAborted(sleep(pauseMs), signal);
+  }
+}

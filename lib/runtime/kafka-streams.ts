@@ -1,0 +1,279 @@
+import { EventEmitter, setMaxListeners } from 'node:events';
+import type { KeyValueStore } from '../state/key-value-store';
+import { ReadMode } from '../state/native';
+import { type ReadOnlyKeyValueStore, StoreView } from '../state/store-view';
+import { StreambedError, messageOf, quote } from '../support/errors';
+import { shape } from '../support/options';
+import { deferred, ignore, untilAborted, withTimeout } from '../support/waiting';
+import type { Graph } from '../topology/graph';
+import type { StoreHandle, Topology } from '../topology/topology';
+import { AppSession } from './app-session';
+import { drain } from './drain';
+import type { Engine } from './engine';
+import { type LogOpener, openLog } from './open-log';
+import { type AppConfig, type KafkaStreamsOptions, aDuration, resolveOptions } from './options';
+import { TopicCodecs, type TopicSerdes } from './records';
+import type { RestoreProgress } from './replay';
+import { findStore, graphOf } from './store-lookup';
+import type { TopicInput } from './topic-input';
+import {
+  type OutputOptions,
+  type OutputRecord,
+  readTopic,
+  someOutputOptions,
+} from './topic-output';
+
+const CLOSE_TIMEOUT_MS = 30_000;
+/** Above the five minutes for which a stuck member can hold a rebalance. */
+const JOIN_TIMEOUT_MS = 400_000;
+
+/** `restoring` means that some task is; the others process meanwhile. */
+export type AppState =
+  'created' | 'starting' | 'restoring' | 'running' | 'closing' | 'closed' | 'failed';
+
+export interface AppEvents {
+  /** The app has stopped, and given back all that it held. With no listener, Node throws it. */
+  error: [error: StreambedError];
+  state: [state: AppState, previous: AppState];
+  restore: [progress: RestoreProgress];
+}
+
+const someCloseOptions = shape({ timeoutMs: aDuration(1) });
+
+/** One instance of an application. It starts once: after `close` or a failure, make a new one. */
+export class KafkaStreams extends EventEmitter<AppEvents> {
+  readonly #graph: Graph;
+  readonly #config: AppConfig;
+  readonly #openLog: LogOpener;
+  readonly #session: AppSession;
+  /** Aborts with the failure, or with CLOSED. */
+  readonly #stopping = new AbortController();
+  readonly #assigned = deferred();
+  readonly #running = deferred();
+  #state: AppState = 'created';
+  #stopped: Promise<void> | undefined;
+  /** Calls of start() and drain() that a failure would reject. */
+  #waiters = 0;
+  #started = false;
+
+  constructor(topology: Topology, options: KafkaStreamsOptions);
+  /** @internal */
+  // eslint-disable-next-line @typescript-eslint/unified-signatures -- only this one is internal
+  constructor(topology: Topology, options: KafkaStreamsOptions, logOpener: LogOpener);
+  constructor(topology: Topology, options: KafkaStreamsOptions, logOpener: LogOpener = openLog) {
+    super();
+    this.#graph = graphOf(topology);
+    this.#config = resolveOptions(options);
+    this.#openLog = logOpener;
+    setMaxListeners(0, this.#stopping.signal);
+    this.#session = new AppSession(this.#graph, this.#config, this.#stopping.signal);
+  }
+
+  get state(): AppState {
+    return this.#state;
+  }
+
+  /** Resolves once this instance's tasks are restored and running. */
+  async start(): Promise<void> {
+    if (this.#state !== 'created') {
+      throw new StreambedError(
+        'INVALID_STATE',
+        `An app starts once, and this one is ${this.#state}. Make a new one.`,
+      );
+    }
+    this.#enter('starting');
+    await this.#waitFor(() =>
+      this.#startUp().catch((error: unknown) => {
+        this.#fail(error);
+        throw error;
+      }),
+    );
+    this.#started = true;
+  }
+
+  /** Resolves once all input so far is processed, past repartitions, and committed. */
+  async drain(): Promise<void> {
+    const engine = this.#requireStarted('drain()');
+    await this.#waitFor(async () => {
+      await this.#session.sendsSettled();
+      await drain({
+        engine,
+        log: this.#session.log!,
+        config: this.#config,
+        signal: this.#stopping.signal,
+      });
+    });
+  }
+
+  /**
+   * Reads the partitions of a store that this instance owns: committed state under exactly-once,
+   * and the latest state otherwise. While one of them restores, reads throw STORE_NOT_READY.
+   */
+  store<K = unknown, V = unknown>(store: string | StoreHandle<K, V>): ReadOnlyKeyValueStore<K, V> {
+    const { spec, subtopology } = findStore(this.#graph, store);
+    const engine = (): Engine =>
+      this.#requireStarted(`Store ${quote(spec.name)}`, 'STORE_NOT_READY');
+    const current = (): Map<number, KeyValueStore> => {
+      const tasks = engine().tasks.all.filter((task) => task.subtopology === subtopology);
+      const waiting = tasks.find((task) => !task.running);
+      if (waiting) {
+        throw new StreambedError(
+          'STORE_NOT_READY',
+          `Partition ${waiting.partition} of store ${quote(spec.name)} is being restored. Try again.`,
+        );
+      }
+      return new Map(tasks.map((task) => [task.partition, task.openStores.get(spec.name)!.rows]));
+    };
+    return new StoreView({
+      current,
+      partitionCount: () =>
+        engine().plan.subtopologies.find((planned) => planned.subtopology === subtopology)!
+          .sources[0].partitions,
+      mode: this.#config.guarantee === 'exactly-once' ? ReadMode.committed : ReadMode.latest,
+    });
+  }
+
+  /** Feeds any topic, on Kafka or on the embedded log. */
+  input<K, V>(topic: string, serdes: TopicSerdes<K, V>): TopicInput<K, V> {
+    const codecs = new TopicCodecs(topic, serdes);
+    return {
+      // Not async: sends that travel together share one promise, so one handler serves them all.
+      send: (key, value, options) => {
+        try {
+          this.#requireStarted('send()');
+          return this.#session.writerFor(topic).send(codecs, key, value, options);
+        } catch (error) {
+          return Promise.reject(asStreambedError(error));
+        }
+      },
+    };
+  }
+
+  /** Reads a topic's committed records, in order within each partition. */
+  output<K, V>(
+    topic: string,
+    serdes: TopicSerdes<K, V>,
+    options: OutputOptions = {},
+  ): AsyncIterableIterator<OutputRecord<K, V>> {
+    const codecs = new TopicCodecs(topic, serdes);
+    someOutputOptions(options, 'options');
+    this.#requireStarted('output()');
+    const session = this.#session;
+    return readTopic(topic, codecs, options, {
+      log: session.log!,
+      describe: () => session.describe(topic),
+      signal: this.#stopping.signal,
+    });
+  }
+
+  /**
+   * Commits what was processed, leaves the group and closes the stores. It rejects if that last
+   * commit fails or `timeoutMs` (default 30000) passes. After a failure it just resolves.
+   */
+  async close(options: { readonly timeoutMs?: number } = {}): Promise<void> {
+    someCloseOptions(options, 'options');
+    await (this.#stopped ??= this.#stop(
+      new StreambedError('CLOSED', 'The app is closed'),
+      options.timeoutMs,
+    ));
+  }
+
+  async #startUp(): Promise<void> {
+    const engine = await this.#session.open(this.#openLog, {
+      onChange: () => {
+        this.#follow();
+      },
+      onRestore: (progress) => {
+        this.#tell(() => this.emit('restore', progress));
+      },
+    });
+    engine.loop.ended.catch((error: unknown) => {
+      this.#fail(error);
+    });
+    this.#follow();
+    const { signal } = this.#stopping;
+    await withTimeout(
+      untilAborted(this.#assigned.promise, signal),
+      JOIN_TIMEOUT_MS,
+      'The consumer group did not finish its rebalance',
+    );
+    await this.#running.promise;
+  }
+
+  #follow(): void {
+    const phase = this.#session.engine?.phase ?? 'joining';
+    if (phase === 'joining' || this.#stopping.signal.aborted) return;
+    this.#assigned.resolve();
+    if (phase === 'running') this.#running.resolve();
+    this.#enter(phase);
+  }
+
+  #enter(state: AppState): void {
+    const previous = this.#state;
+    this.#state = state;
+    if (state !== previous) this.#tell(() => this.emit('state', state, previous));
+  }
+
+  /** Listeners run on their own, so that one that throws or closes the app cannot upset the caller. */
+  #tell(emit: () => void): void {
+    queueMicrotask(emit);
+  }
+
+  #requireStarted(
+    what: string,
+    code: 'INVALID_STATE' | 'STORE_NOT_READY' = 'INVALID_STATE',
+  ): Engine {
+    this.#stopping.signal.throwIfAborted();
+    const { engine } = this.#session;
+    if (engine && this.#state !== 'starting') return engine;
+    throw new StreambedError(code, `${what} needs a started app. Await app.start() first.`);
+  }
+
+  /** If the app stops first, rejects with the reason, once all is given back. */
+  async #waitFor(work: () => Promise<void>): Promise<void> {
+    const { signal } = this.#stopping;
+    this.#waiters++;
+    try {
+      await untilAborted(work(), signal);
+    } catch (error) {
+      if (!signal.aborted) throw error;
+      await this.#stopped?.catch(ignore);
+      throw signal.reason;
+    } finally {
+      this.#waiters--;
+    }
+  }
+
+  #fail(cause: unknown): void {
+    if (this.#stopped) return;
+    const error = asStreambedError(cause);
+    // start() reports its own failure. So does drain(), unless there is a listener to tell as well.
+    const isHeard = this.#waiters > 0;
+    const duringStart = !this.#started;
+    this.#stopped = this.#stop(error)
+      .catch(ignore)
+      .then(() => {
+        if (!duringStart && (!isHeard || this.listenerCount('error') > 0))
+          this.#tell(() => this.emit('error', error));
+      });
+  }
+
+  async #stop(reason: StreambedError, timeoutMs = CLOSE_TIMEOUT_MS): Promise<void> {
+    let outcome: AppState = 'failed';
+    this.#stopping.abort(reason);
+    this.#enter('closing');
+    try {
+      await this.#session.close(timeoutMs);
+      if (reason.code === 'CLOSED') outcome = 'closed';
+    } finally {
+      this.#enter(outcome);
+    }
+  }
+}
+
+function asStreambedError(error: unknown): StreambedError {
+  if (error instanceof StreambedError) return error;
+  return new StreambedError('INTERNAL', `An unexpected error: ${quote(messageOf(error))}`, {
+    cause: error,
+  });
+}

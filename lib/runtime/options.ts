@@ -1,0 +1,206 @@
+// An app's options: their types, their checks and their defaults.
+import { aMemoryBudget } from '../rocksdb/memory';
+import { type RocksDBConfigSetter, aConfigSetter } from '../rocksdb/store-database';
+import { type Logger, standardErrorLogger } from '../support/logger';
+import {
+  type Rule,
+  aSetting,
+  aString,
+  aTopicName,
+  anInteger,
+  listOf,
+  oneOf,
+  optional,
+  recordOf,
+  refuseOption,
+  rule,
+  shape,
+} from '../support/options';
+
+/** Settings under Kafka's or librdkafka's own dotted names. */
+export type Settings = Readonly<Record<string, string | number | boolean>>;
+
+export interface TopicOptions {
+  /** Default: the broker's, and 1 on the embedded log. */
+  readonly partitions?: number;
+  /** Default: the broker's. */
+  readonly replicationFactor?: number;
+  readonly config?: Settings;
+}
+
+export interface KafkaStreamsOptions {
+  /** Names the consumer group, and starts the names of internal topics. */
+  readonly applicationId: string;
+  /** `host:port` of one or more brokers. Leave it out, key and all, to run on the embedded log. */
+  readonly brokers?: readonly string[];
+  /** Default `./streambed-state`. */
+  readonly stateDir?: string;
+  /** Default `at-least-once`. */
+  readonly guarantee?: 'at-least-once' | 'exactly-once';
+  /** Default 1000, and 100 under exactly-once. A full buffer commits sooner. */
+  readonly commitIntervalMs?: number;
+  /** How often stores are flushed to disk, which bounds what a crash replays. Default 10000. */
+  readonly flushIntervalMs?: number;
+  /** For the caches and buffers of all stores of the process. Default: by the memory it may use. */
+  readonly memoryBudgetBytes?: number;
+  /** Topics to create at start when they are missing. Existing ones are left as they are. */
+  readonly topics?: Readonly<Record<string, TopicOptions>>;
+  /** For the changelog and repartition topics that the app creates. A store's own settings win. */
+  readonly internalTopics?: Omit<TopicOptions, 'partitions'>;
+  /** librdkafka settings for every client. */
+  readonly kafka?: Settings;
+  /** librdkafka settings for consumers, over those of `kafka`. */
+  readonly consumer?: Settings;
+  /** librdkafka settings for producers, over those of `kafka`. */
+  readonly producer?: Settings;
+  /** How long `start()` tries to reach a broker. Default 10000. */
+  readonly connectTimeoutMs?: number;
+  /** How long the app retries a request to Kafka before it fails. Default 120000. */
+  readonly requestTimeoutMs?: number;
+  /** Under exactly-once, how long a dead instance's transaction holds readers back. Default 10000. */
+  readonly transactionTimeoutMs?: number;
+  readonly rocksdbConfigSetter?: RocksDBConfigSetter;
+  /** Default: standard error. */
+  readonly logger?: Logger;
+}
+
+type Defaulted =
+  | 'stateDir'
+  | 'guarantee'
+  | 'commitIntervalMs'
+  | 'flushIntervalMs'
+  | 'connectTimeoutMs'
+  | 'requestTimeoutMs'
+  | 'transactionTimeoutMs'
+  | 'logger';
+
+export type AppConfig = KafkaStreamsOptions &
+  Required<Pick<KafkaStreamsOptions, Defaulted>> & {
+    /** Where an input starts when the group has no usable offset for it. */
+    readonly offsetReset: 'earliest' | 'latest' | 'error';
+  };
+
+/** The longest delay that a timer takes. */
+export const aDuration = (min: number): Rule => optional(anInteger(min, 2 ** 31 - 1));
+
+const OFFSET_RESETS: Record<string, AppConfig['offsetReset']> = {
+  earliest: 'earliest',
+  smallest: 'earliest',
+  beginning: 'earliest',
+  latest: 'latest',
+  largest: 'latest',
+  end: 'latest',
+  error: 'error',
+  none: 'error',
+};
+
+const topicFields = {
+  replicationFactor: optional(anInteger(1, 32767)),
+  config: optional(recordOf(aSetting)),
+};
+
+const use = (ours: string): string => `Use ${ours}.`;
+const JAVA_NAMES = {
+  'application.id': use('applicationId'),
+  'group.id': use('applicationId'),
+  'bootstrap.servers': use("brokers: ['host:port']"),
+  'metadata.broker.list': use("brokers: ['host:port']"),
+  bootstrapServers: use("brokers: ['host:port']"),
+  'state.dir': use('stateDir'),
+  'processing.guarantee': use("guarantee: 'at-least-once' or 'exactly-once'"),
+  'commit.interval.ms': use('commitIntervalMs'),
+  'transaction.timeout.ms': use('transactionTimeoutMs'),
+  'statestore.cache.max.bytes': use('memoryBudgetBytes'),
+  'cache.max.bytes.buffering': use('memoryBudgetBytes'),
+  'replication.factor': use('internalTopics.replicationFactor'),
+  'rocksdb.config.setter': use('rocksdbConfigSetter'),
+  'default.key.serde': use('the { key, value } serdes of stream() and table()'),
+  'default.value.serde': use('the { key, value } serdes of stream() and table()'),
+  'default.timestamp.extractor': use('the timestamp option of stream() and table()'),
+  'num.stream.threads': 'An app has one thread. Start more processes with the same applicationId.',
+  'topology.optimization': 'A table always reuses its source topic, unless it opts out.',
+};
+
+const someOptions = shape(
+  {
+    applicationId: aTopicName,
+    brokers: optional(
+      listOf(
+        rule(
+          'a "host:port" string',
+          (value) => typeof value === 'string' && /^[^\s,]+$/.test(value),
+        ),
+      ),
+    ),
+    stateDir: optional(aString),
+    guarantee: optional(oneOf('at-least-once', 'exactly-once')),
+    commitIntervalMs: aDuration(0),
+    flushIntervalMs: aDuration(1),
+    memoryBudgetBytes: optional(aMemoryBudget),
+    topics: optional(
+      recordOf(shape({ partitions: optional(anInteger(1, 100_000)), ...topicFields }), aTopicName),
+    ),
+    internalTopics: optional(shape(topicFields)),
+    kafka: optional(recordOf(aSetting)),
+    consumer: optional(recordOf(aSetting)),
+    producer: optional(recordOf(aSetting)),
+    connectTimeoutMs: aDuration(1),
+    requestTimeoutMs: aDuration(1),
+    transactionTimeoutMs: aDuration(1000),
+    rocksdbConfigSetter: optional(aConfigSetter),
+    logger: optional(
+      rule('an object with info and warn methods', (value) => {
+        const logger = value as Partial<Logger> | null;
+        return typeof logger?.info === 'function' && typeof logger.warn === 'function';
+      }),
+    ),
+  },
+  JAVA_NAMES,
+);
+
+/** A dotted name that is not one of Kafka Streams' own is a client's or a topic's. */
+function refuseDottedNames(options: unknown): void {
+  for (const name of Object.keys(options ?? {})) {
+    if (!/^[\w.]+\.\w+$/.test(name) || Object.hasOwn(JAVA_NAMES, name)) continue;
+    const [, prefix, rest = name] = /^(topic|consumer|producer)\.(.+)$/.exec(name) ?? [];
+    const home = prefix === 'topic' ? 'internalTopics.config' : (prefix ?? 'kafka');
+    refuseOption(
+      'options',
+      `has no option "${name}". If it is a Kafka setting, use ${home}: { '${rest}': … }.`,
+    );
+  }
+}
+
+export function resolveOptions(options: KafkaStreamsOptions): AppConfig {
+  refuseDottedNames(options);
+  someOptions(options, 'options');
+  if ('brokers' in options && options.brokers === undefined) {
+    refuseOption(
+      'options.brokers',
+      "is undefined. Give it ['host:port'], or remove the key to run on the embedded log",
+    );
+  }
+  const { guarantee = 'at-least-once' } = options;
+  const reset =
+    options.consumer?.['auto.offset.reset'] ?? options.kafka?.['auto.offset.reset'] ?? 'earliest';
+  oneOf(...Object.keys(OFFSET_RESETS))(reset, 'The setting "auto.offset.reset"');
+  const config = {
+    ...options,
+    guarantee,
+    stateDir: options.stateDir ?? './streambed-state',
+    commitIntervalMs: options.commitIntervalMs ?? (guarantee === 'exactly-once' ? 100 : 1000),
+    flushIntervalMs: options.flushIntervalMs ?? 10_000,
+    connectTimeoutMs: options.connectTimeoutMs ?? 10_000,
+    requestTimeoutMs: options.requestTimeoutMs ?? 120_000,
+    transactionTimeoutMs: options.transactionTimeoutMs ?? 10_000,
+    logger: options.logger ?? standardErrorLogger,
+    offsetReset: OFFSET_RESETS[String(reset)]!,
+  };
+  if (guarantee === 'exactly-once' && config.commitIntervalMs >= config.transactionTimeoutMs) {
+    refuseOption(
+      'options.commitIntervalMs',
+      `is ${config.commitIntervalMs}, but under exactly-once it must be below transactionTimeoutMs, which is ${config.transactionTimeoutMs}`,
+    );
+  }
+  return config;
+}

@@ -1,0 +1,263 @@
+// The one loop that processes, sends and commits. Whatever else needs the tasks to stand still,
+// such as a rebalance or a stop, runs as a job between two of its turns.
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { DeliveryError, type Member } from '../log/log';
+import { storeAddon } from '../state/native';
+import { StreambedError, hasCode, quote } from '../support/errors';
+import { Signal, deferred } from '../support/waiting';
+import { commit } from './commit';
+import type { AppConfig } from './options';
+import type { Outputs } from './outputs';
+import { runSteps } from './steps';
+import type { Task } from './task';
+import type { TaskSet } from './task-set';
+
+/** How long processing may keep the event loop. */
+const SLICE_MS = 8;
+const MOST_RECORDS_PER_RUN = 1024;
+/** Output that waits to be sent or acknowledged. More forces a commit. */
+const MAX_OUTPUT_BYTES = 16 << 20;
+/** Brokers expire the offsets of topics other than the anchors, even in a live group. */
+const RECOMMIT_INTERVAL_MS = 3_600_000;
+const LEAST_ATTEMPTS = 3;
+
+export interface CommitStatistics {
+  count: number;
+  totalMs: number;
+  lastMs: number;
+}
+
+export class ProcessingLoop {
+  readonly commits: CommitStatistics = { count: 0, totalMs: 0, lastMs: 0 };
+  /** Resolves when the loop was stopped, and rejects with what it could not recover from. */
+  readonly ended: Promise<void>;
+  private readonly jobs: { run: () => Promise<void>; done: () => void }[] = [];
+  private stopped = false;
+  /** A commit that is past its freeze. It never rejects: its failure goes to `raise`. */
+  private committing: Promise<void> | undefined;
+  private raised: { error: unknown } | undefined;
+  private nextCommitAt: number;
+  private setbacks = { count: 0, sinceMs: 0 };
+  private turnOfTask = 0;
+  private recordsPerRun = 1;
+
+  constructor(
+    private readonly tasks: TaskSet,
+    private readonly outputs: Outputs,
+    private readonly member: Member,
+    private readonly config: AppConfig,
+    private readonly wakeUp: Signal,
+  ) {
+    this.nextCommitAt = performance.now() + config.commitIntervalMs;
+    this.ended = this.run();
+  }
+
+  /** Makes the loop deal with an error from elsewhere as with one of its own. */
+  raise(error: unknown): void {
+    this.raised ??= { error };
+    this.wakeUp.notify();
+  }
+
+  requestCommit(): void {
+    this.nextCommitAt = 0;
+    this.wakeUp.notify();
+  }
+
+  /**
+   * Commits, then calls `change` with no commit under way and before any more processing. With
+   * `abandon`, or if the commit is refused, what is not committed is dropped. Never rejects.
+   */
+  pauseFor(change: () => void, { abandon = false } = {}): Promise<void> {
+    return this.enqueue(async () => {
+      try {
+        await (abandon ? this.rollBack() : this.commitAll());
+      } catch (error) {
+        await this.recover(error);
+      }
+      change();
+    });
+  }
+
+  /** Commits what was processed and ends the loop. `ended` says how that went. */
+  stop(): void {
+    void this.enqueue(async () => {
+      this.stopped = true;
+      await this.commitAll();
+    });
+  }
+
+  private enqueue(run: () => Promise<void>): Promise<void> {
+    if (this.stopped) return Promise.resolve();
+    const { promise, resolve } = deferred();
+    this.jobs.push({ run, done: resolve });
+    this.wakeUp.notify();
+    return promise;
+  }
+
+  private async run(): Promise<void> {
+    try {
+      do await this.turn().catch((error: unknown) => this.recover(error));
+      while (!this.stopped);
+    } catch (error) {
+      throw this.withOrigin(error);
+    } finally {
+      this.stopped = true;
+      await this.committing;
+      for (const job of this.jobs.splice(0)) job.done();
+    }
+  }
+
+  private async turn(): Promise<void> {
+    this.throwRaised();
+    const job = this.jobs.shift();
+    if (job) {
+      // A job has had its chance to recover, so what it throws ends the loop.
+      await job
+        .run()
+        .catch((error: unknown) => {
+          this.stopped = true;
+          throw error;
+        })
+        .finally(job.done);
+      return;
+    }
+
+    const busy = this.processSlice();
+    if (this.committing) {
+      if (this.isFull()) return this.committing;
+    } else {
+      this.outputs.sendTo(this.member);
+      if (this.isFull() || performance.now() >= this.nextCommitAt) await this.beginCommit();
+    }
+
+    const fallen = this.tasks.running.filter(({ inputs }) =>
+      inputs.some((input) => input.outOfRange),
+    );
+    if (fallen.length > 0) {
+      await this.commitAll();
+      this.tasks.restart(fallen);
+    }
+    if (busy) await nextTurn();
+    else await this.wakeUp.wait(this.committing ? 1000 : this.nextCommitAt - performance.now());
+  }
+
+  /** Returns false once no task has a record ready. */
+  private processSlice(): boolean {
+    const { running } = this.tasks;
+    let now = performance.now();
+    const deadline = now + SLICE_MS;
+    for (let idle = 0; idle < running.length;) {
+      const task = running[this.turnOfTask++ % running.length]!;
+      const count = task.process(this.recordsPerRun);
+      if (count === 0) {
+        idle++;
+        continue;
+      }
+      idle = 0;
+      // Aim for runs of a millisecond, so that slow callbacks delay no commit or timer for long.
+      const tookMs = -now + (now = performance.now());
+      this.recordsPerRun = Math.ceil(
+        Math.min(MOST_RECORDS_PER_RUN, this.recordsPerRun * 2, count / tookMs),
+      );
+      if (now >= deadline || this.isFull()) return true;
+    }
+    return false;
+  }
+
+  private isFull(): boolean {
+    const unsent = this.outputs.bytes + (this.committing ? 0 : this.member.pendingBytes);
+    return unsent > MAX_OUTPUT_BYTES || storeAddon().buffersNeedCommit();
+  }
+
+  /** Resolves once the tasks may process again. The commit goes on in `committing`. */
+  private async beginCommit(): Promise<void> {
+    const startedAt = performance.now();
+    this.nextCommitAt = startedAt + this.config.commitIntervalMs;
+    const tasks = this.tasks.running.filter(needsCommit);
+    if (tasks.length === 0) {
+      // With no interval, an idle loop would spin.
+      this.nextCommitAt = Math.max(this.nextCommitAt, startedAt + 10);
+      return;
+    }
+    const frozen = deferred();
+    this.committing = runSteps(commit(tasks, this.outputs, this.member, frozen.resolve))
+      .then(() => {
+        this.setbacks.count = 0;
+        this.commits.count++;
+        this.commits.totalMs += this.commits.lastMs = performance.now() - startedAt;
+      })
+      .catch((error: unknown) => {
+        this.raise(error);
+      })
+      .finally(() => {
+        this.committing = undefined;
+        frozen.resolve();
+        this.wakeUp.notify();
+      });
+    await frozen.promise;
+    this.throwRaised();
+  }
+
+  private async commitAll(): Promise<void> {
+    await this.committing;
+    this.throwRaised();
+    await this.beginCommit();
+    await this.committing;
+    this.throwRaised();
+  }
+
+  private throwRaised(): void {
+    const { raised } = this;
+    this.raised = undefined;
+    if (raised) throw raised.error;
+  }
+
+  /** Takes every running task back to what Kafka has committed. */
+  private async rollBack(): Promise<void> {
+    await this.committing;
+    const { raised } = this;
+    if (raised && !this.isRecoverable(raised.error)) this.throwRaised();
+    this.raised = undefined;
+    this.outputs.discard();
+    await this.member.abort();
+    this.tasks.restart(this.tasks.running);
+  }
+
+  private isRecoverable(error: unknown): error is StreambedError {
+    if (hasCode(error, 'COMMIT_REFUSED')) return true;
+    return (
+      hasCode(error, 'CORRUPTION') &&
+      this.tasks.running.some(({ stores }) => stores.some(({ rows }) => rows.corrupt))
+    );
+  }
+
+  private async recover(error: unknown): Promise<void> {
+    if (this.stopped || !this.isRecoverable(error)) throw error;
+    const { setbacks } = this;
+    if (setbacks.count++ === 0) setbacks.sinceMs = performance.now();
+    if (
+      setbacks.count > LEAST_ATTEMPTS &&
+      performance.now() - setbacks.sinceMs > this.config.requestTimeoutMs
+    )
+      throw error;
+    this.config.logger.warn(
+      `Going back to the last commit, after ${error.code}: ${quote(error.message)}`,
+    );
+    await this.rollBack();
+  }
+
+  /** Names the input record that an undelivered one came from. */
+  private withOrigin(error: unknown): unknown {
+    if (!(error instanceof DeliveryError)) return error;
+    const input = this.outputs.partitionOf(error.origin);
+    const at = input && { ...input, offset: error.originOffset };
+    return new StreambedError(error.code, `${error.message}. It came from an input record`, { at });
+  }
+}
+
+function needsCommit({ inputs, committedAtMs }: Task): boolean {
+  return (
+    inputs.some((input) => input.position !== input.committed) ||
+    Date.now() - committedAtMs > RECOMMIT_INTERVAL_MS
+  );
+}

@@ -1,0 +1,134 @@
+// Asks the log where newly owned tasks stand. Inputs start, and restores end, by the same answers.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { CommittedOffset, Log, OffsetRange, TopicInfo, TopicPartition } from '../log/log';
+import { StreambedError, quote } from '../support/errors';
+import type { AppConfig } from './options';
+import type { InputStart } from './task-input';
+import { changelogName } from './topic-names';
+import type { PlannedSubtopology } from './topic-plan';
+
+const SECOND_LOOKUP_DELAY_MS = 100;
+
+export interface TaskPlace extends PlannedSubtopology {
+  readonly partition: number;
+}
+
+export interface ChangelogFacts extends OffsetRange {
+  readonly info: TopicInfo;
+  /** No record from `end` on was written before this wall-clock time. */
+  readonly askedAtMs: number;
+}
+
+export interface TaskFacts {
+  readonly starts: readonly InputStart[];
+  /** By input topic, even where the offset is no longer in the log. */
+  readonly committed: ReadonlyMap<string, CommittedOffset>;
+  /** By topic. */
+  readonly changelogs: ReadonlyMap<string, ChangelogFacts>;
+}
+
+export function keyOfPartition({ topic, partition }: TopicPartition): string {
+  return `${topic}/${partition}`;
+}
+
+async function byPartition<T>(
+  partitions: readonly TopicPartition[],
+  ask: (partitions: readonly TopicPartition[]) => Promise<T[]>,
+): Promise<Map<string, T>> {
+  const unique = new Map(partitions.map((partition) => [keyOfPartition(partition), partition]));
+  const answers = await ask([...unique.values()]);
+  return new Map([...unique.keys()].map((key, index) => [key, answers[index]!]));
+}
+
+export function inputsOf({
+  sources,
+  partition,
+}: TaskPlace): (TopicPartition & { internal: boolean })[] {
+  return sources
+    .filter(({ partitions }) => partition < partitions)
+    .map(({ name, internal }) => ({ topic: name, partition, internal }));
+}
+
+/** One round of requests for all the tasks. The result is in their order. */
+export async function lookUpTasks(
+  log: Log,
+  config: AppConfig,
+  places: readonly TaskPlace[],
+): Promise<TaskFacts[]> {
+  const changelogsOf = (place: TaskPlace): TopicPartition[] =>
+    place.subtopology.stores
+      .map((store) => ({
+        topic: changelogName(config.applicationId, store),
+        partition: place.partition,
+        kind: store.changelog.kind,
+      }))
+      .filter(
+        ({ kind, topic }) =>
+          kind === 'own' ||
+          (kind === 'source' && inputsOf(place).some((input) => input.topic === topic)),
+      );
+  const inputs = places.flatMap(inputsOf);
+  const changelogs = places.flatMap(changelogsOf);
+
+  // The offsets come first: that waits for the last owner's transaction, which moves the ends.
+  let committed = await byPartition(inputs, (asked) => log.committed(asked));
+  if (
+    places.some((place) => place.subtopology.stores.length > 0) &&
+    [...committed.values()].includes(undefined)
+  ) {
+    // A coordinator that is still loading can answer "none", which would empty a source-backed table.
+    await sleep(SECOND_LOOKUP_DELAY_MS);
+    const again = await byPartition(inputs, (asked) => log.committed(asked));
+    committed = new Map([...committed].map(([key, first]) => [key, again.get(key) ?? first]));
+  }
+  const askedAtMs = Date.now();
+  const ranges = await byPartition([...inputs, ...changelogs], (asked) => log.offsetRanges(asked));
+  const infos = await log.describeTopics([...new Set(changelogs.map(({ topic }) => topic))]);
+
+  return places.map((place) => ({
+    starts: inputsOf(place).map((input) => {
+      const key = keyOfPartition(input);
+      return startOf(input, committed.get(key), ranges.get(key)!, config);
+    }),
+    committed: new Map(
+      inputsOf(place)
+        .flatMap((input) => committed.get(keyOfPartition(input)) ?? [])
+        .map((offset) => [offset.topic, offset]),
+    ),
+    changelogs: new Map(
+      changelogsOf(place).map((changelog) => {
+        const info = infos.get(changelog.topic);
+        if (!info)
+          throw new StreambedError(
+            'MISSING_TOPIC',
+            `The changelog ${quote(changelog.topic)} was deleted`,
+          );
+        return [changelog.topic, { ...ranges.get(keyOfPartition(changelog))!, info, askedAtMs }];
+      }),
+    ),
+  }));
+}
+
+function startOf(
+  { topic, partition, internal }: TopicPartition & { internal: boolean },
+  committed: CommittedOffset | undefined,
+  { start, end }: OffsetRange,
+  { offsetReset, logger }: AppConfig,
+): InputStart {
+  if (committed && committed.offset >= start && committed.offset <= end)
+    return { ...committed, isCommitted: true };
+  const where = `partition ${partition} of ${quote(topic)}`;
+  const problem = committed
+    ? `The committed offset ${committed.offset} of ${where} is outside the log, which has offsets ${start} to ${end}`
+    : `The group has no offset for ${where}`;
+  const policy = internal ? 'earliest' : offsetReset;
+  if (policy === 'error') {
+    throw new StreambedError(
+      'OFFSET_OUT_OF_RANGE',
+      `${problem}, and auto.offset.reset forbids choosing one. Set the group's offset.`,
+    );
+  }
+  const offset = policy === 'latest' ? end : start;
+  if (committed) logger.warn(`${problem}. Going on from ${offset}.`);
+  return { topic, partition, offset, metadata: committed?.metadata ?? '', isCommitted: false };
+}

@@ -1,0 +1,151 @@
+// Opens one store of a task and makes it agree with what the group has committed.
+import { readJournal, writeJournal } from '../state/journal';
+import {
+  LocalStore,
+  type StoreSettings,
+  deleteStoreFiles,
+  setStoreFilesAside,
+} from '../state/local-store';
+import { StreambedError, hasCode, messageOf, quote } from '../support/errors';
+import { type ReplayContext, replay } from './replay';
+import { SourceDecoder } from './source-decoder';
+import type { TaskFacts } from './start-positions';
+import {
+  type RestoreTarget,
+  journalWasCommitted,
+  reasonToRebuild,
+  taskRanElsewhere,
+} from './store-verdict';
+import type { Task } from './task';
+
+export interface RecoveryContext extends ReplayContext {
+  readonly task: Task;
+  readonly facts: TaskFacts;
+  readonly exactlyOnce: boolean;
+}
+
+export class StoreRecovery {
+  private readonly label: string;
+
+  /** The store is in `task.openStores` whenever it is open, so that closing the task closes it. */
+  constructor(
+    private readonly settings: StoreSettings,
+    private readonly context: RecoveryContext,
+  ) {
+    this.label = `Store ${quote(settings.spec.name)} of task ${context.task.id}`;
+  }
+
+  async run(): Promise<void> {
+    if (this.settings.spec.changelog.kind === 'none') return this.recoverUnlogged();
+    try {
+      await this.recoverLogged();
+    } catch (error) {
+      if (!hasCode(error, 'CORRUPTION')) throw error;
+      await this.startAfresh(`its files are damaged: ${quote(messageOf(error))}`);
+      await this.recoverLogged();
+    }
+  }
+
+  private async open(): Promise<LocalStore> {
+    const { openStores } = this.context.task;
+    const store = openStores.get(this.settings.spec.name) ?? (await LocalStore.open(this.settings));
+    openStores.set(store.spec.name, store);
+    return store;
+  }
+
+  private async recoverLogged(): Promise<void> {
+    const { task, facts, exactlyOnce } = this.context;
+    const { spec, topic } = this.settings;
+    let store = await this.open();
+    const changelog = facts.changelogs.get(topic);
+    // A table's topic may have fewer partitions than its task's widest input.
+    if (!changelog) return;
+    const isSource = spec.changelog.kind === 'source';
+    const target: RestoreTarget = {
+      ...changelog,
+      topic,
+      timestamped: spec.timestamped,
+      limit: isSource ? facts.starts.find((start) => start.topic === topic)!.offset : changelog.end,
+      slack: exactlyOnce && !isSource ? 1 : 0,
+    };
+    const reason = store.rows.corrupt
+      ? 'its files are damaged'
+      : store.checkpoint && reasonToRebuild(store.checkpoint, target);
+    if (reason !== undefined) store = await this.startAfresh(reason);
+    await replay(
+      store,
+      target,
+      isSource ? new SourceDecoder(task.sourceOf(topic), topic) : undefined,
+      this.context,
+    );
+  }
+
+  private async recoverUnlogged(): Promise<void> {
+    const { facts, logger } = this.context;
+    const { timestamped } = this.settings.spec;
+    let store;
+    try {
+      store = await this.open();
+      if (store.rows.corrupt) throw new StreambedError('CORRUPTION', 'A read failed its checksum');
+    } catch (cause) {
+      if (!hasCode(cause, 'CORRUPTION')) throw cause;
+      throw new StreambedError(
+        'CORRUPTION',
+        `${this.label} is damaged, and with logging off it has no other copy. Restore ` +
+          `${quote(this.settings.directory ?? '')} from a backup, or remove it to start empty. ${cause.message}`,
+        { cause },
+      );
+    }
+    if (store.checkpoint && store.checkpoint.timestamped !== timestamped) {
+      throw new StreambedError(
+        'INVALID_TOPOLOGY',
+        `${this.label} was written with timestamped: ${String(!timestamped)}, and with logging off it ` +
+          'cannot be rebuilt. Put the option back, or give the store a new name.',
+      );
+    }
+
+    const journal = readJournal(store.db);
+    if (journal) {
+      if (journalWasCommitted(journal.inputs, store.checkpoint?.inputs, facts.committed)) {
+        await store.restore(journal.batches, { timestamped, inputs: journal.inputs });
+      }
+      await writeJournal(store.db, undefined);
+    }
+
+    const inputs = store.checkpoint?.inputs;
+    if (inputs && taskRanElsewhere(inputs, facts.committed)) {
+      store = await this.startAfresh(
+        'its task has since run on another instance, and it has no changelog',
+      );
+    } else if (
+      !store.checkpoint &&
+      [...facts.committed.values()].some(({ offset }) => offset > 0)
+    ) {
+      logger.warn(`${this.label} starts empty: it has no changelog, and its task has run before.`);
+    }
+    // The next journal is judged by how its offsets differ from these.
+    const starts = Object.fromEntries(facts.starts.map(({ topic, offset }) => [topic, offset]));
+    await store.restore([], { timestamped, inputs: starts });
+  }
+
+  /** Files that may be the only copy of their data are kept. */
+  private async startAfresh(reason: string): Promise<LocalStore> {
+    const { task, logger } = this.context;
+    const { directory, spec } = this.settings;
+    const store = task.openStores.get(spec.name);
+    task.openStores.delete(spec.name);
+    const isOnlyCopy = store?.checkpoint?.inputs !== undefined;
+    // Closing flushes, which damaged files can refuse.
+    await store?.close().catch((error: unknown) => {
+      if (isOnlyCopy) throw error;
+    });
+    let kept = '';
+    if (directory !== undefined && isOnlyCopy)
+      kept = ` Its old files are in ${quote(await setStoreFilesAside(directory))}.`;
+    else if (directory !== undefined) await deleteStoreFiles(directory);
+    const outcome =
+      spec.changelog.kind === 'none' ? 'starts empty' : 'is rebuilt from its changelog';
+    logger.warn(`${this.label} ${outcome}, because ${reason}.${kept}`);
+    return this.open();
+  }
+}

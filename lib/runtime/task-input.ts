@@ -1,0 +1,126 @@
+// One partition that a task reads: its next record, and how far it is processed and committed.
+import { RecordCursor } from '../log/batch';
+import type { CommittedOffset, PartitionReader, Reader } from '../log/log';
+import { hasCode } from '../support/errors';
+import type { Handler } from '../topology/graph';
+import { decodePartitionTime, encodeOffsetMetadata } from './offset-metadata';
+import { type SourceDecoder, blame } from './source-decoder';
+
+export interface InputStart extends CommittedOffset {
+  /** The group has committed exactly this offset. */
+  readonly isCommitted: boolean;
+}
+
+export interface InputWiring {
+  readonly decoder: SourceDecoder;
+  readonly forward: Handler;
+  readonly origin: number;
+  readonly countDropped: () => void;
+  readonly reader: Pick<Reader, 'open'>;
+  readonly wake: () => void;
+}
+
+export class TaskInput {
+  readonly topic: string;
+  readonly partition: number;
+  readonly record = new RecordCursor();
+  /** -1 before the first commit. */
+  committed: number;
+  /** All that the log had, when it last said, has been fetched. */
+  atEnd = false;
+  /** When that was last so with every record processed, by the wall clock. */
+  caughtUpAtMs: number | undefined;
+  /** Retention or truncation took the position out of the log. */
+  outOfRange = false;
+  private partitionTime: number;
+  private fetchedUpTo: number;
+  private fetchedAtMs = 0;
+  private hasHead = false;
+  private readable = true;
+  private readonly decoder: SourceDecoder;
+  private readonly forward: Handler;
+  private readonly countDropped: () => void;
+  private readonly source: PartitionReader;
+
+  constructor(start: InputStart, wiring: InputWiring) {
+    this.topic = this.record.topic = start.topic;
+    this.partition = this.record.partition = start.partition;
+    this.record.origin = wiring.origin;
+    this.committed = start.isCommitted ? start.offset : -1;
+    this.partitionTime = decodePartitionTime(start.metadata) ?? -1;
+    this.fetchedUpTo = start.offset;
+    ({ decoder: this.decoder, forward: this.forward, countDropped: this.countDropped } = wiring);
+    this.source = wiring.reader.open(start, () => {
+      this.readable = true;
+      wiring.wake();
+    });
+  }
+
+  /** The offset of the first record that is not processed. */
+  get position(): number {
+    const { record } = this;
+    if (this.hasHead) return record.offset;
+    return record.end < record.bytes.length ? record.offset + 1 : this.fetchedUpTo;
+  }
+
+  toCommit(): CommittedOffset {
+    const { topic, partition, position } = this;
+    return {
+      topic,
+      partition,
+      offset: position,
+      metadata: encodeOffsetMetadata(this.partitionTime),
+    };
+  }
+
+  /** Puts `record` on the next record to process, decoded. Returns false if none has arrived. */
+  fill(): boolean {
+    const { record } = this;
+    while (!this.hasHead) {
+      if (!record.next()) {
+        if (!this.readable || !this.fetch()) return false;
+        continue;
+      }
+      try {
+        this.hasHead = this.decoder.decode(record);
+      } catch (error) {
+        throw blame(error, record);
+      }
+      if (!this.hasHead) this.countDropped();
+    }
+    return true;
+  }
+
+  /** After `fill` returned true. */
+  processHead(): void {
+    const { record, decoder } = this;
+    this.hasHead = false;
+    if (record.timestamp > this.partitionTime) this.partitionTime = record.timestamp;
+    try {
+      this.forward(decoder.key, decoder.value, record);
+    } catch (error) {
+      throw blame(error, record);
+    }
+  }
+
+  close(): void {
+    this.source.close();
+  }
+
+  private fetch(): boolean {
+    if (this.atEnd) this.caughtUpAtMs = this.fetchedAtMs;
+    let fetched;
+    try {
+      fetched = this.source.read();
+    } catch (error) {
+      if (!hasCode(error, 'OFFSET_OUT_OF_RANGE')) throw error;
+      this.outOfRange = true;
+    }
+    if (!fetched) return (this.readable = false);
+    this.record.load(fetched.batch);
+    this.fetchedUpTo = Math.max(this.fetchedUpTo, fetched.nextOffset);
+    this.fetchedAtMs = Date.now();
+    this.atEnd = fetched.atEnd;
+    return true;
+  }
+}

@@ -1,0 +1,129 @@
+// Small tools for waiting, each of which leaves no timer behind.
+import { StreambedError } from './errors';
+
+/** Lets one waiter sleep until something happens. A `notify` with nobody waiting is remembered. */
+export class Signal {
+  private notified = false;
+  private release: (() => void) | undefined;
+
+  readonly notify = (): void => {
+    this.notified = true;
+    this.release?.();
+  };
+
+  /** Resolves with false if the time passed first. */
+  async wait(timeoutMs: number): Promise<boolean> {
+    if (!this.notified) {
+      let timer;
+      await new Promise<void>((resolve) => {
+        this.release = resolve;
+        timer = setTimeout(resolve, Math.max(0, timeoutMs));
+      });
+      clearTimeout(timer);
+      this.release = undefined;
+    }
+    const { notified } = this;
+    this.notified = false;
+    return notified;
+  }
+}
+
+export interface Deferred<T = void> {
+  readonly promise: Promise<T>;
+  readonly resolve: (value: T) => void;
+  readonly reject: (error: unknown) => void;
+}
+
+export function deferred<T = void>(): Deferred<T> {
+  let settlers!: Omit<Deferred<T>, 'promise'>;
+  const promise = new Promise<T>((resolve, reject) => (settlers = { resolve, reject }));
+  return { promise, ...settlers };
+}
+
+export function ignore(): undefined {
+  return undefined;
+}
+
+/** Rejects with TIMEOUT if `work` takes longer. The work itself goes on. */
+export async function withTimeout<T>(
+  work: Promise<T>,
+  timeoutMs: number,
+  message: string,
+): Promise<T> {
+  const late = deferred<never>();
+  const timer = setTimeout(() => {
+    late.reject(new StreambedError('TIMEOUT', message));
+  }, timeoutMs);
+  try {
+    return await Promise.race([work, late.promise]);
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/** Runs `work` with that pause between runs, until the returned function is called. */
+export function repeat(
+  pauseMs: number,
+  work: () => Promise<void>,
+  onError: (error: unknown) => void,
+): () => void {
+  let stopped = false;
+  const timer = setTimeout(() => {
+    void work()
+      .catch((error: unknown) => {
+        if (!stopped) onError(error);
+      })
+      .then(() => stopped || timer.refresh());
+  }, pauseMs).unref();
+  return () => {
+    stopped = true;
+    clearTimeout(timer);
+  };
+}
+
+/** Rejects as soon as the signal aborts. The work itself goes on. */
+export async function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  const aborted = deferred<never>();
+  const abort = (): void => {
+    aborted.reject(signal.reason);
+  };
+  if (signal.aborted) abort();
+  signal.addEventListener('abort', abort);
+  try {
+    return await Promise.race([aborted.promise, work]);
+  } finally {
+    signal.removeEventListener('abort', abort);
+  }
+}
+
+/** Runs at most so many pieces of work at once, in the order asked. */
+export class Limiter {
+  private readonly waiting = new Set<Deferred>();
+  private readonly admitted = new Set<Deferred>();
+
+  constructor(private readonly limit: number) {}
+
+  /** The signal ends the wait for a turn. Work that has begun must watch it itself. */
+  async run<T>(signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+    const turn = deferred();
+    this.waiting.add(turn);
+    try {
+      this.admit();
+      await untilAborted(turn.promise, signal);
+      return await work();
+    } finally {
+      this.waiting.delete(turn);
+      this.admitted.delete(turn);
+      this.admit();
+    }
+  }
+
+  private admit(): void {
+    for (const turn of this.waiting) {
+      if (this.admitted.size >= this.limit) return;
+      this.waiting.delete(turn);
+      this.admitted.add(turn);
+      turn.resolve();
+    }
+  }
+}
