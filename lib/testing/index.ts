@@ -1,0 +1,6 @@
+export {
+  TopologyTestDriver,
+  type TestDriverOptions,
+  type TestInput,
+  type TestOutput,
+} from './test-driver';

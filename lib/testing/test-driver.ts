@@ -1,0 +1,181 @@
+import { BatchWriter } from '../log/batch';
+import { commit } from '../runtime/commit';
+import { Outputs } from '../runtime/outputs';
+import {
+  type HeaderInput,
+  TopicCodecs,
+  type TopicRecord,
+  type TopicSerdes,
+  aTimestamp,
+  causeOf,
+  someHeaders,
+} from '../runtime/records';
+import { runStepsSync } from '../runtime/steps';
+import { findStore, graphOf } from '../runtime/store-lookup';
+import { Task } from '../runtime/task';
+import { changelogName, sinkTopics, sourceTopics, topicName } from '../runtime/topic-names';
+import type { KeyValueStore } from '../state/key-value-store';
+import { LocalStore } from '../state/local-store';
+import { ReadMode } from '../state/native';
+import { type ReadOnlyKeyValueStore, StoreView } from '../state/store-view';
+import { StreambedError, quote } from '../support/errors';
+import { aTopicName, nearest, optional, shape } from '../support/options';
+import type { Graph } from '../topology/graph';
+import type { StoreHandle, Topology } from '../topology/topology';
+import { DriverTopics } from './driver-topics';
+
+export interface TestDriverOptions {
+  /** Starts the names of changelog and repartition topics. Default `test`. */
+  readonly applicationId?: string;
+}
+
+export interface TestInput<K, V> {
+  /** Processes and commits the record and all that follows from it. The default time is now. */
+  pipe(
+    key: K | null,
+    value: V | null,
+    timestampMs?: number,
+    headers?: readonly HeaderInput[],
+  ): void;
+}
+
+export interface TestOutput<K, V> {
+  /** Takes the records that were written since the topic was last read. */
+  read(): TopicRecord<K, V>[];
+}
+
+const someOptions = shape({ applicationId: optional(aTopicName) });
+
+/**
+ * Runs a topology synchronously, with no broker and no files, on the same task, stores and commit
+ * as an app. Like Java's driver, it gives every topic one partition and commits after each record.
+ */
+export class TopologyTestDriver {
+  readonly #graph: Graph;
+  readonly #task: Task;
+  readonly #outputs = new Outputs();
+  readonly #topics = new DriverTopics();
+  readonly #sources: string[];
+  readonly #written: string[];
+  #processing = false;
+  #unusable: StreambedError | undefined;
+
+  constructor(topology: Topology, options: TestDriverOptions = {}) {
+    this.#graph = graphOf(topology);
+    someOptions(options, 'options');
+    const { applicationId = 'test' } = options;
+    const { subtopologies } = this.#graph;
+    const whole = {
+      id: 0,
+      nodes: subtopologies.flatMap(({ nodes }) => nodes),
+      stores: subtopologies.flatMap(({ stores }) => stores),
+    };
+    this.#sources = sourceTopics(whole).map((ref) => topicName(applicationId, ref));
+    const sinks = sinkTopics(whole).map((ref) => topicName(applicationId, ref));
+    const logged = whole.stores.filter(({ changelog }) => changelog.kind === 'own');
+    this.#written = [...sinks, ...logged.map((spec) => changelogName(applicationId, spec))];
+    for (const topic of sinks) this.#outputs.setPartitionCount(topic, 1);
+
+    const outputs = this.#outputs;
+    this.#task = new Task(whole, 0, {
+      applicationId,
+      outputs,
+      reader: this.#topics,
+      wake: () => undefined,
+    });
+    for (const spec of whole.stores) {
+      const topic = changelogName(applicationId, spec);
+      const settings = {
+        spec,
+        topic,
+        partition: 0,
+        directory: undefined,
+        meter: outputs.meter,
+        config: {},
+      };
+      this.#task.openStores.set(spec.name, LocalStore.openSync(settings));
+    }
+    this.#task.start(
+      this.#sources.map((topic) => ({
+        topic,
+        partition: 0,
+        offset: 0,
+        metadata: '',
+        isCommitted: true,
+      })),
+    );
+  }
+
+  input<K, V>(topic: string, serdes: TopicSerdes<K, V>): TestInput<K, V> {
+    const codecs = new TopicCodecs(topic, serdes);
+    requireTopic(topic, this.#sources, 'reads');
+    return {
+      pipe: (key, value, timestampMs = Date.now(), headers) => {
+        aTimestamp(timestampMs, 'timestampMs');
+        someHeaders(headers, 'headers');
+        const batch = new BatchWriter();
+        batch.append(codecs.key, key, codecs.value, value, causeOf(timestampMs, headers));
+        this.#pipe(topic, batch.written());
+      },
+    };
+  }
+
+  /** Also reads changelog and repartition topics, by their full names. */
+  output<K, V>(topic: string, serdes: TopicSerdes<K, V>): TestOutput<K, V> {
+    const codecs = new TopicCodecs(topic, serdes);
+    requireTopic(topic, this.#written, 'writes');
+    const decode = (batch: Buffer): TopicRecord<K, V>[] =>
+      Array.from(codecs.decode({ topic, partition: 0 }, batch), ([record]) => record);
+    return { read: () => this.#topics.takeUnread(topic).flatMap(decode) };
+  }
+
+  store<K = unknown, V = unknown>(store: string | StoreHandle<K, V>): ReadOnlyKeyValueStore<K, V> {
+    const { spec } = findStore(this.#graph, store);
+    const current = (): Map<number, KeyValueStore> => {
+      const local = this.#task.openStores.get(spec.name);
+      if (!local) throw closed();
+      return new Map([[0, local.rows]]);
+    };
+    return new StoreView({ current, partitionCount: () => 1, mode: ReadMode.latest });
+  }
+
+  /** Frees the stores. Calling it again does nothing. */
+  async close(): Promise<void> {
+    this.#unusable = closed();
+    this.#task.stop();
+    await this.#task.closeStores();
+  }
+
+  #pipe(topic: string, batch: Buffer): void {
+    if (this.#unusable) throw this.#unusable;
+    this.#topics.feed(topic, batch);
+    // A record that a callback pipes waits its turn.
+    if (this.#processing) return;
+    this.#processing = true;
+    try {
+      while (this.#task.process(1) > 0)
+        runStepsSync(commit([this.#task], this.#outputs, this.#topics));
+    } catch (cause) {
+      this.#task.stop();
+      const message =
+        'The test driver stopped at an earlier record, as an app would. Make a new one';
+      this.#unusable = new StreambedError('INVALID_STATE', message, { cause });
+      throw cause;
+    } finally {
+      this.#processing = false;
+    }
+  }
+}
+
+function closed(): StreambedError {
+  return new StreambedError('CLOSED', 'The test driver is closed');
+}
+
+function requireTopic(topic: string, known: readonly string[], verb: string): void {
+  if (known.includes(topic)) return;
+  const hint = known.length > 0 ? ` Did you mean ${quote(nearest(topic, known))}?` : '';
+  throw new StreambedError(
+    'MISSING_TOPIC',
+    `The topology ${verb} no topic ${quote(topic)}.${hint}`,
+  );
+}
