@@ -1,0 +1,207 @@
+// Topics and offsets, asked through one consumer that never joins the group.
+import type {
+  CommittedOffset,
+  OffsetRange,
+  PartitionOffset,
+  TopicInfo,
+  TopicPartition,
+  TopicSpec,
+} from '../log';
+import { Client, type Cluster, Deadline } from './client';
+import { Code, isPassing, isUnknownTopic, missingPartition } from './codes';
+import { type Request, type Status, native } from './native';
+import { outsiderSettings } from './settings';
+
+const EARLIEST = -2;
+const LATEST = -1;
+const ATTEMPT_MS = 10_000;
+/** Shorter, because closing has to wait for this kind of attempt. */
+const BLOCKING_ATTEMPT_MS = 3000;
+
+export function keyOf({ topic, partition }: TopicPartition): string {
+  return `${partition} ${topic}`;
+}
+
+/** librdkafka refuses a request that names a partition twice. */
+function indexed<T extends TopicPartition>(items: readonly T[]): Map<string, T> {
+  return new Map(items.map((item) => [keyOf(item), item]));
+}
+
+/** For a topic that is known to exist: not every broker has heard of it yet. */
+function isSpreading(status: Status): boolean {
+  return isPassing(status) || isUnknownTopic(status);
+}
+
+export class Admin {
+  private constructor(private readonly client: Client) {}
+
+  /** Resolves once a broker has answered. */
+  static async connect(cluster: Cluster): Promise<Admin> {
+    const client = await Client.open(cluster, 'KafkaConsumer', outsiderSettings(cluster.options));
+    const deadline = new Deadline(cluster.options.connectTimeoutMs);
+    const refused = new Promise<never>((_resolve, reject) => {
+      client.listener = (event) => {
+        if (event.type !== 'error') return;
+        const isUntrusted = event.code === Code.TLS && event.reason.includes('verify failed');
+        if (event.code === Code.AUTHENTICATION || isUntrusted) {
+          reject(cluster.unreachable('Could not connect', event));
+        }
+      };
+    });
+    const answered = client.request('connect', deadline, () =>
+      native().describeCluster(client.handle, deadline.remainingMs(ATTEMPT_MS)),
+    );
+    try {
+      await Promise.race([answered, refused]);
+    } catch (error) {
+      await client.close();
+      throw error;
+    }
+    cluster.connected = true;
+    return new Admin(client);
+  }
+
+  async describeTopics(names: readonly string[]): Promise<Map<string, TopicInfo>> {
+    const deadline = this.client.cluster.deadline();
+    const topics = await this.existing(names, deadline);
+    const configs = await this.ask(
+      'read the settings',
+      deadline,
+      native().describeConfigs,
+      topics.map(({ topic }) => topic),
+      { expected: ({ code }) => code === Code.TOPIC_NOT_AUTHORIZED, passing: isSpreading },
+    );
+    const configOf = new Map(configs.map(({ topic, config }) => [topic, config]));
+    return new Map(
+      topics.map(({ topic, id, partitions }) => [
+        topic,
+        { id, partitions, config: { ...configOf.get(topic) } },
+      ]),
+    );
+  }
+
+  async createTopics(specs: readonly TopicSpec[]): Promise<void> {
+    const deadline = this.client.cluster.deadline();
+    const wanted = new Map(specs.map((spec) => [spec.name, spec]));
+    const names = [...wanted.keys()];
+    // An app that may not create topics can still use those that were made for it.
+    for (const { topic } of await this.existing(names, deadline)) wanted.delete(topic);
+    await this.ask(
+      'create topics',
+      deadline,
+      native().createTopics,
+      [...wanted.values()].map(({ name, partitions = -1, replicationFactor = -1, config }) => ({
+        name,
+        partitions,
+        replicationFactor,
+        config,
+      })),
+      { expected: ({ code }) => code === Code.TOPIC_EXISTS },
+    );
+    const topics = await this.ask('see new topics', deadline, native().describeTopics, names, {
+      passing: isSpreading,
+    });
+    const partitions = topics.flatMap(({ topic, partitions: length }) =>
+      Array.from({ length }, (_, partition) => ({ topic, partition })),
+    );
+    await this.offsetsAt(LATEST, partitions, deadline);
+  }
+
+  async offsetRanges(partitions: readonly TopicPartition[]): Promise<OffsetRange[]> {
+    const deadline = this.client.cluster.deadline();
+    await this.requireAll(partitions, deadline);
+    const starts = await this.offsetsAt(EARLIEST, partitions, deadline);
+    const ends = await this.offsetsAt(LATEST, partitions, deadline);
+    return starts.map((start, index) => ({ start, end: ends[index]! }));
+  }
+
+  /** The brokers hold the answer back while a transaction has offsets pending for a partition. */
+  async committed(partitions: readonly TopicPartition[]): Promise<(CommittedOffset | undefined)[]> {
+    const found = await this.askEach(
+      'read the committed offsets',
+      this.client.cluster.deadline(),
+      (handle, timeoutMs, asked) =>
+        native().committed(handle, Math.min(timeoutMs, BLOCKING_ATTEMPT_MS), asked),
+      partitions.map(({ topic, partition }) => ({ topic, partition })),
+    );
+    return found.map(({ topic, partition, offset, metadata }) =>
+      offset < 0 ? undefined : { topic, partition, offset, metadata },
+    );
+  }
+
+  async deleteRecordsBefore(offsets: readonly PartitionOffset[]): Promise<void> {
+    const deadline = this.client.cluster.deadline();
+    await this.requireAll(offsets, deadline);
+    await this.askEach('delete records', deadline, native().deleteRecords, offsets);
+  }
+
+  /** Throws MISSING_TOPIC unless every partition exists. */
+  async requireAll(
+    partitions: readonly TopicPartition[],
+    deadline = this.client.cluster.deadline(),
+  ): Promise<void> {
+    const names = partitions.map(({ topic }) => topic);
+    const topics = await this.existing(names, deadline);
+    const counts = new Map(topics.map(({ topic, partitions: count }) => [topic, count]));
+    const missing = partitions.find(
+      ({ topic, partition }) => !(partition >= 0 && partition < (counts.get(topic) ?? 0)),
+    );
+    if (missing) throw missingPartition(missing);
+  }
+
+  private async existing(names: readonly string[], deadline: Deadline) {
+    const unique = [...new Set(names)];
+    const topics = await this.ask('describe topics', deadline, native().describeTopics, unique, {
+      expected: isUnknownTopic,
+    });
+    return topics.filter(({ code }) => code === 0);
+  }
+
+  private async offsetsAt(
+    end: number,
+    partitions: readonly TopicPartition[],
+    deadline: Deadline,
+  ): Promise<number[]> {
+    const asked = partitions.map(({ topic, partition }) => ({ topic, partition, offset: end }));
+    const found = await this.askEach('list offsets', deadline, native().listOffsets, asked);
+    return found.map(({ offset }) => offset);
+  }
+
+  /** One answer for each partition, in the order asked. */
+  private async askEach<Subject extends TopicPartition, Item extends TopicPartition>(
+    action: string,
+    deadline: Deadline,
+    send: Request<Subject, Item>,
+    partitions: readonly Subject[],
+  ): Promise<Item[]> {
+    const unique = [...indexed(partitions).values()];
+    let isRetry = false;
+    const sendToLeaders: Request<Subject, Item> = async (handle, timeoutMs, asked) => {
+      // These requests never refresh the leaders that librdkafka remembers, but a description does.
+      if (isRetry) await this.requireAll(asked, deadline);
+      isRetry = true;
+      return send(handle, timeoutMs, asked);
+    };
+    const answers = indexed(
+      await this.ask(action, deadline, sendToLeaders, unique, { passing: isSpreading }),
+    );
+    return partitions.map((partition) => {
+      const answer = answers.get(keyOf(partition));
+      if (!answer) throw missingPartition(partition);
+      return answer;
+    });
+  }
+
+  private async ask<Subject, Item>(
+    action: string,
+    deadline: Deadline,
+    send: Request<Subject, Item>,
+    subjects: readonly Subject[],
+    policy?: Parameters<Client['request']>[3],
+  ) {
+    if (subjects.length === 0) return [];
+    const { client } = this;
+    const attempt = () => send(client.handle, deadline.remainingMs(ATTEMPT_MS), subjects);
+    return client.request(action, deadline, attempt, policy);
+  }
+}

@@ -1,0 +1,62 @@
+import type { Admin } from './admin';
+import type { Cluster } from './client';
+import { missingPartition } from './codes';
+import { Producer } from './producer';
+
+/** Shares one promise per key, and forgets one that rejects. */
+function remembered<K, V>(cache: Map<K, Promise<V>>, key: K, make: () => Promise<V>): Promise<V> {
+  let promise = cache.get(key);
+  if (!promise) {
+    cache.set(key, (promise = make()));
+    promise.catch(() => cache.delete(key));
+  }
+  return promise;
+}
+
+/** Writes outside any commit, with one producer for each `max.message.bytes` that it meets. */
+export class Appender {
+  private readonly byTopic = new Map<string, Promise<Producer>>();
+  private readonly byLimit = new Map<number | undefined, Promise<Producer>>();
+  private readonly running = new Set<Promise<void>>();
+
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly admin: Admin,
+  ) {}
+
+  append(topic: string, batch: Buffer): Promise<void> {
+    const appended = this.write(topic, Buffer.from(batch)).finally(() => {
+      this.running.delete(appended);
+    });
+    this.running.add(appended);
+    return appended;
+  }
+
+  async settled(): Promise<void> {
+    await Promise.allSettled(this.running);
+  }
+
+  private async write(topic: string, batch: Buffer): Promise<void> {
+    const producer = await remembered(this.byTopic, topic, () => this.producerFor(topic));
+    producer.send(topic, batch);
+    await producer.settle();
+  }
+
+  private async producerFor(topic: string): Promise<Producer> {
+    const info = (await this.admin.describeTopics([topic])).get(topic);
+    if (!info) throw missingPartition({ topic, partition: 0 });
+    const limit = info.config['max.message.bytes'];
+    const maxBatchBytes = limit === undefined ? undefined : Number(limit);
+    return remembered(this.byLimit, maxBatchBytes, async () => {
+      const producer = await Producer.open(this.cluster, { maxBatchBytes, halts: false });
+      producer.client.listener = (event) => {
+        if (event.type !== 'error' || !event.fatal) return;
+        this.byLimit.delete(maxBatchBytes);
+        this.byTopic.clear();
+        const close = () => producer.client.close();
+        void producer.settle().then(close, close);
+      };
+      return producer;
+    });
+  }
+}

@@ -1,0 +1,71 @@
+// The log on Apache Kafka. docs/kafka.md tells how it works.
+import { messageOf, quote } from '../../support/errors';
+import { refuseOption } from '../../support/options';
+import type { Log } from '../log';
+import { Admin } from './admin';
+import { Appender } from './appender';
+import { Cluster, within } from './client';
+import { KafkaMember } from './member';
+import { loadLibrary, newOwner } from './node-rdkafka';
+import { KafkaReader } from './reader';
+import { type KafkaLogOptions, settingRules } from './settings';
+
+export { type ClientSettings, type KafkaLogOptions, settingRules } from './settings';
+
+/** How long closing waits for appends that are under way. */
+const APPEND_GRACE_MS = 2000;
+
+function checkSettings({ options, redact }: Cluster): void {
+  const maps = ['kafka', 'consumer', 'producer'] as const;
+  for (const map of maps) settingRules[map](options[map] ?? {}, map);
+  loadLibrary();
+  for (const map of maps) {
+    for (const [name, value] of Object.entries(options[map] ?? {})) {
+      try {
+        newOwner('Producer', { [name]: value });
+      } catch (error) {
+        refuseOption(
+          `${map}[${quote(name)}]`,
+          `is refused by librdkafka: ${quote(redact(messageOf(error)))}. Its CONFIGURATION.md, ` +
+            'under node_modules/node-rdkafka/deps/librdkafka, lists the settings.',
+        );
+      }
+    }
+  }
+}
+
+/** Resolves once a broker has answered. The log keeps the process alive until it is closed. */
+export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
+  const cluster = new Cluster(options);
+  checkSettings(cluster);
+  const admin = await Admin.connect(cluster);
+  const appender = new Appender(cluster, admin);
+  const members = new Set<KafkaMember>();
+  let closing: Promise<void> | undefined;
+
+  async function close(): Promise<void> {
+    const left = Promise.all([...members].map((member) => member.close()));
+    await within(APPEND_GRACE_MS, appender.settled());
+    cluster.closed = true;
+    const ofMembers = new Set([...members].flatMap((member) => member.clients));
+    const others = [...cluster.clients].filter((client) => !ofMembers.has(client));
+    await Promise.all([left, ...others.map((client) => client.close())]);
+  }
+
+  return {
+    describeTopics: (names) => admin.describeTopics(names),
+    createTopics: (topics) => admin.createTopics(topics),
+    offsetRanges: (partitions) => admin.offsetRanges(partitions),
+    committed: (partitions) => admin.committed(partitions),
+    deleteRecordsBefore: (offsets) => admin.deleteRecordsBefore(offsets),
+    append: (topic, batch) => appender.append(topic, batch),
+    openReader: () => KafkaReader.open(cluster),
+    async join(joinOptions, listener) {
+      const member = await KafkaMember.join(cluster, admin, joinOptions, listener);
+      // One that joins while the log closes is closed with the other clients.
+      if (!closing) members.add(member);
+      return member;
+    },
+    close: () => (closing ??= close()),
+  };
+}

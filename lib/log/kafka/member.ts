@@ -1,0 +1,145 @@
+import type { CommittedOffset, GroupListener, JoinOptions, Member, PartitionOffset } from '../log';
+import type { Admin } from './admin';
+import { Client, type Cluster, Deadline, closedError, within } from './client';
+import { commitFailure } from './codes';
+import { Membership, NOT_A_MEMBER, type Tenure } from './membership';
+import { native } from './native';
+import { Producer } from './producer';
+import { memberSettings } from './settings';
+
+/** An open transaction holds back every reader of its partitions, so closing tries to end it. */
+const ABORT_ON_CLOSE_MS = 2000;
+
+export class KafkaMember implements Member {
+  /** Something was sent, or a commit was tried, since the last commit or abort that succeeded. */
+  private dirty = false;
+  /** What was sent may stem from partitions that were lost. */
+  private tainted = false;
+  private closing: Promise<void> | undefined;
+
+  private constructor(
+    private readonly cluster: Cluster,
+    private readonly options: JoinOptions,
+    private readonly membership: Membership,
+    private producer: Producer,
+  ) {
+    membership.onLoss = () => {
+      this.tainted ||= this.dirty;
+    };
+  }
+
+  static async join(
+    cluster: Cluster,
+    admin: Admin,
+    options: JoinOptions,
+    listener: GroupListener,
+  ): Promise<KafkaMember> {
+    const producer = await Producer.open(cluster, { ...options, halts: true });
+    let consumer: Client | undefined;
+    try {
+      consumer = await Client.open(cluster, 'KafkaConsumer', memberSettings(cluster.options));
+      await producer.initialize(cluster.deadline());
+      const membership = new Membership(consumer, admin, options.anchors, listener);
+      const member = new KafkaMember(cluster, options, membership, producer);
+      await membership.subscribe();
+      return member;
+    } catch (error) {
+      await Promise.all([producer.client.close(), consumer?.close()]);
+      throw error;
+    }
+  }
+
+  send(topic: string, batch: Buffer): void {
+    this.requireOpen();
+    this.producer.send(topic, batch);
+    this.dirty = true;
+  }
+
+  get pendingBytes(): number {
+    return this.producer.pendingBytes;
+  }
+
+  async flush(): Promise<void> {
+    this.requireOpen();
+    const { producer } = this;
+    if (!producer.transactional || producer.halted) await producer.settle();
+  }
+
+  async commit(offsets: readonly CommittedOffset[]): Promise<PartitionOffset[]> {
+    this.requireOpen();
+    if (!this.dirty && offsets.length === 0) return [];
+    const { producer, membership } = this;
+    const { tenure } = membership;
+    const deadline = this.cluster.deadline();
+    await producer.settle();
+    if (this.tainted) throw commitFailure(NOT_A_MEMBER);
+    if (producer.transactional) await this.commitTransaction(tenure, offsets, deadline);
+    else if (offsets.length > 0) await membership.commit(tenure, offsets, deadline);
+    this.dirty = this.tainted = false;
+    return producer.reset();
+  }
+
+  async abort(): Promise<void> {
+    this.requireOpen();
+    const deadline = this.cluster.deadline();
+    if (!this.dirty && !this.producer.client.broken) return;
+    if (!(await this.producer.abort(deadline))) await this.replaceProducer(deadline);
+    this.dirty = this.tainted = false;
+  }
+
+  close(): Promise<void> {
+    return (this.closing ??= this.leave());
+  }
+
+  get clients(): Client[] {
+    return [this.membership.client, this.producer.client];
+  }
+
+  private async commitTransaction(
+    tenure: Tenure,
+    offsets: readonly CommittedOffset[],
+    deadline: Deadline,
+  ): Promise<void> {
+    const { producer, membership } = this;
+    const [own, group] = [producer.client, membership.client];
+    this.dirty = true;
+    while (offsets.length > 0) {
+      const timeoutMs = deadline.remainingMs();
+      const status = await own.wait(
+        native().sendOffsets(own.handle, timeoutMs, offsets, group.handle, tenure.memberId),
+      );
+      if (status.code === 0) break;
+      if (!status.retriable || !(await deadline.backOff())) throw commitFailure(status);
+    }
+    await membership.confirm(tenure, offsets);
+    await producer.commit(deadline);
+  }
+
+  private async replaceProducer(deadline: Deadline): Promise<void> {
+    await this.producer.client.close();
+    const producer = await Producer.open(this.cluster, { ...this.options, halts: true });
+    try {
+      this.requireOpen();
+      this.producer = producer;
+      await producer.initialize(deadline);
+    } catch (error) {
+      await producer.client.close();
+      throw error;
+    }
+  }
+
+  private async leave(): Promise<void> {
+    const { producer, membership } = this;
+    membership.silence();
+    const left = membership.client.close();
+    if (this.dirty && producer.transactional) {
+      const aborted = producer.abort(new Deadline(ABORT_ON_CLOSE_MS)).catch(() => false);
+      await within(ABORT_ON_CLOSE_MS, aborted);
+    }
+    await Promise.all([left, producer.client.close()]);
+  }
+
+  private requireOpen(): void {
+    if (this.closing) throw closedError();
+  }
+}

@@ -1,0 +1,159 @@
+// The app's place in its group: a consumer that is granted anchors, and fetches nothing.
+import { StreambedError, hasCode, messageOf } from '../../support/errors';
+import type { CommittedOffset, GroupListener, TopicPartition } from '../log';
+import { type Admin, keyOf } from './admin';
+import { type Client, type Deadline, NO_ANSWER, within } from './client';
+import {
+  Code,
+  commitFailure,
+  failuresOf,
+  isLasting,
+  isPassing,
+  isUnknownTopic,
+  kafkaError,
+} from './codes';
+import { type Rebalance, type Report, type Status, native } from './native';
+
+/** One unbroken stay in the group. A loss ends it, and with it every commit that began in it. */
+export interface Tenure {
+  readonly memberId: string;
+  ended: boolean;
+}
+
+export const NOT_A_MEMBER: Status = {
+  code: Code.ASSIGNMENT_LOST,
+  reason: 'this instance has lost its place in the group',
+};
+
+export class Membership {
+  tenure: Tenure = { memberId: '', ended: true };
+  /** Called when the listener has let go of lost partitions. */
+  onLoss: () => void = () => undefined;
+  private readonly granted = new Map<string, TopicPartition>();
+  /** What the listener knows of `granted`. */
+  private readonly announced = new Map<string, TopicPartition>();
+  private readonly lost = new Set<string>();
+  private revoking = false;
+  private silent = false;
+
+  constructor(
+    readonly client: Client,
+    private readonly admin: Admin,
+    private readonly anchors: readonly string[],
+    private readonly listener: GroupListener,
+  ) {
+    client.listener = (event) => {
+      const fail = (error: unknown): void => {
+        this.fail(error);
+      };
+      if (event.type === 'rebalance') this.rebalance(event).catch(fail);
+      else if (event.type === 'error') this.judge(event).catch(fail);
+    };
+  }
+
+  async subscribe(): Promise<void> {
+    const topics = [...new Set(this.anchors)].map((topic) => ({ topic, partition: -1 }));
+    const status = await this.client.wait(native().subscribe(this.client.handle, topics));
+    if (status.code !== 0) throw kafkaError('join the group', status);
+  }
+
+  /** Stops calling the listener. */
+  silence(): void {
+    this.silent = true;
+  }
+
+  /** Throws unless `tenure` goes on, as far as this process can know, and has lost none of these. */
+  async confirm(tenure: Tenure, partitions: readonly TopicPartition[] = []): Promise<void> {
+    const { client } = this;
+    const status = await client.wait(native().checkMembership(client.handle, tenure.memberId));
+    const anyLost = partitions.some((partition) => this.lost.has(keyOf(partition)));
+    if (status.code !== 0 || tenure.ended || anyLost) throw commitFailure(NOT_A_MEMBER);
+  }
+
+  /** Commits outside a transaction. */
+  async commit(
+    tenure: Tenure,
+    offsets: readonly CommittedOffset[],
+    deadline: Deadline,
+  ): Promise<void> {
+    const { client } = this;
+    for (;;) {
+      await this.confirm(tenure, offsets);
+      // The member cannot get to a new generation while a revocation waits, maybe for this commit.
+      const canRejoin = !this.revoking;
+      const answer = client.wait(native().commitOffsets(client.handle, offsets));
+      const [failure] = failuresOf((await within(deadline.remainingMs(), answer)) ?? NO_ANSWER);
+      if (!failure) return this.confirm(tenure);
+      const metRebalance =
+        failure.code === Code.REBALANCE_IN_PROGRESS || failure.code === Code.ILLEGAL_GENERATION;
+      const mayPass = isPassing(failure) || (metRebalance && canRejoin);
+      if (!mayPass || !(await deadline.backOff())) throw commitFailure(failure);
+    }
+  }
+
+  /** librdkafka sends the next of these only once this one is answered. */
+  private async rebalance({ assigned, lost, memberId, partitions }: Rebalance): Promise<void> {
+    this.revoking = !assigned;
+    // librdkafka misses a loss in the midst of a rebalance, but the member's id then changes.
+    if (lost || memberId !== this.tenure.memberId) await this.loseAll();
+    for (const { topic, partition } of partitions) {
+      const key = keyOf({ topic, partition });
+      if (assigned) this.granted.set(key, { topic, partition });
+      else this.granted.delete(key);
+    }
+    if (assigned) {
+      if (this.tenure.ended) this.tenure = { memberId, ended: false };
+      const added = [...this.granted].filter(([key]) => !this.announced.has(key));
+      for (const [key, anchor] of added) {
+        this.announced.set(key, anchor);
+        this.lost.delete(key);
+      }
+      if (!this.silent) this.listener.assigned(added.map(([, anchor]) => anchor));
+    } else {
+      await this.revoke(
+        [...this.announced.keys()].filter((key) => !this.granted.has(key)),
+        false,
+      );
+    }
+    this.revoking = false;
+    if (this.silent) return;
+    const status = await native().finishRebalance(this.client.handle, assigned);
+    if (status.code !== 0) throw kafkaError('finish a rebalance', status);
+  }
+
+  private async loseAll(): Promise<void> {
+    this.tenure.ended = true;
+    const keys = [...this.announced.keys()];
+    if (keys.length === 0) return;
+    for (const key of keys) this.lost.add(key);
+    await this.revoke(keys, true);
+    this.onLoss();
+  }
+
+  private async revoke(keys: readonly string[], lost: boolean): Promise<void> {
+    const anchors = keys.map((key) => this.announced.get(key)!);
+    for (const key of keys) this.announced.delete(key);
+    if (anchors.length > 0 && !this.silent) await this.listener.revoked(anchors, lost);
+  }
+
+  /** Throws if the member cannot go on. librdkafka mends the rest by itself. */
+  private async judge(error: Report): Promise<void> {
+    if (error.fatal || isLasting(error)) throw kafkaError('stay in the group', error);
+    if (!isUnknownTopic(error)) return;
+    await this.admin
+      .requireAll(this.anchors.map((topic) => ({ topic, partition: 0 })))
+      .catch((failure: unknown) => {
+        if (hasCode(failure, 'MISSING_TOPIC')) throw failure;
+      });
+  }
+
+  private fail(error: unknown): void {
+    if (this.silent || this.client.closed) return;
+    this.silent = true;
+    this.listener.failed(
+      error instanceof StreambedError
+        ? error
+        : new StreambedError('INTERNAL', messageOf(error), { cause: error }),
+    );
+  }
+}

@@ -1,0 +1,108 @@
+// The types of native/kafka. Its calls make one attempt each, and report Kafka's errors as values.
+import { addon } from '../../support/addon';
+import type {
+  CommittedOffset,
+  Fetched,
+  PartitionOffset,
+  TopicInfo,
+  TopicPartition,
+  TopicSpec,
+} from '../log';
+
+declare const kind: unique symbol;
+interface Opaque<Kind> {
+  readonly [kind]: Kind;
+}
+export type ClientHandle = Opaque<'client'>;
+export type SenderHandle = Opaque<'sender'>;
+export type DrainHandle = Opaque<'drain'>;
+
+/** `code` is librdkafka's: 0 is success, above it are the brokers' errors, and below it its own. */
+export interface Status {
+  readonly code: number;
+  readonly reason: string;
+  /** Set by the steps of a transaction only. */
+  readonly retriable?: boolean;
+}
+
+/** `items` is there when the request as a whole succeeded. Each has a status of its own. */
+export interface Outcome<Item = unknown> extends Status {
+  readonly items?: readonly (Item & Status & { readonly topic: string })[];
+}
+
+export interface Rejection extends Status, TopicPartition {
+  readonly origin: number;
+  readonly originOffset: number;
+}
+
+export interface Rebalance {
+  readonly type: 'rebalance';
+  readonly assigned: boolean;
+  readonly lost: boolean;
+  readonly memberId: string;
+  readonly partitions: readonly TopicPartition[];
+}
+
+export interface Report extends Status {
+  readonly type: 'log' | 'error';
+  readonly fatal: boolean;
+  /** With `facility`: of a log line, as in syslog. */
+  readonly level: number;
+  readonly facility: string;
+}
+
+export type ClientEvent = Rebalance | Report | { readonly type: 'wake'; readonly id: number };
+
+export type Request<Subject, Item> = (
+  client: ClientHandle,
+  timeoutMs: number,
+  subjects: readonly Subject[],
+) => Promise<Outcome<Item>>;
+export type TransactionStep = (client: ClientHandle, timeoutMs: number) => Promise<Status>;
+
+interface NativeKafka {
+  ticket(): number;
+  claim(ticket: number, listener: (event: ClientEvent) => void): ClientHandle;
+  release(client: ClientHandle): Promise<void>;
+
+  describeCluster(client: ClientHandle, timeoutMs: number): Promise<Status>;
+  describeTopics: Request<string, Omit<TopicInfo, 'config'>>;
+  describeConfigs: Request<string, Pick<TopicInfo, 'config'>>;
+  createTopics: Request<Required<TopicSpec>, unknown>;
+  listOffsets: Request<PartitionOffset, PartitionOffset>;
+  deleteRecords: Request<PartitionOffset, TopicPartition>;
+  committed: Request<TopicPartition, CommittedOffset>;
+
+  subscribe(consumer: ClientHandle, topics: readonly TopicPartition[]): Promise<Status>;
+  finishRebalance(consumer: ClientHandle, assigned: boolean): Promise<Status>;
+  checkMembership(consumer: ClientHandle, memberId: string): Promise<Status>;
+  commitOffsets(consumer: ClientHandle, offsets: readonly CommittedOffset[]): Promise<Outcome>;
+  sendOffsets(
+    producer: ClientHandle,
+    timeoutMs: number,
+    offsets: readonly CommittedOffset[],
+    consumer: ClientHandle,
+    memberId: string,
+  ): Promise<Status>;
+  beginTransaction(producer: ClientHandle): Promise<Status>;
+  initTransactions: TransactionStep;
+  commitTransaction: TransactionStep;
+  abortTransaction: TransactionStep;
+
+  openSender(producer: ClientHandle, halts: boolean): SenderHandle;
+  send(sender: SenderHandle, topic: string, batch: Buffer): void;
+  settle(sender: SenderHandle): Promise<Rejection | undefined>;
+  discard(sender: SenderHandle, purge: boolean): void;
+  reset(sender: SenderHandle): PartitionOffset[];
+  pendingBytes(sender: SenderHandle): number;
+  halted(sender: SenderHandle): boolean;
+
+  openDrain(consumer: ClientHandle, idleWaitMs: number): DrainHandle;
+  openPartition(drain: DrainHandle, topic: string, partition: number, offset: number): number;
+  readPartition(drain: DrainHandle, id: number): Fetched | Status | undefined;
+  closePartition(drain: DrainHandle, id: number): void;
+}
+
+export function native(): NativeKafka {
+  return (addon() as { kafka: NativeKafka }).kafka;
+}

@@ -1,0 +1,116 @@
+import { StreambedError } from '../../support/errors';
+import { DeliveryError, type PartitionOffset } from '../log';
+import { Client, type Cluster, type Deadline } from './client';
+import { Code, commitFailure, isLasting, isTransactionFailure, kafkaError } from './codes';
+import { type SenderHandle, type Status, type TransactionStep, native } from './native';
+import { type ProducerOptions, producerSettings } from './settings';
+
+/** A step of a transaction cannot be interrupted, so closing may have to wait this long. */
+const STEP_MS = 2000;
+
+const ADVICE = new Map<number, string>([
+  [
+    Code.MESSAGE_TOO_LARGE,
+    '. The limits are the topic\'s "max.message.bytes" and the producer\'s "message.max.bytes"',
+  ],
+  [Code.QUEUE_FULL, '. It is larger than the producer\'s "queue.buffering.max.kbytes"'],
+  [Code.MESSAGE_TIMED_OUT, '. No broker took it within requestTimeoutMs'],
+]);
+
+/** An idempotent producer. A transactional one is always in a transaction, which costs nothing. */
+export class Producer {
+  private constructor(
+    readonly client: Client,
+    private readonly sender: SenderHandle,
+    readonly transactional: boolean,
+  ) {}
+
+  /** With `halts`, nothing more is sent after a failure until `reset`. */
+  static async open(
+    cluster: Cluster,
+    options: ProducerOptions & { halts: boolean },
+  ): Promise<Producer> {
+    const settings = producerSettings(cluster.options, options);
+    const client = await Client.open(cluster, 'Producer', settings);
+    const sender = native().openSender(client.handle, options.halts);
+    return new Producer(client, sender, options.transactionalId !== undefined);
+  }
+
+  /** Fences any earlier producer with this transactional id, and ends its transaction. */
+  async initialize(deadline: Deadline): Promise<void> {
+    if (!this.transactional) return;
+    const action = 'start the transactional producer';
+    const status = await this.step(native().initTransactions, deadline);
+    if (status.retriable) throw this.client.cluster.expired(action, deadline, status);
+    if (status.code !== 0) throw kafkaError(action, status);
+  }
+
+  send(topic: string, batch: Buffer): void {
+    native().send(this.sender, topic, batch);
+  }
+
+  get pendingBytes(): number {
+    return this.client.closed ? 0 : native().pendingBytes(this.sender);
+  }
+
+  get halted(): boolean {
+    return native().halted(this.sender);
+  }
+
+  /** Resolves once all that was sent so far is acknowledged. The records' own timeout bounds it. */
+  async settle(): Promise<void> {
+    const rejection = await this.client.wait(native().settle(this.sender));
+    if (!rejection) return;
+    let cause: Status = rejection;
+    if (this.transactional && isTransactionFailure(rejection)) {
+      // A failed transaction answers any call with the reason why it failed.
+      const state = await this.begin();
+      if (state.code !== 0 && state.code !== Code.STATE) cause = state;
+      if (!isLasting(cause)) {
+        throw new StreambedError('COMMIT_REFUSED', `The transaction has failed: ${cause.reason}`);
+      }
+    }
+    const reason = cause.reason + (ADVICE.get(cause.code) ?? '');
+    throw new DeliveryError(rejection, reason, rejection.origin, rejection.originOffset);
+  }
+
+  /** Forgets any failure, and returns where the partitions written since the last call end. */
+  reset(): PartitionOffset[] {
+    return native()
+      .reset(this.sender)
+      .map(({ topic, partition, offset }) => ({ topic, partition, offset }));
+  }
+
+  async commit(deadline: Deadline): Promise<void> {
+    const status = await this.step(native().commitTransaction, deadline);
+    if (status.code !== 0) throw commitFailure(status);
+  }
+
+  /** Once it resolves, no record is on its way. Returns whether the producer can be used again. */
+  async abort(deadline: Deadline): Promise<boolean> {
+    if (this.client.closed) return false;
+    native().discard(this.sender, !this.transactional);
+    const rejection = await this.client.wait(native().settle(this.sender));
+    if (!this.transactional) return false;
+    this.reset();
+    const status = await this.step(native().abortTransaction, deadline);
+    // A record that failed leaves a gap in the sequence numbers, which an abort does not mend.
+    return status.code === 0 && !rejection;
+  }
+
+  private begin(): Promise<Status> {
+    return this.client.wait(native().beginTransaction(this.client.handle));
+  }
+
+  /** Takes a step that leaves no transaction open, and then begins the next one. */
+  private async step(step: TransactionStep, deadline: Deadline): Promise<Status> {
+    const { client } = this;
+    for (;;) {
+      const status = await client.wait(step(client.handle, deadline.remainingMs(STEP_MS)));
+      if (status.code === 0) return this.begin();
+      // A conflict is with a commit that timed out, which only a new producer can resolve.
+      const resumable = status.retriable && status.code !== Code.CONFLICT;
+      if (!resumable || !(await deadline.backOff())) return status;
+    }
+  }
+}

@@ -1,0 +1,227 @@
+// librdkafka's settings: which are the user's, which are ours, and what each client gets.
+import { quote } from '../../support/errors';
+import type { Logger } from '../../support/logger';
+import { type Rule, anObject, oneOf, refuseOption } from '../../support/options';
+import type { JoinOptions } from '../log';
+
+export type ClientSettings = Readonly<Record<string, string | number | boolean>>;
+
+export interface KafkaLogOptions {
+  readonly applicationId: string;
+  readonly brokers: readonly string[];
+  /** For every client. `consumer` and `producer` take precedence. */
+  readonly kafka?: ClientSettings;
+  readonly consumer?: ClientSettings;
+  readonly producer?: ClientSettings;
+  readonly connectTimeoutMs: number;
+  /** Bounds each later operation, retries included. */
+  readonly requestTimeoutMs: number;
+  readonly transactionTimeoutMs?: number;
+  readonly logger: Logger;
+}
+
+function byName(groups: Record<string, string>): Map<string, string> {
+  return new Map(
+    Object.entries(groups).flatMap(([names, text]) => names.split(' ').map((name) => [name, text])),
+  );
+}
+
+const OWNED = byName({
+  'bootstrap.servers metadata.broker.list': 'the brokers option sets it',
+  'group.id': 'the group is named by the applicationId option',
+  'transactional.id': "guarantee: 'exactly-once' sets it, and keeps it in the state directory",
+  'transaction.timeout.ms': 'the transactionTimeoutMs option sets it',
+  'message.timeout.ms delivery.timeout.ms retries message.send.max.retries':
+    'a record is retried until the requestTimeoutMs option, or its transaction, runs out',
+  'enable.idempotence enable.gapless.guarantee queuing.strategy':
+    'a retry must not repeat or reorder records',
+  'acks request.required.acks': 'a commit counts on every in-sync replica having its records',
+  'delivery.report.only.error produce.offset.report': 'a commit counts every acknowledgement',
+  'partitioner sticky.partitioning.linger.ms': "records are partitioned as Java's are",
+  'enable.auto.commit auto.commit.enable auto.commit.interval.ms enable.auto.offset.store':
+    'offsets are committed only after the results of their records; see commitIntervalMs',
+  'offset.store.method offset.store.path offset.store.sync.interval.ms':
+    'offsets are committed to the brokers',
+  'isolation.level': 'records of aborted transactions must never be read',
+  'partition.assignment.strategy group.protocol group.protocol.type group.remote.assignor':
+    'tasks are assigned by cooperative-sticky under the classic protocol',
+  'allow.auto.create.topics': 'a topic must have the right settings; use the topics option',
+  'topic.blacklist': 'every topic of the topology must be visible',
+  'enable.partition.eof': 'a restore must see where a partition ends',
+  'queued.min.messages fetch.queue.backoff.ms consume.callback.max.messages':
+    'Streambed bounds and paces what is fetched',
+  'plugin.library.paths interceptors enabled_events log.queue streambed.ticket':
+    "records and events pass through Streambed's own plugin",
+  'test.mock.num.brokers': 'each client would get a cluster of its own',
+});
+
+const JAVA_NAMES = byName({
+  'application.id': 'Use the applicationId option.',
+  'processing.guarantee': 'Use the guarantee option.',
+  'commit.interval.ms': 'Use the commitIntervalMs option.',
+  'state.dir': 'Use the stateDir option.',
+  'sasl.jaas.config': 'Use "sasl.username" and "sasl.password".',
+  'ssl.truststore.location ssl.truststore.password ssl.truststore.type ssl.truststore.certificates':
+    'Give the certificates as PEM, in "ssl.ca.location" or "ssl.ca.pem".',
+  'ssl.keystore.type ssl.keystore.key ssl.keystore.certificate.chain':
+    'Use "ssl.keystore.location" for PKCS#12, or "ssl.key.pem" and "ssl.certificate.pem".',
+  'max.request.size': 'Use "message.max.bytes".',
+  'buffer.memory': 'Use "queue.buffering.max.kbytes".',
+  'fetch.max.wait.ms': 'Use "fetch.wait.max.ms".',
+  'send.buffer.bytes': 'Use "socket.send.buffer.bytes".',
+  'receive.buffer.bytes': 'Use "socket.receive.buffer.bytes".',
+  'max.block.ms default.api.timeout.ms': 'Use the requestTimeoutMs option.',
+  'max.poll.records': 'Leave it out: records are read in batches that are bounded by size.',
+  'key.serializer value.serializer key.deserializer value.deserializer default.key.serde default.value.serde':
+    'Pass serdes to the builder, as in stream(topic, { key, value }).',
+});
+
+const ONE_SIDED = new Map([
+  ['auto.offset.reset', 'consumer'],
+  ['group.instance.id', 'consumer'],
+]);
+
+const anOffsetReset = oneOf(
+  'earliest',
+  'latest',
+  'error',
+  'smallest',
+  'beginning',
+  'largest',
+  'end',
+);
+
+/** Never shows a value, which could be a credential. librdkafka checks the rest on connecting. */
+function settingsOf(side?: string): Rule {
+  return (settings, mapPath) => {
+    anObject(settings, mapPath);
+    for (const [name, value] of Object.entries(settings as Record<string, unknown>)) {
+      const path = `${mapPath}[${quote(name)}]`;
+      const owned = OWNED.get(name.replace(/^topic\.(?!blacklist)/, '')) ?? OWNED.get(name);
+      const hint = JAVA_NAMES.get(name);
+      const onlyFor = ONE_SIDED.get(name);
+      if (owned) refuseOption(path, `cannot be set: ${owned}.`);
+      if (hint) refuseOption(path, `is a setting of Java's client, not of librdkafka. ${hint}`);
+      if (name.endsWith('_cb')) refuseOption(path, 'cannot be set: Streambed handles all events.');
+      if (side && onlyFor && onlyFor !== side) refuseOption(path, `belongs under ${onlyFor}.`);
+      if (!['string', 'number', 'boolean'].includes(typeof value)) {
+        refuseOption(path, `must be a string, number or boolean, but is of type ${typeof value}.`);
+      }
+      if (`${name}${String(value)}`.includes('\0')) refuseOption(path, 'holds a NUL character.');
+      if (name === 'auto.offset.reset') anOffsetReset(value, path);
+    }
+  };
+}
+
+/** For the options `kafka`, `consumer` and `producer`, where they are given. */
+export const settingRules = {
+  kafka: settingsOf(),
+  consumer: settingsOf('consumer'),
+  producer: settingsOf('producer'),
+} as const;
+
+/** Other names of the settings that we have a default for, or that two maps could both hold. */
+const ALIASES = new Map([
+  ['queue.buffering.max.ms', 'linger.ms'],
+  ['compression.type', 'compression.codec'],
+  ['fetch.message.max.bytes', 'max.partition.fetch.bytes'],
+  ['max.in.flight', 'max.in.flight.requests.per.connection'],
+  ['sasl.mechanism', 'sasl.mechanisms'],
+]);
+
+type Settings = Record<string, string | number | boolean>;
+
+function merged(options: KafkaLogOptions, defaults: Settings, narrow?: ClientSettings): Settings {
+  const given = [options.kafka, narrow].flatMap((settings) => Object.entries(settings ?? {}));
+  return {
+    'client.id': options.applicationId,
+    'enable.metrics.push': false,
+    'socket.nagle.disable': true,
+    'reconnect.backoff.max.ms': 1000,
+    ...defaults,
+    ...Object.fromEntries(given.map(([name, value]) => [ALIASES.get(name) ?? name, value])),
+    'bootstrap.servers': options.brokers.join(','),
+    'allow.auto.create.topics': false,
+    'log.queue': true,
+  };
+}
+
+/** For the member's consumer. */
+export function memberSettings(options: KafkaLogOptions): Settings {
+  const defaults = {
+    'max.partition.fetch.bytes': 512 * 1024,
+    // librdkafka derives the size of a whole response from this.
+    'queued.max.messages.kbytes': 4096,
+    'fetch.wait.max.ms': 100,
+    'fetch.error.backoff.ms': 100,
+    'check.crcs': true,
+    'session.timeout.ms': 10_000,
+  };
+  const settings = merged(options, defaults, options.consumer);
+  const sessionTimeoutMs = Number(settings['session.timeout.ms']);
+  return {
+    'heartbeat.interval.ms': Math.ceil(Math.min(500, sessionTimeoutMs / 3)),
+    ...settings,
+    'group.id': options.applicationId,
+    'partition.assignment.strategy': 'cooperative-sticky',
+    'enable.auto.commit': false,
+    'enable.auto.offset.store': false,
+    'isolation.level': 'read_committed',
+    'auto.offset.reset': 'error',
+    'enable.partition.eof': true,
+    'queued.min.messages': 1,
+    'fetch.queue.backoff.ms': 1,
+  };
+}
+
+/** For a consumer that never joins the group. */
+export function outsiderSettings(options: KafkaLogOptions): Settings {
+  const settings = memberSettings(options);
+  delete settings['group.instance.id'];
+  return settings;
+}
+
+export type ProducerOptions = Pick<JoinOptions, 'transactionalId' | 'maxBatchBytes'>;
+
+const BROKER_MAX_MESSAGE_BYTES = 1_048_588;
+const MAX_TIMEOUT_MS = 2 ** 31 - 1;
+
+export function producerSettings(
+  options: KafkaLogOptions,
+  { transactionalId, maxBatchBytes = BROKER_MAX_MESSAGE_BYTES }: ProducerOptions,
+): Settings {
+  const timeoutMs =
+    transactionalId === undefined
+      ? Math.min(options.requestTimeoutMs, MAX_TIMEOUT_MS)
+      : (options.transactionTimeoutMs ?? 10_000);
+  const defaults = {
+    'linger.ms': Math.min(100, timeoutMs / 2),
+    'batch.size': 1_000_000,
+    'message.max.bytes': Math.min(Math.max(maxBatchBytes, BROKER_MAX_MESSAGE_BYTES), 1e9),
+    'queue.buffering.max.kbytes': 32 * 1024,
+  };
+  const settings = merged(options, defaults, options.producer);
+  delete settings['group.instance.id'];
+  return {
+    ...settings,
+    'batch.size': Math.max(1, Math.min(Number(settings['batch.size']), maxBatchBytes)),
+    'enable.idempotence': true,
+    acks: 'all',
+    'message.timeout.ms': timeoutMs,
+    ...(transactionalId !== undefined && {
+      'transactional.id': transactionalId,
+      'transaction.timeout.ms': timeoutMs,
+    }),
+  };
+}
+
+/** Makes a function that takes the credentials out of a text of librdkafka's. */
+export function redactor(options: KafkaLogOptions): (text: string) => string {
+  const secrets = [options.kafka, options.consumer, options.producer]
+    .flatMap((settings) => Object.entries(settings ?? {}))
+    .filter(([name]) => /password|secret|passphrase|key\.pem|oauthbearer\.config/.test(name))
+    .map(([, value]) => String(value))
+    .concat(options.brokers.map((address) => /([^/]*)@/.exec(address)?.[1] ?? ''))
+    .filter((secret) => secret !== '');
+  return (text) => secrets.reduce((rest, secret) => rest.replaceAll(secret, '[hidden]'), text);
+}

@@ -1,0 +1,206 @@
+#include "kafka/client.h"
+
+#include <string>
+#include <thread>
+#include <utility>
+
+#include "support/errors.h"
+
+namespace streambed::kafka {
+namespace {
+
+constexpr int kIdlePollMs = 500;
+constexpr int kClosingPollMs = 10;
+// Log lines and passing errors beyond this many are dropped while JavaScript is busy.
+constexpr int kMaxUnreadReports = 1000;
+
+}  // namespace
+
+Status AnswerRebalance(rd::Handle* handle, bool assigned) {
+  const auto answer = assigned ? rd::incremental_assign : rd::incremental_unassign;
+  return Status::Take(answer(handle, NewPartitionList().get()));
+}
+
+Client::Client(rd::Handle* handle, const Napi::Function& listener)
+    : handle_(handle),
+      mailbox_(listener),
+      events_(rd::queue_get_consumer(handle)),
+      is_consumer_(events_ != nullptr) {
+  if (!is_consumer_) events_ = rd::queue_get_main(handle);
+  rd::set_log_queue(handle, nullptr);
+}
+
+const std::shared_ptr<Client>& Client::From(const Napi::Value& value) {
+  const std::shared_ptr<Client>& client = Opaque<Client>::Unwrap(value);
+  client->RequireOpen();
+  return client;
+}
+
+void Client::RequireOpen() const {
+  if (closing_) throw Failure("CLOSED", "The Kafka client is closed");
+}
+
+void Client::Start() {
+  std::thread([self = shared_from_this()] { self->Serve(); }).detach();
+}
+
+void Client::Attach(const std::shared_ptr<Pump>& pump) {
+  if (pump_) throw Failure("INVALID_STATE", "The Kafka client already moves records");
+  std::thread([pump, use = Borrow()] { pump->Run(); }).detach();
+  const std::scoped_lock lock(mutex_);
+  pump_ = pump;
+}
+
+Client::Use Client::Borrow() {
+  RequireOpen();
+  const std::scoped_lock lock(mutex_);
+  uses_++;
+  return {handle_, [self = shared_from_this()](rd::Handle* /*handle*/) {
+            const std::scoped_lock held(self->mutex_);
+            if (--self->uses_ == 0 && self->closing_) rd::queue_yield(self->events_);
+          }};
+}
+
+Napi::Promise Client::Ask(Napi::Env env, const Request& request, Parser parser) {
+  RequireOpen();
+  const auto answer = Napi::Promise::Deferred::New(env);
+  const int code = request(events_, &questions_.emplace_back(Question{answer, parser}));
+  if (code != 0) {
+    questions_.pop_back();
+    answer.Resolve(Status::Of(code).ToObject(env));
+  }
+  return answer.Promise();
+}
+
+void Client::Answer(Napi::Env env, rd::Event* event) {
+  for (auto question = questions_.begin(); question != questions_.end(); ++question) {
+    if (&*question != rd::event_opaque(event)) continue;
+    const Question asked = *question;
+    questions_.erase(question);
+    const int code = rd::event_error(event);
+    Napi::Object result = Status::Of(code, rd::event_error_string(event)).ToObject(env);
+    if (code == 0 && asked.parser != nullptr) result["items"] = asked.parser(env, event);
+    asked.answer.Resolve(result);
+    return;
+  }
+}
+
+Napi::Promise Client::Call(Napi::Env env, std::function<Completion(rd::Handle*)> call) {
+  const auto result = Napi::Promise::Deferred::New(env);
+  std::thread([this, use = Borrow(), call = std::move(call), result]() mutable {
+    Completion completion = std::exchange(call, nullptr)(use.get());
+    Post([result, completion = std::move(completion)](Napi::Env env, Napi::Function /*listener*/) {
+      result.Resolve(completion(env));
+    });
+  }).detach();
+  return result.Promise();
+}
+
+Napi::Promise Client::Close(Napi::Env env) {
+  const auto closed = Napi::Promise::Deferred::New(env);
+  if (pump_) pump_->Stop();
+  const std::scoped_lock lock(mutex_);
+  closing_ = true;
+  on_closed_ = [closed](Napi::Env env, Napi::Function /*listener*/) {
+    closed.Resolve(env.Undefined());
+  };
+  rd::queue_yield(events_);
+  return closed.Promise();
+}
+
+void Client::Serve() {
+  const auto finished = [this] {
+    const std::scoped_lock lock(mutex_);
+    return closing_ && uses_ == 0;
+  };
+  while (!finished()) ServeOne(kIdlePollMs);
+  if (is_consumer_) LeaveGroup();
+  rd::queue_destroy(events_);
+  pump_.reset();
+  Post(std::move(on_closed_));
+  mailbox_.Close();
+}
+
+void Client::LeaveGroup() {
+  // It is refused after a fatal error, when there is no group left to leave.
+  if (Status::Take(rd::consumer_close_queue(handle_, events_)).code != 0) return;
+  // JavaScript may have left a rebalance unanswered. From here on any answer means "nothing".
+  AnswerRebalance(handle_, false);
+  while (rd::consumer_closed(handle_) == 0) {
+    const rd::Owned<rd::Event> event(rd::queue_poll(events_, kClosingPollMs), rd::event_destroy);
+    if (rd::event_type(event.get()) == rd::kEventRebalance) AnswerRebalance(handle_, false);
+  }
+}
+
+void Client::ServeOne(int timeout_ms) {
+  rd::Owned<rd::Event> event(rd::queue_poll(events_, timeout_ms), rd::event_destroy);
+  if (!event) return;
+  switch (rd::event_type(event.get())) {
+    case rd::kEventDelivery: {
+      std::unique_lock lock(mutex_);
+      const std::shared_ptr<Pump> pump = pump_;
+      lock.unlock();
+      if (pump) pump->OnDelivery(event.get());
+      break;
+    }
+    case rd::kEventLog:
+    case rd::kEventError:
+      Report(event.get());
+      break;
+    case rd::kEventRebalance:
+      ReportRebalance(event.get());
+      break;
+    default:
+      // The letter is the event's only owner, so it is destroyed before the client is.
+      Post([self = shared_from_this(), result = std::shared_ptr<rd::Event>(std::move(event))](
+               Napi::Env env, Napi::Function /*listener*/) { self->Answer(env, result.get()); });
+  }
+}
+
+void Client::Report(rd::Event* event) {
+  const char* facility = "";
+  const char* text = "";
+  int level = 0;
+  const bool is_log = rd::event_log(event, &facility, &text, &level) == 0;
+  const bool fatal = !is_log && rd::event_error_is_fatal(event) != 0;
+  if (!fatal && unread_reports_ >= kMaxUnreadReports) return;
+  unread_reports_++;
+  const Status status =
+      is_log ? Status{0, text} : Status::Of(rd::event_error(event), rd::event_error_string(event));
+  Post([self = shared_from_this(), status, is_log, fatal, level, source = std::string(facility)](
+           Napi::Env env, Napi::Function listener) {
+    self->unread_reports_--;
+    Napi::Object report = status.ToObject(env);
+    report["type"] = Napi::String::New(env, is_log ? "log" : "error");
+    report["fatal"] = fatal;
+    report["level"] = level;
+    report["facility"] = source;
+    listener.Call({report});
+  });
+}
+
+void Client::ReportRebalance(rd::Event* event) {
+  const rd::Owned<rd::GroupMetadata> group(rd::consumer_group_metadata(handle_),
+                                           rd::consumer_group_metadata_destroy);
+  const std::string member_id = group ? rd::consumer_group_metadata_member_id(group.get()) : "";
+  const bool assigned = rd::event_error(event) == rd::kErrAssignPartitions;
+  const bool lost = rd::assignment_lost(handle_) != 0;
+  // A plain copy, since the event's own list refers to the client.
+  const PartitionList partitions = NewPartitionList();
+  const rd::PartitionList* listed = rd::event_topic_partition_list(event);
+  for (int index = 0; listed != nullptr && index < listed->cnt; index++) {
+    const rd::Partition& each = listed->elems[index];
+    rd::topic_partition_list_add(partitions.get(), each.topic, each.partition);
+  }
+  Post([member_id, assigned, lost, partitions](Napi::Env env, Napi::Function listener) {
+    Napi::Object report = Napi::Object::New(env);
+    report["type"] = Napi::String::New(env, "rebalance");
+    report["assigned"] = assigned;
+    report["lost"] = lost;
+    report["memberId"] = member_id;
+    report["partitions"] = FromPartitionList(env, partitions.get());
+    listener.Call({report});
+  });
+}
+
+}  // namespace streambed::kafka

@@ -1,0 +1,353 @@
+#include "kafka/drain.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+
+#include "kafka/exports.h"
+#include "support/packed_batch.h"
+
+namespace streambed::kafka {
+namespace {
+
+constexpr size_t kChunkBytes = size_t{256} << 10;
+// A partition fetches while it has less than a chunk, and further ahead while both of these allow.
+constexpr size_t kPartitionBytes = size_t{4} << 20;
+constexpr size_t kReaderBytes = size_t{16} << 20;
+// Past this, not even the rest of a response is packed.
+constexpr size_t kPartitionLimitBytes = size_t{16} << 20;
+
+constexpr size_t kMessagesPerTake = 512;
+constexpr size_t kMessagesLeftInPlace = 128;
+
+// A broker has one fetch in flight, and librdkafka leaves a partition out of the fetch that follows
+// its data. If the other partitions are idle, that fetch waits its full time, and so does the
+// backlog. So the wait is cut while records flow, and while a partition is held back.
+constexpr int kBusyWaitMs = 1;
+constexpr int kHeldBackWaitMs = 10;
+constexpr std::chrono::milliseconds kBusyPeriod{5};
+
+PartitionList ListOf(const std::string& topic, int32_t partition, int64_t offset) {
+  PartitionList list = NewPartitionList();
+  rd::topic_partition_list_add(list.get(), topic.c_str(), partition)->offset = offset;
+  return list;
+}
+
+NullableBytes BytesOf(const char* data, size_t size) {
+  return data == nullptr ? NullableBytes() : std::string_view(data, size);
+}
+
+// Returns an error code.
+int PackHeaders(const rd::Message& message, std::string& packed) {
+  packed.clear();
+  rd::Headers* headers = nullptr;
+  const int code = rd::message_headers(&message, &headers);
+  if (code != 0) return code == rd::kErrNoEntry ? 0 : code;
+  const char* name = nullptr;
+  const char* value = nullptr;
+  size_t size = 0;
+  for (size_t index = 0; rd::header_get_all(headers, index, &name, &value, &size) == 0; index++) {
+    AppendHeader(packed, {name, BytesOf(value, size)});
+  }
+  return 0;
+}
+
+}  // namespace
+
+uint32_t Drain::Open(std::string topic, int32_t partition, int64_t offset) {
+  const std::scoped_lock lock(mutex_);
+  if (stopped_) throw Failure("CLOSED", "The reader is closed");
+  for (const auto& [id, open] : sources_) {
+    if (open->partition == partition && open->topic == topic) {
+      throw Failure("INVALID_STATE", "The partition is already open in this reader");
+    }
+  }
+  const auto source = std::make_shared<Source>();
+  source->id = ++last_id_;
+  source->topic = std::move(topic);
+  source->partition = partition;
+  source->position = offset;
+  sources_[source->id] = source;
+  changes_.push_back(source);
+  Signal();
+  return source->id;
+}
+
+Napi::Value Drain::Read(Napi::Env env, uint32_t id) {
+  std::unique_lock lock(mutex_);
+  const auto entry = sources_.find(id);
+  if (entry == sources_.end()) throw Failure("CLOSED", "The partition is closed");
+  Source& source = *entry->second;
+  if (source.chunks.empty()) {
+    const Status failure = source.failure;
+    source.awaited = true;
+    lock.unlock();
+    return failure.code == 0 ? env.Undefined() : failure.ToObject(env);
+  }
+  const Chunk chunk = std::move(source.chunks.front());
+  source.chunks.pop_front();
+  source.bytes -= chunk.bytes.size();
+  bytes_ -= chunk.bytes.size();
+  if (source.held_back && HasRoom(source)) Signal();
+  lock.unlock();
+  Napi::Object fetched = Napi::Object::New(env);
+  fetched["batch"] = CopyToBuffer(env, chunk.bytes);
+  fetched["nextOffset"] = static_cast<double>(chunk.next_offset);
+  fetched["atEnd"] = chunk.at_end;
+  return fetched;
+}
+
+void Drain::Close(uint32_t id) {
+  const std::scoped_lock lock(mutex_);
+  const auto entry = sources_.extract(id);
+  if (!entry) return;
+  Source& source = *entry.mapped();
+  source.closed = true;
+  source.chunks.clear();
+  bytes_ -= std::exchange(source.bytes, 0);
+  changes_.push_back(entry.mapped());
+  Signal();
+}
+
+void Drain::Stop() {
+  const std::scoped_lock lock(mutex_);
+  stopped_ = true;
+  sources_.clear();
+  changed_.notify_one();
+}
+
+// Runs on a broker's thread, before that thread builds its next fetch.
+void Drain::OnQueueFilled(rd::Handle* /*handle*/, void* drain) {
+  auto& self = *static_cast<Drain*>(drain);
+  const std::scoped_lock lock(self.mutex_);
+  self.Signal();
+}
+
+void Drain::Signal() {
+  SetFetchWait(kBusyWaitMs);
+  signalled_ = true;
+  changed_.notify_one();
+}
+
+// librdkafka reads this number anew for each fetch, and either value is valid at any time.
+void Drain::SetFetchWait(int wait_ms) {
+  wait_ms = std::min(wait_ms, idle_wait_ms_);
+  if (stopped_ || std::exchange(wait_ms_, wait_ms) == wait_ms) return;
+  rd::conf_set(rd::conf(client_->handle()), "fetch.wait.max.ms", std::to_string(wait_ms).c_str(),
+               nullptr, 0);
+}
+
+bool Drain::HasRoom(const Source& source) const {
+  return source.bytes < kChunkBytes || (source.bytes < kPartitionBytes && bytes_ < kReaderBytes);
+}
+
+void Drain::Run() {
+  Sources assigned;
+  const auto has_work = [this] { return signalled_ || stopped_; };
+  std::unique_lock lock(mutex_);
+  while (!stopped_) {
+    signalled_ = false;
+    const Sources changes = std::exchange(changes_, {});
+    lock.unlock();
+    for (const std::shared_ptr<Source>& source : changes) {
+      const auto found = std::find(assigned.begin(), assigned.end(), source);
+      if (found == assigned.end()) {
+        Assign(*assigned.emplace_back(source));
+      } else {
+        Unassign(*source);
+        assigned.erase(found);
+      }
+    }
+    bool took_any = false;
+    for (const std::shared_ptr<Source>& source : assigned) took_any = Serve(*source) || took_any;
+    lock.lock();
+    if (took_any || changed_.wait_for(lock, kBusyPeriod, has_work)) continue;
+    const bool holds_back = std::any_of(assigned.begin(), assigned.end(),
+                                        [](const auto& source) { return source->held_back; });
+    SetFetchWait(holds_back ? kHeldBackWaitMs : idle_wait_ms_);
+    changed_.wait(lock, has_work);
+  }
+  lock.unlock();
+  for (const std::shared_ptr<Source>& source : assigned) Unassign(*source);
+}
+
+void Drain::Assign(Source& source) {
+  rd::Handle* handle = client_->handle();
+  Status status;
+  // Making the topic's handle asks for its leaders at once.
+  source.topic_handle = {rd::topic_new(handle, source.topic.c_str(), nullptr), rd::topic_destroy};
+  if (source.topic_handle) {
+    source.queue = {rd::queue_get_partition(handle, source.topic.c_str(), source.partition),
+                    rd::queue_destroy};
+  }
+  if (source.queue) {
+    rd::queue_forward(source.queue.get(), nullptr);
+    rd::queue_cb_event_enable(source.queue.get(), OnQueueFilled, this);
+    status = Status::Take(rd::incremental_assign(
+        handle, ListOf(source.topic, source.partition, source.position).get()));
+  } else {
+    status = Status::Of(rd::kErrUnknownPartition);
+  }
+  Chunk none;
+  Publish(source, none, status);
+}
+
+void Drain::Unassign(Source& source) {
+  if (source.queue) {
+    rd::queue_cb_event_enable(source.queue.get(), nullptr, nullptr);
+    Status::Take(rd::incremental_unassign(
+        client_->handle(), ListOf(source.topic, source.partition, source.position).get()));
+    rd::Message* left = nullptr;
+    while (rd::consume_batch_queue(source.queue.get(), 0, &left, 1) > 0) rd::message_destroy(left);
+  }
+  source.queue.reset();
+  source.topic_handle.reset();
+}
+
+// How many messages to take now.
+size_t Drain::Allowance(Source& source) {
+  const size_t queued = source.queue ? rd::queue_length(source.queue.get()) : 0;
+  const std::scoped_lock lock(mutex_);
+  source.held_back = false;
+  if (queued == 0 || source.closed || source.failure.code != 0) return 0;
+  if (HasRoom(source)) return kMessagesPerTake;
+  source.held_back = true;
+  if (queued <= kMessagesLeftInPlace || source.bytes >= kPartitionLimitBytes) return 0;
+  // The length counts transaction markers and a take does not, so a part is all that is safe.
+  return std::min(queued / 4, kMessagesPerTake);
+}
+
+// Packs about one chunk. Returns whether there was anything to take.
+bool Drain::Serve(Source& source) {
+  std::array<rd::Message*, kMessagesPerTake> messages;  // NOLINT(*-member-init): filled by a take.
+  Chunk chunk;
+  Status failure;
+  bool took_any = false;
+  for (bool published = false; !published && failure.code == 0;) {
+    const size_t allowance = Allowance(source);
+    if (allowance == 0) break;
+    took_any = true;
+    const ptrdiff_t count =
+        rd::consume_batch_queue(source.queue.get(), 0, messages.data(), allowance);
+    for (ptrdiff_t index = 0; index < count; index++) {
+      rd::Message* message = messages[index];
+      if (chunk.at_end || (!chunk.bytes.empty() &&
+                           chunk.bytes.size() + message->key_len + message->len >= kChunkBytes)) {
+        Publish(source, chunk);
+        published = true;
+      }
+      if (failure.code == 0) failure = Accept(source, *message, chunk);
+      rd::message_destroy(message);
+    }
+  }
+  if (failure.code == rd::kErrState) {
+    Unassign(source);
+    Assign(source);
+  } else if (took_any) {
+    Publish(source, chunk, failure);
+  }
+  return took_any;
+}
+
+// A failure ends the fetching, except kErrState, which asks for a fresh start.
+Status Drain::Accept(Source& source, const rd::Message& message, Chunk& chunk) {
+  switch (message.err) {
+    case 0:
+      if (message.offset < source.position) return {};
+      if (const int code = PackHeaders(message, headers_)) return Status::Of(code);
+      AppendRecord(chunk.bytes, {message.offset, rd::message_timestamp(&message, nullptr),
+                                 source.partition, -1, BytesOf(message.key, message.key_len),
+                                 BytesOf(message.payload, message.len), headers_});
+      source.position = message.offset + 1;
+      break;
+    case rd::kErrPartitionEnd:
+      source.position = std::max(source.position, message.offset);
+      chunk.at_end = true;
+      break;
+    case rd::kErrUnknownServerError:
+    case rd::kErrRequestTimedOut:
+      return {};  // librdkafka fetches the same offset again.
+    case rd::kErrOffsetReset:
+      // This error alone can outlive an earlier opening of the partition.
+      if (!source.has_fetched && message.offset != source.position) {
+        source.has_fetched = true;
+        return Status::Of(rd::kErrState);
+      }
+      [[fallthrough]];
+    default:
+      return Status::Of(message.err, rd::message_errstr(&message));
+  }
+  source.has_fetched = true;
+  chunk.next_offset = source.position;
+  return {};
+}
+
+// Hands over `chunk`, if it says anything, and leaves it empty.
+void Drain::Publish(Source& source, Chunk& chunk, const Status& failure) {
+  Chunk ready = std::exchange(chunk, {});
+  if (ready.next_offset < 0 && failure.code == 0) return;
+  const std::scoped_lock lock(mutex_);
+  if (source.closed) return;
+  if (failure.code != 0) source.failure = failure;
+  if (ready.next_offset >= 0) {
+    source.bytes += ready.bytes.size();
+    bytes_ += ready.bytes.size();
+    Chunk* last = source.chunks.empty() ? nullptr : &source.chunks.back();
+    if (last != nullptr && last->bytes.size() + ready.bytes.size() <= kChunkBytes) {
+      last->bytes += ready.bytes;
+      last->next_offset = ready.next_offset;
+      last->at_end = ready.at_end;
+    } else {
+      source.chunks.push_back(std::move(ready));
+    }
+  }
+  if (!std::exchange(source.awaited, false)) return;
+  client_->Post([id = source.id](Napi::Env env, Napi::Function listener) {
+    Napi::Object event = Napi::Object::New(env);
+    event["type"] = Napi::String::New(env, "wake");
+    event["id"] = id;
+    listener.Call({event});
+  });
+}
+
+namespace {
+
+uint32_t IdOf(const Napi::CallbackInfo& info) {
+  return static_cast<uint32_t>(ToSize(info[1], "The partition's number"));
+}
+
+Napi::Value OpenDrain(const Napi::CallbackInfo& info) {
+  const std::shared_ptr<Client>& client = Client::From(info[0]);
+  if (!client->is_consumer()) RefuseArgument("The client", "a consumer");
+  const auto drain = std::make_shared<Drain>(client, ToInt32(info[1], "The fetch wait"));
+  client->Attach(drain);
+  return Opaque<Drain>::Wrap(info.Env(), drain);
+}
+
+Napi::Value OpenPartition(const Napi::CallbackInfo& info) {
+  const int32_t partition = ToInt32(info[2], "The partition");
+  if (partition < 0) RefuseArgument("The partition", "0 or more");
+  const auto offset = static_cast<int64_t>(ToSize(info[3], "The offset"));
+  Drain& drain = *Opaque<Drain>::Unwrap(info[0]);
+  return Napi::Number::New(info.Env(), drain.Open(ToText(info[1], "The topic"), partition, offset));
+}
+
+Napi::Value ReadPartition(const Napi::CallbackInfo& info) {
+  return Opaque<Drain>::Unwrap(info[0])->Read(info.Env(), IdOf(info));
+}
+
+Napi::Value ClosePartition(const Napi::CallbackInfo& info) {
+  Opaque<Drain>::Unwrap(info[0])->Close(IdOf(info));
+  return info.Env().Undefined();
+}
+
+}  // namespace
+
+void ExportDrain(Napi::Object target) {
+  Export<OpenDrain>(target, "openDrain");
+  Export<OpenPartition>(target, "openPartition");
+  Export<ReadPartition>(target, "readPartition");
+  Export<ClosePartition>(target, "closePartition");
+}
+
+}  // namespace streambed::kafka

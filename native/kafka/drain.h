@@ -1,0 +1,102 @@
+#pragma once
+
+#include <napi.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "kafka/client.h"
+
+namespace streambed::kafka {
+
+// Packs what a manually assigned consumer fetches into chunks, off the JavaScript thread.
+//
+// Each partition has a queue of its own in librdkafka, which fetches for it only while that queue
+// is empty (queued.min.messages=1). A queued message costs some 300 bytes, so the drain always
+// packs most of a response, and holds a partition back by leaving the last few messages in place.
+class Drain : public Pump {
+ public:
+  // `idle_wait_ms` is the consumer's fetch.wait.max.ms.
+  Drain(std::shared_ptr<Client> client, int idle_wait_ms)
+      : client_(std::move(client)), idle_wait_ms_(idle_wait_ms), wait_ms_(idle_wait_ms) {}
+
+  // Returns a number for this opening, which the client's listener gets in a wake event whenever
+  // Read has something again.
+  uint32_t Open(std::string topic, int32_t partition, int64_t offset);
+  // A chunk, or once those are read the status that ended the fetching, or else undefined.
+  Napi::Value Read(Napi::Env env, uint32_t id);
+  void Close(uint32_t id);
+
+  void Run() override;
+  void Stop() override;
+
+ private:
+  struct Chunk {
+    std::string bytes;
+    int64_t next_offset = -1;
+    bool at_end = false;
+  };
+
+  struct Source {
+    uint32_t id = 0;
+    std::string topic;
+    int32_t partition = 0;
+
+    // The drain thread's.
+    int64_t position = 0;
+    bool has_fetched = false;
+    rd::Owned<rd::Topic> topic_handle{nullptr, nullptr};
+    rd::Owned<rd::Queue> queue{nullptr, nullptr};
+
+    // Under the lock.
+    std::deque<Chunk> chunks;
+    size_t bytes = 0;
+    Status failure;
+    bool awaited = true;
+    bool held_back = false;
+    bool closed = false;
+  };
+
+  using Sources = std::vector<std::shared_ptr<Source>>;
+
+  static void OnQueueFilled(rd::Handle* handle, void* drain);
+
+  // These run on the drain thread, without the lock.
+  void Assign(Source& source);
+  void Unassign(Source& source);
+  bool Serve(Source& source);
+  size_t Allowance(Source& source);
+  Status Accept(Source& source, const rd::Message& message, Chunk& chunk);
+  void Publish(Source& source, Chunk& chunk, const Status& failure = {});
+
+  // These need the lock.
+  [[nodiscard]] bool HasRoom(const Source& source) const;
+  void Signal();
+  void SetFetchWait(int wait_ms);
+
+  const std::shared_ptr<Client> client_;
+  const int idle_wait_ms_;
+  std::string headers_;  // The drain thread's.
+
+  // librdkafka takes this lock while it holds a queue's, so no queue is touched under it.
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<uint32_t, std::shared_ptr<Source>> sources_;
+  // Each source is listed when it is opened and when it is closed, in order.
+  Sources changes_;
+  uint32_t last_id_ = 0;
+  size_t bytes_ = 0;
+  int wait_ms_;
+  bool signalled_ = false;
+  bool stopped_ = false;
+};
+
+}  // namespace streambed::kafka

@@ -1,0 +1,134 @@
+// Membership, offsets and transactions. Each call makes one attempt, and resolves with a status.
+#include <string>
+#include <utility>
+
+#include "kafka/client.h"
+#include "kafka/exports.h"
+
+namespace streambed::kafka {
+namespace {
+
+Client& ConsumerFrom(const Napi::Value& value) {
+  Client& client = *Client::From(value);
+  if (!client.is_consumer()) RefuseArgument("The client", "a consumer");
+  return client;
+}
+
+template <typename Body>
+Napi::Value CallForStatus(Napi::Env env, Client& client, Body body) {
+  return client.Call(env, [body = std::move(body)](rd::Handle* handle) -> Completion {
+    return [status = body(handle)](Napi::Env env) { return status.ToObject(env); };
+  });
+}
+
+// What a commit is fenced with, or null unless the consumer is still the member `member_id`.
+// Brokers do not fence a commit that names no member and no generation, which is just what
+// librdkafka would send after losing its place.
+rd::Owned<rd::GroupMetadata> MembershipOf(rd::Handle* consumer, const std::string& member_id) {
+  rd::Owned<rd::GroupMetadata> group(rd::consumer_group_metadata(consumer),
+                                     rd::consumer_group_metadata_destroy);
+  if (group && (member_id.empty() || rd::assignment_lost(consumer) != 0 ||
+                member_id != rd::consumer_group_metadata_member_id(group.get()) ||
+                rd::consumer_group_metadata_generation_id(group.get()) < 0)) {
+    group.reset();
+  }
+  return group;
+}
+
+Napi::Value Subscribe(const Napi::CallbackInfo& info) {
+  Client& consumer = ConsumerFrom(info[0]);
+  const PartitionList topics = ToPartitionList(info[1]);
+  return CallForStatus(info.Env(), consumer, [topics](rd::Handle* handle) {
+    return Status::Of(rd::subscribe(handle, topics.get()));
+  });
+}
+
+Napi::Value FinishRebalance(const Napi::CallbackInfo& info) {
+  const bool assigned = ToBoolean(info[1], "The kind of rebalance");
+  return CallForStatus(info.Env(), ConsumerFrom(info[0]), [assigned](rd::Handle* handle) {
+    return AnswerRebalance(handle, assigned);
+  });
+}
+
+Napi::Value CheckMembership(const Napi::CallbackInfo& info) {
+  const std::string member_id = ToText(info[1], "The member id");
+  return CallForStatus(info.Env(), ConsumerFrom(info[0]), [member_id](rd::Handle* handle) {
+    return Status::Of(MembershipOf(handle, member_id) ? 0 : rd::kErrAssignmentLost);
+  });
+}
+
+Napi::Value Committed(const Napi::CallbackInfo& info) {
+  Client& consumer = ConsumerFrom(info[0]);
+  const int timeout_ms = ToInt32(info[1], "The timeout");
+  const PartitionList offsets = ToPartitionList(info[2]);
+  return consumer.Call(info.Env(), [offsets, timeout_ms](rd::Handle* handle) -> Completion {
+    const Status status = Status::Of(rd::committed(handle, offsets.get(), timeout_ms));
+    return [status, offsets](Napi::Env env) {
+      Napi::Object result = status.ToObject(env);
+      if (status.code == 0) result["items"] = FromPartitionList(env, offsets.get());
+      return result;
+    };
+  });
+}
+
+Napi::Array ParseCommit(Napi::Env env, rd::Event* event) {
+  return FromPartitionList(env, rd::event_topic_partition_list(event));
+}
+
+Napi::Value CommitOffsets(const Napi::CallbackInfo& info) {
+  Client& consumer = ConsumerFrom(info[0]);
+  const PartitionList offsets = ToPartitionList(info[1]);
+  const auto request = [&](rd::Queue* queue, void* opaque) {
+    return rd::commit_queue(consumer.handle(), offsets.get(), queue, nullptr, opaque);
+  };
+  return consumer.Ask(info.Env(), request, ParseCommit);
+}
+
+Napi::Value SendOffsets(const Napi::CallbackInfo& info) {
+  Client& producer = *Client::From(info[0]);
+  const int timeout_ms = ToInt32(info[1], "The timeout");
+  const PartitionList offsets = ToPartitionList(info[2]);
+  const std::string member_id = ToText(info[4], "The member id");
+  return producer.Call(
+      info.Env(),
+      [=, consumer = ConsumerFrom(info[3]).Borrow()](rd::Handle* handle) mutable -> Completion {
+        const auto group = MembershipOf(consumer.get(), member_id);
+        consumer.reset();  // The member can leave while the producer waits.
+        const Status status = group ? Status::Take(rd::send_offsets_to_transaction(
+                                          handle, offsets.get(), group.get(), timeout_ms))
+                                    : Status::Of(rd::kErrAssignmentLost);
+        return [status](Napi::Env env) { return status.ToObject(env); };
+      });
+}
+
+Napi::Value BeginTransaction(const Napi::CallbackInfo& info) {
+  return CallForStatus(info.Env(), *Client::From(info[0]), [](rd::Handle* handle) {
+    return Status::Take(rd::begin_transaction(handle));
+  });
+}
+
+// After a retriable failure, the same step resumes where it was.
+template <rd::Function<rd::Error*(rd::Handle*, int)>* kStep>
+Napi::Value TransactionStep(const Napi::CallbackInfo& info) {
+  const int timeout_ms = ToInt32(info[1], "The timeout");
+  return CallForStatus(info.Env(), *Client::From(info[0]), [timeout_ms](rd::Handle* handle) {
+    return Status::Take((*kStep)(handle, timeout_ms));
+  });
+}
+
+}  // namespace
+
+void ExportGroup(Napi::Object target) {
+  Export<Subscribe>(target, "subscribe");
+  Export<FinishRebalance>(target, "finishRebalance");
+  Export<CheckMembership>(target, "checkMembership");
+  Export<Committed>(target, "committed");
+  Export<CommitOffsets>(target, "commitOffsets");
+  Export<SendOffsets>(target, "sendOffsets");
+  Export<BeginTransaction>(target, "beginTransaction");
+  Export<TransactionStep<&rd::init_transactions>>(target, "initTransactions");
+  Export<TransactionStep<&rd::commit_transaction>>(target, "commitTransaction");
+  Export<TransactionStep<&rd::abort_transaction>>(target, "abortTransaction");
+}
+
+}  // namespace streambed::kafka

@@ -1,0 +1,294 @@
+#include "kafka/sender.h"
+
+#include <algorithm>
+#include <array>
+
+#include "kafka/exports.h"
+
+namespace streambed::kafka {
+namespace {
+
+// librdkafka ignores linger.ms only while a flush runs, and a flush cannot be interrupted.
+constexpr int kFlushSliceMs = 5;
+
+enum FieldIndex : uint8_t { kTopic, kFlags, kOpaque, kPartition, kTime, kKey, kValue, kHeaders };
+
+// Whether the record failed only because another did, or because it was dropped.
+bool IsConsequence(const Status& status) {
+  return status.code == rd::kErrPurgedFromQueue || status.code == rd::kErrPurgedInFlight ||
+         status.code == rd::kErrState || status.code == rd::kErrOtherRecordInvalid;
+}
+
+rd::Field::Memory MemoryOf(const NullableBytes& bytes) {
+  return bytes ? rd::Field::Memory{bytes->data(), bytes->size()} : rd::Field::Memory{nullptr, 0};
+}
+
+rd::Headers* ToHeaders(std::string_view packed) {
+  rd::Headers* headers = rd::headers_new(4);
+  for (PackedReader reader(packed); !reader.done();) {
+    const PackedHeader header = reader.NextHeader();
+    const rd::Field::Memory value = MemoryOf(header.value);
+    rd::header_add(headers, header.name.data(), static_cast<ptrdiff_t>(header.name.size()),
+                   value.data, static_cast<ptrdiff_t>(value.size));
+  }
+  return headers;
+}
+
+// Throws CORRUPT_BATCH for anything that the feeding thread could not read.
+size_t CountRecords(std::string_view bytes) {
+  size_t count = 0;
+  for (PackedReader records(bytes); !records.done(); count++) {
+    for (PackedReader headers(records.NextRecord().headers); !headers.done();) headers.NextHeader();
+  }
+  return count;
+}
+
+}  // namespace
+
+void Sender::Send(const std::string& topic, std::string_view bytes) {
+  std::string copy(bytes);
+  const size_t count = CountRecords(copy);
+  const std::scoped_lock lock(mutex_);
+  if (stopped_) throw Failure("CLOSED", "The producer is closed");
+  if (count == 0) return;
+  const auto [entry, is_new] = destinations_.try_emplace(topic);
+  if (is_new) entry->second.name = topic;
+  batches_.push_back({&entry->second, std::move(copy), bytes.size(), count + 1, {}, {}});
+  pending_bytes_ += bytes.size();
+  changed_.notify_one();
+}
+
+Napi::Promise Sender::Settle(Napi::Env env) {
+  const std::scoped_lock lock(mutex_);
+  if (stopped_) throw Failure("CLOSED", "The producer is closed");
+  const auto settled = Napi::Promise::Deferred::New(env);
+  waiters_.push_back({retired_count_ + batches_.size(), settled});
+  ReleaseWaiters();
+  changed_.notify_one();
+  return settled.Promise();
+}
+
+void Sender::Discard(bool purge) {
+  const std::scoped_lock lock(mutex_);
+  halted_ = true;
+  purging_ = purge;
+}
+
+Napi::Array Sender::Reset(Napi::Env env) {
+  const PartitionList ends = NewPartitionList();
+  {
+    const std::scoped_lock lock(mutex_);
+    if (stopped_) throw Failure("CLOSED", "The producer is closed");
+    if (!batches_.empty()) throw Failure("INVALID_STATE", "Records are still on their way");
+    for (auto& [name, destination] : destinations_) {
+      for (const auto& [partition, end] : std::exchange(destination.ends, {})) {
+        rd::topic_partition_list_add(ends.get(), name.c_str(), partition)->offset = end;
+      }
+    }
+    rejection_.reset();
+    halted_ = false;
+  }
+  return FromPartitionList(env, ends.get());
+}
+
+void Sender::Stop() {
+  const std::scoped_lock lock(mutex_);
+  halted_ = stopped_ = true;
+  changed_.notify_one();
+}
+
+void Sender::Run() {
+  std::unique_lock lock(mutex_);
+  while (!stopped_) {
+    if (fed_count_ < retired_count_ + batches_.size()) {
+      Batch& batch = batches_[fed_count_++ - retired_count_];
+      const size_t count = batch.unsettled - 1;
+      lock.unlock();
+      batch.receipts.reserve(count);
+      Status status = Feed(batch);
+      std::string().swap(batch.bytes);
+      lock.lock();
+      const size_t fed = batch.receipts.size() - (status.code == 0 ? 0 : 1);
+      if (status.code != 0) Reject(batch.receipts.back(), std::move(status));
+      batch.unsettled -= 1 + count - fed;
+      Retire();
+    } else if (!waiters_.empty()) {
+      const bool purge = purging_;
+      lock.unlock();
+      if (purge) rd::purge(client_->handle(), rd::kPurgeQueued);
+      rd::flush(client_->handle(), kFlushSliceMs);
+      lock.lock();
+    } else {
+      changed_.wait(lock);
+    }
+  }
+  lock.unlock();
+  rd::purge(client_->handle(), rd::kPurgeQueued | rd::kPurgeInFlight);
+  for (auto& entry : destinations_) entry.second.topic.reset();
+}
+
+// Stops at the first record that librdkafka does not take, whose receipt is then the last.
+Status Sender::Feed(Batch& batch) {
+  Destination& destination = *batch.destination;
+  Status status;
+  if (!destination.topic) {
+    destination.topic = {rd::topic_new(client_->handle(), destination.name.c_str(), nullptr),
+                         rd::topic_destroy};
+    if (!destination.topic) status = Status::Of(rd::last_error());
+  }
+  std::array<rd::Field, kHeaders + 1> fields{};
+  fields[kTopic].type = rd::kFieldTopic;
+  fields[kTopic].pointer = destination.topic.get();
+  fields[kFlags].type = rd::kFieldFlags;
+  fields[kFlags].i32 = rd::kCopyPayload;
+  fields[kOpaque].type = rd::kFieldOpaque;
+  fields[kPartition].type = rd::kFieldPartition;
+  fields[kTime].type = rd::kFieldTimestamp;
+  fields[kKey].type = rd::kFieldKey;
+  fields[kValue].type = rd::kFieldValue;
+  fields[kHeaders].type = rd::kFieldHeaders;
+  for (PackedReader reader(batch.bytes); !reader.done();) {
+    const PackedRecord record = reader.NextRecord();
+    fields[kOpaque].pointer = &batch.receipts.emplace_back(
+        Receipt{&batch, record.offset, record.origin, record.partition});
+    if (status.code != 0) return status;
+    if (Status produced = Produce(fields.data(), record); produced.code != 0) return produced;
+  }
+  return status;
+}
+
+Status Sender::Produce(rd::Field* fields, const PackedRecord& record) {
+  if (record.partition < 0) return Status::Of(rd::kErrUnknownPartition);
+  fields[kPartition].i32 = record.partition;
+  // To librdkafka a timestamp of 0 means "now".
+  fields[kTime].i64 = record.timestamp == 0 ? 1 : record.timestamp;
+  fields[kKey].memory = MemoryOf(record.key);
+  fields[kValue].memory = MemoryOf(record.value);
+  bool queue_was_empty = false;
+  while (!halted_.load(std::memory_order_relaxed)) {
+    rd::Headers* headers = record.headers.empty() ? nullptr : ToHeaders(record.headers);
+    fields[kHeaders].pointer = headers;
+    rd::Error* error = rd::produceva(client_->handle(), fields, kHeaders + 1);
+    if (error == nullptr) return {};
+    if (headers != nullptr) rd::headers_destroy(headers);
+    Status status = Status::Take(error);
+    // No wait makes room for a record that is larger than the whole queue.
+    if (status.code != rd::kErrQueueFull || queue_was_empty) return status;
+    queue_was_empty = rd::flush(client_->handle(), kFlushSliceMs) == 0;
+  }
+  return Status::Of(rd::kErrPurgedFromQueue);
+}
+
+// The acknowledged records of one report are of one partition, in order.
+void Sender::OnDelivery(rd::Event* report) {
+  const std::scoped_lock lock(mutex_);
+  const rd::Message* first = nullptr;
+  const rd::Message* last = nullptr;
+  while (const rd::Message* message = rd::event_message_next(report)) {
+    const Receipt& receipt = *static_cast<const Receipt*>(message->opaque);
+    receipt.batch->unsettled--;
+    if (message->err != 0) {
+      Reject(receipt, Status::Of(message->err));
+    } else {
+      if (first == nullptr) first = message;
+      last = message;
+    }
+  }
+  // Where the broker gave no offset, librdkafka counts up from a negative one.
+  if (first != nullptr && first->offset >= 0) {
+    const Receipt& receipt = *static_cast<const Receipt*>(last->opaque);
+    int64_t& end = receipt.batch->destination->ends[receipt.partition];
+    end = std::max(end, last->offset + 1);
+  }
+  Retire();
+}
+
+// A batch keeps its earliest failure, but prefers a cause to a consequence.
+void Sender::Reject(const Receipt& receipt, Status status) {
+  if (halts_) halted_ = true;
+  Batch& batch = *receipt.batch;
+  if (batch.rejection && std::pair(IsConsequence(batch.rejection->status), batch.rejected) <
+                             std::pair(IsConsequence(status), &receipt)) {
+    return;
+  }
+  batch.rejection = {std::move(status), batch.destination->name, receipt};
+  batch.rejected = &receipt;
+}
+
+void Sender::Retire() {
+  while (!batches_.empty() && batches_.front().unsettled == 0) {
+    std::optional<Rejection>& found = batches_.front().rejection;
+    if (found &&
+        (!rejection_ || (IsConsequence(rejection_->status) && !IsConsequence(found->status)))) {
+      rejection_ = std::move(found);
+    }
+    pending_bytes_ -= batches_.front().size;
+    batches_.pop_front();
+    retired_count_++;
+    ReleaseWaiters();
+  }
+}
+
+void Sender::ReleaseWaiters() {
+  for (; !waiters_.empty() && waiters_.front().batches <= retired_count_; waiters_.pop_front()) {
+    client_->Post([settled = waiters_.front().settled, rejection = rejection_](
+                      Napi::Env env, Napi::Function /*listener*/) {
+      if (!rejection) return settled.Resolve(env.Undefined());
+      Napi::Object result = rejection->status.ToObject(env);
+      result["topic"] = rejection->topic;
+      result["partition"] = rejection->receipt.partition;
+      result["origin"] = rejection->receipt.origin;
+      result["originOffset"] = static_cast<double>(rejection->receipt.origin_offset);
+      settled.Resolve(result);
+    });
+    if (!halts_) rejection_.reset();
+  }
+}
+
+namespace {
+
+Sender& SenderOf(const Napi::CallbackInfo& info) { return *Opaque<Sender>::Unwrap(info[0]); }
+
+Napi::Value OpenSender(const Napi::CallbackInfo& info) {
+  const std::shared_ptr<Client>& client = Client::From(info[0]);
+  if (client->is_consumer()) RefuseArgument("The client", "a producer");
+  const auto sender = std::make_shared<Sender>(client, ToBoolean(info[1], "Whether it halts"));
+  client->Attach(sender);
+  return Opaque<Sender>::Wrap(info.Env(), sender);
+}
+
+Napi::Value Send(const Napi::CallbackInfo& info) {
+  SenderOf(info).Send(ToText(info[1], "The topic"), ToBytes(info[2], "The batch"));
+  return info.Env().Undefined();
+}
+
+Napi::Value Settle(const Napi::CallbackInfo& info) { return SenderOf(info).Settle(info.Env()); }
+
+Napi::Value Discard(const Napi::CallbackInfo& info) {
+  SenderOf(info).Discard(ToBoolean(info[1], "Whether to purge"));
+  return info.Env().Undefined();
+}
+
+Napi::Value Reset(const Napi::CallbackInfo& info) { return SenderOf(info).Reset(info.Env()); }
+
+Napi::Value PendingBytes(const Napi::CallbackInfo& info) {
+  return Napi::Number::New(info.Env(), static_cast<double>(SenderOf(info).pending_bytes()));
+}
+
+Napi::Value Halted(const Napi::CallbackInfo& info) {
+  return Napi::Boolean::New(info.Env(), SenderOf(info).halted());
+}
+
+}  // namespace
+
+void ExportSender(Napi::Object target) {
+  Export<OpenSender>(target, "openSender");
+  Export<Send>(target, "send");
+  Export<Settle>(target, "settle");
+  Export<Discard>(target, "discard");
+  Export<Reset>(target, "reset");
+  Export<PendingBytes>(target, "pendingBytes");
+  Export<Halted>(target, "halted");
+}
+
+}  // namespace streambed::kafka

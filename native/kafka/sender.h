@@ -1,0 +1,113 @@
+#pragma once
+
+#include <napi.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "kafka/client.h"
+#include "support/packed_batch.h"
+
+namespace streambed::kafka {
+
+// Feeds packed batches to a producer and counts its acknowledgements. The lock is taken per batch
+// and per delivery report, never per record.
+class Sender : public Pump {
+ public:
+  // With `halts`, a failure stands, and drops all that follows it, until Reset. Without, it
+  // concerns only the next Settle.
+  Sender(std::shared_ptr<Client> client, bool halts) : client_(std::move(client)), halts_(halts) {}
+
+  void Send(const std::string& topic, std::string_view bytes);
+  // Resolves once every record sent so far is acknowledged or has failed, with the first failure.
+  Napi::Promise Settle(Napi::Env env);
+  // Drops what librdkafka does not have yet, and with `purge` also what it has not transmitted.
+  // A purge leaves gaps in the producer's sequence numbers, so the producer must not be used again.
+  void Discard(bool purge);
+  // Returns the offset after the highest acknowledged record of each partition, and forgets those
+  // and any failure.
+  Napi::Array Reset(Napi::Env env);
+
+  [[nodiscard]] size_t pending_bytes() const { return pending_bytes_; }
+  [[nodiscard]] bool halted() const { return halted_; }
+
+  void Run() override;
+  void Stop() override;
+  void OnDelivery(rd::Event* report) override;
+
+ private:
+  struct Batch;
+
+  struct Destination {
+    std::string name;
+    rd::Owned<rd::Topic> topic{nullptr, nullptr};  // The feeding thread's.
+    std::map<int32_t, int64_t> ends;
+  };
+
+  // What librdkafka carries along with each record.
+  struct Receipt {
+    Batch* batch;
+    int64_t origin_offset;
+    int32_t origin;
+    int32_t partition;
+  };
+
+  struct Rejection {
+    Status status;
+    std::string topic;
+    Receipt receipt;
+  };
+
+  struct Batch {
+    Destination* destination;
+    std::string bytes;
+    size_t size;
+    // One more than the records that librdkafka may still report on, until feeding is done.
+    size_t unsettled;
+    std::vector<Receipt> receipts;
+    std::optional<Rejection> rejection;
+    const Receipt* rejected = nullptr;
+  };
+
+  struct Waiter {
+    uint64_t batches;
+    Napi::Promise::Deferred settled;
+  };
+
+  // These two run without the lock.
+  Status Feed(Batch& batch);
+  Status Produce(rd::Field* fields, const PackedRecord& record);
+
+  // These need it.
+  void Reject(const Receipt& receipt, Status status);
+  void Retire();
+  void ReleaseWaiters();
+
+  const std::shared_ptr<Client> client_;
+  const bool halts_;
+  std::atomic<bool> halted_{false};
+  std::atomic<size_t> pending_bytes_{0};
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<std::string, Destination> destinations_;
+  std::deque<Batch> batches_;
+  uint64_t retired_count_ = 0;
+  uint64_t fed_count_ = 0;
+  std::deque<Waiter> waiters_;
+  std::optional<Rejection> rejection_;
+  bool purging_ = false;
+  bool stopped_ = false;
+};
+
+}  // namespace streambed::kafka

@@ -1,0 +1,7 @@
+const { logContract } = require('../log/contract');
+const { brokers } = require('../support');
+const { logOpener } = require('./kafka-log');
+
+const open = logOpener(brokers);
+
+logContract((applicationId) => open({ applicationId }));
