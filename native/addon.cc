@@ -1,6 +1,7 @@
 // The module's entry point. Each directory of native/ exports its own classes and functions.
 #include <napi.h>
 
+#include "kafka/exports.h"
 #include "rocksdb/exports.h"
 #include "store/store_binding.h"
 #include "support/environment.h"
@@ -20,6 +21,7 @@ Napi::Object Initialize(Napi::Env env, Napi::Object exports) {
   ExportStore(env, exports);
 
   // Kafka.
+  ExportKafka(env, exports);
 
   return exports;
 }
