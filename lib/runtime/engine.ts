@@ -2,7 +2,7 @@
 import type { GroupListener, Log, Member, Reader, TopicPartition } from '../log/log';
 import type { StateDirectory } from '../state/state-directory';
 import { StreambedError, messageOf, quote } from '../support/errors';
-import { Signal, deferred, ignore, repeat } from '../support/waiting';
+import { Signal, deferred, repeat } from '../support/waiting';
 import type { Graph } from '../topology/graph';
 import type { AppConfig } from './options';
 import { Outputs } from './outputs';
@@ -126,8 +126,7 @@ export class Engine implements GroupListener {
       await this.purgeRepartitionTopics();
     } finally {
       this.tasks.remove(this.tasks.all);
-      // An open transaction would hold readers back until its timeout.
-      await this.member.abort().catch(ignore);
+
       await this.member.close();
     }
   }

@@ -1,14 +1,15 @@
 import { openEmbeddedLog } from '../log/embedded';
+import { openKafkaLog } from '../log/kafka';
 import type { Log } from '../log/log';
 import { embeddedLogDirectory } from '../state/state-directory';
-import { StreambedError, quote } from '../support/errors';
+import { quote } from '../support/errors';
 import type { AppConfig } from './options';
 
 export type LogOpener = (config: AppConfig) => Promise<Log>;
 
 export function openLog(config: AppConfig): Promise<Log> {
   const { applicationId, brokers, logger, stateDir } = config;
-  if (brokers) throw new StreambedError('KAFKA_CLIENT_MISSING', 'This build has no Kafka client');
+  if (brokers) return openKafkaLog({ ...config, brokers });
   const directory = embeddedLogDirectory(stateDir);
   logger.info(`No brokers are set, so this app runs on the embedded log in ${quote(directory)}.`);
   return openEmbeddedLog({ directory, applicationId, logger });

@@ -1,4 +1,5 @@
 // An app's options: their types, their checks and their defaults.
+import { settingRules } from '../log/kafka';
 import { aMemoryBudget } from '../rocksdb/memory';
 import { type RocksDBConfigSetter, aConfigSetter } from '../rocksdb/store-database';
 import { type Logger, standardErrorLogger } from '../support/logger';
@@ -91,7 +92,6 @@ const OFFSET_RESETS: Record<string, AppConfig['offsetReset']> = {
   largest: 'latest',
   end: 'latest',
   error: 'error',
-  none: 'error',
 };
 
 const topicFields = {
@@ -141,9 +141,9 @@ const someOptions = shape(
       recordOf(shape({ partitions: optional(anInteger(1, 100_000)), ...topicFields }), aTopicName),
     ),
     internalTopics: optional(shape(topicFields)),
-    kafka: optional(recordOf(aSetting)),
-    consumer: optional(recordOf(aSetting)),
-    producer: optional(recordOf(aSetting)),
+    kafka: optional(settingRules.kafka),
+    consumer: optional(settingRules.consumer),
+    producer: optional(settingRules.producer),
     connectTimeoutMs: aDuration(1),
     requestTimeoutMs: aDuration(1),
     transactionTimeoutMs: aDuration(1000),
@@ -183,7 +183,7 @@ export function resolveOptions(options: KafkaStreamsOptions): AppConfig {
   const { guarantee = 'at-least-once' } = options;
   const reset =
     options.consumer?.['auto.offset.reset'] ?? options.kafka?.['auto.offset.reset'] ?? 'earliest';
-  oneOf(...Object.keys(OFFSET_RESETS))(reset, 'The setting "auto.offset.reset"');
+
   const config = {
     ...options,
     guarantee,
