@@ -5,7 +5,7 @@ const { buildKafkaClient, installPackages } = require('./dependencies');
 const { packageFile, step } = require('./system');
 
 /** The directories with a tsconfig.json whose programs use the library, and compile into out/. */
-const PROGRAMS = /** @type {string[]} */ ([]);
+const PROGRAMS = ['examples', 'bench'];
 
 /**
  * Compiles lib/ into dist/, then the given programs.

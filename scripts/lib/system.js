@@ -74,7 +74,7 @@ function requireTools(purpose, debianPackageByTool) {
   const missing = Object.entries(debianPackageByTool).filter(([tool]) => !hasTool(tool));
   if (missing.length === 0) return;
   const tools = missing.map(([tool]) => tool).join(', ');
-  const packages = missing.map(([, name]) => name).join(' ');
+  const packages = [...new Set(missing.map(([, name]) => name))].join(' ');
   throw new ScriptError(
     `${purpose} needs ${tools} on the PATH. On Debian or Ubuntu: sudo apt-get install ${packages}`,
   );

@@ -1,0 +1,77 @@
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.security.MessageDigest;
+import java.util.HashMap;
+import java.util.HexFormat;
+import java.util.Map;
+import java.util.SplittableRandom;
+import java.util.TreeMap;
+import org.apache.kafka.clients.producer.KafkaProducer;
+import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.common.serialization.Serdes;
+import org.apache.kafka.common.serialization.StringSerializer;
+import support.Cluster;
+
+/** Prepares and checks a race's topics, one line of JSON at a time. Argument: the brokers. */
+public final class Topics {
+  private static final HexFormat HEX = HexFormat.of();
+
+  public static void main(String[] args) throws Exception {
+    BufferedReader requests = new BufferedReader(new InputStreamReader(System.in));
+    try (Cluster cluster = new Cluster(args[0])) {
+      for (String line; (line = requests.readLine()) != null; ) {
+        System.out.println(answer(cluster, new ObjectMapper().readTree(line)));
+      }
+    }
+  }
+
+  /** "delete" takes its topic as a prefix. */
+  private static String answer(Cluster cluster, JsonNode request) throws Exception {
+    String topic = request.get("topic").asText();
+    switch (request.get("action").asText()) {
+      case "create" -> cluster.createTopic(topic, request.get("partitions").asInt());
+      case "delete" -> cluster.admin.deleteTopics(cluster.topicsStartingWith(topic)).all().get();
+      case "load" -> {
+        long records = request.get("records").asLong();
+        return digest(load(cluster, topic, records, request.get("keys").asInt()));
+      }
+      case "digest" -> {
+        return digest(cluster.table(topic, Serdes.String(), Serdes.Long()));
+      }
+      default -> throw new IllegalArgumentException(request.toString());
+    }
+    return "done";
+  }
+
+  /** Writes uniformly drawn keys of 12 bytes with values of 64, and returns each key's count. */
+  private static Map<String, Long> load(Cluster cluster, String topic, long records, int keys) {
+    SplittableRandom random = new SplittableRandom(1);
+    Map<String, Long> counts = new HashMap<>();
+    Map<String, Object> settings =
+        Map.of(
+            "bootstrap.servers", cluster.brokers,
+            "batch.size", 256 << 10,
+            "linger.ms", 100,
+            "compression.type", "lz4");
+    StringSerializer text = new StringSerializer();
+    try (var producer = new KafkaProducer<>(settings, text, text)) {
+      for (long sent = 0; sent < records; sent++) {
+        String key = "key-" + HEX.toHexDigits(random.nextInt(keys));
+        String id = HEX.toHexDigits(random.nextLong());
+        String value = "{\"type\":\"page-view\",\"status\":\"finished\",\"id\":\"" + id + "\"}";
+        counts.merge(key, 1L, Long::sum);
+        producer.send(new ProducerRecord<>(topic, key, value));
+      }
+    }
+    return counts;
+  }
+
+  private static String digest(Map<String, Long> counts) throws Exception {
+    byte[] sorted = new TreeMap<>(counts).toString().getBytes();
+    String hash = HEX.formatHex(MessageDigest.getInstance("SHA-256").digest(sorted), 0, 8);
+    long total = counts.values().stream().mapToLong(Long::longValue).sum();
+    return "%d keys, total %d, hash %s".formatted(counts.size(), total, hash);
+  }
+}

@@ -1,0 +1,65 @@
+import { type ChildProcessByStdio, spawn } from 'node:child_process';
+import fs from 'node:fs';
+import readline from 'node:readline';
+import type { Readable, Writable } from 'node:stream';
+import { BenchError } from './suite';
+
+/** The unit of the times in /proc, whatever the kernel's own tick. */
+const TICKS_PER_SECOND = 100;
+
+/**
+ * A child process that takes a line of JSON per request, answers in lines, and ends when its input
+ * does. It is measured from outside, so that every language is measured alike.
+ */
+export class Program {
+  readonly #name: string;
+  readonly #child: ChildProcessByStdio<Writable, Readable, null>;
+  readonly #lines: AsyncIterator<string>;
+  readonly #ended: Promise<unknown>;
+
+  constructor(name: string, command: string, args: string[]) {
+    this.#name = name;
+    this.#child = spawn(command, args, { stdio: ['pipe', 'pipe', 'inherit'] });
+    this.#lines = readline.createInterface(this.#child.stdout)[Symbol.asyncIterator]();
+    this.#ended = new Promise((resolve) => this.#child.on('close', resolve).on('error', resolve));
+    // A program that has gone is reported by the next read.
+    this.#child.stdin.on('error', () => undefined);
+  }
+
+  /** Resolves with the next line that the program prints. */
+  async ask(request: object): Promise<string> {
+    this.#child.stdin.write(`${JSON.stringify(request)}\n`);
+    const answer = await this.#lines.next();
+    if (answer.done) throw this.#gone();
+    return answer.value;
+  }
+
+  /** User and system time of all threads so far. Throws if the program has ended. */
+  cpuSeconds(): number {
+    const stat = this.#readProc('stat');
+    const [user, system] = stat
+      .slice(stat.lastIndexOf(')') + 2)
+      .split(' ')
+      .slice(11, 13);
+    return (Number(user) + Number(system)) / TICKS_PER_SECOND;
+  }
+
+  peakRssBytes(): number {
+    return 1024 * Number(/^VmHWM:\s*(\d+) kB/m.exec(this.#readProc('status'))?.[1]);
+  }
+
+  async end(): Promise<void> {
+    this.#child.stdin.end();
+    await this.#ended;
+  }
+
+  #readProc(file: string): string {
+    const { pid, exitCode, signalCode } = this.#child;
+    if (pid === undefined || exitCode !== null || signalCode !== null) throw this.#gone();
+    return fs.readFileSync(`/proc/${pid}/${file}`, 'utf8');
+  }
+
+  #gone(): BenchError {
+    return new BenchError(`${this.#name} ended early. Its own error is above.`);
+  }
+}
