@@ -76,12 +76,8 @@ function updating(rows: Rows, { update, firstOldValue }: Aggregation): CreateHan
       // The old row is a read of its own, because a callback may change the total in place.
       const oldValue = writer.needsOldValue ? (writer.read(key, record) ?? firstOldValue()) : null;
       const stored = writer.read(key, record);
-      const { timestamp } = record;
-      const latest = Math.max(timestamp, writer.store.lastTimestamp);
-      const total = update(key, input, stored, record);
-      record.timestamp = latest;
-      writer.write(key, total, record, oldValue);
-      record.timestamp = timestamp;
+      const latest = Math.max(record.timestamp, writer.store.lastTimestamp);
+      writer.write(key, update(key, input, stored, record), record, oldValue, latest);
     };
   };
 }

@@ -94,8 +94,19 @@ export class RowWriter {
     return this.store.get(key, record) ?? null;
   }
 
-  write(key: unknown, value: unknown, record: RecordCursor, oldValue: unknown): void {
+  /** A delete leaves no row to keep `timestamp`, so the cache and changelog give it the input's. */
+  write(
+    key: unknown,
+    value: unknown,
+    record: RecordCursor,
+    oldValue: unknown,
+    timestamp = record.timestamp,
+  ): void {
+    const inputTimestamp = record.timestamp;
+    if (value !== null) record.timestamp = timestamp;
     this.store.put(key, value, record);
+    record.timestamp = timestamp;
     this.forward?.(key, value, record, oldValue);
+    record.timestamp = inputTimestamp;
   }
 }
