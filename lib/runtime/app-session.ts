@@ -4,6 +4,7 @@ import { acquireMemoryBudget } from '../rocksdb/memory';
 import { StateDirectory } from '../state/state-directory';
 import { ignore, withTimeout } from '../support/waiting';
 import type { Graph } from '../topology/graph';
+import { InstanceRegistry } from './cluster/registry';
 import { Engine, type EngineEnvironment } from './engine';
 import type { LogOpener } from './open-log';
 import type { AppConfig } from './options';
@@ -13,6 +14,7 @@ import { createDeclaredTopics, describeUserTopics } from './topic-plan';
 export class AppSession {
   log: Log | undefined;
   engine: Engine | undefined;
+  registry: InstanceRegistry | undefined;
   private directory: StateDirectory | undefined;
   private budget: { release(): void } | undefined;
   private opening: Promise<unknown> = Promise.resolve();
@@ -40,7 +42,26 @@ export class AppSession {
       const log = (this.log = await openLog(config));
       signal.throwIfAborted();
       await createDeclaredTopics(log, config);
-      return (this.engine = await Engine.start({ graph, config, log, directory, ...listeners }));
+      const onChange = (): void => {
+        this.publishTasks();
+        listeners.onChange();
+      };
+      if (config.standbyReplicas > 0) {
+        this.registry = await InstanceRegistry.open({
+          log,
+          config,
+          signal,
+          processId: directory.processId,
+          address: undefined,
+          onChange,
+          onFailure: (error) => void this.opening.then(() => this.engine?.failed(error), ignore),
+        });
+      }
+      const { registry } = this;
+      const environment = { graph, config, log, directory, registry, ...listeners, onChange };
+      this.engine = await Engine.start(environment);
+      this.publishTasks();
+      return this.engine;
     };
     return (this.opening = open());
   }
@@ -85,9 +106,21 @@ export class AppSession {
     }
   }
 
+  private publishTasks(): void {
+    if (!this.registry || !this.engine) return;
+    const { all, standbys } = this.engine.tasks;
+    this.registry.publish({
+      active: all.map(({ id }) => id),
+      standby: standbys.map(({ id }) => id),
+    });
+  }
+
   private async leave(): Promise<void> {
     // Without an engine there is nothing to commit, so the start need not finish.
-    if (!this.engine) await this.log?.close();
+    if (!this.engine) {
+      await this.registry?.close();
+      await this.log?.close();
+    }
     await this.opening.catch(ignore);
     await this.sendsSettled();
     await this.engine?.leave();
@@ -95,6 +128,7 @@ export class AppSession {
 
   private async release(): Promise<void> {
     try {
+      await this.registry?.close();
       await this.log?.close();
     } finally {
       await this.engine?.tasks.idle();

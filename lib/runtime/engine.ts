@@ -4,6 +4,7 @@ import type { StateDirectory } from '../state/state-directory';
 import { StreambedError, messageOf, quote } from '../support/errors';
 import { Signal, deferred, repeat } from '../support/waiting';
 import type { Graph } from '../topology/graph';
+import type { InstanceRegistry } from './cluster/registry';
 import type { AppConfig } from './options';
 import { Outputs } from './outputs';
 import { ProcessingLoop } from './processing-loop';
@@ -20,6 +21,8 @@ export interface EngineEnvironment {
   readonly config: AppConfig;
   readonly log: Log;
   readonly directory: StateDirectory;
+  /** Present if the app has standbys or serves queries. */
+  readonly registry?: InstanceRegistry;
   readonly onRestore: (progress: RestoreProgress) => void;
   /** `phase` may have changed. */
   readonly onChange: () => void;

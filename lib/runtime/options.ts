@@ -60,6 +60,8 @@ export interface KafkaStreamsOptions {
   readonly requestTimeoutMs?: number;
   /** Under exactly-once, how long a dead instance's transaction holds readers back. Default 10000. */
   readonly transactionTimeoutMs?: number;
+  /** How many other instances keep a warm copy of each task's stores. Default 0. */
+  readonly standbyReplicas?: number;
   readonly rocksdbConfigSetter?: RocksDBConfigSetter;
   /** Default: standard error. */
   readonly logger?: Logger;
@@ -73,6 +75,7 @@ type Defaulted =
   | 'connectTimeoutMs'
   | 'requestTimeoutMs'
   | 'transactionTimeoutMs'
+  | 'standbyReplicas'
   | 'logger';
 
 export type AppConfig = KafkaStreamsOptions &
@@ -113,6 +116,7 @@ const JAVA_NAMES = {
   'statestore.cache.max.bytes': use('memoryBudgetBytes'),
   'cache.max.bytes.buffering': use('memoryBudgetBytes'),
   'replication.factor': use('internalTopics.replicationFactor'),
+  'num.standby.replicas': use('standbyReplicas'),
   'rocksdb.config.setter': use('rocksdbConfigSetter'),
   'default.key.serde': use('the { key, value } serdes of stream() and table()'),
   'default.value.serde': use('the { key, value } serdes of stream() and table()'),
@@ -147,6 +151,7 @@ const someOptions = shape(
     connectTimeoutMs: aDuration(1),
     requestTimeoutMs: aDuration(1),
     transactionTimeoutMs: aDuration(1000),
+    standbyReplicas: optional(anInteger(0, 100)),
     rocksdbConfigSetter: optional(aConfigSetter),
     logger: optional(
       rule('an object with info and warn methods', (value) => {
@@ -193,6 +198,7 @@ export function resolveOptions(options: KafkaStreamsOptions): AppConfig {
     connectTimeoutMs: options.connectTimeoutMs ?? 10_000,
     requestTimeoutMs: options.requestTimeoutMs ?? 120_000,
     transactionTimeoutMs: options.transactionTimeoutMs ?? 10_000,
+    standbyReplicas: options.standbyReplicas ?? 0,
     logger: options.logger ?? standardErrorLogger,
     offsetReset: OFFSET_RESETS[String(reset)]!,
   };

@@ -33,6 +33,8 @@ interface Owned {
 export class TaskSet {
   /** Replaced, never changed, so that a loop over it is safe. */
   running: readonly Task[] = [];
+  /** Copies of tasks that other instances own. */
+  standbys: readonly Task[] = [];
   private readonly owned = new Map<string, Owned>();
   /** The last thing asked of each task's files. The next waits for it. */
   private readonly fileWork = new Map<string, Promise<void>>();

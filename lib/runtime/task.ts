@@ -30,6 +30,8 @@ export class Task {
   readonly id: string;
   /** By name. They outlive `stop`. */
   readonly openStores = new Map<string, LocalStore>();
+  /** By name: a standby's stores that have caught up once, and may be read with ReadMode.committed. */
+  readonly standbyStores: ReadonlyMap<string, LocalStore> = new Map();
   /** While the task runs: all its stores, in the sub-topology's order. */
   stores: LocalStore[] = [];
   inputs: TaskInput[] = [];

@@ -34,14 +34,14 @@ export interface TopicPlan {
   readonly written: readonly string[];
 }
 
-function asText(settings: Settings | undefined): Record<string, string> {
+export function asText(settings: Settings | undefined): Record<string, string> {
   return Object.fromEntries(
     Object.entries(settings ?? {}).map(([name, value]) => [name, String(value)]),
   );
 }
 
 /** Describes the topics, having first created those that are missing. */
-async function ensureTopics(
+export async function ensureTopics(
   log: Log,
   specs: readonly TopicSpec[],
 ): Promise<Map<string, TopicInfo>> {
