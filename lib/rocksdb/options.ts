@@ -72,8 +72,8 @@ export interface RocksDBOptions {
   /** Limits what this database's flushes and compactions write. Default: no limit. */
   rateLimiterBytesPerSec: number | undefined;
   /**
-   * What `merge` does. `'add'` sums little-endian 64-bit integers, and `'append'` joins bytes. A
-   * database remembers its operator, which then cannot change.
+   * What `merge` does. `'add'` sums little-endian 64-bit integers, and `'append'` joins bytes with
+   * a comma. A database remembers its operator, which then cannot change.
    */
   mergeOperator: 'add' | 'append' | undefined;
   /** Default `'exceptTimers'`: all counters, and the times of flushes and compactions only. */

@@ -140,7 +140,7 @@ const settings: Record<keyof RocksDBOptions, Setting> = {
   }),
   maxBackgroundJobs: number(anInteger(1, 256)),
   rateLimiterBytesPerSec: number(anInteger(KIB, 2 ** 40)),
-  mergeOperator: choice({ add: 'uint64add', append: '{id=StringAppendOperator;delimiter=}' }),
+  mergeOperator: choice({ add: 'uint64add', append: 'stringappend' }),
   statisticsLevel: { check: oneOf(...STATISTICS_LEVELS) },
   infoLogLevel: choice({
     debug: 'DEBUG_LEVEL',

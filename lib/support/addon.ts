@@ -10,7 +10,10 @@ let loaded: { file: string; exports: unknown } | undefined;
 function load(): { file: string; exports: unknown } {
   try {
     /* eslint-disable @typescript-eslint/no-require-imports -- the binary is found at run time */
-    const file = (require('node-gyp-build') as Locator).path(path.resolve(__dirname, '..', '..'));
+    const locator = require('node-gyp-build') as Locator;
+    // STREAMBED_ADDON names another build, such as the one with sanitizers.
+    const chosen = process.env.STREAMBED_ADDON;
+    const file = chosen ? path.resolve(chosen) : locator.path(path.resolve(__dirname, '..', '..'));
     const exports = require(file) as { setErrorClass(errorClass: unknown): void };
     /* eslint-enable @typescript-eslint/no-require-imports */
     exports.setErrorClass(StreambedError);

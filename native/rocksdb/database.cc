@@ -154,12 +154,13 @@ Database::Database(OpenRequest request)
     options.info_log = std::make_shared<SilentLogger>();
     options.avoid_flush_during_shutdown = true;
   } else {
+    if ((read_only_ || !options.create_if_missing) &&
+        !HoldsDatabase(*options.env, request.directory)) {
+      throw Failure("INVALID_ARGUMENT", "The directory holds no database");
+    }
     // RocksDB's own lock goes by the path's spelling, and comes after it has renamed the info log.
     if (!read_only_) lock_ = std::make_unique<FileLock>(request.directory + "/streambed.lock");
     existed = HoldsDatabase(*options.env, request.directory);
-    if (!existed && (read_only_ || !options.create_if_missing)) {
-      throw Failure("INVALID_ARGUMENT", "The directory holds no database");
-    }
     if (existed) InheritMergeOperator(request.directory, options);
   }
   if (options.merge_operator) {
@@ -217,17 +218,20 @@ rocksdb::Status Database::OpenBesideWriter(const OpenRequest& request, rocksdb::
   return rocksdb::Status::TimedOut("The database's writer replaces files faster than they open");
 }
 
-rocksdb::Status Database::Resume() {
+bool Database::Resume() {
   const std::lock_guard lock(resume_mutex_);
-  if (!watcher_->stopped.exchange(false)) return rocksdb::Status::OK();
-  rocksdb::Status status = db_->Resume();
-  if (!status.ok() && status.severity() < rocksdb::Status::kFatalError) watcher_->stopped = true;
-  return status;
+  if (!watcher_->stopped.exchange(false)) return true;
+  const rocksdb::Status status = db_->Resume();
+  // RocksDB announces an error before it takes effect, and until then Resume succeeds idly.
+  const bool settled =
+      status.ok() ? watcher_->recovered.load() : status.severity() >= rocksdb::Status::kFatalError;
+  if (!settled) watcher_->stopped = true;
+  return settled;
 }
 
 rocksdb::Status Database::Flush(bool wait) {
   // If this fails, so does the flush, with the first cause.
-  if (wait) Resume().PermitUncheckedError();
+  if (wait) Resume();
   rocksdb::FlushOptions options;
   options.wait = wait;
   options.allow_write_stall = true;

@@ -77,7 +77,7 @@ class Database {
 
   rocksdb::Status OpenFamilies(const OpenRequest& request, const rocksdb::Options& options);
   rocksdb::Status OpenBesideWriter(const OpenRequest& request, rocksdb::Options options);
-  rocksdb::Status Resume();
+  bool Resume();
   rocksdb::Status Flush(bool wait);
   rocksdb::Status CloseFamilies();
 
@@ -128,8 +128,9 @@ class Lease final : public DatabaseLease {
   [[nodiscard]] rocksdb::Statistics& statistics() const { return *database_->statistics_; }
   [[nodiscard]] rocksdb::WriteBufferManager& manager() const { return *database_->manager_; }
 
-  // Lets writes go on, if a full disk stopped them and there is room again.
-  [[nodiscard]] rocksdb::Status Resume() const { return database_->Resume(); }
+  // Lets writes go on, if a full disk stopped them and there is room again. False if it is worth
+  // trying again later.
+  [[nodiscard]] bool Resume() const { return database_->Resume(); }
   // Flushes every family as one.
   [[nodiscard]] rocksdb::Status Flush(bool wait) const { return database_->Flush(wait); }
 

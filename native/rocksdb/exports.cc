@@ -155,9 +155,26 @@ Napi::Value Checkpoint(const Info& info) {
   });
 }
 
+// Checks the data blocks through the tables that are open, where VerifyChecksum opens them anew.
+rocksdb::Status ScanAll(const Lease& lease) {
+  rocksdb::ReadOptions options;
+  options.fill_cache = false;
+  for (rocksdb::ColumnFamilyHandle* family : lease.families()) {
+    const std::unique_ptr<rocksdb::Iterator> iterator(lease.db().NewIterator(options, family));
+    for (iterator->SeekToFirst(); iterator->Valid();) iterator->Next();
+    if (!iterator->status().ok()) return iterator->status();
+  }
+  return rocksdb::Status::OK();
+}
+
 Napi::Value VerifyChecksums(const Info& info) {
-  return RunJob(info.Env(), Access(ToView(info[0])),
-                [](const Access& access) { return access.lease.db().VerifyChecksum(); });
+  return RunJob(info.Env(), Access(ToView(info[0])), [](const Access& access) {
+    rocksdb::Status status = access.lease.db().VerifyChecksum();
+    if (!status.IsPathNotFound()) return status;
+    // Beside a writer, a table that this view holds may have been compacted away.
+    if (access.lease.database()->read_only()) return ScanAll(access.lease);
+    return rocksdb::Status::Corruption(status.ToString());
+  });
 }
 
 Napi::Value Property(const Info& info) {

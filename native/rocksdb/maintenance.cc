@@ -92,7 +92,7 @@ void RelieveManagers(const std::list<Lease>& leases) {
     RelieveManagers(leases);
     if (!resume) continue;
     for (const Lease& lease : leases) {
-      if (!lease.Resume().ok()) Raise(&Signals::stopped);
+      if (!lease.Resume()) Raise(&Signals::stopped);
     }
     resume_at = Clock::now() + kResumeInterval;
   }
@@ -122,8 +122,13 @@ void Watcher::OnErrorRecoveryBegin(rocksdb::BackgroundErrorReason /*reason*/, ro
                                    bool* auto_recovery) {
   if (error.severity() != rocksdb::Status::kHardError) return;
   *auto_recovery = false;
+  recovered = false;
   stopped = true;
   Raise(&Signals::stopped);
+}
+
+void Watcher::OnErrorRecoveryEnd(const rocksdb::BackgroundErrorRecoveryInfo& info) {
+  if (info.new_bg_error.ok()) recovered = true;
 }
 
 }  // namespace streambed

@@ -18,9 +18,12 @@ class Watcher : public rocksdb::EventListener {
   void OnMemTableSealed(const rocksdb::MemTableInfo& info) override;
   void OnErrorRecoveryBegin(rocksdb::BackgroundErrorReason reason, rocksdb::Status error,
                             bool* auto_recovery) override;
+  void OnErrorRecoveryEnd(const rocksdb::BackgroundErrorRecoveryInfo& info) override;
 
-  // Whether writes fail for a cause that can pass.
+  // Whether writes fail for a cause that can pass, and nobody is trying to resume them.
   std::atomic<bool> stopped = false;
+  // Whether RocksDB has cleared the last such error.
+  std::atomic<bool> recovered = false;
 };
 
 }  // namespace streambed
