@@ -27,7 +27,7 @@ export function pairFrom(result: unknown, culprit: string, list?: unknown): read
 
 /** A string is refused: it is iterable, but almost always a forgotten split or a mapValues. */
 export function listFrom(result: unknown, culprit: string): Iterable<unknown> {
-  if (Array.isArray(result)) return result;
+  if (Array.isArray(result)) return result as unknown[];
   if (typeof refusePromise(result, culprit) === 'object' && result !== null) {
     if (Symbol.iterator in (result as object)) return result as Iterable<unknown>;
     if (Symbol.asyncIterator in (result as object)) failAsync(culprit);
