@@ -22,6 +22,7 @@ test.each([true, false])(
       );
     const options = {
       applicationId: 'sums',
+      logger: { info: jest.fn(), warn: jest.fn() },
       stateDir: temporaryDirectory(),
       topics: { accounts: { partitions: 3 } },
     };
