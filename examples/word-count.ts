@@ -59,12 +59,12 @@ async function main(): Promise<void> {
   const applicationId = flags['application-id'] ?? 'word-count';
   const linesTopic = `${applicationId}-lines`;
   const totalsTopic = `${applicationId}-totals`;
-  const text = { key: Serdes.string, value: Serdes.string };
+  const text = { key: Serdes.string, value: Serdes.nullable(Serdes.string) };
 
   const builder = new StreamsBuilder();
   const counts = builder
     .stream(linesTopic, text)
-    .flatMapValues((line) => wordsOf(line))
+    .flatMapValues((line) => wordsOf(line ?? ''))
     .groupBy((_key, word) => word, { key: Serdes.string })
     .count({ store: 'counts' });
   counts.toStream().to(totalsTopic);
