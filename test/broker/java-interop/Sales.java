@@ -5,14 +5,15 @@ import org.apache.kafka.clients.admin.ConfigEntry;
 import org.apache.kafka.common.config.ConfigResource;
 import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
+import org.apache.kafka.common.utils.Bytes;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.kstream.Consumed;
 import org.apache.kafka.streams.kstream.Grouped;
 import org.apache.kafka.streams.kstream.KStream;
 import org.apache.kafka.streams.kstream.Materialized;
-import org.apache.kafka.streams.kstream.Named;
 import org.apache.kafka.streams.kstream.Produced;
 import org.apache.kafka.streams.kstream.Repartitioned;
+import org.apache.kafka.streams.state.KeyValueStore;
 import support.Cluster;
 
 /**
@@ -35,8 +36,12 @@ public final class Sales {
     sales.groupByKey().reduce(Double::sum, Materialized.as("totals")).toStream().to(id + "-totals");
     sales
         .selectKey((item, price) -> item + "!")
-        .repartition(Repartitioned.with(TEXT, Serdes.Double()).withName("wide").withNumberOfPartitions(5))
-        .toTable(Named.as("latest"), Materialized.as("prices"));
+        .repartition(
+            Repartitioned.with(TEXT, Serdes.Double()).withName("wide").withNumberOfPartitions(5))
+        .toTable(
+            Materialized.<String, Double, KeyValueStore<Bytes, byte[]>>as("prices")
+                .withKeySerde(TEXT)
+                .withValueSerde(Serdes.Double()));
 
     try (Cluster cluster = new Cluster(args[0])) {
       cluster.createTopic(id + "-counts", 2);

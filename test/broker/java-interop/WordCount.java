@@ -1,5 +1,6 @@
 import java.util.Locale;
 import java.util.Map;
+import java.util.regex.MatchResult;
 import java.util.regex.Pattern;
 import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
@@ -23,9 +24,8 @@ public final class WordCount {
     Serde<String> text = Serdes.String();
     StreamsBuilder builder = new StreamsBuilder();
     builder.stream(example + "-lines", Consumed.with(text, text))
-        .flatMapValues(
-            line -> WORD.matcher(line).results().map(w -> w.group().toLowerCase(Locale.ROOT)).toList())
-        .groupBy((key, word) -> word, Grouped.with(text, text))
+        .flatMapValues(line -> WORD.matcher(line).results().map(MatchResult::group).toList())
+        .groupBy((key, word) -> word.toLowerCase(Locale.ROOT), Grouped.with(text, text))
         .count(Materialized.as("counts"));
     try (Cluster cluster = new Cluster(args[0])) {
       Peer.runToEnd(cluster, builder, id, example + "-lines", args[3]);
