@@ -43,14 +43,15 @@ interface Binding {
   get(view: View, key: Uint8Array, slab: Buffer, offset: number): number | Buffer | undefined;
   /** Takes and gives one field for each key. */
   getMany<A extends boolean>(view: View, keys: Buffer, async: A): Result<A, Buffer>;
-  openCursor(view: View, gte: Uint8Array, lt: Uint8Array | undefined, reverse: boolean): Cursor;
+  openCursor(
+    view: View,
+    gte: Uint8Array,
+    lt: Uint8Array | undefined,
+    reverse: boolean,
+    limit: number,
+  ): Cursor;
   /** A key and a value field for each entry, then one byte: 1 if more may follow. */
-  nextPage<A extends boolean>(
-    cursor: Cursor,
-    maxEntries: number,
-    maxBytes: number,
-    async: A,
-  ): Result<A, Buffer>;
+  nextPage<A extends boolean>(cursor: Cursor, async: A): Result<A, Buffer>;
   closeCursor(cursor: Cursor): void;
   apply(view: View, how: Durability, operation: number, key: Uint8Array, value?: Uint8Array): void;
   write<A extends boolean>(

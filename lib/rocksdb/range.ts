@@ -35,9 +35,6 @@ export interface Session {
   closed: boolean;
 }
 
-const FIRST_PAGE_ENTRIES = 16;
-const MAX_PAGE_ENTRIES = 1024;
-const MAX_PAGE_BYTES = 64 * 1024;
 const NO_ENTRIES = new FieldReader(EMPTY_BYTES);
 
 const aBound: Rule = optional((value, path) => toKey(value, path));
@@ -80,12 +77,9 @@ export function toInterval(range: KeyRange): [gte: Uint8Array, lt: Uint8Array | 
   return [inOrder(lower).at(-1) ?? EMPTY_BYTES, inOrder(upper)[0]];
 }
 
-/** Fetches a small page first, since many scans want few entries, and larger ones afterwards. */
 export class PagedIterator implements RangeIterator {
   private cursor: Cursor | undefined;
   private page = NO_ENTRIES;
-  private pageEntries = FIRST_PAGE_ENTRIES;
-  private unfetched: number;
   private fetching = false;
 
   constructor(
@@ -94,8 +88,8 @@ export class PagedIterator implements RangeIterator {
     options: RangeOptions,
   ) {
     rangeOptions(options, 'range');
-    this.unfetched = options.limit ?? Infinity;
-    this.cursor = native().openCursor(view, ...toInterval(options), options.reverse ?? false);
+    const { reverse = false, limit = Number.MAX_SAFE_INTEGER } = options;
+    this.cursor = native().openCursor(view, ...toInterval(options), reverse, limit);
   }
 
   next(): IteratorResult<Entry> {
@@ -144,27 +138,18 @@ export class PagedIterator implements RangeIterator {
     if (this.fetching) {
       throw new StreambedError('INVALID_STATE', 'Two loops are reading one iterator at once');
     }
-    const entries = Math.min(this.pageEntries, this.unfetched);
-    return native().nextPage(cursor, entries, MAX_PAGE_BYTES, async);
+    return native().nextPage(cursor, async);
   }
 
   private accept(page: Buffer): void {
     if (!this.cursor) return;
     const length = page.length - 1;
     this.page = new FieldReader(page, length);
-    this.pageEntries = Math.min(this.pageEntries * 4, MAX_PAGE_ENTRIES);
-    if (this.unfetched !== Infinity) this.unfetched -= countEntries(page, length);
-    if (page[length] === 0 || this.unfetched === 0) this.closeCursor();
+    if (page[length] === 0) this.closeCursor();
   }
 
   private closeCursor(): void {
     if (this.cursor) native().closeCursor(this.cursor);
     this.cursor = undefined;
   }
-}
-
-function countEntries(page: Buffer, length: number): number {
-  let fields = 0;
-  for (let at = 0; at < length; at += 4 + page.readInt32LE(at)) fields++;
-  return fields / 2;
 }

@@ -130,8 +130,7 @@ Napi::Value Flush(const Info& info) {
 
 Napi::Value CompactRange(const Info& info) {
   const std::string lower(ToBytes(info[1], "The lower bound"));
-  std::optional<std::string> upper;
-  if (!info[2].IsUndefined()) upper = ToBytes(info[2], "The upper bound");
+  const std::optional<std::string> upper = ToUpperBound(info[2]);
   return RunJob(info.Env(), ToWriteAccess(info[0]), [lower, upper](const Access& access) {
     if (upper && lower >= *upper) return rocksdb::Status::OK();
     rocksdb::CompactRangeOptions options;

@@ -2,9 +2,9 @@
 #include <rocksdb/write_batch.h>
 
 #include <cstring>
-#include <optional>
 #include <vector>
 
+#include "rocksdb/cursor.h"
 #include "rocksdb/exports.h"
 #include "rocksdb/fields.h"
 #include "rocksdb/view.h"
@@ -82,72 +82,16 @@ Napi::Value GetMany(const Info& info) {
       });
 }
 
-// An iterator over [lower, upper), with its own copy of the bounds.
-class Cursor {
- public:
-  Cursor(const Access& access, std::string lower, std::optional<std::string> upper, bool reverse)
-      : lower_(std::move(lower)),
-        upper_(upper.value_or("")),
-        reverse_(reverse),
-        empty_(upper && lower_ >= upper_),
-        open_count_(access.lease.database()->open_iterators()) {
-    rocksdb::ReadOptions options = access.read_options();
-    options.total_order_seek = true;
-    if (!lower_.empty()) options.iterate_lower_bound = &lower_slice_;
-    if (upper) options.iterate_upper_bound = &upper_slice_;
-    iterator_.reset(access.lease.db().NewIterator(options, access.family));
-    ++open_count_;
-  }
-  ~Cursor() { --open_count_; }
-  Cursor(const Cursor&) = delete;
-  Cursor& operator=(const Cursor&) = delete;
-  Cursor(Cursor&&) = delete;
-  Cursor& operator=(Cursor&&) = delete;
-
-  // A key and a value field for each entry, then one byte: 1 if more may follow. Stops at either
-  // limit. Entries before a failure are delivered, and the next page throws it.
-  std::string NextPage(size_t max_entries, size_t max_bytes) {
-    const std::lock_guard lock(mutex_);
-    if (empty_) return {'\0'};
-    if (!std::exchange(started_, true)) {
-      reverse_ ? iterator_->SeekToLast() : iterator_->SeekToFirst();
-    }
-    Check(iterator_->status());
-    std::string page;
-    page.reserve(std::min(max_bytes, max_entries * kGuessedEntryBytes));
-    for (; max_entries > 0 && page.size() < max_bytes && iterator_->Valid(); --max_entries) {
-      AppendField(page, iterator_->key().ToStringView());
-      AppendField(page, iterator_->value().ToStringView());
-      reverse_ ? iterator_->Prev() : iterator_->Next();
-    }
-    page.push_back(iterator_->Valid() || !iterator_->status().ok() ? '\1' : '\0');
-    return page;
-  }
-
- private:
-  static constexpr size_t kGuessedEntryBytes = 128;
-
-  const std::string lower_;
-  const std::string upper_;
-  const rocksdb::Slice lower_slice_ = lower_;
-  const rocksdb::Slice upper_slice_ = upper_;
-  const bool reverse_;
-  const bool empty_;
-  bool started_ = false;
-  std::atomic<int64_t>& open_count_;
-  std::mutex mutex_;
-  std::unique_ptr<rocksdb::Iterator> iterator_;
-};
-
 using CursorHandle = std::unique_ptr<Resource<Cursor>>;
 
 Napi::Value OpenCursor(const Info& info) {
   const View& view = ToView(info[0]);
   const Access access(view);
-  std::optional<std::string> upper;
-  if (!info[2].IsUndefined()) upper = ToBytes(info[2], "The upper bound");
-  const auto cursor = std::make_shared<Cursor>(access, std::string(ToBytes(info[1], "The bound")),
-                                               upper, ToBoolean(info[3], "reverse"));
+  Scan scan = {std::string(ToBytes(info[1], "The lower bound")), ToUpperBound(info[2]),
+               ToBoolean(info[3], "reverse"), ToSize(info[4], "The limit")};
+  const auto cursor =
+      std::make_shared<Cursor>(access.lease.db(), access.family, access.read_options(),
+                               std::move(scan), access.lease.database()->open_iterators());
   return Box(info.Env(),
              std::make_unique<Resource<Cursor>>(access.lease, cursor, view.session.get()));
 }
@@ -159,12 +103,9 @@ Napi::Value NextPage(const Info& info) {
   };
   const Resource<Cursor>& resource = *Unbox<CursorHandle>(info[0], "The cursor");
   const Lease lease(resource.database());
-  return ReadBytes(info.Env(), ToBoolean(info[3], "async"),
-                   [held = Held{lease, resource.Get(lease, "iterator")},
-                    entries = ToSize(info[1], "The entry limit"),
-                    bytes = std::min(ToSize(info[2], "The byte limit"), kMaxValueBytes)] {
-                     return held.cursor->NextPage(entries, bytes);
-                   });
+  return ReadBytes(
+      info.Env(), ToBoolean(info[1], "async"),
+      [held = Held{lease, resource.Get(lease, "iterator")}] { return held.cursor->NextPage(); });
 }
 
 Napi::Value CloseCursor(const Info& info) {

@@ -5,6 +5,7 @@
 #include <rocksdb/snapshot.h>
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -53,6 +54,11 @@ inline Access ToWriteAccess(const Napi::Value& value) {
     throw Failure("INVALID_STATE", "The database is open for reading only");
   }
   return access;
+}
+
+inline std::optional<std::string> ToUpperBound(const Napi::Value& value) {
+  if (value.IsUndefined()) return std::nullopt;
+  return std::string(ToBytes(value, "The upper bound"));
 }
 
 inline std::string_view CheckSize(std::string_view bytes, size_t limit, const char* what) {

@@ -145,7 +145,7 @@ test('the addon itself answers wrong arguments with coded errors', async () => {
   const values = [
     ...[undefined, null, true, false, 0, 1, 5, -1, NaN, 2 ** 53, {}, [], Symbol('s'), 1n],
     ...[Buffer.alloc(0), Buffer.alloc(9), random.bytes(30), detached(), new Float64Array(1)],
-    ...[binding.openCursor(db.handle, Buffer.alloc(0), undefined, false), ...views],
+    ...[binding.openCursor(db.handle, Buffer.alloc(0), undefined, false, 5), ...views],
     binding.createCache(1, 0),
   ];
   // These would close the database under test, or change the budget of the process.

@@ -33,6 +33,8 @@ test.each([
   'terminateWorkers',
   'exitBesideWorker',
   'collectEverything',
+  'endDuringLongScans',
+  'reopenOften',
   'closeUnderReaders',
 ])('%s ends cleanly, and loses nothing even without the log', async (name) => {
   const directory = temporaryDirectory();

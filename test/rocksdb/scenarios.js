@@ -99,6 +99,37 @@ const scenarios = {
     });
   },
 
+  async endDuringLongScans(directory) {
+    const startScan = (db) => {
+      const iterator = db.range();
+      for (let count = 0; count < 400; count++) iterator.next();
+    };
+    await (await busyDatabase(directory)).close();
+    for (let round = 0; ; round++) {
+      const db = await RocksDB.open(directory);
+      startScan(db);
+      if (round === 20) process.exit(0);
+      await db.close();
+    }
+  },
+
+  /** The lowest free file descriptors would climb if any were left open. */
+  async reopenOften(directory) {
+    const freeDescriptors = () => {
+      const descriptors = Array.from({ length: 32 }, () => fs.openSync(__filename));
+      for (const descriptor of descriptors) fs.closeSync(descriptor);
+      return descriptors;
+    };
+    await (await busyDatabase(directory)).close();
+    const before = freeDescriptors();
+    for (let round = 0; round < 20; round++) {
+      const db = await busyDatabase(directory);
+      await assert.rejects(RocksDB.open(directory), { code: 'STATE_LOCKED' });
+      await db.close();
+    }
+    assert.deepEqual(freeDescriptors(), before);
+  },
+
   async closeUnderReaders(directory) {
     await (await busyDatabase(directory)).close();
     for (let round = 0; round < 25; round++) {

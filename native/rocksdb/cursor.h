@@ -1,0 +1,57 @@
+#pragma once
+
+#include <rocksdb/db.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <future>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+namespace streambed {
+
+// At most `limit` entries of [lower, upper).
+struct Scan {
+  std::string lower;
+  std::optional<std::string> upper;
+  bool reverse;
+  size_t limit;
+};
+
+// An iterator that is read a page at a time, on any thread. Pages start small, since many scans
+// want few entries. Once a scan has proved long, another thread fills the next page while the
+// caller works through this one.
+class Cursor {
+ public:
+  // `open_count` includes the cursor while it lives.
+  Cursor(rocksdb::DB& db, rocksdb::ColumnFamilyHandle* family, rocksdb::ReadOptions options,
+         Scan scan, std::atomic<int64_t>& open_count);
+  ~Cursor();
+  Cursor(const Cursor&) = delete;
+  Cursor& operator=(const Cursor&) = delete;
+  Cursor(Cursor&&) = delete;
+  Cursor& operator=(Cursor&&) = delete;
+
+  // A key and a value field for each entry, then one byte: 1 if more may follow. The entries before
+  // a failure are delivered, and the next call throws it.
+  std::string NextPage();
+
+ private:
+  std::string Fill();
+
+  const Scan scan_;
+  const rocksdb::Slice lower_;
+  const rocksdb::Slice upper_;
+  size_t remaining_;
+  size_t page_entries_ = 0;
+  std::atomic<int64_t>& open_count_;
+  std::mutex mutex_;
+  std::unique_ptr<rocksdb::Iterator> iterator_;
+  // Last, so that its destructor waits for the other thread while the rest is still there.
+  std::future<std::string> ahead_;
+};
+
+}  // namespace streambed
