@@ -14,11 +14,13 @@ export type { KTable } from './dsl/table';
 
 // Apps
 export { KafkaStreams, type AppEvents, type AppState } from './runtime/kafka-streams';
+export type { AppMetrics, InputMetrics, StoreMetrics, TaskMetrics } from './runtime/metrics/table';
 export type { KafkaStreamsOptions, Settings, TopicOptions } from './runtime/options';
 export type { HeaderInput, TopicRecord, TopicSerdes } from './runtime/records';
 export type { RestoreProgress } from './runtime/replay';
 export type { SendOptions, TopicInput } from './runtime/topic-input';
 export type { OutputOptions, OutputRecord } from './runtime/topic-output';
+export { attachStore, type SharedStore } from './state/shared-store';
 export type { KeyRange, ReadOnlyKeyValueStore } from './state/store-view';
 export type { Logger } from './support/logger';
 

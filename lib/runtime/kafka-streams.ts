@@ -1,6 +1,7 @@
 import { EventEmitter, setMaxListeners } from 'node:events';
-import type { KeyValueStore } from '../state/key-value-store';
+import type { LocalStore } from '../state/local-store';
 import { ReadMode } from '../state/native';
+import { type SharedStore, shareStore } from '../state/shared-store';
 import { type ReadOnlyKeyValueStore, StoreView } from '../state/store-view';
 import { StreambedError, messageOf, quote } from '../support/errors';
 import { shape } from '../support/options';
@@ -10,6 +11,8 @@ import type { StoreHandle, Topology } from '../topology/topology';
 import { AppSession } from './app-session';
 import { drain } from './drain';
 import type { Engine } from './engine';
+import { MetricsCollector } from './metrics/collector';
+import type { AppMetrics } from './metrics/table';
 import { type LogOpener, openLog } from './open-log';
 import { type AppConfig, type KafkaStreamsOptions, aDuration, resolveOptions } from './options';
 import { TopicCodecs, type TopicSerdes } from './records';
@@ -46,6 +49,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   readonly #config: AppConfig;
   readonly #openLog: LogOpener;
   readonly #session: AppSession;
+  readonly #metrics: MetricsCollector;
   /** Aborts with the failure, or with CLOSED. */
   readonly #stopping = new AbortController();
   readonly #assigned = deferred();
@@ -67,6 +71,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     this.#openLog = logOpener;
     setMaxListeners(0, this.#stopping.signal);
     this.#session = new AppSession(this.#graph, this.#config, this.#stopping.signal);
+    this.#metrics = new MetricsCollector(this.#session, this.#config, this.#stopping.signal);
   }
 
   get state(): AppState {
@@ -110,27 +115,26 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
    * and the latest state otherwise. While one of them restores, reads throw STORE_NOT_READY.
    */
   store<K = unknown, V = unknown>(store: string | StoreHandle<K, V>): ReadOnlyKeyValueStore<K, V> {
-    const { spec, subtopology } = findStore(this.#graph, store);
-    const engine = (): Engine =>
-      this.#requireStarted(`Store ${quote(spec.name)}`, 'STORE_NOT_READY');
-    const current = (): Map<number, KeyValueStore> => {
-      const tasks = engine().tasks.all.filter((task) => task.subtopology === subtopology);
-      const waiting = tasks.find((task) => !task.running);
-      if (waiting) {
-        throw new StreambedError(
-          'STORE_NOT_READY',
-          `Partition ${waiting.partition} of store ${quote(spec.name)} is being restored. Try again.`,
-        );
-      }
-      return new Map(tasks.map((task) => [task.partition, task.openStores.get(spec.name)!.rows]));
-    };
+    const { current, partitionCount } = this.#locate(store);
     return new StoreView({
-      current,
-      partitionCount: () =>
-        engine().plan.subtopologies.find((planned) => planned.subtopology === subtopology)!
-          .sources[0].partitions,
+      current: () => new Map(current().map(({ settings, rows }) => [settings.partition, rows])),
+      partitionCount,
       mode: this.#config.guarantee === 'exactly-once' ? ReadMode.committed : ReadMode.latest,
     });
+  }
+
+  /**
+   * Lets a worker thread read the committed state of the partitions that this instance owns now.
+   * Post the result to the worker, which passes it to `attachStore`.
+   */
+  shareStore(store: string | StoreHandle<unknown, unknown>): SharedStore {
+    const { current, partitionCount } = this.#locate(store);
+    return shareStore(current(), partitionCount());
+  }
+
+  /** This instance's metrics as they are now. It works in every state, and never waits. */
+  metrics(): AppMetrics {
+    return this.#metrics.collect(this.#state === 'running');
   }
 
   /** Feeds any topic, on Kafka or on the embedded log. */
@@ -217,6 +221,33 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   /** Listeners run on their own, so that one that throws or closes the app cannot upset the caller. */
   #tell(emit: () => void): void {
     queueMicrotask(emit);
+  }
+
+  /** `current` gives this instance's partitions of a store, or throws if they cannot be read now. */
+  #locate(store: string | StoreHandle<unknown, unknown>): {
+    current: () => LocalStore[];
+    partitionCount: () => number;
+  } {
+    const { spec, subtopology } = findStore(this.#graph, store);
+    const engine = (): Engine =>
+      this.#requireStarted(`Store ${quote(spec.name)}`, 'STORE_NOT_READY');
+    const current = (): LocalStore[] => {
+      const tasks = engine().tasks.all.filter((task) => task.subtopology === subtopology);
+      const waiting = tasks.find((task) => !task.running);
+      if (waiting) {
+        throw new StreambedError(
+          'STORE_NOT_READY',
+          `Partition ${waiting.partition} of store ${quote(spec.name)} is being restored. Try again.`,
+        );
+      }
+      return tasks.map((task) => task.openStores.get(spec.name)!);
+    };
+    return {
+      current,
+      partitionCount: () =>
+        engine().plan.subtopologies.find((planned) => planned.subtopology === subtopology)!
+          .sources[0].partitions,
+    };
   }
 
   #requireStarted(

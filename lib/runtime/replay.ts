@@ -66,6 +66,7 @@ export async function replay(
   const startOffset = Math.min(Math.max(saved?.offset ?? 0, target.start), limit);
   let offset = startOffset;
   const tell = (phase: RestoreProgress['phase']): void => {
+    store.restored = { done: offset - startOffset, left: Math.max(0, limit - offset) };
     report({
       phase,
       store: store.spec.name,

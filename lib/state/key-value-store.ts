@@ -12,11 +12,12 @@ import type { Codec } from '../serdes/serde';
 import { ByteWriter, copyOf } from '../support/bytes';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import { type NativeStore, ReadMode } from './native';
+import { ScanTally } from './scan-tally';
 import type { FlushListener, StoreSpec, TaskStore } from './store-spec';
 
 const MAX_KEY_BYTES = 1 << 20;
 const MAX_VALUE_BYTES = 255 << 20;
-const TIMESTAMP_SIZE = 8;
+export const TIMESTAMP_SIZE = 8;
 const MAX_PENDING_BYTES = 32 << 10;
 const CHANGES_PAGE_BYTES = 64 << 10;
 
@@ -41,6 +42,7 @@ export class KeyValueStore implements TaskStore {
   lastTimestamp = -1;
   /** RocksDB found damage in the files. */
   corrupt = false;
+  readonly scans = new ScanTally();
   readonly keyCodec: Codec<unknown>;
   readonly valueCodec: Codec<unknown>;
   /** Puts wait here and cross into C++ with the next call, which halves the calls per record. */
@@ -51,7 +53,7 @@ export class KeyValueStore implements TaskStore {
   /** `topic` is what the serdes are told. */
   constructor(
     private readonly native: NativeStore,
-    private readonly spec: StoreSpec,
+    private readonly spec: Pick<StoreSpec, 'name' | 'key' | 'value' | 'caching'>,
     topic: string,
     private readonly meter: WriteMeter,
   ) {
@@ -133,7 +135,12 @@ export class KeyValueStore implements TaskStore {
       this.applyPending();
       const page = this.watched(() => this.native.scan(lower, upper, reverse, pageRows, mode));
       if (page.length === 0) return;
-      for (row.load(page); row.next();) yield row;
+      const tally = this.scans.enter();
+      try {
+        for (row.load(page); row.next();) yield row;
+      } finally {
+        tally.open--;
+      }
       const lastKey = keyOf(row);
       if (reverse) upper = lastKey;
       else lower = keyAfter(lastKey);

@@ -34,6 +34,8 @@ export class LocalStore {
   readonly rows: KeyValueStore;
   /** Undefined until something is written. */
   checkpoint: Checkpoint | undefined;
+  /** How far the last restore has come, in changelog offsets. */
+  restored: { readonly done: number; readonly left: number } | undefined;
   private readonly native: NativeStore;
   private frozenChunks = 0;
   private unflushed = false;

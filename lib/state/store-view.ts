@@ -95,12 +95,17 @@ function* mergeScans<K, V>(
     const place = heads.findLastIndex((head) => head.key.compare(key) * direction >= 0) + 1;
     heads.splice(place, 0, { store, rows, row: next.value, key });
   };
-  for (const store of stores) advance(store, store.scan(range, mode));
-  for (let head = heads.pop(); head; head = heads.pop()) {
-    const { store, row } = head;
-    const value = row.readValue(store.valueCodec);
-    if (value !== null) yield [row.readKey(store.keyCodec) as K, value as V];
-    advance(store, head.rows);
+  const scans = stores.map((store) => store.scan(range, mode));
+  try {
+    for (const [index, store] of stores.entries()) advance(store, scans[index]!);
+    for (let head = heads.pop(); head; head = heads.pop()) {
+      const { store, row } = head;
+      const value = row.readValue(store.valueCodec);
+      if (value !== null) yield [row.readKey(store.keyCodec) as K, value as V];
+      advance(store, head.rows);
+    }
+  } finally {
+    for (const scan of scans) scan.return();
   }
 }
 

@@ -3,7 +3,7 @@
 const fs = require('node:fs');
 const path = require('node:path');
 const { missingJavaTools } = require('./java');
-const { filesUnder, root } = require('./system');
+const { filesUnder, hasTool, root } = require('./system');
 
 /** 40 MB of English, in a format that gunzip reads. */
 const DICTIONARY = '/usr/share/dictd/gcide.dict.dz';
@@ -33,6 +33,10 @@ function unmetPrerequisites() {
   if (!fs.existsSync(DICTIONARY)) {
     const files = tests.filter((file) => mentions(file, /\bDICTIONARY\b/));
     unmet.push({ missing: DICTIONARY, debian: 'dict-gcide', files });
+  }
+  if (!hasTool('promtool')) {
+    const files = tests.filter((file) => mentions(file, /'promtool'/));
+    unmet.push({ missing: 'promtool', debian: 'prometheus', files });
   }
   return unmet;
 }

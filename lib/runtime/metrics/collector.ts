@@ -1,0 +1,108 @@
+// app.metrics(): gathers the facts that the table's rows are read from.
+import { METADATA_FAMILY } from '../../rocksdb/store-database';
+import type { LocalStore } from '../../state/local-store';
+import { storeAddon } from '../../state/native';
+import type { Engine } from '../engine';
+import type { AppConfig } from '../options';
+import type { Task } from '../task';
+import type { Table, Totals, ValuesOf } from './definition';
+import { History } from './history';
+import { type LagSources, LagWatcher } from './lag';
+import { type AppMetrics, METRICS, type StoreFacts, type StoreMetrics } from './table';
+
+/** A line of `rocksdb.levelstats`: a level, then its number of files. */
+const LEVEL_FILES = /^ *\d+ +(\d+)/gm;
+
+/** The tasks that have metrics. No two have one id. */
+function tasksOf(engine: Engine | undefined): readonly Task[] {
+  return engine?.tasks.all ?? [];
+}
+
+export class MetricsCollector {
+  private readonly lag: LagWatcher;
+  private readAtMs = performance.now();
+  private readonly history = new History(this.readAtMs);
+  /** By task id. A task that has gone is forgotten. */
+  private histories = new Map<string, History>();
+
+  constructor(
+    private readonly sources: LagSources,
+    private readonly config: AppConfig,
+    signal: AbortSignal,
+  ) {
+    this.lag = new LagWatcher(sources, config, signal);
+  }
+
+  /** A store leaves `openStores` before it begins to close, so only open ones are touched. */
+  collect(running: boolean): AppMetrics {
+    const { engine } = this.sources;
+    const nowMs = performance.now();
+    const tasks = tasksOf(engine);
+    const histories = (this.histories = new Map(
+      tasks.map(({ id }) => [id, this.histories.get(id) ?? new History(this.readAtMs)]),
+    ));
+    this.readAtMs = nowMs;
+
+    const { count = 0, totalMs = 0, lastMs = 0 } = engine?.loop.commits ?? {};
+    const counted = { commits: count, commitMicros: totalMs * 1000 };
+    const totals = this.history.advance('', this, counted, nowMs);
+    const bufferBytes = engine ? storeAddon().bufferBytes() : 0;
+    return {
+      applicationId: this.config.applicationId,
+      app: readRows(METRICS.app, { running, lastCommitMs: lastMs, bufferBytes }, totals),
+      tasks: tasks.map((task) => {
+        const { id, processed, dropped } = task;
+        const own = histories.get(id)!.advance('', task, { processed, dropped }, nowMs);
+        return { task: id, ...readRows(METRICS.tasks, task, own) };
+      }),
+      inputs: this.lag.read(nowMs).map((input) => {
+        const { task, topic, partition } = input;
+        return { task, topic, partition, ...readRows(METRICS.inputs, input, totals) };
+      }),
+      stores: tasks.flatMap(({ id, openStores }) =>
+        [...openStores.values()].map((store) => readStore(id, store, histories.get(id)!, nowMs)),
+      ),
+    };
+  }
+}
+
+function readRows<Facts, T extends Table<Facts>>(
+  table: T,
+  facts: Facts,
+  totals: Totals,
+): ValuesOf<T> {
+  const values = Object.entries(table).map(([key, row]) => [key, row.read(facts, totals)]);
+  return Object.fromEntries(values) as ValuesOf<T>;
+}
+
+function readStore(task: string, store: LocalStore, history: History, nowMs: number): StoreMetrics {
+  const { db, rows, spec, restored } = store;
+  const { tickers, histograms, openIterators } = db.statistics();
+  const { hits, misses, bytes } = store.counters();
+  const counted: Record<string, number> = { ...tickers, 'cache.hit': hits, 'cache.miss': misses };
+  for (const [name, { count, sum }] of Object.entries(histograms)) {
+    counted[`${name}.count`] = count;
+    counted[`${name}.sum`] = sum;
+  }
+  const totals = history.advance(spec.name, store, counted, nowMs);
+  for (const name of Object.keys(tickers)) tickers[name] = totals.total(name);
+  for (const [name, histogram] of Object.entries(histograms)) {
+    histogram.count = totals.total(`${name}.count`);
+    histogram.sum = totals.total(`${name}.sum`);
+  }
+
+  const metadata = db.columnFamily(METADATA_FAMILY);
+  const facts: StoreFacts = {
+    histograms,
+    ofRows: (name) => Number(db.property(name)),
+    ofAllFamilies: (name) => Number(db.property(name)) + Number(metadata.property(name)),
+    tableFiles: [db, metadata]
+      .flatMap((family) => [...String(family.property('rocksdb.levelstats')).matchAll(LEVEL_FILES)])
+      .reduce((files, [, inLevel]) => files + Number(inLevel), 0),
+    cacheBytes: bytes,
+    openIterators: openIterators + rows.scans.count,
+    restore: restored,
+  };
+  const values = readRows(METRICS.stores, facts, totals);
+  return { task, store: spec.name, ...values, tickers, histograms };
+}

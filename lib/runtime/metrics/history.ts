@@ -1,0 +1,51 @@
+// Remembers running totals between readings, for rates, and so that a reopened store counts on.
+import type { Totals } from './definition';
+
+/** Rates and ratios look back at least this far. */
+const WINDOW_MS = 30_000;
+
+export type Counts = Readonly<Record<string, number>>;
+
+interface Mark {
+  readonly atMs: number;
+  readonly counts: Counts;
+}
+
+interface Series {
+  /** What does the counting. Another one starts from 0. */
+  readonly source: object;
+  /** What earlier sources had counted. */
+  readonly carried: Counts | undefined;
+  readonly latest: Counts;
+  /** A window starts at the older, so that one reader does not shorten another's. */
+  readonly marks: readonly [older: Mark, newer: Mark];
+}
+
+/** The totals of one app or task, and of its stores. */
+export class History {
+  private readonly series = new Map<string, Series>();
+
+  /** `sinceMs` is a time before which nothing was counted. */
+  constructor(private readonly sinceMs: number) {}
+
+  /** `counted` is all that `source` has counted in its life. */
+  advance(key: string, source: object, counted: Counts, atMs: number): Totals {
+    const before = this.series.get(key);
+    const carried = before?.source === source ? before.carried : before?.latest;
+    const latest = carried ? sum(carried, counted) : counted;
+    const origin: Mark = { atMs: this.sinceMs, counts: {} };
+    let marks = before?.marks ?? ([origin, origin] as const);
+    if (atMs - marks[1].atMs >= WINDOW_MS) marks = [marks[1], { atMs, counts: latest }];
+    this.series.set(key, { source, carried, latest, marks });
+    const [start] = marks;
+    return {
+      total: (name) => latest[name]!,
+      growth: (name) => latest[name]! - (start.counts[name] ?? 0),
+      seconds: (atMs - start.atMs) / 1000,
+    };
+  }
+}
+
+function sum(left: Counts, right: Counts): Counts {
+  return Object.fromEntries(Object.entries(right).map(([name, n]) => [name, n + left[name]!]));
+}
