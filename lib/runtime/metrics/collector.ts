@@ -1,12 +1,13 @@
 // app.metrics(): gathers the facts that the table's rows are read from.
+import type { Statistics } from '../../rocksdb/database';
 import { METADATA_FAMILY } from '../../rocksdb/store-database';
 import type { LocalStore } from '../../state/local-store';
-import { storeAddon } from '../../state/native';
+import { type CacheCounters, storeAddon } from '../../state/native';
 import type { Engine } from '../engine';
 import type { AppConfig } from '../options';
 import type { Task } from '../task';
 import type { Table, Totals, ValuesOf } from './definition';
-import { History } from './history';
+import { type Counts, History } from './history';
 import { type LagSources, LagWatcher } from './lag';
 import { type AppMetrics, METRICS, type StoreFacts, type StoreMetrics } from './table';
 
@@ -44,7 +45,7 @@ export class MetricsCollector {
     this.readAtMs = nowMs;
 
     const { count = 0, totalMs = 0, lastMs = 0 } = engine?.loop.commits ?? {};
-    const counted = { commits: count, commitMicros: totalMs * 1000 };
+    const counted = countsOf({ commits: count, commitMicros: totalMs * 1000 });
     const totals = this.history.advance('', this, counted, nowMs);
     const bufferBytes = engine ? storeAddon().bufferBytes() : 0;
     return {
@@ -52,7 +53,7 @@ export class MetricsCollector {
       app: readRows(METRICS.app, { running, lastCommitMs: lastMs, bufferBytes }, totals),
       tasks: tasks.map((task) => {
         const { id, processed, dropped } = task;
-        const own = histories.get(id)!.advance('', task, { processed, dropped }, nowMs);
+        const own = histories.get(id)!.advance('', task, countsOf({ processed, dropped }), nowMs);
         return { task: id, ...readRows(METRICS.tasks, task, own) };
       }),
       inputs: this.lag.read(nowMs).map((input) => {
@@ -71,26 +72,15 @@ function readRows<Facts, T extends Table<Facts>>(
   facts: Facts,
   totals: Totals,
 ): ValuesOf<T> {
-  const values = Object.entries(table).map(([key, row]) => [key, row.read(facts, totals)]);
-  return Object.fromEntries(values) as ValuesOf<T>;
+  return mapValues(table, (_key, row) => row.read(facts, totals)) as ValuesOf<T>;
 }
 
 function readStore(task: string, store: LocalStore, history: History, nowMs: number): StoreMetrics {
   const { db, rows, spec, restored } = store;
-  const { tickers, histograms, openIterators } = db.statistics();
-  const { hits, misses, bytes } = store.counters();
-  const counted: Record<string, number> = { ...tickers, 'cache.hit': hits, 'cache.miss': misses };
-  for (const [name, { count, sum }] of Object.entries(histograms)) {
-    counted[`${name}.count`] = count;
-    counted[`${name}.sum`] = sum;
-  }
-  const totals = history.advance(spec.name, store, counted, nowMs);
-  for (const name of Object.keys(tickers)) tickers[name] = totals.total(name);
-  for (const [name, histogram] of Object.entries(histograms)) {
-    histogram.count = totals.total(`${name}.count`);
-    histogram.sum = totals.total(`${name}.sum`);
-  }
-
+  const statistics = db.statistics();
+  const cache = store.counters();
+  const totals = history.advance(spec.name, store, countsOfStore(statistics, cache), nowMs);
+  const { tickers, histograms } = totals.isCarried ? countOn(statistics, totals) : statistics;
   const metadata = db.columnFamily(METADATA_FAMILY);
   const facts: StoreFacts = {
     histograms,
@@ -99,10 +89,42 @@ function readStore(task: string, store: LocalStore, history: History, nowMs: num
     tableFiles: [db, metadata]
       .flatMap((family) => [...String(family.property('rocksdb.levelstats')).matchAll(LEVEL_FILES)])
       .reduce((files, [, inLevel]) => files + Number(inLevel), 0),
-    cacheBytes: bytes,
-    openIterators: openIterators + rows.scans.count,
+    cacheBytes: cache.bytes,
+    openIterators: statistics.openIterators + rows.scans.count,
     restore: restored,
   };
   const values = readRows(METRICS.stores, facts, totals);
   return { task, store: spec.name, ...values, tickers, histograms };
+}
+
+function countsOf(counts: Record<string, number>): Counts {
+  return (name) => counts[name]!;
+}
+
+/** Tickers by their names, `<histogram>.count` and `.sum`, and the record cache's two. */
+function countsOfStore({ tickers, histograms }: Statistics, cache: CacheCounters): Counts {
+  return (name) => {
+    if (name.startsWith('cache.')) return name === 'cache.hit' ? cache.hits : cache.misses;
+    const dot = name.lastIndexOf('.');
+    return tickers[name] ?? histograms[name.slice(0, dot)]![name.slice(dot + 1) as 'count' | 'sum'];
+  };
+}
+
+/** Adds what the store counted before it was reopened. */
+function countOn(own: Statistics, totals: Totals): Pick<Statistics, 'tickers' | 'histograms'> {
+  return {
+    tickers: mapValues(own.tickers, (name) => totals.total(name)),
+    histograms: mapValues(own.histograms, (name, histogram) => ({
+      ...histogram,
+      count: totals.total(`${name}.count`),
+      sum: totals.total(`${name}.sum`),
+    })),
+  };
+}
+
+function mapValues<From, To>(
+  from: Readonly<Record<string, From>>,
+  map: (key: string, value: From) => To,
+): Record<string, To> {
+  return Object.fromEntries(Object.entries(from).map(([key, value]) => [key, map(key, value)]));
 }

@@ -4,7 +4,8 @@ import type { Totals } from './definition';
 /** Rates and ratios look back at least this far. */
 const WINDOW_MS = 30_000;
 
-export type Counts = Readonly<Record<string, number>>;
+/** Totals at one moment, by name. RocksDB has hundreds, so they are looked up and never copied. */
+export type Counts = (name: string) => number;
 
 interface Mark {
   readonly atMs: number;
@@ -29,23 +30,33 @@ export class History {
   constructor(private readonly sinceMs: number) {}
 
   /** `counted` is all that `source` has counted in its life. */
-  advance(key: string, source: object, counted: Counts, atMs: number): Totals {
+  advance(
+    key: string,
+    source: object,
+    counted: Counts,
+    atMs: number,
+  ): Totals & { isCarried: boolean } {
     const before = this.series.get(key);
     const carried = before?.source === source ? before.carried : before?.latest;
     const latest = carried ? sum(carried, counted) : counted;
-    const origin: Mark = { atMs: this.sinceMs, counts: {} };
+    const origin: Mark = { atMs: this.sinceMs, counts: nothing };
     let marks = before?.marks ?? ([origin, origin] as const);
     if (atMs - marks[1].atMs >= WINDOW_MS) marks = [marks[1], { atMs, counts: latest }];
     this.series.set(key, { source, carried, latest, marks });
     const [start] = marks;
     return {
-      total: (name) => latest[name]!,
-      growth: (name) => latest[name]! - (start.counts[name] ?? 0),
+      total: latest,
+      growth: (name) => latest(name) - start.counts(name),
+      isCarried: carried !== undefined,
       seconds: (atMs - start.atMs) / 1000,
     };
   }
 }
 
+function nothing(): number {
+  return 0;
+}
+
 function sum(left: Counts, right: Counts): Counts {
-  return Object.fromEntries(Object.entries(right).map(([name, n]) => [name, n + left[name]!]));
+  return (name) => left(name) + right(name);
 }

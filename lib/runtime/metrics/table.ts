@@ -104,7 +104,7 @@ export interface StoreMetrics extends ValuesOf<typeof METRICS.stores> {
   /** All of RocksDB's, under its own names, such as `rocksdb.block.cache.miss`. */
   readonly tickers: Readonly<Record<string, number>>;
   /** The same, such as `rocksdb.db.flush.micros`. */
-  readonly histograms: Readonly<Record<string, Histogram>>;
+  readonly histograms: Readonly<Record<string, Readonly<Histogram>>>;
 }
 
 /** Plain data about this instance. docs/metrics.md describes each value. */
