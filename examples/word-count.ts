@@ -73,6 +73,7 @@ async function main(): Promise<void> {
     applicationId,
     ...(flags.brokers !== undefined && { brokers: flags.brokers.split(',') }),
     ...(flags['state-dir'] !== undefined && { stateDir: flags['state-dir'] }),
+    memoryBudgetBytes: 128 * 2 ** 20,
     topics: { [linesTopic]: { partitions: 4 }, [totalsTopic]: { partitions: 4 } },
   });
   app.on('error', report);

@@ -50,7 +50,8 @@ function extractReport(name, declarations) {
 
 /**
  * Classes and interfaces that users meet in a signature but cannot import from any entry point. An
- * alias can be spelled out and a base is reached through its heirs, so those need no export.
+ * alias can be spelled out, a base is reached through its heirs, and an `options` argument is
+ * written as a literal, so those need no export.
  * @param {string} reports
  * @returns {string[]}
  */
@@ -58,7 +59,10 @@ function unnameableTypes(reports) {
   const namesAfter = (/** @type {string} */ prefix) =>
     reports.match(new RegExp(`(?<=^${prefix}(abstract )?(class|interface|enum) )\\w+`, 'gm')) ?? [];
   const exported = new Set(namesAfter('export '));
-  const signatures = reports.replace(/^(export )?(abstract )?(class|interface|enum) .*/gm, '');
+  const signatures = (reports.match(/^export .*(\n+[ }].*)*/gm) ?? [])
+    .join('\n')
+    .replace(/^export (abstract )?(class|interface|enum) .*/gm, '')
+    .replace(/(?<=[(,] ?)options\??: [^)]*/g, '');
   return [...new Set(namesAfter(''))].filter(
     (name) => !exported.has(name) && new RegExp(`\\b${name}\\b`).test(signatures),
   );
