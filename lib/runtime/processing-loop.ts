@@ -4,7 +4,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { DeliveryError, type Member } from '../log/log';
 import { storeAddon } from '../state/native';
 import { StreambedError, hasCode, quote } from '../support/errors';
-import { Signal, deferred } from '../support/waiting';
+import { Signal, deferred, ignore } from '../support/waiting';
 import { commit } from './commit';
 import type { AppConfig } from './options';
 import type { Outputs } from './outputs';
@@ -87,7 +87,8 @@ export class ProcessingLoop {
   }
 
   private enqueue(run: () => Promise<void>): Promise<void> {
-    if (this.stopped) return Promise.resolve();
+    // A revocation must still wait for the last commit, whose changelogs the next owner needs.
+    if (this.stopped) return this.ended.catch(ignore);
     const { promise, resolve } = deferred();
     this.jobs.push({ run, done: resolve });
     this.wakeUp.notify();

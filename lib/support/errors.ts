@@ -78,8 +78,12 @@ export function hasCode(error: unknown, ...codes: ErrorCode[]): error is Streamb
 }
 
 export function messageOf(error: unknown): string {
-  const message = (error as { message?: unknown } | null | undefined)?.message;
-  return typeof message === 'string' ? message : String(error);
+  try {
+    const message = (error as { message?: unknown } | null | undefined)?.message;
+    return typeof message === 'string' ? message : String(error);
+  } catch {
+    return 'a value that has no text';
+  }
 }
 
 /** Users' text for a message: quoted, with every control character escaped. */
