@@ -1,0 +1,68 @@
+// Ways to get between the runtime and its log, or between the steps of its commit.
+const commitModule = require('../../dist/runtime/commit');
+
+/**
+ * A hook has the name of a method of Log, Member or Reader, and is called in its place as
+ * `hook(proceed, ...args)`. `proceed` takes other arguments, or none for the same.
+ */
+function tampered(object, hooks) {
+  return new Proxy(object, {
+    get(target, name) {
+      const member = target[name];
+      if (typeof member !== 'function') return member;
+      return (...args) => {
+        const proceed = (...others) => member.apply(target, others.length > 0 ? others : args);
+        const result = Object.hasOwn(hooks, name) ? hooks[name](proceed, ...args) : proceed();
+        const opens = name === 'join' || name === 'openReader';
+        return opens ? result.then((opened) => tampered(opened, hooks)) : result;
+      };
+    },
+  });
+}
+
+/** Hooks that make each restore from a changelog wait for `release`. */
+function heldRestores() {
+  const gate = { waiting: new Set(), released: false };
+  gate.release = () => {
+    gate.released = true;
+    for (const wake of gate.waiting) wake();
+  };
+  gate.hooks = {
+    open(proceed, { topic }, wake) {
+      const source = proceed();
+      if (!topic.endsWith('-changelog')) return source;
+      return {
+        read() {
+          if (gate.released) return source.read();
+          gate.waiting.add(wake);
+          return undefined;
+        },
+        close() {
+          gate.waiting.delete(wake);
+          source.close();
+        },
+      };
+    },
+  };
+  return gate;
+}
+
+/** Puts `wrap(realCommit)` in the place of every commit of this process. Returns the undoing. */
+function replaceCommit(wrap) {
+  const real = commitModule.commit;
+  commitModule.commit = wrap(real);
+  return () => (commitModule.commit = real);
+}
+
+/** Passes a commit's steps on, and calls `visit(0)`, `visit(1)`, … before and after each wait. */
+function* visitingSteps(steps, visit) {
+  let point = 0;
+  for (let step = steps.next(); !step.done;) {
+    visit(point++);
+    const result = yield step.value;
+    visit(point++);
+    step = steps.next(result);
+  }
+}
+
+module.exports = { heldRestores, replaceCommit, tampered, visitingSteps };
