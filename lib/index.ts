@@ -24,6 +24,12 @@ export { attachStore, type SharedStore } from './state/shared-store';
 export type { KeyRange, ReadOnlyKeyValueStore } from './state/store-view';
 export type { Logger } from './support/logger';
 
+// Queries across instances
+export type { QueryHandler } from './runtime/cluster/handler';
+export type { InstanceMetadata, PartitionMetadata } from './runtime/cluster/member-view';
+export type { QueryServerOptions } from './runtime/cluster/query-options';
+export type { KeyValueQuery, LookupOptions, QueryOptions } from './runtime/cluster/store-query';
+
 // RocksDB tuning
 export type { RocksDBConfigSetter } from './rocksdb/config-setter';
 export { LRUCache, WriteBufferManager } from './rocksdb/memory';

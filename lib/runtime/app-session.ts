@@ -4,6 +4,7 @@ import { acquireMemoryBudget } from '../rocksdb/memory';
 import { StateDirectory } from '../state/state-directory';
 import { ignore, withTimeout } from '../support/waiting';
 import type { Graph } from '../topology/graph';
+import { QueryService } from './cluster/query-service';
 import { InstanceRegistry } from './cluster/registry';
 import { Engine, type EngineEnvironment } from './engine';
 import type { LogOpener } from './open-log';
@@ -15,6 +16,7 @@ export class AppSession {
   log: Log | undefined;
   engine: Engine | undefined;
   registry: InstanceRegistry | undefined;
+  readonly queries: QueryService;
   private directory: StateDirectory | undefined;
   private budget: { release(): void } | undefined;
   private opening: Promise<unknown> = Promise.resolve();
@@ -25,7 +27,9 @@ export class AppSession {
     private readonly config: AppConfig,
     /** Aborts when the app stops. */
     private readonly signal: AbortSignal,
-  ) {}
+  ) {
+    this.queries = new QueryService(graph, config, signal);
+  }
 
   /** Resolves once the app has asked to join its group. `close` must follow, even if this fails. */
   open(
@@ -39,6 +43,8 @@ export class AppSession {
         config.applicationId,
       ));
       this.budget = acquireMemoryBudget(config.memoryBudgetBytes);
+      const address = await this.queries.open();
+      signal.throwIfAborted();
       const log = (this.log = await openLog(config));
       signal.throwIfAborted();
       await createDeclaredTopics(log, config);
@@ -46,13 +52,13 @@ export class AppSession {
         this.publishTasks();
         listeners.onChange();
       };
-      if (config.standbyReplicas > 0) {
+      if (config.standbyReplicas > 0 || config.queries) {
         this.registry = await InstanceRegistry.open({
           log,
           config,
           signal,
           processId: directory.processId,
-          address: undefined,
+          address,
           onChange,
           onFailure: (error) => void this.opening.then(() => this.engine?.failed(error), ignore),
         });
@@ -60,6 +66,7 @@ export class AppSession {
       const { registry } = this;
       const environment = { graph, config, log, directory, registry, ...listeners, onChange };
       this.engine = await Engine.start(environment);
+      this.queries.attach(this.engine, registry);
       this.publishTasks();
       return this.engine;
     };
@@ -122,6 +129,7 @@ export class AppSession {
       await this.log?.close();
     }
     await this.opening.catch(ignore);
+    await this.queries.close();
     await this.sendsSettled();
     await this.engine?.leave();
   }

@@ -1,6 +1,5 @@
 import { EventEmitter, setMaxListeners } from 'node:events';
 import type { LocalStore } from '../state/local-store';
-import { ReadMode } from '../state/native';
 import { type SharedStore, shareStore } from '../state/shared-store';
 import { type ReadOnlyKeyValueStore, StoreView } from '../state/store-view';
 import { StreambedError, messageOf, quote } from '../support/errors';
@@ -9,6 +8,9 @@ import { deferred, ignore, untilAborted, withTimeout } from '../support/waiting'
 import type { Graph } from '../topology/graph';
 import type { StoreHandle, Topology } from '../topology/topology';
 import { AppSession } from './app-session';
+import type { QueryHandler } from './cluster/handler';
+import { type PartitionMetadata, readModeOf } from './cluster/member-view';
+import type { KeyValueQuery, QueryOptions } from './cluster/store-query';
 import { drain } from './drain';
 import type { Engine } from './engine';
 import { MetricsCollector } from './metrics/collector';
@@ -119,7 +121,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     return new StoreView({
       current: () => new Map(current().map(({ settings, rows }) => [settings.partition, rows])),
       partitionCount,
-      mode: this.#config.guarantee === 'exactly-once' ? ReadMode.committed : ReadMode.latest,
+      mode: readModeOf(this.#config),
     });
   }
 
@@ -135,6 +137,29 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   /** This instance's metrics as they are now. It works in every state, and never waits. */
   metrics(): AppMetrics {
     return this.#metrics.collect(this.#state === 'running');
+  }
+
+  /** Reads a store wherever its partitions are. Reaching other instances needs the option `queries`. */
+  query<K = unknown, V = unknown>(
+    store: string | StoreHandle<K, V>,
+    options: QueryOptions = {},
+  ): KeyValueQuery<K, V> {
+    return this.#session.queries.query(store, options);
+  }
+
+  /** The partition that Java's partitioner gives the key, and who is believed to have it. */
+  metadataForKey<K = unknown>(store: string | StoreHandle<K, unknown>, key: K): PartitionMetadata {
+    return this.#session.queries.metadataForKey(store, key);
+  }
+
+  /** Every partition of the store, in order, and who is believed to have it. */
+  metadataForStore(store: string | StoreHandle<unknown, unknown>): PartitionMetadata[] {
+    return this.#session.queries.metadataForStore(store);
+  }
+
+  /** Answers other instances from your own HTTP server. Give it every request under `queries.address`. */
+  queryHandler(): QueryHandler {
+    return this.#session.queries.handler();
   }
 
   /** Feeds any topic, on Kafka or on the embedded log. */

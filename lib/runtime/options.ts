@@ -17,6 +17,7 @@ import {
   rule,
   shape,
 } from '../support/options';
+import { type QueryServerOptions, someQueryServerOptions } from './cluster/query-options';
 
 /** Settings under Kafka's or librdkafka's own dotted names. */
 export type Settings = Readonly<Record<string, string | number | boolean>>;
@@ -62,6 +63,8 @@ export interface KafkaStreamsOptions {
   readonly transactionTimeoutMs?: number;
   /** How many other instances keep a warm copy of each task's stores. Default 0. */
   readonly standbyReplicas?: number;
+  /** Lets the instances of the application query each other. Default: off. */
+  readonly queries?: QueryServerOptions;
   readonly rocksdbConfigSetter?: RocksDBConfigSetter;
   /** Default: standard error. */
   readonly logger?: Logger;
@@ -117,6 +120,7 @@ const JAVA_NAMES = {
   'cache.max.bytes.buffering': use('memoryBudgetBytes'),
   'replication.factor': use('internalTopics.replicationFactor'),
   'num.standby.replicas': use('standbyReplicas'),
+  'application.server': use('queries: { port } or queries: { address }'),
   'rocksdb.config.setter': use('rocksdbConfigSetter'),
   'default.key.serde': use('the { key, value } serdes of stream() and table()'),
   'default.value.serde': use('the { key, value } serdes of stream() and table()'),
@@ -152,6 +156,7 @@ const someOptions = shape(
     requestTimeoutMs: aDuration(1),
     transactionTimeoutMs: aDuration(1000),
     standbyReplicas: optional(anInteger(0, 100)),
+    queries: optional(someQueryServerOptions),
     rocksdbConfigSetter: optional(aConfigSetter),
     logger: optional(
       rule('an object with info and warn methods', (value) => {

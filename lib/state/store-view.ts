@@ -35,7 +35,7 @@ export interface StorePartitions {
 }
 
 const aBound: Rule = rule('a key, or left out', (value) => value !== null);
-const aKeyRange = shape({
+export const aKeyRange = shape({
   gt: aBound,
   gte: aBound,
   lt: aBound,
@@ -73,6 +73,33 @@ export function toByteRange<K>(
   };
 }
 
+export function requireKey(key: unknown): void {
+  if (key === null || key === undefined) {
+    throw new StreambedError('INVALID_ARGUMENT', `A store has no row for the key ${String(key)}`);
+  }
+}
+
+/** Holds the next row of each partition, and gives them out in key order. */
+export class MergeQueue<T extends { readonly key: Buffer }> {
+  /** Sorted, so that the next row is the last. */
+  private readonly heads: T[] = [];
+  private readonly direction: number;
+
+  constructor(reverse: boolean) {
+    this.direction = reverse ? -1 : 1;
+  }
+
+  add(head: T): void {
+    const { heads, direction } = this;
+    const place = heads.findLastIndex(({ key }) => key.compare(head.key) * direction >= 0) + 1;
+    heads.splice(place, 0, head);
+  }
+
+  take(): T | undefined {
+    return this.heads.pop();
+  }
+}
+
 interface Head {
   readonly store: KeyValueStore;
   readonly rows: Iterator<RecordCursor, void>;
@@ -85,20 +112,15 @@ function* mergeScans<K, V>(
   range: ByteRange,
   mode: ReadMode,
 ): IterableIterator<[K, V]> {
-  /** Sorted, so that the next row is the last. */
-  const heads: Head[] = [];
-  const direction = range.reverse ? -1 : 1;
+  const heads = new MergeQueue<Head>(range.reverse);
   const advance = (store: KeyValueStore, rows: Iterator<RecordCursor, void>): void => {
     const next = rows.next();
-    if (next.done) return;
-    const key = keyOf(next.value);
-    const place = heads.findLastIndex((head) => head.key.compare(key) * direction >= 0) + 1;
-    heads.splice(place, 0, { store, rows, row: next.value, key });
+    if (!next.done) heads.add({ store, rows, row: next.value, key: keyOf(next.value) });
   };
   const scans = stores.map((store) => store.scan(range, mode));
   try {
     for (const [index, store] of stores.entries()) advance(store, scans[index]!);
-    for (let head = heads.pop(); head; head = heads.pop()) {
+    for (let head = heads.take(); head; head = heads.take()) {
       const { store, row } = head;
       const value = row.readValue(store.valueCodec);
       if (value !== null) yield [row.readKey(store.keyCodec) as K, value as V];
@@ -122,9 +144,7 @@ export class StoreView<K, V> implements ReadOnlyKeyValueStore<K, V> {
   }
 
   getTimestamped(key: K): { value: V; timestamp: number } | undefined {
-    if (key === null || key === undefined) {
-      throw new StreambedError('INVALID_ARGUMENT', `A store has no row for the key ${String(key)}`);
-    }
+    requireKey(key);
     for (const store of this.#candidates(key)) {
       const value = store.get(key, this.#noRecord, this.#partitions.mode);
       if (value !== undefined) return { value: value as V, timestamp: store.lastTimestamp };

@@ -29,6 +29,9 @@ export type ErrorCode =
   | 'STATE_LOCKED'
   | 'STORE_NOT_READY'
   | 'NEWER_FORMAT'
+  // Queries
+  | 'LISTEN_FAILED'
+  | 'QUERY_REFUSED'
   // RocksDB
   | 'CORRUPTION'
   | 'DISK_FULL'

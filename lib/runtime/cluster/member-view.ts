@@ -1,0 +1,108 @@
+// What queries know of a running app: where a store's partitions are, and the rows of those here.
+import type { KeyValueStore } from '../../state/key-value-store';
+import { ReadMode } from '../../state/native';
+import { StreambedError, hasCode, quote } from '../../support/errors';
+import type { Subtopology } from '../../topology/graph';
+import type { Engine } from '../engine';
+import type { AppConfig } from '../options';
+import type { PlannedSubtopology } from '../topic-plan';
+import { MAX_PAGE_BYTES, MAX_PAGE_ROWS, type Page, type PageQuery } from './protocol';
+import type { Instance, InstanceRegistry } from './registry';
+
+export interface InstanceMetadata {
+  /** Its advertised address. Undefined if it has no `queries` option. */
+  readonly address: string | undefined;
+  /** It is the instance that was asked. */
+  readonly isLocal: boolean;
+}
+
+export interface PartitionMetadata {
+  readonly partition: number;
+  /** The owner, which may still be restoring. Undefined while none is known. */
+  readonly active: InstanceMetadata | undefined;
+  readonly standbys: readonly InstanceMetadata[];
+}
+
+export function notReady(reason: string, details?: { cause: unknown }): StreambedError {
+  return new StreambedError('STORE_NOT_READY', reason, details);
+}
+
+/** How users read the stores of an active task. */
+export function readModeOf({ guarantee }: AppConfig): ReadMode {
+  return guarantee === 'exactly-once' ? ReadMode.committed : ReadMode.latest;
+}
+
+function taskIdOf({ id }: Subtopology, partition: number): string {
+  return `${id}_${partition}`;
+}
+
+function readPage(store: KeyValueStore, query: PageQuery, mode: ReadMode): Page {
+  const maxRows = Math.min(query.maxRows, MAX_PAGE_ROWS);
+  let room = Math.min(query.maxBytes, MAX_PAGE_BYTES);
+  const rows = [];
+  try {
+    for (const { bytes, start, end } of store.scan(query.range, mode)) {
+      room -= end - start;
+      if (rows.length === maxRows || (rows.length > 0 && room < 0))
+        return { rows: Buffer.concat(rows), more: true };
+      rows.push(bytes.subarray(start, end));
+    }
+  } catch (cause) {
+    if (!hasCode(cause, 'CORRUPTION', 'CLOSED')) throw cause;
+    throw notReady('its files are being rebuilt or closed', { cause });
+  }
+  return { rows: Buffer.concat(rows), more: false };
+}
+
+export class MemberView {
+  constructor(
+    private readonly config: AppConfig,
+    private readonly engine: Engine,
+    readonly registry: InstanceRegistry | undefined,
+  ) {}
+
+  plannedFor(store: string): PlannedSubtopology {
+    const planned = this.engine.plan.subtopologies.find(({ subtopology }) =>
+      subtopology.stores.some(({ name }) => name === store),
+    );
+    if (!planned) throw notReady(`its topology has no store ${quote(store)}`);
+    return planned;
+  }
+
+  partitionCount(store: string): number {
+    return this.plannedFor(store).sources[0].partitions;
+  }
+
+  /** The other instances that say they have the partition, the one heard from last first. */
+  peers(store: string, partition: number, role: 'active' | 'standby'): Instance[] {
+    const id = taskIdOf(this.plannedFor(store).subtopology, partition);
+    return (this.registry?.live().slice(1) ?? []).filter((peer) => peer[role].includes(id));
+  }
+
+  metadata(store: string, partition: number): PartitionMetadata {
+    const id = taskIdOf(this.plannedFor(store).subtopology, partition);
+    const { all, standbys } = this.engine.tasks;
+    const self = { address: this.registry?.live()[0]?.address, isLocal: true };
+    const holders = (role: 'active' | 'standby', own: typeof standbys): InstanceMetadata[] => [
+      ...(own.some((task) => task.id === id) ? [self] : []),
+      ...this.peers(store, partition, role).map(({ address }) => ({ address, isLocal: false })),
+    ];
+    return { partition, active: holders('active', all)[0], standbys: holders('standby', standbys) };
+  }
+
+  /** Checks and reads in one turn, so the task cannot leave in between. Throws STORE_NOT_READY. */
+  read(query: PageQuery): Page {
+    const { store, partition, partitionCount, stale } = query;
+    const known = this.partitionCount(store);
+    if (known !== partitionCount)
+      throw notReady(`it knows of ${known} partitions, and the query of ${partitionCount}`);
+    const id = taskIdOf(this.plannedFor(store).subtopology, partition);
+    const { all, standbys } = this.engine.tasks;
+    const owned = all.find((task) => task.id === id);
+    if (owned?.running)
+      return readPage(owned.openStores.get(store)!.rows, query, readModeOf(this.config));
+    const copy = (owned ?? standbys.find((task) => task.id === id))?.standbyStores.get(store);
+    if (stale && copy) return readPage(copy.rows, query, ReadMode.committed);
+    throw notReady(owned ? 'it is restoring the partition' : 'it does not run the partition');
+  }
+}

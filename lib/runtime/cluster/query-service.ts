@@ -1,0 +1,146 @@
+// An app's part in queries across the cluster: what it asks, and what it answers.
+import { RecordCursor, writeNullable } from '../../log/batch';
+import { codecFor } from '../../serdes/codec';
+import { requireKey } from '../../state/store-view';
+import { ByteWriter } from '../../support/bytes';
+import { StreambedError } from '../../support/errors';
+import { refuseOption } from '../../support/options';
+import type { Graph } from '../../topology/graph';
+import type { StoreHandle } from '../../topology/topology';
+import type { Engine } from '../engine';
+import type { AppConfig } from '../options';
+import { findStore } from '../store-lookup';
+import { changelogName } from '../topic-names';
+import { QueryClient } from './client';
+import { type QueryHandler, createHandler } from './handler';
+import { MemberView, type PartitionMetadata, notReady } from './member-view';
+import { Placement } from './placement';
+import type { Page, PageRequest } from './protocol';
+import { type QueryServerConfig, withLimits } from './query-options';
+import type { InstanceRegistry } from './registry';
+import { Router } from './router';
+import { type QueryServer, listen } from './server';
+import {
+  type KeyValueQuery,
+  type QueriedStore,
+  type QueryOptions,
+  StoreQuery,
+  someQueryOptions,
+} from './store-query';
+
+type Wanted = string | StoreHandle<unknown, unknown>;
+
+export class QueryService {
+  private readonly settings: QueryServerConfig | undefined;
+  private readonly stores = new Map<string, QueriedStore>();
+  private server: QueryServer | undefined;
+  private client: QueryClient | undefined;
+  private attached: Router | undefined;
+
+  constructor(
+    private readonly graph: Graph,
+    private readonly config: AppConfig,
+    /** Aborts when the app stops. */
+    private readonly signal: AbortSignal,
+  ) {
+    this.settings = config.queries && withLimits(config.queries);
+  }
+
+  /** Starts the server, if there is to be one, and returns the address to advertise. */
+  async open(): Promise<string | undefined> {
+    const { settings, config } = this;
+    if (!settings) return undefined;
+    if (settings.port !== undefined)
+      this.server = await listen(settings, createHandler(settings, this.answer), config.logger);
+    const address = this.server?.address ?? settings.address!;
+    this.client = new QueryClient(settings, address);
+    return address;
+  }
+
+  attach(engine: Engine, registry: InstanceRegistry | undefined): void {
+    const { config, client } = this;
+    const view = new MemberView(config, engine, registry);
+    this.attached = new Router(config.applicationId, view, client);
+  }
+
+  /** Once `open` has settled. */
+  async close(): Promise<void> {
+    this.client?.close();
+    await this.server?.close();
+  }
+
+  handler(): QueryHandler {
+    if (this.settings?.token === undefined) {
+      refuseOption(
+        'options.queries',
+        'needs a token for queryHandler(), because the app cannot know who reaches your server',
+      );
+    }
+    return createHandler(this.settings, this.answer);
+  }
+
+  query<K, V>(wanted: Wanted, options: QueryOptions): KeyValueQuery<K, V> {
+    const store = this.storeFor(wanted);
+    someQueryOptions(options, 'options');
+    return new StoreQuery(store, { router: this.router, signal: this.signal }, options);
+  }
+
+  metadataForKey(wanted: Wanted, key: unknown): PartitionMetadata {
+    const { name, placement, serializeKey } = this.storeFor(wanted);
+    requireKey(key);
+    const bytes = serializeKey(key);
+    if (!bytes)
+      throw new StreambedError(
+        'INVALID_ARGUMENT',
+        'A key that serializes to null has no partition',
+      );
+    const { view } = this.router();
+    return view.metadata(name, placement.usualPartitions(bytes, view.plannedFor(name))[0]!);
+  }
+
+  metadataForStore(wanted: Wanted): PartitionMetadata[] {
+    const { name } = this.storeFor(wanted);
+    const { view } = this.router();
+    return Array.from({ length: view.partitionCount(name) }, (_, at) => view.metadata(name, at));
+  }
+
+  private readonly router = (): Router => {
+    this.signal.throwIfAborted();
+    if (!this.attached) throw notReady('The app has not started. Await app.start() first.');
+    return this.attached;
+  };
+
+  private readonly answer = (request: PageRequest): Page => {
+    if (!this.attached || this.signal.aborted) throw notReady('it is starting or has stopped');
+    const { view } = this.attached;
+    if (request.applicationId !== this.config.applicationId)
+      throw notReady('it belongs to another application');
+    if (request.processId !== view.registry?.processId)
+      throw notReady('it is not the instance that advertised this address');
+    return view.read(request);
+  };
+
+  private storeFor(wanted: Wanted): QueriedStore {
+    const { graph, config } = this;
+    const { spec, subtopology } = findStore(graph, wanted);
+    const { name } = spec;
+    let store = this.stores.get(name);
+    if (!store) {
+      const topic = changelogName(config.applicationId, spec);
+      const keyCodec = codecFor(spec.key, topic, true);
+      const noRecord = new RecordCursor();
+      store = {
+        name,
+        keyCodec,
+        valueCodec: codecFor(spec.value, topic, false),
+        placement: new Placement(graph, subtopology, name, config.applicationId),
+        serializeKey: (key) => {
+          const writer = new ByteWriter();
+          return writeNullable(writer, keyCodec, key, noRecord) < 0 ? undefined : writer.written();
+        },
+      };
+      this.stores.set(name, store);
+    }
+    return store;
+  }
+}
