@@ -1,0 +1,71 @@
+'use strict';
+const { setTimeout: sleep } = require('node:timers/promises');
+const { KafkaStreams, StreamsBuilder } = require('streambed');
+const { collect, rowOn, settled, someRows, text } = require('../cluster/support');
+const { brokers, temporaryDirectory, uniqueName } = require('../support');
+
+const apps = [];
+afterEach(() => Promise.all(apps.splice(0).map((app) => app.close())));
+
+async function start(applicationId, options) {
+  const builder = new StreamsBuilder();
+  builder.stream(applicationId, text).toTable({ store: 'rows' });
+  const app = new KafkaStreams(builder.build(), {
+    applicationId,
+    brokers: brokers(),
+    stateDir: temporaryDirectory(),
+    topics: { [applicationId]: { partitions: 4 } },
+    consumer: { 'heartbeat.interval.ms': 200 },
+    queries: { port: 0 },
+    logger: { info: () => undefined, warn: () => undefined },
+    ...options,
+  });
+  apps.push(app);
+  await app.start();
+  return app;
+}
+
+async function send(app, topic, rows) {
+  const input = app.input(topic, text);
+  await Promise.all(rows.map(([key, value]) => input.send(key, value)));
+  await app.drain();
+}
+
+test.each(['at-least-once', 'exactly-once'])(
+  'under %s every answer is whole while an instance joins and another leaves',
+  async (guarantee) => {
+    const name = uniqueName('queries');
+    const rows = someRows(1500);
+    const first = await start(name, { guarantee });
+    await send(first, name, rows);
+    const patient = { timeoutMs: 60_000 };
+    const askDuring = async (app, change) => {
+      let changing = true;
+      const changed = change.finally(() => (changing = false));
+      for (; changing; await sleep(20))
+        expect(await collect(app.query('rows', patient).all())).toEqual(rows);
+      return changed;
+    };
+
+    const second = await askDuring(first, start(name, { guarantee }));
+    await askDuring(first, settled([first, second]));
+    for (const [asker, owner] of [
+      [first, second],
+      [second, first],
+    ]) {
+      const [key, value] = rowOn(owner, rows);
+      expect(await asker.query('rows', patient).get(key)).toBe(value);
+      expect(asker.metadataForKey('rows', key).active).toEqual({
+        address: owner.metadataForKey('rows', key).active.address,
+        isLocal: false,
+      });
+    }
+
+    await askDuring(second, first.close());
+    await askDuring(second, settled([second]));
+    const entries = await collect(
+      second.output(`${name}-streambed-instances`, text, { follow: false }),
+    );
+    expect(entries.filter(({ value }) => value === null)).toHaveLength(1);
+  },
+);
