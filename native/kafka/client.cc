@@ -16,11 +16,6 @@ constexpr int kMaxUnreadReports = 1000;
 
 }  // namespace
 
-Status AnswerRebalance(rd::Handle* handle, bool assigned) {
-  const auto answer = assigned ? rd::incremental_assign : rd::incremental_unassign;
-  return Status::Take(answer(handle, NewPartitionList().get()));
-}
-
 Client::Client(rd::Handle* handle, const Napi::Function& listener)
     : handle_(handle),
       mailbox_(listener),
@@ -108,6 +103,16 @@ Napi::Promise Client::Close(Napi::Env env) {
   return closed.Promise();
 }
 
+// The member fetches nothing, so its answer lists nothing; librdkafka keeps what the group granted
+// apart from that. An answer that nobody awaits could meet a closed group, and would never return.
+Status Client::AnswerRebalance() {
+  const int code = open_rebalance_.exchange(0);
+  if (code == 0) return {};
+  const auto answer =
+      code == rd::kErrAssignPartitions ? rd::incremental_assign : rd::incremental_unassign;
+  return Status::Take(answer(handle_, NewPartitionList().get()));
+}
+
 void Client::Serve() {
   const auto finished = [this] {
     const std::scoped_lock lock(mutex_);
@@ -124,11 +129,11 @@ void Client::Serve() {
 void Client::LeaveGroup() {
   // It is refused after a fatal error, when there is no group left to leave.
   if (Status::Take(rd::consumer_close_queue(handle_, events_)).code != 0) return;
-  // JavaScript may have left a rebalance unanswered. From here on any answer means "nothing".
-  AnswerRebalance(handle_, false);
   while (rd::consumer_closed(handle_) == 0) {
+    AnswerRebalance();
     const rd::Owned<rd::Event> event(rd::queue_poll(events_, kClosingPollMs), rd::event_destroy);
-    if (rd::event_type(event.get()) == rd::kEventRebalance) AnswerRebalance(handle_, false);
+    if (rd::event_type(event.get()) == rd::kEventRebalance)
+      open_rebalance_ = rd::event_error(event.get());
   }
 }
 
@@ -183,6 +188,7 @@ void Client::ReportRebalance(rd::Event* event) {
   const rd::Owned<rd::GroupMetadata> group(rd::consumer_group_metadata(handle_),
                                            rd::consumer_group_metadata_destroy);
   const std::string member_id = group ? rd::consumer_group_metadata_member_id(group.get()) : "";
+  open_rebalance_ = rd::event_error(event);
   const bool assigned = rd::event_error(event) == rd::kErrAssignPartitions;
   const bool lost = rd::assignment_lost(handle_) != 0;
   // A plain copy, since the event's own list refers to the client.

@@ -60,6 +60,9 @@ class Client : public std::enable_shared_from_this<Client> {
   // waiting. Requests that are unanswered by then never settle.
   Napi::Promise Close(Napi::Env env);
 
+  // Lets the rebalance that librdkafka is waiting on, if any, go on. It blocks, so not for the
+  // JavaScript thread.
+  Status AnswerRebalance();
   // For any thread.
   void Post(Mailbox::Letter letter) { mailbox_.Post(std::move(letter)); }
 
@@ -86,6 +89,8 @@ class Client : public std::enable_shared_from_this<Client> {
   const bool is_consumer_;
   std::list<Question> questions_;
   std::atomic<int> unread_reports_{0};
+  // The code of the rebalance event that awaits an answer, or 0.
+  std::atomic<int> open_rebalance_{0};
 
   std::mutex mutex_;
   int uses_ = 0;
@@ -93,9 +98,5 @@ class Client : public std::enable_shared_from_this<Client> {
   std::shared_ptr<Pump> pump_;
   Mailbox::Letter on_closed_;
 };
-
-// Tells librdkafka that a rebalance may go on. The member's consumer fetches nothing, so the list
-// is always empty; librdkafka keeps what the group granted apart from it.
-Status AnswerRebalance(rd::Handle* handle, bool assigned);
 
 }  // namespace streambed::kafka

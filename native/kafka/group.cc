@@ -44,10 +44,9 @@ Napi::Value Subscribe(const Napi::CallbackInfo& info) {
 }
 
 Napi::Value FinishRebalance(const Napi::CallbackInfo& info) {
-  const bool assigned = ToBoolean(info[1], "The kind of rebalance");
-  return CallForStatus(info.Env(), ConsumerFrom(info[0]), [assigned](rd::Handle* handle) {
-    return AnswerRebalance(handle, assigned);
-  });
+  Client& consumer = ConsumerFrom(info[0]);
+  return CallForStatus(info.Env(), consumer,
+                       [&consumer](rd::Handle* /*handle*/) { return consumer.AnswerRebalance(); });
 }
 
 Napi::Value CheckMembership(const Napi::CallbackInfo& info) {

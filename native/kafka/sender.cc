@@ -68,12 +68,6 @@ Napi::Promise Sender::Settle(Napi::Env env) {
   return settled.Promise();
 }
 
-void Sender::Discard(bool purge) {
-  const std::scoped_lock lock(mutex_);
-  halted_ = true;
-  purging_ = purge;
-}
-
 Napi::Array Sender::Reset(Napi::Env env) {
   const PartitionList ends = NewPartitionList();
   {
@@ -85,8 +79,7 @@ Napi::Array Sender::Reset(Napi::Env env) {
         rd::topic_partition_list_add(ends.get(), name.c_str(), partition)->offset = end;
       }
     }
-    rejection_.reset();
-    halted_ = false;
+    halted_ = rejection_.has_value();
   }
   return FromPartitionList(env, ends.get());
 }
@@ -113,9 +106,8 @@ void Sender::Run() {
       batch.unsettled -= 1 + count - fed;
       Retire();
     } else if (!waiters_.empty()) {
-      const bool purge = purging_;
       lock.unlock();
-      if (purge) rd::purge(client_->handle(), rd::kPurgeQueued);
+      if (halted_) rd::purge(client_->handle(), rd::kPurgeQueued);
       rd::flush(client_->handle(), kFlushSliceMs);
       lock.lock();
     } else {
@@ -230,6 +222,8 @@ void Sender::Retire() {
 }
 
 void Sender::ReleaseWaiters() {
+  // What caused a halt may lie in a later batch than those that it dropped.
+  if (halted_ && !batches_.empty()) return;
   for (; !waiters_.empty() && waiters_.front().batches <= retired_count_; waiters_.pop_front()) {
     client_->Post([settled = waiters_.front().settled, rejection = rejection_](
                       Napi::Env env, Napi::Function /*listener*/) {
@@ -264,8 +258,8 @@ Napi::Value Send(const Napi::CallbackInfo& info) {
 
 Napi::Value Settle(const Napi::CallbackInfo& info) { return SenderOf(info).Settle(info.Env()); }
 
-Napi::Value Discard(const Napi::CallbackInfo& info) {
-  SenderOf(info).Discard(ToBoolean(info[1], "Whether to purge"));
+Napi::Value Halt(const Napi::CallbackInfo& info) {
+  SenderOf(info).Halt();
   return info.Env().Undefined();
 }
 
@@ -285,7 +279,7 @@ void ExportSender(Napi::Object target) {
   Export<OpenSender>(target, "openSender");
   Export<Send>(target, "send");
   Export<Settle>(target, "settle");
-  Export<Discard>(target, "discard");
+  Export<Halt>(target, "halt");
   Export<Reset>(target, "reset");
   Export<PendingBytes>(target, "pendingBytes");
   Export<Halted>(target, "halted");

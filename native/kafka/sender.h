@@ -24,18 +24,17 @@ namespace streambed::kafka {
 // and per delivery report, never per record.
 class Sender : public Pump {
  public:
-  // With `halts`, a failure stands, and drops all that follows it, until Reset. Without, it
-  // concerns only the next Settle.
+  // With `halts`, a failure stands, and drops all that is still queued. That leaves gaps in the
+  // producer's sequence numbers, so it must be replaced. Without, a failure concerns one Settle.
   Sender(std::shared_ptr<Client> client, bool halts) : client_(std::move(client)), halts_(halts) {}
 
   void Send(const std::string& topic, std::string_view bytes);
   // Resolves once every record sent so far is acknowledged or has failed, with the first failure.
   Napi::Promise Settle(Napi::Env env);
-  // Drops what librdkafka does not have yet, and with `purge` also what it has not transmitted.
-  // A purge leaves gaps in the producer's sequence numbers, so the producer must not be used again.
-  void Discard(bool purge);
-  // Returns the offset after the highest acknowledged record of each partition, and forgets those
-  // and any failure.
+  // Fails every record that is not yet transmitted.
+  void Halt() { halted_ = true; }
+  // Returns the offset after the highest acknowledged record of each partition, forgets those, and
+  // ends a halt that dropped nothing.
   Napi::Array Reset(Napi::Env env);
 
   [[nodiscard]] size_t pending_bytes() const { return pending_bytes_; }
@@ -106,7 +105,6 @@ class Sender : public Pump {
   uint64_t fed_count_ = 0;
   std::deque<Waiter> waiters_;
   std::optional<Rejection> rejection_;
-  bool purging_ = false;
   bool stopped_ = false;
 };
 

@@ -1,4 +1,5 @@
 // Opens Kafka logs for a test, with quiet defaults.
+const { setTimeout: sleep } = require('node:timers/promises');
 const { openKafkaLog } = require('../../dist/log/kafka');
 const { uniqueName } = require('../support');
 
@@ -30,4 +31,13 @@ async function newTopic(log, partitions = 1, config = {}) {
   return name;
 }
 
-module.exports = { logOpener, logOptions, newTopic };
+/** The next thing that a partition has, or its error. */
+async function nextOf(partition) {
+  for (;;) {
+    const fetched = partition.read();
+    if (fetched) return fetched;
+    await sleep(2);
+  }
+}
+
+module.exports = { logOpener, logOptions, newTopic, nextOf };

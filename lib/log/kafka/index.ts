@@ -59,7 +59,7 @@ export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
     committed: (partitions) => admin.committed(partitions),
     deleteRecordsBefore: (offsets) => admin.deleteRecordsBefore(offsets),
     append: (topic, batch) => appender.append(topic, batch),
-    openReader: () => KafkaReader.open(cluster),
+    openReader: () => KafkaReader.open(cluster, admin),
     async join(joinOptions, listener) {
       const member = await KafkaMember.join(cluster, admin, joinOptions, listener);
       // One that joins while the log closes is closed with the other clients.

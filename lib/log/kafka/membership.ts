@@ -117,7 +117,7 @@ export class Membership {
     }
     this.revoking = false;
     if (this.silent) return;
-    const status = await native().finishRebalance(this.client.handle, assigned);
+    const status = await native().finishRebalance(this.client.handle);
     if (status.code !== 0) throw kafkaError('finish a rebalance', status);
   }
 

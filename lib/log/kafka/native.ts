@@ -74,7 +74,7 @@ interface NativeKafka {
   committed: Request<TopicPartition, CommittedOffset>;
 
   subscribe(consumer: ClientHandle, topics: readonly TopicPartition[]): Promise<Status>;
-  finishRebalance(consumer: ClientHandle, assigned: boolean): Promise<Status>;
+  finishRebalance(consumer: ClientHandle): Promise<Status>;
   checkMembership(consumer: ClientHandle, memberId: string): Promise<Status>;
   commitOffsets(consumer: ClientHandle, offsets: readonly CommittedOffset[]): Promise<Outcome>;
   sendOffsets(
@@ -92,7 +92,7 @@ interface NativeKafka {
   openSender(producer: ClientHandle, halts: boolean): SenderHandle;
   send(sender: SenderHandle, topic: string, batch: Buffer): void;
   settle(sender: SenderHandle): Promise<Rejection | undefined>;
-  discard(sender: SenderHandle, purge: boolean): void;
+  halt(sender: SenderHandle): void;
   reset(sender: SenderHandle): PartitionOffset[];
   pendingBytes(sender: SenderHandle): number;
   halted(sender: SenderHandle): boolean;

@@ -25,7 +25,7 @@ export class Producer {
     readonly transactional: boolean,
   ) {}
 
-  /** With `halts`, nothing more is sent after a failure until `reset`. */
+  /** With `halts`, nothing more is sent after a failure. */
   static async open(
     cluster: Cluster,
     options: ProducerOptions & { halts: boolean },
@@ -74,7 +74,7 @@ export class Producer {
     throw new DeliveryError(rejection, reason, rejection.origin, rejection.originOffset);
   }
 
-  /** Forgets any failure, and returns where the partitions written since the last call end. */
+  /** Returns where the partitions written since the last call end. */
   reset(): PartitionOffset[] {
     return native()
       .reset(this.sender)
@@ -89,13 +89,14 @@ export class Producer {
   /** Once it resolves, no record is on its way. Returns whether the producer can be used again. */
   async abort(deadline: Deadline): Promise<boolean> {
     if (this.client.closed) return false;
-    native().discard(this.sender, !this.transactional);
+    native().halt(this.sender);
     const rejection = await this.client.wait(native().settle(this.sender));
-    if (!this.transactional) return false;
-    this.reset();
-    const status = await this.step(native().abortTransaction, deadline);
+    const ended =
+      !this.transactional || (await this.step(native().abortTransaction, deadline)).code === 0;
     // A record that failed leaves a gap in the sequence numbers, which an abort does not mend.
-    return status.code === 0 && !rejection;
+    if (!ended || rejection || this.client.broken) return false;
+    this.reset();
+    return true;
   }
 
   private begin(): Promise<Status> {

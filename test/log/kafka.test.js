@@ -1,0 +1,128 @@
+// The Kafka log's checks that need no broker.
+const { once } = require('node:events');
+const net = require('node:net');
+const { settingRules } = require('../../dist/log/kafka');
+const { readFailure } = require('../../dist/log/kafka/codes');
+const { native } = require('../../dist/log/kafka/native');
+const settings = require('../../dist/log/kafka/settings');
+const { logOpener, logOptions } = require('../broker/kafka-log');
+const { run } = require('../support');
+
+let server, address;
+const open = logOpener(() => [address]);
+const failureOf = (options) => open({ connectTimeoutMs: 200, ...options }).catch((error) => error);
+
+beforeAll(async () => {
+  server = net.createServer((socket) => socket.on('error', () => undefined).resume());
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  address = `127.0.0.1:${server.address().port}`;
+});
+
+afterAll(() => once(server.close(), 'close'));
+
+describe('settings', () => {
+  test('every setting that Streambed fixes is refused by name, in each map', () => {
+    const options = logOptions([address]);
+    const all = (given) => ({
+      ...settings.memberSettings(given),
+      ...settings.producerSettings(given, { transactionalId: 'id' }),
+    });
+    const overridden = (name) => all({ ...options, kafka: { [name]: 7 } })[name] === 7;
+    const fixed = Object.keys(all(options)).filter((name) => !overridden(name));
+    const aliases = [
+      'metadata.broker.list',
+      'request.required.acks',
+      'topic.acks',
+      'delivery.timeout.ms',
+      'auto.commit.enable',
+      'plugin.library.paths',
+    ];
+    expect(fixed).toEqual(expect.arrayContaining(['acks', 'group.id', 'isolation.level']));
+    for (const name of [...fixed.filter((each) => each !== 'auto.offset.reset'), ...aliases]) {
+      for (const [map, rule] of Object.entries(settingRules)) {
+        expect(() => rule({ [name]: 1 }, map)).toThrow(`${map}["${name}"] cannot be set: `);
+      }
+    }
+  });
+
+  test('the narrower map wins under any alias, and only the member is static', () => {
+    const options = logOptions([address], {
+      kafka: { 'linger.ms': 1, 'group.instance.id': 'one', 'auto.offset.reset': 'latest' },
+      producer: { 'queue.buffering.max.ms': 2 },
+    });
+    const producer = settings.producerSettings(options, { maxBatchBytes: 2000 });
+    expect(producer).toMatchObject({ 'linger.ms': 2, 'batch.size': 2000 });
+    const clients = [
+      settings.memberSettings(options),
+      settings.outsiderSettings(options),
+      producer,
+    ];
+    expect(clients.map((each) => each['group.instance.id'])).toEqual(['one', undefined, undefined]);
+    expect(clients[1]['auto.offset.reset']).toBe('error');
+  });
+
+  test.each([
+    [{ kafka: { 'no.such': 1 } }, /kafka\["no.such"\].*No such configuration property/],
+    [{ consumer: { 'fetch.min.bytes': 'many' } }, /consumer\["fetch.min.bytes"\].*Invalid value/],
+    [{ producer: { 'compression.type': 'zip' } }, /producer\["compression.type"\]/],
+    [{ kafka: { 'sasl.jaas.config': 'password="hunter2"' } }, /Java's client.*"sasl.username"/],
+    [{ kafka: { 'sasl.password': ['hunter2'] } }, /must be a string, number or boolean/],
+    [{ kafka: { 'sasl.password': 'hunter2\0' } }, /NUL/],
+    [{ kafka: { rebalance_cb: true } }, /handles all events/],
+    [{ producer: { 'group.instance.id': 'one' } }, /belongs under consumer/],
+    [{ consumer: { 'auto.offset.reset': 'earlist' } }, /Did you mean "earliest"/],
+    [{ consumer: { 'max.poll.interval.ms': 5 } }, /consumer settings.*session.timeout.ms/],
+    [{ kafka: { 'sasl.password': 'hunter2', 'security.protocol': 'hunter2' } }, /\[hidden\]/],
+    [{ kafka: { 'security.protocol': 'ssl', 'ssl.ca.pem': 'no PEM' } }, /ssl\.ca\.pem/],
+  ])('%j is INVALID_OPTION', async (options, message) => {
+    const error = await failureOf(options);
+    expect(error).toMatchObject({
+      code: 'INVALID_OPTION',
+      message: expect.stringMatching(message),
+    });
+    expect(error.message).not.toContain('hunter2');
+  });
+});
+
+test('a server that never answers is BROKERS_UNREACHABLE', async () => {
+  expect(await failureOf()).toMatchObject({
+    code: 'BROKERS_UNREACHABLE',
+    message: expect.stringContaining(address),
+  });
+});
+
+test('without node-rdkafka the addon loads, and asking for Kafka tells how to get it', async () => {
+  const script = `
+    const Module = require('node:module');
+    const load = Module._load;
+    Module._load = (name, ...rest) => load(name === 'node-rdkafka' ? './absent' : name, ...rest);
+    const kafka = require('./dist/log/kafka/native').native();
+    for (const call of Object.values(kafka)) try { call(1, 1, [], 1, ''); } catch {}
+    require('./dist/log/kafka').openKafkaLog({ brokers: [] }).catch((e) => console.log(e.code, e.message));`;
+  expect(await run(process.execPath, ['-e', script])).toMatchObject({
+    status: 0,
+    stdout: expect.stringMatching(/^KAFKA_CLIENT_MISSING .*"npm install node-rdkafka"/),
+  });
+});
+
+test('the addon refuses whatever is not a handle of the right kind', () => {
+  const { ticket, ...calls } = native();
+  for (const call of Object.values(calls)) {
+    for (const junk of [undefined, {}, 'text', ticket()]) {
+      expect(() => call(junk, 1, [], 1, '')).toThrow(
+        expect.objectContaining({ code: 'INVALID_ARGUMENT' }),
+      );
+    }
+  }
+});
+
+test.each([
+  ['0x1', /compressed with gzip.*zlib1g-dev.*npm rebuild node-rdkafka/],
+  ['0x4', /compressed with zstd.*libzstd-dev.*npm rebuild node-rdkafka/],
+])("librdkafka's report of the missing codec %s says how to get it", (codec, message) => {
+  const reason = `Decompression (codec ${codec}) of message at 5 of 9 bytes failed: Local: Not implemented`;
+  expect(readFailure({ topic: 'in', partition: 1 }, 5, { code: -170, reason })).toMatchObject({
+    message: expect.stringMatching(message),
+    offset: 5,
+  });
+});
