@@ -23,12 +23,10 @@ afterAll(() => once(server.close(), 'close'));
 describe('settings', () => {
   test('every setting that Streambed fixes is refused by name, in each map', () => {
     const options = logOptions([address]);
-    const all = (given) => ({
-      ...settings.memberSettings(given),
-      ...settings.producerSettings(given, { transactionalId: 'id' }),
+    const fixed = [settings.memberSettings, settings.producerSettings].flatMap((compose) => {
+      const given = (kafka) => compose({ ...options, kafka }, { transactionalId: 'id' });
+      return Object.keys(given({})).filter((name) => given({ [name]: 7 })[name] !== 7);
     });
-    const overridden = (name) => all({ ...options, kafka: { [name]: 7 } })[name] === 7;
-    const fixed = Object.keys(all(options)).filter((name) => !overridden(name));
     const aliases = [
       'metadata.broker.list',
       'request.required.acks',
@@ -74,6 +72,9 @@ describe('settings', () => {
     [{ consumer: { 'max.poll.interval.ms': 5 } }, /consumer settings.*session.timeout.ms/],
     [{ kafka: { 'sasl.password': 'hunter2', 'security.protocol': 'hunter2' } }, /\[hidden\]/],
     [{ kafka: { 'security.protocol': 'ssl', 'ssl.ca.pem': 'no PEM' } }, /ssl\.ca\.pem/],
+    [{ kafka: { 'security.protocol': 'SSL', 'ssl.key.location': 'absent.pem' } }, /ssl\.key/],
+    [{ kafka: { 'security.protocol': 'sasl_plaintext', 'sasl.mechanism': 'NONE' } }, /mechanism/],
+    [{ kafka: { 'security.protocol': 'sasl_plaintext', 'sasl.mechanism': 'PLAIN' } }, /username/],
   ])('%j is INVALID_OPTION', async (options, message) => {
     const error = await failureOf(options);
     expect(error).toMatchObject({

@@ -9,7 +9,7 @@ import {
   type Status,
   native,
 } from './native';
-import { type ClientKind, type Owner, newOwner } from './node-rdkafka';
+import { type ClientKind, type Owner, createClient, destroyClient } from './node-rdkafka';
 import { type ClientSettings, type KafkaLogOptions, redactor } from './settings';
 
 const CLOSE_TIMEOUT_MS = 10_000;
@@ -153,22 +153,13 @@ export class Client {
   /** Waits for no broker. */
   static async open(cluster: Cluster, kind: ClientKind, settings: ClientSettings): Promise<Client> {
     const ticket = native().ticket();
-    const refusal = (error: unknown): StreambedError =>
-      new StreambedError(
+    const owner = await createClient(kind, settings, ticket).catch((error: unknown) => {
+      throw new StreambedError(
         'INVALID_OPTION',
         `librdkafka does not take the ${kind === 'Producer' ? 'producer' : 'consumer'} settings: ` +
           quote(cluster.redact(messageOf(error))),
       );
-    let owner: Owner;
-    try {
-      owner = newOwner(kind, settings, ticket);
-    } catch (error) {
-      throw refusal(error);
-    }
-    const error = await new Promise((resolve) => {
-      owner.connect(resolve);
     });
-    if (error) throw refusal(error);
     const client = new Client(cluster, owner, ticket);
     if (!cluster.closed) return client;
     await client.close();
@@ -221,9 +212,7 @@ export class Client {
   private async destroy(): Promise<void> {
     for (const interrupt of this.waiting) interrupt(closedError());
     await native().release(this.handle);
-    await new Promise<void>((resolve) => {
-      this.owner.disconnect(resolve);
-    });
+    await destroyClient(this.owner);
     this.cluster.clients.delete(this);
   }
 }

@@ -6,7 +6,7 @@ import { Admin } from './admin';
 import { Appender } from './appender';
 import { Cluster, within } from './client';
 import { KafkaMember } from './member';
-import { loadLibrary, newOwner } from './node-rdkafka';
+import { checkSetting, loadLibrary } from './node-rdkafka';
 import { KafkaReader } from './reader';
 import { type KafkaLogOptions, settingRules } from './settings';
 
@@ -22,7 +22,7 @@ function checkSettings({ options, redact }: Cluster): void {
   for (const map of maps) {
     for (const [name, value] of Object.entries(options[map] ?? {})) {
       try {
-        newOwner('Producer', { [name]: value });
+        checkSetting(name, value);
       } catch (error) {
         refuseOption(
           `${map}[${quote(name)}]`,

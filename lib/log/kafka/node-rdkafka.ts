@@ -35,8 +35,7 @@ export function loadLibrary(): Library {
   }
 }
 
-/** Throws librdkafka's own error for a setting that it does not take. */
-export function newOwner(kind: ClientKind, settings: ClientSettings, ticket?: number): Owner {
+function newOwner(kind: ClientKind, settings: ClientSettings, ticket?: number): Owner {
   const global: Record<string, string> = {};
   const topic: Record<string, string> = {};
   if (ticket !== undefined) {
@@ -49,4 +48,37 @@ export function newOwner(kind: ClientKind, settings: ClientSettings, ticket?: nu
     (TOPIC_LEVEL.test(name) ? topic : global)[name] = String(value);
   }
   return new (loadLibrary()[kind])(global, topic).getClient();
+}
+
+async function connect(owner: Owner): Promise<Owner> {
+  const error = await new Promise((resolve) => {
+    owner.connect(resolve);
+  });
+  if (error) throw new Error(messageOf(error));
+  return owner;
+}
+
+/** Throws librdkafka's own error unless it knows the setting and takes the value. */
+export function checkSetting(name: string, value: ClientSettings[string]): void {
+  newOwner('Producer', { [name]: value });
+}
+
+/** Rejects with librdkafka's own error for settings that it does not take. */
+export async function createClient(
+  kind: ClientKind,
+  settings: ClientSettings,
+  ticket: number,
+): Promise<Owner> {
+  // When TLS or SASL cannot be set up, librdkafka frees a plugin's interceptors twice and crashes.
+  // So a client without the plugin, and without brokers, tries those settings first.
+  if (String(settings['security.protocol'] ?? 'plaintext').toLowerCase() !== 'plaintext') {
+    await destroyClient(await connect(newOwner(kind, { ...settings, 'bootstrap.servers': '' })));
+  }
+  return connect(newOwner(kind, settings, ticket));
+}
+
+export function destroyClient(owner: Owner): Promise<void> {
+  return new Promise((resolve) => {
+    owner.disconnect(resolve);
+  });
 }
