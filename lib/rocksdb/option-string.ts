@@ -25,6 +25,7 @@ const FORBIDDEN = new Map([
   ['merge_operator', 'operands are checked against it. Set mergeOperator'],
   ['prefix_extractor', 'most kinds misread short keys. Set prefixLength'],
   ['memtable_insert_with_hint_prefix_extractor', UNBOUNDED],
+  ['flush_block_policy_factory', 'there is only one. Set table.blockSize'],
   ['memtable', 'it has a typed option. Set memtable'],
   ['memtable_factory', 'it has a typed option. Set memtable'],
 ]);
@@ -40,6 +41,7 @@ const FIXED = new Map([
   ['manual_wal_flush', LOSES_DATA],
   ['recycle_log_file_num', LOSES_DATA],
   ['allow_ingest_behind', 'deleted data would never be dropped'],
+  ['preclude_last_level_data_seconds', 'there are no storage tiers'],
   ['allow_2pc', 'there are no prepared transactions'],
   ['two_write_queues', 'there are no prepared transactions'],
   ['inplace_update_support', SNAPSHOTS],
@@ -109,6 +111,10 @@ export function checkOptionString(
     const reason = FORBIDDEN.get(name);
     if (reason) refuseOption(path, `cannot set ${name}: ${reason}`);
   }
+  // RocksDB allocates by this one as it parses.
+  if (/num_levels\s*=(?!\s*\d\d?\s*(;|}|$))/.test(text)) {
+    refuseOption(`num_levels in ${path}`, 'must be a whole number from 2 to 64');
+  }
   const before = native().describeOptions(base);
   let after;
   try {
@@ -120,6 +126,12 @@ export function checkOptionString(
     if (value === before[name]) continue;
     const reason = FORBIDDEN_VALUES.get(name)?.includes(value) ? LOSES_DATA : FIXED.get(name);
     if (reason) refuseOption(path, `cannot set ${name} to ${quote(value)}: ${reason}`);
+    if (/parallel_threads=(?!1\b)/.test(value)) {
+      refuseOption(path, `cannot set parallel_threads in ${name}. Set maxBackgroundJobs`);
+    }
     (numberRules.get(name) ?? RANGES.get(name))?.(Number(value), `${name} in ${path}`);
+  }
+  if (after.partition_filters === 'true' && after.index_type !== 'kTwoLevelIndexSearch') {
+    refuseOption(path, 'cannot partition filters without the index. Set table.partitionFilters');
   }
 }

@@ -18,7 +18,7 @@ async function beside(name, directory, body) {
   const exited = once(child, 'exit');
   try {
     await Promise.race([once(child.stdout, 'data'), exited]);
-    await body();
+    await body(child);
   } finally {
     child.kill('SIGKILL');
   }
@@ -57,10 +57,11 @@ test('a killed store keeps what was flushed or logged, with its metadata', async
 test("another process's database is locked, but can be read as it is written", async () => {
   const directory = temporaryDirectory();
   let last = 0;
-  await beside('writeUntilKilled', directory, async () => {
+  await beside('writeOnRequest', directory, async (writer) => {
     await expect(open({}, directory)).rejects.toEqual(coded('STATE_LOCKED', directory));
     expect(fs.readdirSync(directory).filter((name) => name.startsWith('LOG.old'))).toEqual([]);
     for (let views = 0; views < 40 || last < 100; views++) {
+      await new Promise((resolve) => writer.stdin.write('more', resolve));
       const view = await open({ readOnly: true }, directory);
       const step = checkSteps(view);
       expect(step).toBeGreaterThanOrEqual(last);

@@ -180,12 +180,17 @@ const scenarios = {
     assert.deepEqual(await exits[0], [0]);
   },
 
-  async writeUntilKilled(directory) {
+  /** Replaces a few files at each request, so that a reader races it and still has to win. */
+  async writeOnRequest(directory) {
     const db = await RocksDB.open(directory, { columnFamilies: ['last'] });
-    for (let step = 0; ; step++) {
-      writeStep(db, step);
-      if (step === 0) console.log('ready');
-      if (step % 5 === 4) await db.flush();
+    let step = 0;
+    writeStep(db, step);
+    console.log('ready');
+    for await (const _request of process.stdin) {
+      for (let left = 12; left > 0; left--) {
+        writeStep(db, ++step);
+        if (left % 3 === 0) await db.flush();
+      }
     }
   },
 
