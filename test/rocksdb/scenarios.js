@@ -186,7 +186,8 @@ const scenarios = {
     let step = 0;
     writeStep(db, step);
     console.log('ready');
-    for await (const _request of process.stdin) {
+    const requests = process.stdin[Symbol.asyncIterator]();
+    while (!(await requests.next()).done) {
       for (let left = 12; left > 0; left--) {
         writeStep(db, ++step);
         if (left % 3 === 0) await db.flush();
