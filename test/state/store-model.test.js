@@ -1,0 +1,230 @@
+// The buffered store against a sorted map, with a budget so small that rows are evicted all the time.
+const { Serdes } = require('streambed');
+const { RecordCursor } = require('../../dist/log/batch');
+const { acquireMemoryBudget } = require('../../dist/rocksdb/memory');
+const { LocalStore } = require('../../dist/state/local-store');
+const { ReadMode, storeAddon } = require('../../dist/state/native');
+const { StoreView } = require('../../dist/state/store-view');
+const { seededRandom, temporaryDirectory } = require('../support');
+
+const hex = (bytes) => bytes.toString('hex');
+const at = (timestamp) => Object.assign(new RecordCursor(), { timestamp, origin: 0 });
+
+function settingsOf({ caching = true, timestamped = true, directory }) {
+  const { bytes } = Serdes;
+  const spec = {
+    name: 's',
+    key: bytes,
+    value: bytes,
+    caching,
+    timestamped,
+    changelog: { kind: 'own' },
+  };
+  return { spec, partition: 0, topic: 't', directory, meter: { bytes: 0 }, config: {} };
+}
+
+const viewOf = (store, mode) =>
+  new StoreView({ current: () => new Map([[0, store.rows]]), partitionCount: () => 1, mode });
+
+function flush(store) {
+  while (store.rows.flushSomeChanges(new RecordCursor(), () => 'in'));
+}
+
+let budget;
+beforeAll(() => (budget = acquireMemoryBudget(16 << 20)));
+afterAll(() => budget.release());
+
+test.each([1, 2, 3, 4, 5, 6, 7, 8])('behaves as a sorted map, with seed %i', async (seed) => {
+  const random = seededRandom(seed);
+  const options = { caching: seed % 2 === 0, timestamped: seed % 4 < 2 };
+  const settings = settingsOf({
+    ...options,
+    directory: seed > 4 ? undefined : temporaryDirectory(),
+  });
+  const { timestamped } = options;
+  const keys = Array.from({ length: 300 }, () =>
+    Buffer.from(
+      Array.from({ length: random.pick([0, 1, 2, 3, 9, 20]) }, () => random.pick([0, 1, 127, 255])),
+    ),
+  );
+  let [latest, flushed, frozen, committed] = [new Map(), new Map(), undefined, new Map()];
+  const lastWritten = new Set();
+  const changelog = [];
+  let heard = [];
+  let store;
+  const open = async () => {
+    store = await LocalStore.open(settings);
+    store.rows.listen((key, value, old) => heard.push([hex(key), value, old]), true);
+  };
+  const rowsOf = (map) =>
+    [...map].sort(([a], [b]) => (a < b ? -1 : 1)).map(([key, { value }]) => [key, value]);
+  const scan = (view, range) => Array.from(view.range(range), ([key, value]) => [hex(key), value]);
+  const same = (actual, expected) => {
+    // Large buffers make a deep comparison slow, so they are compared as text.
+    const show = (rows) =>
+      rows.map((row) =>
+        row.map((cell) =>
+          Buffer.isBuffer(cell) ? `${cell.length}:${hex(cell.subarray(-4))}` : cell,
+        ),
+      );
+    expect(show(actual)).toEqual(show(expected));
+  };
+
+  await open();
+  for (let step = 1; step <= 2000; step++) {
+    const key = random.pick(keys);
+    const choice = random();
+    if (choice < 0.5) {
+      const value =
+        choice < 0.12 ? null : Buffer.alloc(random.pick([0, 4, 40, 300, 150_000]), random.bytes(3));
+      store.rows.put(key, value, at(step));
+      if (value) latest.set(hex(key), { value, timestamp: timestamped ? step : -1 });
+      else latest.delete(hex(key));
+      lastWritten.delete(hex(key));
+      lastWritten.add(hex(key));
+    } else if (choice < 0.9) {
+      const row = latest.get(hex(key));
+      same(
+        [[store.rows.get(key, at(0)), store.rows.lastTimestamp]],
+        [[row?.value, row?.timestamp ?? -1]],
+      );
+    } else if (choice < 0.95) {
+      const [map, mode] =
+        random() < 0.7 ? [latest, ReadMode.latest] : [committed, ReadMode.committed];
+      const [lt, reverse] = [random.pick(keys), random() < 0.5];
+      const expected = rowsOf(map).filter(([other]) => other >= hex(key) && other < hex(lt));
+      same(
+        scan(viewOf(store, mode), { gte: key, lt, reverse }),
+        reverse ? expected.reverse() : expected,
+      );
+    } else if (choice < 0.995 && frozen) {
+      changelog.push(...store.frozenBatches());
+      await store.write({ timestamped, inputs: { in: step } });
+      [committed, frozen] = [frozen, undefined];
+    } else if (choice < 0.995) {
+      heard = [];
+      flush(store);
+      const changes = [...lastWritten]
+        .map((changed) => [
+          changed,
+          latest.get(changed)?.value ?? null,
+          flushed.get(changed)?.value ?? null,
+        ])
+        .filter(([, value, old]) => value !== null || old !== null);
+      same(heard, options.caching ? changes : []);
+      store.freeze();
+      [frozen, flushed] = [new Map(latest), new Map(latest)];
+      lastWritten.clear();
+    } else {
+      store.rows.discard();
+      if (settings.directory && random() < 0.5) await store.close().then(open);
+      [latest, flushed, frozen] = [new Map(committed), new Map(committed), undefined];
+      lastWritten.clear();
+    }
+  }
+
+  const restored = await LocalStore.open(settingsOf(options));
+  await restored.restore(changelog, { timestamped });
+  const view = viewOf(restored, ReadMode.committed);
+  expect(committed.size).toBeGreaterThan(50);
+  same(scan(view, {}), rowsOf(committed));
+  for (const [key, { timestamp }] of committed) {
+    expect(view.getTimestamped(Buffer.from(key, 'hex')).timestamp).toBe(timestamp);
+  }
+  await Promise.all([store.close(), restored.close()]);
+  expect(storeAddon().bufferBytes()).toBe(0);
+});
+
+test('stays within its share of the budget, and takes back what an idle store caches', async () => {
+  const stores = [await LocalStore.open(settingsOf({})), await LocalStore.open(settingsOf({}))];
+  const value = Buffer.alloc(100, 7);
+  let peak = 0;
+  for (const store of stores) {
+    for (let index = 0; index < 100_000; index++) {
+      store.rows.put(Buffer.from(`key-${index}`), value, at(1));
+      if (index % 100 > 0 || !storeAddon().buffersNeedCommit()) continue;
+      flush(store);
+      store.freeze();
+      peak = Math.max(peak, storeAddon().bufferBytes());
+      await store.write({ timestamped: true });
+    }
+    for (let index = 0; index < 100_000; index += 2) {
+      if (!store.rows.get(Buffer.from(`key-${index}`), at(0))) throw new Error(`Lost row ${index}`);
+    }
+    flush(store);
+    store.freeze();
+    await store.write({ timestamped: true });
+  }
+  expect(peak).toBeGreaterThan(budget.bufferBytes / 2);
+  expect(peak).toBeLessThan(budget.bufferBytes * 1.2);
+  expect(stores[0].counters().bytes).toBeLessThan(budget.bufferBytes * 0.6);
+  await Promise.all(stores.map((store) => store.close()));
+});
+
+test('refuses an oversized key at once, and keeps the other writes', async () => {
+  const store = await LocalStore.open(settingsOf({}));
+  store.rows.put(Buffer.from('a'), Buffer.from('1'), at(1));
+  expect(() => store.rows.put(Buffer.alloc(2 ** 20 + 1), Buffer.from('2'), at(1))).toThrow(
+    expect.objectContaining({ code: 'TOO_LARGE' }),
+  );
+  expect([...viewOf(store, ReadMode.latest).all()]).toEqual([[Buffer.from('a'), Buffer.from('1')]]);
+  await store.close();
+});
+
+test('answers every misuse of the native store with a coded error', async () => {
+  const random = seededRandom(9);
+  const store = await LocalStore.open(settingsOf({}));
+  const { native } = store;
+  const detached = new Uint8Array(64);
+  structuredClone(detached.buffer, { transfer: [detached.buffer] });
+  const values = [
+    undefined,
+    null,
+    -1,
+    0,
+    1,
+    2,
+    36,
+    NaN,
+    2 ** 60,
+    true,
+    'x',
+    {},
+    [],
+    [1],
+    [Buffer.alloc(36)],
+    detached,
+    Buffer.alloc(72),
+    random.bytes(100),
+  ];
+  const methods = Object.getOwnPropertyNames(Object.getPrototypeOf(native)).filter(
+    (name) => !['constructor', 'close'].includes(name),
+  );
+  const codes = new Set();
+  for (let call = 0; call < 20_000; call++) {
+    if (call === 18_000) await store.close();
+    try {
+      await native[random.pick(methods)](...Array.from({ length: 5 }, () => random.pick(values)));
+    } catch (error) {
+      codes.add(error.code);
+    }
+  }
+  expect([...codes].sort()).toEqual([
+    'CLOSED',
+    'CORRUPT_BATCH',
+    'INVALID_ARGUMENT',
+    'INVALID_STATE',
+  ]);
+});
+
+test('finishes a write that is under way when the store closes', async () => {
+  const settings = settingsOf({ caching: false, directory: temporaryDirectory() });
+  const store = await LocalStore.open(settings);
+  for (let index = 0; index < 5000; index++)
+    store.rows.put(Buffer.from(`${index}`), Buffer.from('v'), at(1));
+  store.freeze();
+  await Promise.all([store.native.write('{"format":1}'), store.close()]);
+  const reopened = await LocalStore.open(settings);
+  expect([...viewOf(reopened, ReadMode.committed).all()]).toHaveLength(5000);
+  await reopened.close();
+});
