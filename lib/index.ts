@@ -5,6 +5,8 @@ export type { RecordContext } from './log/batch';
 export type { Header, Serde, SerdeContext } from './serdes/serde';
 export { Serdes } from './serdes/serdes';
 export type { StoreHandle, Topology } from './topology/topology';
+export type { GlobalTableOptions } from './dsl/builder';
+export type { GlobalKTable } from './dsl/global-table';
 export { StreamsBuilder } from './dsl/builder';
 export type { KGroupedStream } from './dsl/grouped-stream';
 export type { KGroupedTable } from './dsl/grouped-table';
@@ -13,6 +15,7 @@ export type { KStream } from './dsl/stream';
 export type { KTable } from './dsl/table';
 
 // Apps
+export type { ErrorAction, ErrorHandler, ErrorHandlers } from './runtime/error-policy';
 export { KafkaStreams, type AppEvents, type AppState } from './runtime/kafka-streams';
 export type { AppMetrics, InputMetrics, StoreMetrics, TaskMetrics } from './runtime/metrics/table';
 export type { KafkaStreamsOptions, Settings, TopicOptions } from './runtime/options';

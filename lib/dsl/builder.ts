@@ -11,8 +11,18 @@ import {
 } from '../support/options';
 import type { SourceNode } from '../topology/graph';
 import { Topology } from '../topology/topology';
-import type { Flow } from './flow';
-import { NAME, STORE, type SourceOptions, type Stored, checkArgument, checkCall } from './options';
+import type { Flow, KnownSerdes } from './flow';
+import { GlobalKTable } from './global-table';
+import {
+  NAME,
+  type Named,
+  STORE,
+  type StoreOptions,
+  type SourceOptions,
+  type Stored,
+  checkArgument,
+  checkCall,
+} from './options';
 import { Plan } from './plan';
 import { Rows, storeOptionsOf, storeSpec } from './rows';
 import { KStream } from './stream';
@@ -25,6 +35,14 @@ export interface TableOptions<K, V> extends Omit<SourceOptions<K, V | null>, 'va
    * Whether the store is restored from the topic itself (the default), or has its own changelog.
    */
   readonly reuseSourceTopic?: boolean | undefined;
+}
+
+export interface GlobalTableOptions<K, V> extends Omit<
+  TableOptions<K, V>,
+  'store' | 'reuseSourceTopic'
+> {
+  /** The store's name, or its options. */
+  readonly store?: string | Omit<StoreOptions, 'logging' | 'caching'> | undefined;
 }
 
 const SOURCE = { ...NAME, key: aSerde, value: aSerde, timestamp: optional(aFunction) };
@@ -47,7 +65,7 @@ export class StreamsBuilder {
     );
     const checked = checkCall('stream', {}, options, SOURCE);
     const name = this.plan.nextName('KSTREAM-SOURCE', checked.name);
-    return new KStream(this.read(name, [topics].flat(), options, false));
+    return new KStream(this.read(name, [topics].flat(), options, 'stream'));
   }
 
   /**
@@ -65,18 +83,31 @@ export class StreamsBuilder {
         'has topic settings, but this table is restored from its own topic. Add reuseSourceTopic: false for a changelog',
       );
     }
-    const { plan } = this;
-    const spec = storeSpec(plan.nextStoreName(topic, stored.name), options, stored);
-    const sourceName = plan.nextName('KSTREAM-SOURCE', checked.name && `${checked.name}-source`);
-    const name = plan.nextName('KTABLE-SOURCE', checked.name);
-    const flow = this.read(sourceName, [topic], options, true);
-    const rows = Rows.upserted(stored, () =>
-      reuseSourceTopic ? { ...spec, changelog: { kind: 'source', topic } } : spec,
+    const { flow, rows } = this.readTable(
+      topic,
+      options,
+      stored,
+      reuseSourceTopic ? 'source' : 'own',
     );
-    return new KTable(
-      { ...flow, node: plan.addProcessor(name, [flow.node], upserting(rows), [rows]) },
-      rows,
-    );
+    return new KTable(flow, rows);
+  }
+
+  /** The latest value of each key in a topic, with all of its partitions on every instance. */
+  globalTable<K, V>(
+    topic: string,
+    options: GlobalTableOptions<K, V>,
+  ): GlobalKTable<NonNullable<K>, NonNullable<V>> {
+    checkArgument(aTopicName, topic, 'The topic of globalTable()');
+    const checked = checkCall('globalTable', {}, options, { ...SOURCE, ...STORE });
+    const stored = storeOptionsOf(checked);
+    if (stored.logging !== undefined || stored.caching !== undefined) {
+      refuseOption(
+        'globalTable(): options.store',
+        'takes neither logging nor caching: it is a copy of its topic',
+      );
+    }
+    const { rows } = this.readTable(topic, options, { ...stored, caching: false }, 'global');
+    return new GlobalKTable(rows.store!.name);
   }
 
   /** Ends the description. No operator can be added afterwards. */
@@ -85,12 +116,47 @@ export class StreamsBuilder {
   }
 
   /** @internal */
-  private read(name: string, topics: readonly string[], options: object, isTable: boolean): Flow {
+  private readTable(
+    topic: string,
+    options: KnownSerdes & Named,
+    stored: StoreOptions,
+    origin: 'source' | 'own' | 'global',
+  ): { flow: Flow; rows: Rows } {
+    const { plan } = this;
+    const spec = storeSpec(plan.nextStoreName(topic, stored.name), options, stored);
+    const sourceName = plan.nextName('KSTREAM-SOURCE', options.name && `${options.name}-source`);
+    const name = plan.nextName('KTABLE-SOURCE', options.name);
+    const flow = this.read(sourceName, [topic], options, origin === 'global' ? origin : 'table');
+    // A global table has its store whether or not that is named.
+    const rows = Rows.upserted(origin === 'global' ? spec : stored, () =>
+      origin === 'own' ? spec : { ...spec, changelog: { kind: 'source', topic } },
+    );
+    return {
+      flow: { ...flow, node: plan.addProcessor(name, [flow.node], upserting(rows), [rows]) },
+      rows,
+    };
+  }
+
+  /** @internal */
+  private read(
+    name: string,
+    topics: readonly string[],
+    options: object,
+    as: 'stream' | 'table' | 'global',
+  ): Flow {
     const { key, value, timestamp } = options as SourceNode;
     const refs = [...new Set(topics)].map((topic) => ({ name: topic, internal: false }));
     const node = this.plan.addSource(
-      { kind: 'source', name, topics: refs, key, value, timestamp },
-      isTable,
+      {
+        kind: 'source',
+        name,
+        topics: refs,
+        key,
+        value,
+        timestamp,
+        ...(as === 'global' && { global: true }),
+      },
+      as !== 'stream',
     );
     return {
       plan: this.plan,

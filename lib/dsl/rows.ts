@@ -56,7 +56,10 @@ export class Rows implements StoreHolder {
   /**
    * The rows of `table` or `toTable`, which have their store from the start only if it is named.
    */
-  static upserted({ name }: StoreOptions, storeOnDemand: (operator?: string) => StoreSpec): Rows {
+  static upserted(
+    { name }: Pick<StoreOptions, 'name'>,
+    storeOnDemand: (operator?: string) => StoreSpec,
+  ): Rows {
     return new Rows({ store: name === undefined ? undefined : storeOnDemand(), storeOnDemand });
   }
 

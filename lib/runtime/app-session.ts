@@ -139,7 +139,7 @@ export class AppSession {
       await this.registry?.close();
       await this.log?.close();
     } finally {
-      await this.engine?.tasks.idle();
+      await this.engine?.tasks.files.idle();
       this.budget?.release();
       this.directory?.release();
     }

@@ -1,11 +1,13 @@
 // app.drain(): waits until all input so far is processed and committed, by whichever instance.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Log, PartitionOffset, TopicPartition } from '../log/log';
+import type { Log, OffsetRange, PartitionOffset, TopicPartition } from '../log/log';
+import type { StoreSpec } from '../state/store-spec';
 import { StreambedError, quote } from '../support/errors';
 import { untilAborted } from '../support/waiting';
 import type { Engine } from './engine';
 import type { AppConfig } from './options';
 import { keyOfPartition } from './start-positions';
+import { changelogName } from './topic-names';
 
 const LOCAL_POLL_MS = 4;
 const REMOTE_POLL_MS = 100;
@@ -19,6 +21,49 @@ export interface DrainContext {
 }
 
 export async function drain(context: DrainContext): Promise<void> {
+  await drainTasks(context);
+  await drainGlobalTables(context);
+}
+
+async function drainGlobalTables(context: DrainContext): Promise<void> {
+  const { engine, log, config, signal } = context;
+  for (const task of engine.tasks.globals) {
+    const [spec] = task.subtopology.stores as [StoreSpec];
+    const place = { topic: changelogName(config.applicationId, spec), partition: task.partition };
+    const [{ end }] = (await untilAborted(log.offsetRanges([place]), signal)) as [OffsetRange];
+    const checkProgress = progressCheck(context);
+    for (;;) {
+      const offset = task.standbyStores.get(spec.name)?.checkpoint?.changelog?.offset ?? -1;
+      if (offset >= end) break;
+      checkProgress([offset], { ...place, offset: end });
+      await untilAborted(sleep(LOCAL_POLL_MS), signal);
+    }
+  }
+}
+
+/** The returned function throws once it has been given the same marks for too long. */
+function progressCheck({
+  engine,
+  config,
+}: DrainContext): (marks: number[], behind: PartitionOffset | undefined) => void {
+  let last = { marks: '', atMs: performance.now() };
+  return (marks, behind) => {
+    if (engine.phase !== 'running' || marks.join() !== last.marks)
+      last = { marks: marks.join(), atMs: performance.now() };
+    if (
+      !behind ||
+      performance.now() - last.atMs <= config.requestTimeoutMs + config.commitIntervalMs
+    )
+      return;
+    throw new StreambedError(
+      'TIMEOUT',
+      `drain() saw no progress for requestTimeoutMs, short of offset ${behind.offset} in partition ` +
+        `${behind.partition} of ${quote(behind.topic)}. Look for a stuck instance or an open transaction.`,
+    );
+  };
+}
+
+async function drainTasks(context: DrainContext): Promise<void> {
   const { engine, log, signal } = context;
   const { subtopologies, written } = engine.plan;
   const sources = subtopologies.flatMap((planned) => planned.sources);
@@ -49,9 +94,10 @@ export async function drain(context: DrainContext): Promise<void> {
 
 async function awaitCommitted(
   ends: readonly PartitionOffset[],
-  { engine, log, config, signal }: DrainContext,
+  context: DrainContext,
 ): Promise<void> {
-  let progress = { mark: '', atMs: 0 };
+  const { engine, log, signal } = context;
+  const checkProgress = progressCheck(context);
   for (;;) {
     const inputs = new Map(
       engine.tasks.running
@@ -78,18 +124,7 @@ async function awaitCommitted(
       pauseMs = REMOTE_POLL_MS;
     }
 
-    const mark = marks.join();
-    if (restoring || mark !== progress.mark) progress = { mark, atMs: performance.now() };
-    if (
-      behind &&
-      performance.now() - progress.atMs > config.requestTimeoutMs + config.commitIntervalMs
-    ) {
-      throw new StreambedError(
-        'TIMEOUT',
-        `drain() saw no progress for requestTimeoutMs, short of offset ${behind.offset} in partition ` +
-          `${behind.partition} of ${quote(behind.topic)}. Look for a stuck instance or an open transaction.`,
-      );
-    }
+    checkProgress(marks, behind);
     await untilAborted(sleep(pauseMs), signal);
   }
 }

@@ -1,20 +1,33 @@
 // A running app's part in its group: turns assignments into tasks, and keeps house.
 import type { GroupListener, Log, Member, Reader, TopicPartition } from '../log/log';
 import type { StateDirectory } from '../state/state-directory';
-import { StreambedError, messageOf, quote } from '../support/errors';
+import { StreambedError, quote } from '../support/errors';
 import { Signal, deferred, repeat } from '../support/waiting';
 import type { Graph } from '../topology/graph';
 import type { InstanceRegistry } from './cluster/registry';
+import { ErrorPolicy } from './error-policy';
+import { joinGroup } from './join-group';
 import type { AppConfig } from './options';
 import { Outputs } from './outputs';
 import { ProcessingLoop } from './processing-loop';
+import { RepartitionPurger } from './repartition-purger';
 import type { RestoreProgress } from './replay';
-import { type TaskPlace, keyOfPartition } from './start-positions';
+import { shouldStandBy } from './standby-choice';
+import type { TaskPlace } from './start-positions';
+import { taskIdOf } from './task';
 import { TaskSet } from './task-set';
-import { type TopicPlan, planTopics, warnOfUncompactedChangelogs } from './topic-plan';
+import {
+  type PlannedSubtopology,
+  type TopicPlan,
+  anchorsOf,
+  maxRecordBytes,
+  planTopics,
+  warnOfUncompactedChangelogs,
+} from './topic-plan';
 
 const PURGE_INTERVAL_MS = 30_000;
 const REPLAN_INTERVAL_MS = 300_000;
+const STANDBY_REVIEW_MS = 250;
 
 export interface EngineEnvironment {
   readonly graph: Graph;
@@ -35,12 +48,12 @@ export class Engine implements GroupListener {
   private member!: Member;
   private readonly outputs = new Outputs();
   private readonly wakeUp = new Signal();
+  private readonly purger: RepartitionPurger;
   /** The group's calls, one after another, once the loop exists. */
   private groupWork: Promise<void>;
   private readonly started = deferred();
   private hasAssignment = false;
   private closing = false;
-  private readonly purged = new Map<string, number>();
   private readonly chores: (() => void)[] = [];
 
   static async start(environment: EngineEnvironment): Promise<Engine> {
@@ -48,18 +61,7 @@ export class Engine implements GroupListener {
     const plan = await planTopics(log, graph, config);
     warnOfUncompactedChangelogs(plan, config);
     const engine = new Engine(environment, plan, await log.openReader());
-    const limits = plan.written
-      .map((topic) => Number(plan.topics.get(topic)!.config['max.message.bytes']))
-      .filter(Number.isFinite);
-    const options = {
-      anchors: anchorsOf(plan),
-      maxBatchBytes: limits.length > 0 ? Math.min(...limits) : undefined,
-      transactionalId:
-        config.guarantee === 'exactly-once'
-          ? `${config.applicationId}-${directory.processId}`
-          : undefined,
-    };
-    engine.run(await log.join(options, engine));
+    engine.run(await joinGroup(log, plan, config, directory.processId, engine));
     return engine;
   }
 
@@ -68,12 +70,14 @@ export class Engine implements GroupListener {
     public plan: TopicPlan,
     reader: Reader,
   ) {
+    const { config, log } = environment;
     this.groupWork = this.started.promise;
-    this.adopt(plan);
+    this.purger = new RepartitionPurger(log, config.logger);
     this.tasks = new TaskSet({
       ...environment,
-      applicationId: environment.config.applicationId,
+      applicationId: config.applicationId,
       outputs: this.outputs,
+      errors: new ErrorPolicy(config.errorHandlers ?? {}, this.outputs, config.logger),
       reader,
       wake: this.wakeUp.notify,
       onChange: () => {
@@ -86,29 +90,23 @@ export class Engine implements GroupListener {
 
   get phase(): 'joining' | 'restoring' | 'running' {
     if (!this.hasAssignment) return 'joining';
-    return this.tasks.running.length < this.tasks.all.length ? 'restoring' : 'running';
+    const { running, all, globalsAreLoaded } = this.tasks;
+    return running.length === all.length && globalsAreLoaded ? 'running' : 'restoring';
   }
 
   assigned(anchors: readonly TopicPartition[]): void {
     void this.inTurn(async () => {
-      if (anchors.some((anchor) => !this.placeOf(anchor))) await this.replan();
+      if (this.placesOf(anchors).length < anchors.length) await this.replan();
       if (this.closing) return;
       this.hasAssignment = true;
-      this.tasks.add(anchors.flatMap((anchor) => this.placeOf(anchor) ?? []));
+      this.tasks.add(this.placesOf(anchors));
     });
   }
 
   revoked(anchors: readonly TopicPartition[], lost: boolean): Promise<void> {
     const release = (): void => {
-      const places = anchors.flatMap((anchor) => this.placeOf(anchor) ?? []);
-      this.tasks.remove(
-        this.tasks.all.filter((task) =>
-          places.some(
-            ({ subtopology, partition }) =>
-              subtopology === task.subtopology && partition === task.partition,
-          ),
-        ),
-      );
+      const ids = this.placesOf(anchors).map(taskIdOf);
+      this.tasks.remove(this.tasks.all.filter(({ id }) => ids.includes(id)));
     };
     return this.inTurn(() => this.loop.pauseFor(release, { abandon: lost }));
   }
@@ -121,15 +119,15 @@ export class Engine implements GroupListener {
 
   /** Commits, unless the loop has already failed, and leaves the group. Rejects as the loop did. */
   async leave(): Promise<void> {
+    const { tasks } = this;
     this.closing = true;
     for (const stop of this.chores) stop();
     this.loop.stop();
     try {
       await this.loop.ended;
-      await this.purgeRepartitionTopics();
+      await this.purger.purge(this.plan, tasks.running);
     } finally {
-      this.tasks.remove(this.tasks.all);
-
+      tasks.remove([...tasks.all, ...tasks.standbys, ...tasks.globals]);
       await this.member.close();
     }
   }
@@ -138,11 +136,18 @@ export class Engine implements GroupListener {
     const { config } = this.environment;
     this.member = member;
     this.loop = new ProcessingLoop(this.tasks, this.outputs, member, config, this.wakeUp);
-    this.chores.push(
-      repeat(config.flushIntervalMs, () => this.flushStores(), this.failed),
-      repeat(PURGE_INTERVAL_MS, () => this.purgeRepartitionTopics(), this.failed),
-      repeat(REPLAN_INTERVAL_MS, () => this.inTurn(() => this.replan()), this.failed),
-    );
+    this.adopt(this.plan);
+    const every = (pauseMs: number, chore: () => Promise<void> | void): void => {
+      this.chores.push(repeat(pauseMs, async () => chore(), this.failed));
+    };
+    every(config.flushIntervalMs, () => this.flushStores());
+    every(PURGE_INTERVAL_MS, () => this.purger.purge(this.plan, this.tasks.running));
+    every(REPLAN_INTERVAL_MS, () => this.inTurn(() => this.replan()));
+    every(Math.min(config.stateCleanupDelayMs, 60_000), () => this.cleanUp());
+    if (config.standbyReplicas > 0)
+      every(STANDBY_REVIEW_MS, () => {
+        this.reviewStandbys();
+      });
     this.started.resolve();
   }
 
@@ -150,17 +155,22 @@ export class Engine implements GroupListener {
     return (this.groupWork = this.groupWork.then(work).catch(this.failed));
   }
 
-  private placeOf({ topic, partition }: TopicPartition): TaskPlace | undefined {
-    const planned = this.plan.subtopologies.find(
-      ({ sources: [anchor] }) => anchor.name === topic && partition < anchor.partitions,
+  /** Leaves out partitions that the plan does not know. */
+  private placesOf(anchors: readonly TopicPartition[]): TaskPlace[] {
+    return anchors.flatMap(({ topic, partition }) =>
+      this.plan.subtopologies
+        .filter(({ sources: [anchor] }) => anchor.name === topic && partition < anchor.partitions)
+        .map((planned) => ({ ...planned, partition })),
     );
-    return planned && { ...planned, partition };
   }
 
   private adopt(plan: TopicPlan): void {
     this.plan = plan;
-    for (const topic of plan.written)
-      this.outputs.setPartitionCount(topic, plan.topics.get(topic)!.partitions);
+    for (const topic of plan.written) {
+      const info = plan.topics.get(topic)!;
+      this.outputs.declare(topic, info.partitions, maxRecordBytes(info, this.environment.config));
+    }
+    if (!this.closing) this.tasks.replicate(everyPlace(plan.globals));
   }
 
   /** Follows topics whose partitions have grown. Planning refuses growth that would misplace state. */
@@ -178,20 +188,42 @@ export class Engine implements GroupListener {
       subtopologies.flatMap(({ sources }) => sources.map(({ partitions }) => partitions)).join();
     if (counts(plan) === counts(before)) return;
     await this.loop.pauseFor(() => {
-      const tasks = this.tasks.all;
-      this.tasks.remove(tasks);
+      const ids = this.tasks.all.map(({ id }) => id);
+      this.tasks.remove([...this.tasks.all, ...this.tasks.standbys]);
       this.tasks.add(
-        tasks.map(({ subtopology, partition }) => ({
-          ...plan.subtopologies.find((planned) => planned.subtopology === subtopology)!,
-          partition,
-        })),
+        everyPlace(plan.subtopologies).filter((place) => ids.includes(taskIdOf(place))),
       );
     });
   }
 
+  private reviewStandbys(): void {
+    const { registry, directory, config } = this.environment;
+    if (!registry || !this.hasAssignment) return;
+    const live = registry.live();
+    const { standbys } = this.tasks;
+    const isStandby = new Set(standbys.map(({ id }) => id));
+    const places = everyPlace(this.plan.subtopologies).filter((place) => {
+      const id = taskIdOf(place);
+      const self = {
+        processId: directory.processId,
+        replicas: config.standbyReplicas,
+        isStandby: isStandby.has(id),
+      };
+      return (
+        place.subtopology.stores.some(({ changelog }) => changelog.kind !== 'none') &&
+        shouldStandBy(id, self, live)
+      );
+    });
+    const wanted = new Set(places.map(taskIdOf));
+    const surplus = standbys.filter(({ id }) => !wanted.has(id));
+    const missing = places.filter((place) => !this.tasks.holds(taskIdOf(place)));
+    if (surplus.length > 0) this.tasks.remove(surplus);
+    if (missing.length > 0) this.tasks.replicate(missing);
+  }
+
   private async flushStores(): Promise<void> {
     await this.tasks.flushStores();
-    // Damage that only a query has met is mended too.
+    // Damage that only a query or a flush has met is mended too.
     const damaged = this.tasks.running
       .flatMap(({ stores }) => stores)
       .find(({ rows }) => rows.corrupt);
@@ -202,31 +234,25 @@ export class Engine implements GroupListener {
       );
   }
 
-  private async purgeRepartitionTopics(): Promise<void> {
-    const { log, config } = this.environment;
-    const internal = this.plan.subtopologies.flatMap(({ sources }) =>
-      sources.filter((source) => source.internal).map(({ name }) => name),
+  private async cleanUp(): Promise<void> {
+    if (this.phase !== 'running') return;
+    const { graph, config } = this.environment;
+    const logged = graph.subtopologies
+      .flatMap(({ stores }) => stores)
+      .filter(({ changelog }) => changelog.kind !== 'none');
+    await this.tasks.files.cleanUp(
+      logged.map(({ name }) => name),
+      config.stateCleanupDelayMs,
+      (id) => this.closing || this.tasks.holds(id),
     );
-    const offsets = this.tasks.running
-      .flatMap(({ inputs }) => inputs)
-      .map(({ topic, partition, committed }) => ({ topic, partition, offset: committed }))
-      .filter(
-        (input) =>
-          internal.includes(input.topic) &&
-          input.offset > (this.purged.get(keyOfPartition(input)) ?? 0),
-      );
-    if (offsets.length === 0) return;
-    try {
-      await log.deleteRecordsBefore(offsets);
-      for (const input of offsets) this.purged.set(keyOfPartition(input), input.offset);
-    } catch (error) {
-      config.logger.warn(
-        `Consumed repartition records were not deleted: ${quote(messageOf(error))}`,
-      );
-    }
   }
 }
 
-function anchorsOf({ subtopologies }: TopicPlan): string[] {
-  return subtopologies.map(({ sources: [anchor] }) => anchor.name);
+function everyPlace(subtopologies: readonly PlannedSubtopology[]): TaskPlace[] {
+  return subtopologies.flatMap((planned) =>
+    Array.from({ length: planned.sources[0].partitions }, (_, partition) => ({
+      ...planned,
+      partition,
+    })),
+  );
 }

@@ -1,5 +1,4 @@
 import { EventEmitter, setMaxListeners } from 'node:events';
-import type { LocalStore } from '../state/local-store';
 import { type SharedStore, shareStore } from '../state/shared-store';
 import { type ReadOnlyKeyValueStore, StoreView } from '../state/store-view';
 import { StreambedError, messageOf, quote } from '../support/errors';
@@ -9,10 +8,11 @@ import type { Graph } from '../topology/graph';
 import type { StoreHandle, Topology } from '../topology/topology';
 import { AppSession } from './app-session';
 import type { QueryHandler } from './cluster/handler';
-import { type PartitionMetadata, readModeOf } from './cluster/member-view';
+import type { PartitionMetadata } from './cluster/member-view';
 import type { KeyValueQuery, QueryOptions } from './cluster/store-query';
 import { drain } from './drain';
 import type { Engine } from './engine';
+import { type LocalPartitions, localPartitions } from './local-partitions';
 import { MetricsCollector } from './metrics/collector';
 import type { AppMetrics } from './metrics/table';
 import { type LogOpener, openLog } from './open-log';
@@ -80,6 +80,16 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     return this.#state;
   }
 
+  /** For a liveness probe: false once the app has stopped. A long restore is alive. */
+  isAlive(): boolean {
+    return this.#state !== 'closed' && this.#state !== 'failed';
+  }
+
+  /** For a readiness probe: every task that this instance owns is restored and running. */
+  isReady(): boolean {
+    return this.#state === 'running';
+  }
+
   /** Resolves once this instance's tasks are restored and running. */
   async start(): Promise<void> {
     if (this.#state !== 'created') {
@@ -117,11 +127,11 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
    * and the latest state otherwise. While one of them restores, reads throw STORE_NOT_READY.
    */
   store<K = unknown, V = unknown>(store: string | StoreHandle<K, V>): ReadOnlyKeyValueStore<K, V> {
-    const { current, partitionCount } = this.#locate(store);
+    const { current, partitionCount, mode } = this.#locate(store);
     return new StoreView({
       current: () => new Map(current().map(({ settings, rows }) => [settings.partition, rows])),
       partitionCount,
-      mode: readModeOf(this.#config),
+      mode,
     });
   }
 
@@ -248,31 +258,11 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     queueMicrotask(emit);
   }
 
-  /** `current` gives this instance's partitions of a store, or throws if they cannot be read now. */
-  #locate(store: string | StoreHandle<unknown, unknown>): {
-    current: () => LocalStore[];
-    partitionCount: () => number;
-  } {
-    const { spec, subtopology } = findStore(this.#graph, store);
+  #locate(store: string | StoreHandle<unknown, unknown>): LocalPartitions {
+    const found = findStore(this.#graph, store);
     const engine = (): Engine =>
-      this.#requireStarted(`Store ${quote(spec.name)}`, 'STORE_NOT_READY');
-    const current = (): LocalStore[] => {
-      const tasks = engine().tasks.all.filter((task) => task.subtopology === subtopology);
-      const waiting = tasks.find((task) => !task.running);
-      if (waiting) {
-        throw new StreambedError(
-          'STORE_NOT_READY',
-          `Partition ${waiting.partition} of store ${quote(spec.name)} is being restored. Try again.`,
-        );
-      }
-      return tasks.map((task) => task.openStores.get(spec.name)!);
-    };
-    return {
-      current,
-      partitionCount: () =>
-        engine().plan.subtopologies.find((planned) => planned.subtopology === subtopology)!
-          .sources[0].partitions,
-    };
+      this.#requireStarted(`Store ${quote(found.spec.name)}`, 'STORE_NOT_READY');
+    return localPartitions(found, this.#config, engine);
   }
 
   #requireStarted(

@@ -18,6 +18,7 @@ import {
   shape,
 } from '../support/options';
 import { type QueryServerOptions, someQueryServerOptions } from './cluster/query-options';
+import { type ErrorHandlers, someErrorHandlers } from './error-policy';
 
 /** Settings under Kafka's or librdkafka's own dotted names. */
 export type Settings = Readonly<Record<string, string | number | boolean>>;
@@ -65,6 +66,10 @@ export interface KafkaStreamsOptions {
   readonly standbyReplicas?: number;
   /** Lets the instances of the application query each other. Default: off. */
   readonly queries?: QueryServerOptions;
+  /** What to do with a record that cannot be decoded, processed or written. Default: fail. */
+  readonly errorHandlers?: ErrorHandlers;
+  /** How long the files of a task that has left are kept, in case it returns. Default 600000. */
+  readonly stateCleanupDelayMs?: number;
   readonly rocksdbConfigSetter?: RocksDBConfigSetter;
   /** Default: standard error. */
   readonly logger?: Logger;
@@ -79,6 +84,7 @@ type Defaulted =
   | 'requestTimeoutMs'
   | 'transactionTimeoutMs'
   | 'standbyReplicas'
+  | 'stateCleanupDelayMs'
   | 'logger';
 
 export type AppConfig = KafkaStreamsOptions &
@@ -119,6 +125,11 @@ const JAVA_NAMES = {
   'statestore.cache.max.bytes': use('memoryBudgetBytes'),
   'cache.max.bytes.buffering': use('memoryBudgetBytes'),
   'replication.factor': use('internalTopics.replicationFactor'),
+  'state.cleanup.delay.ms': use('stateCleanupDelayMs'),
+  'deserialization.exception.handler': use('errorHandlers.deserialization'),
+  'processing.exception.handler': use('errorHandlers.processing'),
+  'production.exception.handler': use('errorHandlers.production'),
+  'errors.dead.letter.queue.topic.name': use('errorHandlers.deadLetterTopic'),
   'num.standby.replicas': use('standbyReplicas'),
   'application.server': use('queries: { port } or queries: { address }'),
   'rocksdb.config.setter': use('rocksdbConfigSetter'),
@@ -157,6 +168,8 @@ const someOptions = shape(
     transactionTimeoutMs: aDuration(1000),
     standbyReplicas: optional(anInteger(0, 100)),
     queries: optional(someQueryServerOptions),
+    errorHandlers: someErrorHandlers,
+    stateCleanupDelayMs: aDuration(1),
     rocksdbConfigSetter: optional(aConfigSetter),
     logger: optional(
       rule('an object with info and warn methods', (value) => {
@@ -204,6 +217,7 @@ export function resolveOptions(options: KafkaStreamsOptions): AppConfig {
     requestTimeoutMs: options.requestTimeoutMs ?? 120_000,
     transactionTimeoutMs: options.transactionTimeoutMs ?? 10_000,
     standbyReplicas: options.standbyReplicas ?? 0,
+    stateCleanupDelayMs: options.stateCleanupDelayMs ?? 600_000,
     logger: options.logger ?? standardErrorLogger,
     offsetReset: OFFSET_RESETS[String(reset)]!,
   };

@@ -7,10 +7,15 @@ import type { WriteMeter } from '../state/key-value-store';
 import { StreambedError, quote } from '../support/errors';
 import type { Handler, SinkNode } from '../topology/graph';
 
+/** A Kafka batch's header. A packed record's prefix stands in for a Kafka record's. */
+const KAFKA_BATCH_OVERHEAD = 61;
+
 /** One topic's batch. */
 export class TopicOutput extends BatchWriter {
   /** Records with no key stay on one partition for a batch, as with Java's producer. */
   private stickyTurn = Math.floor(Math.random() * 2 ** 20);
+
+  maxRecordBytes = Infinity;
 
   constructor(
     readonly topic: string,
@@ -31,6 +36,18 @@ export class TopicOutput extends BatchWriter {
     );
   }
 
+  /** Takes back the last record, which is at `start`, and throws, if it is too large. */
+  checkSize(start: number): void {
+    const bytes = this.length - start + KAFKA_BATCH_OVERHEAD;
+    if (bytes <= this.maxRecordBytes) return;
+    this.length = start;
+    throw new StreambedError(
+      'TOO_LARGE',
+      `A record of ${bytes} bytes is too large for ${quote(this.topic)}, which takes ${this.maxRecordBytes}. ` +
+        "Raise the topic's max.message.bytes and the producer's message.max.bytes",
+    );
+  }
+
   override clear(): void {
     super.clear(2 << 20);
     this.stickyTurn++;
@@ -44,13 +61,21 @@ export class Outputs {
   private readonly origins: TopicPartition[] = [];
 
   /** Must name a topic before a sink writes to it, and again when its partitions grow. */
-  setPartitionCount(topic: string, partitionCount: number): void {
-    const output = this.topics.get(topic);
-    if (output) output.partitionCount = partitionCount;
-    else this.topics.set(topic, new TopicOutput(topic, partitionCount));
+  declare(topic: string, partitionCount: number, maxRecordBytes = Infinity): void {
+    const output = this.topics.get(topic) ?? new TopicOutput(topic, partitionCount);
+    this.topics.set(topic, Object.assign(output, { partitionCount, maxRecordBytes }));
   }
 
-  createSink({ key: keySerde, value: valueSerde, partitioner }: SinkNode, topic: string): Handler {
+  /** With `checksSize`, a record that the topic would refuse throws here, where it can be skipped. */
+  createSink(
+    {
+      key: keySerde,
+      value: valueSerde,
+      partitioner,
+    }: Pick<SinkNode, 'key' | 'value' | 'partitioner'>,
+    topic: string,
+    checksSize: boolean,
+  ): Handler {
     const output = this.topics.get(topic)!;
     const keyCodec = codecFor(keySerde, topic, true);
     const valueCodec = codecFor(valueSerde, topic, false);
@@ -59,6 +84,7 @@ export class Outputs {
       const chosen =
         partitioner && checkPartition(partitioner(key, value, output.partitionCount), output);
       const start = output.append(keyCodec, key, valueCodec, value, record);
+      if (checksSize) output.checkSize(start);
       if (chosen === undefined) output.partitionByKey(start);
       else output.setPartition(start, chosen);
       meter.bytes += output.length - start;

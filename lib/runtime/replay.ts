@@ -2,10 +2,11 @@
 import { BatchWriter, RecordCursor } from '../log/batch';
 import type { Reader } from '../log/log';
 import type { LocalStore } from '../state/local-store';
-import { quote } from '../support/errors';
+import { StreambedError, quote } from '../support/errors';
 import type { Logger } from '../support/logger';
 import { Signal } from '../support/waiting';
-import { type SourceDecoder, blame } from './source-decoder';
+import type { ErrorPolicy, Stage } from './error-policy';
+import type { SourceDecoder } from './source-decoder';
 import type { RestoreTarget } from './store-verdict';
 
 const BYTES_PER_WRITE = 4 << 20;
@@ -27,101 +28,147 @@ export interface RestoreProgress {
 export interface ReplayContext {
   readonly reader: Reader;
   readonly logger: Logger;
+  readonly errors: ErrorPolicy;
   readonly signal: AbortSignal;
   readonly report: (progress: RestoreProgress) => void;
 }
 
-/** Makes changelog records of a source topic's records, as the table's processing would. */
-function transcode(
-  record: RecordCursor,
-  limit: number,
-  decoder: SourceDecoder,
-  { rows }: LocalStore,
-): Buffer {
-  const writer = new BatchWriter(record.bytes.length);
-  while (record.next() && record.offset < limit) {
-    try {
-      if (!decoder.decode(record) || decoder.key === null) continue;
-      writer.append(rows.keyCodec, decoder.key, rows.valueCodec, decoder.value, record);
-    } catch (error) {
-      throw blame(error, record);
-    }
+export class Replay {
+  private offset: number;
+  private readonly startOffset: number;
+  private currentAtMs: number;
+  private readonly batches: Buffer[] = [];
+  private bytes = 0;
+
+  /**
+   * `decoder` is for a table's source topic. Any other changelog goes from the log into RocksDB
+   * with no JavaScript per record.
+   */
+  constructor(
+    private readonly store: LocalStore,
+    private readonly target: RestoreTarget,
+    private readonly decoder: SourceDecoder | undefined,
+    private readonly context: ReplayContext,
+  ) {
+    const saved = store.checkpoint?.changelog;
+    this.offset = this.startOffset = Math.min(
+      Math.max(saved?.offset ?? 0, target.start),
+      target.limit,
+    );
+    this.currentAtMs = saved?.currentAtMs ?? target.askedAtMs;
   }
-  return writer.written();
-}
 
-/**
- * Brings the store from its checkpoint to the target. `decoder` is for a table's source topic; any
- * other changelog goes from the log into RocksDB with no JavaScript per record.
- */
-export async function replay(
-  store: LocalStore,
-  target: RestoreTarget,
-  decoder: SourceDecoder | undefined,
-  { reader, logger, signal, report }: ReplayContext,
-): Promise<void> {
-  const { topic, limit, timestamped } = target;
-  const { partition } = store.settings;
-  const saved = store.checkpoint?.changelog;
-  const startOffset = Math.min(Math.max(saved?.offset ?? 0, target.start), limit);
-  let offset = startOffset;
-  const tell = (phase: RestoreProgress['phase']): void => {
-    store.restored = { done: offset - startOffset, left: Math.max(0, limit - offset) };
-    report({
-      phase,
-      store: store.spec.name,
-      topic,
-      partition,
-      startOffset,
-      offset: Math.min(offset, limit),
-      endOffset: limit,
-    });
-  };
-  const save = (batches: Buffer[]): Promise<void> => {
-    const currentAtMs =
-      offset >= target.end ? target.askedAtMs : (saved?.currentAtMs ?? target.askedAtMs);
-    return store.restore(batches, {
-      timestamped,
-      changelog: { topic, topicId: target.info.id, offset, currentAtMs },
-    });
-  };
+  /** Brings the store from its checkpoint to the target. */
+  async restore(): Promise<void> {
+    const { limit, end, askedAtMs } = this.target;
+    this.report('start');
+    if (this.offset < limit) await this.readUpTo(limit);
+    if (this.offset >= end) this.currentAtMs = askedAtMs;
+    await this.save();
+    this.report('end');
+  }
 
-  tell('start');
-  const batches: Buffer[] = [];
-  if (offset < limit) {
+  /** After `restore`: applies records as they come. It ends only by rejecting. */
+  follow(): Promise<void> {
+    return this.readUpTo(Infinity);
+  }
+
+  /** The position decides when it is done, not a record's offset: markers and compaction leave gaps. */
+  private async readUpTo(limit: number): Promise<void> {
+    const { reader, signal } = this.context;
+    const { topic } = this.target;
+    const { partition } = this.store.settings;
+    const follows = limit === Infinity;
     const readable = new Signal();
-    const source = reader.open({ topic, partition, offset }, readable.notify);
+    const source = reader.open({ topic, partition, offset: this.offset }, readable.notify);
     signal.addEventListener('abort', readable.notify);
     try {
-      // The position decides, not a record's offset: markers and compaction leave gaps.
-      for (let bytes = 0; offset < limit;) {
+      for (let atEnd = false; this.offset < limit;) {
         signal.throwIfAborted();
         const fetched = source.read();
-        if (!fetched) {
-          if (await readable.wait(STALL_WARNING_MS)) continue;
-          logger.warn(
-            `The restore of ${quote(store.spec.name)} waits at offset ${offset} of ${limit} in partition ` +
-              `${partition} of ${quote(topic)}, for a broker or for an open transaction.`,
+        if (fetched) {
+          const record = Object.assign(new RecordCursor(), { topic, partition }).load(
+            fetched.batch,
           );
-          continue;
+          this.batches.push(
+            this.decoder ? this.transcode(record, limit, this.decoder) : fetched.batch,
+          );
+          this.offset = Math.max(
+            this.offset,
+            this.decoder ? Math.min(fetched.nextOffset, limit) : fetched.nextOffset,
+          );
+          this.bytes += fetched.batch.length;
+          atEnd = fetched.atEnd;
+          if (this.bytes < BYTES_PER_WRITE || this.offset >= limit) continue;
+          await this.save();
+          if (!follows) this.report('progress');
+        } else if (follows && this.batches.length > 0) {
+          if (atEnd) this.currentAtMs = Date.now();
+          await this.save();
+        } else if (!(await readable.wait(STALL_WARNING_MS)) && !follows) {
+          this.warnOfStall();
         }
-        const record = Object.assign(new RecordCursor(), { topic, partition }).load(fetched.batch);
-        batches.push(decoder ? transcode(record, limit, decoder, store) : fetched.batch);
-        offset = Math.max(
-          offset,
-          decoder ? Math.min(fetched.nextOffset, limit) : fetched.nextOffset,
-        );
-        bytes += fetched.batch.length;
-        if (bytes < BYTES_PER_WRITE || offset >= limit) continue;
-        await save(batches.splice(0));
-        bytes = 0;
-        tell('progress');
+        if (follows && this.store.rows.corrupt)
+          throw new StreambedError('CORRUPTION', 'A read failed its checksum');
       }
     } finally {
       signal.removeEventListener('abort', readable.notify);
       source.close();
     }
   }
-  await save(batches);
-  tell('end');
+
+  /** Makes changelog records of a source topic's records, as the table's processing would. */
+  private transcode(record: RecordCursor, limit: number, decoder: SourceDecoder): Buffer {
+    const { keyCodec, valueCodec } = this.store.rows;
+    const writer = new BatchWriter(record.bytes.length);
+    while (record.next() && record.offset < limit) {
+      let stage: Stage = 'deserialization';
+      try {
+        if (!decoder.decode(record) || decoder.key === null) continue;
+        stage = 'processing';
+        writer.append(keyCodec, decoder.key, valueCodec, decoder.value, record);
+      } catch (error) {
+        this.context.errors.handleAgain(stage, error, record);
+      }
+    }
+    return writer.written();
+  }
+
+  private save(): Promise<void> {
+    const { topic, timestamped, info } = this.target;
+    const { offset, currentAtMs } = this;
+    this.bytes = 0;
+    return this.store.restore(this.batches.splice(0), {
+      timestamped,
+      changelog: { topic, topicId: info.id, offset, currentAtMs },
+    });
+  }
+
+  private report(phase: RestoreProgress['phase']): void {
+    const { topic, limit } = this.target;
+    const { spec, partition } = this.store.settings;
+    const { startOffset } = this;
+    this.store.restored = {
+      done: this.offset - startOffset,
+      left: Math.max(0, limit - this.offset),
+    };
+    this.context.report({
+      phase,
+      store: spec.name,
+      topic,
+      partition,
+      startOffset,
+      offset: Math.min(this.offset, limit),
+      endOffset: limit,
+    });
+  }
+
+  private warnOfStall(): void {
+    const { topic, limit } = this.target;
+    const { spec, partition } = this.store.settings;
+    this.context.logger.warn(
+      `The restore of ${quote(spec.name)} waits at offset ${this.offset} of ${limit} in partition ` +
+        `${partition} of ${quote(topic)}, for a broker or for an open transaction.`,
+    );
+  }
 }

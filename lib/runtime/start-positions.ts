@@ -9,6 +9,13 @@ import type { PlannedSubtopology } from './topic-plan';
 
 const SECOND_LOOKUP_DELAY_MS = 100;
 
+type ResetPolicy = Pick<AppConfig, 'offsetReset'> & Partial<Pick<AppConfig, 'logger'>>;
+
+const REPLICA_POLICIES = {
+  standby: { offsetReset: 'earliest' },
+  global: { offsetReset: 'latest' },
+} as const;
+
 export interface TaskPlace extends PlannedSubtopology {
   readonly partition: number;
 }
@@ -49,11 +56,15 @@ export function inputsOf({
     .map(({ name, internal }) => ({ topic: name, partition, internal }));
 }
 
-/** One round of requests for all the tasks. The result is in their order. */
+/**
+ * One round of requests for all the tasks. The result is in their order. A replica's `starts` say
+ * only how far to read a source topic: for a standby to the committed offset, and otherwise to the end.
+ */
 export async function lookUpTasks(
   log: Log,
   config: AppConfig,
   places: readonly TaskPlace[],
+  replica?: 'standby' | 'global',
 ): Promise<TaskFacts[]> {
   const changelogsOf = (place: TaskPlace): TopicPartition[] =>
     place.subtopology.stores
@@ -71,8 +82,11 @@ export async function lookUpTasks(
   const changelogs = places.flatMap(changelogsOf);
 
   // The offsets come first: that waits for the last owner's transaction, which moves the ends.
-  let committed = await byPartition(inputs, (asked) => log.committed(asked));
+  let committed = await byPartition(inputs, async (asked) =>
+    replica === 'global' ? [] : log.committed(asked),
+  );
   if (
+    !replica &&
     places.some((place) => place.subtopology.stores.length > 0) &&
     [...committed.values()].includes(undefined)
   ) {
@@ -88,7 +102,12 @@ export async function lookUpTasks(
   return places.map((place) => ({
     starts: inputsOf(place).map((input) => {
       const key = keyOfPartition(input);
-      return startOf(input, committed.get(key), ranges.get(key)!, config);
+      return startOf(
+        input,
+        committed.get(key),
+        ranges.get(key)!,
+        replica ? REPLICA_POLICIES[replica] : config,
+      );
     }),
     committed: new Map(
       inputsOf(place)
@@ -113,7 +132,7 @@ function startOf(
   { topic, partition, internal }: TopicPartition & { internal: boolean },
   committed: CommittedOffset | undefined,
   { start, end }: OffsetRange,
-  { offsetReset, logger }: AppConfig,
+  { offsetReset, logger }: ResetPolicy,
 ): InputStart {
   if (committed && committed.offset >= start && committed.offset <= end)
     return { ...committed, isCommitted: true };
@@ -129,6 +148,6 @@ function startOf(
     );
   }
   const offset = policy === 'latest' ? end : start;
-  if (committed) logger.warn(`${problem}. Going on from ${offset}.`);
+  if (committed) logger?.warn(`${problem}. Going on from ${offset}.`);
   return { topic, partition, offset, metadata: committed?.metadata ?? '', isCommitted: false };
 }

@@ -7,7 +7,7 @@ import {
   setStoreFilesAside,
 } from '../state/local-store';
 import { StreambedError, hasCode, messageOf, quote } from '../support/errors';
-import { type ReplayContext, replay } from './replay';
+import { Replay, type ReplayContext } from './replay';
 import { SourceDecoder } from './source-decoder';
 import type { TaskFacts } from './start-positions';
 import {
@@ -26,6 +26,7 @@ export interface RecoveryContext extends ReplayContext {
 
 export class StoreRecovery {
   private readonly label: string;
+  private replay: Replay | undefined;
 
   /** The store is in `task.openStores` whenever it is open, so that closing the task closes it. */
   constructor(
@@ -44,6 +45,11 @@ export class StoreRecovery {
       await this.startAfresh(`its files are damaged: ${quote(messageOf(error))}`);
       await this.recoverLogged();
     }
+  }
+
+  /** After `run`, for a store with a changelog: keeps it up to date. It ends only by rejecting. */
+  async follow(): Promise<void> {
+    await this.replay?.follow();
   }
 
   private async open(): Promise<LocalStore> {
@@ -72,12 +78,9 @@ export class StoreRecovery {
       ? 'its files are damaged'
       : store.checkpoint && reasonToRebuild(store.checkpoint, target);
     if (reason !== undefined) store = await this.startAfresh(reason);
-    await replay(
-      store,
-      target,
-      isSource ? new SourceDecoder(task.sourceOf(topic), topic) : undefined,
-      this.context,
-    );
+    const decoder = isSource ? new SourceDecoder(task.sourceOf(topic), topic) : undefined;
+    this.replay = new Replay(store, target, decoder, this.context);
+    await this.replay.restore();
   }
 
   private async recoverUnlogged(): Promise<void> {
@@ -134,6 +137,7 @@ export class StoreRecovery {
     const { directory, spec } = this.settings;
     const store = task.openStores.get(spec.name);
     task.openStores.delete(spec.name);
+    task.standbyStores.delete(spec.name);
     const isOnlyCopy = store?.checkpoint?.inputs !== undefined;
     // Closing flushes, which damaged files can refuse.
     await store?.close().catch((error: unknown) => {

@@ -3,6 +3,7 @@ import { RecordCursor } from '../log/batch';
 import type { CommittedOffset, PartitionReader, Reader } from '../log/log';
 import { hasCode } from '../support/errors';
 import type { Handler } from '../topology/graph';
+import type { ErrorPolicy } from './error-policy';
 import { decodePartitionTime, encodeOffsetMetadata } from './offset-metadata';
 import { type SourceDecoder, blame } from './source-decoder';
 
@@ -15,6 +16,7 @@ export interface InputWiring {
   readonly decoder: SourceDecoder;
   readonly forward: Handler;
   readonly origin: number;
+  readonly errors: ErrorPolicy;
   readonly countDropped: () => void;
   readonly reader: Pick<Reader, 'open'>;
   readonly wake: () => void;
@@ -40,6 +42,7 @@ export class TaskInput {
   private readonly decoder: SourceDecoder;
   private readonly forward: Handler;
   private readonly countDropped: () => void;
+  private readonly errors: ErrorPolicy;
   private readonly source: PartitionReader;
 
   constructor(start: InputStart, wiring: InputWiring) {
@@ -50,6 +53,7 @@ export class TaskInput {
     this.partitionTime = decodePartitionTime(start.metadata) ?? -1;
     this.fetchedUpTo = start.offset;
     ({ decoder: this.decoder, forward: this.forward, countDropped: this.countDropped } = wiring);
+    this.errors = wiring.errors;
     this.source = wiring.reader.open(start, () => {
       this.readable = true;
       wiring.wake();
@@ -84,7 +88,7 @@ export class TaskInput {
       try {
         this.hasHead = this.decoder.decode(record);
       } catch (error) {
-        throw blame(error, record);
+        this.errors.handle('deserialization', error, record);
       }
       if (!this.hasHead) this.countDropped();
     }

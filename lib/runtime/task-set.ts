@@ -1,80 +1,85 @@
-// The tasks that this instance owns, and their way from assigned through restored to closed.
+// The tasks that this instance holds, and their way from assigned through restored to closed.
 // All of it runs in the background, so that other tasks keep processing.
-import type { Log, Reader } from '../log/log';
-import type { StateDirectory } from '../state/state-directory';
-import { hasCode, messageOf, quote } from '../support/errors';
-import { Limiter, ignore, untilAborted } from '../support/waiting';
-import type { AppConfig } from './options';
-import type { RestoreProgress } from './replay';
+import type { LocalStore } from '../state/local-store';
+import { hasCode } from '../support/errors';
+import { deferred, ignore, untilAborted } from '../support/waiting';
+import { Restorer, type RestorerEnvironment } from './restorer';
 import { type TaskFacts, type TaskPlace, lookUpTasks } from './start-positions';
-import { StoreRecovery } from './store-recovery';
-import { Task, type TaskEnvironment } from './task';
-import { changelogName } from './topic-names';
+import { Task, type TaskEnvironment, taskIdOf } from './task';
+import { TaskFiles } from './task-files';
 
-const CONCURRENT_RESTORES = 3;
-
-export interface TaskSetEnvironment extends TaskEnvironment {
-  readonly config: AppConfig;
-  readonly log: Log;
-  readonly reader: Reader;
-  readonly directory: StateDirectory;
-  readonly onRestore: (progress: RestoreProgress) => void;
-  /** A task was added or removed, or started or stopped running. */
-  readonly onChange: () => void;
+export interface TaskSetEnvironment extends Omit<TaskEnvironment, 'reader'>, RestorerEnvironment {
   readonly onFailure: (error: unknown) => void;
 }
 
-interface Owned {
+type Role = 'active' | 'standby' | 'global';
+
+interface Held {
   readonly task: Task;
   readonly place: TaskPlace;
-  preparation: AbortController;
+  readonly role: Role;
+  /** Ends its restore or its replication. */
+  background: AbortController;
 }
 
+/** Its lists are replaced, never changed, so that a loop over one is safe. */
 export class TaskSet {
-  /** Replaced, never changed, so that a loop over it is safe. */
+  /** The tasks that this instance owns, running or not. */
+  all: readonly Task[] = [];
   running: readonly Task[] = [];
   /** Copies of tasks that other instances own. */
   standbys: readonly Task[] = [];
-  private readonly owned = new Map<string, Owned>();
-  /** The last thing asked of each task's files. The next waits for it. */
-  private readonly fileWork = new Map<string, Promise<void>>();
-  private readonly restores = new Limiter(CONCURRENT_RESTORES);
+  /** One per partition of each global table. */
+  globals: readonly Task[] = [];
+  readonly files: TaskFiles;
+  private readonly held = new Map<string, Held>();
+  private readonly restorer: Restorer;
+  private readonly globalsWereLoaded = deferred();
 
-  constructor(private readonly environment: TaskSetEnvironment) {}
-
-  get all(): Task[] {
-    return [...this.owned.values()].map(({ task }) => task);
+  constructor(private readonly environment: TaskSetEnvironment) {
+    this.files = new TaskFiles(environment.directory, environment.config.logger);
+    this.restorer = new Restorer({ ...environment, onChange: this.changed });
   }
 
+  get globalsAreLoaded(): boolean {
+    return this.globals.every((task) => task.standbyStores.size > 0);
+  }
+
+  holds(taskId: string): boolean {
+    return this.held.has(taskId);
+  }
+
+  /** Takes tasks on as their owner. A standby is promoted in place, with its stores open. */
   add(places: readonly TaskPlace[]): void {
-    const added = places
-      .map((place) => ({
+    const added = places.filter((place) => this.held.get(taskIdOf(place))?.role !== 'active');
+    this.restart(added.map((place) => this.hold(place, 'active').task));
+  }
+
+  /** Starts to keep copies, of those that are not held yet. */
+  replicate(places: readonly TaskPlace[]): void {
+    for (const place of places.filter((place) => !this.holds(taskIdOf(place)))) {
+      const { task, background } = this.hold(
         place,
-        task: new Task(place.subtopology, place.partition, this.environment),
-      }))
-      .filter(({ task }) => !this.owned.has(task.id));
-    for (const { task, place } of added)
-      this.owned.set(task.id, { task, place, preparation: new AbortController() });
-    this.restart(added.map(({ task }) => task));
+        place.subtopology.global ? 'global' : 'standby',
+      );
+      this.files.enqueue(task.id, () =>
+        this.restorer.replicate(task, place, background.signal, this.environment.onFailure),
+      );
+    }
+    this.changed();
   }
 
   /** Drops what is not committed, and starts again from what is. No commit may be under way. */
   restart(tasks: readonly Task[]): void {
     const { log, config, onFailure } = this.environment;
     const entries = tasks.map((task) => this.halt(task));
-    const lookup =
-      entries.length > 0
-        ? lookUpTasks(
-            log,
-            config,
-            entries.map(({ place }) => place),
-          )
-        : Promise.resolve([]);
+    const places = entries.map(({ place }) => place);
+    const lookup = places.length > 0 ? lookUpTasks(log, config, places) : Promise.resolve([]);
     // Each task reports a failed lookup, unless it is gone by then.
     lookup.catch(ignore);
     for (const [index, entry] of entries.entries()) {
-      const { signal } = (entry.preparation = new AbortController());
-      this.enqueue(entry.task, async () => {
+      const { signal } = (entry.background = new AbortController());
+      this.files.enqueue(entry.task.id, async () => {
         try {
           await this.prepare(entry.task, (await untilAborted(lookup, signal))[index]!, signal);
         } catch (error) {
@@ -85,80 +90,67 @@ export class TaskSet {
     this.changed();
   }
 
-  /** No commit may be under way. The stores close in the background. */
+  /** No commit of these may be under way. The stores close in the background. */
   remove(tasks: readonly Task[]): void {
-    const { logger } = this.environment.config;
     for (const task of tasks) {
       this.halt(task);
-      this.owned.delete(task.id);
-      this.enqueue(task, () =>
-        // Nothing committed is lost: what a failed last flush leaves out is in the changelog or the WAL.
-        task.closeStores().catch((error: unknown) => {
-          logger.warn(
-            `A store of task ${task.id} did not close cleanly: ${quote(messageOf(error))}`,
-          );
-        }),
-      );
+      this.held.delete(task.id);
+      this.files.close(task);
     }
     this.changed();
   }
 
-  /** Flushes every running store to disk. */
+  /** Flushes every open store to disk. */
   async flushStores(): Promise<void> {
-    for (const store of this.running.flatMap(({ stores }) => stores)) {
+    const stores = [...this.held.values()].flatMap(({ task }): LocalStore[] => [
+      ...task.openStores.values(),
+    ]);
+    for (const store of stores) {
       await store.flush().catch((error: unknown) => {
         store.rows.noteFailure(error);
-        if (!hasCode(error, 'CLOSED')) throw error;
+        // A damaged store is rebuilt by whatever uses it.
+        if (!hasCode(error, 'CLOSED', 'CORRUPTION')) throw error;
       });
     }
   }
 
-  /** Resolves once no task's files are being opened, restored or closed. */
-  async idle(): Promise<void> {
-    await Promise.all(this.fileWork.values());
+  private hold(place: TaskPlace, role: Role): Held {
+    const copy = this.held.get(taskIdOf(place))?.task;
+    if (copy) this.halt(copy);
+    const task = copy ?? new Task(place.subtopology, place.partition, this.environment);
+    const entry = { task, place, role, background: new AbortController() };
+    this.held.set(task.id, entry);
+    return entry;
   }
 
-  private halt(task: Task): Owned {
-    const entry = this.owned.get(task.id)!;
-    entry.preparation.abort();
+  private halt(task: Task): Held {
+    const entry = this.held.get(task.id)!;
+    entry.background.abort();
     task.stop();
     return entry;
   }
 
-  private changed(): void {
+  private readonly changed = (): void => {
+    const inRole = (wanted: Role): Task[] =>
+      [...this.held.values()].filter(({ role }) => role === wanted).map(({ task }) => task);
+    this.all = inRole('active');
     this.running = this.all.filter((task) => task.running);
+    this.standbys = inRole('standby');
+    this.globals = inRole('global');
+    if (this.globalsAreLoaded) this.globalsWereLoaded.resolve();
     this.environment.onChange();
-  }
-
-  /** `work` must not reject. */
-  private enqueue({ id }: Task, work: () => Promise<void>): void {
-    this.fileWork.set(id, (this.fileWork.get(id) ?? Promise.resolve()).then(work));
-  }
+  };
 
   private async prepare(task: Task, facts: TaskFacts, signal: AbortSignal): Promise<void> {
-    const { config, directory, outputs, reader, onRestore } = this.environment;
-    const exactlyOnce = config.guarantee === 'exactly-once';
-    const context = {
-      task,
-      facts,
-      signal,
-      reader,
-      exactlyOnce,
-      logger: config.logger,
-      report: onRestore,
-    };
-    for (const spec of task.subtopology.stores) {
-      const settings = {
-        spec,
-        partition: task.partition,
-        topic: changelogName(config.applicationId, spec),
-        directory: spec.persistent ? directory.storePath(task.id, spec.name) : undefined,
-        meter: outputs.meter,
-        setter: config.rocksdbConfigSetter,
-        config: { ...config },
-      };
-      await this.restores.run(signal, () => new StoreRecovery(settings, context).run());
+    try {
+      await this.restorer.restore(task, facts, signal);
+    } catch (error) {
+      if (signal.aborted || !hasCode(error, 'OFFSET_OUT_OF_RANGE')) throw error;
+      // Retention overtook the restore. New answers from the log say what that calls for.
+      this.restart([task]);
+      return;
     }
+    await untilAborted(this.globalsWereLoaded.promise, signal);
     signal.throwIfAborted();
     task.start(facts.starts);
     this.changed();

@@ -9,6 +9,7 @@ import {
   type TaskContext,
   fanOut,
 } from '../topology/graph';
+import type { ErrorPolicy } from './error-policy';
 import type { Outputs } from './outputs';
 import { SourceDecoder, blame } from './source-decoder';
 import { type InputStart, TaskInput } from './task-input';
@@ -20,18 +21,26 @@ const BYTES_PER_RUN = 256 << 10;
 export interface TaskEnvironment {
   readonly applicationId: string;
   readonly outputs: Outputs;
+  readonly errors: ErrorPolicy;
   readonly reader: Pick<Reader, 'open'>;
   /** Called when a task may have input again. */
   readonly wake: () => void;
 }
 
+/** `<sub-topology>_<partition>`, as in Java, which has no task for a global table's partition. */
+export function taskIdOf({
+  subtopology,
+  partition,
+}: Pick<Task, 'subtopology' | 'partition'>): string {
+  return `${subtopology.global ? 'global_' : ''}${subtopology.id}_${partition}`;
+}
+
 export class Task {
-  /** `<sub-topology>_<partition>`, as in Java. */
   readonly id: string;
   /** By name. They outlive `stop`. */
   readonly openStores = new Map<string, LocalStore>();
-  /** By name: a standby's stores that have caught up once, and may be read with ReadMode.committed. */
-  readonly standbyStores: ReadonlyMap<string, LocalStore> = new Map();
+  /** By name: a replica's stores that have caught up once. Read them with ReadMode.committed. */
+  readonly standbyStores = new Map<string, LocalStore>();
   /** While the task runs: all its stores, in the sub-topology's order. */
   stores: LocalStore[] = [];
   inputs: TaskInput[] = [];
@@ -46,7 +55,7 @@ export class Task {
     readonly partition: number,
     private readonly environment: TaskEnvironment,
   ) {
-    this.id = `${subtopology.id}_${partition}`;
+    this.id = taskIdOf({ subtopology, partition });
     this.flushed.partition = partition;
   }
 
@@ -61,7 +70,7 @@ export class Task {
 
   /** Builds the operators anew and starts reading. The stores must be restored. */
   start(starts: readonly InputStart[]): void {
-    const { outputs, reader, wake } = this.environment;
+    const { outputs, errors, reader, wake } = this.environment;
     this.stores = this.subtopology.stores.map(({ name }) => this.openStores.get(name)!);
     const countDropped = (): void => {
       this.dropped++;
@@ -76,7 +85,7 @@ export class Task {
       const forward = handlers.get(node.name)!;
       const origin = outputs.originOf(start);
       this.inputs.push(
-        new TaskInput(start, { decoder, forward, origin, countDropped, reader, wake }),
+        new TaskInput(start, { decoder, forward, origin, errors, countDropped, reader, wake }),
       );
     }
     this.committedAtMs = Date.now();
@@ -87,6 +96,7 @@ export class Task {
   stop(): void {
     for (const store of this.stores.splice(0)) store.rows.discard();
     this.running = false;
+    this.standbyStores.clear();
     for (const input of this.inputs.splice(0)) input.close();
   }
 
@@ -143,16 +153,28 @@ export class Task {
   }
 
   private buildHandlers(context: TaskContext): Map<string, Handler> {
-    const { applicationId, outputs } = this.environment;
+    const { applicationId, outputs, errors } = this.environment;
     const { nodes } = this.subtopology;
     const handlers = new Map<string, Handler>();
     for (const node of nodes.toReversed()) {
       const children = nodes
         .filter((child) => child.kind !== 'source' && child.parents.includes(node.name))
         .map((child) => handlers.get(child.name)!);
-      if (node.kind === 'source') handlers.set(node.name, fanOut(children));
-      else if (node.kind === 'processor') handlers.set(node.name, node.create(context, children));
-      else handlers.set(node.name, outputs.createSink(node, topicName(applicationId, node.topic)));
+      if (node.kind === 'source') {
+        handlers.set(node.name, fanOut(children));
+      } else if (node.kind === 'processor') {
+        handlers.set(
+          node.name,
+          errors.guard('processing', node.create(context, children), context),
+        );
+      } else {
+        const sink = outputs.createSink(
+          node,
+          topicName(applicationId, node.topic),
+          errors.handles('production'),
+        );
+        handlers.set(node.name, errors.guard('production', sink, context));
+      }
     }
     return handlers;
   }

@@ -6,6 +6,7 @@ import type { Graph, Subtopology, TopicRef } from '../topology/graph';
 import type { AppConfig, Settings } from './options';
 import { changelogName, sinkTopics, sourceTopics, topicName } from './topic-names';
 
+const DEFAULT_MAX_MESSAGE_BYTES = 1_048_588;
 const CHANGELOG_CONFIG = { 'cleanup.policy': 'compact', 'message.timestamp.type': 'CreateTime' };
 const REPARTITION_CONFIG = {
   'cleanup.policy': 'delete',
@@ -27,10 +28,12 @@ export interface PlannedSubtopology {
 }
 
 export interface TopicPlan {
+  /** Those that have tasks. */
   readonly subtopologies: readonly PlannedSubtopology[];
+  readonly globals: readonly PlannedSubtopology[];
   /** Every topic that the tasks read or write. */
   readonly topics: ReadonlyMap<string, TopicInfo>;
-  /** Sinks and changelogs. */
+  /** Sinks, changelogs and the dead-letter topic. */
   readonly written: readonly string[];
 }
 
@@ -90,7 +93,11 @@ export async function planTopics(
   { create = true } = {},
 ): Promise<TopicPlan> {
   const { applicationId, internalTopics } = config;
-  const userTopics = await describeUserTopics(log, config, userTopicSpecs(graph));
+  const deadLetters = [config.errorHandlers?.deadLetterTopic ?? []].flat();
+  const userTopics = await describeUserTopics(log, config, [
+    ...userTopicSpecs(graph),
+    ...deadLetters.map((name) => ({ name, config: {} })),
+  ]);
 
   const partitionsOf = ({ name, internal }: TopicRef): number => {
     if (!internal) return userTopics.get(name)!.partitions;
@@ -154,8 +161,13 @@ export async function planTopics(
   for (const spec of specs) checkPartitionCount(spec, internal.get(spec.name));
 
   const sinks = graph.subtopologies.flatMap(sinkTopics).map((ref) => topicName(applicationId, ref));
-  const written = [...new Set([...sinks, ...internal.keys()])];
-  return { subtopologies, topics: new Map([...userTopics, ...internal]), written };
+  const written = [...new Set([...sinks, ...deadLetters, ...internal.keys()])];
+  return {
+    subtopologies: subtopologies.filter(({ subtopology }) => !subtopology.global),
+    globals: subtopologies.filter(({ subtopology }) => subtopology.global),
+    topics: new Map([...userTopics, ...internal]),
+    written,
+  };
 }
 
 function userTopicSpecs({ subtopologies }: Graph): TopicSpec[] {
@@ -191,6 +203,23 @@ function checkPartitionCount({ name, partitions }: TopicSpec, info: TopicInfo | 
   );
 }
 
+export function anchorsOf({ subtopologies }: TopicPlan): string[] {
+  return subtopologies.map(({ sources: [anchor] }) => anchor.name);
+}
+
+/** The most that both the topic and the producer take. */
+export function maxRecordBytes(
+  { config }: TopicInfo,
+  { brokers, kafka, producer }: AppConfig,
+): number {
+  const ofProducer =
+    producer?.['message.max.bytes'] ?? kafka?.['message.max.bytes'] ?? DEFAULT_MAX_MESSAGE_BYTES;
+  return Math.min(
+    Number(config['max.message.bytes'] ?? DEFAULT_MAX_MESSAGE_BYTES),
+    brokers ? Number(ofProducer) : Infinity,
+  );
+}
+
 /** Whether the topic's own settings say that it is compacted. Undefined if we may not read them. */
 export function isCompacted({ config }: TopicInfo): boolean | undefined {
   return config['cleanup.policy']?.includes('compact');
@@ -200,7 +229,9 @@ export function warnOfUncompactedChangelogs(
   plan: TopicPlan,
   { applicationId, logger }: AppConfig,
 ): void {
-  for (const store of plan.subtopologies.flatMap(({ subtopology }) => subtopology.stores)) {
+  for (const store of [...plan.subtopologies, ...plan.globals].flatMap(
+    ({ subtopology }) => subtopology.stores,
+  )) {
     const topic = changelogName(applicationId, store);
     if (store.changelog.kind === 'none' || isCompacted(plan.topics.get(topic)!) !== false) continue;
     const alternative =

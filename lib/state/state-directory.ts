@@ -41,6 +41,10 @@ export class StateDirectory {
     return path.join(this.path, taskId, storeName);
   }
 
+  globalStorePath(storeName: string, partition: number): string {
+    return path.join(this.path, 'global', storeName, String(partition));
+  }
+
   release(): void {
     this.lock.release();
   }

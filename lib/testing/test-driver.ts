@@ -1,5 +1,6 @@
 import { BatchWriter } from '../log/batch';
 import { commit } from '../runtime/commit';
+import { type ErrorHandlers, ErrorPolicy, someErrorHandlers } from '../runtime/error-policy';
 import { Outputs } from '../runtime/outputs';
 import {
   type HeaderInput,
@@ -20,6 +21,7 @@ import { ReadMode } from '../state/native';
 import { type ReadOnlyKeyValueStore, StoreView } from '../state/store-view';
 import { StreambedError, quote } from '../support/errors';
 import { aTopicName, nearest, optional, shape } from '../support/options';
+import { ignore } from '../support/waiting';
 import type { Graph } from '../topology/graph';
 import type { StoreHandle, Topology } from '../topology/topology';
 import { DriverTopics } from './driver-topics';
@@ -27,6 +29,8 @@ import { DriverTopics } from './driver-topics';
 export interface TestDriverOptions {
   /** Starts the names of changelog and repartition topics. Default `test`. */
   readonly applicationId?: string;
+  /** As an app's. */
+  readonly errorHandlers?: ErrorHandlers;
 }
 
 export interface TestInput<K, V> {
@@ -44,7 +48,10 @@ export interface TestOutput<K, V> {
   read(): TopicRecord<K, V>[];
 }
 
-const someOptions = shape({ applicationId: optional(aTopicName) });
+const someOptions = shape({
+  applicationId: optional(aTopicName),
+  errorHandlers: someErrorHandlers,
+});
 
 /**
  * Runs a topology synchronously, with no broker and no files, on the same task, stores and commit
@@ -63,7 +70,7 @@ export class TopologyTestDriver {
   constructor(topology: Topology, options: TestDriverOptions = {}) {
     this.#graph = graphOf(topology);
     someOptions(options, 'options');
-    const { applicationId = 'test' } = options;
+    const { applicationId = 'test', errorHandlers = {} } = options;
     const { subtopologies } = this.#graph;
     const whole = {
       id: 0,
@@ -72,16 +79,18 @@ export class TopologyTestDriver {
     };
     this.#sources = sourceTopics(whole).map((ref) => topicName(applicationId, ref));
     const sinks = sinkTopics(whole).map((ref) => topicName(applicationId, ref));
+    if (errorHandlers.deadLetterTopic !== undefined) sinks.push(errorHandlers.deadLetterTopic);
     const logged = whole.stores.filter(({ changelog }) => changelog.kind === 'own');
     this.#written = [...sinks, ...logged.map((spec) => changelogName(applicationId, spec))];
-    for (const topic of sinks) this.#outputs.setPartitionCount(topic, 1);
+    for (const topic of sinks) this.#outputs.declare(topic, 1);
 
     const outputs = this.#outputs;
     this.#task = new Task(whole, 0, {
       applicationId,
       outputs,
+      errors: new ErrorPolicy(errorHandlers, outputs, { info: ignore, warn: ignore }),
       reader: this.#topics,
-      wake: () => undefined,
+      wake: ignore,
     });
     for (const spec of whole.stores) {
       const topic = changelogName(applicationId, spec);

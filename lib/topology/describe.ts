@@ -14,7 +14,7 @@ export function describeGraph(graph: Graph): string {
   return `Topologies:\n ${graph.subtopologies.map(describeSubtopology).join('')}`;
 }
 
-function describeSubtopology({ id, nodes }: Subtopology): string {
+function describeSubtopology({ id, nodes, global }: Subtopology): string {
   const entries = new Map<string, Entry>();
   const entryOf = (name: string): Entry => entries.get(name)!;
   const compare = (a: string, b: string): number =>
@@ -40,7 +40,10 @@ function describeSubtopology({ id, nodes }: Subtopology): string {
       grow(parent, entry.size);
     }
   }
-  return `  Sub-topology: ${id}\n${names.sort(compare).map(entryOf).map(describeNode).join('')}\n`;
+  const body = names.sort(compare).map(entryOf).map(describeNode).join('');
+  return global
+    ? `  Sub-topology: ${id} for global store (will not generate tasks)\n${body}`
+    : `  Sub-topology: ${id}\n${body}\n`;
 }
 
 function describeNode({ node, parents, children }: Entry): string {

@@ -33,6 +33,8 @@ export interface SourceNode {
   readonly topics: readonly TopicRef[];
   readonly key: Serde<unknown>;
   readonly value: Serde<unknown>;
+  /** Feeds a global table. */
+  readonly global?: true;
   /** Replaces the record's timestamp. A negative result drops the record. */
   readonly timestamp?: (key: unknown, value: unknown, record: RecordContext) => number;
 }
@@ -62,6 +64,8 @@ export type GraphNode = SourceNode | ProcessorNode | SinkNode;
 /** Nodes that are connected by edges or shared stores. Each partition of one is a task. */
 export interface Subtopology {
   readonly id: number;
+  /** A global table: every instance follows all of its partitions, and no task processes it. */
+  readonly global?: true;
   /** Parents come before their children. */
   readonly nodes: readonly GraphNode[];
   /** In the order of the first node that uses each, which is the order in which caches flush. */

@@ -29,6 +29,7 @@ export function splitIntoSubtopologies(
     const members = nodes.filter(({ name }) => leaderOf(name) === leader);
     return {
       id,
+      ...(members.some((node) => node.kind === 'source' && node.global) && { global: true }),
       nodes: members,
       stores: [...new Set(members.flatMap(storesOf))].map((name) => stores.get(name)!),
     };
