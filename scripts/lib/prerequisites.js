@@ -38,7 +38,7 @@ function unmetPrerequisites() {
     const files = tests.filter((file) => mentions(file, /'promtool'/));
     unmet.push({ missing: 'promtool', debian: 'prometheus', files });
   }
-  return unmet;
+  return unmet.filter(({ files }) => files.length > 0);
 }
 
 module.exports = { DICTIONARY, unmetPrerequisites };
