@@ -1,7 +1,7 @@
 'use strict';
 const { setTimeout: sleep } = require('node:timers/promises');
 const { KafkaStreams, StreamsBuilder } = require('streambed');
-const { collect, rowOn, settled, someRows, text } = require('../cluster/support');
+const { collect, failure, rowOn, settled, someRows, text } = require('../cluster/support');
 const { brokers, temporaryDirectory, uniqueName } = require('../support');
 
 const apps = [];
@@ -69,3 +69,18 @@ test.each(['at-least-once', 'exactly-once'])(
     expect(entries.filter(({ value }) => value === null)).toHaveLength(1);
   },
 );
+
+test('a standby answers a stale read when the owner cannot be asked', async () => {
+  const name = uniqueName('queries');
+  const rows = someRows(200);
+  const options = { guarantee: 'exactly-once', standbyReplicas: 1 };
+  const asker = await start(name, options);
+  await send(asker, name, rows);
+  const owner = await start(name, { ...options, queries: undefined });
+  await settled([asker, owner]);
+  const stale = asker.query('rows', { stale: true, timeoutMs: 60_000 });
+  expect(await collect(stale.all())).toEqual(rows);
+  await expect(asker.query('rows', { timeoutMs: 200 }).get(rowOn(owner, rows)[0])).rejects.toEqual(
+    failure('STORE_NOT_READY'),
+  );
+});

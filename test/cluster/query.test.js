@@ -302,6 +302,15 @@ describe('moves and restores', () => {
     expect(owner.front).toHaveBeenCalled();
   });
 
+  test('many lookups at once share a few connections', async () => {
+    const limited = { queries: { port: 0, maxConnections: 8 } };
+    const apps = await fleet.start(limited, limited);
+    const rows = someRows(400);
+    await fill(apps, rows);
+    const query = apps[0].query('rows', { timeoutMs: 60_000 });
+    expect(await Promise.all(rows.map(async ([key]) => [key, await query.get(key)]))).toEqual(rows);
+  });
+
   test('no answer is wrong while instances come and go', async () => {
     const rows = someRows(600);
     const [asker] = await fleet.start({ guarantee: 'exactly-once' });

@@ -2,9 +2,9 @@
 import type { KeyValueStore } from '../../state/key-value-store';
 import { ReadMode } from '../../state/native';
 import { StreambedError, hasCode, quote } from '../../support/errors';
-import type { Subtopology } from '../../topology/graph';
 import type { Engine } from '../engine';
 import type { AppConfig } from '../options';
+import { type Task, taskIdOf } from '../task';
 import type { PlannedSubtopology } from '../topic-plan';
 import { MAX_PAGE_BYTES, MAX_PAGE_ROWS, type Page, type PageQuery } from './protocol';
 import type { Instance, InstanceRegistry } from './registry';
@@ -23,6 +23,8 @@ export interface PartitionMetadata {
   readonly standbys: readonly InstanceMetadata[];
 }
 
+export type Role = 'active' | 'standby';
+
 export function notReady(reason: string, details?: { cause: unknown }): StreambedError {
   return new StreambedError('STORE_NOT_READY', reason, details);
 }
@@ -30,10 +32,6 @@ export function notReady(reason: string, details?: { cause: unknown }): Streambe
 /** How users read the stores of an active task. */
 export function readModeOf({ guarantee }: AppConfig): ReadMode {
   return guarantee === 'exactly-once' ? ReadMode.committed : ReadMode.latest;
-}
-
-function taskIdOf({ id }: Subtopology, partition: number): string {
-  return `${id}_${partition}`;
 }
 
 function readPage(store: KeyValueStore, query: PageQuery, mode: ReadMode): Page {
@@ -62,7 +60,8 @@ export class MemberView {
   ) {}
 
   plannedFor(store: string): PlannedSubtopology {
-    const planned = this.engine.plan.subtopologies.find(({ subtopology }) =>
+    const { subtopologies, globals } = this.engine.plan;
+    const planned = [...subtopologies, ...globals].find(({ subtopology }) =>
       subtopology.stores.some(({ name }) => name === store),
     );
     if (!planned) throw notReady(`its topology has no store ${quote(store)}`);
@@ -74,20 +73,18 @@ export class MemberView {
   }
 
   /** The other instances that say they have the partition, the one heard from last first. */
-  peers(store: string, partition: number, role: 'active' | 'standby'): Instance[] {
-    const id = taskIdOf(this.plannedFor(store).subtopology, partition);
+  peers(store: string, partition: number, role: Role): Instance[] {
+    const id = this.taskId(store, partition);
     return (this.registry?.live().slice(1) ?? []).filter((peer) => peer[role].includes(id));
   }
 
   metadata(store: string, partition: number): PartitionMetadata {
-    const id = taskIdOf(this.plannedFor(store).subtopology, partition);
-    const { all, standbys } = this.engine.tasks;
     const self = { address: this.registry?.live()[0]?.address, isLocal: true };
-    const holders = (role: 'active' | 'standby', own: typeof standbys): InstanceMetadata[] => [
-      ...(own.some((task) => task.id === id) ? [self] : []),
+    const holders = (role: Role): InstanceMetadata[] => [
+      ...(this.task(store, partition, role) ? [self] : []),
       ...this.peers(store, partition, role).map(({ address }) => ({ address, isLocal: false })),
     ];
-    return { partition, active: holders('active', all)[0], standbys: holders('standby', standbys) };
+    return { partition, active: holders('active')[0], standbys: holders('standby') };
   }
 
   /** Checks and reads in one turn, so the task cannot leave in between. Throws STORE_NOT_READY. */
@@ -96,13 +93,25 @@ export class MemberView {
     const known = this.partitionCount(store);
     if (known !== partitionCount)
       throw notReady(`it knows of ${known} partitions, and the query of ${partitionCount}`);
-    const id = taskIdOf(this.plannedFor(store).subtopology, partition);
-    const { all, standbys } = this.engine.tasks;
-    const owned = all.find((task) => task.id === id);
+    const owned = this.task(store, partition, 'active');
     if (owned?.running)
       return readPage(owned.openStores.get(store)!.rows, query, readModeOf(this.config));
-    const copy = (owned ?? standbys.find((task) => task.id === id))?.standbyStores.get(store);
-    if (stale && copy) return readPage(copy.rows, query, ReadMode.committed);
-    throw notReady(owned ? 'it is restoring the partition' : 'it does not run the partition');
+    const standby = stale ? this.task(store, partition, 'standby') : undefined;
+    const copy = (owned?.subtopology.global ? owned : standby)?.standbyStores.get(store);
+    if (copy) return readPage(copy.rows, query, ReadMode.committed);
+    if (owned ?? standby) throw notReady('it is restoring the partition');
+    const hint = this.config.queries ? '' : ', and needs the option queries to ask others';
+    throw notReady(`it does not run the partition${hint}`);
+  }
+
+  private taskId(store: string, partition: number): string {
+    return taskIdOf({ subtopology: this.plannedFor(store).subtopology, partition });
+  }
+
+  /** Every instance counts as the owner of a global table. */
+  private task(store: string, partition: number, role: Role): Task | undefined {
+    const id = this.taskId(store, partition);
+    const { all, globals, standbys } = this.engine.tasks;
+    return (role === 'active' ? [...all, ...globals] : standbys).find((task) => task.id === id);
   }
 }

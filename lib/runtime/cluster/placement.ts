@@ -6,10 +6,10 @@ import type { PlannedSubtopology } from '../topic-plan';
 
 export class Placement {
   private readonly topics: string[];
-  /** The topology writes one of those topics with a partitioner of the user's. */
-  readonly isCustom: boolean;
+  /** A lookup reads every partition: they are all local, or the user's partitioner fills them. */
+  readonly asksAll: boolean;
 
-  constructor(graph: Graph, { nodes }: Subtopology, store: string, applicationId: string) {
+  constructor(graph: Graph, { nodes, global }: Subtopology, store: string, applicationId: string) {
     // Parents come first, so the first node to use a store is the one that fills it.
     const writer = nodes.find((node) => node.kind === 'processor' && node.stores.includes(store));
     const upstream = new Set(writer ? [writer.name] : nodes.map(({ name }) => name));
@@ -18,14 +18,16 @@ export class Placement {
     this.topics = nodes
       .flatMap((node) => (node.kind === 'source' && upstream.has(node.name) ? node.topics : []))
       .map((ref) => topicName(applicationId, ref));
-    this.isCustom = graph.subtopologies
-      .flatMap((subtopology) => subtopology.nodes)
-      .some(
-        (node) =>
-          node.kind === 'sink' &&
-          node.partitioner !== undefined &&
-          this.topics.includes(topicName(applicationId, node.topic)),
-      );
+    this.asksAll =
+      global ??
+      graph.subtopologies
+        .flatMap((subtopology) => subtopology.nodes)
+        .some(
+          (node) =>
+            node.kind === 'sink' &&
+            node.partitioner !== undefined &&
+            this.topics.includes(topicName(applicationId, node.topic)),
+        );
   }
 
   /** Where Java's partitioner puts the key, in the widest topic first. Usually one partition. */

@@ -1,7 +1,7 @@
 // Gets a page of one partition from whichever instance has it now.
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import type { QueryClient } from './client';
-import { type MemberView, notReady } from './member-view';
+import { type MemberView, type Role, notReady } from './member-view';
 import type { Patience } from './patience';
 import type { Page, PageQuery } from './protocol';
 import type { Instance } from './registry';
@@ -56,14 +56,13 @@ export class Router {
           reasons.push(reason);
         }
       }
-      if (!this.client) reasons.push('To reach other instances, give each the option queries.');
       throw new StreambedError(code, [...new Set(reasons)].join(' '));
     });
   }
 
   /** Owners before standbys, and this instance before others. */
   private sources({ store, partition, stale }: PageQuery): Source[] {
-    const holders = (role: 'active' | 'standby'): Source[] => [
+    const holders = (role: Role): Source[] => [
       { stale: role === 'standby' },
       ...this.view.peers(store, partition, role).map((peer) => ({ peer, stale })),
     ];
@@ -82,7 +81,7 @@ export class Router {
     wait: Parameters<QueryClient['ask']>[2],
   ): Promise<Page> {
     if (!this.client || address === undefined)
-      throw notReady('it has the partition, but one of us has no option queries');
+      throw notReady('it has the partition, but asking it needs the option queries on both');
     const { applicationId } = this;
     return this.client.ask(address, { ...query, applicationId, processId }, wait);
   }

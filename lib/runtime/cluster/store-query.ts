@@ -197,7 +197,7 @@ export class StoreQuery<K, V> implements KeyValueQuery<K, V> {
       return [partition];
     }
     const usual = placement.usualPartitions(key, router.view.plannedFor(name));
-    if (partition === undefined && !placement.isCustom) return usual;
+    if (partition === undefined && !placement.asksAll) return usual;
     return [...new Set([...usual, ...this.#partitions(router)])];
   }
 
