@@ -16,6 +16,7 @@ constexpr size_t kPartitionBytes = size_t{4} << 20;
 constexpr size_t kReaderBytes = size_t{16} << 20;
 // Past this, not even the rest of a response is packed.
 constexpr size_t kPartitionLimitBytes = size_t{16} << 20;
+constexpr size_t kMaxResponseBytes = size_t{2} << 20;
 
 constexpr size_t kMessagesPerTake = 512;
 constexpr size_t kMessagesLeftInPlace = 128;
@@ -69,6 +70,7 @@ uint32_t Drain::Open(std::string topic, int32_t partition, int64_t offset) {
   source->position = offset;
   sources_[source->id] = source;
   changes_.push_back(source);
+  SizeResponses();
   Signal();
   return source->id;
 }
@@ -106,6 +108,7 @@ void Drain::Close(uint32_t id) {
   source.chunks.clear();
   bytes_ -= std::exchange(source.bytes, 0);
   changes_.push_back(entry.mapped());
+  SizeResponses();
   Signal();
 }
 
@@ -129,12 +132,23 @@ void Drain::Signal() {
   changed_.notify_one();
 }
 
-// librdkafka reads this number anew for each fetch, and either value is valid at any time.
 void Drain::SetFetchWait(int wait_ms) {
   wait_ms = std::min(wait_ms, idle_wait_ms_);
-  if (stopped_ || std::exchange(wait_ms_, wait_ms) == wait_ms) return;
-  rd::conf_set(rd::conf(client_->handle()), "fetch.wait.max.ms", std::to_string(wait_ms).c_str(),
-               nullptr, 0);
+  if (std::exchange(wait_ms_, wait_ms) == wait_ms) return;
+  Tune("fetch.wait.max.ms", static_cast<size_t>(wait_ms));
+}
+
+// Any partition may end up holding a whole response, so more partitions get smaller ones.
+void Drain::SizeResponses() {
+  if (!sizes_responses_ || sources_.empty()) return;
+  Tune("fetch.max.bytes",
+       std::clamp(kReaderBytes / sources_.size(), kChunkBytes, kMaxResponseBytes));
+}
+
+// For the numbers that librdkafka reads anew for each fetch, and only passes on to the broker.
+void Drain::Tune(const char* setting, size_t value) {
+  if (stopped_) return;
+  rd::conf_set(rd::conf(client_->handle()), setting, std::to_string(value).c_str(), nullptr, 0);
 }
 
 bool Drain::HasRoom(const Source& source) const {
@@ -319,7 +333,8 @@ uint32_t IdOf(const Napi::CallbackInfo& info) {
 Napi::Value OpenDrain(const Napi::CallbackInfo& info) {
   const std::shared_ptr<Client>& client = Client::From(info[0]);
   if (!client->is_consumer()) RefuseArgument("The client", "a consumer");
-  const auto drain = std::make_shared<Drain>(client, ToInt32(info[1], "The fetch wait"));
+  const auto drain = std::make_shared<Drain>(client, ToInt32(info[1], "The fetch wait"),
+                                             ToBoolean(info[2], "Whether it sizes responses"));
   client->Attach(drain);
   return Opaque<Drain>::Wrap(info.Env(), drain);
 }

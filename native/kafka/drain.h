@@ -24,9 +24,13 @@ namespace streambed::kafka {
 // packs most of a response, and holds a partition back by leaving the last few messages in place.
 class Drain : public Pump {
  public:
-  // `idle_wait_ms` is the consumer's fetch.wait.max.ms.
-  Drain(std::shared_ptr<Client> client, int idle_wait_ms)
-      : client_(std::move(client)), idle_wait_ms_(idle_wait_ms), wait_ms_(idle_wait_ms) {}
+  // `idle_wait_ms` is the consumer's fetch.wait.max.ms. With `sizes_responses`, the drain chooses
+  // its fetch.max.bytes.
+  Drain(std::shared_ptr<Client> client, int idle_wait_ms, bool sizes_responses)
+      : client_(std::move(client)),
+        idle_wait_ms_(idle_wait_ms),
+        sizes_responses_(sizes_responses),
+        wait_ms_(idle_wait_ms) {}
 
   // Returns a number for this opening, which the client's listener gets in a wake event whenever
   // Read has something again.
@@ -81,9 +85,12 @@ class Drain : public Pump {
   [[nodiscard]] bool HasRoom(const Source& source) const;
   void Signal();
   void SetFetchWait(int wait_ms);
+  void SizeResponses();
+  void Tune(const char* setting, size_t value);
 
   const std::shared_ptr<Client> client_;
   const int idle_wait_ms_;
+  const bool sizes_responses_;
   std::string headers_;  // The drain thread's.
 
   // librdkafka takes this lock while it holds a queue's, so no queue is touched under it.

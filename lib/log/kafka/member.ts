@@ -41,7 +41,7 @@ export class KafkaMember implements Member {
       await producer.initialize(cluster.deadline());
       const membership = new Membership(consumer, admin, options.anchors, listener);
       const member = new KafkaMember(cluster, options, membership, producer);
-      await membership.subscribe();
+      membership.subscribe();
       return member;
     } catch (error) {
       await Promise.all([producer.client.close(), consumer?.close()]);

@@ -51,10 +51,14 @@ export class Membership {
     };
   }
 
-  async subscribe(): Promise<void> {
+  /** The listener hears nothing before the event loop's next turn. */
+  subscribe(): void {
     const topics = [...new Set(this.anchors)].map((topic) => ({ topic, partition: -1 }));
-    const status = await this.client.wait(native().subscribe(this.client.handle, topics));
-    if (status.code !== 0) throw kafkaError('join the group', status);
+    void native()
+      .subscribe(this.client.handle, topics)
+      .then((status) => {
+        if (status.code !== 0) this.fail(kafkaError('join the group', status));
+      });
   }
 
   /** Stops calling the listener. */

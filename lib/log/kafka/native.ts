@@ -97,7 +97,7 @@ interface NativeKafka {
   pendingBytes(sender: SenderHandle): number;
   halted(sender: SenderHandle): boolean;
 
-  openDrain(consumer: ClientHandle, idleWaitMs: number): DrainHandle;
+  openDrain(consumer: ClientHandle, idleWaitMs: number, sizesResponses: boolean): DrainHandle;
   openPartition(drain: DrainHandle, topic: string, partition: number, offset: number): number;
   readPartition(drain: DrainHandle, id: number): Fetched | Status | undefined;
   closePartition(drain: DrainHandle, id: number): void;

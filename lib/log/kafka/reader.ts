@@ -26,7 +26,8 @@ export class KafkaReader implements Reader {
     const settings = outsiderSettings(cluster.options);
     const client = await Client.open(cluster, 'KafkaConsumer', settings);
     const idleWaitMs = Number(settings['fetch.wait.max.ms']);
-    return new KafkaReader(client, admin, native().openDrain(client.handle, idleWaitMs));
+    const drain = native().openDrain(client.handle, idleWaitMs, !('fetch.max.bytes' in settings));
+    return new KafkaReader(client, admin, drain);
   }
 
   open(from: PartitionOffset, wake: () => void): PartitionReader {

@@ -48,8 +48,8 @@ const OWNED = byName({
   'allow.auto.create.topics': 'a topic must have the right settings; use the topics option',
   'topic.blacklist': 'every topic of the topology must be visible',
   'enable.partition.eof': 'a restore must see where a partition ends',
-  'queued.min.messages fetch.queue.backoff.ms consume.callback.max.messages':
-    'Streambed bounds and paces what is fetched',
+  'queued.min.messages queued.max.messages.kbytes fetch.queue.backoff.ms consume.callback.max.messages':
+    'Streambed bounds and paces what is fetched; see "fetch.max.bytes"',
   'plugin.library.paths interceptors enabled_events log.queue streambed.ticket':
     "records and events pass through Streambed's own plugin",
   'test.mock.num.brokers': 'each client would get a cluster of its own',
@@ -97,11 +97,13 @@ function settingsOf(side?: string): Rule {
     anObject(settings, mapPath);
     for (const [name, value] of Object.entries(settings as Record<string, unknown>)) {
       const path = `${mapPath}[${quote(name)}]`;
-      const owned = OWNED.get(name.replace(/^topic\.(?!blacklist)/, '')) ?? OWNED.get(name);
+      const owned = OWNED.get(name) ?? OWNED.get(name.replace(/^topic\./, ''));
       const hint = JAVA_NAMES.get(name);
       const onlyFor = ONE_SIDED.get(name);
       if (owned) refuseOption(path, `cannot be set: ${owned}.`);
       if (hint) refuseOption(path, `is a setting of Java's client, not of librdkafka. ${hint}`);
+      if (/^topic\.(?!metadata\.)/.test(name))
+        refuseOption(path, 'must not have the prefix "topic.".');
       if (name.endsWith('_cb')) refuseOption(path, 'cannot be set: Streambed handles all events.');
       if (side && onlyFor && onlyFor !== side) refuseOption(path, `belongs under ${onlyFor}.`);
       if (!['string', 'number', 'boolean'].includes(typeof value)) {
@@ -149,9 +151,6 @@ function merged(options: KafkaLogOptions, defaults: Settings, narrow?: ClientSet
 /** For the member's consumer. */
 export function memberSettings(options: KafkaLogOptions): Settings {
   const defaults = {
-    'max.partition.fetch.bytes': 512 * 1024,
-    // librdkafka derives the size of a whole response from this.
-    'queued.max.messages.kbytes': 4096,
     'fetch.wait.max.ms': 100,
     'fetch.error.backoff.ms': 100,
     'check.crcs': true,
