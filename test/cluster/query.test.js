@@ -242,14 +242,15 @@ describe('moves and restores', () => {
   test.each([false, true])(
     'a range (reverse: %s) outlives moves between pages',
     async (reverse) => {
-      const rows = someRows(6000);
-      const [asker, leaver] = await fleet.start({}, {});
+      const rows = someRows(800);
+      const smallPages = { queries: { port: 0, maxReplyBytes: 1024 } };
+      const [asker, leaver] = await fleet.start(smallPages, smallPages);
       await fill([asker, leaver], rows);
       const found = [];
       for await (const entry of asker.query('rows').range({ reverse })) {
         found.push(entry);
         if (found.length === 10) await leaver.close();
-        if (found.length === 1000) await fleet.create().start();
+        if (found.length === 100) await fleet.create(smallPages).start();
       }
       expect(found).toEqual(reverse ? rows.toReversed() : rows);
     },
