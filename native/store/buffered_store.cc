@@ -22,6 +22,12 @@ void Recycle(std::string& scratch) {
   if (scratch.capacity() > kLargestKeptScratch) std::string().swap(scratch);
 }
 
+bool IsOneKey(const ScanRequest& request) {
+  const size_t size = request.lower.size();
+  return request.upper && request.upper->size() == size + 1 && request.upper->back() == '\0' &&
+         request.upper->substr(0, size) == request.lower;
+}
+
 // Merges rows that RocksDB does not have yet, given in scan order, with a positioned iterator.
 template <typename RowIterator>
 std::string MergePage(RowIterator row, RowIterator rows_end, rocksdb::Iterator& disk,
@@ -167,6 +173,15 @@ std::string BufferedStore::TakeChanges(size_t max_bytes) {
 
 std::string BufferedStore::Scan(const ScanRequest& request) {
   if (request.upper && *request.upper <= request.lower) return {};
+  if (IsOneKey(request)) {
+    // A lookup can use Bloom filters, and needs no sorted rows.
+    PackedRecord record;
+    record.key = request.lower;
+    options_.layout.Decode(Get(request.lower, request.mode), record);
+    std::string page;
+    if (record.value) AppendRecord(page, record);
+    return page;
+  }
   const rocksdb::Slice lower(request.lower);
   const rocksdb::Slice upper(request.upper.value_or(""));
   rocksdb::ReadOptions options;

@@ -91,7 +91,8 @@ test.each([1, 2, 3, 4, 5, 6, 7, 8])('behaves as a sorted map, with seed %i', asy
     } else if (choice < 0.95) {
       const [map, mode] =
         random() < 0.7 ? [latest, ReadMode.latest] : [committed, ReadMode.committed];
-      const [lt, reverse] = [random.pick(keys), random() < 0.5];
+      const lt = random() < 0.2 ? Buffer.concat([key, Buffer.of(0)]) : random.pick(keys);
+      const reverse = random() < 0.5;
       const expected = rowsOf(map).filter(([other]) => other >= hex(key) && other < hex(lt));
       same(
         scan(viewOf(store, mode), { gte: key, lt, reverse }),
