@@ -34,9 +34,10 @@ function unmetPrerequisites() {
     const files = tests.filter((file) => mentions(file, /\bDICTIONARY\b/));
     unmet.push({ missing: DICTIONARY, debian: 'dict-gcide', files });
   }
-  if (!hasTool('promtool')) {
-    const files = tests.filter((file) => mentions(file, /'promtool'/));
-    unmet.push({ missing: 'promtool', debian: 'prometheus', files });
+  for (const [tool, debian] of Object.entries({ promtool: 'prometheus', openssl: 'openssl' })) {
+    if (hasTool(tool)) continue;
+    const files = tests.filter((file) => mentions(file, new RegExp(`'${tool}'`)));
+    unmet.push({ missing: tool, debian, files });
   }
   return unmet.filter(({ files }) => files.length > 0);
 }
