@@ -20,7 +20,7 @@ Module._load = (request, ...rest) =>
 const { KafkaStreams } = require('streambed');
 const { openLog } = require('../../dist/runtime/open-log');
 const { LocalStore } = require('../../dist/state/local-store');
-const { heldRestores, replaceCommit, tampered, visitingSteps } = require('./tampering');
+const { heldRestores, loggerOf, replaceCommit, tampered, visitingSteps } = require('./tampering');
 const topologies = require('./topologies');
 
 const tell = (type, details) => fs.writeSync(1, `${JSON.stringify({ type, ...details })}\n`);
@@ -53,12 +53,19 @@ replaceCommit((commit) => (tasks, outputs, target, onFrozen) => {
   });
 });
 
+/** The value "stop" freezes the process in its callback, until SIGCONT. */
+function onRecord(_key, value) {
+  if (value !== 'stop') return;
+  tell('stopping');
+  process.kill(process.pid, 'SIGSTOP');
+}
+
 const { options } = script;
 const app = new KafkaStreams(
-  topologies[script.topology](options.applicationId, script.shape),
+  topologies[script.topology](options.applicationId, { onRecord, ...script.shape }),
   {
     ...options,
-    logger: { info: () => undefined, warn: (message) => tell('warning', { message }) },
+    logger: loggerOf((message) => tell('warning', { message })),
   },
   async (config) =>
     tampered(await openLog(config), script.holdRestores ? heldRestores().hooks : {}),

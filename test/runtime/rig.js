@@ -9,7 +9,7 @@ const { resolveOptions } = require('../../dist/runtime/options');
 const { brokers, eventually, temporaryDirectory, uniqueName } = require('../support');
 const { MemoryCluster } = require('../support/memory-log');
 const { pack, readToEnd } = require('../support/records');
-const { tampered } = require('./tampering');
+const { loggerOf, tampered } = require('./tampering');
 
 const ignore = () => undefined;
 const GUARANTEES = ['at-least-once', 'exactly-once'];
@@ -86,7 +86,7 @@ class Rig {
   /** The app gathers its `warnings`, `restores` and `errors`. See tampering.js for `hooks`. */
   app(topology, { hooks = {}, ...options } = {}) {
     const seen = { warnings: [], restores: [], errors: [] };
-    const logger = { info: ignore, warn: (message) => seen.warnings.push(message) };
+    const logger = loggerOf((message) => seen.warnings.push(message));
     const app = new KafkaStreams(topology, this.options({ logger, ...options }), async (config) =>
       tampered(await this.#connect(config), hooks),
     );
@@ -131,7 +131,7 @@ class Rig {
 
   /** The test's own connection. */
   log() {
-    const logger = { info: ignore, warn: ignore };
+    const logger = loggerOf(ignore);
     return (this.#log ??= this.#connect(resolveOptions(this.options({ logger }))));
   }
 

@@ -1,4 +1,4 @@
-// Ways to get between the runtime and its log, or between the steps of its commit.
+// Ways to get between the runtime and its log or logger, or between the steps of its commit.
 const commitModule = require('../../dist/runtime/commit');
 
 /**
@@ -65,4 +65,12 @@ function* visitingSteps(steps, visit) {
   }
 }
 
-module.exports = { heldRestores, replaceCommit, tampered, visitingSteps };
+/** Passes on the runtime's warnings. librdkafka's own come and go with the broker's timing. */
+function loggerOf(onWarning) {
+  return {
+    info: () => undefined,
+    warn: (message) => message.startsWith('Kafka client:') || onWarning(message),
+  };
+}
+
+module.exports = { heldRestores, loggerOf, replaceCommit, tampered, visitingSteps };

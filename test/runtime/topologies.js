@@ -10,8 +10,9 @@ function block(ms) {
 }
 
 /** Counts `in` by key into the store `counts` and the topic `out`. The value "sleep N" takes N ms. */
-function counting(id, { store, onRecord = () => undefined } = {}) {
+function counting(id, { store, globalTopic, onRecord = () => undefined } = {}) {
   const builder = new StreamsBuilder();
+  if (globalTopic) builder.globalTable(globalTopic, { ...text, store: 'global' });
   builder
     .stream(`${id}-in`, text)
     .peek((key, value, record) => {
@@ -90,4 +91,4 @@ function bulky(id) {
   return builder.build();
 }
 
-module.exports = { LOGGED_KINDS, bulky, counting, everyKind, noise, tally, text };
+module.exports = { LOGGED_KINDS, bulky, choosy, counting, everyKind, noise, tally, text };
