@@ -5,26 +5,10 @@
 
 #include "kafka/client.h"
 #include "kafka/exports.h"
+#include "kafka/request.h"
 
 namespace streambed::kafka {
 namespace {
-
-// Calls `send(handle, subject..., options, queue)`, the shape of all of librdkafka's requests.
-template <typename Send, typename... Subject>
-Napi::Value Ask(const Napi::CallbackInfo& info, Client::Parser parser, Send send,
-                Subject... subject) {
-  const int timeout_ms = ToInt32(info[1], "The timeout");
-  Client& client = *Client::From(info[0]);
-  const auto request = [&](rd::Queue* queue, void* opaque) {
-    const rd::Owned<rd::AdminOptions> options(
-        rd::AdminOptions_new(client.handle(), rd::kAnyAdminOperation), rd::AdminOptions_destroy);
-    rd::AdminOptions_set_opaque(options.get(), opaque);
-    const int code = rd::AdminOptions_set_request_timeout(options.get(), timeout_ms, nullptr, 0);
-    if (code == 0) send(client.handle(), subject..., options.get(), queue);
-    return code;
-  };
-  return client.Ask(info.Env(), request, parser);
-}
 
 // The subject of a request. Its client is checked first: without one librdkafka is not loaded.
 Napi::Value SubjectOf(const Napi::CallbackInfo& info) {
@@ -44,15 +28,6 @@ struct Pointers {
     plain.push_back(owned.emplace_back(item, destroy).get());
   }
 };
-
-template <typename Item, typename Convert>
-Napi::Array FromResult(Napi::Env env, rd::Event* event,
-                       rd::Function<const Item**(const rd::Event*, size_t*)> list,
-                       Convert convert) {
-  size_t count = 0;
-  const Item** items = list(event, &count);
-  return FromItems(env, items, count, convert);
-}
 
 Napi::Object TopicItem(Napi::Env env, const char* topic, const Status& status) {
   Napi::Object item = status.ToObject(env);

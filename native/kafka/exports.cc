@@ -36,6 +36,7 @@ void ExportKafka(Napi::Env env, Napi::Object exports) {
   kafka::Export<kafka::Claim>(target, "claim");
   kafka::Export<kafka::Release>(target, "release");
   kafka::ExportAdmin(target);
+  kafka::ExportTools(target);
   kafka::ExportGroup(target);
   kafka::ExportSender(target);
   kafka::ExportDrain(target);

@@ -17,6 +17,7 @@ void Export(Napi::Object target, const char* name) {
 }
 
 void ExportAdmin(Napi::Object target);
+void ExportTools(Napi::Object target);
 void ExportGroup(Napi::Object target);
 void ExportSender(Napi::Object target);
 void ExportDrain(Napi::Object target);

@@ -16,15 +16,21 @@ struct ConfigResource;
 struct Deletion;
 struct Error;
 struct Event;
+struct GroupDeletion;
+struct GroupDescription;
+struct GroupListing;
 struct GroupMetadata;
+struct GroupResult;
 struct Handle;
 struct Headers;
 struct NewTopic;
 struct OffsetInfo;
+struct OffsetQuery;
 struct PartitionInfo;
 struct Queue;
 struct Topic;
 struct TopicCollection;
+struct TopicDeletion;
 struct TopicDescription;
 struct TopicResult;
 struct Uuid;
@@ -56,6 +62,21 @@ struct PartitionList {
   int cnt;
   int size;
   Partition* elems;
+};
+
+struct TopicMetadata {
+  const char* topic;
+  int partition_cnt;
+  void* partitions;
+  int err;
+};
+
+// Only the fields up to those that we read.
+struct Metadata {
+  int broker_cnt;
+  void* brokers;
+  int topic_cnt;
+  const TopicMetadata* topics;
 };
 
 // One argument of produceva.
@@ -220,6 +241,30 @@ using OnQueueFilled = void(Handle*, void*);
   X(ListOffsets, void(Handle*, PartitionList*, const AdminOptions*, Queue*)) \
   X(ListOffsets_result_infos, const OffsetInfo**(const Event*, size_t*)) \
   X(ListOffsetsResultInfo_topic_partition, const Partition*(const OffsetInfo*)) \
+  X(metadata, int(Handle*, int, Topic*, const Metadata**, int)) \
+  X(metadata_destroy, void(const Metadata*)) \
+  X(DeleteTopic_new, TopicDeletion*(const char*)) \
+  X(DeleteTopic_destroy, void(TopicDeletion*)) \
+  X(DeleteTopics, void(Handle*, TopicDeletion**, size_t, const AdminOptions*, Queue*)) \
+  X(DeleteTopics_result_topics, const TopicResult**(const Event*, size_t*)) \
+  X(ListConsumerGroups, void(Handle*, const AdminOptions*, Queue*)) \
+  X(ListConsumerGroups_result_valid, const GroupListing**(const Event*, size_t*)) \
+  X(ListConsumerGroups_result_errors, const Error**(const Event*, size_t*)) \
+  X(ConsumerGroupListing_group_id, const char*(const GroupListing*)) \
+  X(DescribeConsumerGroups, void(Handle*, const char**, size_t, const AdminOptions*, Queue*)) \
+  X(DescribeConsumerGroups_result_groups, const GroupDescription**(const Event*, size_t*)) \
+  X(ConsumerGroupDescription_error, const Error*(const GroupDescription*)) \
+  X(ConsumerGroupDescription_member_count, size_t(const GroupDescription*)) \
+  X(ListConsumerGroupOffsets_new, OffsetQuery*(const char*, const PartitionList*)) \
+  X(ListConsumerGroupOffsets_destroy, void(OffsetQuery*)) \
+  X(ListConsumerGroupOffsets, void(Handle*, OffsetQuery**, size_t, const AdminOptions*, Queue*)) \
+  X(ListConsumerGroupOffsets_result_groups, const GroupResult**(const Event*, size_t*)) \
+  X(DeleteGroup_new, GroupDeletion*(const char*)) \
+  X(DeleteGroup_destroy, void(GroupDeletion*)) \
+  X(DeleteGroups, void(Handle*, GroupDeletion**, size_t, const AdminOptions*, Queue*)) \
+  X(DeleteGroups_result_groups, const GroupResult**(const Event*, size_t*)) \
+  X(group_result_error, const Error*(const GroupResult*)) \
+  X(group_result_partitions, const PartitionList*(const GroupResult*)) \
   X(DeleteRecords_new, Deletion*(const PartitionList*)) \
   X(DeleteRecords_destroy, void(Deletion*)) \
   X(DeleteRecords, void(Handle*, Deletion**, size_t, const AdminOptions*, Queue*)) \

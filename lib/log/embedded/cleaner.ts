@@ -101,7 +101,7 @@ export class Cleaner {
     const now = this.settings.now();
     const count = this.partitions.length;
     for (let tried = 0; tried < count; tried++, this.current = (this.current + 1) % count) {
-      const step = this.plan(this.partitions[this.current]!, now, compacting);
+      const step = this.plan(this.partitions[this.current % count]!, now, compacting);
       if (!step) continue;
       // Unsynced: a step that is lost is taken again.
       await this.queue.write(step.change, false);

@@ -80,6 +80,24 @@ export function offsetKey(applicationId: string, { topic, partition }: TopicPart
   return Buffer.from(`o${applicationId}/${topic}/${partition}`);
 }
 
+export const OFFSET_KEYS = { gte: Buffer.from('o'), lt: Buffer.from('p') };
+
+/** No application id or topic has a slash in its name. */
+export function parseOffsetKey(key: Buffer): TopicPartition & { group: string } {
+  const [group = '', topic = '', partition] = key.toString('utf8', 1).split('/');
+  return { group, topic, partition: Number(partition) };
+}
+
+/** The ranges of keys that hold all rows of a topic's partitions. */
+export function partitionRanges(topicNumber: number): [gte: Buffer, lt: Buffer][] {
+  const first = (kind: string, number: number): Buffer => {
+    const key = Buffer.alloc(5, kind);
+    key.writeUInt32BE(number, 1);
+    return key;
+  };
+  return ['c', 'k', 'p'].map((kind) => [first(kind, topicNumber), first(kind, topicNumber + 1)]);
+}
+
 /** The keys of one partition's rows. */
 export class PartitionKeys {
   readonly state: Buffer;

@@ -35,7 +35,7 @@ export async function openEmbeddedLog(options: EmbeddedLogOptions): Promise<Log>
 }
 
 /** One app's view of the store. */
-class EmbeddedLog implements Log {
+export class EmbeddedLog implements Log {
   private readonly opened = new Set<Reader | Member>();
   private closing: Promise<void> | undefined;
 

@@ -12,12 +12,15 @@ import type {
 import { Cleaner, type CleanerSettings } from './cleaner';
 import {
   DATABASE_DIRECTORY,
+  OFFSET_KEYS,
   type StoredTopic,
   TOPIC_KEYS,
   checkVersion,
   decodeJson,
   encodeJson,
   offsetKey,
+  parseOffsetKey,
+  partitionRanges,
   topicKey,
   writeVersion,
 } from './format';
@@ -31,6 +34,8 @@ interface Topic {
   readonly partitions: readonly Partition[];
 }
 
+type GroupOffset = PartitionOffset & { readonly group: string };
+
 /** The topics and offsets of one directory, shared by every app of the process that uses it. */
 export class LogStore {
   /** The application ids that have a member. */
@@ -39,6 +44,8 @@ export class LogStore {
   readonly cleaner: Cleaner;
   private readonly topics = new Map<string, Topic>();
   private readonly partitions: Partition[] = [];
+  /** Above the number of every topic. */
+  private nextNumber = 0;
   /** The appends that wait for their turn, which will share one sync. */
   private appends: { staging: Staging; written: Promise<unknown> } | undefined;
 
@@ -46,11 +53,12 @@ export class LogStore {
     directory: string,
     settings: CleanerSettings,
     warn: (message: string) => void,
+    readOnly = false,
   ): Promise<LogStore> {
     const versioned = await checkVersion(directory);
-    const db = await openDatabase(directory);
+    const db = await openDatabase(directory, readOnly);
     try {
-      if (!versioned) await writeVersion(directory);
+      if (!versioned && !readOnly) await writeVersion(directory);
       return new LogStore(db, settings, warn);
     } catch (error) {
       await db.close();
@@ -73,6 +81,10 @@ export class LogStore {
   describe(name: string): TopicInfo | undefined {
     const stored = this.topics.get(name)?.stored;
     return stored && { id: stored.id, partitions: stored.partitions, config: { ...stored.config } };
+  }
+
+  topicNames(): string[] {
+    return [...this.topics.keys()];
   }
 
   /** None if the topic does not exist. */
@@ -98,7 +110,7 @@ export class LogStore {
       for (const spec of specs) {
         const { name, partitions = 1 } = spec;
         if (this.topics.has(name) || created.has(name)) continue;
-        const number = this.topics.size + created.size;
+        const number = this.nextNumber + created.size;
         const stored = { id: randomUUID(), number, partitions, config: settingsOf(spec) };
         created.set(name, stored);
         change.batch.put(topicKey(name), encodeJson(stored));
@@ -118,6 +130,29 @@ export class LogStore {
         return value && { ...(decodeJson(value) as CommittedOffset), topic, partition };
       }),
     );
+  }
+
+  allOffsets(): Promise<GroupOffset[]> {
+    return this.queue.run(() => this.readOffsets());
+  }
+
+  /** Deletes topics and the chosen offsets in one write. No reader or member may be open. */
+  delete(names: readonly string[], isDoomed: (offset: GroupOffset) => boolean): Promise<void> {
+    return this.queue.run(async () => {
+      const change = new Change();
+      for (const at of this.readOffsets().filter(isDoomed)) {
+        change.batch.delete(offsetKey(at.group, at));
+      }
+      for (const [name, { stored }] of this.topics) {
+        if (!names.includes(name)) continue;
+        change.batch.delete(topicKey(name));
+        for (const range of partitionRanges(stored.number)) change.batch.deleteRange(...range);
+      }
+      await this.queue.write(change, true);
+      for (const name of names) this.topics.delete(name);
+      this.partitions.length = 0;
+      for (const { partitions } of this.topics.values()) this.partitions.push(...partitions);
+    });
   }
 
   deleteRecordsBefore(offsets: readonly PartitionOffset[]): Promise<void> {
@@ -183,6 +218,13 @@ export class LogStore {
     return ends;
   }
 
+  private readOffsets(): GroupOffset[] {
+    return Array.from(this.db.range(OFFSET_KEYS), ([key, value]) => ({
+      ...parseOffsetKey(key),
+      offset: (decodeJson(value) as CommittedOffset).offset,
+    }));
+  }
+
   private load(name: string, stored: StoredTopic): void {
     const policy = policyOf(stored.config);
     const partitions = Array.from(
@@ -190,13 +232,14 @@ export class LogStore {
       (_, partition) => new Partition(this.db, name, stored.number, partition, policy),
     );
     this.topics.set(name, { stored, partitions });
+    this.nextNumber = Math.max(this.nextNumber, stored.number + 1);
     this.partitions.push(...partitions);
   }
 }
 
-async function openDatabase(directory: string): Promise<RocksDB> {
+async function openDatabase(directory: string, readOnly: boolean): Promise<RocksDB> {
   try {
-    return await RocksDB.open(join(directory, DATABASE_DIRECTORY), { wal: true });
+    return await RocksDB.open(join(directory, DATABASE_DIRECTORY), { wal: true, readOnly });
   } catch (cause) {
     if (!hasCode(cause, 'STATE_LOCKED')) throw cause;
     throw new StreambedError(

@@ -33,7 +33,7 @@ function isSpreading(status: Status): boolean {
 }
 
 export class Admin {
-  private constructor(private readonly client: Client) {}
+  private constructor(readonly client: Client) {}
 
   /** Resolves once a broker has answered. */
   static async connect(cluster: Cluster): Promise<Admin> {

@@ -15,7 +15,7 @@ export { type ClientSettings, type KafkaLogOptions, settingRules } from './setti
 /** How long closing waits for appends that are under way. */
 const APPEND_GRACE_MS = 2000;
 
-function checkSettings({ options, redact }: Cluster): void {
+export function checkSettings({ options, redact }: Cluster): void {
   const maps = ['kafka', 'consumer', 'producer'] as const;
   for (const map of maps) settingRules[map](options[map] ?? {}, map);
   loadLibrary();

@@ -1,0 +1,82 @@
+// Kafka for an operator's tools.
+import { quote } from '../../support/errors';
+import type { LogAdmin } from '../admin';
+import type { PartitionOffset } from '../log';
+import { Admin } from './admin';
+import { Cluster } from './client';
+import { isUnknownTopic, kafkaError } from './codes';
+import { checkSettings } from './index';
+import { type ClientHandle, type Outcome, type Status, native } from './native';
+import { KafkaReader } from './reader';
+import type { KafkaLogOptions } from './settings';
+
+const ATTEMPT_MS = 10_000;
+const GROUP_NOT_FOUND = 69;
+
+type Call<Item> = (client: ClientHandle, timeoutMs: number, name: string) => Promise<Outcome<Item>>;
+
+/** native/kafka/tools.cc. The lists ignore the name. */
+interface NativeTools {
+  listTopics: Call<{ name: string }>;
+  deleteTopic: Call<unknown>;
+  listGroups: Call<{ name: string }>;
+  describeGroup: Call<{ members: number }>;
+  groupOffsets: Call<{ offsets: (PartitionOffset & Status)[] }>;
+  deleteGroup: Call<unknown>;
+}
+
+function isAbsent(status: Status): boolean {
+  return status.code === GROUP_NOT_FOUND || isUnknownTopic(status);
+}
+
+export async function openKafkaAdmin(options: KafkaLogOptions): Promise<LogAdmin> {
+  const cluster = new Cluster(options);
+  checkSettings(cluster);
+  const admin = await Admin.connect(cluster);
+  const { client } = admin;
+  const tools = native() as unknown as NativeTools;
+  const group = `the group ${quote(options.applicationId)}`;
+
+  function ask<Item>(action: string, call: Call<Item>, name = options.applicationId) {
+    const deadline = cluster.deadline();
+    const attempt = () => call(client.handle, deadline.remainingMs(ATTEMPT_MS), name);
+    return client.request(action, deadline, attempt, { expected: isAbsent });
+  }
+
+  return {
+    describeTopics: (names) => admin.describeTopics(names),
+    offsetRanges: (partitions) => admin.offsetRanges(partitions),
+    openReader: () => KafkaReader.open(cluster),
+    listTopics: async () => (await ask('list topics', tools.listTopics)).map(({ name }) => name),
+    listGroups: async () => (await ask('list groups', tools.listGroups)).map(({ name }) => name),
+    async countMembers() {
+      const [found] = await ask(`describe ${group}`, tools.describeGroup);
+      return found?.members ?? 0;
+    },
+    async groupOffsets() {
+      const action = `read the offsets of ${group}`;
+      const offsets = (await ask(action, tools.groupOffsets)).flatMap((found) => found.offsets);
+      const failure = offsets.find((status) => status.code !== 0 && !isAbsent(status));
+      if (failure) throw kafkaError(action, failure);
+      return offsets
+        .filter(({ offset }) => offset >= 0)
+        .map(({ topic, partition, offset }) => ({ topic, partition, offset }));
+    },
+    async deleteTopics(names) {
+      for (const name of names) await ask(`delete ${quote(name)}`, tools.deleteTopic, name);
+      // An app that starts next must not be told of a topic that is about to vanish.
+      const deadline = cluster.deadline();
+      while ((await admin.describeTopics(names)).size > 0) {
+        if (await deadline.backOff()) continue;
+        throw cluster.expired('delete topics', deadline, { code: 0, reason: 'some still exist' });
+      }
+    },
+    async deleteGroup() {
+      await ask(`delete ${group}`, tools.deleteGroup);
+    },
+    async close() {
+      cluster.closed = true;
+      await Promise.all([...cluster.clients].map((each) => each.close()));
+    },
+  };
+}
