@@ -1,0 +1,28 @@
+import { StateDirectory } from '../state/state-directory';
+import { hasCode, quote } from '../support/errors';
+import { Exit, Refusal } from './exit';
+
+/** Refuses if one of the apps runs from this state directory, and keeps them from starting. */
+export async function whileStopped<T>(
+  stateDir: string,
+  apps: readonly string[],
+  work: () => Promise<T>,
+): Promise<T> {
+  const held: StateDirectory[] = [];
+  try {
+    for (const app of apps) held.push(hold(stateDir, app));
+    return await work();
+  } finally {
+    for (const directory of held) directory.release();
+  }
+}
+
+function hold(stateDir: string, app: string): StateDirectory {
+  try {
+    return new StateDirectory(stateDir, app);
+  } catch (error) {
+    if (!hasCode(error, 'STATE_LOCKED')) throw error;
+    const message = `The app ${quote(app)} is running: its directory is locked. Stop it first.`;
+    throw new Refusal(Exit.running, message);
+  }
+}

@@ -1,0 +1,133 @@
+// What a command is, the options that commands draw on, and the help that is made from both.
+import { parseArgs } from 'node:util';
+import { quote } from '../support/errors';
+import { type ExitCode, refuseUsage, suggestion } from './exit';
+import type { Terminal } from './terminal';
+
+interface Option {
+  readonly help: string;
+  /** Names the value in the help. Without it, the option is a switch. */
+  readonly value?: string;
+  readonly multiple?: true;
+  readonly short?: string;
+}
+
+const OPTIONS = {
+  'state-dir': { value: 'path', short: 'd', help: "The app's stateDir (./streambed-state)" },
+  json: { help: 'Print JSON Lines' },
+  help: { short: 'h', help: 'Print this help' },
+  app: { value: 'id', short: 'a', help: 'Only this application' },
+  task: { value: 'id', short: 't', help: 'Only this task, such as 0_1 or global/1' },
+  key: { value: 'serde', short: 'k', help: 'The serde of the keys' },
+  value: { value: 'serde', short: 'v', help: 'The serde of the values' },
+  prefix: { value: 'key', help: "Only keys whose bytes start with this one's" },
+  gt: { value: 'key', help: 'Only keys above this one' },
+  gte: { value: 'key', help: 'Only keys from this one on' },
+  lt: { value: 'key', help: 'Only keys below this one' },
+  lte: { value: 'key', help: 'Only keys up to this one' },
+  reverse: { help: 'From the greatest key down' },
+  limit: { value: 'count', short: 'n', help: 'Print at most so many rows' },
+  property: { value: 'name', multiple: true, help: 'Print this RocksDB property instead' },
+  brokers: { value: 'list', short: 'b', help: 'Kafka, as host:port,host:port' },
+  'kafka-config': { value: 'file', help: 'librdkafka settings, as name=value lines or JSON' },
+  timeout: { value: 'seconds', help: 'How long to wait for each answer from the log (30)' },
+  'checksums-only': { help: 'Do not read the changelogs' },
+  'dry-run': { help: 'List what would be deleted, and stop' },
+  yes: { short: 'y', help: 'Do not ask first' },
+  'local-only': { help: 'Delete the local state, and leave topics and offsets' },
+  'delete-topic': { value: 'name', multiple: true, help: 'Delete this topic that is in doubt' },
+  'keep-topic': { value: 'name', multiple: true, help: 'Keep this topic' },
+} as const satisfies Record<string, Option>;
+
+type OptionName = keyof typeof OPTIONS;
+
+export type Options = {
+  readonly [Name in OptionName]?: (typeof OPTIONS)[Name] extends { multiple: true }
+    ? string[]
+    : (typeof OPTIONS)[Name] extends { value: string }
+      ? string
+      : boolean;
+};
+
+export interface Invocation {
+  readonly operands: readonly string[];
+  readonly options: Options;
+  readonly stateDir: string;
+  readonly terminal: Terminal;
+}
+
+export interface Command {
+  readonly name: string;
+  /** `<required>` ones, then `[optional]` ones. */
+  readonly operands: readonly string[];
+  readonly summary: string;
+  readonly details: readonly string[];
+  readonly options: readonly OptionName[];
+  /** Its output is all that it is run for, so a reader that has seen enough is no failure. */
+  readonly onlyPrints?: true;
+  run(invocation: Invocation): Promise<ExitCode>;
+}
+
+function optionsOf(command: Command): [OptionName, Option][] {
+  const names = [...command.options, 'state-dir', 'json', 'help'] as const;
+  return names.map((name) => [name, OPTIONS[name]]);
+}
+
+export function usageOf({ name, operands }: Command): string {
+  return [name, ...operands].join(' ');
+}
+
+export function parse(command: Command, args: string[]): Pick<Invocation, 'operands' | 'options'> {
+  const known = optionsOf(command);
+  const options = Object.fromEntries(
+    known.map(([name, { value, short, multiple = false }]) => [
+      name,
+      { type: value ? 'string' : 'boolean', multiple, ...(short && { short }) } as const,
+    ]),
+  );
+  // The strict mode has no suggestions, and refuses a value such as -5.
+  const { values, positionals, tokens } = parseArgs({ args, options, strict: false, tokens: true });
+  const seen = new Set<string>();
+  for (const token of tokens) {
+    if (token.kind !== 'option') continue;
+    const { name, rawName, value, inlineValue } = token;
+    const option = known.find(([candidate]) => candidate === name)?.[1];
+    if (!option) {
+      const names = known.map(([candidate]) => `--${candidate}`);
+      const hint = rawName.startsWith('--')
+        ? suggestion(rawName, names)
+        : ' Put -- before an operand that starts with a dash.';
+      refuseUsage(`${command.name} has no option ${quote(rawName)}.${hint}`);
+    }
+    if (!option.value && value !== undefined) refuseUsage(`--${name} takes no value.`);
+    // An empty value is most often a shell variable that was never set.
+    const isEmpty = value === '' && option.value !== 'key';
+    if (option.value && (value === undefined || isEmpty || (!inlineValue && /^-\D/.test(value)))) {
+      refuseUsage(`--${name} needs a value, as in --${name}=<${option.value}>.`);
+    }
+    if (seen.has(name) && !option.multiple) refuseUsage(`--${name} is given twice.`);
+    seen.add(name);
+  }
+  const required = command.operands.filter((operand) => operand.startsWith('<')).length;
+  const fits = positionals.length >= required && positionals.length <= command.operands.length;
+  if (!fits && !values.help) refuseUsage(`Usage: streambed ${usageOf(command)} [options]`);
+  return { operands: positionals, options: values };
+}
+
+export function wholeNumber(name: OptionName, text: string, least: number): number {
+  if (/^\d{1,15}$/.test(text) && Number(text) >= least) return Number(text);
+  refuseUsage(`--${name} must be a whole number of at least ${least}, but is ${quote(text)}.`);
+}
+
+export async function printHelp(command: Command, terminal: Terminal): Promise<void> {
+  const usage = `Usage: streambed ${usageOf(command)} [options]`;
+  for (const line of [usage, '', `${command.summary}.`, ...command.details, '']) {
+    await terminal.print(line);
+  }
+  await terminal.printTable(
+    optionsOf(command).map(([name, { short, value, help }]) => [
+      `  ${short ? `-${short},` : '   '} --${name}${value ? ` <${value}>` : ''}`,
+      help,
+    ]),
+  );
+}

@@ -1,0 +1,113 @@
+// Compares a store's rows with its changelog, up to the store's own offset.
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { TopicInfo } from '../log/log';
+import type { ChangelogPosition } from '../state/checkpoint';
+import {
+  ChangelogIndex,
+  type ChangelogSource,
+  type Expected,
+  LATER_FAMILY,
+  digestOf,
+} from './changelog-index';
+import { withScratch } from './scratch';
+import type { Row, StoreFiles } from './store-files';
+
+const ROWS_PER_TURN = 4096;
+const DEFAULT_TOMBSTONE_RETENTION_MS = 86_400_000;
+
+/** Why a row may differ from what the log shows today, and yet be right. */
+export type Excuse = 'compaction' | 'retention' | 'serdes';
+
+export interface Difference {
+  /** Missing from the store, extra in it, or with another value or timestamp. */
+  readonly kind: 'missing' | 'extra' | 'value' | 'timestamp';
+  readonly key: Buffer;
+  /** Of the record that the row was compared with. */
+  readonly offset: number | undefined;
+  readonly excuse: Excuse | undefined;
+}
+
+export interface Comparison {
+  readonly files: StoreFiles;
+  readonly position: ChangelogPosition;
+  readonly source: ChangelogSource;
+  readonly info: TopicInfo;
+  /** The first offset that the log still has. */
+  readonly start: number;
+  readonly onKafka: boolean;
+  /** False for a table on its source topic, unless its serdes were given. */
+  readonly knowsBytes: boolean;
+}
+
+export function compare(
+  comparison: Comparison,
+  report: (difference: Difference) => void,
+): Promise<{ rows: number; records: number }> {
+  const { files, position, source, start } = comparison;
+  return withScratch([LATER_FAMILY], async (db) => {
+    const index = new ChangelogIndex(source, db, position.offset);
+    await index.readFrom(start);
+    const estimate = Number(files.db.property('rocksdb.estimate-num-keys'));
+    let [rows, keys] = [0, 0];
+    for (const [key, row, expected] of pairs(files.rows(), index.expected())) {
+      if (row) rows++;
+      if (++keys % ROWS_PER_TURN === 0) {
+        source.progress('comparing', rows, estimate);
+        await nextTurn();
+      }
+      const kind = differenceOf(row, expected, comparison);
+      if (!kind) continue;
+      const excuse = await excuseFor(key, expected, index, comparison);
+      report({ kind, key, offset: expected?.offset, excuse });
+    }
+    return { rows, records: index.records };
+  });
+}
+
+/** Every key of either side, in order. */
+function* pairs(
+  rows: Iterator<Row, undefined>,
+  records: Iterator<Expected, undefined>,
+): Generator<[Buffer, Row | undefined, Expected | undefined]> {
+  for (let row = rows.next().value, record = records.next().value; row ?? record;) {
+    const order = row && record ? row.key.compare(record.key) : row ? -1 : 1;
+    const [left, right] = [order <= 0 ? row : undefined, order >= 0 ? record : undefined];
+    yield [(left ?? right)!.key, left, right];
+    if (left) row = rows.next().value;
+    if (right) record = records.next().value;
+  }
+}
+
+function differenceOf(
+  row: Row | undefined,
+  expected: Expected | undefined,
+  { files, info, onKafka }: Comparison,
+): Difference['kind'] | undefined {
+  if (!expected?.digest) return row && 'extra';
+  if (!row) return 'missing';
+  if (!digestOf(row.value).equals(expected.digest)) return 'value';
+  // A table's timestamp extractor, or a broker's own clock, sets another time on one side.
+  const isRestamped = info.config['message.timestamp.type'] === 'LogAppendTime';
+  if (row.timestamp === undefined || files.usesSourceTopic || isRestamped) return undefined;
+  // librdkafka cannot send a timestamp of 0, so Kafka has 1 for it.
+  const isZero = onKafka && row.timestamp === 0 && expected.timestamp === 1;
+  return isZero || row.timestamp === expected.timestamp ? undefined : 'timestamp';
+}
+
+async function excuseFor(
+  key: Buffer,
+  expected: Expected | undefined,
+  index: ChangelogIndex,
+  { position, info, start, knowsBytes }: Comparison,
+): Promise<Excuse | undefined> {
+  if (!knowsBytes) return 'serdes';
+  if (!expected && start > 0) return 'retention';
+  // The record that made the row can only be gone if an offset after the one we saw is empty.
+  if (index.lastGap <= (expected?.offset ?? -1)) return undefined;
+  await index.readLater();
+  if (index.hasLater(key)) return 'compaction';
+  // A later tombstone takes the key's records with it, and in time goes too.
+  const retentionMs = Number(info.config['delete.retention.ms'] ?? DEFAULT_TOMBSTONE_RETENTION_MS);
+  const mayHaveExpired = index.hasLaterGap && Date.now() - position.currentAtMs >= retentionMs;
+  return !expected && mayHaveExpired ? 'compaction' : undefined;
+}

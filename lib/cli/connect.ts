@@ -1,0 +1,101 @@
+// Reaches the log that an app runs on.
+import fs from 'node:fs';
+import type { LogAdmin } from '../log/admin';
+import { hasEmbeddedLog, openEmbeddedAdmin } from '../log/embedded/admin';
+import type { ClientSettings } from '../log/kafka';
+import { openKafkaAdmin } from '../log/kafka/log-admin';
+import type { ChangelogPosition } from '../state/checkpoint';
+import { embeddedLogDirectory } from '../state/state-directory';
+import { hasCode, messageOf, quote } from '../support/errors';
+import { type Invocation, wholeNumber } from './command';
+import { Exit, Refusal, refuseUsage } from './exit';
+
+const CONNECT_TIMEOUT_MS = 10_000;
+const MAX_TIMEOUT_MS = 2 ** 31 - 1;
+
+export type LogKind = 'kafka' | 'embedded';
+
+/** The embedded log's topic ids are UUIDs, and librdkafka writes Kafka's in Base64. */
+export function logKindOf({ topicId }: ChangelogPosition): LogKind {
+  return /^[\da-f]{8}-[\da-f-]{27}$/.test(topicId) ? 'embedded' : 'kafka';
+}
+
+/** What to tell an operator whose options point at the other kind of log. */
+export const HOW_TO_REACH: Record<LogKind, string> = {
+  kafka: 'it was written on Kafka, so it needs --brokers',
+  embedded: 'it was written on the embedded log, so it needs @log beside it and no --brokers',
+};
+
+/** Never shows the file's content, which holds credentials. */
+function readSettings(file: string): ClientSettings {
+  let text;
+  try {
+    text = fs.readFileSync(file, 'utf8').replace(/^\uFEFF/, '');
+  } catch (error) {
+    refuseUsage(`Cannot read --kafka-config: ${messageOf(error)}`);
+  }
+  if (text.trimStart().startsWith('{')) {
+    try {
+      return JSON.parse(text) as ClientSettings;
+    } catch {
+      refuseUsage(`${quote(file)} starts like JSON, but is not valid JSON.`);
+    }
+  }
+  const settings = text.split('\n').flatMap((line, index) => {
+    if (/^\s*(#|$)/.test(line)) return [];
+    const [, name, value = ''] = /^([\w.]+)\s*=\s*(.*)$/.exec(line.trim()) ?? [];
+    if (name === undefined) refuseUsage(`Line ${index + 1} of ${quote(file)} is not name=value.`);
+    return [[name, value] as const];
+  });
+  return Object.fromEntries(settings);
+}
+
+/** The log that the options point at. */
+export class LogAddress {
+  /** Undefined with neither brokers nor an embedded log. */
+  readonly kind: LogKind | undefined;
+  readonly timeoutMs: number;
+  private readonly directory: string;
+  private readonly brokers: readonly string[] | undefined;
+  private readonly settings: ClientSettings;
+
+  constructor(private readonly invocation: Invocation) {
+    const { brokers, timeout = '30', 'kafka-config': file } = invocation.options;
+    this.timeoutMs = Math.min(wholeNumber('timeout', timeout, 1) * 1000, MAX_TIMEOUT_MS);
+    this.directory = embeddedLogDirectory(invocation.stateDir);
+    this.brokers = brokers?.split(',').map((address) => address.trim());
+    if (this.brokers?.includes('')) refuseUsage('--brokers must be host:port,host:port.');
+    if (file !== undefined && !brokers) refuseUsage('--kafka-config needs --brokers.');
+    this.settings = file === undefined ? {} : readSettings(file);
+    this.kind = brokers ? 'kafka' : hasEmbeddedLog(this.directory) ? 'embedded' : undefined;
+  }
+
+  toString(): string {
+    const addresses = this.brokers?.map((address) => address.replace(/^.*@/, ''));
+    return addresses
+      ? `Kafka at ${addresses.join(',')}`
+      : `the embedded log in ${quote(this.directory)}`;
+  }
+
+  /** Read-only, the embedded log is seen as it was at this moment, and an app may hold it. */
+  async open(applicationId: string, { readOnly }: { readOnly: boolean }): Promise<LogAdmin> {
+    const { brokers, directory, timeoutMs } = this;
+    const { logger } = this.invocation.terminal;
+    if (brokers) {
+      return openKafkaAdmin({
+        applicationId,
+        brokers,
+        kafka: this.settings,
+        connectTimeoutMs: Math.min(timeoutMs, CONNECT_TIMEOUT_MS),
+        requestTimeoutMs: timeoutMs,
+        logger,
+      });
+    }
+    try {
+      return await openEmbeddedAdmin({ directory, applicationId, logger, readOnly });
+    } catch (error) {
+      if (!hasCode(error, 'STATE_LOCKED')) throw error;
+      throw new Refusal(Exit.running, `A running app holds ${String(this)}. Stop it first.`);
+    }
+  }
+}

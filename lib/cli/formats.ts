@@ -1,0 +1,155 @@
+// Keys and values as the operator types and reads them.
+import path from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { isUtf8 } from 'node:buffer';
+import { types } from 'node:util';
+import { aSerde, codecFor } from '../serdes/codec';
+import type { HeaderSource, Serde } from '../serdes/serde';
+import { Serdes } from '../serdes/serdes';
+import { ByteWriter, viewOf } from '../support/bytes';
+import { messageOf, quote } from '../support/errors';
+import { refuseUsage, suggestion } from './exit';
+
+const HEX_MARK = 'hex:';
+const NO_RECORD: HeaderSource = { headers: [] };
+
+export const SERDE_HELP = [
+  'A serde is auto (the default: text as it is, other bytes as hex:00ff), hex, base64, string,',
+  'json, long, bigint, int, short, double, float, boolean, uuid, bytes, or ./module.js#export.',
+];
+
+function encodedAs(encoding: 'hex' | 'base64'): Serde<string> {
+  return {
+    deserialize: (bytes) => bytes.toString(encoding),
+    serialize(text) {
+      // Node skips what it cannot decode, which would name another key.
+      const bytes = Buffer.from(text, encoding);
+      const plain = (digits: string): string =>
+        encoding === 'hex' ? digits.toLowerCase() : digits.replace(/=+$/, '');
+      if (plain(bytes.toString(encoding)) === plain(text)) return bytes;
+      throw new Error(`it is not ${encoding}`);
+    },
+  };
+}
+
+const hex = encodedAs('hex');
+
+/** Loses nothing: different bytes never give the same text. */
+export function showLosslessly(bytes: Buffer): string {
+  const text = isUtf8(bytes) ? bytes.toString() : HEX_MARK;
+  const isPlain = !text.startsWith(HEX_MARK) && !/(?![\t\n\r])\p{Cc}/u.test(text);
+  return isPlain ? text : HEX_MARK + bytes.toString('hex');
+}
+
+const auto: Serde<string> = {
+  deserialize: showLosslessly,
+  serialize: (text, context) =>
+    text.startsWith(HEX_MARK)
+      ? hex.serialize(text.slice(HEX_MARK.length), context)
+      : Buffer.from(text),
+};
+
+function jsonOrText(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}
+
+const asText = (text: string): string => text;
+const asBigint = (text: string): unknown => (/^-?\d+$/.test(text) ? BigInt(text) : text);
+const asFloat = (text: string): unknown =>
+  /^(NaN|-?Infinity)$/.test(text) ? Number(text) : jsonOrText(text);
+
+/** Each serde, and how its values are typed on a command line. */
+const NAMED = new Map<string, readonly [Serde<unknown>, (text: string) => unknown]>([
+  ['auto', [auto, asText]],
+  ['hex', [hex, asText]],
+  ['bytes', [hex, asText]],
+  ['base64', [encodedAs('base64'), asText]],
+  ['string', [Serdes.string, asText]],
+  ['uuid', [Serdes.uuid, asText]],
+  ['json', [Serdes.json(), jsonOrText]],
+  ['long', [Serdes.long, jsonOrText]],
+  ['bigint', [Serdes.bigint, asBigint]],
+  ['int', [Serdes.int, jsonOrText]],
+  ['short', [Serdes.short, jsonOrText]],
+  ['double', [Serdes.double, asFloat]],
+  ['float', [Serdes.float, asFloat]],
+  ['boolean', [Serdes.boolean, jsonOrText]],
+]);
+
+async function importSerde(specifier: string): Promise<Serde<unknown>> {
+  const [, file = specifier, name = 'default'] = /^(.*)#([\w$]+)$/s.exec(specifier) ?? [];
+  let module: Record<string, unknown>;
+  try {
+    module = (await import(pathToFileURL(path.resolve(file)).href)) as typeof module;
+  } catch (error) {
+    refuseUsage(`Cannot load the serde module ${quote(file)}: ${messageOf(error)}`);
+  }
+  // Node finds only some of a CommonJS module's names, but its default export has them all.
+  const exported: Record<string, unknown> = { ...module, ...(module.default as object) };
+  if (!Object.hasOwn(exported, name)) {
+    const hint = suggestion(name, Object.keys(exported));
+    refuseUsage(`${quote(file)} has no export ${quote(name)}.${hint}`);
+  }
+  aSerde(exported[name], `The export ${quote(name)} of ${quote(file)}`);
+  return exported[name] as Serde<unknown>;
+}
+
+/** The serde that `--key` or `--value` names. */
+export class Format {
+  static async named(side: 'key' | 'value', name = 'auto'): Promise<Format> {
+    const named = NAMED.get(name);
+    if (named) return new Format(side === 'key', ...named);
+    if (/[./\\]/.test(name)) return new Format(side === 'key', await importSerde(name), jsonOrText);
+    const hint = suggestion(name, [...NAMED.keys()]);
+    refuseUsage(`There is no serde ${quote(name)}.${hint} Name a module as ./file.js#export.`);
+  }
+
+  private constructor(
+    private readonly isKey: boolean,
+    private readonly serde: Serde<unknown>,
+    private readonly fromText: (text: string) => unknown,
+  ) {}
+
+  /** Throws DESERIALIZATION_FAILED. */
+  read(bytes: Buffer, topic: string, record = NO_RECORD): unknown {
+    const codec = codecFor(this.serde, topic, this.isKey);
+    return codec.read(bytes, viewOf(bytes), 0, bytes.length, record);
+  }
+
+  /** Throws SERIALIZATION_FAILED. */
+  write(item: unknown, topic: string, record = NO_RECORD): Buffer | null {
+    const writer = new ByteWriter(64);
+    const codec = codecFor(this.serde, topic, this.isKey);
+    return item !== null && codec.write(writer, item, record) ? writer.written() : null;
+  }
+
+  parse(text: string, topic: string): Buffer {
+    const bytes = this.write(this.fromText(text), topic);
+    return bytes ?? refuseUsage(`The key ${quote(text)} serializes to null, which no row has.`);
+  }
+}
+
+/** What JSON would refuse, drop or garble in a serde's result, as something that it keeps. */
+function keepInJson(this: unknown, name: string, converted: unknown): unknown {
+  const item = (this as Record<string, unknown>)[name];
+  if (types.isUint8Array(item)) return HEX_MARK + Buffer.from(item).toString('hex');
+  if (types.isMap(item) || types.isSet(item)) return [...item];
+  const isUnheld = typeof item === 'bigint' || (typeof item === 'number' && !isFinite(item));
+  return isUnheld ? String(item) : converted;
+}
+
+/** Plain data that JSON can hold. */
+export function toPlain(item: unknown): unknown {
+  if (typeof item === 'string' || Number.isFinite(item)) return item;
+  return JSON.parse(JSON.stringify(item, keepInJson));
+}
+
+/** Plain data as one cell of a line. Text is quoted only where it could be misread. */
+export function toCell(item: unknown): string {
+  const isBare = typeof item === 'string' && /^(?!["\s])[^\p{C}\p{Zl}\p{Zp}]+(?<!\s)$/u.test(item);
+  return isBare ? item : JSON.stringify(item);
+}

@@ -1,0 +1,83 @@
+// Works out what a reset would delete, and changes nothing.
+import path from 'node:path';
+import type { LogAdmin } from '../log/admin';
+import { hasCode } from '../support/errors';
+import { SET_ASIDE, appsIn, directoriesIn, diskUse, partsOf } from './catalog';
+import { type LogKind, logKindOf } from './connect';
+import { refuseUnknown } from './exit';
+import { StoreFiles, ownChangelogOf } from './store-files';
+import { type Ruling, appsBehind, looksInternal, ruleOn } from './topic-ownership';
+import { counted } from './units';
+
+export interface Item extends Ruling {
+  readonly type: 'directory' | 'topic' | 'offsets';
+  readonly name: string;
+  readonly bytes?: number;
+  /** Nothing else holds, or may hold, this data. */
+  readonly onlyCopy?: boolean;
+}
+
+export interface LocalState {
+  readonly items: readonly Item[];
+  /** The kinds of log that the stores were written on. */
+  readonly kinds: ReadonlySet<LogKind>;
+  readonly sources: ReadonlySet<string>;
+  readonly changelogs: ReadonlyMap<string, ReadonlySet<string>>;
+}
+
+export async function surveyLocal(stateDir: string, app: string): Promise<LocalState> {
+  const items: Item[] = [];
+  const kinds = new Set<LogKind>();
+  const sources = new Set<string>();
+  const changelogs = new Map<string, Set<string>>();
+  const add = (name: string, onlyCopy: boolean, reason: string): void => {
+    const { bytes } = diskUse(name);
+    items.push({ action: 'delete', type: 'directory', name, bytes, onlyCopy, reason });
+  };
+  for (const part of partsOf(stateDir, app)) {
+    const files = await StoreFiles.using(part, (opened) => opened).catch((error: unknown) => {
+      if (hasCode(error, 'NEWER_FORMAT')) throw error;
+    });
+    const position = files?.checkpoint?.changelog;
+    if (position) kinds.add(logKindOf(position));
+    if (files?.usesSourceTopic) {
+      sources.add(files.topic);
+      add(part.directory, false, `a copy of ${files.topic}`);
+    } else if (files?.checkpoint && !position) {
+      add(part.directory, true, 'THE ONLY COPY of its data: its logging is off');
+    } else {
+      const topic = ownChangelogOf(part);
+      const ids = changelogs.get(topic) ?? new Set();
+      changelogs.set(topic, position ? ids.add(position.topicId) : ids);
+      if (!files) add(part.directory, true, 'unreadable; with logging off, it is THE ONLY COPY');
+      else add(part.directory, false, position ? `a copy of ${topic}` : 'nothing was flushed');
+    }
+  }
+  const aside = path.join(stateDir, app, SET_ASIDE);
+  const { length } = directoriesIn(aside);
+  if (length > 0) add(aside, true, `THE ONLY COPY of ${counted(length, 'old store')}`);
+  return { items, kinds, sources, changelogs };
+}
+
+export async function surveyLog(
+  log: LogAdmin,
+  stateDir: string,
+  app: string,
+  local: LocalState,
+): Promise<Item[]> {
+  const topics = await log.listTopics();
+  const offsets = await log.groupOffsets();
+  const apps = [...appsIn(stateDir), ...(await log.listGroups()), ...appsBehind(topics)];
+  const candidates = topics.filter((topic) => looksInternal(app, topic)).sort();
+  const consumed = new Set(offsets.map(({ topic }) => topic));
+  const described = await log.describeTopics(candidates);
+  const items = [...described].map(([name, info]): Item => {
+    return { type: 'topic', name, ...ruleOn(name, info, { ...local, app, apps, consumed }) };
+  });
+  if (!apps.includes(app) && items.every(({ action }) => action === 'keep')) {
+    refuseUnknown('app', app, apps);
+  }
+  if (offsets.length === 0) return items;
+  const reason = `${counted(offsets.length, 'partition')} of ${[...consumed].sort().join(', ')}`;
+  return [...items, { action: 'delete', type: 'offsets', name: app, reason }];
+}

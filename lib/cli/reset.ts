@@ -1,0 +1,193 @@
+import fs from 'node:fs/promises';
+import type { LogAdmin } from '../log/admin';
+import { deleteStoreFiles } from '../state/local-store';
+import { messageOf, quote } from '../support/errors';
+import { aTopicName } from '../support/options';
+import { whileStopped } from './app-lock';
+import { appsIn, partsOf, refuseEmpty, stateDirectoriesOf } from './catalog';
+import type { Command, Invocation, Options } from './command';
+import { HOW_TO_REACH, LogAddress } from './connect';
+import { Exit, type ExitCode, Refusal, refuseUnknown, refuseUsage } from './exit';
+import { type Item, type LocalState, surveyLocal, surveyLog } from './reset-plan';
+import { counted, showBytes } from './units';
+
+export const reset: Command = {
+  name: 'reset',
+  operands: ['<app>'],
+  summary: "Delete a stopped app's local state, internal topics and offsets",
+  details: [
+    'The app then processes its input anew. Source and output topics stay. It lists what it will',
+    'delete and asks first. A topic that may belong to someone else is listed as "doubt", and',
+    'nothing is deleted until you have said what to do with it.',
+  ],
+  options: [
+    ...(['brokers', 'kafka-config', 'timeout'] as const),
+    ...(['dry-run', 'yes', 'local-only', 'delete-topic', 'keep-topic'] as const),
+  ],
+  run(invocation) {
+    const { stateDir, options } = invocation;
+    const app = invocation.operands[0]!;
+    aTopicName(app, 'The app');
+    if (options['local-only'] && options.brokers) refuseUsage('--local-only needs no --brokers.');
+    const address = new LogAddress(invocation);
+    const apps = appsIn(stateDir);
+    const isLocal = apps.includes(app);
+    if (!isLocal && (options['local-only'] ?? !address.kind)) {
+      if (apps.length === 0) refuseEmpty(stateDir);
+      refuseUnknown('app', app, apps);
+    }
+    const held = isLocal && !options['dry-run'] ? [app] : [];
+    return whileStopped(stateDir, held, () => new Reset(invocation, app, isLocal).run(address));
+  },
+};
+
+const NO_LOCAL_STATE: LocalState = {
+  items: [],
+  kinds: new Set(),
+  sources: new Set(),
+  changelogs: new Map(),
+};
+
+class Reset {
+  private log: LogAdmin | undefined;
+
+  constructor(
+    private readonly invocation: Invocation,
+    private readonly app: string,
+    private readonly isLocal: boolean,
+  ) {}
+
+  async run(address: LogAddress): Promise<ExitCode> {
+    const { app, isLocal } = this;
+    const { stateDir, options, terminal } = this.invocation;
+    const local = isLocal ? await surveyLocal(stateDir, app) : NO_LOCAL_STATE;
+    try {
+      const items = [...local.items];
+      if (!options['local-only']) {
+        this.checkAddress(address, local);
+        this.log = await address.open(app, { readOnly: options['dry-run'] === true });
+        items.push(...(await surveyLog(this.log, stateDir, app, local)));
+        terminal.note(`Topics and offsets are those of ${String(address)}.`);
+      }
+      if (!isLocal) terminal.note(`${app} has no local state in ${quote(stateDir)}.`);
+      const plan = applyChoices(items, options);
+      if (!options['dry-run']) await this.requireNoMembers();
+      await this.print(plan);
+      if (options['dry-run']) terminal.note('This was a dry run, so nothing was deleted.');
+      else if (plan.every(({ action }) => action === 'keep')) terminal.note('Nothing to delete.');
+      else await this.delete(await this.confirm(plan));
+      return Exit.ok;
+    } finally {
+      await this.log?.close();
+    }
+  }
+
+  /** Deleting the local state alone, by mistake, would look like a reset and be none. */
+  private checkAddress({ kind }: LogAddress, { kinds }: LocalState): void {
+    if (kind && (kinds.size === 0 || kinds.has(kind))) return;
+    const [written = 'kafka'] = kinds;
+    refuseUsage(
+      `Cannot reach the topics and offsets of ${quote(this.app)}: ${HOW_TO_REACH[written]}. ` +
+        'To delete the local state alone, use --local-only.',
+    );
+  }
+
+  private async requireNoMembers(): Promise<void> {
+    const members = (await this.log?.countMembers()) ?? 0;
+    if (members === 0) return;
+    throw new Refusal(
+      Exit.running,
+      `The app ${quote(this.app)} is running: its group has ${counted(members, 'member')}. Stop ` +
+        'every instance first. One that crashed stays a member for its session.timeout.ms.',
+    );
+  }
+
+  private async print(plan: readonly Item[]): Promise<void> {
+    const { options, terminal } = this.invocation;
+    if (options.json) for (const item of plan) await terminal.printJson(item);
+    else {
+      await terminal.printTable(
+        plan.map(({ action, type, name, bytes, reason }) => {
+          const size = bytes === undefined ? '' : `${showBytes(bytes)}, `;
+          return [action, type, name, size + reason];
+        }),
+      );
+    }
+    await terminal.flush();
+  }
+
+  /** Returns the topics to delete, or refuses. */
+  private async confirm(plan: readonly Item[]): Promise<string[]> {
+    const { options, terminal } = this.invocation;
+    const topicsTo = (wanted: Item['action']): string[] =>
+      plan.flatMap(({ type, action, name }) => (type === 'topic' && action === wanted ? name : []));
+    const [topics, doubted] = [topicsTo('delete'), topicsTo('doubt')];
+    if (!options.yes && !terminal.canAsk) {
+      refuseUsage('Nothing was deleted: there is no terminal to ask on. Add --yes to go ahead.');
+    }
+    if (options.yes) {
+      if (doubted.length === 0) return topics;
+      throw new Refusal(
+        Exit.undecided,
+        `Nothing was deleted. Give --delete-topic or --keep-topic for ${doubted.join(', ')}.`,
+      );
+    }
+    const declined = new Refusal(Exit.failed, 'Nothing was deleted.');
+    for (const topic of doubted) {
+      const answer = await terminal.ask(`${topic} is in doubt. Type "delete" or "keep":`);
+      if (answer === 'delete') topics.push(topic);
+      else if (answer !== 'keep') throw declined;
+    }
+    const answer = await terminal.ask(
+      `This cannot be undone. Type ${quote(this.app)} to go ahead:`,
+    );
+    if (answer !== this.app) throw declined;
+    return topics;
+  }
+
+  /** Offsets and local stores are the evidence for topics, so they go last, for a second try. */
+  private async delete(topics: readonly string[]): Promise<void> {
+    const { stateDir, terminal } = this.invocation;
+    // An instance on another machine may have started while the question was open.
+    await this.requireNoMembers();
+    try {
+      await this.log?.deleteTopics(topics);
+      await this.log?.deleteGroup();
+      if (this.isLocal) await deleteLocalState(stateDir, this.app);
+    } catch (error) {
+      const advice = 'The reset is incomplete: run it again before you start the app.';
+      throw new Refusal(Exit.failed, `${advice} ${messageOf(error)}`);
+    }
+    terminal.note(
+      this.log ? `${this.app} is reset.` : `The local state of ${this.app} is deleted.`,
+    );
+  }
+}
+
+/** The lock and the identity stay, with anything else that lies beside the state's directories. */
+async function deleteLocalState(stateDir: string, app: string): Promise<void> {
+  for (const { directory } of partsOf(stateDir, app)) await deleteStoreFiles(directory);
+  for (const directory of stateDirectoriesOf(stateDir, app)) {
+    await fs.rm(directory, { recursive: true });
+  }
+}
+
+/** Settles the topics that the options name. No option deletes a topic that is ruled to be kept. */
+function applyChoices(items: readonly Item[], options: Options): Item[] {
+  const { 'delete-topic': toDelete = [], 'keep-topic': toKeep = [] } = options;
+  const topics = items.filter(({ type }) => type === 'topic');
+  for (const name of [...toDelete, ...toKeep]) {
+    const item = topics.find((topic) => topic.name === name);
+    const names = topics.map((topic) => topic.name);
+    if (!item) refuseUnknown('internal topic', name, names);
+    if (!toDelete.includes(name)) continue;
+    if (toKeep.includes(name)) refuseUsage(`${quote(name)} cannot be both deleted and kept.`);
+    if (item.action === 'keep') refuseUsage(`${quote(name)} is never deleted: ${item.reason}.`);
+  }
+  return items.map((item) => {
+    if (item.type !== 'topic') return item;
+    if (toKeep.includes(item.name)) return { ...item, action: 'keep', reason: '--keep-topic' };
+    const isChosen = toDelete.includes(item.name);
+    return isChosen ? { ...item, action: 'delete', reason: '--delete-topic' } : item;
+  });
+}

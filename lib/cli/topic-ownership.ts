@@ -1,0 +1,83 @@
+// Decides which topics are an app's own. A name alone cannot: "shop-eu-totals-changelog" may be the
+// store "eu-totals" of the app "shop", the store "totals" of "shop-eu", or a topic of the user's.
+import type { TopicInfo } from '../log/log';
+import { registryTopicName } from '../runtime/cluster/registry';
+import { quote } from '../support/errors';
+
+const INSTANCES = registryTopicName('');
+const INTERNAL = /^(.+)-(changelog|repartition)$/;
+/** A name with no dash, or one that the DSL made, leaves no room for the rest of a longer app id. */
+const UNAMBIGUOUS = /^([^-]+|K(STREAM|TABLE)(-[A-Z]+)+-\d{10})$/;
+const REPARTITION_SEGMENT_BYTES = '52428800';
+
+export interface Evidence {
+  readonly app: string;
+  /** Every app id and consumer group that is known of. */
+  readonly apps: readonly string[];
+  /** The topics on which the app's group has offsets. */
+  readonly consumed: ReadonlySet<string>;
+  /** The user's topics that local tables are restored from. */
+  readonly sources: ReadonlySet<string>;
+  /** The changelog of each local store, with the topic ids that its checkpoints hold. */
+  readonly changelogs: ReadonlyMap<string, ReadonlySet<string>>;
+}
+
+export interface Ruling {
+  readonly action: 'delete' | 'keep' | 'doubt';
+  readonly reason: string;
+}
+
+export function looksInternal(app: string, topic: string): boolean {
+  if (topic === app + INSTANCES) return true;
+  return topic.startsWith(`${app}-`) && INTERNAL.test(topic.slice(app.length + 1));
+}
+
+/** The apps that have left their mark among the topics. */
+export function appsBehind(topics: readonly string[]): string[] {
+  return topics
+    .filter((topic) => topic.endsWith(INSTANCES))
+    .map((topic) => topic.slice(0, -INSTANCES.length));
+}
+
+/** For a topic that `looksInternal`. */
+export function ruleOn(topic: string, { id, config }: TopicInfo, evidence: Evidence): Ruling {
+  const { app, apps, consumed, sources, changelogs } = evidence;
+  const ruling = (action: Ruling['action'], reason: string): Ruling => ({ action, reason });
+  if (topic === app + INSTANCES) return ruling('delete', "the app's list of instances");
+  const [, name = '', kind] = INTERNAL.exec(topic.slice(app.length + 1)) ?? [];
+  const isRead = consumed.has(topic);
+  if (sources.has(topic) || (kind === 'changelog' && isRead)) {
+    return ruling('keep', 'the app reads it as a source');
+  }
+
+  const ids = changelogs.get(topic);
+  if (ids?.has(id)) return ruling('delete', `the changelog of the local store ${quote(name)}`);
+  if (ids?.size) {
+    return ruling('doubt', 'the local store has another topic of this name. Is this its cluster?');
+  }
+
+  const rivals = apps.filter((other) => other !== app && looksInternal(other, topic));
+  const longer = rivals.find((other) => other.length > app.length);
+  if (longer !== undefined) {
+    const reason = `its name fits the app or group ${quote(longer)}`;
+    return isRead || ids ? ruling('doubt', `${reason} too`) : ruling('keep', reason);
+  }
+  const hasOurSettings =
+    kind === 'changelog'
+      ? config['cleanup.policy']?.includes('compact')
+      : config['segment.bytes'] === REPARTITION_SEGMENT_BYTES && config['retention.ms'] === '-1';
+  if (!hasOurSettings) {
+    return ruling('doubt', 'it lacks the settings of an internal topic, so it may be yours');
+  }
+  if (isRead) return ruling('delete', 'a repartition topic that the app reads');
+  if (rivals[0] !== undefined) {
+    return ruling('doubt', `its name fits the app or group ${quote(rivals[0])} too`);
+  }
+  if (ids) return ruling('delete', `named after the local store ${quote(name)}`);
+  if (consumed.size === 0) {
+    return ruling('doubt', 'the group has no offsets that would tell it from a source topic');
+  }
+  if (UNAMBIGUOUS.test(name)) return ruling('delete', "its name and settings fit only this app's");
+  const possible = `${app}-${name.slice(0, name.indexOf('-'))}`;
+  return ruling('doubt', `no local store has it, and an app such as ${quote(possible)} could`);
+}

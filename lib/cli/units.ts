@@ -1,0 +1,28 @@
+// Quantities as people read them.
+
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+export function showBytes(bytes: number): string {
+  const units = ['B', 'KiB', 'MiB', 'GiB', 'TiB'];
+  const power = units.findLastIndex((_, at) => at === 0 || bytes >= 1024 ** at);
+  return `${(bytes / 1024 ** power).toFixed(power === 0 ? 0 : 1)} ${units[power]!}`;
+}
+
+/** In UTC. What is no date, such as the -1 of a record without a time, stays a number. */
+export function showTime(timeMs: number): string {
+  const date = new Date(timeMs);
+  return timeMs < 0 || Number.isNaN(date.getTime()) ? String(timeMs) : date.toISOString();
+}
+
+export function showAge(timeMs: number): string {
+  const seconds = Math.max(0, (Date.now() - timeMs) / 1000);
+  const units = [
+    [86_400, 'days'],
+    [3600, 'h'],
+    [60, 'min'],
+  ] as const;
+  const [size, name] = units.find(([length]) => seconds >= 2 * length) ?? [1, 's'];
+  return `${Math.floor(seconds / size)} ${name} ago`;
+}
