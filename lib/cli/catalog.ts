@@ -24,6 +24,10 @@ export interface Part {
   readonly directory: string;
 }
 
+export function isGlobal({ task }: Part): boolean {
+  return task.startsWith(GLOBAL);
+}
+
 export function labelOf({ app, task, store }: Part): string {
   return `${app} ${task} ${store}`;
 }

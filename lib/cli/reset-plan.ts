@@ -2,7 +2,7 @@
 import path from 'node:path';
 import type { LogAdmin } from '../log/admin';
 import { hasCode } from '../support/errors';
-import { SET_ASIDE, appsIn, directoriesIn, diskUse, partsOf } from './catalog';
+import { SET_ASIDE, appsIn, directoriesIn, diskUse, isGlobal, partsOf } from './catalog';
 import { type LogKind, logKindOf } from './connect';
 import { refuseUnknown } from './exit';
 import { StoreFiles, ownChangelogOf } from './store-files';
@@ -40,9 +40,9 @@ export async function surveyLocal(stateDir: string, app: string): Promise<LocalS
     });
     const position = files?.checkpoint?.changelog;
     if (position) kinds.add(logKindOf(position));
-    if (files?.usesSourceTopic) {
-      sources.add(files.topic);
-      add(part.directory, false, `a copy of ${files.topic}`);
+    if (files?.usesSourceTopic ?? isGlobal(part)) {
+      sources.add(position?.topic ?? ownChangelogOf(part));
+      add(part.directory, false, `a copy of ${position?.topic ?? 'its source topic'}`);
     } else if (files?.checkpoint && !position) {
       add(part.directory, true, 'THE ONLY COPY of its data: its logging is off');
     } else {

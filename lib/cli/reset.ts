@@ -129,7 +129,8 @@ class Reset {
       if (doubted.length === 0) return topics;
       throw new Refusal(
         Exit.undecided,
-        `Nothing was deleted. Give --delete-topic or --keep-topic for ${doubted.join(', ')}.`,
+        'Nothing was deleted, because of the topics in doubt. Use --keep-topic for any that is not ' +
+          `this app's own, and for the others: --delete-topic ${doubted.join(' --delete-topic ')}`,
       );
     }
     const declined = new Refusal(Exit.failed, 'Nothing was deleted.');

@@ -5,7 +5,7 @@ import { type OpenOptions, type RangeOptions, RocksDB } from '../rocksdb';
 import { METADATA_FAMILY } from '../rocksdb/store-database';
 import { CHECKPOINT_KEY, type Checkpoint, decodeCheckpoint } from '../state/checkpoint';
 import { StreambedError, quote } from '../support/errors';
-import { type Part, namesIn, unlessGone } from './catalog';
+import { type Part, isGlobal, namesIn, unlessGone } from './catalog';
 
 /** The command often runs in the container of the app that it looks at. */
 export const MEMORY_BUDGET_BYTES = 128 * 2 ** 20;
@@ -91,7 +91,7 @@ export class StoreFiles {
 
   /** Whether it is restored from a topic of the user's. */
   get usesSourceTopic(): boolean {
-    return this.topic !== ownChangelogOf(this.part);
+    return isGlobal(this.part) || this.topic !== ownChangelogOf(this.part);
   }
 
   get(key: Buffer): Row | undefined {

@@ -6,8 +6,8 @@ import { quote } from '../support/errors';
 
 const INSTANCES = registryTopicName('');
 const INTERNAL = /^(.+)-(changelog|repartition)$/;
-/** A name with no dash, or one that the DSL made, leaves no room for the rest of a longer app id. */
-const UNAMBIGUOUS = /^([^-]+|K(STREAM|TABLE)(-[A-Z]+)+-\d{10})$/;
+/** No user gives a topic such a name, and it leaves no room for the rest of a longer app id. */
+const GENERATED = /^K(STREAM|TABLE)(-[A-Z]+)+-\d{10}$/;
 const REPARTITION_SEGMENT_BYTES = '52428800';
 
 export interface Evidence {
@@ -51,6 +51,9 @@ export function ruleOn(topic: string, { id, config }: TopicInfo, evidence: Evide
   }
 
   const ids = changelogs.get(topic);
+  // A table's source topic can have the very name that its store's changelog would have.
+  const blind = ruling('doubt', 'the group has no offsets that would tell it from a source topic');
+  if (ids && consumed.size === 0) return blind;
   if (ids?.has(id)) return ruling('delete', `the changelog of the local store ${quote(name)}`);
   if (ids?.size) {
     return ruling('doubt', 'the local store has another topic of this name. Is this its cluster?');
@@ -74,10 +77,8 @@ export function ruleOn(topic: string, { id, config }: TopicInfo, evidence: Evide
     return ruling('doubt', `its name fits the app or group ${quote(rivals[0])} too`);
   }
   if (ids) return ruling('delete', `named after the local store ${quote(name)}`);
-  if (consumed.size === 0) {
-    return ruling('doubt', 'the group has no offsets that would tell it from a source topic');
-  }
-  if (UNAMBIGUOUS.test(name)) return ruling('delete', "its name and settings fit only this app's");
-  const possible = `${app}-${name.slice(0, name.indexOf('-'))}`;
-  return ruling('doubt', `no local store has it, and an app such as ${quote(possible)} could`);
+  if (GENERATED.test(name)) return ruling('delete', 'a name that the DSL made for this app');
+  // A global table's source has no offsets either, and an app whose offsets expired has no group.
+  const owners = name.includes('-') ? "yours, or another app's" : 'yours';
+  return ruling('doubt', `only its name ties it to the app, so it may be ${owners}`);
 }

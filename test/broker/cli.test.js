@@ -1,5 +1,7 @@
 'use strict';
+const { once } = require('node:events');
 const fs = require('node:fs');
+const net = require('node:net');
 const path = require('node:path');
 const { openKafkaAdmin } = require('../../dist/log/kafka/log-admin');
 const helpers = require('../cli/helpers');
@@ -90,7 +92,7 @@ test('reset waits for the group to empty, and deletes only its own topics', asyn
     ...theirs.map((name) => [name, 'keep']),
   ]);
   const withoutState = await onKafka(temporaryDirectory(), `${reset} --dry-run`);
-  expect(rulingsOf(withoutState)).toMatchObject(rulings);
+  expect(rulingsOf(withoutState)).toMatchObject({ ...rulings, [ours[1]]: 'doubt' });
   const result = await onKafka(stateDir, reset);
   expect([result.status, rulingsOf(result)]).toMatchObject([0, rulings]);
 
@@ -129,4 +131,16 @@ test.each([
 
 test('an app that the cluster has never heard of is not found', async () => {
   expect((await onKafka(temporaryDirectory(), `reset ${uniqueName()} --yes`)).status).toBe(3);
+});
+
+test('brokers that never answer fail a reset before it deletes anything', async () => {
+  const options = names();
+  const stateDir = await runApp(keeping(options.topic), [['a', '1']], options);
+  const silent = net.createServer((socket) => socket.on('error', () => undefined).resume());
+  await once(silent.listen(0, '127.0.0.1'), 'listening');
+  const address = `127.0.0.1:${silent.address().port}`;
+  const args = `reset ${options.applicationId} --yes --timeout 1 --brokers ${address}`;
+  const { status, stderr } = await cli(stateDir, args).finally(() => silent.close());
+  expect([status, stderr]).toEqual([1, expect.stringContaining(address)]);
+  expect((await cli(stateDir, 'get rows a')).status).toBe(0);
 });

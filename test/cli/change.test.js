@@ -154,6 +154,23 @@ describe('reset', () => {
     expect((await contentsOf(stateDir)).topics).toEqual([topic]);
   });
 
+  test("never deletes a global store's source, even under its store's changelog name", async () => {
+    const topic = 'shop-rates-changelog';
+    const define = (builder) => {
+      counting()(builder);
+      builder.globalTable(topic, { ...helpers.text, store: 'rates' });
+    };
+    const stateDir = await runApp(define, WORDS);
+    await runApp(define, [['euro', '1.1']], { stateDir, topic });
+    const { json } = await cli(stateDir, 'dump rates --json');
+    expect(json).toMatchObject([{ key: 'euro', value: '1.1', task: 'global/0' }]);
+    expect((await cli(stateDir, 'verify')).status).toBe(0);
+    const result = await cli(stateDir, 'reset shop --yes --json');
+    expect([result.status, rulingsOf(result)[topic]]).toEqual([0, 'keep']);
+    expect((await contentsOf(stateDir)).topics).toEqual([topic, 'words']);
+    expect((await cli(stateDir, 'ls')).lines).toEqual([]);
+  });
+
   test.each([
     ['--yes --keep-topic shop-eu-sums-changelog', undefined, true],
     ['--yes --delete-topic shop-eu-sums-changelog', undefined, false],
@@ -198,7 +215,7 @@ describe('reset', () => {
 describe("whose a topic is, for the app 'a-b'", () => {
   const config = { 'cleanup.policy': 'compact', 'segment.bytes': '52428800', 'retention.ms': '-1' };
   test.each([
-    ['x-changelog', {}, 'delete'],
+    ['x-changelog', { ids: ['id'] }, 'delete'],
     ['KSTREAM-AGGREGATE-STATE-STORE-0000000003-changelog', {}, 'delete'],
     ['streambed-instances', { idle: true }, 'delete'],
     ['c-x-changelog', { ids: ['id'], apps: ['a-b-c'] }, 'delete'],
@@ -211,9 +228,10 @@ describe("whose a topic is, for the app 'a-b'", () => {
     ['c-KSTREAM-AGGREGATE-STATE-STORE-0000000003-changelog', {}, 'doubt'],
     ['c-x-repartition', { read: true, apps: ['a-b-c'] }, 'doubt'],
     ['x-changelog', { ids: ['other'] }, 'doubt'],
-    ['x-changelog', { apps: ['a'] }, 'doubt'],
-    ['x-changelog', { idle: true }, 'doubt'],
-    ['x-changelog', { plain: true }, 'doubt'],
+    ['x-changelog', { ids: [], apps: ['a'] }, 'doubt'],
+    ['x-changelog', { ids: ['id'], idle: true }, 'doubt'],
+    ['x-changelog', {}, 'doubt'],
+    ['x-changelog', { ids: [], plain: true }, 'doubt'],
     ['x-repartition', { read: true, plain: true }, 'doubt'],
   ])('a-b-%s with %j: %s', (name, { apps = [], ids, read, source, idle, plain }, action) => {
     const topic = `a-b-${name}`;

@@ -46,7 +46,7 @@ export async function openKafkaAdmin(options: KafkaLogOptions): Promise<LogAdmin
   return {
     describeTopics: (names) => admin.describeTopics(names),
     offsetRanges: (partitions) => admin.offsetRanges(partitions),
-    openReader: () => KafkaReader.open(cluster),
+    openReader: () => KafkaReader.open(cluster, admin),
     listTopics: async () => (await ask('list topics', tools.listTopics)).map(({ name }) => name),
     listGroups: async () => (await ask('list groups', tools.listGroups)).map(({ name }) => name),
     async countMembers() {
