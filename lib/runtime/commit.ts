@@ -1,7 +1,6 @@
 // The commit. Its order is what makes a crash at any point harmless.
 import type { CommittedOffset, PartitionOffset } from '../log/log';
 import type { Checkpoint, InputOffsets } from '../state/checkpoint';
-import { writeJournal } from '../state/journal';
 import type { LocalStore } from '../state/local-store';
 import type { Outputs } from './outputs';
 import { type Steps, waitFor } from './steps';
@@ -70,8 +69,7 @@ export function* commit(
   // 3. Journal the stores that have no changelog.
   for (const { task, inputs } of frozen) {
     for (const store of task.stores) {
-      if (store.journalled)
-        yield writeJournal(store.db, { inputs, batches: [...store.frozenBatches()] });
+      if (store.journalled) yield store.journal(inputs);
     }
   }
 

@@ -84,12 +84,8 @@ export class StoreRecovery {
   }
 
   private async recoverUnlogged(): Promise<void> {
-    const { facts, logger } = this.context;
-    const { timestamped } = this.settings.spec;
-    let store;
     try {
-      store = await this.open();
-      if (store.rows.corrupt) throw new StreambedError('CORRUPTION', 'A read failed its checksum');
+      await this.resumeUnlogged();
     } catch (cause) {
       if (!hasCode(cause, 'CORRUPTION')) throw cause;
       throw new StreambedError(
@@ -99,6 +95,13 @@ export class StoreRecovery {
         { cause },
       );
     }
+  }
+
+  private async resumeUnlogged(): Promise<void> {
+    const { facts, logger } = this.context;
+    const { timestamped } = this.settings.spec;
+    let store = await this.open();
+    if (store.rows.corrupt) throw new StreambedError('CORRUPTION', 'A read failed its checksum');
     if (store.checkpoint && store.checkpoint.timestamped !== timestamped) {
       throw new StreambedError(
         'INVALID_TOPOLOGY',

@@ -10,7 +10,14 @@ import {
   openStoreDatabase,
   openStoreDatabaseSync,
 } from '../rocksdb/store-database';
-import { CHECKPOINT_KEY, type Checkpoint, decodeCheckpoint, encodeCheckpoint } from './checkpoint';
+import {
+  CHECKPOINT_KEY,
+  type Checkpoint,
+  type InputOffsets,
+  decodeCheckpoint,
+  encodeCheckpoint,
+} from './checkpoint';
+import { writeJournal } from './journal';
 import { KeyValueStore, type WriteMeter } from './key-value-store';
 import { type CacheCounters, type NativeStore, storeAddon } from './native';
 import type { StoreSpec } from './store-spec';
@@ -107,6 +114,16 @@ export class LocalStore {
 
   get hasFrozenRecords(): boolean {
     return this.frozenChunks > 0;
+  }
+
+  /** Syncs the frozen generation to the journal, for the commit of these offsets. */
+  async journal(inputs: InputOffsets): Promise<void> {
+    try {
+      await writeJournal(this.db, { inputs, batches: [...this.frozenBatches()] });
+    } catch (error) {
+      this.rows.noteFailure(error);
+      throw error;
+    }
   }
 
   /** Writes the frozen generation together with its checkpoint. */

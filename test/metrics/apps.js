@@ -5,6 +5,8 @@ const { KafkaStreams, Serdes, StreamsBuilder } = require('streambed');
 const { temporaryDirectory } = require('../support');
 
 const text = { key: Serdes.string, value: Serdes.string };
+/** A store's name, as odd as Kafka's rules allow. */
+const ODD_NAME = `-.__proto__..9_total-${'X'.repeat(150)}.`;
 const made = [];
 
 /** With a `cluster` it runs on that, through `intercept`, and otherwise on the embedded log. */
@@ -43,7 +45,10 @@ const keyAt = (index) => `key-${String(index).padStart(6, '0')}`;
 
 /** Text that hardly compresses. */
 const valueAt = (index, bytes = 100) =>
-  createHash('shake128', { outputLength: bytes }).update(`${index}`).digest('base64').slice(0, bytes);
+  createHash('shake128', { outputLength: bytes })
+    .update(`${index}`)
+    .digest('base64')
+    .slice(0, bytes);
 
 /** Sends the rows from `from` up to `to`. */
 function send(app, from, to, bytes) {
@@ -64,4 +69,15 @@ async function feed(app, from, to, bytes) {
 const rows = (count, bytes) =>
   Array.from({ length: count }, (_, index) => [keyAt(index), valueAt(index, bytes)]);
 
-module.exports = { closeApps, createApp, feed, keyAt, rows, send, startApp, text, valueAt };
+module.exports = {
+  ODD_NAME,
+  closeApps,
+  createApp,
+  feed,
+  keyAt,
+  rows,
+  send,
+  startApp,
+  text,
+  valueAt,
+};
