@@ -5,8 +5,12 @@ import { parseArgs } from 'node:util';
 import { toJson, toTable } from './report';
 import { BenchError, type Broker, type Host, type Result, type Suite } from './suite';
 import { keyedCount } from './suites/keyed-count';
+import { statistics } from './suites/statistics';
 
-const SUITES = new Map<string, Suite>([['keyed-count', keyedCount]]);
+const SUITES = new Map<string, Suite>([
+  ['keyed-count', keyedCount],
+  ['statistics', statistics],
+]);
 
 const USAGE = `Usage: npm run bench -- [--quick] [--runs N] [--scale X] [--json FILE] [SUITE...]
 
