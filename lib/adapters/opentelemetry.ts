@@ -1,8 +1,8 @@
 // `streambed/opentelemetry`: exports apps' metrics through OpenTelemetry's API.
-import { type MeterProvider, metrics } from '@opentelemetry/api';
+import { type MeterProvider, type Observable, metrics } from '@opentelemetry/api';
 import type { KafkaStreams } from '../runtime/kafka-streams';
 import { AppSet, type ExportOptions, exportOptionsWith } from './app-set';
-import { FAMILIES } from './series';
+import { FAMILIES, type Labels } from './series';
 
 export interface OpenTelemetryOptions extends ExportOptions {
   /** Default: the global one, which must be set by now. */
@@ -20,14 +20,24 @@ function observe(provider: MeterProvider): AppSet {
       ? meter.createObservableCounter(name, { unit, description })
       : meter.createObservableGauge(name, { unit, description }),
   );
+  let gauges = new Map<string, [Observable, Labels]>();
   meter.addBatchObservableCallback((result) => {
+    const gone = gauges;
+    gauges = new Map();
     for (const reading of apps.read()) {
       for (const [index, family] of FAMILIES.entries()) {
+        const instrument = instruments[index]!;
         family.each(reading, (labels, value) => {
-          result.observe(instruments[index]!, value, labels);
+          result.observe(instrument, value, labels);
+          if (family.kind !== 'gauge') return;
+          const key = JSON.stringify([index, labels]);
+          gauges.set(key, [instrument, labels]);
+          gone.delete(key);
         });
       }
     }
+    // The SDK repeats a series' last value for ever, which would keep a moved task's lag alive.
+    for (const [instrument, labels] of gone.values()) result.observe(instrument, 0, labels);
   }, instruments);
   appSets.set(provider, apps);
   return apps;

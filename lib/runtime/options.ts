@@ -1,7 +1,7 @@
 // An app's options: their types, their checks and their defaults.
 import { settingRules } from '../log/kafka';
 import { aMemoryBudget } from '../rocksdb/memory';
-import { type RocksDBConfigSetter, aConfigSetter } from '../rocksdb/store-database';
+import { type RocksDBConfigSetter, aConfigSetter } from '../rocksdb/config-setter';
 import { type Logger, standardErrorLogger } from '../support/logger';
 import {
   type Rule,

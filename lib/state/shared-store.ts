@@ -6,7 +6,7 @@ import { aSerde, codecFor } from '../serdes/codec';
 import type { Serde } from '../serdes/serde';
 import { Serdes } from '../serdes/serdes';
 import { StreambedError, hasCode, quote } from '../support/errors';
-import { isRecord, shape } from '../support/options';
+import { shape } from '../support/options';
 import { KeyValueStore, TIMESTAMP_SIZE } from './key-value-store';
 import type { LocalStore } from './local-store';
 import { type NativeStore, ReadMode } from './native';
@@ -115,19 +115,12 @@ export function attachStore<K, V>(
   shared: SharedStore,
   serdes: { readonly key: Serde<K>; readonly value: Serde<V> },
 ): ReadOnlyKeyValueStore<K, V> {
-  if (!isRecord(shared) || !isRecord(shared.local) || !Array.isArray(shared.partitions)) {
+  if (!Array.isArray((shared as Partial<SharedStore> | null | undefined)?.local?.databases)) {
     throw new StreambedError('INVALID_ARGUMENT', 'attachStore() takes what app.shareStore() gave');
   }
   someSerdes(serdes, 'serdes');
-  return attach(shared, serdes as Record<'key' | 'value', Serde<unknown>>);
-}
-
-function attach<K, V>(
-  shared: SharedStore,
-  serdes: Record<'key' | 'value', Serde<unknown>>,
-): ReadOnlyKeyValueStore<K, V> {
   const { name, partitions, local } = shared;
-  const spec = { ...serdes, name, caching: false };
+  const spec = { ...(serdes as Record<'key' | 'value', Serde<unknown>>), name, caching: false };
   const stores = new Map(
     partitions.map((partition, index) => {
       // A view only gets and scans.
