@@ -178,7 +178,8 @@ test('the main entry point loads and type-checks without the optional peers', as
   fs.copyFileSync(path.join(__dirname, 'typed-usage.ts'), path.join(project, 'usage.ts'));
   const node = (...args) => run(process.execPath, args, { cwd: project });
 
-  const flags = '--noEmit --strict --target es2022 --module node16 --types node usage.ts';
+  const flags =
+    '--noEmit --strict --skipDefaultLibCheck --lib es2022 --target es2022 --module node16 --types node usage.ts';
   const checked = await node(require.resolve('typescript/bin/tsc'), ...flags.split(' '));
   expect(checked).toMatchObject({ stdout: '', status: 0 });
   expect(await node('-r', 'streambed', '-e', '')).toMatchObject({ stderr: '', status: 0 });
