@@ -9,6 +9,7 @@ import { Serdes } from '../serdes/serdes';
 import { ByteWriter, viewOf } from '../support/bytes';
 import { messageOf, quote } from '../support/errors';
 import { refuseUsage, suggestion } from './exit';
+import { isPlainAscii } from './terminal';
 
 const HEX_MARK = 'hex:';
 const NO_RECORD: HeaderSource = { headers: [] };
@@ -37,7 +38,7 @@ const hex = encodedAs('hex');
 /** Loses nothing: different bytes never give the same text. */
 export function showLosslessly(bytes: Buffer): string {
   const text = isUtf8(bytes) ? bytes.toString() : HEX_MARK;
-  const isPlain = !text.startsWith(HEX_MARK) && !/(?![\t\n\r])\p{Cc}/u.test(text);
+  const isPlain = !text.startsWith(HEX_MARK) && !/[^\t\n\r -~\xa0-\uffff]/.test(text);
   return isPlain ? text : HEX_MARK + bytes.toString('hex');
 }
 
@@ -150,6 +151,8 @@ export function toPlain(item: unknown): unknown {
 
 /** Plain data as one cell of a line. Text is quoted only where it could be misread. */
 export function toCell(item: unknown): string {
-  const isBare = typeof item === 'string' && /^(?!["\s])[^\p{C}\p{Zl}\p{Zp}]+(?<!\s)$/u.test(item);
-  return isBare ? item : JSON.stringify(item);
+  if (typeof item !== 'string') return JSON.stringify(item);
+  const isUnclear = item === '' || item.startsWith('"') || item.trim() !== item;
+  const hasHidden = !isPlainAscii(item) && /[\p{C}\p{Zl}\p{Zp}]/u.test(item);
+  return isUnclear || hasHidden ? JSON.stringify(item) : item;
 }

@@ -18,8 +18,14 @@ export interface Streams {
 /** Whoever read standard output has gone. */
 export class ClosedPipe extends Error {}
 
+/** Much quicker than a search by Unicode properties. */
+export function isPlainAscii(text: string): boolean {
+  return !/[^ -~]/.test(text);
+}
+
 /** Escapes what a terminal would act on. The escapes are JSON's, so JSON text keeps its meaning. */
-export function printable(text: string): string {
+function printable(text: string): string {
+  if (isPlainAscii(text)) return text;
   return text.replace(
     /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu,
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
