@@ -69,7 +69,7 @@ export function* commit(
   // 3. Journal the stores that have no changelog.
   for (const { task, inputs } of frozen) {
     for (const store of task.stores) {
-      if (store.journalled) yield store.journal(inputs);
+      if (store.spec.changelog.kind === 'none') yield store.journal(inputs);
     }
   }
 

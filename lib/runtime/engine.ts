@@ -1,4 +1,5 @@
 // A running app's part in its group: turns assignments into tasks, and keeps house.
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { GroupListener, Log, Member, Reader, TopicPartition } from '../log/log';
 import type { StateDirectory } from '../state/state-directory';
 import { StreambedError, quote } from '../support/errors';
@@ -27,6 +28,7 @@ import {
 
 const PURGE_INTERVAL_MS = 30_000;
 const REPLAN_INTERVAL_MS = 300_000;
+const REPLAN_RETRY_MS = 100;
 const STANDBY_REVIEW_MS = 250;
 
 export interface EngineEnvironment {
@@ -96,7 +98,7 @@ export class Engine implements GroupListener {
 
   assigned(anchors: readonly TopicPartition[]): void {
     void this.inTurn(async () => {
-      if (this.placesOf(anchors).length < anchors.length) await this.replan();
+      await this.planFor(anchors);
       if (this.closing) return;
       this.hasAssignment = true;
       this.tasks.add(this.placesOf(anchors));
@@ -171,6 +173,21 @@ export class Engine implements GroupListener {
       this.outputs.declare(topic, info.partitions, maxRecordBytes(info, this.environment.config));
     }
     if (!this.closing) this.tasks.replicate(everyPlace(plan.globals));
+  }
+
+  /** The group can hand out a new partition before every broker describes it. */
+  private async planFor(anchors: readonly TopicPartition[]): Promise<void> {
+    const deadline = performance.now() + this.environment.config.requestTimeoutMs;
+    for (let attempt = 0; !this.closing; attempt++) {
+      const unknown = anchors.find((anchor) => this.placesOf([anchor]).length === 0);
+      if (!unknown) return;
+      if (performance.now() > deadline) {
+        const message = `The group assigned partition ${unknown.partition} of ${quote(unknown.topic)}, which no broker described within requestTimeoutMs`;
+        throw new StreambedError('TIMEOUT', message);
+      }
+      if (attempt > 0) await sleep(REPLAN_RETRY_MS);
+      await this.replan();
+    }
   }
 
   /** Follows topics whose partitions have grown. Planning refuses growth that would misplace state. */

@@ -5,7 +5,7 @@ import { DeliveryError, type Member } from '../log/log';
 import { storeAddon } from '../state/native';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import { Signal, deferred, ignore } from '../support/waiting';
-import { commit } from './commit';
+import { type CommitTarget, commit } from './commit';
 import type { AppConfig } from './options';
 import type { Outputs } from './outputs';
 import { runSteps } from './steps';
@@ -36,6 +36,8 @@ export class ProcessingLoop {
   /** A commit that is past its freeze. It never rejects: its failure goes to `raise`. */
   private committing: Promise<void> | undefined;
   private raised: { error: unknown } | undefined;
+  /** The tasks are lost, and have not been taken back yet. */
+  private abandoning = false;
   private nextCommitAt: number;
   private setbacks = { count: 0, sinceMs: 0 };
   private turnOfTask = 0;
@@ -54,7 +56,8 @@ export class ProcessingLoop {
 
   /** Makes the loop deal with an error from elsewhere as with one of its own. */
   raise(error: unknown): void {
-    this.raised ??= { error };
+    // Whatever can be recovered from calls for the same remedy, and must hide nothing worse.
+    if (!this.raised || this.isRecoverable(this.raised.error)) this.raised = { error };
     this.wakeUp.notify();
   }
 
@@ -68,12 +71,14 @@ export class ProcessingLoop {
    * `abandon`, or if the commit is refused, what is not committed is dropped. Never rejects.
    */
   pauseFor(change: () => void, { abandon = false } = {}): Promise<void> {
+    this.abandoning ||= abandon;
     return this.enqueue(async () => {
       try {
         await (abandon ? this.rollBack() : this.commitAll());
       } catch (error) {
         await this.recover(error);
       }
+      if (abandon) this.abandoning = false;
       change();
     });
   }
@@ -181,7 +186,7 @@ export class ProcessingLoop {
       return;
     }
     const frozen = deferred();
-    this.committing = runSteps(commit(tasks, this.outputs, this.member, frozen.resolve))
+    this.committing = runSteps(commit(tasks, this.outputs, this.target(), frozen.resolve))
       .then(() => {
         this.setbacks.count = 0;
         this.commits.count++;
@@ -197,6 +202,20 @@ export class ProcessingLoop {
       });
     await frozen.promise;
     this.throwRaised();
+  }
+
+  /** Without a transaction, nothing fences a changelog that is sent after its task was lost. */
+  private target(): CommitTarget {
+    const { member } = this;
+    return {
+      send: (topic, batch) => {
+        if (this.abandoning)
+          throw new StreambedError('COMMIT_REFUSED', 'The tasks were lost during their commit');
+        member.send(topic, batch);
+      },
+      flush: () => member.flush(),
+      commit: (offsets) => member.commit(offsets),
+    };
   }
 
   private async commitAll(): Promise<void> {
@@ -216,12 +235,17 @@ export class ProcessingLoop {
   /** Takes every running task back to what Kafka has committed. */
   private async rollBack(): Promise<void> {
     await this.committing;
-    const { raised } = this;
-    if (raised && !this.isRecoverable(raised.error)) this.throwRaised();
-    this.raised = undefined;
+    this.throwUnrecoverable();
     this.outputs.discard();
     await this.member.abort();
+    // Damage that was reported meanwhile is mended by this same restart.
+    this.throwUnrecoverable();
     this.tasks.restart(this.tasks.running);
+  }
+
+  private throwUnrecoverable(): void {
+    if (this.isRecoverable(this.raised?.error)) this.raised = undefined;
+    this.throwRaised();
   }
 
   private isRecoverable(error: unknown): error is StreambedError {

@@ -110,12 +110,13 @@ export class StoreRecovery {
       );
     }
 
-    const journal = readJournal(store.db);
+    const journal = store.heldJournal ?? readJournal(store.db);
     if (journal) {
       if (journalWasCommitted(journal.inputs, store.checkpoint?.inputs, facts.committed)) {
         await store.restore(journal.batches, { timestamped, inputs: journal.inputs });
       }
-      await writeJournal(store.db, undefined);
+      store.heldJournal = undefined;
+      if (store.journalled) await writeJournal(store.db, undefined);
     }
 
     const inputs = store.checkpoint?.inputs;

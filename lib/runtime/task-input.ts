@@ -34,10 +34,11 @@ export class TaskInput {
   caughtUpAtMs: number | undefined;
   /** Retention or truncation took the position out of the log. */
   outOfRange = false;
+  /** `record` is decoded, and waits to be processed. */
+  hasHead = false;
   private partitionTime: number;
   private fetchedUpTo: number;
   private fetchedAtMs = 0;
-  private hasHead = false;
   private readable = true;
   private readonly decoder: SourceDecoder;
   private readonly forward: Handler;
@@ -77,25 +78,24 @@ export class TaskInput {
     };
   }
 
-  /** Puts `record` on the next record to process, decoded. Returns false if none has arrived. */
+  /**
+   * Puts `record` on the next record, decoded, or drops that one and leaves `hasHead` false.
+   * Returns false if none has arrived.
+   */
   fill(): boolean {
+    if (this.hasHead) return true;
     const { record } = this;
-    while (!this.hasHead) {
-      if (!record.next()) {
-        if (!this.readable || !this.fetch()) return false;
-        continue;
-      }
-      try {
-        this.hasHead = this.decoder.decode(record);
-      } catch (error) {
-        this.errors.handle('deserialization', error, record);
-      }
-      if (!this.hasHead) this.countDropped();
+    while (!record.next()) if (!this.readable || !this.fetch()) return false;
+    try {
+      this.hasHead = this.decoder.decode(record);
+    } catch (error) {
+      this.errors.handle('deserialization', error, record);
     }
+    if (!this.hasHead) this.countDropped();
     return true;
   }
 
-  /** After `fill` returned true. */
+  /** Needs `hasHead`. */
   processHead(): void {
     const { record, decoder } = this;
     this.hasHead = false;

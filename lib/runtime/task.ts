@@ -108,7 +108,7 @@ export class Task {
     await Promise.all(closing);
   }
 
-  /** Returns how many records it processed, which is 0 only if none is ready. */
+  /** Returns how many records it processed or dropped, which is 0 only if none is ready. */
   process(maxRecords: number): number {
     const { meter } = this.environment.outputs;
     meter.bytes = 0;
@@ -116,9 +116,10 @@ export class Task {
     for (; count < maxRecords && meter.bytes < BYTES_PER_RUN; count++) {
       const input = this.nextInput();
       if (!input) break;
+      if (!input.hasHead) continue;
       input.processHead();
+      this.processed++;
     }
-    this.processed += count;
     return count;
   }
 
@@ -139,12 +140,17 @@ export class Task {
     }
   }
 
-  /** The input with the oldest next record. An empty one with records on their way holds all back. */
+  /**
+   * The input with the oldest next record, or one that has just dropped a record, which counts as
+   * a step too. An empty one with records on their way holds all back.
+   */
   private nextInput(): TaskInput | undefined {
     let oldest: TaskInput | undefined;
     for (const input of this.inputs) {
       if (!input.fill()) {
         if (!input.atEnd) return undefined;
+      } else if (!input.hasHead) {
+        return input;
       } else if (!oldest || input.record.timestamp < oldest.record.timestamp) {
         oldest = input;
       }

@@ -17,7 +17,7 @@ import {
   decodeCheckpoint,
   encodeCheckpoint,
 } from './checkpoint';
-import { writeJournal } from './journal';
+import { type Journal, writeJournal } from './journal';
 import { KeyValueStore, type WriteMeter } from './key-value-store';
 import { type CacheCounters, type NativeStore, storeAddon } from './native';
 import type { StoreSpec } from './store-spec';
@@ -43,6 +43,8 @@ export class LocalStore {
   checkpoint: Checkpoint | undefined;
   /** How far the last restore has come, in changelog offsets. */
   restored: { readonly done: number; readonly left: number } | undefined;
+  /** In memory with logging off: the generation of a commit whose outcome is not known yet. */
+  heldJournal: Journal | undefined;
   private readonly native: NativeStore;
   private frozenChunks = 0;
   private unflushed = false;
@@ -118,8 +120,13 @@ export class LocalStore {
 
   /** Syncs the frozen generation to the journal, for the commit of these offsets. */
   async journal(inputs: InputOffsets): Promise<void> {
+    const journal = { inputs, batches: [...this.frozenBatches()] };
+    if (!this.journalled) {
+      this.heldJournal = journal;
+      return;
+    }
     try {
-      await writeJournal(this.db, { inputs, batches: [...this.frozenBatches()] });
+      await writeJournal(this.db, journal);
     } catch (error) {
       this.rows.noteFailure(error);
       throw error;
@@ -131,6 +138,7 @@ export class LocalStore {
     const settle = (): void => {
       this.native.settle();
       this.frozenChunks = 0;
+      this.heldJournal = undefined;
     };
     if (this.hasFrozenRecords || !isDeepStrictEqual(checkpoint, this.checkpoint)) {
       if (!this.synchronous)
