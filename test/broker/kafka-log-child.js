@@ -23,11 +23,13 @@ async function zombie(transactionalId) {
     );
   listener.revoked = async (anchors, lost) => {
     say(lost ? 'lost' : 'revoked');
+    member.send(topic, batchOf(['not yet delivered at the loss']));
     await commit();
     await revoked.call(listener, anchors, lost);
   };
   const member = await joined(log, { anchors: [topic], transactionalId }, listener);
   member.send(topic, batchOf(['zombie']));
+  await member.flush();
   say('stopping');
   process.kill(process.pid, 'SIGSTOP');
   await until(() => listener.events.some(([kind]) => kind === 'lost') && listener.owned.size > 0);

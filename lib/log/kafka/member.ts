@@ -24,7 +24,10 @@ export class KafkaMember implements Member {
     private producer: Producer,
   ) {
     membership.onLoss = () => {
-      this.tainted ||= this.dirty;
+      if (!this.dirty) return;
+      this.tainted = true;
+      // Nothing fences these records, which after an outage would land on the next owner's.
+      if (!this.producer.transactional) this.producer.halt();
     };
   }
 
@@ -62,7 +65,7 @@ export class KafkaMember implements Member {
   async flush(): Promise<void> {
     this.requireOpen();
     const { producer } = this;
-    if (!producer.transactional || producer.halted) await producer.settle();
+    if (!producer.transactional || producer.halted) await this.settle();
   }
 
   async commit(offsets: readonly CommittedOffset[]): Promise<PartitionOffset[]> {
@@ -71,8 +74,7 @@ export class KafkaMember implements Member {
     const { producer, membership } = this;
     const { tenure } = membership;
     const deadline = this.cluster.deadline();
-    await producer.settle();
-    if (this.tainted) throw commitFailure(NOT_A_MEMBER);
+    await this.settle();
     if (producer.transactional) await this.commitTransaction(tenure, offsets, deadline);
     else if (offsets.length > 0) await membership.commit(tenure, offsets, deadline);
     this.dirty = this.tainted = false;
@@ -93,6 +95,14 @@ export class KafkaMember implements Member {
 
   get clients(): Client[] {
     return [this.membership.client, this.producer.client];
+  }
+
+  /** After a loss the records are to be dropped, so it is no fault that some were. */
+  private async settle(): Promise<void> {
+    await this.producer.settle().catch((error: unknown) => {
+      if (!this.tainted) throw error;
+    });
+    if (this.tainted) throw commitFailure(NOT_A_MEMBER);
   }
 
   private async commitTransaction(

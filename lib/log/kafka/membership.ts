@@ -27,7 +27,7 @@ export const NOT_A_MEMBER: Status = {
 
 export class Membership {
   tenure: Tenure = { memberId: '', ended: true };
-  /** Called when the listener has let go of lost partitions. */
+  /** Called before the listener hears of lost partitions, and again when it has let go of them. */
   onLoss: () => void = () => undefined;
   private readonly granted = new Map<string, TopicPartition>();
   /** What the listener knows of `granted`. */
@@ -130,6 +130,7 @@ export class Membership {
     const keys = [...this.announced.keys()];
     if (keys.length === 0) return;
     for (const key of keys) this.lost.add(key);
+    this.onLoss();
     await this.revoke(keys, true);
     this.onLoss();
   }

@@ -57,6 +57,11 @@ export class Producer {
     return native().halted(this.sender);
   }
 
+  /** Sends nothing more. The next `settle` drops what has not left yet. */
+  halt(): void {
+    native().halt(this.sender);
+  }
+
   /** Resolves once all that was sent so far is acknowledged. The records' own timeout bounds it. */
   async settle(): Promise<void> {
     const rejection = await this.client.wait(native().settle(this.sender));
@@ -89,7 +94,7 @@ export class Producer {
   /** Once it resolves, no record is on its way. Returns whether the producer can be used again. */
   async abort(deadline: Deadline): Promise<boolean> {
     if (this.client.closed) return false;
-    native().halt(this.sender);
+    this.halt();
     const rejection = await this.client.wait(native().settle(this.sender));
     const ended =
       !this.transactional || (await this.step(native().abortTransaction, deadline)).code === 0;
