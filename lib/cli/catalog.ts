@@ -2,13 +2,11 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { parseVersioned } from '../state/checkpoint';
+import { DIRECTORY_FORMAT, IDENTITY_FILE } from '../state/state-directory';
 import { hasCode, quote } from '../support/errors';
 import type { Invocation } from './command';
 import { Exit, Refusal, refuseUnknown, refuseUsage } from './exit';
 
-/** The newest layout of an app's directory that this file can walk. */
-const LAYOUT_FORMAT = 1;
-const IDENTITY_FILE = 'streambed.json';
 const DATABASE_LOCK_FILE = 'streambed.lock';
 const TASK = /^\d+_(\d+)$/;
 const GLOBAL = 'global';
@@ -106,7 +104,7 @@ export function partsOf(stateDir: string, app: string): Part[] {
   const directory = path.join(stateDir, app);
   const identity = unlessGone(() => fs.readFileSync(path.join(directory, IDENTITY_FILE), 'utf8'));
   try {
-    if (identity !== undefined) parseVersioned(identity, LAYOUT_FORMAT, directory);
+    if (identity !== undefined) parseVersioned(identity, DIRECTORY_FORMAT, directory);
   } catch (error) {
     // Each store carries its own format too.
     if (!hasCode(error, 'CORRUPTION')) throw error;

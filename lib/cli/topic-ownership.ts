@@ -2,13 +2,13 @@
 // store "eu-totals" of the app "shop", the store "totals" of "shop-eu", or a topic of the user's.
 import type { TopicInfo } from '../log/log';
 import { registryTopicName } from '../runtime/cluster/registry';
+import { REPARTITION_CONFIG } from '../runtime/topic-plan';
 import { quote } from '../support/errors';
 
 const INSTANCES = registryTopicName('');
 const INTERNAL = /^(.+)-(changelog|repartition)$/;
 /** No user gives a topic such a name, and it leaves no room for the rest of a longer app id. */
 const GENERATED = /^K(STREAM|TABLE)(-[A-Z]+)+-\d{10}$/;
-const REPARTITION_SEGMENT_BYTES = '52428800';
 
 export interface Evidence {
   readonly app: string;
@@ -68,7 +68,9 @@ export function ruleOn(topic: string, { id, config }: TopicInfo, evidence: Evide
   const hasOurSettings =
     kind === 'changelog'
       ? config['cleanup.policy']?.includes('compact')
-      : config['segment.bytes'] === REPARTITION_SEGMENT_BYTES && config['retention.ms'] === '-1';
+      : (['segment.bytes', 'retention.ms'] as const).every(
+          (name) => config[name] === REPARTITION_CONFIG[name],
+        );
   if (!hasOurSettings) {
     return ruling('doubt', 'it lacks the settings of an internal topic, so it may be yours');
   }

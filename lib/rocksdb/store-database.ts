@@ -6,8 +6,6 @@ import { Opening, type RocksDB } from './database';
 import { defaultOptions, type RocksDBOptions } from './options';
 import { tuningWith } from './settings';
 
-export { aConfigSetter, type RocksDBConfigSetter } from './config-setter';
-
 /** The column family for a store's own few facts, such as its changelog offset. */
 export const METADATA_FAMILY = 'streambed';
 

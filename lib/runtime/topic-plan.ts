@@ -8,7 +8,7 @@ import { changelogName, sinkTopics, sourceTopics, topicName } from './topic-name
 
 const DEFAULT_MAX_MESSAGE_BYTES = 1_048_588;
 const CHANGELOG_CONFIG = { 'cleanup.policy': 'compact', 'message.timestamp.type': 'CreateTime' };
-const REPARTITION_CONFIG = {
+export const REPARTITION_CONFIG = {
   'cleanup.policy': 'delete',
   'message.timestamp.type': 'CreateTime',
   'retention.ms': '-1',

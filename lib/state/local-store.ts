@@ -3,9 +3,9 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import type { RocksDB } from '../rocksdb';
+import type { RocksDBConfigSetter } from '../rocksdb/config-setter';
 import {
   METADATA_FAMILY,
-  type RocksDBConfigSetter,
   type StoreDatabase,
   openStoreDatabase,
   openStoreDatabaseSync,

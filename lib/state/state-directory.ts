@@ -6,8 +6,8 @@ import { lockFile } from '../rocksdb/lock';
 import { StreambedError, hasCode, messageOf, quote } from '../support/errors';
 import { parseVersioned } from './checkpoint';
 
-const DIRECTORY_FORMAT = 1;
-const IDENTITY_FILE = 'streambed.json';
+export const DIRECTORY_FORMAT = 1;
+export const IDENTITY_FILE = 'streambed.json';
 
 /** No application id can have this name. */
 export function embeddedLogDirectory(stateDir: string): string {

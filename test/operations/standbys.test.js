@@ -64,6 +64,8 @@ describe.each(['at-least-once', 'exactly-once'])('under %s', (guarantee) => {
         );
       });
 
+      expect(second.metrics()).toMatchObject({ tasks: [{}, {}], stores: [{}, {}, {}, {}] });
+
       second.restores.length = opened.length = 0;
       first.on('error', () => undefined).log.crash();
       await eventually(() => second.isReady() && [...second.store('rows').all()].length === 200);

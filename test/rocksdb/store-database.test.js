@@ -1,8 +1,8 @@
 'use strict';
 const { LRUCache, WriteBatch } = require('streambed/rocksdb');
+const { aConfigSetter } = require('../../dist/rocksdb/config-setter');
 const {
   METADATA_FAMILY,
-  aConfigSetter,
   openStoreDatabase,
   openStoreDatabaseSync,
 } = require('../../dist/rocksdb/store-database');

@@ -3,9 +3,7 @@ import type { Statistics } from '../../rocksdb/database';
 import { METADATA_FAMILY } from '../../rocksdb/store-database';
 import type { LocalStore } from '../../state/local-store';
 import { type CacheCounters, storeAddon } from '../../state/native';
-import type { Engine } from '../engine';
 import type { AppConfig } from '../options';
-import type { Task } from '../task';
 import type { Table, Totals, ValuesOf } from './definition';
 import { type Counts, History } from './history';
 import { type LagSources, LagWatcher } from './lag';
@@ -13,11 +11,6 @@ import { type AppMetrics, METRICS, type StoreFacts, type StoreMetrics } from './
 
 /** A line of `rocksdb.levelstats`: a level, then its number of files. */
 const LEVEL_FILES = /^ *\d+ +(\d+)/gm;
-
-/** The tasks that have metrics. No two have one id. */
-function tasksOf(engine: Engine | undefined): readonly Task[] {
-  return engine?.tasks.all ?? [];
-}
 
 export class MetricsCollector {
   private readonly lag: LagWatcher;
@@ -38,9 +31,10 @@ export class MetricsCollector {
   collect(running: boolean): AppMetrics {
     const { engine } = this.sources;
     const nowMs = performance.now();
-    const tasks = tasksOf(engine);
+    const { all: tasks = [], standbys = [], globals = [] } = engine?.tasks ?? {};
+    const held = [...tasks, ...standbys, ...globals];
     const histories = (this.histories = new Map(
-      tasks.map(({ id }) => [id, this.histories.get(id) ?? new History(this.readAtMs)]),
+      held.map(({ id }) => [id, this.histories.get(id) ?? new History(this.readAtMs)]),
     ));
     this.readAtMs = nowMs;
 
@@ -60,7 +54,7 @@ export class MetricsCollector {
         const { task, topic, partition } = input;
         return { task, topic, partition, ...readRows(METRICS.inputs, input, totals) };
       }),
-      stores: tasks.flatMap(({ id, openStores }) =>
+      stores: held.flatMap(({ id, openStores }) =>
         [...openStores.values()].map((store) => readStore(id, store, histories.get(id)!, nowMs)),
       ),
     };
