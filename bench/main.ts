@@ -5,11 +5,15 @@ import { parseArgs } from 'node:util';
 import { toJson, toTable } from './report';
 import { BenchError, type Broker, type Host, type Result, type Suite } from './suite';
 import { keyedCount } from './suites/keyed-count';
+import { memory } from './suites/memory';
+import { rocksdb } from './suites/rocksdb';
 import { statistics } from './suites/statistics';
 
 const SUITES = new Map<string, Suite>([
   ['keyed-count', keyedCount],
   ['statistics', statistics],
+  ['rocksdb', rocksdb],
+  ['memory', memory],
 ]);
 
 const USAGE = `Usage: npm run bench -- [--quick] [--runs N] [--scale X] [--json FILE] [SUITE...]

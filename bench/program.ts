@@ -45,7 +45,15 @@ export class Program {
   }
 
   peakRssBytes(): number {
-    return 1024 * Number(/^VmHWM:\s*(\d+) kB/m.exec(this.#readProc('status'))?.[1]);
+    return this.#statusBytes('VmHWM');
+  }
+
+  rssBytes(): number {
+    return this.#statusBytes('VmRSS');
+  }
+
+  openFiles(): number {
+    return fs.readdirSync(this.#procPath('fd')).length;
   }
 
   async end(): Promise<void> {
@@ -53,10 +61,19 @@ export class Program {
     await this.#ended;
   }
 
+  #statusBytes(field: string): number {
+    const line = new RegExp(`^${field}:\\s*(\\d+) kB`, 'm').exec(this.#readProc('status'));
+    return 1024 * Number(line?.[1]);
+  }
+
   #readProc(file: string): string {
+    return fs.readFileSync(this.#procPath(file), 'utf8');
+  }
+
+  #procPath(file: string): string {
     const { pid, exitCode, signalCode } = this.#child;
     if (pid === undefined || exitCode !== null || signalCode !== null) throw this.#gone();
-    return fs.readFileSync(`/proc/${pid}/${file}`, 'utf8');
+    return `/proc/${pid}/${file}`;
   }
 
   #gone(): BenchError {

@@ -40,10 +40,14 @@ export function toTable(results: readonly Result[]): string {
   const lines = [header, widths.map((width) => '-'.repeat(width)), ...rows].map(
     (row) => `| ${row.map((cell, column) => cell.padEnd(widths[column]!)).join(' | ')} |`,
   );
-  return `${lines.join('\n')}\n\nFigures are medians. The ratio is Streambed's records per second over that row's.`;
+  return [
+    lines.join('\n'),
+    "Figures are medians. The ratio is Streambed's records per second over that row's.",
+    ...results.flatMap(({ workload, notes }) => (notes ? [workload, ...notes].join('\n- ') : [])),
+  ].join('\n\n');
 }
 
 export function toJson(results: readonly Result[]): string {
-  const flat = results.map(({ workload, streambed, peers }) => ({ workload, streambed, ...peers }));
+  const flat = results.map(({ peers, ...ours }) => ({ ...ours, ...peers }));
   return `${JSON.stringify(flat, null, 2)}\n`;
 }

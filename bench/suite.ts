@@ -17,6 +17,16 @@ export interface Host {
     settings: Record<string, number>;
     jvmFlags: string[];
   }) => Promise<Broker>;
+  readonly cached: (parts: string[], fill: (directory: string) => Promise<void>) => Promise<string>;
+  readonly fingerprint: (paths: string[]) => string;
+  readonly root: string;
+  readonly step: (
+    label: string,
+    command: string,
+    args: string[],
+    options?: { cwd: string },
+  ) => Promise<void>;
+  readonly vendorPrefix: () => string;
 }
 
 export interface Context {
@@ -47,6 +57,8 @@ export interface Result {
   readonly streambed: Summary;
   /** By the name of what we are compared with, such as `java`. */
   readonly peers: Readonly<Record<string, Summary>>;
+  /** Findings that have no column in the table. */
+  readonly notes?: readonly string[];
 }
 
 export type Suite = (context: Context) => AsyncIterable<Result>;

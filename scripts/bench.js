@@ -4,7 +4,8 @@ const path = require('node:path');
 const { startBroker } = require('./lib/broker');
 const { build } = require('./lib/build');
 const { javaArguments } = require('./lib/java');
-const { main, root, say } = require('./lib/system');
+const { cached, fingerprint, main, root, say, step } = require('./lib/system');
+const { vendorPrefix } = require('./lib/vendor');
 
 main(async () => {
   await build({ programs: ['bench'] });
@@ -17,5 +18,10 @@ main(async () => {
     javaArguments,
     say,
     startBroker,
+    cached,
+    fingerprint,
+    root,
+    step,
+    vendorPrefix,
   });
 });

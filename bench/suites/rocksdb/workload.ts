@@ -1,0 +1,132 @@
+// The data and the terms that every contender gets. native/rocksdb_loops.cc mirrors the constants.
+import { createCipheriv } from 'node:crypto';
+import fs from 'node:fs';
+import path from 'node:path';
+
+export const KEY_BYTES = 16;
+export const VALUE_BYTES = 100;
+export const RECORD_BYTES = KEY_BYTES + VALUE_BYTES;
+export const BATCH_RECORDS = 1000;
+/** The size of libuv's pool. The C++ loops use as many threads. */
+export const BATCHES_IN_FLIGHT = 4;
+export const MEMORY_BUDGET_BYTES = 512 * 2 ** 20;
+/** What that budget gives Streambed's block cache. */
+export const CACHE_BYTES = 307 * 2 ** 20;
+export const WRITE_BUFFER_BYTES = 32 * 2 ** 20;
+
+export type Operation =
+  'batch-write' | 'compact' | 'scan' | 'get' | 'multi-get' | 'read-modify-write' | 'put';
+
+/** A contender runs the operation on the records in the file, and answers with their checksum. */
+export interface Step {
+  readonly operation: Operation;
+  readonly file: string;
+  /** How many records the figures count. An untimed step has none. */
+  readonly timedRecords?: number;
+  readonly checksum: number;
+}
+
+/** What an entry that was read adds to a checksum, in 32-bit arithmetic. */
+export function mark(key: Buffer, value: Buffer): number {
+  return Math.imul(key.readInt32LE(KEY_BYTES - 4), value.readInt32LE(0) + value.length);
+}
+
+/** A scan's checksum also depends on the order. */
+export function chain(checksum: number, key: Buffer, value: Buffer): number {
+  return (Math.imul(checksum, 31) + mark(key, value)) | 0;
+}
+
+export function modify(value: Buffer): Buffer {
+  value.writeInt32LE((value.readInt32LE(0) + 1) | 0, 0);
+  return value;
+}
+
+/** Records laid end to end. */
+export class Records {
+  readonly count: number;
+
+  constructor(readonly bytes: Buffer) {
+    this.count = bytes.length / RECORD_BYTES;
+  }
+
+  key(index: number): Buffer {
+    return this.bytes.subarray(index * RECORD_BYTES, index * RECORD_BYTES + KEY_BYTES);
+  }
+
+  value(index: number): Buffer {
+    return this.bytes.subarray(index * RECORD_BYTES + KEY_BYTES, (index + 1) * RECORD_BYTES);
+  }
+
+  keys(): Buffer[] {
+    const keys = [];
+    for (let index = 0; index < this.count; index++) keys.push(this.key(index));
+    return keys;
+  }
+
+  *batches(): IterableIterator<Records> {
+    const size = BATCH_RECORDS * RECORD_BYTES;
+    for (let at = 0; at < this.bytes.length; at += size) {
+      yield new Records(this.bytes.subarray(at, at + size));
+    }
+  }
+}
+
+/**
+ * Writes the steps' files. As in RocksDB's db_bench, keys are zero-padded numbers and values
+ * compress to half. All keys are loaded in random order, and each later step has its own tenth.
+ */
+export function prepareSteps(directory: string, sampleRecords: number): Step[] {
+  const count = 10 * sampleRecords;
+  const cipher = createCipheriv('aes-128-ctr', Buffer.alloc(16), Buffer.alloc(16));
+  const noise = (bytes: number) => cipher.update(Buffer.alloc(bytes));
+  const model = new Records(Buffer.alloc(count * RECORD_BYTES));
+  const all = Uint32Array.from({ length: count }, (_, index) => index);
+
+  const shuffled = (): Uint32Array => {
+    const [order, draws] = [all.slice(), noise(4 * count)];
+    for (let last = count - 1; last > 0; last--) {
+      const other = draws.readUInt32LE(4 * last) % (last + 1);
+      [order[last], order[other]] = [order[other]!, order[last]!];
+    }
+    return order;
+  };
+  const giveNewValues = (indexes: Uint32Array): void => {
+    const half = VALUE_BYTES / 2;
+    const halves = noise(indexes.length * half);
+    indexes.forEach((index, at) => {
+      model.value(index).fill(halves.subarray(at * half, (at + 1) * half));
+    });
+  };
+  const steps: Step[] = [];
+  const add = (operation: Operation, indexes: Uint32Array, checksum: number, timed?: number) => {
+    const file = path.join(directory, `step-${steps.length}`);
+    const bytes = Buffer.alloc(indexes.length * RECORD_BYTES);
+    indexes.forEach((index, at) => {
+      model.bytes.copy(bytes, at * RECORD_BYTES, index * RECORD_BYTES, (index + 1) * RECORD_BYTES);
+    });
+    fs.writeFileSync(file, bytes);
+    steps.push({ operation, file, checksum, timedRecords: timed });
+  };
+  const sumOf = (indexes: Uint32Array): number =>
+    indexes.reduce((sum, index) => (sum + mark(model.key(index), model.value(index))) | 0, 0);
+
+  for (const index of all) model.key(index).write(String(index).padStart(KEY_BYTES, '0'));
+  giveNewValues(all);
+  const none = new Uint32Array();
+  add('batch-write', shuffled(), 0, count);
+  add('compact', none, 0);
+  const inOrder = all.reduce((sum, index) => chain(sum, model.key(index), model.value(index)), 0);
+  add('scan', none, inOrder, count);
+
+  const order = shuffled();
+  const tenths = (from: number, to = from + 1) =>
+    order.subarray(from * sampleRecords, to * sampleRecords);
+  add('get', tenths(0), sumOf(tenths(0)), sampleRecords);
+  add('multi-get', tenths(1), sumOf(tenths(1)), sampleRecords);
+  add('read-modify-write', tenths(2), 0, sampleRecords);
+  for (const index of tenths(2)) modify(model.value(index));
+  giveNewValues(tenths(3));
+  add('put', tenths(3), 0, sampleRecords);
+  add('multi-get', tenths(2, 4), sumOf(tenths(2, 4)));
+  return steps;
+}
