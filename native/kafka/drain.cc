@@ -10,7 +10,10 @@
 namespace streambed::kafka {
 namespace {
 
-constexpr size_t kChunkBytes = size_t{256} << 10;
+// Every partition has a chunk in JavaScript and one waiting, so more partitions get smaller ones.
+constexpr size_t kMaxChunkBytes = size_t{256} << 10;
+constexpr size_t kMinChunkBytes = size_t{32} << 10;
+constexpr size_t kAllChunksBytes = size_t{2} << 20;
 // A partition fetches while it has less than a chunk, and further ahead while both of these allow.
 constexpr size_t kPartitionBytes = size_t{4} << 20;
 constexpr size_t kReaderBytes = size_t{16} << 20;
@@ -20,6 +23,8 @@ constexpr size_t kMaxResponseBytes = size_t{2} << 20;
 
 constexpr size_t kMessagesPerTake = 512;
 constexpr size_t kMessagesLeftInPlace = 128;
+// Packing these early saves nothing: the few that are left keep their whole response alive.
+constexpr size_t kLargeMessageBytes = 512;
 
 // A broker has one fetch in flight, and librdkafka leaves a partition out of the fetch that follows
 // its data. If the other partitions are idle, that fetch waits its full time, and so does the
@@ -140,9 +145,11 @@ void Drain::SetFetchWait(int wait_ms) {
 
 // Any partition may end up holding a whole response, so more partitions get smaller ones.
 void Drain::SizeResponses() {
-  if (!sizes_responses_ || sources_.empty()) return;
+  if (sources_.empty()) return;
+  chunk_bytes_ = std::clamp(kAllChunksBytes / sources_.size(), kMinChunkBytes, kMaxChunkBytes);
+  if (!sizes_responses_) return;
   Tune("fetch.max.bytes",
-       std::clamp(kReaderBytes / sources_.size(), kChunkBytes, kMaxResponseBytes));
+       std::clamp(kReaderBytes / sources_.size(), kMaxChunkBytes, kMaxResponseBytes));
 }
 
 // For the numbers that librdkafka reads anew for each fetch, and only passes on to the broker.
@@ -152,7 +159,7 @@ void Drain::Tune(const char* setting, size_t value) {
 }
 
 bool Drain::HasRoom(const Source& source) const {
-  return source.bytes < kChunkBytes || (source.bytes < kPartitionBytes && bytes_ < kReaderBytes);
+  return source.bytes < chunk_bytes_ || (source.bytes < kPartitionBytes && bytes_ < kReaderBytes);
 }
 
 void Drain::Run() {
@@ -224,8 +231,13 @@ size_t Drain::Allowance(Source& source) {
   const std::scoped_lock lock(mutex_);
   source.held_back = false;
   if (queued == 0 || source.closed || source.failure.code != 0) return 0;
-  if (HasRoom(source)) return kMessagesPerTake;
+  const bool are_large = source.message_bytes >= kLargeMessageBytes;
+  if (HasRoom(source)) {
+    return are_large ? std::min(chunk_bytes_ / source.message_bytes + 1, kMessagesPerTake)
+                     : kMessagesPerTake;
+  }
   source.held_back = true;
+  if (are_large) return 0;
   if (queued <= kMessagesLeftInPlace || source.bytes >= kPartitionLimitBytes) return 0;
   // The length counts transaction markers and a take does not, so a part is all that is safe.
   return std::min(queued / 4, kMessagesPerTake);
@@ -246,7 +258,7 @@ bool Drain::Serve(Source& source) {
     for (ptrdiff_t index = 0; index < count; index++) {
       rd::Message* message = messages[index];
       if (chunk.at_end || (!chunk.bytes.empty() &&
-                           chunk.bytes.size() + message->key_len + message->len >= kChunkBytes)) {
+                           chunk.bytes.size() + message->key_len + message->len >= chunk_bytes_)) {
         Publish(source, chunk);
         published = true;
       }
@@ -273,6 +285,7 @@ Status Drain::Accept(Source& source, const rd::Message& message, Chunk& chunk) {
                                  source.partition, -1, BytesOf(message.key, message.key_len),
                                  BytesOf(message.payload, message.len), headers_});
       source.position = message.offset + 1;
+      source.message_bytes = (source.message_bytes * 7 + message.key_len + message.len) / 8;
       break;
     case rd::kErrPartitionEnd:
       source.position = std::max(source.position, message.offset);
@@ -307,7 +320,7 @@ void Drain::Publish(Source& source, Chunk& chunk, const Status& failure) {
     source.bytes += ready.bytes.size();
     bytes_ += ready.bytes.size();
     Chunk* last = source.chunks.empty() ? nullptr : &source.chunks.back();
-    if (last != nullptr && last->bytes.size() + ready.bytes.size() <= kChunkBytes) {
+    if (last != nullptr && last->bytes.size() + ready.bytes.size() <= chunk_bytes_) {
       last->bytes += ready.bytes;
       last->next_offset = ready.next_offset;
       last->at_end = ready.at_end;

@@ -20,8 +20,8 @@ namespace streambed::kafka {
 // Packs what a manually assigned consumer fetches into chunks, off the JavaScript thread.
 //
 // Each partition has a queue of its own in librdkafka, which fetches for it only while that queue
-// is empty (queued.min.messages=1). A queued message costs some 300 bytes, so the drain always
-// packs most of a response, and holds a partition back by leaving the last few messages in place.
+// is empty (queued.min.messages=1). A queued message costs some 300 bytes, so the drain packs most
+// of a response of small ones, and holds a partition back by leaving the rest in place.
 class Drain : public Pump {
  public:
   // `idle_wait_ms` is the consumer's fetch.wait.max.ms. With `sizes_responses`, the drain chooses
@@ -57,6 +57,7 @@ class Drain : public Pump {
     // The drain thread's.
     int64_t position = 0;
     bool has_fetched = false;
+    size_t message_bytes = 0;  // A moving average.
     rd::Owned<rd::Topic> topic_handle{nullptr, nullptr};
     rd::Owned<rd::Queue> queue{nullptr, nullptr};
 
@@ -92,6 +93,7 @@ class Drain : public Pump {
   const int idle_wait_ms_;
   const bool sizes_responses_;
   std::string headers_;  // The drain thread's.
+  std::atomic<size_t> chunk_bytes_ = 0;
 
   // librdkafka takes this lock while it holds a queue's, so no queue is touched under it.
   std::mutex mutex_;

@@ -21,6 +21,13 @@ size_t RocksShare(size_t total) { return total - BufferShare(total); }
 // The shared cache keeps an eighth, for databases that have no cache or manager of their own.
 size_t UserShare(size_t total) { return RocksShare(total) / 8 * 7; }
 
+// Each database brings its bookkeeping and a partition's fetched records, about 2 MiB in all. Past
+// the first few, the buffers and the shared cache each give up half of that, up to `most`.
+size_t Overhead(size_t databases, size_t most) {
+  constexpr size_t kUncounted = 8;
+  return std::min((std::max(databases, kUncounted) - kUncounted) * kMiB, most);
+}
+
 template <typename T>
 using UseCounts = std::map<std::shared_ptr<T>, int>;
 
@@ -33,6 +40,7 @@ struct Budget {
   std::mutex mutex;
   size_t default_bytes = 256 * kMiB;
   std::multiset<size_t> claims;
+  size_t databases = 0;
   UseCounts<rocksdb::Cache> caches;
   // Only those that are charged to the shared cache.
   UseCounts<rocksdb::WriteBufferManager> managers;
@@ -55,6 +63,7 @@ struct Budget {
   }
 
   void Charge(const MemorySources& sources, int change) {
+    databases += change;
     Count(caches, sources.block_cache, change);
     Count(caches, sources.manager_cache, change);
     if (!sources.manager_cache) Count(managers, sources.manager, change);
@@ -62,7 +71,9 @@ struct Budget {
 
   void Rebalance() const {
     const size_t total = Total();
-    shared_cache->SetCapacity(RocksShare(total) - std::min(CacheBytes(), UserShare(total)));
+    const size_t left = RocksShare(total) - std::min(CacheBytes(), UserShare(total));
+    // It stays larger than the memtables that it holds.
+    shared_cache->SetCapacity(left - Overhead(databases, left / 8 * 3));
     shared_manager->SetBufferSize((RocksShare(total) - std::min(ChargedBytes(), UserShare(total))) /
                                   2);
   }
@@ -88,7 +99,8 @@ void CheckFit(size_t charged, size_t total) {
 BudgetShares CurrentBudget() {
   Budget& budget = TheBudget();
   const std::lock_guard lock(budget.mutex);
-  return {budget.Total(), BufferShare(budget.Total())};
+  const size_t buffers = BufferShare(budget.Total());
+  return {budget.Total(), buffers - Overhead(budget.databases, buffers / 8 * 5)};
 }
 
 void SetDefaultBudget(size_t bytes) {

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "rocksdb/database.h"
+#include "rocksdb/heap_trimmer.h"
 #include "support/failure.h"
 
 namespace streambed {
@@ -78,6 +79,7 @@ void RelieveManagers(const std::list<Lease>& leases) {
   using Clock = std::chrono::steady_clock;
   Signals& signals = TheSignals();
   Clock::time_point resume_at;
+  HeapTrimmer trimmer;
   for (;;) {
     bool resume = false;
     {
@@ -90,6 +92,7 @@ void RelieveManagers(const std::list<Lease>& leases) {
     const std::lock_guard round(signals.round);
     const std::list<Lease> leases = LeaseWritable();
     RelieveManagers(leases);
+    trimmer.TrimIfWorthwhile();
     if (!resume) continue;
     for (const Lease& lease : leases) {
       if (!lease.Resume()) Raise(&Signals::stopped);

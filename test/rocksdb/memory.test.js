@@ -21,6 +21,24 @@ test.each([
   expect(defaultBudgetBytes()).toBe(expected * MIB);
 });
 
+test('databases past the eighth are paid for out of both shares, down to a floor', async () => {
+  const budget = acquireMemoryBudget(20 * MIB);
+  const dbs = [];
+  const sharesWith = async (count) => {
+    while (dbs.length < count) dbs.push(await open());
+    while (dbs.length > count) await dbs.pop().close();
+    return [budget.bufferBytes / MIB, capacityOf(dbs[0]) / MIB];
+  };
+  try {
+    expect(await sharesWith(8)).toEqual([8, 12]);
+    expect(await sharesWith(10)).toEqual([6, 10]);
+    expect(await sharesWith(14)).toEqual([3, 7.5]);
+    expect(await sharesWith(1)).toEqual([8, 12]);
+  } finally {
+    budget.release();
+  }
+});
+
 test('the smallest budget that is held applies to everyone', async () => {
   const db = await open();
   const passive = acquireMemoryBudget(undefined);
