@@ -41,20 +41,29 @@ export function modify(value: Buffer): Buffer {
   return value;
 }
 
+/** What `subarray` constructs, but cheaper, so that the loops time the bindings. */
+const View = (Buffer as unknown as Record<symbol, unknown>)[Symbol.species] as new (
+  ...args: [memory: ArrayBufferLike, offset: number, length: number]
+) => Buffer;
+
 /** Records laid end to end. */
 export class Records {
   readonly count: number;
+  private readonly memory: ArrayBufferLike;
+  private readonly start: number;
 
   constructor(readonly bytes: Buffer) {
     this.count = bytes.length / RECORD_BYTES;
+    this.memory = bytes.buffer;
+    this.start = bytes.byteOffset;
   }
 
   key(index: number): Buffer {
-    return this.bytes.subarray(index * RECORD_BYTES, index * RECORD_BYTES + KEY_BYTES);
+    return new View(this.memory, this.start + index * RECORD_BYTES, KEY_BYTES);
   }
 
   value(index: number): Buffer {
-    return this.bytes.subarray(index * RECORD_BYTES + KEY_BYTES, (index + 1) * RECORD_BYTES);
+    return new View(this.memory, this.start + index * RECORD_BYTES + KEY_BYTES, VALUE_BYTES);
   }
 
   keys(): Buffer[] {
