@@ -106,6 +106,17 @@ test('without node-rdkafka the addon loads, and asking for Kafka tells how to ge
   });
 });
 
+test('a worker thread is refused, even as the first to ask for node-rdkafka', async () => {
+  const options = JSON.stringify({ ...logOptions([address]), connectTimeoutMs: 200 });
+  const inWorker = `require('./dist/log/kafka').openKafkaLog(${options})
+    .catch((e) => console.log(e.code, e.message));`;
+  const script = `new worker_threads.Worker(${JSON.stringify(inWorker)}, { eval: true })`;
+  expect(await run(process.execPath, ['-e', script])).toMatchObject({
+    status: 0,
+    stdout: expect.stringMatching(/^KAFKA_CLIENT_MISSING .*main thread only/),
+  });
+});
+
 test('the addon refuses whatever is not a handle of the right kind', () => {
   const { ticket, ...calls } = native();
   for (const call of Object.values(calls)) {

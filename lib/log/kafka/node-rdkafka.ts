@@ -1,5 +1,6 @@
 // All that we ask of node-rdkafka: to check settings, and to create and destroy clients.
 import path from 'node:path';
+import { isMainThread } from 'node:worker_threads';
 import { addonFile } from '../../support/addon';
 import { StreambedError, messageOf } from '../../support/errors';
 import type { ClientSettings } from './settings';
@@ -21,6 +22,15 @@ const TOPIC_LEVEL =
   /^(acks|auto\.offset\.reset|compression\.level|(message|request)\.timeout\.ms)$/;
 
 export function loadLibrary(): Library {
+  // It does load in a worker that asks first. But its clients would outlive the worker, staying in
+  // their group and keeping the process alive.
+  if (!isMainThread) {
+    throw new StreambedError(
+      'KAFKA_CLIENT_MISSING',
+      'The brokers option needs node-rdkafka, which works on the main thread only. Run the app ' +
+        'there, or in a child process in place of this worker thread.',
+    );
+  }
   try {
     // eslint-disable-next-line @typescript-eslint/no-require-imports -- an optional peer
     return require('node-rdkafka') as Library;
@@ -28,8 +38,8 @@ export function loadLibrary(): Library {
     throw new StreambedError(
       'KAFKA_CLIENT_MISSING',
       'The brokers option needs the package node-rdkafka, which did not load. Install it with ' +
-        '"npm install node-rdkafka", letting its install script compile it. It works on the main ' +
-        `thread only. ${messageOf(cause).replace(/\n.*/s, '')}`,
+        '"npm install node-rdkafka", letting its install script compile it. ' +
+        messageOf(cause).replace(/\n.*/s, ''),
       { cause },
     );
   }
