@@ -86,11 +86,9 @@ void BufferedStore::Put(const PackedRecord& record) {
   const NullableBytes value = options_.layout.Encode(record, write_scratch_);
   Row* row = rows_.Find(*record.key);
   const bool is_new = row == nullptr;
-  if (is_new) {
-    MakeRoom();
-    row = rows_.Insert(*record.key, value);
-  }
-  size_t charged = row->footprint();
+  if (is_new) row = rows_.Insert(*record.key, value);
+  const size_t footprint = row->footprint();
+  size_t charged = footprint;
   if (row->generation != open_generation_) {
     if (sorted_rows_) sorted_rows_->insert(row);
     row->generation = open_generation_;
@@ -105,6 +103,7 @@ void BufferedStore::Put(const PackedRecord& record) {
   }
   if (!is_new) rows_.Assign(*row, value);
   open_charge_.Add(row->footprint() - charged);
+  if (is_new || row->footprint() > footprint) MakeRoom();
 }
 
 void BufferedStore::RememberChange(Row& row, bool is_new, const PackedRecord& record) {
@@ -264,7 +263,7 @@ size_t BufferedStore::EvictableBytes() const {
 
 // Takes from whichever store of the thread caches most, so that an idle one cannot hold the budget.
 void BufferedStore::MakeRoom() {
-  for (int round = 0; round < 16 && BufferBudget::Instance().Exceeded(); round++) {
+  while (BufferBudget::Instance().Exceeded()) {
     BufferedStore* largest = nullptr;
     size_t most = 0;
     for (BufferedStore* store : neighbours_->stores) {
@@ -272,9 +271,7 @@ void BufferedStore::MakeRoom() {
       if (bytes > most) std::tie(largest, most) = std::pair(store, bytes);
     }
     if (largest == nullptr) return;
-    const size_t before = largest->rows_.size();
-    largest->rows_.Evict(kRowsPerEviction, largest->written_generation_);
-    if (largest->rows_.size() == before) return;
+    if (!largest->rows_.Evict(kRowsPerEviction, largest->written_generation_)) return;
   }
 }
 

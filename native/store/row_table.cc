@@ -117,21 +117,24 @@ void RowTable::Assign(Row& row, const NullableBytes& value) {
   std::copy(value->begin(), value->end(), row.value_);
 }
 
-void RowTable::Evict(size_t count, uint32_t written) {
+bool RowTable::Evict(size_t count, uint32_t written) {
   // The hand strides across the table. Sweeping it in order would leave the part ahead of the hand
   // crowded, and probes there long.
   const size_t stride = (kGoldenRatio >> __builtin_clzll(Mask())) | 1;
+  bool met_any = false;
   for (size_t visits = std::min(count * 64, slots_.size() * 2); visits > 0 && count > 0; visits--) {
     hand_ = (hand_ + stride) & Mask();
     __builtin_prefetch(&slots_[(hand_ + stride * 16) & Mask()]);
     __builtin_prefetch(slots_[(hand_ + stride * 8) & Mask()].row);
     Row* row = slots_[hand_].row;
     if (row == nullptr || row->generation > written) continue;
+    met_any = true;
     if (std::exchange(row->recently_used_, false)) continue;
     Erase(hand_);
     count--;
   }
   if (slots_.size() > kLeastSlots && size_ * 8 < slots_.size()) Resize(slots_.size() / 2);
+  return met_any;
 }
 
 void RowTable::Clear() {

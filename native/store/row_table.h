@@ -63,7 +63,8 @@ class RowTable {
   void Assign(Row& row, const NullableBytes& value);
 
   // Frees up to `count` rows of generations up to `written`, sparing recently used ones once.
-  void Evict(size_t count, uint32_t written);
+  // Returns whether it met any such row, so whether another call is worth making.
+  bool Evict(size_t count, uint32_t written);
 
   void Clear();
 

@@ -162,6 +162,45 @@ test('stays within its share of the budget, and takes back what an idle store ca
   await Promise.all(stores.map((store) => store.close()));
 });
 
+test('stays within its share when cached rows grow and no key is new', async () => {
+  const store = await LocalStore.open(settingsOf({}));
+  const keys = Array.from({ length: 300 }, (_, index) => Buffer.from(`key-${index}`));
+  for (const key of keys) store.rows.put(key, Buffer.alloc(1), at(1));
+  const large = Buffer.alloc(50_000, 7);
+  let peak = 0;
+  for (const [index, key] of keys.entries()) {
+    store.rows.put(key, large, at(2));
+    if (index % 10 < 9) continue;
+    flush(store);
+    store.freeze();
+    await store.write({ timestamped: true });
+    peak = Math.max(peak, storeAddon().bufferBytes());
+  }
+  const lost = keys.filter((key) => !store.rows.get(key, at(0))?.equals(large));
+  await store.close();
+  expect(lost).toEqual([]);
+  expect(peak).toBeLessThan(budget.bufferBytes * 1.2);
+});
+
+test('stays within its share when large rows follow many small ones that are in use', async () => {
+  const store = await LocalStore.open(settingsOf({}));
+  for (let index = 0; index < 50_000; index++) {
+    const key = Buffer.from(`absent-${index}`);
+    store.rows.get(key, at(0));
+    store.rows.get(key, at(0));
+  }
+  let peak = 0;
+  for (let index = 0; index < 20; index++) {
+    store.rows.put(Buffer.from(`large-${index}`), Buffer.alloc(500_000, 7), at(1));
+    flush(store);
+    store.freeze();
+    await store.write({ timestamped: true });
+    peak = Math.max(peak, storeAddon().bufferBytes());
+  }
+  await store.close();
+  expect(peak).toBeLessThan(budget.bufferBytes * 1.2);
+});
+
 test('refuses an oversized key at once, and keeps the other writes', async () => {
   const store = await LocalStore.open(settingsOf({}));
   store.rows.put(Buffer.from('a'), Buffer.from('1'), at(1));
