@@ -153,8 +153,10 @@ void Drain::SizeResponses() {
 }
 
 // For the numbers that librdkafka reads anew for each fetch, and only passes on to the broker.
+// It does not promise that a live client's settings can change. In its version 2 this stores one
+// int, with no allocation and no lock. Under another, the settings stay as they were given.
 void Drain::Tune(const char* setting, size_t value) {
-  if (stopped_) return;
+  if (stopped_ || rd::version() >> 24 != 2) return;
   rd::conf_set(rd::conf(client_->handle()), setting, std::to_string(value).c_str(), nullptr, 0);
 }
 

@@ -139,6 +139,7 @@ using OnQueueFilled = void(Handle*, void*);
 
 // clang-format off
 #define STREAMBED_LIBRDKAFKA(X) \
+  X(version, int()) \
   X(conf, Conf*(Handle*)) \
   X(conf_set, int(Conf*, const char*, const char*, char*, size_t)) \
   X(conf_set_dr_msg_cb, void(Conf*, void*)) \
