@@ -102,12 +102,10 @@ export async function lookUpTasks(
   return places.map((place) => ({
     starts: inputsOf(place).map((input) => {
       const key = keyOfPartition(input);
-      return startOf(
-        input,
-        committed.get(key),
-        ranges.get(key)!,
-        replica ? REPLICA_POLICIES[replica] : config,
-      );
+      const range = ranges.get(key)!;
+      const policy = replica ? REPLICA_POLICIES[replica] : config;
+      const repeatsUntil = config.guarantee === 'at-least-once' ? range.end : undefined;
+      return { ...startOf(input, committed.get(key), range, policy), repeatsUntil };
     }),
     committed: new Map(
       inputsOf(place)

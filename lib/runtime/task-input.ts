@@ -10,6 +10,8 @@ import { type SourceDecoder, blame } from './source-decoder';
 export interface InputStart extends CommittedOffset {
   /** The group has committed exactly this offset. */
   readonly isCommitted: boolean;
+  /** An earlier attempt may have left results of the records from `offset` up to this one. */
+  readonly repeatsUntil?: number;
 }
 
 export interface InputWiring {
@@ -36,6 +38,7 @@ export class TaskInput {
   outOfRange = false;
   /** `record` is decoded, and waits to be processed. */
   hasHead = false;
+  private readonly repeatsUntil: number;
   private partitionTime: number;
   private fetchedUpTo: number;
   private fetchedAtMs = 0;
@@ -53,6 +56,8 @@ export class TaskInput {
     this.committed = start.isCommitted ? start.offset : -1;
     this.partitionTime = decodePartitionTime(start.metadata) ?? -1;
     this.fetchedUpTo = start.offset;
+    const { repeatsUntil = start.offset } = start;
+    this.repeatsUntil = repeatsUntil > start.offset ? repeatsUntil : -1;
     ({ decoder: this.decoder, forward: this.forward, countDropped: this.countDropped } = wiring);
     this.errors = wiring.errors;
     this.source = wiring.reader.open(start, () => {
@@ -66,6 +71,11 @@ export class TaskInput {
     const { record } = this;
     if (this.hasHead) return record.offset;
     return record.end < record.bytes.length ? record.offset + 1 : this.fetchedUpTo;
+  }
+
+  /** Whether uncommitted records may be ones that an earlier attempt left results of. */
+  get mayRepeat(): boolean {
+    return this.committed < this.repeatsUntil;
   }
 
   toCommit(): CommittedOffset {

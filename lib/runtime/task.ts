@@ -127,12 +127,14 @@ export class Task {
   *flushCaches(): Generator<undefined, void> {
     const { outputs } = this.environment;
     const topicOf = (origin: number): string => outputs.partitionOf(origin)?.topic ?? '';
+    // A first attempt may have sent on a row that the store never got, so its delete must follow.
+    const everyDelete = this.inputs.some((input) => input.mayRepeat);
     // A flush can write to a store that was already flushed, so go round until none has changes.
     for (let changed = true; changed;) {
       changed = false;
       for (const { rows } of this.stores) {
         try {
-          for (; rows.flushSomeChanges(this.flushed, topicOf); changed = true) yield;
+          for (; rows.flushSomeChanges(this.flushed, topicOf, everyDelete); changed = true) yield;
         } catch (error) {
           throw rows.corrupt ? error : blame(error, this.flushed);
         }

@@ -100,12 +100,17 @@ export class KeyValueStore implements TaskStore {
 
   /**
    * Gives the listener one page of the cache's changes, on `record`, whose topic comes from
-   * `topicOf`. Returns false once there are none.
+   * `topicOf`. Returns false once there are none. Deleting a key that the store did not hold is no
+   * change, unless `everyDelete`.
    */
-  flushSomeChanges(record: RecordCursor, topicOf: (origin: number) => string): boolean {
+  flushSomeChanges(
+    record: RecordCursor,
+    topicOf: (origin: number) => string,
+    everyDelete = false,
+  ): boolean {
     if (!this.spec.caching) return false;
     this.applyPending();
-    const page = this.watched(() => this.native.takeChanges(CHANGES_PAGE_BYTES));
+    const page = this.watched(() => this.native.takeChanges(CHANGES_PAGE_BYTES, everyDelete));
     const { listener, keyCodec, valueCodec } = this;
     if (page.length === 0 || !listener) return page.length > 0;
     const old = new RecordCursor().load(page);

@@ -37,7 +37,7 @@ export interface NativeStore {
   /** Makes `takeChanges` follow each record with one that holds the old value. */
   keepOldValues(): void;
   /** The cache's oldest changes as a packed batch. Empty once it is flushed. */
-  takeChanges(maxBytes: number): Buffer;
+  takeChanges(maxBytes: number, everyDelete: boolean): Buffer;
   /** Ends the open generation, and returns how many packed batches its changelog has. */
   freeze(): number;
   frozenChunk(index: number): Buffer;

@@ -134,7 +134,7 @@ void BufferedStore::RememberChange(Row& row, bool is_new, const PackedRecord& re
   open_charge_.Add(grown);
 }
 
-std::string BufferedStore::TakeChanges(size_t max_bytes) {
+std::string BufferedStore::TakeChanges(size_t max_bytes, bool every_delete) {
   std::string page;
   while (!changes_.empty() && (page.empty() || page.size() < max_bytes)) {
     const Change change = changes_.Pop();
@@ -155,7 +155,7 @@ std::string BufferedStore::TakeChanges(size_t max_bytes) {
       old_value = ReadRocksDb(change.row->key());
     }
     // As in Java, deleting what the store never held is no change.
-    if (!record.value && !old_value) continue;
+    if (!record.value && !old_value && !every_delete) continue;
 
     Log(record);
     if (change.extras) record.headers = change.extras->headers;

@@ -79,8 +79,9 @@ class BufferedStore {
   std::string Scan(const ScanRequest& request);
 
   // Moves the cache's oldest changes to the changelog, and returns them as a packed batch with
-  // the context of their last writes. It is empty once the cache is flushed.
-  std::string TakeChanges(size_t max_bytes);
+  // the context of their last writes. It is empty once the cache is flushed. Deletes of keys that
+  // the store did not hold are left out, unless `every_delete`.
+  std::string TakeChanges(size_t max_bytes, bool every_delete);
 
   // Ends the open generation. The cache must be flushed, and the last frozen one settled.
   void Freeze();

@@ -115,7 +115,9 @@ class Store : public Wrapper<Store> {
   }
 
   Napi::Value TakeChanges(const Napi::CallbackInfo& info) {
-    return CopyToBuffer(info.Env(), Open().TakeChanges(ToSize(info[0], "The byte limit")));
+    const size_t max_bytes = ToSize(info[0], "The byte limit");
+    const bool every_delete = ToBoolean(info[1], "everyDelete");
+    return CopyToBuffer(info.Env(), Open().TakeChanges(max_bytes, every_delete));
   }
 
   Napi::Value Freeze(const Napi::CallbackInfo& info) {

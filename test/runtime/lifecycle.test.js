@@ -1,4 +1,5 @@
 const { setImmediate: nextTurn } = require('node:timers/promises');
+const { StreamsBuilder } = require('streambed');
 const { StreambedError } = require('../../dist/support/errors');
 const { deferred } = require('../../dist/support/waiting');
 const { eventually, run } = require('../support');
@@ -157,6 +158,34 @@ testInMemory('a closing instance keeps its tasks until its last commit has ended
   await rig.start(counting(rig.id), { stateDir: rig.path('second') });
   await closing;
   expect(events).toEqual(['committed', 'revoked']);
+});
+
+testInMemory('a row that a failed attempt sent on is deleted by the next one', async (rig) => {
+  await rig.createTopics({ in: {} });
+  const builder = new StreamsBuilder();
+  builder
+    .table(rig.topic('in'), { ...text, store: 'rows' })
+    .toStream()
+    .to(rig.topic('out'));
+  const topology = builder.build();
+  await rig.append('in', [{ key: 'a', value: '1' }]);
+  const commit = (proceed) => proceed([]).then(() => Promise.reject(new Error('Down')));
+  const first = await rig.start(topology, { commitIntervalMs: 600_000, hooks: { commit } });
+  await expect(first.drain()).rejects.toThrow('Down');
+
+  await rig.append('in', [{ key: 'a', value: null }]);
+  const second = await rig.start(topology, { commitIntervalMs: 600_000 });
+  await second.drain();
+  // Past what the first attempt could have seen, a row that comes and goes is no change.
+  await rig.append('in', [
+    { key: 'b', value: '2' },
+    { key: 'b', value: null },
+  ]);
+  await second.drain();
+  expect((await rig.read('out')).map(({ key, value }) => `${key}=${value}`)).toEqual([
+    'a=1',
+    'a=null',
+  ]);
 });
 
 describe('the process', () => {
