@@ -176,15 +176,27 @@ void Sender::OnDelivery(rd::Event* report) {
   const std::scoped_lock lock(mutex_);
   const rd::Message* first = nullptr;
   const rd::Message* last = nullptr;
+  std::vector<const rd::Message*> failed;
   while (const rd::Message* message = rd::event_message_next(report)) {
     const Receipt& receipt = *static_cast<const Receipt*>(message->opaque);
     receipt.batch->unsettled--;
     if (message->err != 0) {
-      Reject(receipt, Status::Of(message->err));
+      failed.push_back(message);
     } else {
       if (first == nullptr) first = message;
       last = message;
     }
+  }
+  // When just one record is invalid, librdkafka calls its whole batch so. A compacted topic
+  // refuses the record without a key.
+  const auto lacks_key = [](const rd::Message* message) {
+    return message->err == rd::kErrInvalidRecord && message->key == nullptr;
+  };
+  const bool any_lacks_key = std::any_of(failed.begin(), failed.end(), lacks_key);
+  for (const rd::Message* message : failed) {
+    const bool is_bystander = any_lacks_key && !lacks_key(message);
+    Reject(*static_cast<const Receipt*>(message->opaque),
+           Status::Of(is_bystander ? rd::kErrOtherRecordInvalid : message->err));
   }
   // Where the broker gave no offset, librdkafka counts up from a negative one.
   if (first != nullptr && first->offset >= 0) {

@@ -3,7 +3,6 @@ const net = require('node:net');
 const { Serdes } = require('streambed');
 const bad = require('../runtime/bad-records');
 const { testOnKafka } = require('../runtime/rig');
-const { counting } = require('../runtime/topologies');
 
 async function expectFailedStart(rig, options, code, message) {
   const child = await rig.spawn({ topology: 'counting', options });
@@ -60,4 +59,14 @@ testOnKafka('a callback that throws leaves no transaction open', async (rig) => 
   await bad.expectStop(rig, topology, 'PROCESSING_FAILED', { guarantee: 'exactly-once' });
   await rig.append('out', [{ key: 'last', value: '' }]);
   expect(await rig.read('out')).toHaveLength((await rig.committed('in', 1)) + 1);
+});
+
+testOnKafka('a null key that a compacted topic rejects stops the app', async (rig) => {
+  await bad.feed(rig, { config: { 'cleanup.policy': 'compact' } });
+  const topology = bad.build(rig, (stream) =>
+    stream
+      .selectKey((key) => (bad.isBad(key) ? null : key))
+      .to(rig.topic('out'), { key: Serdes.string }),
+  );
+  await bad.expectStop(rig, topology, 'DELIVERY_FAILED');
 });

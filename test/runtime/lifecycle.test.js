@@ -86,12 +86,11 @@ testOnEmbeddedLog('a failed start() rejects, and is no error event', async (rig)
 });
 
 testOnEmbeddedLog('close() rejects if its last commit fails', async (rig) => {
-  let refusal;
-  const commit = (proceed) => (refusal ? Promise.reject(refusal) : proceed());
+  const refusal = new StreambedError('COMMIT_REFUSED', 'Not now');
+  const commit = () => Promise.reject(refusal);
   const app = await rig.start(counting(rig.id), { commitIntervalMs: 600_000, hooks: { commit } });
   await send(rig, app, 'a');
   await eventually(() => app.store('counts').get('a') === 1);
-  refusal = new StreambedError('COMMIT_REFUSED', 'Not now');
   await expect(app.close()).rejects.toBe(refusal);
   expect([app.state, app.errors]).toEqual(['failed', []]);
   expect((await rig.run(counting(rig.id), { stores: ['counts'] })).rows.counts).toEqual({ a: 1 });
