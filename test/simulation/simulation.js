@@ -1,0 +1,217 @@
+// One run: input and faults in turns, and then a comparison with the ledger.
+//
+// The seed fixes the topology, the options, the input, and the faults with their order and trigger
+// points. It does not fix how timers and RocksDB's threads interleave, and so not which records a
+// commit holds or which instance a fault meets. A failure that hangs on those needs repeats.
+const fs = require('node:fs');
+const { setTimeout: sleep } = require('node:timers/promises');
+const { Serdes, StreamsBuilder } = require('streambed');
+const { Ledger, expectedTallies, timestampedRows } = require('../runtime/ledger');
+const { choosy, tally, text } = require('../runtime/topologies');
+const { eventually, seededRandom, temporaryDirectory } = require('../support');
+const { MemoryCluster } = require('../support/memory-log');
+const { pack } = require('../support/records');
+const { FAULTS, MOVING_FAULTS } = require('./faults');
+const { Instance } = require('./instance');
+
+const TURNS = 12;
+const PARTITIONS = 2;
+const SOURCES = ['events', 'rows', 'sim-moved-repartition', 'sim-sizes-repartition'];
+
+function topologyOf(stores) {
+  const builder = new StreamsBuilder();
+  const events = builder.stream('events', text);
+  events.to('copies');
+  tally(events.groupByKey(), stores.tallies).toStream().to('tallies');
+  if (stores.unlogged) tally(events.groupByKey(), stores.unlogged);
+  tally(events.repartition({ name: 'moved' }).groupByKey(), stores.moved);
+  builder
+    .table('rows', { ...choosy, store: stores.rows })
+    .mapValues((value) => value, { value: Serdes.string, store: stores.derived })
+    .groupBy((key, value) => [value, key], text)
+    .count({ store: stores.sizes });
+  builder.globalTable('global', { ...choosy, store: 'global' });
+  return builder.build();
+}
+
+class Simulation {
+  instances = [];
+  errors = [];
+  warnings = [];
+  /** The faults that struck, in order. */
+  history = [];
+  #everyInstance = [];
+  #timers = [];
+  #events = [];
+
+  constructor(seed) {
+    const random = (this.random = seededRandom(seed));
+    this.timing = seededRandom(random.int(2 ** 32));
+    this.exactlyOnce = seed % 2 === 0;
+    this.isAlone = seed % 8 < 2;
+    this.options = {
+      applicationId: 'sim',
+      guarantee: this.exactlyOnce ? 'exactly-once' : 'at-least-once',
+      commitIntervalMs: random.pick([0, 3, 15]),
+      flushIntervalMs: random.pick([10, 100, 600_000]),
+      standbyReplicas: this.isAlone ? 0 : random.int(2),
+    };
+    const store = (name) => [name, { name, persistent: random() < 0.7, caching: random() < 0.5 }];
+    this.stores = Object.fromEntries(['tallies', 'moved', 'rows', 'derived', 'sizes'].map(store));
+    if (this.isAlone) this.stores.unlogged = { name: 'unlogged', logging: false };
+    this.topology = topologyOf(this.stores);
+    this.ledger = new Ledger(random, { partitions: PARTITIONS, keys: 10 });
+    this.cluster = new MemoryCluster({
+      random: this.timing,
+      maxFetchRecords: random.pick([3, 50]),
+      sessionTimeoutMs: Infinity,
+      transactionTimeoutMs: Infinity,
+    });
+    for (const name of ['events', 'rows', 'global'])
+      this.cluster.createTopic({ name, partitions: PARTITIONS });
+  }
+
+  add(stateDir, place = this.instances.length) {
+    this.#everyInstance.push((this.instances[place] = new Instance(this, stateDir)));
+    return this.instances[place];
+  }
+
+  replace(instance, stateDir) {
+    return this.add(stateDir, this.instances.indexOf(instance));
+  }
+
+  async restart(instance) {
+    await instance.close();
+    this.replace(instance, instance.stateDir);
+  }
+
+  async remove(instance) {
+    this.instances.splice(this.instances.indexOf(instance), 1);
+    await instance.close();
+  }
+
+  /** For a broker's timeouts. */
+  later(action) {
+    this.#timers.push(sleep(this.timing.int(40)).then(action));
+  }
+
+  async run() {
+    try {
+      await this.#playTurns();
+      await this.#compare();
+    } finally {
+      await Promise.all(this.#everyInstance.map((instance) => instance.close()));
+      for (const { stateDir } of this.#everyInstance) {
+        fs.rmSync(stateDir, { recursive: true, force: true });
+      }
+    }
+  }
+
+  async #playTurns() {
+    const { random, ledger } = this;
+    const faults = Object.entries({ ...FAULTS, ...(!this.isAlone && MOVING_FAULTS) });
+    const feeder = this.cluster.connect({ applicationId: 'feeder' });
+    for (let count = this.isAlone ? 1 : 2; count > 0; count--) this.add(temporaryDirectory());
+    await Promise.all(this.instances.map(({ started }) => started));
+    for (let turn = 0; turn < TURNS; turn++) {
+      const [name, fault] = random() < 0.2 ? faults[0] : random.pick(faults);
+      const instance = random.pick(this.instances);
+      const trap = await fault(this, instance, seededRandom(random.int(2 ** 32)));
+      if (trap) this.#arm(instance, name, trap);
+      else if (trap !== false) this.history.push(name);
+
+      const events = ledger.events(1 + random.int(20));
+      this.#events.push(...events);
+      await feeder.append('events', pack(events));
+      const changes = pack(ledger.changes(1 + random.int(20)));
+      for (const topic of ['rows', 'global']) await feeder.append(topic, changes);
+      // Some faults come while the last one is still being recovered from.
+      const isHasty = random() < 0.4;
+      await this.#until(() => (isHasty && !instance.trap) || this.#isAllCommitted());
+    }
+    for (const instance of this.instances) instance.trap = undefined;
+    await this.#until(() => this.#isAllCommitted());
+  }
+
+  #arm(instance, name, trap) {
+    instance.trap = {
+      ...trap,
+      spring: (proceed) => {
+        this.history.push(`${name} (${trap.at})`);
+        return trap.spring(proceed);
+      },
+    };
+  }
+
+  async #until(check) {
+    await eventually(() => this.errors.length > 0 || check(), { intervalMs: 3 });
+    if (this.errors.length > 0) throw this.errors[0];
+  }
+
+  #isAllCommitted() {
+    const { offsets } = this.cluster.group('sim');
+    return SOURCES.flatMap((name) => this.cluster.topics.get(name).partitions).every(
+      ({ topic, partition, records }) => {
+        const last = records.findLast(({ transaction }) => transaction?.state !== 'aborted');
+        return !last || last.offset < offsets.get(`${topic}/${partition}`)?.offset;
+      },
+    );
+  }
+
+  /** Each instance's files must lead to the ledger's state, and so must the log alone. */
+  async #compare() {
+    await Promise.all(this.#everyInstance.map((instance) => instance.close()));
+    await Promise.all(this.#timers);
+    const directories = this.instances.splice(0).map(({ stateDir }) => stateDir);
+    const found = [];
+    for (const stateDir of [...directories, temporaryDirectory()]) {
+      const instance = this.add(stateDir);
+      await instance.started;
+      await instance.app.drain();
+      const rowsOf = (name) => timestampedRows(instance.app, name);
+      found.push(['tallies', 'moved', 'rows', 'derived', 'sizes', 'global'].map(rowsOf));
+      if (this.isAlone && found.length === 1) {
+        expect(rowsOf('unlogged')).toEqual(expectedTallies(this.ledger, { exact: true }));
+      }
+      await this.remove(instance);
+    }
+    expect(this.errors).toEqual([]);
+    this.#compareStores(found[0]);
+    expect(found).toEqual(found.map(() => found[0]));
+    this.#compareOutputs();
+    expect(this.warnings.filter((message) => /is rebuilt|old files/.test(message))).toEqual([]);
+  }
+
+  #compareStores([tallies, moved, rows, derived, sizes, global]) {
+    const { ledger, exactlyOnce: exact } = this;
+    expect({ tallies, moved, rows, derived, global }).toEqual({
+      tallies: expectedTallies(ledger, { exact }),
+      moved: expectedTallies(ledger, { exact }),
+      rows: ledger.rows,
+      derived: ledger.rows,
+      global: ledger.rows,
+    });
+    if (!exact) return;
+    const counted = Object.entries(sizes).flatMap(([value, row]) => Array(row.value).fill(value));
+    expect(counted.sort()).toEqual(
+      Object.values(ledger.rows)
+        .map(({ value }) => value)
+        .sort(),
+    );
+  }
+
+  #compareOutputs() {
+    const { cluster, ledger, exactlyOnce } = this;
+    const named = (records) => records.map(({ key, value }) => `${key}=${value}`).sort();
+    const copies = named(cluster.records('copies'));
+    expect(exactlyOnce ? copies : [...new Set(copies)]).toEqual(named(this.#events));
+
+    const updates = cluster.records('tallies');
+    const last = Object.fromEntries(updates.map(({ key, value }) => [key, JSON.parse(value).next]));
+    const totals = Object.entries(ledger.tallies).map(([key, { value }]) => [key, value.next]);
+    expect(last).toEqual(Object.fromEntries(totals));
+    if (exactlyOnce) expect(new Set(named(updates)).size).toBe(updates.length);
+  }
+}
+
+module.exports = { Simulation };

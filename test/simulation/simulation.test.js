@@ -1,0 +1,73 @@
+// The real runtime and stores over the in-memory cluster, under seeded faults. Even seeds run
+// under exactly-once. For more seeds, or for one again:
+//
+//   SIMULATION_SEED=100 SIMULATION_SEEDS=500 npx jest test/simulation
+const { replaceCommit, tampered, visitingSteps } = require('../runtime/tampering');
+const { Simulation } = require('./simulation');
+
+const FIRST = Number(process.env.SIMULATION_SEED ?? 0);
+const COUNT = Number(process.env.SIMULATION_SEEDS ?? (process.env.SIMULATION_SEED ? 1 : 6));
+
+/** `distort` turns the real commit into the one to use. */
+async function simulate(seed, distort = (commit) => commit) {
+  const restore = replaceCommit(
+    (commit) =>
+      (tasks, outputs, member, ...rest) =>
+        visitingSteps(distort(commit)(tasks, outputs, member, ...rest), member.log.atCommitPoint),
+  );
+  const simulation = new Simulation(seed);
+  try {
+    await simulation.run();
+  } catch (cause) {
+    const { options, stores, history } = simulation;
+    const report = [
+      `Replay with SIMULATION_SEED=${seed}`,
+      JSON.stringify({ options, stores }),
+      `Faults: ${history.join(', ')}`,
+      cause.stack,
+    ];
+    throw new Error(report.join('\n'), { cause });
+  } finally {
+    restore();
+  }
+  return simulation;
+}
+
+test.each(Array.from({ length: COUNT }, (_, index) => FIRST + index))('seed %i', async (seed) => {
+  expect((await simulate(seed)).history).not.toEqual([]);
+});
+
+describe('the simulation catches a commit that', () => {
+  async function expectCatch(firstSeed, distort) {
+    const seeds = async () => {
+      for (let seed = firstSeed; seed < 100; seed += 2) await simulate(seed, distort);
+    };
+    await expect(seeds()).rejects.toThrow('toEqual');
+  }
+
+  test('writes the stores before the log has committed', () =>
+    expectCatch(
+      2,
+      (commit) =>
+        function* (tasks, outputs, member, ...rest) {
+          let finish;
+          const postpone = (proceed) => ((finish = proceed), []);
+          yield* commit(tasks, outputs, tampered(member, { commit: postpone }), ...rest);
+          yield finish();
+        },
+    ));
+
+  test('commits the offsets before it sends its records', () =>
+    expectCatch(3, (commit) => (tasks, outputs, member, ...rest) => {
+      const sends = [];
+      const hooks = {
+        send: (_proceed, topic, batch) => sends.push([topic, Buffer.from(batch)]),
+        async commit(proceed) {
+          await proceed();
+          for (const send of sends) member.send(...send);
+          return proceed([]);
+        },
+      };
+      return commit(tasks, outputs, tampered(member, hooks), ...rest);
+    }));
+});
