@@ -1,23 +1,28 @@
 #include "rocksdb/heap_trimmer.h"
 
+#include <algorithm>
+#include <chrono>
 #include <cstddef>
+#include <ctime>
 #include <fstream>
+#include <thread>
 
 #include "rocksdb/budget.h"
 
 #ifdef __GLIBC__
 #include <malloc.h>
 #include <unistd.h>
-#endif
 
 namespace streambed {
-
-#ifdef __GLIBC__
 namespace {
 
 // About what Node itself takes.
 constexpr size_t kRuntimeBytes = size_t{96} << 20;
-constexpr int kRestPerTrim = 10;
+constexpr size_t kGrowthPerTrim = size_t{8} << 20;
+constexpr std::chrono::milliseconds kPauseWithinBudget{1000};
+constexpr std::chrono::milliseconds kPausePastBudget{25};
+// Keeps trimming to a tenth of one core.
+constexpr int kRestPerTrim = 9;
 
 size_t ResidentBytes() {
   size_t mapped_pages = 0;
@@ -26,16 +31,33 @@ size_t ResidentBytes() {
   return resident_pages * static_cast<size_t>(sysconf(_SC_PAGESIZE));
 }
 
-}  // namespace
-#endif
-
-void HeapTrimmer::TrimIfWorthwhile() {
-#ifdef __GLIBC__
-  const auto started_at = std::chrono::steady_clock::now();
-  if (started_at < next_at_ || ResidentBytes() < CurrentBudget().total + kRuntimeBytes) return;
-  malloc_trim(0);
-  next_at_ = started_at + (std::chrono::steady_clock::now() - started_at) * kRestPerTrim;
-#endif
+std::chrono::nanoseconds ThreadTime() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
+[[noreturn]] void KeepTrimming() {
+  for (size_t least_since_trim = 0;;) {
+    const size_t resident = ResidentBytes();
+    const size_t budget = CurrentBudget().total;
+    least_since_trim = std::min(least_since_trim, resident);
+    if (resident > std::max(budget + kRuntimeBytes, least_since_trim + kGrowthPerTrim)) {
+      const std::chrono::nanoseconds before = ThreadTime();
+      malloc_trim(0);
+      least_since_trim = ResidentBytes();
+      std::this_thread::sleep_for((ThreadTime() - before) * kRestPerTrim);
+    } else {
+      std::this_thread::sleep_for(resident > budget ? kPausePastBudget : kPauseWithinBudget);
+    }
+  }
+}
+
+}  // namespace
+
+void StartHeapTrimmer() { std::thread(KeepTrimming).detach(); }
+
 }  // namespace streambed
+#else
+void streambed::StartHeapTrimmer() {}
+#endif

@@ -79,7 +79,6 @@ void RelieveManagers(const std::list<Lease>& leases) {
   using Clock = std::chrono::steady_clock;
   Signals& signals = TheSignals();
   Clock::time_point resume_at;
-  HeapTrimmer trimmer;
   for (;;) {
     bool resume = false;
     {
@@ -92,7 +91,6 @@ void RelieveManagers(const std::list<Lease>& leases) {
     const std::lock_guard round(signals.round);
     const std::list<Lease> leases = LeaseWritable();
     RelieveManagers(leases);
-    trimmer.TrimIfWorthwhile();
     if (!resume) continue;
     for (const Lease& lease : leases) {
       if (!lease.Resume()) Raise(&Signals::stopped);
@@ -114,6 +112,7 @@ void StartMaintenance() {
   static std::once_flag once;
   std::call_once(once, [] {
     std::thread(Maintain).detach();
+    StartHeapTrimmer();
     static_cast<void>(std::atexit(StopBackgroundWork));
   });
 }
