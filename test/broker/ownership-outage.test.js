@@ -1,6 +1,6 @@
 // Apps whose broker goes away. The broker is this file's own.
 const fs = require('node:fs/promises');
-const { Rig } = require('../runtime/rig');
+const { GUARANTEES, Rig } = require('../runtime/rig');
 const { counting, text } = require('../runtime/topologies');
 const { eventually, startBroker } = require('../support');
 
@@ -12,12 +12,13 @@ beforeAll(async () => (broker = await startBroker()), TIMEOUT_MS);
 afterEach(() => Promise.all(rigs.splice(0).map((rig) => rig.end())));
 afterAll(() => broker?.destroy());
 
-async function newRig(guarantee) {
+async function newRig(guarantee, options) {
   const rig = new Rig({
     brokers: [broker.address],
     guarantee,
     connectTimeoutMs: 60_000,
     requestTimeoutMs: TIMEOUT_MS,
+    ...options,
   });
   rigs.push(rig);
   await rig.createTopics({ in: {}, out: {}, global: {} });
@@ -25,13 +26,15 @@ async function newRig(guarantee) {
   return rig;
 }
 
-const newRigs = () => Promise.all([newRig('at-least-once'), newRig('exactly-once')]);
+const newRigs = (options) => Promise.all(GUARANTEES.map((guarantee) => newRig(guarantee, options)));
 
 test(
   "Kafka clients starve Node's thread pool",
   async () => {
+    // Once its session has timed out, an instance owns no store to read.
+    const consumer = { 'session.timeout.ms': TIMEOUT_MS };
     const apps = await Promise.all(
-      (await newRigs()).map((rig) =>
+      (await newRigs({ consumer })).map((rig) =>
         rig.start(counting(rig.id, { globalTopic: rig.topic('global') })),
       ),
     );
@@ -60,18 +63,23 @@ test(
   TIMEOUT_MS,
 );
 
-test('close() with a commit under way and no broker ends at its timeout, and so does the process', async () => {
-  const children = await Promise.all(
-    (await newRigs()).map(async (rig) => {
-      const child = await rig.spawn({ topology: 'counting', closeTimeoutMs: 500 });
-      await child.until('drained');
-      return child;
-    }),
-  );
-  await Promise.all(rigs.map((rig) => rig.append('in', [{ key: 'a', value: 'stop' }])));
-  await Promise.all(children.map((child) => child.until('stopping')));
-  await broker.kill();
-  for (const child of children) child.process.kill('SIGCONT');
-  expect(await Promise.all(children.map((child) => child.kill('SIGTERM')))).toEqual([0, 0]);
-  for (const child of children) expect(child.told('unclean')).toMatchObject([{ code: 'TIMEOUT' }]);
-});
+test(
+  'close() with a commit under way and no broker ends at its timeout, and so does the process',
+  async () => {
+    const children = await Promise.all(
+      (await newRigs()).map(async (rig) => {
+        const child = await rig.spawn({ topology: 'counting', closeTimeoutMs: 500 });
+        await child.until('drained');
+        return child;
+      }),
+    );
+    await Promise.all(rigs.map((rig) => rig.append('in', [{ key: 'a', value: 'stop' }])));
+    await Promise.all(children.map((child) => child.until('stopping')));
+    await broker.kill();
+    for (const child of children) child.process.kill('SIGCONT');
+    expect(await Promise.all(children.map((child) => child.kill('SIGTERM')))).toEqual([0, 0]);
+    for (const child of children)
+      expect(child.told('unclean')).toMatchObject([{ code: 'TIMEOUT' }]);
+  },
+  TIMEOUT_MS,
+);

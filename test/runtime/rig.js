@@ -12,6 +12,8 @@ const { pack, readToEnd } = require('../support/records');
 const { loggerOf, tampered } = require('./tampering');
 
 const ignore = () => undefined;
+/** Some tests start a dozen processes, which takes minutes on a machine with no core to spare. */
+const HANG_MS = 600_000;
 const GUARANTEES = ['at-least-once', 'exactly-once'];
 
 /** test/runtime/child-app.js in a process of its own. */
@@ -197,20 +199,25 @@ function rowsOf(app, store) {
 /** Makes a `test` whose body gets a rig. */
 function testWith(define, settings) {
   return (name, body) =>
-    define(name, async () => {
-      const rig = new Rig(settings());
-      try {
-        await body(rig);
-      } finally {
-        await rig.end();
-      }
-    });
+    define(
+      name,
+      async () => {
+        const rig = new Rig(settings());
+        try {
+          await body(rig);
+        } finally {
+          await rig.end();
+        }
+      },
+      HANG_MS,
+    );
 }
 
 const kafkaSettings = () => ({ brokers: brokers(), connectTimeoutMs: 60_000 });
 
 module.exports = {
   GUARANTEES,
+  HANG_MS,
   Rig,
   rowsOf,
   testOnEmbeddedLog: testWith(test, () => ({})),

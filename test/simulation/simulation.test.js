@@ -2,8 +2,11 @@
 // under exactly-once. For more seeds, or for one again:
 //
 //   SIMULATION_SEED=100 SIMULATION_SEEDS=500 npx jest test/simulation
+const { HANG_MS } = require('../runtime/rig');
 const { replaceCommit, tampered, visitingSteps } = require('../runtime/tampering');
 const { Simulation } = require('./simulation');
+
+jest.setTimeout(HANG_MS);
 
 const FIRST = Number(process.env.SIMULATION_SEED ?? 0);
 const COUNT = Number(process.env.SIMULATION_SEEDS ?? (process.env.SIMULATION_SEED ? 1 : 6));
@@ -13,7 +16,10 @@ async function simulate(seed, distort = (commit) => commit) {
   const restore = replaceCommit(
     (commit) =>
       (tasks, outputs, member, ...rest) =>
-        visitingSteps(distort(commit)(tasks, outputs, member, ...rest), member.log.atCommitPoint),
+        visitingSteps(
+          distort(commit)(tasks, outputs, member, ...rest),
+          tasks[0].environment.log.atCommitPoint,
+        ),
   );
   const simulation = new Simulation(seed);
   try {
