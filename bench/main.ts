@@ -2,8 +2,9 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { parseArgs } from 'node:util';
-import { toJson, toTable } from './report';
-import { BenchError, type Broker, type Host, type Result, type Suite } from './suite';
+import { toJson, toText } from './report';
+import { BenchError, type Broker, type Host, type Result, type Suite, type Table } from './suite';
+import { failover } from './suites/failover';
 import { keyedCount } from './suites/keyed-count';
 import { memory } from './suites/memory';
 import { rocksdb } from './suites/rocksdb';
@@ -14,6 +15,7 @@ const SUITES = new Map<string, Suite>([
   ['statistics', statistics],
   ['rocksdb', rocksdb],
   ['memory', memory],
+  ['failover', failover],
 ]);
 
 const USAGE = `Usage: npm run bench -- [--quick] [--runs N] [--scale X] [--json FILE] [SUITE...]
@@ -80,7 +82,7 @@ async function run(args: string[], host: Host): Promise<void> {
   });
   let broker: Promise<Broker> | undefined;
   const brokers = async () => (await (broker ??= host.startBroker(BROKER_OPTIONS))).address;
-  const results: Result[] = [];
+  const results: (Result | Table)[] = [];
   try {
     for (const suite of suites) {
       for await (const result of suite({ host, brokers, scratch, scale, runs })) {
@@ -91,7 +93,7 @@ async function run(args: string[], host: Host): Promise<void> {
   } finally {
     await (await broker)?.destroy();
   }
-  console.log(toTable(results));
+  console.log(toText(results));
 }
 
 /** @returns The exit status. */

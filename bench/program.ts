@@ -61,6 +61,11 @@ export class Program {
     await this.#ended;
   }
 
+  async kill(): Promise<void> {
+    this.#child.kill('SIGKILL');
+    await this.#ended;
+  }
+
   #statusBytes(field: string): number {
     const line = new RegExp(`^${field}:\\s*(\\d+) kB`, 'm').exec(this.#readProc('status'));
     return 1024 * Number(line?.[1]);

@@ -110,11 +110,15 @@ class Race {
   }
 }
 
+/** The arguments with which `java` runs one of the benchmarks' classes. */
+export function javaCommand({ host }: Context, mainClass: string): Promise<string[]> {
+  return host.javaArguments(JAVA_SOURCES, mainClass, { jvmFlags: JAVA_FLAGS });
+}
+
 /** Java's figures are those of its faster thread count. */
 export async function race(context: Context, workload: Workload): Promise<Result> {
-  const { javaArguments, say } = context.host;
-  const java = (mainClass: string) =>
-    javaArguments(JAVA_SOURCES, mainClass, { jvmFlags: JAVA_FLAGS });
+  const { say } = context.host;
+  const java = (mainClass: string) => javaCommand(context, mainClass);
   const contender = (name: string, command: string, args: string[]): Contender => ({
     name,
     start: () => new Program(name, command, args),

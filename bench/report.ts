@@ -1,4 +1,4 @@
-import type { Result, Summary } from './suite';
+import type { Result, Summary, Table } from './suite';
 
 export function whole(value: number): string {
   return Math.round(value).toLocaleString('en-US');
@@ -15,8 +15,7 @@ function figures(name: string, summary: Summary): string[] {
   ];
 }
 
-/** A Markdown table that also lines up in a terminal. */
-export function toTable(results: readonly Result[]): string {
+function toTable(results: readonly Result[]): string {
   const header = [
     'Workload',
     'Engine',
@@ -34,20 +33,42 @@ export function toTable(results: readonly Result[]): string {
       (streambed.recordsPerSecond / peer.recordsPerSecond).toFixed(2),
     ]),
   ]);
+  return [
+    layOut(header, rows),
+    "Figures are medians. The ratio is Streambed's records per second over that row's.",
+    ...results.flatMap(({ workload, notes }) => (notes ? [workload, ...notes].join('\n- ') : [])),
+  ].join('\n\n');
+}
+
+/** A Markdown table that also lines up in a terminal. */
+function layOut(header: string[], rows: string[][]): string {
   const widths = header.map((title, column) =>
     Math.max(title.length, ...rows.map((row) => row[column]!.length)),
   );
   const lines = [header, widths.map((width) => '-'.repeat(width)), ...rows].map(
     (row) => `| ${row.map((cell, column) => cell.padEnd(widths[column]!)).join(' | ')} |`,
   );
-  return [
-    lines.join('\n'),
-    "Figures are medians. The ratio is Streambed's records per second over that row's.",
-    ...results.flatMap(({ workload, notes }) => (notes ? [workload, ...notes].join('\n- ') : [])),
-  ].join('\n\n');
+  return lines.join('\n');
 }
 
-export function toJson(results: readonly Result[]): string {
-  const flat = results.map(({ peers, ...ours }) => ({ ...ours, ...peers }));
+export function toText(results: readonly (Result | Table)[]): string {
+  const races = results.filter((result) => 'peers' in result);
+  const tables = results
+    .filter((result) => 'rows' in result)
+    .map(({ workload, rows }) => {
+      const cells = rows.map((row) =>
+        Object.values(row).map((cell) => cell.toLocaleString('en-US')),
+      );
+      return `${workload}\n\n${layOut(Object.keys(rows[0] ?? {}), cells)}`;
+    });
+  return [...(races.length > 0 ? [toTable(races)] : []), ...tables].join('\n\n');
+}
+
+export function toJson(results: readonly (Result | Table)[]): string {
+  const flat = results.map((result) => {
+    if ('rows' in result) return result;
+    const { peers, ...ours } = result;
+    return { ...ours, ...peers };
+  });
   return `${JSON.stringify(flat, null, 2)}\n`;
 }

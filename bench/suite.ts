@@ -61,9 +61,15 @@ export interface Result {
   readonly notes?: readonly string[];
 }
 
-export type Suite = (context: Context) => AsyncIterable<Result>;
+/** Figures other than throughput. Every row has the same columns. */
+export interface Table {
+  readonly workload: string;
+  readonly rows: readonly Readonly<Record<string, string | number>>[];
+}
 
-function median(values: number[]): number {
+export type Suite = (context: Context) => AsyncIterable<Result | Table>;
+
+export function median(values: number[]): number {
   const sorted = values.toSorted((a, b) => a - b);
   const middle = (sorted.length - 1) / 2;
   return (sorted[Math.floor(middle)]! + sorted[Math.ceil(middle)]!) / 2;

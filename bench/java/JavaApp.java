@@ -22,7 +22,7 @@ import org.rocksdb.WriteBufferManager;
 /** Java's side of a race. It serves the requests of job.ts. Argument: the number of threads. */
 public final class JavaApp {
   /** As Streambed splits its budget. RocksDB has the rest. */
-  private static final double RECORD_CACHE_SHARE = 0.4;
+  static final double RECORD_CACHE_SHARE = 0.4;
 
   /** Keeps the blocks and memtables of all stores within one cache. */
   public static final class BoundedMemory implements RocksDBConfigSetter {
@@ -88,7 +88,7 @@ public final class JavaApp {
     return builder.build();
   }
 
-  private static Properties settings(JsonNode job, String threads, long recordCacheBytes) {
+  static Properties settings(JsonNode job, String threads, long recordCacheBytes) {
     Properties settings = new Properties();
     settings.put("application.id", job.get("applicationId").asText());
     settings.put("bootstrap.servers", job.get("brokers").asText());

@@ -8,8 +8,12 @@ import java.util.HexFormat;
 import java.util.Map;
 import java.util.SplittableRandom;
 import java.util.TreeMap;
+import org.apache.kafka.clients.admin.ListOffsetsOptions;
+import org.apache.kafka.clients.admin.OffsetSpec;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.common.IsolationLevel;
+import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.common.serialization.StringSerializer;
 import support.Cluster;
@@ -27,7 +31,7 @@ public final class Topics {
     }
   }
 
-  /** "delete" takes its topic as a prefix. */
+  /** "delete" and "await-transactions" take their topic as a prefix. */
   private static String answer(Cluster cluster, JsonNode request) throws Exception {
     String topic = request.get("topic").asText();
     switch (request.get("action").asText()) {
@@ -40,9 +44,30 @@ public final class Topics {
       case "digest" -> {
         return digest(cluster.table(topic, Serdes.String(), Serdes.Long()));
       }
+      case "await-transactions" -> {
+        awaitTransactions(cluster, topic);
+        return Long.toString(System.currentTimeMillis());
+      }
       default -> throw new IllegalArgumentException(request.toString());
     }
     return "done";
+  }
+
+  /** Returns once the transactions that are open in partition 0 of these topics have ended. */
+  private static void awaitTransactions(Cluster cluster, String prefix) throws Exception {
+    // Lets the broker append what a process that was just killed had already sent.
+    Thread.sleep(200);
+    Map<TopicPartition, OffsetSpec> latest = new HashMap<>();
+    for (String topic : cluster.topicsStartingWith(prefix)) {
+      latest.put(new TopicPartition(topic, 0), OffsetSpec.latest());
+    }
+    var stable = new ListOffsetsOptions(IsolationLevel.READ_COMMITTED);
+    for (var end : cluster.admin.listOffsets(latest).all().get().entrySet()) {
+      while (cluster.admin.listOffsets(latest, stable).partitionResult(end.getKey()).get().offset()
+          < end.getValue().offset()) {
+        Thread.sleep(20);
+      }
+    }
   }
 
   /** Writes uniformly drawn keys of 12 bytes with values of 64, and returns each key's count. */

@@ -1,0 +1,66 @@
+// `npm run chaos`: three instances and a broker go through random faults. See test/chaos/.
+'use strict';
+const { randomInt } = require('node:crypto');
+const path = require('node:path');
+const { parseArgs } = require('node:util');
+const { build } = require('./lib/build');
+const { ScriptError, main, root, say } = require('./lib/system');
+
+const GUARANTEES = ['exactly-once', 'at-least-once'];
+
+const USAGE = `Usage: npm run chaos -- [--faults N] [--seed S] [--guarantee G] [--broken-commit]
+
+  --faults N       faults in each run (default 200)
+  --seed S         picks the faults and the input (default: random)
+  --guarantee G    ${GUARANTEES.join(' or ')} (default: one run of each)
+  --broken-commit  commits the offsets first, to show that the run then fails`;
+
+function readArguments() {
+  try {
+    const { values } = parseArgs({
+      options: {
+        faults: { type: 'string', default: '200' },
+        seed: { type: 'string', default: String(randomInt(1e9)) },
+        guarantee: { type: 'string' },
+        'broken-commit': { type: 'boolean' },
+        help: { type: 'boolean', short: 'h' },
+      },
+    });
+    const { faults, seed, guarantee } = values;
+    if (!/^[1-9]\d{0,5}$/.test(faults))
+      throw new Error('--faults takes a number from 1 to 999999.');
+    if (!/^\d{1,9}$/.test(seed)) throw new Error('--seed takes a number of up to nine digits.');
+    if (guarantee !== undefined && !GUARANTEES.includes(guarantee))
+      throw new Error(`--guarantee takes ${GUARANTEES.join(' or ')}.`);
+    return {
+      help: values.help,
+      guarantees: guarantee === undefined ? GUARANTEES : [guarantee],
+      shared: { faults: Number(faults), seed: Number(seed), brokenCommit: values['broken-commit'] },
+    };
+  } catch (error) {
+    throw new ScriptError(`${/** @type {Error} */ (error).message}\n\n${USAGE}`);
+  }
+}
+
+/** @typedef {{ passed: boolean, summary: string }} Outcome */
+
+main(async () => {
+  const { help, guarantees, shared } = readArguments();
+  if (help) {
+    console.log(USAGE);
+    return;
+  }
+  await build({ programs: [] });
+  /** @type {unknown} */
+  const chaos = require(path.join(root, 'test', 'chaos', 'run.js'));
+  const { runChaos } =
+    /** @type {{ runChaos: (settings: object, tell: typeof say) => Promise<Outcome> }} */ (chaos);
+  // Exiting ends the instances and the broker. The log stays.
+  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(130));
+  for (const guarantee of guarantees) {
+    say(`${guarantee}, seed ${shared.seed}`);
+    const { passed, summary } = await runChaos({ ...shared, guarantee }, say);
+    console.log(summary);
+    if (!passed) process.exitCode = 1;
+  }
+});

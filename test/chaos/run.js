@@ -1,0 +1,230 @@
+// One chaos run: bursts of faults, with a wait after each until the output has caught up.
+'use strict';
+const fs = require('node:fs');
+const os = require('node:os');
+const path = require('node:path');
+const { setTimeout: sleep } = require('node:timers/promises');
+const { openKafkaLog } = require('../../dist/log/kafka');
+const { logOptions } = require('../broker/kafka-log');
+const { eventually, seededRandom, startBroker } = require('../support');
+const { corrupt } = require('./damage');
+const { Model } = require('./model');
+const { SLOTS, planBursts } = require('./schedule');
+const { Slot } = require('./slot');
+const { OUTPUTS, PARTITIONS, SIDES } = require('./topology');
+const { Traffic } = require('./traffic');
+
+const SESSION_TIMEOUT_MS = 2000;
+const TRANSACTION_TIMEOUT_MS = 3000;
+/** Waiting longer than this for anything fails the run. */
+const STALL_MS = 120_000;
+
+const BROKER_SETTINGS = {
+  'transaction.abort.timed.out.transaction.cleanup.interval.ms': 250,
+  'broker.heartbeat.interval.ms': 500,
+  'broker.session.timeout.ms': 4000,
+};
+
+const APP_OPTIONS = {
+  applicationId: 'chaos',
+  standbyReplicas: 1,
+  commitIntervalMs: 100,
+  flushIntervalMs: 1500,
+  stateCleanupDelayMs: 10_000,
+  transactionTimeoutMs: TRANSACTION_TIMEOUT_MS,
+  // An instance may start while the broker is down.
+  connectTimeoutMs: STALL_MS,
+  consumer: { 'session.timeout.ms': SESSION_TIMEOUT_MS, 'heartbeat.interval.ms': 200 },
+  // Short segments, so that restores meet compacted changelogs.
+  internalTopics: { config: { 'segment.ms': 20_000 } },
+};
+
+const count = (counts, name) => counts.set(name, (counts.get(name) ?? 0) + 1);
+const list = (counts) => [...counts].map(([name, times]) => `${name} ${times}`).join(', ');
+
+class Run {
+  #directory = fs.mkdtempSync(path.join(os.tmpdir(), 'streambed-chaos-'));
+  #logFile = path.join(this.#directory, 'events.log');
+  #startedAt = performance.now();
+  #faults = new Map();
+  #accepted = new Map();
+  #figures = { faults: 0, onInstance: 0, onProcessing: 0, harmed: 0, bursts: 0, slowestMs: 0 };
+  #failure;
+  #slots = [];
+  #broker;
+  #brokerWork = Promise.resolve();
+  #traffic;
+  #model;
+
+  constructor(settings, say) {
+    Object.assign(this, { settings, say });
+  }
+
+  log(who, text) {
+    fs.appendFileSync(this.#logFile, `${this.#seconds().toFixed(2)} ${who}: ${text}\n`);
+  }
+
+  accept(cause) {
+    count(this.#accepted, cause);
+  }
+
+  fail(reason) {
+    if (this.#failure === undefined) this.log('FAILED', reason);
+    this.#failure ??= reason;
+  }
+
+  async perform() {
+    const { faults, guarantee, seed } = this.settings;
+    const exactlyOnce = guarantee === 'exactly-once';
+    const random = seededRandom(seed);
+    // Only a transaction fences a zombie.
+    const bursts = planBursts(faults, random, { pauses: exactlyOnce });
+    this.#model = new Model(exactlyOnce, (reason) => this.fail(reason));
+    const killAll = () => Promise.all(this.#slots.map((slot) => slot.kill()));
+    // A paused process would not notice that this one has gone.
+    process.on('exit', killAll);
+    try {
+      await this.#setUp(random);
+      for (const burst of bursts) await this.#endure(burst);
+      await this.#verify();
+    } catch (error) {
+      this.fail(error.message);
+    }
+    await killAll();
+    process.off('exit', killAll);
+    await this.#brokerWork;
+    await this.#traffic?.close();
+    await this.#broker?.destroy();
+    const passed = this.#failure === undefined;
+    if (passed) fs.rmSync(this.#directory, { recursive: true });
+    return { passed, summary: this.#summary() };
+  }
+
+  async #setUp(random) {
+    const { guarantee, brokenCommit } = this.settings;
+    this.#broker = await startBroker({ settings: BROKER_SETTINGS });
+    const brokers = [this.#broker.address];
+    const log = await openKafkaLog(logOptions(brokers));
+    const topics = [...SIDES, ...OUTPUTS, 'rows'].map((name) => ({
+      name,
+      partitions: PARTITIONS,
+      config: name === 'rows' ? { 'cleanup.policy': 'compact' } : {},
+    }));
+    await log.createTopics(topics).finally(() => log.close());
+    this.#slots = Array.from({ length: SLOTS }, (_, index) => {
+      const name = `instance-${index}`;
+      const stateDir = path.join(this.#directory, name);
+      const options = { ...APP_OPTIONS, brokers, guarantee, stateDir };
+      return new Slot(name, { options, brokenCommit }, this);
+    });
+    for (const slot of this.#slots) slot.start();
+    this.#traffic = new Traffic(this.#broker.address, this.#model, random, this);
+    await this.#traffic.start();
+    await this.#until('the start', () => this.#slots.every((slot) => slot.isProcessing));
+  }
+
+  async #endure(burst) {
+    const figures = this.#figures;
+    for (const { kind, slot: index, gapMs, seed } of burst) {
+      await sleep(gapMs);
+      const slot = this.#slots[index];
+      this.log(`FAULT ${++figures.faults}`, `${kind} ${slot?.name ?? ''}`);
+      count(this.#faults, kind);
+      if (slot && kind !== 'join') figures.onInstance++;
+      if (slot?.isProcessing && kind !== 'join') figures.onProcessing++;
+      await this.#inflict(kind, slot, seededRandom(seed));
+      if (figures.faults % 20 === 0) this.say(`${figures.faults} faults`);
+    }
+    await this.#brokerWork;
+    const endedAt = performance.now();
+    await this.#until(`progress after fault ${figures.faults}`, this.#model.outputCheck());
+    figures.bursts++;
+    figures.slowestMs = Math.max(figures.slowestMs, performance.now() - endedAt);
+  }
+
+  async #inflict(kind, slot, random) {
+    switch (kind) {
+      case 'broker kill':
+      case 'broker restart':
+        this.#brokerWork = this.#brokerWork
+          .then(() => kind === 'broker kill' && this.#broker.kill())
+          .then(() => this.#broker.restart())
+          .then(() => this.log('broker', 'ready'))
+          .catch((error) => this.fail(error.message));
+        return;
+      case 'pause':
+        // Some wake within their transaction's timeout, and some after it.
+        return slot.pause(SESSION_TIMEOUT_MS + 300 + random.int(TRANSACTION_TIMEOUT_MS));
+      case 'leave':
+        return slot.leave();
+      case 'join':
+        await this.#until(`${slot.name} to leave`, () => !slot.isUp);
+        return slot.start();
+    }
+    await slot.kill();
+    if (kind === 'delete') fs.rmSync(slot.directory, { recursive: true, force: true });
+    for (const harm of kind === 'corrupt' ? corrupt(slot.directory, random) : []) {
+      this.log(slot.name, harm);
+      this.#figures.harmed++;
+    }
+    slot.start();
+  }
+
+  async #verify() {
+    const [model, slots] = [this.#model, this.#slots];
+    const checkStores = async () => {
+      const live = slots.filter((slot) => slot.isUp && !slot.askedToLeave);
+      model.checkStores(await Promise.all(live.map((slot) => slot.contents())));
+    };
+    const closeAll = () => {
+      for (const slot of slots) if (!slot.askedToLeave) slot.leave();
+      return this.#until('every instance to leave', () => !slots.some((slot) => slot.isUp));
+    };
+    this.#traffic.stopInput();
+    await this.#until('the last outputs', model.outputCheck());
+    await this.#until('the right final stores', checkStores);
+    await closeAll();
+    fs.rmSync(slots[0].directory, { recursive: true, force: true });
+    slots[0].start();
+    await this.#until('the right stores from the changelogs alone', checkStores);
+    await closeAll();
+    this.#traffic.markEnds();
+    await this.#until('the ends of the outputs', () => this.#traffic.hasReadToEnds);
+  }
+
+  /** Waits until `check` neither throws nor returns false. Throws as soon as the run has failed. */
+  async #until(what, check) {
+    await eventually(() => this.#failure ?? check(), { timeoutMs: STALL_MS, intervalMs: 50 }).catch(
+      (error) => this.fail(`waited in vain for ${what}: ${error.message}`),
+    );
+    if (this.#failure !== undefined) throw new Error(this.#failure);
+  }
+
+  #seconds() {
+    return (performance.now() - this.#startedAt) / 1000;
+  }
+
+  #summary() {
+    const { guarantee, seed, brokenCommit } = this.settings;
+    const { faults, onInstance, onProcessing, harmed, bursts, slowestMs } = this.#figures;
+    const order = brokenCommit ? ', broken commit order' : '';
+    return [
+      `${guarantee}, seed ${seed}${order}: ${faults} faults in ${this.#seconds().toFixed(0)} s`,
+      `  faults: ${list(this.#faults)}; ${harmed} files harmed`,
+      `  ${onProcessing} of the ${onInstance} faults on an instance hit one that was processing`,
+      `  the output caught up after ${bursts} bursts, within ${(slowestMs / 1000).toFixed(1)} s`,
+      `  ${this.#model.inputs} inputs, ${this.#model.repeats} repeated effects`,
+      `  accepted exits: ${list(this.#accepted) || 'none'}`,
+      this.#failure === undefined
+        ? '  PASSED'
+        : `  FAILED: ${this.#failure}\n  The log and the state are in ${this.#directory}`,
+    ].join('\n');
+  }
+}
+
+/** Takes `{ faults, seed, guarantee, brokenCommit }`, and resolves with `{ passed, summary }`. */
+function runChaos(settings, say = () => undefined) {
+  return new Run(settings, say).perform();
+}
+
+module.exports = { runChaos };

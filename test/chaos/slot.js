@@ -1,0 +1,112 @@
+// A state directory, and the process that runs on it, if one does.
+'use strict';
+const { fork } = require('node:child_process');
+const { once } = require('node:events');
+const path = require('node:path');
+const readline = require('node:readline');
+
+/** An instance counts as processing for this long after it last said so. */
+const PROCESSING_MS = 500;
+
+class Slot {
+  #child;
+  #ended = Promise.resolve();
+  #processedAt = -Infinity;
+  #waking;
+
+  /** `run` has `log(who, text)`, `accept(cause)` and `fail(reason)`. */
+  constructor(name, settings, run) {
+    Object.assign(this, { name, settings, run });
+  }
+
+  get directory() {
+    return this.settings.options.stateDir;
+  }
+
+  get isUp() {
+    return this.#child !== undefined;
+  }
+
+  get isPaused() {
+    return this.#waking !== undefined;
+  }
+
+  get isProcessing() {
+    return this.isUp && !this.isPaused && performance.now() - this.#processedAt < PROCESSING_MS;
+  }
+
+  start() {
+    const child = fork(path.join(__dirname, 'instance.js'), [JSON.stringify(this.settings)], {
+      stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
+    });
+    this.#child = child;
+    this.#processedAt = -Infinity;
+    this.askedToLeave = this.wasKilled = false;
+    let failure;
+    readline.createInterface(child.stderr).on('line', (line) => this.run.log(this.name, line));
+    child.on('error', (error) => this.run.log(this.name, error.message));
+    child.on('message', (message) => {
+      if (message.processing && !this.isProcessing) this.run.log(this.name, 'processing');
+      if (message.processing) this.#processedAt = performance.now();
+      if (message.contents) child.emit('contents', message.contents);
+      failure ??= message.failure;
+    });
+    this.#ended = new Promise((resolve) => {
+      child.on('close', (status, signal) => {
+        this.#child = undefined;
+        this.#wake();
+        this.#judgeExit(signal ?? status, failure);
+        resolve();
+      });
+    });
+  }
+
+  kill() {
+    this.wasKilled = true;
+    this.#child?.kill('SIGKILL');
+    return this.#ended;
+  }
+
+  /** Returns at once. `isUp` says when the process has gone. */
+  leave() {
+    this.askedToLeave = true;
+    this.#child?.kill('SIGTERM');
+  }
+
+  pause(durationMs) {
+    clearTimeout(this.#waking);
+    this.#child?.kill('SIGSTOP');
+    this.#waking = setTimeout(() => this.#wake(), durationMs);
+  }
+
+  /** The rows of each store that it owns. Throws while it cannot say. */
+  async contents() {
+    this.#child.send({});
+    const [{ stores, refusal }] = await once(this.#child, 'contents', {
+      signal: AbortSignal.timeout(10_000),
+    });
+    if (!stores) throw new Error(`${this.name}: ${refusal}`);
+    return stores;
+  }
+
+  #wake() {
+    clearTimeout(this.#waking);
+    if (this.isPaused && this.#child?.kill('SIGCONT')) this.run.log(this.name, 'SIGCONT');
+    this.#waking = undefined;
+  }
+
+  #judgeExit(how, failure) {
+    this.run.log(this.name, `ended with ${how}`);
+    if (this.askedToLeave && failure?.code === 'COMMIT_REFUSED') {
+      this.run.accept('close() rejected with COMMIT_REFUSED');
+      return;
+    }
+    // SIGTERM itself ends a process that has yet to set its handler.
+    const left = this.askedToLeave && (how === 0 || how === 'SIGTERM');
+    if (!failure && (left || (this.wasKilled && how === 'SIGKILL'))) return;
+    const cause = failure ? `${failure.code}: ${failure.message}` : how;
+    this.run.fail(`${this.name} ended by itself, with ${cause}`);
+  }
+}
+
+module.exports = { Slot };
