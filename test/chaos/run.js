@@ -43,6 +43,8 @@ const count = (counts, name) => counts.set(name, (counts.get(name) ?? 0) + 1);
 const list = (counts) => [...counts].map(([name, times]) => `${name} ${times}`).join(', ');
 
 class Run {
+  /** Infinity while it is down. */
+  brokerUpSince = 0;
   #directory = fs.mkdtempSync(path.join(os.tmpdir(), 'streambed-chaos-'));
   #logFile = path.join(this.#directory, 'events.log');
   #startedAt = performance.now();
@@ -147,9 +149,7 @@ class Run {
       case 'broker kill':
       case 'broker restart':
         this.#brokerWork = this.#brokerWork
-          .then(() => kind === 'broker kill' && this.#broker.kill())
-          .then(() => this.#broker.restart())
-          .then(() => this.log('broker', 'ready'))
+          .then(() => this.#restartBroker({ cleanly: kind === 'broker restart' }))
           .catch((error) => this.fail(error.message));
         return;
       case 'pause':
@@ -168,6 +168,14 @@ class Run {
       this.#figures.harmed++;
     }
     slot.start();
+  }
+
+  async #restartBroker({ cleanly }) {
+    this.brokerUpSince = Infinity;
+    if (!cleanly) await this.#broker.kill();
+    await this.#broker.restart();
+    this.brokerUpSince = performance.now();
+    this.log('broker', 'ready');
   }
 
   async #verify() {

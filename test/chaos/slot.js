@@ -13,8 +13,10 @@ class Slot {
   #ended = Promise.resolve();
   #processedAt = -Infinity;
   #waking;
+  #askedToLeaveAt;
+  #wasKilled = false;
 
-  /** `run` has `log(who, text)`, `accept(cause)` and `fail(reason)`. */
+  /** `run` has `log(who, text)`, `accept(cause)`, `fail(reason)` and `brokerUpSince`. */
   constructor(name, settings, run) {
     Object.assign(this, { name, settings, run });
   }
@@ -25,6 +27,10 @@ class Slot {
 
   get isUp() {
     return this.#child !== undefined;
+  }
+
+  get askedToLeave() {
+    return this.#askedToLeaveAt !== undefined;
   }
 
   get isPaused() {
@@ -41,7 +47,8 @@ class Slot {
     });
     this.#child = child;
     this.#processedAt = -Infinity;
-    this.askedToLeave = this.wasKilled = false;
+    this.#askedToLeaveAt = undefined;
+    this.#wasKilled = false;
     let failure;
     readline.createInterface(child.stderr).on('line', (line) => this.run.log(this.name, line));
     child.on('error', (error) => this.run.log(this.name, error.message));
@@ -62,14 +69,14 @@ class Slot {
   }
 
   kill() {
-    this.wasKilled = true;
+    this.#wasKilled = true;
     this.#child?.kill('SIGKILL');
     return this.#ended;
   }
 
   /** Returns at once. `isUp` says when the process has gone. */
   leave() {
-    this.askedToLeave = true;
+    this.#askedToLeaveAt = performance.now();
     this.#child?.kill('SIGTERM');
   }
 
@@ -101,9 +108,13 @@ class Slot {
       this.run.accept('close() rejected with COMMIT_REFUSED');
       return;
     }
+    if (failure?.code === 'TIMEOUT' && this.#askedToLeaveAt < this.run.brokerUpSince) {
+      this.run.accept('close() timed out while the broker was down');
+      return;
+    }
     // SIGTERM itself ends a process that has yet to set its handler.
     const left = this.askedToLeave && (how === 0 || how === 'SIGTERM');
-    if (!failure && (left || (this.wasKilled && how === 'SIGKILL'))) return;
+    if (!failure && (left || (this.#wasKilled && how === 'SIGKILL'))) return;
     const cause = failure ? `${failure.code}: ${failure.message}` : how;
     this.run.fail(`${this.name} ended by itself, with ${cause}`);
   }
