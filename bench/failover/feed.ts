@@ -2,7 +2,7 @@ import { promisify } from 'node:util';
 import { Producer } from 'node-rdkafka';
 import { CLOCK_KEY } from './protocol';
 
-export const TICK_MS = 20;
+const TICK_MS = 20;
 const RECORDS_PER_TICK = 10;
 /** A prime, which spreads the updates over all rows. */
 const STRIDE = 1_000_003;
@@ -36,10 +36,11 @@ export class Feed {
     return this.counts.get(CLOCK_KEY) ?? 0;
   }
 
-  flow(): void {
+  /** `share` is of the full rate. */
+  flow(share: number): void {
     this.#timer = setInterval(() => {
       this.#send(CLOCK_KEY);
-      for (let sent = 1; sent < RECORDS_PER_TICK; sent++)
+      for (let sent = 1; sent < Math.max(2, RECORDS_PER_TICK * share); sent++)
         this.#send(`key-${(this.records * STRIDE) % this.keys}`);
     }, TICK_MS);
   }

@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Program } from '../program';
 import { Progress } from '../progress';
 import { BenchError, type Context } from '../suite';
-import { Feed, TICK_MS } from './feed';
+import { Feed } from './feed';
 import type { FailoverJob, Status } from './protocol';
 
 export const TERMS = {
@@ -18,8 +18,6 @@ export const TERMS = {
 };
 /** Steady input before each kill, at full scale: most of Streambed's interval between flushes. */
 const STEADY_MS = 8000;
-/** A copy of the store that is this close to the input has caught up. */
-const CAUGHT_UP_MS = 1000;
 const POLL_MS = 200;
 const STALL_MS = 300_000;
 
@@ -87,7 +85,7 @@ export class Trial {
     try {
       const first = await this.#start(path.join(directory, 'first'));
       await allCommitted(first);
-      feed.flow();
+      feed.flow(Math.min(1, this.context.scale));
       await this.#settle([first], feed);
       let restarted = first;
       const restart = await this.#kill(
@@ -131,15 +129,18 @@ export class Trial {
   /** Lets the input flow for a while past instances whose stores have all caught up with it. */
   async #settle(instances: readonly Instance[], feed: Feed): Promise<Status[]> {
     let statuses: Status[] = [];
-    const caughtUp = async () => {
-      statuses = await Promise.all(instances.map(statusOf));
-      return statuses.every(
-        ({ clock }) => clock > Math.max(0, feed.clock - CAUGHT_UP_MS / TICK_MS),
-      );
+    const catchUp = () => {
+      const target = Math.max(1, feed.clock);
+      return this.#until('catch up', async () => {
+        statuses = await Promise.all(instances.map(statusOf));
+        return statuses.every(({ clock }) => clock >= target);
+      });
     };
-    await this.#until('catch up', caughtUp);
+    // The second round is for what came during the first, which may hold a whole restore.
+    await catchUp();
+    await catchUp();
     await sleep(STEADY_MS * Math.min(1, this.context.scale));
-    await this.#until('keep up', caughtUp);
+    await catchUp();
     return statuses;
   }
 
