@@ -116,8 +116,8 @@ class BufferedStore {
 
   RowTable rows_;
   ChangeQueue changes_;
-  uint32_t open_generation_ = 1;
-  uint32_t written_generation_ = 0;
+  uint64_t open_generation_ = 1;
+  uint64_t written_generation_ = 0;
   std::vector<const Row*> open_rows_;
   std::vector<const Row*> frozen_rows_;
   std::shared_ptr<Changelog> open_log_ = std::make_shared<Changelog>();

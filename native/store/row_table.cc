@@ -117,7 +117,7 @@ void RowTable::Assign(Row& row, const NullableBytes& value) {
   std::copy(value->begin(), value->end(), row.value_);
 }
 
-bool RowTable::Evict(size_t count, uint32_t written) {
+bool RowTable::Evict(size_t count, uint64_t written) {
   // The hand strides across the table. Sweeping it in order would leave the part ahead of the hand
   // crowded, and probes there long.
   const size_t stride = (kGoldenRatio >> __builtin_clzll(Mask())) | 1;

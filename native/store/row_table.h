@@ -17,7 +17,7 @@ class Row {
   static constexpr uint32_t kNoChange = UINT32_MAX;
 
   // The last generation that wrote it, or 0. It is evictable once RocksDB has that generation.
-  uint32_t generation = 0;
+  uint64_t generation = 0;
   // Its place in the store's ChangeQueue.
   uint32_t change = kNoChange;
 
@@ -36,8 +36,8 @@ class Row {
   [[nodiscard]] const char* KeyBytes() const { return reinterpret_cast<const char*>(this + 1); }
   [[nodiscard]] bool ValueIsInline() const { return value_ == KeyBytes() + key_size_; }
 
-  char* value_ = nullptr;
   uint32_t value_size_ = 0;
+  char* value_ = nullptr;
   uint32_t value_capacity_ = 0;
   uint32_t key_size_ = 0;
   uint8_t inline_capacity_ = 0;
@@ -64,7 +64,7 @@ class RowTable {
 
   // Frees up to `count` rows of generations up to `written`, sparing recently used ones once.
   // Returns whether it met any such row, so whether another call is worth making.
-  bool Evict(size_t count, uint32_t written);
+  bool Evict(size_t count, uint64_t written);
 
   void Clear();
 
