@@ -48,7 +48,7 @@ function progressCheck({
 }: DrainContext): (marks: number[], behind: PartitionOffset | undefined) => void {
   let last = { marks: '', atMs: performance.now() };
   return (marks, behind) => {
-    if (engine.phase !== 'running' || marks.join() !== last.marks)
+    if (engine.phase === 'restoring' || marks.join() !== last.marks)
       last = { marks: marks.join(), atMs: performance.now() };
     if (
       !behind ||
@@ -108,7 +108,7 @@ async function awaitCommitted(
       const input = inputs.get(keyOfPartition(end));
       return input ? { end, input } : [];
     });
-    const restoring = engine.phase !== 'running';
+    const restoring = engine.phase === 'restoring';
     let marks = local.map(({ input }) => input.position);
     let behind = local.find(({ end, input }) => input.committed < end.offset)?.end;
     let pauseMs = LOCAL_POLL_MS;

@@ -32,7 +32,7 @@ const CLOSE_TIMEOUT_MS = 30_000;
 /** Above the five minutes for which a stuck member can hold a rebalance. */
 const JOIN_TIMEOUT_MS = 400_000;
 
-/** `restoring` means that some task is; the others process meanwhile. */
+/** `restoring`: some task is, while the others process, or the instance must rejoin its group. */
 export type AppState =
   'created' | 'starting' | 'restoring' | 'running' | 'closing' | 'closed' | 'failed';
 
@@ -241,10 +241,10 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
 
   #follow(): void {
     const phase = this.#session.engine?.phase ?? 'joining';
-    if (phase === 'joining' || this.#stopping.signal.aborted) return;
+    if ((phase === 'joining' && this.#state === 'starting') || this.#stopping.signal.aborted) return;
     this.#assigned.resolve();
     if (phase === 'running') this.#running.resolve();
-    this.#enter(phase);
+    this.#enter(phase === 'running' ? phase : 'restoring');
   }
 
   #enter(state: AppState): void {

@@ -23,6 +23,10 @@ export function localPartitions(
 ): LocalPartitions {
   const current = (): LocalStore[] => {
     const { all, globals } = engine().tasks;
+    if (engine().phase === 'joining' && !subtopology.global) {
+      const message = `Store ${quote(spec.name)} cannot be read until this instance is back in its group. Try again.`;
+      throw new StreambedError('STORE_NOT_READY', message);
+    }
     const partitions = [];
     for (const task of subtopology.global ? globals : all) {
       if (task.subtopology !== subtopology) continue;

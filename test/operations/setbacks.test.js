@@ -130,3 +130,26 @@ test('a run of undecodable records lets the event loop turn, and each is handled
   expect(new Set(turns).size).toBeGreaterThan(1);
   expect(memory.records('dead')).toHaveLength(40);
 });
+
+test('an instance that has lost its session is not ready, and finds no row missing', async () => {
+  const app = await cluster().start(counting(), { topics });
+  await sendAll(app, 'in', [['a', 'x']]);
+  await app.drain();
+  const rejoin = deferred();
+  const lost = deferred();
+  app.log.intercept = async ({ name }, proceed) => {
+    if (name === 'rebalance') await rejoin.promise;
+    const result = await proceed();
+    if (name === 'lost') lost.resolve();
+    return result;
+  };
+  app.log.expireSession();
+  await lost.promise;
+  expect([app.isAlive(), app.isReady()]).toEqual([true, false]);
+  expect(() => app.store('rows').get('a')).toThrow(
+    expect.objectContaining({ code: 'STORE_NOT_READY' }),
+  );
+  rejoin.resolve();
+  await eventually(() => app.isReady());
+  expect(app.store('rows').get('a')).toBe(1);
+});
