@@ -127,7 +127,7 @@ describe('RocksDB’s metrics move with', () => {
     await feed(app, 0, 1);
     await eventually(() =>
       expectPositive(storeOf(app), [
-        'memtableFlushesTotal',
+        ...['memtableFlushesTotal', 'memtableBytesFlushedTotal', 'memtableBytesFlushedRate'],
         ...['Total', 'Avg', 'Min', 'Max'].map((which) => `memtableFlushTime${which}Ms`),
         ...['liveSstFilesSize', 'totalSstFilesSize', 'numberOpenFiles'],
       ]),
@@ -143,6 +143,8 @@ describe('RocksDB’s metrics move with', () => {
       await feed(app, 0, 100);
       expectPositive(storeOf(app), [
         'compactionsTotal',
+        ...['bytesReadCompactionTotal', 'bytesReadCompactionRate'],
+        ...['bytesWrittenCompactionTotal', 'bytesWrittenCompactionRate'],
         ...['Total', 'Avg', 'Min', 'Max'].map((which) => `compactionTime${which}Ms`),
       ]);
     });
