@@ -46,8 +46,9 @@ const rangeOptions = shape({
   limit: optional(anInteger(0)),
 });
 
-function keyAfter(key: Bytes): Uint8Array {
-  return Buffer.concat([toKey(key), Buffer.of(0)]);
+/** The least key that is greater than `key`. */
+export function keyAfter(key: Uint8Array): Buffer {
+  return Buffer.concat([key], key.length + 1);
 }
 
 /** The least key past all that have the prefix, if there is one. */
@@ -65,9 +66,9 @@ export function toInterval(range: KeyRange): [gte: Uint8Array, lt: Uint8Array | 
   const lower: Uint8Array[] = [];
   const upper: Uint8Array[] = [];
   if (gte !== undefined) lower.push(toKey(gte));
-  if (gt !== undefined) lower.push(keyAfter(gt));
+  if (gt !== undefined) lower.push(keyAfter(toKey(gt)));
   if (lt !== undefined) upper.push(toKey(lt));
-  if (lte !== undefined) upper.push(keyAfter(lte));
+  if (lte !== undefined) upper.push(keyAfter(toKey(lte)));
   if (prefix !== undefined) {
     lower.push(toKey(prefix));
     const end = keyAfterPrefix(toKey(prefix));

@@ -7,6 +7,7 @@ import {
   VALUE_LENGTH,
   writeNullable,
 } from '../log/batch';
+import { keyAfter } from '../rocksdb/range';
 import { codecFor } from '../serdes/codec';
 import type { Codec } from '../serdes/serde';
 import { ByteWriter, copyOf } from '../support/bytes';
@@ -31,11 +32,6 @@ export interface ByteRange {
   readonly lower: Buffer;
   readonly upper: Buffer | undefined;
   readonly reverse: boolean;
-}
-
-/** The least key that is greater than `key`. */
-export function keyAfter(key: Buffer): Buffer {
-  return Buffer.concat([key], key.length + 1);
 }
 
 export class KeyValueStore implements TaskStore {

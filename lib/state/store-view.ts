@@ -1,10 +1,10 @@
 // What users read a store through: every local partition of it, as one sorted map.
 import { RecordCursor } from '../log/batch';
+import { toInterval } from '../rocksdb/range';
 import { partitionForKey } from '../serdes/partitioner';
-import { EMPTY_BYTES } from '../support/bytes';
 import { StreambedError } from '../support/errors';
 import { type Rule, aBoolean, optional, refuseOption, rule, shape } from '../support/options';
-import { type ByteRange, type KeyValueStore, keyAfter, keyOf } from './key-value-store';
+import { type ByteRange, type KeyValueStore, keyOf } from './key-value-store';
 import type { ReadMode } from './native';
 
 /** Bounds compare serialized keys as unsigned bytes. A bound that is left out is open. */
@@ -44,31 +44,21 @@ export const aKeyRange = shape({
   reverse: optional(aBoolean),
 });
 
-/** The least key that is greater than all that start with `prefix`, if there is one. */
-function keyAfterPrefix(prefix: Buffer): Buffer | undefined {
-  const last = prefix.findLastIndex((byte) => byte !== 0xff);
-  if (last < 0) return undefined;
-  const key = Buffer.from(prefix.subarray(0, last + 1));
-  key[last]!++;
-  return key;
-}
-
 export function toByteRange<K>(
   range: KeyRange<K>,
   serialize: (key: K) => Buffer | undefined,
 ): ByteRange {
-  const bound = (name: 'gt' | 'gte' | 'lt' | 'lte' | 'prefix'): Buffer | undefined => {
+  const bound = (name: Exclude<keyof KeyRange<K>, 'reverse'>): Buffer | undefined => {
     const key = range[name];
     return key === undefined
       ? undefined
       : (serialize(key) ?? refuseOption(`range.${name}`, 'serializes to null'));
   };
-  const [gt, lte, prefix] = [bound('gt'), bound('lte'), bound('prefix')];
-  const sorted = (keys: (Buffer | undefined)[]): Buffer[] =>
-    keys.filter((key) => key !== undefined).sort((left, right) => left.compare(right));
+  const names = ['gt', 'gte', 'lt', 'lte', 'prefix'] as const;
+  const [lower, upper] = toInterval(Object.fromEntries(names.map((name) => [name, bound(name)])));
   return {
-    lower: sorted([gt && keyAfter(gt), bound('gte'), prefix]).at(-1) ?? EMPTY_BYTES,
-    upper: sorted([bound('lt'), lte && keyAfter(lte), prefix && keyAfterPrefix(prefix)])[0],
+    lower: Buffer.from(lower),
+    upper: upper && Buffer.from(upper),
     reverse: range.reverse ?? false,
   };
 }

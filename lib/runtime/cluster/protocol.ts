@@ -12,7 +12,8 @@ import {
   RecordCursor,
   VALUE_LENGTH,
 } from '../../log/batch';
-import { type ByteRange, keyAfter, keyOf } from '../../state/key-value-store';
+import { keyAfter } from '../../rocksdb/range';
+import { type ByteRange, keyOf } from '../../state/key-value-store';
 import { aBoolean, aString, anInteger, anObject, optional, rule } from '../../support/options';
 
 export const ROUTE = '/v1/scan';

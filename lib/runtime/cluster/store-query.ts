@@ -2,7 +2,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { RecordCursor } from '../../log/batch';
 import type { Codec } from '../../serdes/serde';
-import { type ByteRange, keyAfter, keyOf } from '../../state/key-value-store';
+import { keyAfter } from '../../rocksdb/range';
+import { type ByteRange, keyOf } from '../../state/key-value-store';
 import {
   type KeyRange,
   MergeQueue,
