@@ -23,7 +23,7 @@ function refuseLength(site: Site, name: string, expected: number, length: number
 }
 
 const string = builtIn<string>((site) => ({
-  read: (bytes, _view, start, end) => readText(bytes, start, end),
+  read: (bytes, view, start, end) => readText(bytes, view, start, end),
   write(writer, value: unknown) {
     if (typeof value !== 'string') refuseValue(site, 'string', 'a string', value);
     writeText(writer, value);
@@ -153,8 +153,8 @@ const boolean = fixedWidth<boolean>({
 });
 
 const uuid = builtIn<string>((site) => ({
-  read(bytes, _view, start, end) {
-    const text = readText(bytes, start, end);
+  read(bytes, view, start, end) {
+    const text = readText(bytes, view, start, end);
     if (!UUID.test(text)) failRead(site, `it is not the text of a UUID. ${USE_WRITERS_SERDE}`);
     return text.toLowerCase();
   },
@@ -177,9 +177,9 @@ const bytes = builtIn<Buffer>((site) => ({
 }));
 
 const json = builtIn<unknown>((site) => ({
-  read(source, _view, start, end) {
+  read(source, view, start, end) {
     try {
-      return JSON.parse(readText(source, start, end)) as unknown;
+      return JSON.parse(readText(source, view, start, end)) as unknown;
     } catch (cause) {
       failRead(site, `it is not JSON. ${USE_WRITERS_SERDE}`, { cause });
     }

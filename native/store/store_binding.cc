@@ -34,12 +34,43 @@ void FollowBudget() {
   BufferBudget::Instance().limit = static_cast<int64_t>(CurrentBudget().buffers);
 }
 
+struct StoreSlot {
+  std::unique_ptr<BufferedStore> store;
+
+  [[nodiscard]] BufferedStore& Open() const {
+    if (!store) throw Failure("CLOSED", "The store is closed");
+    return *store;
+  }
+};
+
+void PutAll(BufferedStore& store, std::string_view batch) {
+  for (PackedReader reader(batch); !reader.done();) store.Put(reader.NextRecord());
+}
+
+Napi::Value Get(BufferedStore& store, const Napi::CallbackInfo& info) {
+  const WritableBytes buffer = ToWritableBytes(info[0], "The buffer");
+  const std::string_view bytes(buffer.data, buffer.size);
+  const std::string_view puts = Slice(bytes, 0, info[1]);
+  const std::string_view key = Slice(bytes, puts.size(), info[2]);
+  PutAll(store, puts);
+  PackedRecord record;
+  store.layout().Decode(store.Get(key, ToReadMode(info[3])), record);
+  if (!record.value) return Napi::Number::New(info.Env(), -1);
+  const auto timestamp = static_cast<double>(record.timestamp);
+  const size_t size = sizeof(timestamp) + record.value->size();
+  if (size <= buffer.size) {
+    std::memcpy(buffer.data, &timestamp, sizeof(timestamp));
+    std::copy(record.value->begin(), record.value->end(), buffer.data + sizeof(timestamp));
+  }
+  return Napi::Number::New(info.Env(), static_cast<double>(size));
+}
+
 class Store : public Wrapper<Store> {
  public:
   static Napi::Function Define(Napi::Env env) {
     return DefineClass(
         env, "Store",
-        {Method<&Store::Get>("get"), Method<&Store::Put>("put"), Method<&Store::Scan>("scan"),
+        {Method<&Store::Put>("put"), Method<&Store::Scan>("scan"),
          Method<&Store::KeepOldValues>("keepOldValues"), Method<&Store::TakeChanges>("takeChanges"),
          Method<&Store::Freeze>("freeze"), Method<&Store::FrozenChunk>("frozenChunk"),
          Method<&Store::Write>("write"), Method<&Store::WriteSync>("writeSync"),
@@ -62,43 +93,22 @@ class Store : public Wrapper<Store> {
       std::shared_ptr<DatabaseLease> lease = LeaseDatabase(info[0]);
       FollowBudget();
       checkpoint_family_ = lease->Family(family);
-      store_ = std::make_unique<BufferedStore>(
+      slot_->store = std::make_unique<BufferedStore>(
           std::move(lease), Environment::Get<StoreNeighbours>(info.Env()), parsed);
+      // `get` runs for every record. As a closure it need not unwrap `this`.
+      const auto get = [slot = slot_](const Napi::CallbackInfo& call) {
+        return Guarded(call.Env(), [&] { return Get(slot->Open(), call); });
+      };
+      info.This().As<Napi::Object>().Set("get", Napi::Function::New(info.Env(), get));
     });
   }
 
  private:
-  BufferedStore& Open() {
-    if (!store_) throw Failure("CLOSED", "The store is closed");
-    return *store_;
-  }
-
-  void PutAll(std::string_view batch) {
-    BufferedStore& store = Open();
-    for (PackedReader reader(batch); !reader.done();) store.Put(reader.NextRecord());
-  }
+  BufferedStore& Open() { return slot_->Open(); }
 
   Napi::Value Put(const Napi::CallbackInfo& info) {
-    PutAll(Slice(ToBytes(info[0], "The buffer"), 0, info[1]));
+    PutAll(Open(), Slice(ToBytes(info[0], "The buffer"), 0, info[1]));
     return {};
-  }
-
-  Napi::Value Get(const Napi::CallbackInfo& info) {
-    const WritableBytes buffer = ToWritableBytes(info[0], "The buffer");
-    const std::string_view bytes(buffer.data, buffer.size);
-    const std::string_view puts = Slice(bytes, 0, info[1]);
-    const std::string_view key = Slice(bytes, puts.size(), info[2]);
-    PutAll(puts);
-    PackedRecord record;
-    store_->layout().Decode(store_->Get(key, ToReadMode(info[3])), record);
-    if (!record.value) return Napi::Number::New(info.Env(), -1);
-    const auto timestamp = static_cast<double>(record.timestamp);
-    const size_t size = sizeof(timestamp) + record.value->size();
-    if (size <= buffer.size) {
-      std::memcpy(buffer.data, &timestamp, sizeof(timestamp));
-      std::copy(record.value->begin(), record.value->end(), buffer.data + sizeof(timestamp));
-    }
-    return Napi::Number::New(info.Env(), static_cast<double>(size));
   }
 
   Napi::Value Scan(const Napi::CallbackInfo& info) {
@@ -122,7 +132,7 @@ class Store : public Wrapper<Store> {
 
   Napi::Value Freeze(const Napi::CallbackInfo& info) {
     Open().Freeze();
-    return Napi::Number::New(info.Env(), static_cast<double>(store_->frozen()->chunks().size()));
+    return Napi::Number::New(info.Env(), static_cast<double>(Open().frozen()->chunks().size()));
   }
 
   Napi::Value FrozenChunk(const Napi::CallbackInfo& info) {
@@ -175,7 +185,7 @@ class Store : public Wrapper<Store> {
 
   Napi::Value Counters(const Napi::CallbackInfo& info) {
     const CacheCounters counters = Open().counters();
-    const size_t bytes = store_->cache_bytes();
+    const size_t bytes = Open().cache_bytes();
     Napi::Object result = Napi::Object::New(info.Env());
     result["hits"] = static_cast<double>(counters.hits);
     result["misses"] = static_cast<double>(counters.misses);
@@ -184,11 +194,11 @@ class Store : public Wrapper<Store> {
   }
 
   Napi::Value Close(const Napi::CallbackInfo& /*info*/) {
-    store_.reset();
+    slot_->store.reset();
     return {};
   }
 
-  std::unique_ptr<BufferedStore> store_;
+  std::shared_ptr<StoreSlot> slot_ = std::make_shared<StoreSlot>();
   rocksdb::ColumnFamilyHandle* checkpoint_family_ = nullptr;
   std::string checkpoint_key_;
   rocksdb::WriteOptions write_options_;

@@ -237,9 +237,10 @@ test('answers every misuse of the native store with a coded error', async () => 
     Buffer.alloc(72),
     random.bytes(100),
   ];
-  const methods = Object.getOwnPropertyNames(Object.getPrototypeOf(native)).filter(
-    (name) => !['constructor', 'close'].includes(name),
-  );
+  const methods = [
+    ...Object.keys(native),
+    ...Object.getOwnPropertyNames(Object.getPrototypeOf(native)),
+  ].filter((name) => !['constructor', 'close'].includes(name));
   const codes = new Set();
   for (let call = 0; call < 20_000; call++) {
     if (call === 18_000) await store.close();
