@@ -12,7 +12,7 @@ import { SourceDecoder } from './source-decoder';
 import type { TaskFacts } from './start-positions';
 import {
   type RestoreTarget,
-  journalWasCommitted,
+  journalIsDue,
   reasonToRebuild,
   taskRanElsewhere,
 } from './store-verdict';
@@ -112,7 +112,7 @@ export class StoreRecovery {
 
     const journal = store.heldJournal ?? readJournal(store.db);
     if (journal) {
-      if (journalWasCommitted(journal.inputs, store.checkpoint?.inputs, facts.committed)) {
+      if (journalIsDue(journal.inputs, store.checkpoint?.inputs, facts.committed)) {
         await store.restore(journal.batches, { timestamped, inputs: journal.inputs });
       }
       store.heldJournal = undefined;

@@ -40,17 +40,17 @@ export function reasonToRebuild(
   return undefined;
 }
 
-/** Whether the commit that a journal was written for took effect, even in part. */
-export function journalWasCommitted(
+/**
+ * Whether the commit that a journal was written for took effect, even in part, without the store
+ * getting it. Only input writes to a store, so a journal with the store's own offsets adds nothing.
+ */
+export function journalIsDue(
   journal: InputOffsets,
   before: InputOffsets | undefined,
   committed: ReadonlyMap<string, CommittedOffset>,
 ): boolean {
   const advanced = Object.entries(journal).filter(([topic, offset]) => offset !== before?.[topic]);
-  return (
-    advanced.length === 0 ||
-    advanced.some(([topic, offset]) => (committed.get(topic)?.offset ?? -1) >= offset)
-  );
+  return advanced.some(([topic, offset]) => (committed.get(topic)?.offset ?? -1) >= offset);
 }
 
 /**
