@@ -87,7 +87,7 @@ test('with the broker down, calls end or wait as told, and the thread pool stays
     logger: { warn: (line) => warnings.push(line) },
   });
   const hasty = await open({ requestTimeoutMs: 2000 });
-  const closing = await open();
+  const closing = await open({ requestTimeoutMs: 110_000, transactionTimeoutMs: 110_000 });
   const topic = await newTopic(patient, 2);
   const offset = { topic, partition: 0, offset: 0, metadata: 'outage' };
   const member = await joined(patient, { anchors: [topic] });

@@ -74,9 +74,15 @@ export class KafkaMember implements Member {
     const { producer, membership } = this;
     const { tenure } = membership;
     const deadline = this.cluster.deadline();
-    await this.settle();
-    if (producer.transactional) await this.commitTransaction(tenure, offsets, deadline);
-    else if (offsets.length > 0) await membership.commit(tenure, offsets, deadline);
+    try {
+      await this.settle();
+      if (producer.transactional) await this.commitTransaction(tenure, offsets, deadline);
+      else if (offsets.length > 0) await membership.commit(tenure, offsets, deadline);
+    } catch (error) {
+      // Closing aborts the transaction, which is no refusal to recover from.
+      this.requireOpen();
+      throw error;
+    }
     this.dirty = this.tainted = false;
     return producer.reset();
   }
