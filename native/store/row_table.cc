@@ -59,7 +59,7 @@ uint64_t Hash(std::string_view key) {
 }  // namespace
 
 size_t Row::footprint() const {
-  const size_t outside = ValueIsInline() ? 0 : value_capacity_ + kAllocatorOverhead;
+  const size_t outside = value_is_outside_ ? value_capacity_ + kAllocatorOverhead : 0;
   return sizeof(Row) + key_size_ + inline_capacity_ + kAllocatorOverhead + outside;
 }
 
@@ -106,8 +106,9 @@ void RowTable::Assign(Row& row, const NullableBytes& value) {
     const size_t capacity = RoundUp(value->size() + value->size() / 8);
     char* grown = new char[capacity];
     charge_.Remove(row.footprint());
-    if (!row.ValueIsInline()) delete[] row.value_;
+    if (row.value_is_outside_) delete[] row.value_;
     row.value_ = grown;
+    row.value_is_outside_ = true;
     row.value_capacity_ = static_cast<uint32_t>(capacity);
     charge_.Add(row.footprint());
   }
@@ -167,7 +168,7 @@ void RowTable::Erase(size_t index) {
 
 void RowTable::Free(Row* row) {
   charge_.Remove(row->footprint());
-  if (!row->ValueIsInline()) delete[] row->value_;
+  if (row->value_is_outside_) delete[] row->value_;
   delete[] reinterpret_cast<char*>(row);
 }
 

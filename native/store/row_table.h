@@ -34,13 +34,13 @@ class Row {
   friend class RowTable;
 
   [[nodiscard]] const char* KeyBytes() const { return reinterpret_cast<const char*>(this + 1); }
-  [[nodiscard]] bool ValueIsInline() const { return value_ == KeyBytes() + key_size_; }
 
   uint32_t value_size_ = 0;
   char* value_ = nullptr;
   uint32_t value_capacity_ = 0;
   uint32_t key_size_ = 0;
   uint8_t inline_capacity_ = 0;
+  bool value_is_outside_ = false;
   bool present_ = false;
   bool recently_used_ = false;
 };

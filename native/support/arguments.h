@@ -65,9 +65,9 @@ inline Napi::Object ToObject(const Napi::Value& value, const char* what) {
   return value.As<Napi::Object>();
 }
 
-inline Napi::Buffer<char> CopyToBuffer(Napi::Env env, std::string_view bytes) {
-  return bytes.empty() ? Napi::Buffer<char>::New(env, 0)
-                       : Napi::Buffer<char>::Copy(env, bytes.data(), bytes.size());
+inline Napi::Value CopyToBuffer(Napi::Env env, std::string_view bytes) {
+  return {env, bytes.empty() ? Napi::Buffer<char>::New(env, 0)
+                             : Napi::Buffer<char>::Copy(env, bytes.data(), bytes.size())};
 }
 
 }  // namespace streambed
