@@ -5,7 +5,6 @@ export type { RecordContext } from './log/batch';
 export type { Header, Serde, SerdeContext } from './serdes/serde';
 export { Serdes } from './serdes/serdes';
 export type { StoreHandle, Topology } from './topology/topology';
-export type { GlobalTableOptions } from './dsl/builder';
 export type { GlobalKTable } from './dsl/global-table';
 export { StreamsBuilder } from './dsl/builder';
 export type { KGroupedStream } from './dsl/grouped-stream';
@@ -36,4 +35,4 @@ export type { KeyValueQuery, LookupOptions, QueryOptions } from './runtime/clust
 // RocksDB tuning
 export type { RocksDBConfigSetter } from './rocksdb/config-setter';
 export { LRUCache, WriteBufferManager } from './rocksdb/memory';
-export type { Compression, RocksDBOptions, TableOptions } from './rocksdb/options';
+export type { Compression, RocksDBOptions, BlockBasedTableOptions } from './rocksdb/options';

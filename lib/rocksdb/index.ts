@@ -3,6 +3,6 @@ export type { ColumnFamily, Reader, Snapshot, WriteOptions } from './column-fami
 export { RocksDB, type Histogram, type SharedDatabase, type Statistics } from './database';
 export type { Bytes } from './fields';
 export { LRUCache, WriteBufferManager } from './memory';
-export type { Compression, OpenOptions, RocksDBOptions, TableOptions } from './options';
+export type { Compression, OpenOptions, RocksDBOptions, BlockBasedTableOptions } from './options';
 export type { Entry, KeyRange, RangeIterator, RangeOptions } from './range';
 export { WriteBatch } from './write-batch';

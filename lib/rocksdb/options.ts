@@ -4,8 +4,8 @@ import type { LRUCache, WriteBufferManager } from './memory';
 
 export type Compression = 'none' | 'lz4' | 'snappy' | 'zstd';
 
-/** How table files are laid out and cached: RocksDB's `BlockBasedTableOptions`. */
-export interface TableOptions {
+/** How table files are laid out and cached. */
+export interface BlockBasedTableOptions {
   /** Default: the memory budget's cache, which the whole process shares. */
   blockCache: LRUCache | undefined;
   /** Bytes read at a time, before compression. Larger suits scans; smaller, lookups. Default 4 KiB. */
@@ -26,7 +26,7 @@ export interface TableOptions {
 
 /** RocksDB's settings, under its own names in camelCase. They apply to every column family. */
 export interface RocksDBOptions {
-  table: TableOptions;
+  table: BlockBasedTableOptions;
   /**
    * Whether writes go to the write-ahead log, and with `'sync'` wait for the disk. Default true for
    * `RocksDB.open`, and false for a store, which has its changelog.
@@ -94,7 +94,7 @@ export interface RocksDBOptions {
 }
 
 export interface OpenOptions extends Partial<Omit<RocksDBOptions, 'table'>> {
-  table?: Partial<TableOptions>;
+  table?: Partial<BlockBasedTableOptions>;
   /** Families to create if they are missing. Those that exist are always opened. */
   columnFamilies?: readonly string[];
   /** Reads the database as it is at this moment, even while another process writes it. */

@@ -16,7 +16,7 @@ import {
   defaultOptions,
   type OpenOptions,
   type RocksDBOptions,
-  type TableOptions,
+  type BlockBasedTableOptions,
 } from './options';
 
 interface Setting {
@@ -68,7 +68,7 @@ const STATISTICS_LEVELS = [
   'all',
 ];
 
-const tableSettings: Record<keyof TableOptions, Setting> = {
+const tableSettings: Record<keyof BlockBasedTableOptions, Setting> = {
   blockCache: { check: anLRUCache },
   blockSize: number(anInteger(256, 2 ** 26)),
   bloomBitsPerKey: {
@@ -107,7 +107,8 @@ const settings: Record<keyof RocksDBOptions, Setting> = {
       blockCacheSize: 'Set blockCache to a new LRUCache(bytes).',
       noBlockCache: 'The block cache is what bounds memory. Set blockCache to a small LRUCache.',
     }),
-    text: (table: TableOptions) => `block_based_table_factory={${textOf(tableSettings, table)}}`,
+    text: (table: BlockBasedTableOptions) =>
+      `block_based_table_factory={${textOf(tableSettings, table)}}`,
   },
   wal: {
     check: rule('true, false or "sync"', (wal) => typeof wal === 'boolean' || wal === 'sync'),

@@ -108,8 +108,8 @@ export class Engine implements GroupListener {
   revoked(anchors: readonly TopicPartition[], lost: boolean): Promise<void> {
     const release = (): void => {
       // Outside the group, having no tasks does not mean that others have them.
- if (lost) this.hasAssignment = false;
- const ids = this.placesOf(anchors).map(taskIdOf);
+      if (lost) this.hasAssignment = false;
+      const ids = this.placesOf(anchors).map(taskIdOf);
       this.tasks.remove(this.tasks.all.filter(({ id }) => ids.includes(id)));
     };
     return this.inTurn(() => this.loop.pauseFor(release, { abandon: lost }));

@@ -241,7 +241,8 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
 
   #follow(): void {
     const phase = this.#session.engine?.phase ?? 'joining';
-    if ((phase === 'joining' && this.#state === 'starting') || this.#stopping.signal.aborted) return;
+    if ((phase === 'joining' && this.#state === 'starting') || this.#stopping.signal.aborted)
+      return;
     this.#assigned.resolve();
     if (phase === 'running') this.#running.resolve();
     this.#enter(phase === 'running' ? phase : 'restoring');

@@ -72,7 +72,7 @@ export class Restorer {
     const { log, config, onRestore, onChange } = this.environment;
     const isGlobal = task.subtopology.global === true;
     const role = isGlobal ? 'global' : 'standby';
-    for (; ; await sleep(REPLICA_ROUND_MS, undefined, { signal })) {
+    for (;;) {
       signal.throwIfAborted();
       const [facts] = await untilAborted(lookUpTasks(log, config, [place], role), signal);
       const recovery = this.recovery(task, spec, facts!, signal, isGlobal ? onRestore : ignore);
@@ -89,6 +89,7 @@ export class Restorer {
         // The next round finds out why, and rebuilds.
         if (!hasCode(error, 'OFFSET_OUT_OF_RANGE', 'CORRUPTION')) throw error;
       }
+      await sleep(REPLICA_ROUND_MS, undefined, { signal });
     }
   }
 

@@ -215,7 +215,7 @@ describe('open iterators', () => {
   test('count a scan until it ends, is left or throws', async () => {
     const { app, store } = await appWithRows();
     const during = [];
-    for (const _row of store.all()) if (during.push(openIn(app)) === 50) break;
+    for (const row of store.all()) if (row && during.push(openIn(app)) === 50) break;
     expect(during).toEqual(Array(50).fill([1, 1]));
     expect([...store.all()]).toHaveLength(200);
     const scan = store.all();
