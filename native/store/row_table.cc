@@ -89,9 +89,10 @@ Row* RowTable::Insert(std::string_view key, const NullableBytes& value) {
   size_t inline_capacity = value ? std::max<size_t>(RoundUp(value->size()), 8) : 16;
   if (inline_capacity > kLargestInlineValue) inline_capacity = 8;
   char* memory = new char[sizeof(Row) + key.size() + inline_capacity];
-  auto* row = new (memory) Row();
   std::copy(key.begin(), key.end(), memory + sizeof(Row));
+  auto* row = new (memory) Row();
   row->key_size_ = static_cast<uint32_t>(key.size());
+  row->value_is_outside_ = false;
   row->value_ = memory + sizeof(Row) + key.size();
   row->value_capacity_ = row->inline_capacity_ = static_cast<uint8_t>(inline_capacity);
   charge_.Add(row->footprint());
