@@ -93,7 +93,8 @@ class Slot {
       signal: AbortSignal.timeout(10_000),
     });
     if (!stores) throw new Error(`${this.name}: ${refusal}`);
-    return stores;
+    // Under jest, a message's objects are of another realm, and deeply equal to none of ours.
+    return JSON.parse(JSON.stringify(stores));
   }
 
   #wake() {
