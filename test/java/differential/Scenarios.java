@@ -2,7 +2,12 @@ import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
+import java.io.PrintWriter;
+import java.io.StringWriter;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
 import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -18,14 +23,16 @@ import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.common.serialization.StringSerializer;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.StreamsConfig;
+import org.apache.kafka.streams.StreamsConfig.InternalConfig;
 import org.apache.kafka.streams.Topology;
 import org.apache.kafka.streams.TopologyTestDriver;
 import org.apache.kafka.streams.state.BuiltInDslStoreSuppliers;
 import org.apache.kafka.streams.test.TestRecord;
 
 /**
- * Runs each line of standard input, a scenario from scenarios.js, through Java's test driver, and
- * prints a line with what it did. The argument is a directory for state.
+ * Reads pairs of lines from standard input: a file's path, and a scenario from scenarios.js. Runs
+ * it through Java's test driver and writes what it did to the file. The argument is a directory for
+ * state.
  */
 public final class Scenarios {
   private static final ObjectMapper JSON = new ObjectMapper();
@@ -41,25 +48,37 @@ public final class Scenarios {
     settings.put(StreamsConfig.DEFAULT_VALUE_SERDE_CLASS_CONFIG, Serdes.StringSerde.class);
     settings.put(StreamsConfig.DSL_STORE_SUPPLIERS_CLASS_CONFIG,
         BuiltInDslStoreSuppliers.InMemoryDslStoreSuppliers.class);
+    settings.put(InternalConfig.EMIT_INTERVAL_MS_KSTREAMS_OUTER_JOIN_SPURIOUS_RESULTS_FIX, 0L);
+    settings.put(InternalConfig.EMIT_INTERVAL_MS_KSTREAMS_WINDOWED_AGGREGATION, 0L);
     BufferedReader input =
         new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
-    for (String line; (line = input.readLine()) != null;) {
-      System.out.println(JSON.writeValueAsString(run(JSON.readTree(line), settings)));
+    for (String file; (file = input.readLine()) != null;) {
+      Map<String, Object> result;
+      try {
+        result = run(JSON.readTree(input.readLine()), settings);
+      } catch (RuntimeException error) {
+        StringWriter trace = new StringWriter();
+        error.printStackTrace(new PrintWriter(trace));
+        result = Map.of("error", trace.toString());
+      }
+      Files.write(Path.of(file), JSON.writeValueAsBytes(result));
     }
   }
 
-  private static Map<String, Object> run(JsonNode scenario, Properties settings) {
+  private static Map<String, Object> run(JsonNode scenario, Properties settings)
+      throws ReflectiveOperationException {
     StreamsBuilder builder = new StreamsBuilder();
-    Operators operators = new Operators(builder);
-    scenario.get("steps").forEach(operators::add);
+    List<Object> results = new ArrayList<>();
+    Map<String, List<String>> calls = new TreeMap<>();
+    for (JsonNode step : scenario.get("steps")) new Step(step, builder, results, calls).build();
     Topology topology = builder.build(settings);
     Map<String, Object> topics = new TreeMap<>();
-    try (TopologyTestDriver driver = new TopologyTestDriver(topology, settings)) {
+    try (TopologyTestDriver driver = new TopologyTestDriver(topology, settings, Instant.EPOCH)) {
       for (JsonNode record : scenario.get("records")) pipe(driver, record);
       for (String topic : driver.producedTopicNames()) topics.put(topic, read(driver, topic));
     }
     return Map.of(
-        "description", topology.describe().toString(), "topics", topics, "calls", operators.calls);
+        "description", topology.describe().toString(), "topics", topics, "calls", calls);
   }
 
   private static void pipe(TopologyTestDriver driver, JsonNode record) {
@@ -74,6 +93,8 @@ public final class Scenarios {
             record.get("topic").textValue(), new StringSerializer(), new StringSerializer())
         .pipeInput(new TestRecord<>(
             record.get("key").textValue(), record.get("value").textValue(), headers, time));
+    long advanceMs = record.path("advanceMs").longValue();
+    if (advanceMs > 0) driver.advanceWallClockTime(Duration.ofMillis(advanceMs));
   }
 
   private static List<Object> read(TopologyTestDriver driver, String topic) {

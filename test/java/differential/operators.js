@@ -1,205 +1,37 @@
-// Every operator that scenarios use, by the kind of its input. To add one, add an entry here and
-// a case to Operators.java.
+// Every operator that scenarios use. An area is a pair of files, areas/some.js and
+// areas/SomeOperators.java. The first exports `operators`, by the kind of their input and by name:
 //
-//   gives   the kind of its result, if any
-//   type    the type of the result's values, 'string' or 'long', if not that of the input
-//   weight  how often it is drawn, 1 by default
-//   draw    adds the step's random settings, or returns false if it does not fit here
-//   build   applies it to `input`; `f` has the callbacks, `options` the name and the store
+//   gives         the kind of its result, if any
+//   type          the type of the result's values, 'string' or 'long', if not that of the input
+//   weight        how often it is drawn, 1 by default
+//   repartitions  whether its result may come out of a new repartition topic
+//   draw          adds the step's random settings, or returns false if it does not fit here
+//   build         applies it to `input`; `f` has the callbacks, `options` the name and the store
 //
-// Serdes are given only where a type changes, so that the scenarios test how they flow.
+// It may also export `normalize(result, scenario)`, which removes from both sides' results what is
+// meant to differ. Serdes are given only where a type changes, so that scenarios test how they flow.
 'use strict';
-const { Serdes } = require('streambed');
+const fs = require('node:fs');
+const path = require('node:path');
 
-const key = Serdes.string;
-const value = Serdes.string;
-const text = { key, value };
+const directory = path.join(__dirname, 'areas');
+const AREAS = fs
+  .readdirSync(directory)
+  .filter((file) => file.endsWith('.js'))
+  .sort()
+  .map((file) => ({ area: path.basename(file, '.js'), ...require(path.join(directory, file)) }));
 
-function drawStore(step, { random }, mustBeNamed = false) {
-  if (random() < 0.35) return;
-  step.store = { caching: random() < 0.5, logging: random() < 0.9, persistent: random() < 0.2 };
-  if (mustBeNamed || random() < 0.6) step.store.name = `store${step.salt}`;
-}
+/** Each has an `id` of the form `area:kind.name`. */
+const OPERATORS = AREAS.flatMap(({ area, operators }) =>
+  Object.entries(operators).flatMap(([on, named]) =>
+    Object.entries(named).map(([op, entry]) => ({
+      ...entry,
+      area,
+      on,
+      op,
+      id: `${area}:${on}.${op}`,
+    })),
+  ),
+);
 
-function drawDerivedStore(step, context) {
-  if (context.random() < 0.5) drawStore(step, context, true);
-  step.repeatsSerdes = context.random() < 0.2;
-}
-
-function drawSource(step, { random }, count) {
-  step.topics = Array.from({ length: count }, (_, index) => `in${step.salt}-${index * 7}`);
-  step.extracts = random() < 0.25;
-}
-
-const sourceOptions = ({ f, step, options }) => ({
-  ...options,
-  ...text,
-  timestamp: step.extracts ? f.timestamp : undefined,
-});
-const filterOptions = ({ step, options }) => (step.repeatsSerdes ? { ...options, key } : options);
-
-const builder = {
-  stream: {
-    gives: 'stream',
-    weight: 2,
-    draw: (step, context) => drawSource(step, context, context.random.pick([1, 1, 3])),
-    build: (input, call) => input.stream(call.step.topics, sourceOptions(call)),
-  },
-  table: {
-    gives: 'table',
-    draw(step, context) {
-      drawSource(step, context, 1);
-      drawStore(step, context);
-    },
-    build: (input, call) => input.table(call.step.topics[0], sourceOptions(call)),
-  },
-};
-
-const stream = {
-  filter: { gives: 'stream', build: (input, { f, options }) => input.filter(f.test, options) },
-  filterNot: {
-    gives: 'stream',
-    build: (input, { f, options }) => input.filterNot(f.test, options),
-  },
-  map: {
-    gives: 'stream',
-    type: 'string',
-    build: (input, { f, options }) =>
-      input.map((k, v) => [f.key(k, v), f.value(k, v)], { ...options, ...text }),
-  },
-  mapValues: {
-    gives: 'stream',
-    type: 'string',
-    build: (input, { f, options }) =>
-      input.mapValues((v, k) => f.value(k, v), { ...options, value }),
-  },
-  flatMap: {
-    gives: 'stream',
-    type: 'string',
-    build: (input, { f, options }) =>
-      input.flatMap((k, v) => f.values(k, v).map((item) => [f.key(k, item), item]), {
-        ...options,
-        ...text,
-      }),
-  },
-  flatMapValues: {
-    gives: 'stream',
-    type: 'string',
-    build: (input, { f, options }) =>
-      input.flatMapValues((v, k) => f.values(k, v), { ...options, value }),
-  },
-  selectKey: {
-    gives: 'stream',
-    build: (input, { f, options }) => input.selectKey(f.key, { ...options, key }),
-  },
-  peek: { gives: 'stream', build: (input, { recorder, options }) => input.peek(recorder, options) },
-  foreach: { build: (input, { recorder, options }) => input.foreach(recorder, options) },
-  split: {
-    gives: 'stream',
-    draw(step, { random }) {
-      step.branches = ['w', 'x', 'y', 'z', 'u', 'v'].slice(random.int(6));
-      if (random() < 0.5) step.defaultBranch = 'rest';
-      step.resultCount = step.branches.length + (step.defaultBranch ? 1 : 0);
-    },
-    build(input, { f, step, options }) {
-      const branches = step.branches.map((label) => [label, (k, v) => !f.test(label + k, v)]);
-      return Object.values(
-        input.split(Object.fromEntries(branches), {
-          ...options,
-          defaultBranch: step.defaultBranch,
-        }),
-      );
-    },
-  },
-  merge: {
-    gives: 'stream',
-    weight: 2,
-    draw: (step, { drawOther }) =>
-      drawOther(({ kind, type }) => kind === 'stream' && type === step.type),
-    build: (input, { other, options }) => input.merge(other, options),
-  },
-  repartition: { gives: 'stream', build: (input, { options }) => input.repartition(options) },
-  groupBy: {
-    gives: 'groupedStream',
-    weight: 3,
-    build: (input, { f, options }) => input.groupBy(f.key, { ...options, key }),
-  },
-  groupByKey: {
-    gives: 'groupedStream',
-    weight: 3,
-    build: (input, { options }) => input.groupByKey(options),
-  },
-  toTable: {
-    gives: 'table',
-    weight: 3,
-    draw: drawStore,
-    build: (input, { options }) => input.toTable(options),
-  },
-  to: {
-    draw: (step) => (step.topic = `out${step.salt}`),
-    build: (input, { step, options }) => input.to(step.topic, options),
-  },
-};
-
-const table = {
-  filter: {
-    gives: 'table',
-    draw: drawDerivedStore,
-    build: (input, call) => input.filter(call.f.test, filterOptions(call)),
-  },
-  filterNot: {
-    gives: 'table',
-    draw: drawDerivedStore,
-    build: (input, call) => input.filterNot(call.f.test, filterOptions(call)),
-  },
-  mapValues: {
-    gives: 'table',
-    type: 'string',
-    draw: drawDerivedStore,
-    build: (input, { f, options }) =>
-      input.mapValues((v, k) => f.value(k, v), { ...options, value }),
-  },
-  groupBy: {
-    gives: 'groupedTable',
-    type: 'string',
-    weight: 2,
-    build: (input, { f, options }) =>
-      input.groupBy((k, v) => [f.key(k, f.test(k, v)), f.value(k, v)], { ...options, ...text }),
-  },
-  toStream: { gives: 'stream', build: (input, { options }) => input.toStream(options) },
-};
-
-/** A grouped stream's aggregations take a function for '+', and a grouped table's one for '-' too. */
-const aggregations = (signs) => ({
-  count: {
-    gives: 'table',
-    type: 'long',
-    draw: drawStore,
-    build: (input, { options }) => input.count(options),
-  },
-  reduce: {
-    gives: 'table',
-    draw: drawStore,
-    build: (input, { f, options }) =>
-      input.reduce(...signs.map((sign) => (total, v) => f.fold(sign, total, v)), options),
-  },
-  aggregate: {
-    gives: 'table',
-    type: 'string',
-    draw: drawStore,
-    build: (input, { f, options }) =>
-      input.aggregate(
-        () => '0',
-        ...signs.map((sign) => (k, v, total) => f.fold(sign + k, total, v)),
-        { ...options, value },
-      ),
-  },
-});
-
-module.exports = {
-  builder,
-  stream,
-  table,
-  groupedStream: aggregations(['+']),
-  groupedTable: aggregations(['+', '-']),
-};
+module.exports = { AREAS, OPERATORS };

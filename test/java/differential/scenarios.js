@@ -3,51 +3,78 @@
 const { StreamsBuilder } = require('streambed');
 const { seededRandom } = require('../../support');
 const { KEYS, callbacks } = require('./callbacks');
-const OPERATORS = require('./operators');
+const { OPERATORS } = require('./operators');
 
-/** Whether a step's results come out of a new repartition topic. Too many yeses do no harm. */
-function mayRepartition({ on, op }) {
-  return on.startsWith('grouped') || op === 'repartition' || op === 'toTable';
-}
+const RECORD_COUNT = 40;
+const MAX_ATTEMPTS = 5000;
+const FOCUS_WEIGHT = 8;
+const BUILDER = { kind: 'builder', type: 'string', sources: [], traits: {} };
 
-function drawSteps(random) {
+const find = (on, op) => OPERATORS.find((operator) => operator.on === on && operator.op === op);
+const overlap = (a, b) => a.sources.some((source) => b.sources.includes(source));
+
+/**
+ * An operator's `draw` gets the step and:
+ *
+ *   random, unitMs  record times are about 5 units apart, so durations should be multiples of 5 units
+ *   input           its input's `{ kind, type, traits, via }`. `via` is set below a repartition
+ *   drawOther       sets `step.other` to a result that `fits` and returns it, or false. Given the
+ *                   names of builder operators too, it may add one of those sources for the purpose
+ *
+ * It may set `step.gives`, `step.type`, `step.resultCount`, `step.traits` (facts that flow
+ * downstream until a step sets them again), and `step.usesWallClock`, so that the input advances it.
+ */
+function drawSteps(random, unitMs, focus) {
   const steps = [];
-  // What the steps gave. `via` is the step whose repartition topic feeds it, if any does.
   const results = [];
+  let nextSalt = 0;
 
-  function add(from, op) {
-    const input = results[from] ?? { kind: 'builder', type: 'string' };
-    const operator = OPERATORS[input.kind][op];
-    const step = {
-      on: input.kind,
-      op,
-      from,
-      salt: steps.length,
-      type: operator.type ?? input.type,
-    };
-    if (random() < 0.3) step.name = `name${step.salt}`;
-    // Records that meet from two repartition topics have no defined order.
-    const drawOther = (fits) => {
-      const others = results.filter(
-        (other) => fits(other) && (!other.via || !input.via || other.via === input.via),
-      );
-      step.other = results.indexOf(random.pick(others));
-      return step.other >= 0;
-    };
-    if (operator.draw?.(step, { random, drawOther }) === false) return;
-    steps.push(step);
-    const via = mayRepartition(step) ? step : (input.via ?? results[step.other]?.via);
-    for (let count = step.resultCount ?? (operator.gives ? 1 : 0); count > 0; count--) {
-      results.push({ kind: operator.gives, type: step.type, via });
+  function drawOther(step, input, fits, sourceOperators) {
+    if (sourceOperators && (random() < 0.5 || !results.some(fits))) {
+      add(undefined, find('builder', random.pick(sourceOperators)));
+      step.other = results.length - 1;
+      return fits(results.at(-1)) && results.at(-1);
     }
+    // The records that one input sends through two repartition topics have no defined order.
+    const isOrdered = (other) =>
+      !other.via || !input.via || other.via === input.via || !overlap(input, other);
+    const other = random.pick(results.filter((result) => fits(result) && isOrdered(result)));
+    step.other = results.indexOf(other);
+    return other ?? false;
   }
 
+  function add(from, { area, on, op, gives, type, repartitions, draw }) {
+    const input = results[from] ?? BUILDER;
+    const step = { area, on, op, from, gives, salt: nextSalt++, type: type ?? input.type };
+    if (random() < 0.3) step.name = `name${step.salt}`;
+    const context = { random, unitMs, input, drawOther: drawOther.bind(null, step, input) };
+    if (draw?.(step, context) === false) return false;
+    steps.push(step);
+    const other = results[step.other] ?? BUILDER;
+    const isNewRoute = repartitions || (input.via && other.via && input.via !== other.via);
+    const result = {
+      kind: step.gives,
+      type: step.type,
+      via: isNewRoute ? step : (input.via ?? other.via),
+      sources: [...(step.topics ?? []), ...input.sources, ...other.sources],
+      traits: { ...input.traits, ...step.traits },
+    };
+    for (let count = step.resultCount ?? (step.gives ? 1 : 0); count > 0; count--) {
+      results.push({ ...result });
+    }
+    return true;
+  }
+
+  /** Returns false if the operator that was drawn does not fit. */
   function addAny(from) {
-    const operators = Object.entries(OPERATORS[results[from]?.kind ?? 'builder']);
-    add(from, random.pick(operators.flatMap(([op, { weight = 1 }]) => Array(weight).fill(op))));
+    const { kind } = results[from] ?? BUILDER;
+    const choices = OPERATORS.filter(({ on }) => on === kind).flatMap((operator) =>
+      Array((operator.weight ?? 1) * (operator === focus ? FOCUS_WEIGHT : 1)).fill(operator),
+    );
+    return choices.length === 0 || add(from, random.pick(choices));
   }
 
-  addAny(undefined);
+  while (results.length === 0) addAny(undefined);
   for (let left = 2 + random.int(12); left > 0; left--) {
     const choice = random();
     addAny(
@@ -56,41 +83,61 @@ function drawSteps(random) {
   }
   // Makes what every step does visible. The loop also visits the results that it adds.
   for (const [index, { kind }] of results.entries()) {
-    if (kind === 'stream') add(index, 'to');
-    else if (kind === 'table') add(index, 'toStream');
-    else addAny(index);
+    const ending = find(kind, 'to') ?? find(kind, 'toStream');
+    if (ending) add(index, ending);
+    else while (!addAny(index));
   }
   return steps;
 }
 
-function drawScenario(seed) {
-  const random = seededRandom(seed);
-  const steps = drawSteps(random);
-  const topics = steps.flatMap((step) => step.topics ?? []);
-  const records = Array.from({ length: 25 }, (_, index) => ({
+/** Times are out of order and often equal. A few are very late, or a millisecond off a round one. */
+function drawRecord(random, index, unitMs, topics) {
+  const ticks = random() < 0.1 ? random.int(index + 1) : index + random.int(8);
+  return {
     topic: random.pick(topics),
     key: random.pick(KEYS),
     value: random.pick([null, '', 'p', 'q', 'r', 's', 't']),
-    timestamp: index * 5 + random.int(8) * 5,
+    timestamp: Math.max(0, ticks * 5 * unitMs + random.pick([0, 0, 0, 0, 1, -1])),
     headers: Array.from({ length: random.int(3) }, () => [
       random.pick(['h', 'i']),
       random() < 0.2 ? null : random.bytes(random.int(3)).toString('hex'),
     ]),
-  }));
-  return { seed, steps, records };
+  };
 }
 
-/** `calls` fills with what each peek and foreach sees. */
+/** Successive seeds take turns at the operators whose ids match `pattern`, and surely use theirs. */
+function drawScenario(seed, pattern = '') {
+  const candidates = OPERATORS.filter(({ id }) => new RegExp(pattern).test(id));
+  if (candidates.length === 0) throw new Error(`No operator's id matches ${pattern}`);
+  const focus = candidates[seed % candidates.length];
+  const random = seededRandom(seed);
+  // The larger unit spreads the input over several of a store's segments, which last a minute.
+  const unitMs = random.pick([1, 1, 2000]);
+  for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+    const steps = drawSteps(random, unitMs, focus);
+    if (!steps.some(({ on, op }) => on === focus.on && op === focus.op)) continue;
+    const topics = steps.flatMap((step) => step.topics ?? []);
+    const records = Array.from({ length: RECORD_COUNT }, (_, index) => ({
+      ...drawRecord(random, index, unitMs, topics),
+      ...(steps.some((step) => step.usesWallClock) && { advanceMs: random.int(4) * 5 * unitMs }),
+    }));
+    return { seed, steps, records };
+  }
+  throw new Error(`No scenario of seed ${seed} uses ${focus.id}`);
+}
+
+/** `calls` fills with what each step gives its `recorder`. */
 function buildTopology({ steps }, calls = {}) {
   const builder = new StreamsBuilder();
   const results = [];
   for (const step of steps) {
-    const result = OPERATORS[step.on][step.op].build(results[step.from] ?? builder, {
+    const result = find(step.on, step.op).build(results[step.from] ?? builder, {
       step,
+      builder,
       f: callbacks(step.salt),
       other: results[step.other],
       options: { name: step.name, ...(step.store && { store: step.store }) },
-      recorder: (key, value) => (calls[step.salt] ??= []).push(`${key}=${value}`),
+      recorder: (key, value) => void (calls[step.salt] ??= []).push(`${key}=${value}`),
     });
     results.push(...[result ?? []].flat());
   }
