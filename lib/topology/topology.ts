@@ -1,5 +1,9 @@
+import { oneOf, optional, shape } from '../support/options';
 import { describeGraph } from './describe';
 import type { Graph } from './graph';
+import { drawGraph } from './mermaid';
+
+const someDescribeOptions = shape({ format: optional(oneOf('text', 'mermaid')) });
 
 /** Stands for a store with keys `K` and values `V`, as a `KTable` does in `app.store(table)`. */
 export interface StoreHandle<K, V> {
@@ -19,8 +23,12 @@ export class Topology {
     this.graph = graph;
   }
 
-  /** The sub-topologies with their nodes, stores and topics, in the text that Java prints. */
-  describe(): string {
-    return describeGraph(this.graph);
+  /**
+   * The sub-topologies with their nodes, stores and topics: in the text that Java prints, or as a
+   * Mermaid flowchart.
+   */
+  describe(options: { readonly format?: 'text' | 'mermaid' } = {}): string {
+    someDescribeOptions(options, 'options');
+    return options.format === 'mermaid' ? drawGraph(this.graph) : describeGraph(this.graph);
   }
 }
