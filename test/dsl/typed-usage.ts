@@ -1,4 +1,4 @@
-// Compiled against the published declarations by types.test.js, and never run.
+// Compiled against the published declarations by test/examples/samples.test.js, and never run.
 import {
   type KStream,
   type KTable,
