@@ -4,6 +4,7 @@ export { StreambedError, type ErrorCode } from './support/errors';
 export type { RecordContext } from './log/batch';
 export type { Header, Serde, SerdeContext } from './serdes/serde';
 export { Serdes } from './serdes/serdes';
+export { Windows, type Windowed } from './serdes/windows';
 export type { StoreHandle, Topology } from './topology/topology';
 export type { GlobalKTable } from './dsl/global-table';
 export { StreamsBuilder } from './dsl/builder';

@@ -3,6 +3,7 @@ import { BatchWriter, KEY_LENGTH, PREFIX_SIZE, type RecordCursor } from '../log/
 import type { Member, TopicPartition } from '../log/log';
 import { codecFor } from '../serdes/codec';
 import { partitionForKey } from '../serdes/partitioner';
+import { timeSizeOf } from '../serdes/windowed';
 import type { WriteMeter } from '../state/key-value-store';
 import { StreambedError, quote } from '../support/errors';
 import type { Handler, SinkNode } from '../topology/graph';
@@ -24,15 +25,20 @@ export class TopicOutput extends BatchWriter {
     super();
   }
 
-  /** Gives the record at `start` the partition that Java's producer would. */
-  partitionByKey(start: number): void {
+  /** Gives the record at `start` the partition that Java's producer would, for all but the key's tail. */
+  partitionByKey(start: number, tailSize = 0): void {
     const keyLength = this.view.getInt32(start + KEY_LENGTH, true);
     const keyStart = start + PREFIX_SIZE;
     this.setPartition(
       start,
       keyLength < 0
         ? this.stickyTurn % this.partitionCount
-        : partitionForKey(this.buffer, keyStart, keyStart + keyLength, this.partitionCount),
+        : partitionForKey(
+            this.buffer,
+            keyStart,
+            keyStart + keyLength - tailSize,
+            this.partitionCount,
+          ),
     );
   }
 
@@ -72,20 +78,23 @@ export class Outputs {
       key: keySerde,
       value: valueSerde,
       partitioner,
-    }: Pick<SinkNode, 'key' | 'value' | 'partitioner'>,
+      topic: ref,
+    }: Pick<SinkNode, 'key' | 'value' | 'partitioner'> & Partial<Pick<SinkNode, 'topic'>>,
     topic: string,
     checksSize: boolean,
   ): Handler {
     const output = this.topics.get(topic)!;
     const keyCodec = codecFor(keySerde, topic, true);
     const valueCodec = codecFor(valueSerde, topic, false);
+    // As in Java, a key's windows share a partition of a user's topic, but not of an internal one.
+    const tailSize = ref?.internal ? 0 : timeSizeOf(keySerde);
     const { meter } = this;
     return (key, value, record: RecordCursor) => {
       const chosen =
         partitioner && checkPartition(partitioner(key, value, output.partitionCount), output);
       const start = output.append(keyCodec, key, valueCodec, value, record);
       if (checksSize) output.checkSize(start);
-      if (chosen === undefined) output.partitionByKey(start);
+      if (chosen === undefined) output.partitionByKey(start, tailSize);
       else output.setPartition(start, chosen);
       meter.bytes += output.length - start;
     };

@@ -1,11 +1,13 @@
 import { types } from 'node:util';
 import { copyOf } from '../support/bytes';
 import { messageOf, quote } from '../support/errors';
+import { readInt64, writeInt64 } from '../support/int64';
 import { type Site, aSerde, builtIn, failRead, failWrite, kindOf } from './codec';
 import type { Serde } from './serde';
 import { readText, writeText } from './utf8';
+import { windowedSerde } from './windowed';
+import type { Windowed, Windows } from './windows';
 
-const TWO_TO_32 = 2 ** 32;
 const UUID = /^[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}$/i;
 const USE_WRITERS_SERDE = 'Use the serde that the data was written with';
 
@@ -35,7 +37,7 @@ const string = builtIn<string>((site) => ({
 const long = builtIn<number>((site) => ({
   read(_bytes, view, start, end) {
     if (end - start !== 8) refuseLength(site, 'long', 8, end - start);
-    const value = view.getInt32(start) * TWO_TO_32 + view.getUint32(start + 4);
+    const value = readInt64(view, start);
     if (!Number.isSafeInteger(value)) {
       failRead(site, `${view.getBigInt64(start)} is too large for a number. Use Serdes.bigint`);
     }
@@ -47,9 +49,7 @@ const long = builtIn<number>((site) => ({
         'a whole number below 2^53 in size (Serdes.bigint and Serdes.double take more)';
       refuseValue(site, 'long', expected, value);
     }
-    const at = writer.skip(8);
-    writer.view.setInt32(at, Math.floor(value / TWO_TO_32));
-    writer.view.setUint32(at + 4, value >>> 0);
+    writeInt64(writer, value);
     return true;
   },
 }));
@@ -219,6 +219,9 @@ export const Serdes = Object.freeze({
   bytes,
   /** JSON text in UTF-8. Nothing checks that what is read is a `T`. */
   json: <T = unknown>(): Serde<T> => json as Serde<T>,
+  /** The keys of results in these windows. `to()` partitions them by the inner key alone. */
+  windowed: <K>(inner: Serde<K>, windows: Windows): Serde<Windowed<K>> =>
+    windowedSerde(inner, windows),
   /** Declares that a topic holds nulls. It changes only the type: nulls pass every serde. */
   nullable<T>(serde: Serde<T>): Serde<T | null> {
     aSerde(serde, 'The argument of Serdes.nullable()');

@@ -1,0 +1,76 @@
+// Java's windowed keys: the key's own bytes, then the start, or a session's end and start.
+import { readInt64, writeInt64 } from '../support/int64';
+import { isRecord } from '../support/options';
+import { aSerde, builtIn, codecFor, failRead, failWrite, kindOf } from './codec';
+import type { Serde } from './serde';
+import { type Windowed, type Windows, someWindows } from './windows';
+
+const TIME_SIZE = 8;
+
+const timeSizes = new WeakMap<Serde<unknown>, number>();
+/** Equal arguments give the same serde, because a merge keeps only a serde that both sides have. */
+const known = new WeakMap<Serde<unknown>, Map<number, Serde<unknown>>>();
+
+/** How many bytes of time end each key that this serde writes: 0 unless it is windowed. */
+export function timeSizeOf(serde: Serde<unknown>): number {
+  return timeSizes.get(serde) ?? 0;
+}
+
+export function windowedSerde<K>(inner: Serde<K>, windows: Windows): Serde<Windowed<K>> {
+  aSerde(inner, 'The first argument of Serdes.windowed()');
+  someWindows(windows, 'The second argument of Serdes.windowed()');
+  const sizeMs = windows.kind === 'session' ? 0 : windows.spanMs;
+  const bySize = known.get(inner) ?? new Map<number, Serde<unknown>>();
+  const serde = bySize.get(sizeMs) ?? create(inner, sizeMs);
+  known.set(inner, bySize.set(sizeMs, serde));
+  return serde as Serde<Windowed<K>>;
+}
+
+export function isTime(time: unknown): time is number {
+  return Number.isSafeInteger(time) && (time as number) >= 0;
+}
+
+export function isWindowed(value: unknown): value is Windowed<unknown> {
+  if (!isRecord(value) || value.key === null || value.key === undefined) return false;
+  const { window } = value;
+  return isRecord(window) && isTime(window.start) && isTime(window.end);
+}
+
+/** A size of 0 stands for sessions. */
+function create(inner: Serde<unknown>, sizeMs: number): Serde<unknown> {
+  const timeSize = sizeMs === 0 ? 2 * TIME_SIZE : TIME_SIZE;
+  const serde = builtIn<unknown>((site) => {
+    const codec = codecFor(inner, site.topic, site.isKey);
+    return {
+      read(bytes, view, from, to, record) {
+        const fits = to - from >= timeSize;
+        const start = fits ? readInt64(view, to - TIME_SIZE) : -1;
+        const end = fits && sizeMs === 0 ? readInt64(view, to - timeSize) : start + sizeMs;
+        if (!isTime(start) || !isTime(end) || end < start) {
+          failRead(
+            site,
+            `its ${to - from} bytes do not end in the ${timeSize} of a window. ` +
+              'Give Serdes.windowed the kind of windows that the data was written with',
+          );
+        }
+        const key = codec.read(bytes, view, from, to - timeSize, record);
+        return key === null ? null : { key, window: { start, end } };
+      },
+      write(writer, value, record) {
+        if (!isWindowed(value) || value.window.end < value.window.start) {
+          failWrite(
+            site,
+            `Serdes.windowed takes { key, window: { start, end } }, but got ${kindOf(value)}`,
+            'The key must not be null, and the times must be whole numbers with 0 <= start <= end',
+          );
+        }
+        if (!codec.write(writer, value.key, record)) return false;
+        if (sizeMs === 0) writeInt64(writer, value.window.end);
+        writeInt64(writer, value.window.start);
+        return true;
+      },
+    };
+  });
+  timeSizes.set(serde, timeSize);
+  return serde;
+}
