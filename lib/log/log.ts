@@ -116,6 +116,8 @@ export interface Member {
    * Rejects with a DeliveryError if any record failed, as does every later call until `abort`.
    */
   flush(): Promise<void>;
+  /** Brings `pendingBytes` to zero without a commit. A log that writes only at commits has none. */
+  makeRoom?(): Promise<void>;
   /**
    * Sees every record acknowledged, then commits the offsets. Resolves with the offset after the
    * highest acknowledged record of each partition written. COMMIT_REFUSED means that the member

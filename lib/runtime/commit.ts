@@ -2,6 +2,7 @@
 import type { CommittedOffset, PartitionOffset } from '../log/log';
 import type { Checkpoint, InputOffsets } from '../state/checkpoint';
 import type { LocalStore } from '../state/local-store';
+import { STAMP_ENTRY } from './offset-metadata';
 import type { Outputs } from './outputs';
 import { type Steps, waitFor } from './steps';
 import type { Task } from './task';
@@ -13,6 +14,8 @@ const CHECKPOINT_REFRESH_MS = 60_000;
 export interface CommitTarget {
   send(topic: string, batch: Buffer): void;
   flush(): Promise<void> | undefined;
+  /** Waits if too much that was sent is still in memory. */
+  makeRoom?(): Promise<void> | undefined;
   commit(offsets: readonly CommittedOffset[]): Promise<PartitionOffset[]> | PartitionOffset[];
 }
 
@@ -22,6 +25,7 @@ interface FrozenTask {
   /** In the order of the task's inputs. */
   readonly offsets: readonly CommittedOffset[];
   readonly inputs: InputOffsets;
+  readonly stamp: number | undefined;
   readonly caughtUpAtMs: ReadonlyMap<string, number | undefined>;
 }
 
@@ -39,14 +43,14 @@ export function* commit(
   for (const task of tasks) {
     for (const pause of task.flushCaches()) {
       outputs.sendTo(target);
-      yield pause;
+      yield target.makeRoom?.() ?? pause;
     }
   }
   outputs.sendTo(target);
   const frozen = tasks.map(freeze);
   onFrozen?.();
 
-  // 2. Send the changelogs, from the last store to the first. Without a transaction, a replayed
+  // 2. Send the changelogs, downstream stores first. Without a transaction, a replayed
   // input can find its update already in a store and forward nothing. So whatever a store
   // forwarded, to a topic or to a later store, is acknowledged before its own changelog is sent.
   for (
@@ -55,7 +59,7 @@ export function* commit(
     depth--
   ) {
     const stores = tasks
-      .flatMap((task) => task.stores[depth] ?? [])
+      .flatMap((task) => task.storesUpstreamFirst[depth] ?? [])
       .filter((store) => store.spec.changelog.kind === 'own' && store.hasFrozenRecords);
     if (stores.length > 0) yield target.flush();
     for (const store of stores) {
@@ -67,9 +71,10 @@ export function* commit(
   }
 
   // 3. Journal the stores that have no changelog.
-  for (const { task, inputs } of frozen) {
+  for (const { task, inputs, stamp } of frozen) {
+    const proof = stamp === undefined ? inputs : { ...inputs, [STAMP_ENTRY]: stamp };
     for (const store of task.stores) {
-      if (store.spec.changelog.kind === 'none') yield store.journal(inputs);
+      if (store.spec.changelog.kind === 'none') yield store.journal(proof);
     }
   }
 
@@ -80,18 +85,18 @@ export function* commit(
   for (const frozenTask of frozen) {
     const { task, offsets, frozenAtMs } = frozenTask;
     for (const store of task.stores) yield store.write(checkpointAfter(store, frozenTask, ends));
-    for (const [index, input] of task.inputs.entries()) input.committed = offsets[index]!.offset;
+    for (const [index, input] of task.inputs.entries()) input.markCommitted(offsets[index]!);
     task.committedAtMs = frozenAtMs;
   }
 }
 
 function freeze(task: Task): FrozenTask {
-  for (const store of task.stores) store.freeze();
-  const offsets = task.inputs.map((input) => input.toCommit());
+  const { offsets, stamp } = task.freeze();
   return {
     task,
     frozenAtMs: Date.now(),
     offsets,
+    stamp,
     inputs: Object.fromEntries(offsets.map(({ topic, offset }) => [topic, offset])),
     caughtUpAtMs: new Map(task.inputs.map((input) => [input.topic, input.caughtUpAtMs])),
   };

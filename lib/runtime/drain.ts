@@ -5,6 +5,7 @@ import type { StoreSpec } from '../state/store-spec';
 import { StreambedError, quote } from '../support/errors';
 import { untilAborted } from '../support/waiting';
 import type { Engine } from './engine';
+import { finishedOffset } from './offset-metadata';
 import type { AppConfig } from './options';
 import { keyOfPartition } from './start-positions';
 import { changelogName } from './topic-names';
@@ -58,7 +59,7 @@ function progressCheck({
     throw new StreambedError(
       'TIMEOUT',
       `drain() saw no progress for requestTimeoutMs, short of offset ${behind.offset} in partition ` +
-        `${behind.partition} of ${quote(behind.topic)}. Look for a stuck instance or an open transaction.`,
+        `${behind.partition} of ${quote(behind.topic)}. Look for a stuck instance, async call or transaction.`,
     );
   };
 }
@@ -109,8 +110,11 @@ async function awaitCommitted(
       return input ? { end, input } : [];
     });
     const restoring = engine.phase === 'restoring';
-    let marks = local.map(({ input }) => input.position);
-    let behind = local.find(({ end, input }) => input.committed < end.offset)?.end;
+    let marks = [
+      ...local.map(({ input }) => input.position),
+      ...engine.tasks.running.map((task) => task.backlogSize),
+    ];
+    let behind = local.find(({ end, input }) => input.finished < end.offset)?.end;
     let pauseMs = LOCAL_POLL_MS;
     if (behind) {
       if (local.every(({ end, input }) => input.position >= end.offset))
@@ -118,7 +122,7 @@ async function awaitCommitted(
     } else if (!restoring) {
       const remote = ends.filter((end) => !inputs.has(keyOfPartition(end)));
       const committed = remote.length > 0 ? await untilAborted(log.committed(remote), signal) : [];
-      marks = committed.map((offset) => offset?.offset ?? -1);
+      marks = committed.map((offset) => (offset ? finishedOffset(offset) : -1));
       behind = remote.find((end, index) => marks[index]! < end.offset);
       if (!behind) return;
       pauseMs = REMOTE_POLL_MS;

@@ -82,6 +82,11 @@ export class Engine implements GroupListener {
       errors: new ErrorPolicy(config.errorHandlers ?? {}, this.outputs, config.logger),
       reader,
       wake: this.wakeUp.notify,
+      requestCommit: () => {
+        this.loop.requestCommit();
+      },
+      wallClockMs: () => Date.now(),
+      maxTaskIdleMs: config.maxTaskIdleMs,
       onChange: () => {
         this.wakeUp.notify();
         environment.onChange();

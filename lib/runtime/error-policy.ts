@@ -20,7 +20,7 @@ export type ErrorHandler = ErrorAction | ((error: StreambedError) => ErrorAction
 export interface ErrorHandlers {
   /** For an input record that its serdes or its timestamp extractor refuse. */
   readonly deserialization?: ErrorHandler;
-  /** For a callback that throws, or a row that a store's serdes or limits refuse. */
+  /** For a callback or async call that fails, or a row that a store's serdes or limits refuse. */
   readonly processing?: ErrorHandler;
   /** For an output that its serdes refuse, or that is too large for its topic. */
   readonly production?: ErrorHandler;
@@ -38,6 +38,7 @@ const RECORD_FAULTS: readonly ErrorCode[] = [
   'INVALID_TIMESTAMP',
   'INVALID_ARGUMENT',
   'TOO_LARGE',
+  'TIMEOUT',
 ];
 const WARNING_INTERVAL_MS = 1000;
 const MAX_HEADER_CHARACTERS = 4096;
@@ -106,6 +107,11 @@ export class ErrorPolicy {
     this.decide(stage, thrown, record);
   }
 
+  /** The task's work is committed or dropped by now, so there is nothing left to fail. */
+  warnOfStop(task: string, error: unknown): void {
+    this.logger.warn(`A processor of task ${task} threw as it closed: ${quote(messageOf(error))}`);
+  }
+
   private decide(
     stage: Stage,
     thrown: unknown,
@@ -159,7 +165,9 @@ export class ErrorPolicy {
       key: `__streams.errors.${name}`,
       value: String(value).slice(0, MAX_HEADER_CHARACTERS),
     }));
-    const timestamp = record.view.getFloat64(record.start + TIMESTAMP, true);
+    // A punctuator's record has no bytes.
+    const hasBytes = record.headersStart > record.start;
+    const timestamp = hasBytes ? record.view.getFloat64(record.start + TIMESTAMP, true) : -1;
     const cause = causeOf(timestamp < 0 ? Date.now() : timestamp, [...record.headers, ...added]);
     Object.assign(cause, { origin: record.origin, offset: record.offset });
     const raw = codecFor(bytes, topic, false);

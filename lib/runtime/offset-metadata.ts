@@ -1,16 +1,58 @@
 // Java's metadata on a committed offset: Base64 of a version byte, then the partition's time as a
-// big-endian i64. Version 2 may go on with processors' own entries.
+// big-endian i64. Version 2 may go on with named numbers: an i32 count, and for each an i32 length,
+// the name and an i64. Java's names are store names; ours start with "~", which those cannot hold.
+import type { CommittedOffset } from '../log/log';
 
-export function encodeOffsetMetadata(partitionTime: number): string {
-  const bytes = Buffer.alloc(9);
-  bytes.writeUInt8(2, 0);
-  bytes.writeBigInt64BE(BigInt.asIntN(64, BigInt(partitionTime)), 1);
+/** The offset below which nothing is left to do, if that is not the committed one. */
+export const FINISHED_ENTRY = '~f';
+/** Tells apart commits that may have the same offsets, for the journal of an unlogged store. */
+export const STAMP_ENTRY = '~c';
+
+const HEAD_SIZE = 9;
+
+export type MetadataEntry = readonly [name: string, value: number];
+
+export function encodeOffsetMetadata(
+  partitionTime: number,
+  entries: readonly MetadataEntry[] = [],
+): string {
+  let size = entries.length > 0 ? HEAD_SIZE + 4 : HEAD_SIZE;
+  for (const [name] of entries) size += 12 + Buffer.byteLength(name);
+  const bytes = Buffer.alloc(size);
+  const writeLong = (value: number, at: number): number =>
+    bytes.writeBigInt64BE(BigInt.asIntN(64, BigInt(value)), at);
+  let at = writeLong(partitionTime, bytes.writeUInt8(2, 0));
+  if (entries.length > 0) at = bytes.writeInt32BE(entries.length, at);
+  for (const [name, value] of entries) {
+    at = bytes.writeInt32BE(Buffer.byteLength(name), at);
+    at = writeLong(value, at + bytes.write(name, at));
+  }
   return bytes.toString('base64');
 }
 
 /** Undefined if something other than a streams app, such as a reset tool, made the commit. */
 export function decodePartitionTime(metadata: string): number | undefined {
   const bytes = Buffer.from(metadata, 'base64');
-  if (bytes.length < 9 || (bytes[0] !== 1 && bytes[0] !== 2)) return undefined;
+  if (bytes.length < HEAD_SIZE || (bytes[0] !== 1 && bytes[0] !== 2)) return undefined;
   return Number(bytes.readBigInt64BE(1));
+}
+
+/** Empty if the metadata has none, or is unreadable. */
+export function decodeEntries(metadata: string): Map<string, number> {
+  const bytes = Buffer.from(metadata, 'base64');
+  const entries = new Map<string, number>();
+  if (bytes[0] !== 2 || bytes.length < HEAD_SIZE + 4) return entries;
+  let at = HEAD_SIZE + 4;
+  for (let left = bytes.readInt32BE(HEAD_SIZE); left > 0; left--) {
+    const nameEnd = at + 4 > bytes.length ? Infinity : at + 4 + bytes.readUInt32BE(at);
+    if (nameEnd + 8 > bytes.length) return new Map();
+    entries.set(bytes.toString('utf8', at + 4, nameEnd), Number(bytes.readBigInt64BE(nameEnd)));
+    at = nameEnd + 8;
+  }
+  return entries;
+}
+
+/** Every record below this offset is processed, and so is all the work that it left for later. */
+export function finishedOffset({ offset, metadata }: CommittedOffset): number {
+  return Math.min(offset, decodeEntries(metadata).get(FINISHED_ENTRY) ?? offset);
 }

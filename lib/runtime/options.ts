@@ -62,6 +62,11 @@ export interface KafkaStreamsOptions {
   readonly requestTimeoutMs?: number;
   /** Under exactly-once, how long a dead instance's transaction holds readers back. Default 10000. */
   readonly transactionTimeoutMs?: number;
+  /**
+   * How long a task waits for an input with no new records before it goes on with its others, out
+   * of timestamp order. Default 0: it waits only for records that are on their way. -1 never waits.
+   */
+  readonly maxTaskIdleMs?: number;
   /** How many other instances keep a warm copy of each task's stores. Default 0. */
   readonly standbyReplicas?: number;
   /** Lets the instances of the application query each other. Default: off. */
@@ -83,6 +88,7 @@ type Defaulted =
   | 'connectTimeoutMs'
   | 'requestTimeoutMs'
   | 'transactionTimeoutMs'
+  | 'maxTaskIdleMs'
   | 'standbyReplicas'
   | 'stateCleanupDelayMs'
   | 'logger';
@@ -130,6 +136,7 @@ const JAVA_NAMES = {
   'processing.exception.handler': use('errorHandlers.processing'),
   'production.exception.handler': use('errorHandlers.production'),
   'errors.dead.letter.queue.topic.name': use('errorHandlers.deadLetterTopic'),
+  'max.task.idle.ms': use('maxTaskIdleMs'),
   'num.standby.replicas': use('standbyReplicas'),
   'application.server': use('queries: { port } or queries: { address }'),
   'rocksdb.config.setter': use('rocksdbConfigSetter'),
@@ -166,6 +173,7 @@ const someOptions = shape(
     connectTimeoutMs: aDuration(1),
     requestTimeoutMs: aDuration(1),
     transactionTimeoutMs: aDuration(1000),
+    maxTaskIdleMs: aDuration(-1),
     standbyReplicas: optional(anInteger(0, 100)),
     queries: optional(someQueryServerOptions),
     errorHandlers: someErrorHandlers,
@@ -216,6 +224,7 @@ export function resolveOptions(options: KafkaStreamsOptions): AppConfig {
     connectTimeoutMs: options.connectTimeoutMs ?? 10_000,
     requestTimeoutMs: options.requestTimeoutMs ?? 120_000,
     transactionTimeoutMs: options.transactionTimeoutMs ?? 10_000,
+    maxTaskIdleMs: options.maxTaskIdleMs ?? 0,
     standbyReplicas: options.standbyReplicas ?? 0,
     stateCleanupDelayMs: options.stateCleanupDelayMs ?? 600_000,
     logger: options.logger ?? standardErrorLogger,

@@ -9,7 +9,6 @@ import { type CommitTarget, commit } from './commit';
 import type { AppConfig } from './options';
 import type { Outputs } from './outputs';
 import { runSteps } from './steps';
-import type { Task } from './task';
 import type { TaskSet } from './task-set';
 
 /** How long processing may keep the event loop. */
@@ -17,8 +16,6 @@ const SLICE_MS = 8;
 const MOST_RECORDS_PER_RUN = 1024;
 /** Output that waits to be sent or acknowledged. More forces a commit. */
 const MAX_OUTPUT_BYTES = 16 << 20;
-/** Brokers expire the offsets of topics other than the anchors, even in a live group. */
-const RECOMMIT_INTERVAL_MS = 3_600_000;
 const LEAST_ATTEMPTS = 3;
 
 export interface CommitStatistics {
@@ -144,7 +141,16 @@ export class ProcessingLoop {
       this.tasks.restart(fallen);
     }
     if (busy) await nextTurn();
-    else await this.wakeUp.wait(this.committing ? 1000 : this.nextCommitAt - performance.now());
+    else await this.wakeUp.wait(this.idleMs());
+  }
+
+  private idleMs(): number {
+    const dueAtMs = this.tasks.running.reduce(
+      (first, task) => Math.min(first, task.dueAtMs),
+      Infinity,
+    );
+    const untilCommitMs = this.committing ? 1000 : this.nextCommitAt - performance.now();
+    return Math.min(untilCommitMs, dueAtMs - Date.now());
   }
 
   /** Returns false once no task has a record ready. */
@@ -179,7 +185,7 @@ export class ProcessingLoop {
   private async beginCommit(): Promise<void> {
     const startedAt = performance.now();
     this.nextCommitAt = startedAt + this.config.commitIntervalMs;
-    const tasks = this.tasks.running.filter(needsCommit);
+    const tasks = this.tasks.running.filter((task) => task.needsCommit);
     if (tasks.length === 0) {
       // With no interval, an idle loop would spin.
       this.nextCommitAt = Math.max(this.nextCommitAt, startedAt + 10);
@@ -214,6 +220,7 @@ export class ProcessingLoop {
         member.send(topic, batch);
       },
       flush: () => member.flush(),
+      makeRoom: () => (member.pendingBytes > MAX_OUTPUT_BYTES ? member.makeRoom?.() : undefined),
       commit: (offsets) => member.commit(offsets),
     };
   }
@@ -278,11 +285,4 @@ export class ProcessingLoop {
     const at = input && { ...input, offset: error.originOffset };
     return new StreambedError(error.code, `${error.message}. It came from an input record`, { at });
   }
-}
-
-function needsCommit({ inputs, committedAtMs }: Task): boolean {
-  return (
-    inputs.some((input) => input.position !== input.committed) ||
-    Date.now() - committedAtMs > RECOMMIT_INTERVAL_MS
-  );
 }

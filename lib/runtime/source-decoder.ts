@@ -49,10 +49,12 @@ export class SourceDecoder {
 
 /** The error to stop with when `error` was thrown while `record` was being handled. */
 export function blame(error: unknown, record: RecordCursor): StreambedError {
+  // What a punctuator or a hook forwards comes from no topic.
+  const at = record.topic === '' ? undefined : record;
   if (!(error instanceof StreambedError)) {
     const message = `A callback threw ${quote(messageOf(error))}`;
-    return new StreambedError('PROCESSING_FAILED', message, { cause: error, at: record });
+    return new StreambedError('PROCESSING_FAILED', message, { cause: error, at });
   }
-  if (error.topic !== undefined) return error;
-  return new StreambedError(error.code, error.message, { cause: error.cause ?? error, at: record });
+  if (error.topic !== undefined || !at) return error;
+  return new StreambedError(error.code, error.message, { cause: error.cause ?? error, at });
 }

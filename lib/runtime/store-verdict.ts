@@ -1,7 +1,7 @@
 // Decides whether a store's local files can be built on. The changelog is the truth.
 import type { CommittedOffset } from '../log/log';
 import type { Checkpoint, InputOffsets } from '../state/checkpoint';
-import { decodePartitionTime } from './offset-metadata';
+import { STAMP_ENTRY, decodeEntries, decodePartitionTime } from './offset-metadata';
 import type { ChangelogFacts } from './start-positions';
 import { isCompacted } from './topic-plan';
 
@@ -42,14 +42,19 @@ export function reasonToRebuild(
 
 /**
  * Whether the commit that a journal was written for took effect, even in part, without the store
- * getting it. Only input writes to a store, so a journal with the store's own offsets adds nothing.
+ * getting it. A commit that holds more than its input's writes is known by its stamp.
  */
 export function journalIsDue(
   journal: InputOffsets,
   before: InputOffsets | undefined,
   committed: ReadonlyMap<string, CommittedOffset>,
 ): boolean {
-  const advanced = Object.entries(journal).filter(([topic, offset]) => offset !== before?.[topic]);
+  const { [STAMP_ENTRY]: stamp, ...offsets } = journal;
+  const stamps = [...committed.values()].map(({ metadata }) =>
+    decodeEntries(metadata).get(STAMP_ENTRY),
+  );
+  if (stamp !== undefined && stamps.includes(stamp)) return true;
+  const advanced = Object.entries(offsets).filter(([topic, offset]) => offset !== before?.[topic]);
   return advanced.some(([topic, offset]) => (committed.get(topic)?.offset ?? -1) >= offset);
 }
 

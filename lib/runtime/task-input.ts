@@ -4,7 +4,7 @@ import type { CommittedOffset, PartitionReader, Reader } from '../log/log';
 import { hasCode } from '../support/errors';
 import type { Handler } from '../topology/graph';
 import type { ErrorPolicy } from './error-policy';
-import { decodePartitionTime, encodeOffsetMetadata } from './offset-metadata';
+import { decodePartitionTime, finishedOffset } from './offset-metadata';
 import { type SourceDecoder, blame } from './source-decoder';
 
 export interface InputStart extends CommittedOffset {
@@ -30,6 +30,12 @@ export class TaskInput {
   readonly record = new RecordCursor();
   /** -1 before the first commit. */
   committed: number;
+  /** As `committed`, but short of records whose async calls or fan-outs were not done by then. */
+  finished: number;
+  /** The highest timestamp of a processed record, or -1. */
+  partitionTime: number;
+  /** Since when the task has found it empty and at its end, for `maxTaskIdleMs`. */
+  emptySinceMs: number | undefined;
   /** All that the log had, when it last said, has been fetched. */
   atEnd = false;
   /** When that was last so with every record processed, by the wall clock. */
@@ -39,7 +45,6 @@ export class TaskInput {
   /** `record` is decoded, and waits to be processed. */
   hasHead = false;
   private readonly repeatsUntil: number;
-  private partitionTime: number;
   private fetchedUpTo: number;
   private fetchedAtMs = 0;
   private readable = true;
@@ -54,6 +59,7 @@ export class TaskInput {
     this.partition = this.record.partition = start.partition;
     this.record.origin = wiring.origin;
     this.committed = start.isCommitted ? start.offset : -1;
+    this.finished = start.isCommitted ? finishedOffset(start) : -1;
     this.partitionTime = decodePartitionTime(start.metadata) ?? -1;
     this.fetchedUpTo = start.offset;
     const { repeatsUntil = start.offset } = start;
@@ -73,19 +79,19 @@ export class TaskInput {
     return record.end < record.bytes.length ? record.offset + 1 : this.fetchedUpTo;
   }
 
+  /** Every record that the log had, when it last said, is processed. */
+  get isCaughtUp(): boolean {
+    return this.atEnd && this.position === this.fetchedUpTo;
+  }
+
   /** Whether uncommitted records may be ones that an earlier attempt left results of. */
   get mayRepeat(): boolean {
     return this.committed < this.repeatsUntil;
   }
 
-  toCommit(): CommittedOffset {
-    const { topic, partition, position } = this;
-    return {
-      topic,
-      partition,
-      offset: position,
-      metadata: encodeOffsetMetadata(this.partitionTime),
-    };
+  markCommitted(offset: CommittedOffset): void {
+    this.committed = offset.offset;
+    this.finished = finishedOffset(offset);
   }
 
   /**
@@ -132,6 +138,7 @@ export class TaskInput {
     }
     if (!fetched) return (this.readable = false);
     this.record.load(fetched.batch);
+    if (fetched.batch.length > 0) this.emptySinceMs = undefined;
     this.fetchedUpTo = Math.max(this.fetchedUpTo, fetched.nextOffset);
     this.fetchedAtMs = Date.now();
     this.atEnd = fetched.atEnd;

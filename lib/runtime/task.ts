@@ -1,6 +1,6 @@
 // One partition of one sub-topology: its inputs, its operators and its stores.
 import { RecordCursor } from '../log/batch';
-import type { Reader } from '../log/log';
+import type { CommittedOffset, Reader } from '../log/log';
 import type { LocalStore } from '../state/local-store';
 import {
   type Handler,
@@ -9,14 +9,19 @@ import {
   type TaskContext,
   fanOut,
 } from '../topology/graph';
+import { storesUpstreamFirst } from '../topology/store-order';
+import { Agenda } from './agenda';
 import type { ErrorPolicy } from './error-policy';
 import type { Outputs } from './outputs';
 import { SourceDecoder, blame } from './source-decoder';
 import { type InputStart, TaskInput } from './task-input';
+import { TaskProgress } from './task-progress';
 import { topicName } from './topic-names';
 
 /** How much a task may write before its caller gets to check the buffers. */
 const BYTES_PER_RUN = 256 << 10;
+/** Brokers expire the offsets of topics other than the anchors, even in a live group. */
+const RECOMMIT_INTERVAL_MS = 3_600_000;
 
 export interface TaskEnvironment {
   readonly applicationId: string;
@@ -25,6 +30,11 @@ export interface TaskEnvironment {
   readonly reader: Pick<Reader, 'open'>;
   /** Called when a task may have input again. */
   readonly wake: () => void;
+  readonly requestCommit: () => void;
+  readonly wallClockMs: () => number;
+  readonly maxTaskIdleMs: number;
+  /** A call of `process` takes input only if it has no other work. */
+  readonly stepsAlone?: boolean;
 }
 
 /** `<sub-topology>_<partition>`, as in Java, which has no task for a global table's partition. */
@@ -43,12 +53,20 @@ export class Task {
   readonly standbyStores = new Map<string, LocalStore>();
   /** While the task runs: all its stores, in the sub-topology's order. */
   stores: LocalStore[] = [];
+  /** The same stores, each after those that feed it. */
+  storesUpstreamFirst: LocalStore[] = [];
   inputs: TaskInput[] = [];
   running = false;
   processed = 0;
   dropped = 0;
+  late = 0;
   committedAtMs = 0;
   private readonly flushed = new RecordCursor();
+  /** Both are made anew by each `start`. */
+  private agenda!: Agenda;
+  private progress!: TaskProgress;
+  /** When the wait for an empty input ends, while `maxTaskIdleMs` holds records back. */
+  private waitsUntilMs = Infinity;
 
   constructor(
     readonly subtopology: Subtopology,
@@ -72,13 +90,12 @@ export class Task {
   start(starts: readonly InputStart[]): void {
     const { outputs, errors, reader, wake } = this.environment;
     this.stores = this.subtopology.stores.map(({ name }) => this.openStores.get(name)!);
-    const countDropped = (): void => {
-      this.dropped++;
-    };
-    const handlers = this.buildHandlers({
-      store: (name) => this.openStores.get(name)!.rows,
-      countDropped,
-    });
+    this.storesUpstreamFirst = storesUpstreamFirst(this.subtopology).map(({ name }) =>
+      this.openStores.get(name)!,
+    );
+    const context = this.createContext(starts);
+    const handlers = this.buildHandlers(context);
+    const countDropped = context.countDropped.bind(context);
     for (const start of starts) {
       const node = this.sourceOf(start.topic);
       const decoder = new SourceDecoder(node, start.topic);
@@ -94,6 +111,11 @@ export class Task {
 
   /** Stops reading, and forgets all that no commit has written. No commit may be under way. */
   stop(): void {
+    if (this.running) {
+      this.agenda.stop((error) => {
+        this.environment.errors.warnOfStop(this.id, error);
+      });
+    }
     for (const store of this.stores.splice(0)) store.rows.discard();
     this.running = false;
     this.standbyStores.clear();
@@ -108,19 +130,63 @@ export class Task {
     await Promise.all(closing);
   }
 
-  /** Returns how many records it processed or dropped, which is 0 only if none is ready. */
+  /** Returns how many records and other steps it took, which is 0 only if none is ready. */
   process(maxRecords: number): number {
+    const { agenda } = this;
     const { meter } = this.environment.outputs;
     meter.bytes = 0;
+    const steps = agenda.run(maxRecords);
+    // The test driver commits after each call, and must do so between such a step and a record.
+    if (steps > 0 && this.environment.stepsAlone) return steps;
+    const { streamSchedules } = agenda;
     let count = 0;
-    for (; count < maxRecords && meter.bytes < BYTES_PER_RUN; count++) {
+    for (; count < maxRecords && meter.bytes < BYTES_PER_RUN && agenda.holds === 0; count++) {
       const input = this.nextInput();
       if (!input) break;
       if (!input.hasHead) continue;
       input.processHead();
       this.processed++;
+      if (input.partitionTime >= streamSchedules.dueAt) agenda.punctuateStreamTime();
     }
-    return count;
+    return steps + count + agenda.watchForQuiet(count > 0);
+  }
+
+  /** By the wall clock: when `process` will have work even if nothing wakes the loop. */
+  get dueAtMs(): number {
+    return Math.min(this.agenda.dueAtMs, this.agenda.holds > 0 ? Infinity : this.waitsUntilMs);
+  }
+
+  /** A fan-out has steps left. */
+  get isMidway(): boolean {
+    return this.agenda.isMidway;
+  }
+
+  /** How many async calls are pending. */
+  get backlogSize(): number {
+    return this.running ? this.progress.backlogSize : 0;
+  }
+
+  get needsCommit(): boolean {
+    return (
+      this.agenda.hasBegun &&
+      (this.agenda.hasWorked ||
+        this.inputs.some((input) => input.position !== input.committed) ||
+        Date.now() - this.committedAtMs > RECOMMIT_INTERVAL_MS)
+    );
+  }
+
+  /**
+   * Ends the generation of every store, and returns the offsets to commit with it. If those may not
+   * show a journal's commit, because more than input has written, they carry `stamp`.
+   */
+  freeze(): { offsets: CommittedOffset[]; stamp: number | undefined } {
+    const { agenda, progress, stores } = this;
+    for (const store of stores) store.freeze();
+    const needsStamp =
+      agenda.hasWorked && stores.some(({ spec }) => spec.changelog.kind === 'none');
+    const stamp = needsStamp ? progress.nextStamp() : undefined;
+    agenda.hasWorked = false;
+    return { offsets: progress.freeze(this.inputs, agenda.isMidway, stamp), stamp };
   }
 
   /** Forwards what the caches hold, upstream stores first, pausing after each page. */
@@ -132,9 +198,16 @@ export class Task {
     // A flush can write to a store that was already flushed, so go round until none has changes.
     for (let changed = true; changed;) {
       changed = false;
-      for (const { rows } of this.stores) {
+      for (; this.agenda.prepareCommit(); changed = true) yield;
+      for (const { rows, spec } of this.stores) {
         try {
-          for (; rows.flushSomeChanges(this.flushed, topicOf, everyDelete); changed = true) yield;
+          while (
+            this.agenda.prepareCommit(spec.name) ||
+            rows.flushSomeChanges(this.flushed, topicOf, everyDelete)
+          ) {
+            changed = true;
+            yield;
+          }
         } catch (error) {
           throw rows.corrupt ? error : blame(error, this.flushed);
         }
@@ -144,20 +217,81 @@ export class Task {
 
   /**
    * The input with the oldest next record, or one that has just dropped a record, which counts as
-   * a step too. An empty one with records on their way holds all back.
+   * a step too. An empty one holds all back while records are on their way, and for `maxTaskIdleMs`.
    */
   private nextInput(): TaskInput | undefined {
+    const { maxTaskIdleMs } = this.environment;
     let oldest: TaskInput | undefined;
+    let mustWait = false;
+    let waitsUntilMs = -1;
     for (const input of this.inputs) {
       if (!input.fill()) {
-        if (!input.atEnd) return undefined;
+        if (!input.atEnd) mustWait = maxTaskIdleMs >= 0;
+        else if (maxTaskIdleMs > 0)
+          waitsUntilMs = Math.max(
+            waitsUntilMs,
+            (input.emptySinceMs ??= Date.now()) + maxTaskIdleMs,
+          );
       } else if (!input.hasHead) {
         return input;
       } else if (!oldest || input.record.timestamp < oldest.record.timestamp) {
         oldest = input;
       }
     }
-    return oldest;
+    if (maxTaskIdleMs > 0) {
+      const waits = oldest !== undefined && !mustWait && Date.now() < waitsUntilMs;
+      this.waitsUntilMs = waits ? waitsUntilMs : Infinity;
+      mustWait ||= waits;
+    }
+    return mustWait ? undefined : oldest;
+  }
+
+  private createContext(starts: readonly InputStart[]): TaskContext {
+    const { outputs, errors, wake, wallClockMs, requestCommit } = this.environment;
+    const { id, partition, inputs } = this;
+    const progress = (this.progress = new TaskProgress(starts));
+    // The test driver runs global tables in its one task, but they have no say in its time.
+    const isTimed = starts.map(({ topic }) => !this.sourceOf(topic).global);
+    const basics = {
+      partition,
+      wallClockMs,
+      streamTime: (): number => {
+        let time = -1;
+        for (let index = 0; index < inputs.length; index++)
+          if (isTimed[index]) time = Math.max(time, inputs[index]!.partitionTime);
+        return time;
+      },
+      saved: (name: string) => progress.saved(name),
+      handleError: (error: unknown, record: RecordCursor): void => {
+        errors.handle('processing', error, record);
+        this.dropped++;
+      },
+    };
+    const agenda = (this.agenda = new Agenda({
+      ...basics,
+      wake,
+      isCaughtUp: () => inputs.every((input) => input.isCaughtUp),
+      isSpent: () => outputs.meter.bytes >= BYTES_PER_RUN,
+    }));
+    agenda.hasWorked = progress.wasUnfinished;
+    return {
+      ...basics,
+      ...agenda.hooks,
+      id,
+      instance: outputs,
+      requestCommit,
+      observedTime: (owner) => progress.observedTime(owner),
+      backlog: () => progress.backlog(),
+      originOf: (topic) => inputs.find((input) => input.topic === topic)?.record.origin ?? -1,
+      store: (name) => this.openStores.get(name)!.rows,
+      countDropped: () => {
+        this.dropped++;
+      },
+      countLate: () => {
+        this.dropped++;
+        this.late++;
+      },
+    };
   }
 
   private buildHandlers(context: TaskContext): Map<string, Handler> {

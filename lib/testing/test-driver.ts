@@ -20,8 +20,8 @@ import { LocalStore } from '../state/local-store';
 import { ReadMode } from '../state/native';
 import { type ReadOnlyKeyValueStore, StoreView } from '../state/store-view';
 import { StreambedError, quote } from '../support/errors';
-import { aTopicName, nearest, optional, shape } from '../support/options';
-import { ignore } from '../support/waiting';
+import { aTopicName, anInteger, nearest, optional, shape } from '../support/options';
+import { Signal, ignore } from '../support/waiting';
 import type { Graph } from '../topology/graph';
 import type { StoreHandle, Topology } from '../topology/topology';
 import { DriverTopics } from './driver-topics';
@@ -31,10 +31,12 @@ export interface TestDriverOptions {
   readonly applicationId?: string;
   /** As an app's. */
   readonly errorHandlers?: ErrorHandlers;
+  /** Where the wall clock starts. Only `advanceWallClock` moves it. Default: now. */
+  readonly wallClockMs?: number;
 }
 
 export interface TestInput<K, V> {
-  /** Processes and commits the record and all that follows from it. The default time is now. */
+  /** Processes and commits the record and all that follows from it. The default time is the wall clock's. */
   pipe(
     key: K | null,
     value: V | null,
@@ -51,6 +53,7 @@ export interface TestOutput<K, V> {
 const someOptions = shape({
   applicationId: optional(aTopicName),
   errorHandlers: someErrorHandlers,
+  wallClockMs: aTimestamp,
 });
 
 /**
@@ -64,6 +67,8 @@ export class TopologyTestDriver {
   readonly #topics = new DriverTopics();
   readonly #sources: string[];
   readonly #written: string[];
+  readonly #woken = new Signal();
+  #wallClockMs: number;
   #processing = false;
   #unusable: StreambedError | undefined;
 
@@ -71,6 +76,7 @@ export class TopologyTestDriver {
     this.#graph = graphOf(topology);
     someOptions(options, 'options');
     const { applicationId = 'test', errorHandlers = {} } = options;
+    this.#wallClockMs = options.wallClockMs ?? Date.now();
     const { subtopologies } = this.#graph;
     const whole = {
       id: 0,
@@ -90,7 +96,11 @@ export class TopologyTestDriver {
       outputs,
       errors: new ErrorPolicy(errorHandlers, outputs, { info: ignore, warn: ignore }),
       reader: this.#topics,
-      wake: ignore,
+      wake: this.#woken.notify,
+      requestCommit: ignore,
+      wallClockMs: () => this.#wallClockMs,
+      maxTaskIdleMs: 0,
+      stepsAlone: true,
     });
     for (const spec of whole.stores) {
       const topic = changelogName(applicationId, spec);
@@ -113,18 +123,26 @@ export class TopologyTestDriver {
         isCommitted: true,
       })),
     );
+    try {
+      this.#run();
+    } catch (error) {
+      this.close().catch(ignore);
+      throw error;
+    }
   }
 
   input<K, V>(topic: string, serdes: TopicSerdes<K, V>): TestInput<K, V> {
     const codecs = new TopicCodecs(topic, serdes);
     requireTopic(topic, this.#sources, 'reads');
     return {
-      pipe: (key, value, timestampMs = Date.now(), headers) => {
+      pipe: (key, value, timestampMs = this.#wallClockMs, headers) => {
         aTimestamp(timestampMs, 'timestampMs');
         someHeaders(headers, 'headers');
         const batch = new BatchWriter();
         batch.append(codecs.key, key, codecs.value, value, causeOf(timestampMs, headers));
-        this.#pipe(topic, batch.written());
+        this.#requireUsable();
+        this.#topics.feed(topic, batch.written());
+        this.#run();
       },
     };
   }
@@ -148,22 +166,49 @@ export class TopologyTestDriver {
     return new StoreView({ current, partitionCount: () => 1, mode: ReadMode.latest });
   }
 
+  /** Moves the wall clock on, and runs the punctuators and idle timeouts that are then due. */
+  advanceWallClock(ms: number): void {
+    anInteger(0)(ms, 'ms');
+    this.#requireUsable();
+    this.#wallClockMs += ms;
+    this.#run();
+  }
+
+  /**
+   * Waits for every pending async call, and processes and commits all that follows from it. The
+   * calls' timeouts run on the real clock.
+   */
+  async drain(): Promise<void> {
+    for (;;) {
+      this.#requireUsable();
+      this.#run();
+      if (this.#task.backlogSize === 0) return;
+      await this.#woken.wait(1000);
+    }
+  }
+
   /** Frees the stores. Calling it again does nothing. */
   async close(): Promise<void> {
     this.#unusable = closed();
     this.#task.stop();
+    this.#woken.notify();
     await this.#task.closeStores();
   }
 
-  #pipe(topic: string, batch: Buffer): void {
+  #requireUsable(): void {
     if (this.#unusable) throw this.#unusable;
-    this.#topics.feed(topic, batch);
+  }
+
+  #run(): void {
     // A record that a callback pipes waits its turn.
     if (this.#processing) return;
     this.#processing = true;
     try {
-      while (this.#task.process(1) > 0)
-        runStepsSync(commit([this.#task], this.#outputs, this.#topics));
+      // A fan-out ends before the commit, as it does in Java, where it is part of its record.
+      while (this.#task.process(1) > 0) {
+        if (!this.#task.isMidway || this.#task.backlogSize > 0)
+          runStepsSync(commit([this.#task], this.#outputs, this.#topics));
+      }
     } catch (cause) {
       this.#task.stop();
       const message =

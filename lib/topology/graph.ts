@@ -2,6 +2,7 @@
 import type { RecordContext, RecordCursor } from '../log/batch';
 import type { Serde } from '../serdes/serde';
 import type { StoreSpec, TaskStore } from '../state/store-spec';
+import type { TaskServices } from './task-services';
 
 /**
  * Takes one record. A Kafka null is `null`, never `undefined`. Only a table's node passes
@@ -15,7 +16,7 @@ export type Handler = (
 ) => void;
 
 /** What a processor may use of the task that it runs in. */
-export interface TaskContext {
+export interface TaskContext extends TaskServices {
   store(name: string): TaskStore;
   /** Counts a record that an operator skips, such as one with a null key. */
   countDropped(): void;

@@ -83,7 +83,14 @@ describe('app.metrics()', () => {
     await app.drain();
     const { app: whole, tasks, stores } = app.metrics();
     expect(tasks).toEqual([
-      { task: '0_0', running: 1, recordsProcessedTotal: 41, recordsDroppedTotal: 1 },
+      {
+        task: '0_0',
+        running: 1,
+        recordsProcessedTotal: 41,
+        recordsDroppedTotal: 1,
+        recordsLateTotal: 0,
+        pendingCalls: 0,
+      },
     ]);
     expect(stores[0]).toMatchObject({
       cacheHitsTotal: 10,

@@ -68,6 +68,11 @@ export class KafkaMember implements Member {
     if (!producer.transactional || producer.halted) await this.settle();
   }
 
+  async makeRoom(): Promise<void> {
+    this.requireOpen();
+    await this.settle();
+  }
+
   async commit(offsets: readonly CommittedOffset[]): Promise<PartitionOffset[]> {
     this.requireOpen();
     if (!this.dirty && offsets.length === 0) return [];

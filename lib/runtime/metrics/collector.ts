@@ -46,8 +46,10 @@ export class MetricsCollector {
       applicationId: this.config.applicationId,
       app: readRows(METRICS.app, { running, lastCommitMs: lastMs, bufferBytes }, totals),
       tasks: tasks.map((task) => {
-        const { id, processed, dropped } = task;
-        const own = histories.get(id)!.advance('', task, countsOf({ processed, dropped }), nowMs);
+        const { id, processed, dropped, late } = task;
+        const own = histories
+          .get(id)!
+          .advance('', task, countsOf({ processed, dropped, late }), nowMs);
         return { task: id, ...readRows(METRICS.tasks, task, own) };
       }),
       inputs: this.lag.read(nowMs).map((input) => {

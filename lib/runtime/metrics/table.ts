@@ -19,6 +19,7 @@ export interface AppFacts {
 }
 
 export interface TaskFacts {
+  readonly backlogSize: number;
   readonly running: boolean;
 }
 
@@ -55,6 +56,9 @@ export const METRICS = {
       (task: TaskFacts) => Number(task.running)),
     recordsProcessedTotal: counter('task.records.processed', '{record}', 'Records processed, again if a commit is rolled back.', 'processed'),
     recordsDroppedTotal: counter('task.records.dropped', '{record}', 'Records skipped, such as for a null key.', 'dropped'),
+    recordsLateTotal: counter('task.records.late', '{record}', 'Dropped records that came too late for a window or a store.', 'late'),
+    pendingCalls: gauge('task.pending_calls', '{call}', 'Async calls that wait, run, or have a result to send on.',
+      (task: TaskFacts) => task.backlogSize),
   },
   inputs: {
     consumerLag: gauge('consumer.lag', '{offset}', 'Offsets from the next record to process to the end of the partition.',

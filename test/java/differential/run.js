@@ -31,7 +31,7 @@ function normalized(result, scenario) {
 async function runOurs(scenario) {
   const calls = {};
   const topology = buildTopology(scenario, calls);
-  const driver = new TopologyTestDriver(topology, { applicationId: 'app' });
+  const driver = new TopologyTestDriver(topology, { wallClockMs: 0, applicationId: 'app' });
   try {
     for (const { topic, key, value, timestamp, headers, advanceMs } of scenario.records) {
       const parsed = headers.map(([name, bytes]) => ({

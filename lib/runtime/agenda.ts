@@ -1,0 +1,239 @@
+// All that one run of a task does between its input records: hooks, timers and resumed work.
+import { RecordCursor } from '../log/batch';
+import type { Cancellable, Saved, ScheduleOptions, TaskServices } from '../topology/task-services';
+import { PunctuationQueue } from './punctuation-queue';
+import { blame } from './source-decoder';
+
+export interface AgendaHost extends Pick<
+  TaskServices,
+  'partition' | 'streamTime' | 'wallClockMs' | 'saved' | 'handleError'
+> {
+  readonly wake: () => void;
+  /** Every input is processed to its end. */
+  readonly isCaughtUp: () => boolean;
+  /** The task has written so much that its caller must check the buffers. */
+  readonly isSpent: () => boolean;
+}
+
+type Hooks = Pick<
+  TaskServices,
+  | 'onInit'
+  | 'onStop'
+  | 'beforeCommit'
+  | 'onIdle'
+  | 'schedule'
+  | 'resume'
+  | 'whenReady'
+  | 'holdInput'
+>;
+type Hook<Name extends keyof Hooks> = Parameters<Hooks[Name]>[1];
+
+interface FanOut {
+  readonly record: RecordCursor;
+  readonly step: Hook<'resume'>;
+  readonly holdsCommits: boolean;
+}
+
+interface IdleHook {
+  readonly afterMs: number;
+  readonly hook: Hook<'onIdle'>;
+  dueAtMs: number;
+}
+
+/** The stream time of the last punctuation, so that a restart neither repeats nor misses one. */
+const PUNCTUATED_ENTRY = '~p';
+
+export class Agenda {
+  /** The init hooks have run. Until then the task has done nothing. */
+  hasBegun = false;
+  /** Something other than an input record may have written since the last freeze. */
+  hasWorked = false;
+  /** Input waits while this is above 0: one for each fan-out, and each operator that is full. */
+  holds = 0;
+  readonly streamSchedules = new PunctuationQueue();
+  private readonly wallSchedules = new PunctuationQueue();
+  private punctuated: Saved | undefined;
+  private readonly initHooks: ((record: RecordCursor) => void)[] = [];
+  private readonly stopHooks: (() => void)[] = [];
+  private readonly commitHooks = new Map<string, Hook<'beforeCommit'>[]>();
+  private readonly idleHooks: IdleHook[] = [];
+  private quietSinceMs = 0;
+  private readonly fanOuts = new Set<FanOut>();
+  private commitHolds = 0;
+  private readonly ready = new Set<() => boolean>();
+
+  constructor(private readonly host: AgendaHost) {}
+
+  /** Operators are made children first, so their hooks go to the front. */
+  readonly hooks: Hooks = {
+    onInit: (hook) => this.initHooks.unshift(hook),
+    onStop: (hook) => this.stopHooks.unshift(hook),
+    onIdle: (afterMs, hook) => this.idleHooks.unshift({ afterMs, hook, dueAtMs: Infinity }),
+    beforeCommit: (store, hook) =>
+      this.commitHooks.set(store, [hook, ...(this.commitHooks.get(store) ?? [])]),
+    schedule: (options, callback) => this.schedule(options, callback),
+    resume: (record, step, { holdsCommits = false } = {}) => {
+      this.fanOuts.add({ record: Object.assign(new RecordCursor(), record), step, holdsCommits });
+      this.holds++;
+      if (holdsCommits) this.commitHolds++;
+      this.host.wake();
+    },
+    whenReady: (step) => () => {
+      this.ready.add(step);
+      this.host.wake();
+    },
+    holdInput: () => {
+      this.holds++;
+      return () => {
+        this.holds--;
+        this.host.wake();
+      };
+    },
+  };
+
+  /** A fan-out has steps left. */
+  get isMidway(): boolean {
+    return this.fanOuts.size > 0;
+  }
+
+  /** By the wall clock: when a timer needs the next `run`. */
+  get dueAtMs(): number {
+    if (this.holds > 0) return Infinity;
+    const idle = this.idleHooks.length > 0 && this.host.isCaughtUp() ? this.idleHooks : [];
+    return idle.reduce((first, { dueAtMs }) => Math.min(first, dueAtMs), this.wallSchedules.dueAt);
+  }
+
+  /** Does a bounded piece of what is due, and returns how many steps that was. */
+  run(maxSteps: number): number {
+    let steps = this.hasBegun ? 0 : this.begin();
+    // A full operator stops a fan-out, and only its own ready work can make room.
+    if (this.isMidway && this.holds === this.fanOuts.size) {
+      this.stepFanOut();
+      steps++;
+    } else if (this.ready.size > 0) {
+      steps += this.runReady(maxSteps);
+    }
+    if (this.streamSchedules.dueAt !== Infinity && this.punctuateStreamTime()) steps++;
+    if (this.holds === 0 && this.wallSchedules.dueAt !== Infinity) {
+      const nowMs = this.host.wallClockMs();
+      if (this.wallSchedules.dueAt <= nowMs) steps++;
+      this.wallSchedules.run(nowMs);
+    }
+    if (steps > 0) this.hasWorked = true;
+    return steps;
+  }
+
+  /** Returns whether a schedule was due. One waits for the fan-outs of the record before it. */
+  punctuateStreamTime(): boolean {
+    const time = this.host.streamTime();
+    if (this.isMidway || time < this.streamSchedules.dueAt) return false;
+    this.streamSchedules.run(time);
+    this.punctuated!.value = time;
+    return true;
+  }
+
+  /** After each run of input, with whether there was any. Returns how many idle hooks ran. */
+  watchForQuiet(hadInput: boolean): number {
+    if (this.idleHooks.length === 0) return 0;
+    const nowMs = this.host.wallClockMs();
+    if (hadInput) {
+      this.quietSinceMs = nowMs;
+      for (const idle of this.idleHooks) idle.dueAtMs = nowMs + idle.afterMs;
+      return 0;
+    }
+    const idle = this.idleHooks.find(({ dueAtMs }) => dueAtMs <= nowMs);
+    if (!idle || this.holds > 0 || !this.host.isCaughtUp()) return 0;
+    this.hasWorked = true;
+    const quietMs = nowMs - this.quietSinceMs;
+    const again = this.attempt(this.blank(nowMs), (record) => idle.hook(record, quietMs));
+    idle.dueAtMs = again ? nowMs + idle.afterMs : Infinity;
+    return 1;
+  }
+
+  /** Does one piece of what must precede the flush of a store's cache. False if nothing is left. */
+  prepareCommit(store?: string): boolean {
+    if (this.commitHolds > 0) {
+      this.stepFanOut();
+      return true;
+    }
+    const hooks = store === undefined ? undefined : this.commitHooks.get(store);
+    return hooks?.some((hook) => this.insist(hook)) ?? false;
+  }
+
+  stop(onError: (error: unknown) => void): void {
+    for (const hook of this.stopHooks.splice(0)) {
+      try {
+        hook();
+      } catch (error) {
+        onError(error);
+      }
+    }
+  }
+
+  private begin(): number {
+    for (const hook of this.initHooks) this.insist(hook);
+    this.hasBegun = true;
+    this.watchForQuiet(true);
+    return this.initHooks.length;
+  }
+
+  private schedule({ intervalMs, type }: ScheduleOptions, callback: Hook<'schedule'>): Cancellable {
+    const run = (time: number): void => {
+      this.attempt(this.blank(time), callback);
+    };
+    if (type === 'wall-clock')
+      return this.wallSchedules.add(this.host.wallClockMs() + intervalMs, intervalMs, run);
+    const { value: last } = (this.punctuated ??= this.host.saved(PUNCTUATED_ENTRY));
+    const dueAt = this.hasBegun || last < 0 ? 0 : last - (last % intervalMs) + intervalMs;
+    return this.streamSchedules.add(dueAt, intervalMs, run);
+  }
+
+  private stepFanOut(): void {
+    const [fanOut] = this.fanOuts as unknown as [FanOut];
+    if (this.attempt(fanOut.record, fanOut.step)) return;
+    this.fanOuts.delete(fanOut);
+    this.holds--;
+    if (fanOut.holdsCommits) this.commitHolds--;
+  }
+
+  private runReady(maxSteps: number): number {
+    let steps = 0;
+    for (const step of [...this.ready]) {
+      // It goes to the back, so that a busy one cannot starve the others.
+      this.ready.delete(step);
+      while (step()) {
+        if (++steps < maxSteps && !this.host.isSpent()) continue;
+        this.ready.add(step);
+        return steps;
+      }
+    }
+    return steps;
+  }
+
+  /** A failure goes to the error handler, as a record's would, and a skip gives undefined. */
+  private attempt<T>(record: RecordCursor, work: (record: RecordCursor) => T): T | undefined {
+    try {
+      return work(record);
+    } catch (error) {
+      this.host.handleError(error, record);
+      return undefined;
+    }
+  }
+
+  /** For work that cannot be skipped. */
+  private insist<T>(work: (record: RecordCursor) => T): T {
+    const record = this.blank(this.host.wallClockMs());
+    try {
+      return work(record);
+    } catch (error) {
+      throw blame(error, record);
+    }
+  }
+
+  private blank(timestamp: number): RecordCursor {
+    const record = new RecordCursor();
+    record.partition = this.host.partition;
+    record.timestamp = timestamp;
+    return record;
+  }
+}

@@ -1,0 +1,22 @@
+import type { StoreSpec } from '../state/store-spec';
+import { type Subtopology, parentsOf } from './graph';
+
+/**
+ * The stores, each after all whose operators can forward to one of its own. That differs from the
+ * order of first use where operators share a store. Stores that feed each other keep that order.
+ */
+export function storesUpstreamFirst({ nodes, stores }: Subtopology): StoreSpec[] {
+  const feeders = new Map(stores.map(({ name }) => [name, new Set([name])]));
+  const passedOn = new Map<string, string[]>();
+  for (const node of nodes) {
+    const above = parentsOf(node).flatMap((parent) => passedOn.get(parent)!);
+    const own = node.kind === 'processor' ? node.stores : [];
+    for (const store of own) for (const feeder of above) feeders.get(store)?.add(feeder);
+    passedOn.set(node.name, [...new Set([...above, ...own])]);
+  }
+  // A set's loop also visits what is added to it, so this finds the feeders of feeders.
+  for (const known of feeders.values()) {
+    for (const feeder of known) for (const further of feeders.get(feeder) ?? []) known.add(further);
+  }
+  return stores.toSorted((a, b) => feeders.get(a.name)!.size - feeders.get(b.name)!.size);
+}

@@ -1,0 +1,93 @@
+// What a task does for its operators besides handing them records: time, timers, saved numbers,
+// and work that no input record starts. Every callback runs in the processing loop, between records.
+import type { RecordCursor } from '../log/batch';
+
+/** A whole number that is committed with the input offsets. It is -1 at first, and must only grow. */
+export interface Saved {
+  value: number;
+}
+
+/** When a punctuator runs. */
+export interface ScheduleOptions {
+  readonly intervalMs: number;
+  /** `stream-time` follows the timestamps of the task's input, and stands still without input. */
+  readonly type: 'stream-time' | 'wall-clock';
+}
+
+/** A punctuator's schedule. */
+export interface Cancellable {
+  /** The punctuator is not called again. */
+  cancel(): void;
+}
+
+/** Stands for one piece of a backlog. */
+export interface Ticket {
+  open: number;
+}
+
+/** Work that outlasts the commit of its input, which `app.drain()` waits for. */
+export interface Backlog {
+  add(): Ticket;
+  remove(ticket: Ticket): void;
+}
+
+/**
+ * A hook's `record` has no topic, offset or headers, and the wall clock's time. It may be given
+ * another timestamp, and be used to write to stores and to forward.
+ */
+export interface TaskServices {
+  /** As `0_3`. */
+  readonly id: string;
+  readonly partition: number;
+  /** The same object for all tasks of one app or test driver. */
+  readonly instance: object;
+  /** The highest timestamp that the task has taken from its inputs, or -1. */
+  streamTime(): number;
+  wallClockMs(): number;
+  /** Counts a record that came too late for its window or store. It counts as dropped too. */
+  countLate(): void;
+  /** Under exactly this name, as Java's emit-final keeps it. Ask for it when the operator is made. */
+  saved(name: string): Saved;
+  /** An operator's own time, under a short name that is made from `owner`, such as a store's name. */
+  observedTime(owner: string): Saved;
+
+  /** Runs once all handlers exist, parents first. To forward from here, use `resume`. */
+  onInit(hook: (record: RecordCursor) => void): void;
+  /** Runs when the task stops, even before `onInit`. What it writes is dropped. */
+  onStop(hook: () => void): void;
+  /**
+   * Runs in each commit just before that store's cache is flushed. It does a bounded piece and
+   * returns whether it did anything; the commit goes on once no hook and no cache has work.
+   */
+  beforeCommit(store: string, hook: (record: RecordCursor) => boolean): void;
+  /**
+   * Runs once the inputs are at their end and no record has come for `afterMs` of wall clock. If it
+   * returns true it runs again after as long, and otherwise only in the next quiet spell.
+   */
+  onIdle(afterMs: number, hook: (record: RecordCursor, quietMs: number) => boolean): void;
+  /** As Java's punctuation. The record's timestamp is the current time of that type. */
+  schedule(options: ScheduleOptions, callback: (record: RecordCursor) => void): Cancellable;
+  /**
+   * Calls `step` until it returns false, with a copy of `record`, after the steps that were queued
+   * earlier and before the next input record. Each call does a bounded piece. Commits fall between
+   * the calls, unless `holdsCommits`: then a commit runs them first, sending their output as it goes.
+   */
+  resume(
+    record: RecordCursor,
+    step: (record: RecordCursor) => boolean,
+    options?: { readonly holdsCommits?: boolean },
+  ): void;
+  /**
+   * For work that becomes ready outside the loop. After a call of the returned function, the loop
+   * calls `step` until it returns false because there was nothing to do.
+   */
+  whenReady(step: () => boolean): () => void;
+  /** Stops input and timers until the returned function is called, once. */
+  holdInput(): () => void;
+  backlog(): Backlog;
+  requestCommit(): void;
+  /** Asks the processing error handler: returns if the record is skipped, and throws otherwise. */
+  handleError(error: unknown, record: RecordCursor): void;
+  /** A cursor's `origin` for this input topic, or -1. */
+  originOf(topic: string): number;
+}
