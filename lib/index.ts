@@ -2,7 +2,7 @@ export { StreambedError, type ErrorCode } from './support/errors';
 
 // Serdes and the DSL
 export type { RecordContext } from './log/batch';
-export type { Header, Serde, SerdeContext } from './serdes/serde';
+export type { Header, PrepareContext, Serde, SerdeContext } from './serdes/serde';
 export { Serdes } from './serdes/serdes';
 export { Windows, type Windowed } from './serdes/windows';
 export type { StoreHandle, Topology } from './topology/topology';

@@ -86,6 +86,7 @@ export class AppSession {
         this.log!,
         () => this.describe(topic),
         this.engine?.plan.topics.get(topic),
+        this.signal,
       );
       this.writers.set(topic, writer);
     }

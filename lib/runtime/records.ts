@@ -64,6 +64,17 @@ export class TopicCodecs<K, V> {
     this.value = codecFor(serdes.value, topic, false);
   }
 
+  /** Decodes the record that the cursor is on. */
+  read(record: RecordCursor): TopicRecord<K, V> {
+    const { timestamp, headers } = record;
+    return {
+      key: record.readKey(this.key),
+      value: record.readValue(this.value),
+      timestamp,
+      headers,
+    };
+  }
+
   /** Decodes a packed batch, giving each record with its offset. */
   *decode(
     { topic, partition }: TopicPartition,

@@ -1,9 +1,11 @@
 // app.input(): writes users' records to a topic, gathering those of one event-loop turn.
 import { PARTITION, PREFIX_SIZE, RecordCursor } from '../log/batch';
 import type { Log, TopicInfo } from '../log/log';
+import { Unprepared } from '../serdes/preparing-codec';
 import { StreambedError, quote } from '../support/errors';
 import { anInteger, optional, shape } from '../support/options';
 import { type Deferred, deferred, ignore } from '../support/waiting';
+import { HeldSends } from './held-sends';
 import { TopicOutput, checkPartition } from './outputs';
 import { type HeaderInput, type TopicCodecs, aTimestamp, causeOf, someHeaders } from './records';
 
@@ -47,13 +49,16 @@ export class TopicWriter {
   private waitingBytes = 0;
   private known: { info: TopicInfo; atMs: number } | undefined;
   private readonly plainCause = new RecordCursor();
+  private readonly held: HeldSends;
 
   constructor(
     private readonly topic: string,
     private readonly log: Log,
     private readonly describe: () => Promise<TopicInfo>,
     info: TopicInfo | undefined,
+    signal: AbortSignal,
   ) {
+    this.held = new HeldSends(topic, signal);
     this.known = info && { info, atMs: Date.now() };
   }
 
@@ -65,6 +70,38 @@ export class TopicWriter {
     options?: SendOptions,
   ): Promise<void> {
     if (options !== undefined) someSendOptions(options, 'options');
+    try {
+      if (!this.held.released) return this.append(codecs, key, value, options);
+    } catch (error) {
+      if (!(error instanceof Unprepared)) throw error;
+      return this.held.hold(this.later(codecs, key, value, options), error);
+    }
+    return this.held.hold(this.later(codecs, key, value, options));
+  }
+
+  /** Resolves once every send so far has succeeded or failed. */
+  async settled(): Promise<void> {
+    await this.held.released;
+    this.dispatch();
+    await Promise.all(this.unsettled);
+  }
+
+  private later<K, V>(
+    codecs: TopicCodecs<K, V>,
+    key: K | null,
+    value: V | null,
+    options?: SendOptions,
+  ): () => Promise<void> {
+    const timestamp = options?.timestamp ?? Date.now();
+    return () => this.append(codecs, key, value, { ...options, timestamp });
+  }
+
+  private append<K, V>(
+    codecs: TopicCodecs<K, V>,
+    key: K | null,
+    value: V | null,
+    options?: SendOptions,
+  ): Promise<void> {
     if (this.waitingBytes > MAX_WAITING_BYTES) {
       throw new StreambedError(
         'TOO_LARGE',
@@ -85,12 +122,6 @@ export class TopicWriter {
     this.waitingBytes += records.length - start;
     if (records.length >= BATCH_BYTES) this.dispatch();
     return written.promise;
-  }
-
-  /** Resolves once every send so far has succeeded or failed. */
-  async settled(): Promise<void> {
-    this.dispatch();
-    await Promise.all(this.unsettled);
   }
 
   private gather(): Gathered {

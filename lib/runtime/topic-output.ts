@@ -1,10 +1,13 @@
 // app.output(): reads a topic's committed records, outside the app's group.
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { RecordCursor } from '../log/batch';
 import type { Log, PartitionReader, TopicInfo } from '../log/log';
+import { whenPrepared } from '../serdes/preparation';
 import { hasCode } from '../support/errors';
 import { aBoolean, oneOf, optional, shape } from '../support/options';
 import { Signal } from '../support/waiting';
 import type { TopicCodecs, TopicRecord } from './records';
+import { blame } from './source-decoder';
 
 export interface OutputOptions {
   /** Default `earliest`. With `latest`, reading starts when the loop first asks for a record. */
@@ -61,8 +64,17 @@ export async function* readTopic<K, V>(
         const fetched = source.read();
         if (!fetched) continue;
         fetchedAny = true;
-        for (const [record, offset] of codecs.decode({ topic, partition }, fetched.batch)) {
-          if (offset < end) yield { ...record, partition, offset };
+        const record = Object.assign(new RecordCursor(), { topic, partition }).load(fetched.batch);
+        const decode = (): TopicRecord<K, V> => codecs.read(record);
+        while (record.next() && record.offset < end) {
+          let decoded;
+          try {
+            decoded = whenPrepared(decode, signal);
+            if (decoded instanceof Promise) decoded = await decoded;
+          } catch (error) {
+            throw blame(error, record);
+          }
+          yield { ...decoded, partition, offset: record.offset };
         }
         if (fetched.nextOffset < end) continue;
         unfinished.delete(open);

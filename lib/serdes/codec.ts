@@ -2,7 +2,8 @@
 import { types } from 'node:util';
 import { ByteWriter, copyOf, viewOf } from '../support/bytes';
 import { StreambedError, messageOf, quote } from '../support/errors';
-import { type Rule, refuseOption, rule } from '../support/options';
+import { type Rule, aFunction, optional, refuseOption, rule } from '../support/options';
+import { SerdeUse, preparingCodec } from './preparing-codec';
 import type { Codec, Header, HeaderSource, Serde, SerdeContext } from './serde';
 import { refusePromise } from './synchronous';
 
@@ -31,11 +32,16 @@ export const aSerde: Rule = (value, path) => {
     refuseOption(path, 'must be a serde, but is a function. Call it, as in Serdes.json()');
   }
   aSerdeObject(value, path);
+  optional(aFunction)((value as { prepare?: unknown }).prepare, `${path}.prepare`);
 };
 
 export function codecFor<T>(serde: Serde<T>, topic: string, isKey: boolean): Codec<T> {
   const bind = binders.get(serde) as Binder<T> | undefined;
-  return bind ? bind({ topic, isKey }) : new UserCodec(serde, { topic, isKey });
+  if (bind) return bind({ topic, isKey });
+  const codec = new UserCodec(serde, { topic, isKey });
+  return serde.prepare
+    ? preparingCodec(codec, SerdeUse.of(serde, topic, isKey, codec.culprit))
+    : codec;
 }
 
 /** The public face of a built-in codec. */
@@ -116,7 +122,7 @@ class LazyContext implements SerdeContext {
 
 class UserCodec<T> implements Codec<T> {
   private readonly context: LazyContext;
-  private readonly culprit: string;
+  readonly culprit: string;
 
   constructor(
     private readonly serde: Serde<T>,
