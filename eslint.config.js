@@ -6,7 +6,7 @@ const typescript = require('typescript-eslint');
 
 /** The directories of lib/, from the top. A layer imports only from the rows below its own. */
 const LAYERS = [
-  ['adapters', 'cli', 'testing'],
+  ['adapters', 'avro', 'cli', 'testing'],
   ['dsl'],
   ['runtime'],
   ['topology'],

@@ -1,0 +1,2 @@
+export { SchemaRegistry } from './schema-registry';
+export type { AvroSerdeOptions, SchemaRegistryOptions } from './options';
