@@ -2,6 +2,7 @@
 // such as a rebalance or a stop, runs as a job between two of its turns.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { DeliveryError, type Member } from '../log/log';
+import { Unprepared } from '../serdes/preparing-codec';
 import { storeAddon } from '../state/native';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import { Signal, deferred, ignore } from '../support/waiting';
@@ -256,7 +257,7 @@ export class ProcessingLoop {
   }
 
   private isRecoverable(error: unknown): error is StreambedError {
-    if (hasCode(error, 'COMMIT_REFUSED')) return true;
+    if (hasCode(error, 'COMMIT_REFUSED') || Unprepared.in(error)) return true;
     return (
       hasCode(error, 'CORRUPTION') &&
       this.tasks.running.some(({ stores }) => stores.some(({ rows }) => rows.corrupt))
@@ -266,7 +267,9 @@ export class ProcessingLoop {
   private async recover(error: unknown): Promise<void> {
     if (this.stopped || !this.isRecoverable(error)) throw error;
     const { setbacks } = this;
-    if (setbacks.count++ === 0) setbacks.sinceMs = performance.now();
+    // Each of these is progress, since the same bytes cannot cause a second one.
+    if (error.code === 'SERDE_NOT_READY') this.tasks.holdNextStart(error);
+    else if (setbacks.count++ === 0) setbacks.sinceMs = performance.now();
     if (
       setbacks.count > LEAST_ATTEMPTS &&
       performance.now() - setbacks.sinceMs > this.config.requestTimeoutMs

@@ -75,21 +75,14 @@ export class TopicCodecs<K, V> {
     };
   }
 
-  /** Decodes a packed batch, giving each record with its offset. */
-  *decode(
-    { topic, partition }: TopicPartition,
-    batch: Buffer,
-  ): Generator<[TopicRecord<K, V>, number], void> {
+  readAll({ topic, partition }: TopicPartition, batch: Buffer): TopicRecord<K, V>[] {
     const record = Object.assign(new RecordCursor(), { topic, partition }).load(batch);
-    while (record.next()) {
-      let key, value;
-      try {
-        key = record.readKey(this.key);
-        value = record.readValue(this.value);
-      } catch (error) {
-        throw blame(error, record);
-      }
-      yield [{ key, value, timestamp: record.timestamp, headers: record.headers }, record.offset];
+    const records = [];
+    try {
+      while (record.next()) records.push(this.read(record));
+    } catch (error) {
+      throw blame(error, record);
     }
+    return records;
   }
 }

@@ -1,6 +1,7 @@
 // Reads a changelog into a store.
-import { BatchWriter, RecordCursor } from '../log/batch';
+import { BatchWriter, RecordCursor, TIMESTAMP } from '../log/batch';
 import type { Reader } from '../log/log';
+import { whenPrepared } from '../serdes/preparation';
 import type { LocalStore } from '../state/local-store';
 import { StreambedError, quote } from '../support/errors';
 import type { Logger } from '../support/logger';
@@ -91,7 +92,7 @@ export class Replay {
             fetched.batch,
           );
           this.batches.push(
-            this.decoder ? this.transcode(record, limit, this.decoder) : fetched.batch,
+            this.decoder ? await this.transcode(record, limit, this.decoder) : fetched.batch,
           );
           this.offset = Math.max(
             this.offset,
@@ -118,17 +119,30 @@ export class Replay {
   }
 
   /** Makes changelog records of a source topic's records, as the table's processing would. */
-  private transcode(record: RecordCursor, limit: number, decoder: SourceDecoder): Buffer {
+  private async transcode(
+    record: RecordCursor,
+    limit: number,
+    decoder: SourceDecoder,
+  ): Promise<Buffer> {
     const { keyCodec, valueCodec } = this.store.rows;
+    const { errors, signal } = this.context;
     const writer = new BatchWriter(record.bytes.length);
+    let stage: Stage = 'deserialization';
+    const copy = (): undefined => {
+      // An earlier attempt's extractor may have replaced it.
+      record.timestamp = record.view.getFloat64(record.start + TIMESTAMP, true);
+      stage = 'deserialization';
+      if (!decoder.decode(record) || decoder.key === null) return;
+      stage = 'processing';
+      writer.append(keyCodec, decoder.key, valueCodec, decoder.value, record);
+    };
     while (record.next() && record.offset < limit) {
-      let stage: Stage = 'deserialization';
       try {
-        if (!decoder.decode(record) || decoder.key === null) continue;
-        stage = 'processing';
-        writer.append(keyCodec, decoder.key, valueCodec, decoder.value, record);
+        const waiting = whenPrepared(copy, signal);
+        if (waiting) await waiting;
       } catch (error) {
-        this.context.errors.handleAgain(stage, error, record);
+        signal.throwIfAborted();
+        errors.handleAgain(stage, error, record);
       }
     }
     return writer.written();

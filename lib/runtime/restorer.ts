@@ -2,6 +2,7 @@
 // asked to for a replica, which is a standby or a partition of a global table.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Log, Reader } from '../log/log';
+import { prepareToWrite } from '../serdes/preparation';
 import type { StoreSettings } from '../state/local-store';
 import type { StateDirectory } from '../state/state-directory';
 import type { StoreSpec } from '../state/store-spec';
@@ -14,7 +15,8 @@ import type { RestoreProgress } from './replay';
 import { type TaskFacts, type TaskPlace, lookUpTasks } from './start-positions';
 import { StoreRecovery } from './store-recovery';
 import type { Task } from './task';
-import { changelogName } from './topic-names';
+import { sinkDestinations, storeDestination } from './task-serdes';
+import { changelogName, serdeTopicOf } from './topic-names';
 
 const CONCURRENT_RESTORES = 3;
 /** How often a standby of a source-backed table asks how far the active task has committed. */
@@ -39,6 +41,7 @@ export class Restorer {
   constructor(private readonly environment: RestorerEnvironment) {}
 
   async restore(task: Task, facts: TaskFacts, signal: AbortSignal): Promise<void> {
+    await this.prepareSerdes(task, signal);
     for (const spec of task.subtopology.stores) {
       await this.urgent.run(signal, () =>
         this.recovery(task, spec, facts, signal, this.environment.onRestore).run(),
@@ -72,6 +75,7 @@ export class Restorer {
     const { log, config, onRestore, onChange } = this.environment;
     const isGlobal = task.subtopology.global === true;
     const role = isGlobal ? 'global' : 'standby';
+    if (isGlobal) await this.prepareSerdes(task, signal);
     for (;;) {
       signal.throwIfAborted();
       const [facts] = await untilAborted(lookUpTasks(log, config, [place], role), signal);
@@ -93,6 +97,12 @@ export class Restorer {
     }
   }
 
+  private async prepareSerdes({ subtopology }: Task, signal: AbortSignal): Promise<void> {
+    const { applicationId } = this.environment.config;
+    const stores = subtopology.stores.map((spec) => storeDestination(applicationId, spec));
+    await prepareToWrite([...stores, ...sinkDestinations(applicationId, subtopology)], signal);
+  }
+
   private recovery(
     task: Task,
     spec: StoreSpec,
@@ -106,6 +116,7 @@ export class Restorer {
       spec,
       partition,
       topic: changelogName(config.applicationId, spec),
+      serdeTopic: serdeTopicOf(config.applicationId, spec),
       directory: spec.persistent
         ? subtopology.global
           ? directory.globalStorePath(spec.name, partition)

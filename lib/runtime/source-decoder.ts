@@ -4,7 +4,7 @@ import type { RecordCursor } from '../log/batch';
 import { codecFor } from '../serdes/codec';
 import type { Codec } from '../serdes/serde';
 import { refusePromise } from '../serdes/synchronous';
-import { StreambedError, messageOf, quote } from '../support/errors';
+import { type RecordLocation, StreambedError, messageOf, quote } from '../support/errors';
 import type { SourceNode } from '../topology/graph';
 
 export class SourceDecoder {
@@ -48,7 +48,7 @@ export class SourceDecoder {
 }
 
 /** The error to stop with when `error` was thrown while `record` was being handled. */
-export function blame(error: unknown, record: RecordCursor): StreambedError {
+export function blame(error: unknown, record: RecordLocation): StreambedError {
   // What a punctuator or a hook forwards comes from no topic.
   const at = record.topic === '' ? undefined : record;
   if (!(error instanceof StreambedError)) {

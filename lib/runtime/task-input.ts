@@ -6,6 +6,7 @@ import type { Handler } from '../topology/graph';
 import type { ErrorPolicy } from './error-policy';
 import { decodePartitionTime, finishedOffset } from './offset-metadata';
 import { type SourceDecoder, blame } from './source-decoder';
+import type { SerdeWaits } from './task-serdes';
 
 export interface InputStart extends CommittedOffset {
   /** The group has committed exactly this offset. */
@@ -19,6 +20,7 @@ export interface InputWiring {
   readonly forward: Handler;
   readonly origin: number;
   readonly errors: ErrorPolicy;
+  readonly serdeWaits: SerdeWaits;
   readonly countDropped: () => void;
   readonly reader: Pick<Reader, 'open'>;
   readonly wake: () => void;
@@ -52,6 +54,7 @@ export class TaskInput {
   private readonly forward: Handler;
   private readonly countDropped: () => void;
   private readonly errors: ErrorPolicy;
+  private readonly serdeWaits: SerdeWaits;
   private readonly source: PartitionReader;
 
   constructor(start: InputStart, wiring: InputWiring) {
@@ -65,7 +68,7 @@ export class TaskInput {
     const { repeatsUntil = start.offset } = start;
     this.repeatsUntil = repeatsUntil > start.offset ? repeatsUntil : -1;
     ({ decoder: this.decoder, forward: this.forward, countDropped: this.countDropped } = wiring);
-    this.errors = wiring.errors;
+    ({ errors: this.errors, serdeWaits: this.serdeWaits } = wiring);
     this.source = wiring.reader.open(start, () => {
       this.readable = true;
       wiring.wake();
@@ -95,8 +98,8 @@ export class TaskInput {
   }
 
   /**
-   * Puts `record` on the next record, decoded, or drops that one and leaves `hasHead` false.
-   * Returns false if none has arrived.
+   * Puts `record` on the next record, decoded, or leaves `hasHead` false, having dropped that one
+   * or held the task for its serde. Returns false if none has arrived.
    */
   fill(): boolean {
     if (this.hasHead) return true;
@@ -105,7 +108,12 @@ export class TaskInput {
     try {
       this.hasHead = this.decoder.decode(record);
     } catch (error) {
-      this.errors.handle('deserialization', error, record);
+      try {
+        this.serdeWaits.untilReadable(error, record);
+        return true;
+      } catch (fault) {
+        this.errors.handle('deserialization', fault, record);
+      }
     }
     if (!this.hasHead) this.countDropped();
     return true;

@@ -1,7 +1,8 @@
 // The tasks that this instance holds, and their way from assigned through restored to closed.
 // All of it runs in the background, so that other tasks keep processing.
+import { Retries } from '../serdes/preparation';
 import type { LocalStore } from '../state/local-store';
-import { hasCode } from '../support/errors';
+import { type StreambedError, hasCode } from '../support/errors';
 import { deferred, ignore, untilAborted } from '../support/waiting';
 import { Restorer, type RestorerEnvironment } from './restorer';
 import { type TaskFacts, type TaskPlace, lookUpTasks } from './start-positions';
@@ -20,6 +21,8 @@ interface Held {
   readonly role: Role;
   /** Ends its restore or its replication. */
   background: AbortController;
+  /** What one of its serdes must fetch before it starts again. */
+  lacks?: StreambedError;
 }
 
 /** Its lists are replaced, never changed, so that a loop over one is safe. */
@@ -34,6 +37,7 @@ export class TaskSet {
   readonly files: TaskFiles;
   private readonly held = new Map<string, Held>();
   private readonly restorer: Restorer;
+  private readonly retries = new Retries();
   private readonly globalsWereLoaded = deferred();
 
   constructor(private readonly environment: TaskSetEnvironment) {
@@ -81,6 +85,9 @@ export class TaskSet {
       const { signal } = (entry.background = new AbortController());
       this.files.enqueue(entry.task.id, async () => {
         try {
+          const { lacks } = entry;
+          entry.lacks = undefined;
+          if (lacks) await this.retries.waitFor(lacks, signal);
           await this.prepare(entry.task, (await untilAborted(lookup, signal))[index]!, signal);
         } catch (error) {
           if (!signal.aborted) onFailure(error);
@@ -88,6 +95,17 @@ export class TaskSet {
       });
     }
     this.changed();
+  }
+
+  /**
+   * For SERDE_NOT_READY from the middle of a record, which only a restart can undo: the next start
+   * of the task that it names, or else of all, waits for the serde.
+   */
+  holdNextStart(error: StreambedError): void {
+    const named = this.running.filter(({ inputs }) =>
+      inputs.some(({ topic, partition }) => topic === error.topic && partition === error.partition),
+    );
+    for (const { id } of named.length > 0 ? named : this.running) this.held.get(id)!.lacks = error;
   }
 
   /** No commit of these may be under way. The stores close in the background. */

@@ -1,6 +1,7 @@
 // One partition of one sub-topology: its inputs, its operators and its stores.
 import { RecordCursor } from '../log/batch';
 import type { CommittedOffset, Reader } from '../log/log';
+import { usesBoundBy } from '../serdes/preparing-codec';
 import type { LocalStore } from '../state/local-store';
 import {
   type Handler,
@@ -16,6 +17,7 @@ import type { Outputs } from './outputs';
 import { SourceDecoder, blame } from './source-decoder';
 import { type InputStart, TaskInput } from './task-input';
 import { TaskProgress } from './task-progress';
+import { SerdeWaits } from './task-serdes';
 import { topicName } from './topic-names';
 
 /** How much a task may write before its caller gets to check the buffers. */
@@ -61,6 +63,7 @@ export class Task {
   dropped = 0;
   late = 0;
   committedAtMs = 0;
+  serdeWaits: SerdeWaits | undefined;
   private readonly flushed = new RecordCursor();
   /** Both are made anew by each `start`. */
   private agenda!: Agenda;
@@ -94,7 +97,9 @@ export class Task {
       this.openStores.get(name)!,
     );
     const context = this.createContext(starts);
-    const handlers = this.buildHandlers(context);
+    const serdeWaits = (this.serdeWaits = new SerdeWaits(context));
+    let handlers!: Map<string, Handler>;
+    serdeWaits.untilWritable(usesBoundBy(() => (handlers = this.buildHandlers(context))));
     const countDropped = context.countDropped.bind(context);
     for (const start of starts) {
       const node = this.sourceOf(start.topic);
@@ -102,7 +107,16 @@ export class Task {
       const forward = handlers.get(node.name)!;
       const origin = outputs.originOf(start);
       this.inputs.push(
-        new TaskInput(start, { decoder, forward, origin, errors, countDropped, reader, wake }),
+        new TaskInput(start, {
+          decoder,
+          forward,
+          origin,
+          errors,
+          serdeWaits,
+          countDropped,
+          reader,
+          wake,
+        }),
       );
     }
     this.committedAtMs = Date.now();

@@ -6,9 +6,18 @@ export function topicName(applicationId: string, { name, internal }: TopicRef): 
   return internal ? `${applicationId}-${name}` : name;
 }
 
-/** For a store with logging off, the name that its serdes are told. */
-export function changelogName(applicationId: string, { name, changelog }: StoreSpec): string {
-  return changelog.kind === 'source' ? changelog.topic : `${applicationId}-${name}-changelog`;
+export function changelogName(applicationId: string, spec: StoreSpec): string {
+  return spec.changelog.kind === 'source'
+    ? spec.changelog.topic
+    : serdeTopicOf(applicationId, spec);
+}
+
+/**
+ * What a store's serdes are told, even if it has no changelog of its own: a serde must not register
+ * our schema for a user's source topic.
+ */
+export function serdeTopicOf(applicationId: string, { name }: Pick<StoreSpec, 'name'>): string {
+  return `${applicationId}-${name}-changelog`;
 }
 
 export function sourceTopics({ nodes }: Subtopology): TopicRef[] {

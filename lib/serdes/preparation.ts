@@ -1,6 +1,6 @@
 // Waiting for serdes' `prepare`, outside the synchronous calls that need it.
 import { codecFor } from './codec';
-import { type Fetch, Unprepared, usesBoundBy } from './preparing-codec';
+import { type Fetch, type SerdeUse, Unprepared, usesBoundBy } from './preparing-codec';
 import type { Serde } from './serde';
 
 const MAX_REMEMBERED = 256;
@@ -13,9 +13,23 @@ export interface Destination {
   readonly isStore?: boolean;
 }
 
+export function usesOf({ topic, key, value }: Destination): SerdeUse[] {
+  return usesBoundBy(() => [codecFor(key, topic, true), codecFor(value, topic, false)]);
+}
+
 /** Makes the serdes ready to write. Returns undefined if they are so at once. */
 export function prepareToWrite(
   destinations: readonly Destination[],
+  signal: AbortSignal,
+): Promise<void> | undefined {
+  const ofStores = destinations.filter(({ isStore }) => isStore).flatMap(usesOf);
+  return prepareUses(destinations.flatMap(usesOf), ofStores, signal);
+}
+
+/** Those `ofStores` prepare every time, since another instance may have written rows meanwhile. */
+export function prepareUses(
+  uses: readonly SerdeUse[],
+  ofStores: readonly SerdeUse[],
   signal: AbortSignal,
 ): Promise<void> | undefined {
   const fetches: Fetch[] = [];
@@ -24,11 +38,10 @@ export function prepareToWrite(
     throw error;
   };
   try {
-    for (const { topic, key, value, isStore } of destinations) {
-      const uses = usesBoundBy(() => [codecFor(key, topic, true), codecFor(value, topic, false)]);
-      // Another instance may have written to a store since its serdes last prepared.
-      for (const use of uses.filter(({ writable }) => isStore ?? !writable))
-        fetches.push(...[use.prepare(null, { isStore }) ?? []].flat());
+    for (const use of new Set(uses)) {
+      const isStore = ofStores.includes(use);
+      const fetch = isStore || !use.writable ? use.prepare(null, { isStore }) : undefined;
+      if (fetch) fetches.push(fetch);
     }
   } catch (error) {
     cancel(error);
@@ -58,14 +71,23 @@ export class Retries {
 }
 
 /** Repeats `attempt`, which must change nothing when it throws, until its serdes have all they need. */
-export function whenPrepared<T>(attempt: () => T, signal: AbortSignal): T | Promise<T> {
-  let retries: Retries | undefined;
-  const run = (): T | Promise<T> => {
-    try {
-      return attempt();
-    } catch (error) {
-      return (retries ??= new Retries()).waitFor(error, signal).then(run);
-    }
-  };
-  return run();
+export function whenPrepared<T>(
+  attempt: () => T,
+  signal: AbortSignal,
+  retries?: Retries,
+): T | Promise<T> {
+  try {
+    return attempt();
+  } catch (error) {
+    return retry(attempt, signal, retries ?? new Retries(), error);
+  }
+}
+
+function retry<T>(
+  attempt: () => T,
+  signal: AbortSignal,
+  retries: Retries,
+  error: unknown,
+): Promise<T> {
+  return retries.waitFor(error, signal).then(() => whenPrepared(attempt, signal, retries));
 }

@@ -46,7 +46,7 @@ export class SerdeUse {
       const reason = cause instanceof StreambedError ? cause.message : quote(messageOf(cause));
       const message = `${this.name} could not prepare: ${reason}`;
       const error = new StreambedError('PREPARE_FAILED', message, { cause });
-      if (!cancel.signal.aborted) this.lastFailure = error;
+      this.lastFailure = error;
       cancel.abort(error);
       throw error;
     };
@@ -63,20 +63,36 @@ export class SerdeUse {
     }
     const tooLong = `its promise did not settle within ${PREPARE_TIMEOUT_MS} ms`;
     const work = untilAborted(Promise.resolve(result), cancel.signal);
-    return new Fetch(withTimeout(work, PREPARE_TIMEOUT_MS, tooLong).then(succeed, fail), cancel);
+    const done = withTimeout(work, PREPARE_TIMEOUT_MS, tooLong).then(succeed, (cause: unknown) => {
+      if (!cancel.signal.aborted) fail(cause);
+    });
+    return new Fetch(done, cancel);
   }
 }
 
 /** A call of `prepare` that is under way. */
 export class Fetch {
+  private static clock = 0;
+  private readonly startedAt = Fetch.clock++;
+  private succeededAt = Infinity;
+
   constructor(
     private readonly done: Promise<void>,
     private readonly controller: AbortController,
   ) {
-    done.catch(ignore);
+    done.then(() => {
+      if (!controller.signal.aborted) this.succeededAt = Fetch.clock++;
+    }, ignore);
   }
 
-  /** Rejects with PREPARE_FAILED, or with the signal's reason, which cancels the call. */
+  follows(earlier: Fetch): boolean {
+    return earlier.succeededAt < this.startedAt;
+  }
+
+  /**
+   * Rejects with PREPARE_FAILED, or with the signal's reason. That cancels the call, which lets any
+   * other waiter go, to try again.
+   */
   async wait(signal: AbortSignal): Promise<void> {
     try {
       await untilAborted(this.done, signal);
@@ -116,11 +132,11 @@ export class Unprepared extends StreambedError {
     return this.#fetch;
   }
 
-  /** What `deserialize` threw, if it did so for the same bytes that `earlier` was prepared for. */
+  /** What `deserialize` threw, if it did so on bytes that `earlier` had been prepared for by then. */
   failureAfter(earlier: Unprepared): StreambedError | undefined {
     const read = this.#read;
     const isSame = read && this.#use === earlier.#use && earlier.#read?.bytes.equals(read.bytes);
-    return isSame ? read.failure : undefined;
+    return isSame && this.#fetch.follows(earlier.#fetch) ? read.failure : undefined;
   }
 }
 

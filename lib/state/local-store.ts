@@ -27,6 +27,8 @@ export interface StoreSettings {
   readonly partition: number;
   /** The changelog's name, or the name that it would have with logging on. */
   readonly topic: string;
+  /** What its serdes are told. Default `topic`. */
+  readonly serdeTopic?: string;
   /** Undefined keeps the store in memory. */
   readonly directory: string | undefined;
   readonly meter: WriteMeter;
@@ -87,7 +89,12 @@ export class LocalStore {
       wal: this.journalled || database.wal !== false,
       sync: database.wal === 'sync',
     });
-    this.rows = new KeyValueStore(this.native, spec, settings.topic, settings.meter);
+    this.rows = new KeyValueStore(
+      this.native,
+      spec,
+      settings.serdeTopic ?? settings.topic,
+      settings.meter,
+    );
   }
 
   get db(): RocksDB {

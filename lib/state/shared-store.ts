@@ -38,7 +38,8 @@ export function shareStore(stores: readonly LocalStore[], partitionCount: number
       'This instance owns no partition of that store, so it has nothing to share',
     );
   }
-  const { spec, topic } = first.settings;
+  const { spec } = first.settings;
+  const topic = first.settings.serdeTopic ?? first.settings.topic;
   const databases = stores.map(({ db }) => db.share());
   return {
     name: spec.name,

@@ -21,7 +21,7 @@ export class DriverTopics implements CommitTarget {
     return { read: () => queue.shift(), close: () => (queue.length = 0) };
   }
 
-  /** Gives records to the topology, but not to `takeUnread`. Returns them with their offsets. */
+  /** Gives records to the topology, but not to `unreadOf`. Returns them with their offsets. */
   feed(name: string, records: Buffer): Buffer {
     const topic = this.topic(name);
     const batch = Buffer.from(records);
@@ -45,8 +45,9 @@ export class DriverTopics implements CommitTarget {
     return [];
   }
 
-  takeUnread(name: string): Buffer[] {
-    return this.topic(name).unread.splice(0);
+  /** The list itself, for the caller to empty. */
+  unreadOf(name: string): Buffer[] {
+    return this.topic(name).unread;
   }
 
   private topic(name: string): DriverTopic {

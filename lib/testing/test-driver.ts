@@ -14,7 +14,15 @@ import {
 import { runStepsSync } from '../runtime/steps';
 import { findStore, graphOf } from '../runtime/store-lookup';
 import { Task } from '../runtime/task';
-import { changelogName, sinkTopics, sourceTopics, topicName } from '../runtime/topic-names';
+import { sinkDestinations, storeDestination } from '../runtime/task-serdes';
+import {
+  changelogName,
+  serdeTopicOf,
+  sinkTopics,
+  sourceTopics,
+  topicName,
+} from '../runtime/topic-names';
+import { usesOf } from '../serdes/preparation';
 import type { KeyValueStore } from '../state/key-value-store';
 import { LocalStore } from '../state/local-store';
 import { ReadMode } from '../state/native';
@@ -25,6 +33,7 @@ import { Signal, ignore } from '../support/waiting';
 import type { Graph } from '../topology/graph';
 import type { StoreHandle, Topology } from '../topology/topology';
 import { DriverTopics } from './driver-topics';
+import { DriverWaits } from './driver-waits';
 
 export interface TestDriverOptions {
   /** Starts the names of changelog and repartition topics. Default `test`. */
@@ -68,6 +77,7 @@ export class TopologyTestDriver {
   readonly #sources: string[];
   readonly #written: string[];
   readonly #woken = new Signal();
+  readonly #waits = new DriverWaits(() => Boolean(this.#task.serdeWaits?.count));
   #wallClockMs: number;
   #processing = false;
   #unusable: StreambedError | undefined;
@@ -107,6 +117,7 @@ export class TopologyTestDriver {
       const settings = {
         spec,
         topic,
+        serdeTopic: serdeTopicOf(applicationId, spec),
         partition: 0,
         directory: undefined,
         meter: outputs.meter,
@@ -114,17 +125,19 @@ export class TopologyTestDriver {
       };
       this.#task.openStores.set(spec.name, LocalStore.openSync(settings));
     }
-    this.#task.start(
-      this.#sources.map((topic) => ({
-        topic,
-        partition: 0,
-        offset: 0,
-        metadata: '',
-        isCommitted: true,
-      })),
-    );
+    const starts = this.#sources.map((topic) => ({
+      topic,
+      partition: 0,
+      offset: 0,
+      metadata: '',
+      isCommitted: true,
+    }));
     try {
-      this.#run();
+      const stores = whole.stores.map((spec) => storeDestination(applicationId, spec));
+      this.#waits.prepare([...stores, ...sinkDestinations(applicationId, whole)]);
+      this.#call(() => {
+        this.#task.start(starts);
+      });
     } catch (error) {
       this.close().catch(ignore);
       throw error;
@@ -135,14 +148,15 @@ export class TopologyTestDriver {
     const codecs = new TopicCodecs(topic, serdes);
     requireTopic(topic, this.#sources, 'reads');
     return {
-      pipe: (key, value, timestampMs = this.#wallClockMs, headers) => {
+      pipe: (key, value, timestampMs, headers) => {
         aTimestamp(timestampMs, 'timestampMs');
         someHeaders(headers, 'headers');
-        const batch = new BatchWriter();
-        batch.append(codecs.key, key, codecs.value, value, causeOf(timestampMs, headers));
-        this.#requireUsable();
-        this.#topics.feed(topic, batch.written());
-        this.#run();
+        this.#call(() => {
+          const batch = new BatchWriter();
+          const cause = causeOf(timestampMs ?? this.#wallClockMs, headers);
+          batch.append(codecs.key, key, codecs.value, value, cause);
+          this.#topics.feed(topic, batch.written());
+        });
       },
     };
   }
@@ -151,9 +165,18 @@ export class TopologyTestDriver {
   output<K, V>(topic: string, serdes: TopicSerdes<K, V>): TestOutput<K, V> {
     const codecs = new TopicCodecs(topic, serdes);
     requireTopic(topic, this.#written, 'writes');
-    const decode = (batch: Buffer): TopicRecord<K, V>[] =>
-      Array.from(codecs.decode({ topic, partition: 0 }, batch), ([record]) => record);
-    return { read: () => this.#topics.takeUnread(topic).flatMap(decode) };
+    const unread = this.#topics.unreadOf(topic);
+    const decode = (): TopicRecord<K, V>[] =>
+      unread.flatMap((batch) => codecs.readAll({ topic, partition: 0 }, batch));
+    if (usesOf({ ...serdes, topic }).length > 0) this.#waits.watch(decode);
+    return {
+      read: () => {
+        this.#waits.requireSettled();
+        const records = decode();
+        unread.length = 0;
+        return records;
+      },
+    };
   }
 
   store<K = unknown, V = unknown>(store: string | StoreHandle<K, V>): ReadOnlyKeyValueStore<K, V> {
@@ -161,6 +184,7 @@ export class TopologyTestDriver {
     const current = (): Map<number, KeyValueStore> => {
       const local = this.#task.openStores.get(spec.name);
       if (!local) throw closed();
+      if (!this.#processing) this.#waits.requireSettled();
       return new Map([[0, local.rows]]);
     };
     return new StoreView({ current, partitionCount: () => 1, mode: ReadMode.latest });
@@ -169,27 +193,30 @@ export class TopologyTestDriver {
   /** Moves the wall clock on, and runs the punctuators and idle timeouts that are then due. */
   advanceWallClock(ms: number): void {
     anInteger(0)(ms, 'ms');
-    this.#requireUsable();
-    this.#wallClockMs += ms;
-    this.#run();
+    this.#call(() => {
+      this.#wallClockMs += ms;
+    });
   }
 
   /**
-   * Waits for every pending async call, and processes and commits all that follows from it. The
-   * calls' timeouts run on the real clock.
+   * Waits for every pending async call and every serde's `prepare`, and processes and commits all
+   * that follows from them. The calls' timeouts run on the real clock.
    */
   async drain(): Promise<void> {
-    for (;;) {
-      this.#requireUsable();
-      this.#run();
-      if (this.#task.backlogSize === 0) return;
-      await this.#woken.wait(1000);
-    }
+    await this.#waits.settle(async (isLast) => {
+      for (;;) {
+        this.#requireUsable();
+        this.#run();
+        if (!this.#task.serdeWaits?.count && (!isLast || this.#task.backlogSize === 0)) return;
+        await this.#woken.wait(1000);
+      }
+    });
   }
 
   /** Frees the stores. Calling it again does nothing. */
   async close(): Promise<void> {
     this.#unusable = closed();
+    this.#waits.close(this.#unusable);
     this.#task.stop();
     this.#woken.notify();
     await this.#task.closeStores();
@@ -199,9 +226,14 @@ export class TopologyTestDriver {
     if (this.#unusable) throw this.#unusable;
   }
 
+  #call(call: () => void): void {
+    this.#requireUsable();
+    if (this.#waits.call(call)) this.#run();
+  }
+
   #run(): void {
     // A record that a callback pipes waits its turn.
-    if (this.#processing) return;
+    if (this.#processing || !this.#task.running) return;
     this.#processing = true;
     try {
       // A fan-out ends before the commit, as it does in Java, where it is part of its record.

@@ -10,7 +10,7 @@ import type { StoreHandle } from '../../topology/topology';
 import type { Engine } from '../engine';
 import type { AppConfig } from '../options';
 import { findStore } from '../store-lookup';
-import { changelogName } from '../topic-names';
+import { serdeTopicOf } from '../topic-names';
 import { QueryClient } from './client';
 import { type QueryHandler, createHandler } from './handler';
 import { MemberView, type PartitionMetadata, notReady } from './member-view';
@@ -126,7 +126,7 @@ export class QueryService {
     const { name } = spec;
     let store = this.stores.get(name);
     if (!store) {
-      const topic = changelogName(config.applicationId, spec);
+      const topic = serdeTopicOf(config.applicationId, spec);
       const keyCodec = codecFor(spec.key, topic, true);
       const noRecord = new RecordCursor();
       store = {

@@ -1,0 +1,83 @@
+// What the synchronous test driver puts off until `drain()` while a serde prepares.
+import { type Destination, prepareToWrite, whenPrepared } from '../serdes/preparation';
+import { Unprepared } from '../serdes/preparing-codec';
+import { StreambedError, hasCode } from '../support/errors';
+import { ignore } from '../support/waiting';
+
+export class DriverWaits {
+  private readonly closing = new AbortController();
+  private waiting: Promise<void> | undefined;
+  private readonly calls: (() => void)[] = [];
+  private readonly reads = new Set<() => unknown>();
+
+  /** `taskWaits` says whether the task is held for a serde. */
+  constructor(private readonly taskWaits: () => boolean) {}
+
+  private get isWaiting(): boolean {
+    return this.waiting !== undefined || this.calls.length > 0 || this.taskWaits();
+  }
+
+  prepare(destinations: readonly Destination[]): void {
+    this.waitFor(prepareToWrite(destinations, this.closing.signal));
+  }
+
+  /** Returns false if the call was put off. It must change nothing if it throws an Unprepared. */
+  call(call: () => void): boolean {
+    if (!this.isWaiting && this.attempt(call)) return true;
+    this.calls.push(call);
+    return false;
+  }
+
+  /** Has `settle` fetch what `read` needs, which must change nothing. */
+  watch(read: () => unknown): void {
+    this.reads.add(read);
+  }
+
+  requireSettled(): void {
+    if (!this.isWaiting) return;
+    throw new StreambedError(
+      'SERDE_NOT_READY',
+      'Records wait for a serde to prepare. Await driver.drain() first',
+    );
+  }
+
+  /** Makes the calls that were put off, with `runTask` before each and at the end. */
+  async settle(runTask: (isLast: boolean) => Promise<void>): Promise<void> {
+    for (;;) {
+      await this.waiting;
+      this.waiting = undefined;
+      await runTask(this.calls.length === 0);
+      const call = this.calls.shift();
+      if (!call) break;
+      if (!this.attempt(call)) this.calls.unshift(call);
+    }
+    for (const read of this.reads) {
+      try {
+        await whenPrepared(read, this.closing.signal);
+      } catch (error) {
+        // That is for the read itself to report.
+        if (!hasCode(error, 'DESERIALIZATION_FAILED')) throw error;
+      }
+    }
+  }
+
+  close(reason: StreambedError): void {
+    this.closing.abort(reason);
+  }
+
+  private attempt(call: () => void): boolean {
+    try {
+      call();
+      return true;
+    } catch (error) {
+      if (!(error instanceof Unprepared)) throw error;
+      this.waitFor(error.fetch.wait(this.closing.signal));
+      return false;
+    }
+  }
+
+  private waitFor(work: Promise<void> | undefined): void {
+    this.waiting = work;
+    work?.catch(ignore);
+  }
+}
