@@ -3,6 +3,7 @@ import type { RecordCursor } from '../log/batch';
 import type { ChangelogSpec, StoreSpec, TaskStore } from '../state/store-spec';
 import { type Handler, type TaskContext, fanOut } from '../topology/graph';
 import type { KnownSerdes } from './flow';
+import { type Lookup, storeLookup } from './lookup';
 import type { Options, StoreOptions } from './options';
 import type { StoreHolder } from './plan';
 
@@ -43,6 +44,10 @@ interface Origin {
   readonly storeOnDemand?: (operator: string) => StoreSpec;
   /** The table that a table without a store computes its rows from. */
   readonly parent?: Rows;
+  /** The two sides of a join by primary key. */
+  readonly sides?: readonly Rows[];
+  /** How joins read the table, if not from its own store. */
+  readonly lookup?: ((neededBy: string) => Lookup) | undefined;
 }
 
 export class Rows implements StoreHolder {
@@ -69,9 +74,23 @@ export class Rows implements StoreHolder {
    */
   sendOldValues(neededBy?: string): boolean {
     if (neededBy !== undefined) this.store ??= this.origin.storeOnDemand?.(neededBy);
+    for (const side of this.origin.sides ?? []) this.sendsOldValues = side.sendOldValues('join');
     this.sendsOldValues ||=
       this.store !== undefined || (this.origin.parent?.sendOldValues(neededBy) ?? false);
     return this.sendsOldValues;
+  }
+
+  /** How the operator `neededBy` reads rows by key. It adds a store where none has the rows. */
+  lookup(neededBy: string): Lookup {
+    this.store ??= this.origin.storeOnDemand?.(neededBy);
+    return this.origin.lookup?.(neededBy) ?? storeLookup(this.store!);
+  }
+
+  /** Whether its changes all come out of caches, and so only while a commit flushes those. */
+  get isCached(): boolean {
+    const { lookup, parent, sides = parent ? [parent] : [] } = this.origin;
+    if (this.store) return this.store.caching && !lookup;
+    return sides.length > 0 && sides.every((side) => side.isCached);
   }
 }
 

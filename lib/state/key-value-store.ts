@@ -86,6 +86,10 @@ export class KeyValueStore implements TaskStore {
     if (pending.length > MAX_PENDING_BYTES) this.applyPending();
   }
 
+  keepForwardedValues(): void {
+    this.native.keepForwardedValues();
+  }
+
   listen(listener: FlushListener, wantsOldValues: boolean): boolean {
     if (!this.spec.caching) return false;
     this.listener = listener;

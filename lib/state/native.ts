@@ -8,6 +8,8 @@ export const ReadMode = {
   latest: 1,
   /** Sees only what commits have written. */
   committed: 2,
+  /** For `get`: as `task`, but without the changes that the cache has yet to send on. */
+  forwarded: 3,
 } as const;
 export type ReadMode = (typeof ReadMode)[keyof typeof ReadMode];
 
@@ -36,6 +38,8 @@ export interface NativeStore {
   ): Buffer;
   /** Makes `takeChanges` follow each record with one that holds the old value. */
   keepOldValues(): void;
+  /** Must precede the writes that a read with ReadMode.forwarded is to see past. */
+  keepForwardedValues(): void;
   /** The cache's oldest changes as a packed batch. Empty once it is flushed. */
   takeChanges(maxBytes: number, everyDelete: boolean): Buffer;
   /** Ends the open generation, and returns how many packed batches its changelog has. */

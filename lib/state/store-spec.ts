@@ -1,6 +1,7 @@
 // A store as a topology declares it, and as its operators see it.
 import type { RecordCursor } from '../log/batch';
 import type { Serde } from '../serdes/serde';
+import type { ReadMode } from './native';
 
 export type ChangelogSpec =
   /** `<applicationId>-<store>-changelog`, created with these settings on top of the defaults. */
@@ -30,7 +31,9 @@ export type FlushListener = (
 /** One task's part of a key-value store. Reads see the task's own uncommitted writes. */
 export interface TaskStore {
   /** Undefined on a miss. */
-  get(key: unknown, record: RecordCursor): unknown;
+  get(key: unknown, record: RecordCursor, mode?: ReadMode): unknown;
+  /** Call it before any write, if `get` will be given ReadMode.forwarded. */
+  keepForwardedValues(): void;
   /** The timestamp of the value that `get` last returned: -1 on a miss, or in a plain store. */
   readonly lastTimestamp: number;
   /** Stores the value with `record.timestamp`. Null deletes. */

@@ -73,6 +73,9 @@ NullableBytes BufferedStore::Get(std::string_view key, ReadMode mode) {
   if (mode == ReadMode::kLatest) return row != nullptr ? row->value() : ReadRocksDb(key);
   if (row != nullptr) {
     counters_.hits++;
+    if (mode == ReadMode::kForwarded && row->change != Row::kNoChange) {
+      return ValueBefore(changes_.Of(*row));
+    }
     return row->value();
   }
   counters_.misses++;
@@ -106,6 +109,13 @@ void BufferedStore::Put(const PackedRecord& record) {
   if (is_new || row->footprint() > footprint) MakeRoom();
 }
 
+// Empty for a value that was present but not kept.
+NullableBytes BufferedStore::ValueBefore(const Change& change) {
+  if (change.before == Change::Before::kInRocksDb) return ReadRocksDb(change.row->key());
+  if (change.before == Change::Before::kAbsent) return std::nullopt;
+  return change.extras ? std::string_view(change.extras->old_value) : "";
+}
+
 void BufferedStore::RememberChange(Row& row, bool is_new, const PackedRecord& record) {
   const bool is_first = row.change == Row::kNoChange;
   Change& change = changes_.Touch(row);
@@ -118,7 +128,7 @@ void BufferedStore::RememberChange(Row& row, bool is_new, const PackedRecord& re
     open_charge_.Add(LoggedCost(record));
     const NullableBytes old_value = row.value();
     if (!is_new) change.before = old_value ? Change::Before::kPresent : Change::Before::kAbsent;
-    if (!is_new && old_value && keeps_old_values_) {
+    if (!is_new && old_value && (keeps_old_values_ || keeps_forwarded_values_)) {
       change.EnsureExtras().old_value = *old_value;
       grown += sizeof(Change::Extras) + old_value->size();
     }
@@ -148,12 +158,7 @@ std::string BufferedStore::TakeChanges(size_t max_bytes, bool every_delete) {
     options_.layout.Decode(change.row->value(), record);
 
     NullableBytes old_value;
-    if (change.before == Change::Before::kPresent) {
-      old_value = change.extras ? std::string_view(change.extras->old_value) : "";
-    } else if (change.before == Change::Before::kInRocksDb &&
-               (keeps_old_values_ || !record.value)) {
-      old_value = ReadRocksDb(change.row->key());
-    }
+    if (keeps_old_values_ || !record.value) old_value = ValueBefore(change);
     // As in Java, deleting what the store never held is no change.
     if (!record.value && !old_value && !every_delete) continue;
 

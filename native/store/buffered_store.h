@@ -33,6 +33,7 @@ enum class ReadMode : uint8_t {
   kTask = 0,       // Sees uncommitted writes, and caches what it reads.
   kLatest = 1,     // Sees uncommitted writes, and leaves the cache alone.
   kCommitted = 2,  // Sees RocksDB only.
+  kForwarded = 3,  // For Get: as kTask, but without the changes that TakeChanges has yet to give.
 };
 
 struct ScanRequest {
@@ -69,6 +70,8 @@ class BufferedStore {
 
   // From now on TakeChanges follows each change with a record that has its old value.
   void KeepOldValues() { keeps_old_values_ = true; }
+  // Must precede the writes that a kForwarded read is to see past.
+  void KeepForwardedValues() { keeps_forwarded_values_ = true; }
 
   // The stored bytes, valid until the next call to any store of this thread.
   NullableBytes Get(std::string_view key, ReadMode mode);
@@ -103,6 +106,7 @@ class BufferedStore {
   using SortedRows = std::set<const Row*, KeyOrder>;
 
   NullableBytes ReadRocksDb(std::string_view key);
+  NullableBytes ValueBefore(const Change& change);
   void RememberChange(Row& row, bool is_new, const PackedRecord& record);
   void Log(PackedRecord record);
   const SortedRows& SortedUnwrittenRows();
@@ -113,6 +117,7 @@ class BufferedStore {
   std::shared_ptr<StoreNeighbours> neighbours_;
   Options options_;
   bool keeps_old_values_ = false;
+  bool keeps_forwarded_values_ = false;
 
   RowTable rows_;
   ChangeQueue changes_;

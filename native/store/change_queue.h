@@ -40,6 +40,9 @@ class ChangeQueue {
  public:
   [[nodiscard]] bool empty() const { return live_ == 0; }
 
+  // The row must have a change.
+  [[nodiscard]] const Change& Of(const Row& row) const { return changes_[row.change]; }
+
   // The row's change, new if it had none, moved to the back.
   Change& Touch(Row& row) {
     if (row.change != Row::kNoChange && row.change + 1 == changes_.size()) return changes_.back();

@@ -18,8 +18,7 @@ namespace {
 
 ReadMode ToReadMode(const Napi::Value& value) {
   const size_t mode = ToSize(value, "The read mode");
-  if (mode > static_cast<size_t>(ReadMode::kCommitted))
-    RefuseArgument("The read mode", "0, 1 or 2");
+  if (mode > static_cast<size_t>(ReadMode::kForwarded)) RefuseArgument("The read mode", "0 to 3");
   return static_cast<ReadMode>(mode);
 }
 
@@ -71,12 +70,13 @@ class Store : public Wrapper<Store> {
     return DefineClass(
         env, "Store",
         {Method<&Store::Put>("put"), Method<&Store::Scan>("scan"),
-         Method<&Store::KeepOldValues>("keepOldValues"), Method<&Store::TakeChanges>("takeChanges"),
-         Method<&Store::Freeze>("freeze"), Method<&Store::FrozenChunk>("frozenChunk"),
-         Method<&Store::Write>("write"), Method<&Store::WriteSync>("writeSync"),
-         Method<&Store::Settle>("settle"), Method<&Store::Restore>("restore"),
-         Method<&Store::Discard>("discard"), Method<&Store::Counters>("counters"),
-         Method<&Store::Close>("close")});
+         Method<&Store::KeepOldValues>("keepOldValues"),
+         Method<&Store::KeepForwardedValues>("keepForwardedValues"),
+         Method<&Store::TakeChanges>("takeChanges"), Method<&Store::Freeze>("freeze"),
+         Method<&Store::FrozenChunk>("frozenChunk"), Method<&Store::Write>("write"),
+         Method<&Store::WriteSync>("writeSync"), Method<&Store::Settle>("settle"),
+         Method<&Store::Restore>("restore"), Method<&Store::Discard>("discard"),
+         Method<&Store::Counters>("counters"), Method<&Store::Close>("close")});
   }
 
   explicit Store(const Napi::CallbackInfo& info) : Wrapper(info) {
@@ -117,6 +117,11 @@ class Store : public Wrapper<Store> {
         info[1].IsUndefined() ? NullableBytes() : ToBytes(info[1], "The upper bound"),
         ToBoolean(info[2], "reverse"), ToSize(info[3], "The row limit"), ToReadMode(info[4])};
     return CopyToBuffer(info.Env(), Open().Scan(request));
+  }
+
+  Napi::Value KeepForwardedValues(const Napi::CallbackInfo& /*info*/) {
+    Open().KeepForwardedValues();
+    return Env().Undefined();
   }
 
   Napi::Value KeepOldValues(const Napi::CallbackInfo& /*info*/) {

@@ -1,0 +1,70 @@
+// How a join reads a table by key: from its store, or through the tables that it is computed from.
+import type { RecordCursor } from '../log/batch';
+import { ReadMode } from '../state/native';
+import type { StoreSpec } from '../state/store-spec';
+import type { TaskContext } from '../topology/graph';
+import type { StoreHolder } from './plan';
+
+/**
+ * - `latest`: the row now.
+ * - `forwarded`: the row as the operators below know it, which lags while a cache holds a change.
+ * - `as-of`: a versioned table's row at the record's timestamp, and any other's latest.
+ */
+export type View = 'latest' | 'forwarded' | 'as-of';
+
+export interface RowReader {
+  /** Null if there is no row. */
+  get(key: unknown, record: RecordCursor): unknown;
+  /** The timestamp of the row that `get` last returned, or -1 if its store keeps none. */
+  readonly timestamp: number;
+}
+
+export interface Lookup {
+  /** The stores that a reader uses. */
+  readonly stores: readonly StoreHolder[];
+  /** Set if the table is versioned. */
+  readonly historyRetentionMs?: number | undefined;
+  open(task: TaskContext, view: View): RowReader;
+}
+
+export function storeLookup(spec: StoreSpec): Lookup {
+  return {
+    stores: [{ store: spec }],
+    open(task, view) {
+      const store = task.store(spec.name);
+      const mode = view === 'forwarded' ? ReadMode.forwarded : ReadMode.task;
+      if (view === 'forwarded') store.keepForwardedValues();
+      const reader = {
+        timestamp: -1,
+        get(key: unknown, record: RecordCursor): unknown {
+          const value = store.get(key, record, mode) ?? null;
+          reader.timestamp = store.lastTimestamp;
+          return value;
+        },
+      };
+      return reader;
+    },
+  };
+}
+
+/** The rows of `parent`, each put through `derive`. */
+export function derivedLookup(
+  parent: Lookup,
+  derive: (key: unknown, value: unknown, record: RecordCursor) => unknown,
+): Lookup {
+  return {
+    ...parent,
+    open(task, view) {
+      const rows = parent.open(task, view);
+      const reader = {
+        timestamp: -1,
+        get(key: unknown, record: RecordCursor): unknown {
+          const value = rows.get(key, record);
+          reader.timestamp = rows.timestamp;
+          return value === null ? null : derive(key, value, record);
+        },
+      };
+      return reader;
+    },
+  };
+}
