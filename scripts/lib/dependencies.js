@@ -88,7 +88,8 @@ async function compileClient(missing, target) {
   await step(
     'compiling node-rdkafka, once (about 4 minutes on two cores)',
     process.execPath,
-    nodeGyp('rebuild'),
+    // With more jobs, make looks for librdkafka's config.h before the step that writes it has ended.
+    nodeGyp('--jobs=1', 'rebuild'),
     { cwd: client, env: nodeHeadersEnvironment() },
   );
   for (const directory of ['Release', 'deps']) {
