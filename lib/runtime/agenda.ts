@@ -105,9 +105,11 @@ export class Agenda {
 
   /** Does a bounded piece of what is due, and returns how many steps that was. */
   run(maxSteps: number): number {
+    // An operator that holds the input stops a fan-out too, and only its ready work can make room.
+    const isHeld = this.holds > this.fanOuts.size;
+    if (!this.hasBegun && isHeld) return this.runReady(maxSteps);
     let steps = this.hasBegun ? 0 : this.begin();
-    // A full operator stops a fan-out, and only its own ready work can make room.
-    if (this.isMidway && this.holds === this.fanOuts.size) {
+    if (this.isMidway && !isHeld) {
       this.stepFanOut();
       steps++;
     } else if (this.ready.size > 0) {

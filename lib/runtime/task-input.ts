@@ -66,7 +66,7 @@ export class TaskInput {
     this.partitionTime = decodePartitionTime(start.metadata) ?? -1;
     this.fetchedUpTo = start.offset;
     const { repeatsUntil = start.offset } = start;
-    this.repeatsUntil = repeatsUntil > start.offset ? repeatsUntil : -1;
+    this.repeatsUntil = repeatsUntil > finishedOffset(start) ? repeatsUntil : -1;
     ({ decoder: this.decoder, forward: this.forward, countDropped: this.countDropped } = wiring);
     ({ errors: this.errors, serdeWaits: this.serdeWaits } = wiring);
     this.source = wiring.reader.open(start, () => {
@@ -87,9 +87,9 @@ export class TaskInput {
     return this.atEnd && this.position === this.fetchedUpTo;
   }
 
-  /** Whether uncommitted records may be ones that an earlier attempt left results of. */
+  /** Whether unfinished records may be ones that an earlier attempt left results of. */
   get mayRepeat(): boolean {
-    return this.committed < this.repeatsUntil;
+    return this.finished < this.repeatsUntil;
   }
 
   markCommitted(offset: CommittedOffset): void {

@@ -18,7 +18,7 @@ import { SourceDecoder, blame } from './source-decoder';
 import { type InputStart, TaskInput } from './task-input';
 import { TaskProgress } from './task-progress';
 import { SerdeWaits } from './task-serdes';
-import { topicName } from './topic-names';
+import { serdeTopicOf, topicName } from './topic-names';
 
 /** How much a task may write before its caller gets to check the buffers. */
 const BYTES_PER_RUN = 256 << 10;
@@ -261,7 +261,7 @@ export class Task {
   }
 
   private createContext(starts: readonly InputStart[]): TaskContext {
-    const { outputs, errors, wake, wallClockMs, requestCommit } = this.environment;
+    const { applicationId, outputs, errors, wake, wallClockMs, requestCommit } = this.environment;
     const { id, partition, inputs } = this;
     const progress = (this.progress = new TaskProgress(starts));
     // The test driver runs global tables in its one task, but they have no say in its time.
@@ -296,6 +296,7 @@ export class Task {
       requestCommit,
       observedTime: (owner) => progress.observedTime(owner),
       backlog: () => progress.backlog(),
+      serdeTopicOf: (store) => serdeTopicOf(applicationId, this.openStores.get(store)!.spec),
       originOf: (topic) => inputs.find((input) => input.topic === topic)?.record.origin ?? -1,
       store: (name) => this.openStores.get(name)!.rows,
       countDropped: () => {
@@ -313,15 +314,16 @@ export class Task {
     const { nodes } = this.subtopology;
     const handlers = new Map<string, Handler>();
     for (const node of nodes.toReversed()) {
-      const children = nodes
+      const childNames = nodes
         .filter((child) => child.kind !== 'source' && child.parents.includes(node.name))
-        .map((child) => handlers.get(child.name)!);
+        .map(({ name }) => name);
+      const children = childNames.map((name) => handlers.get(name)!);
       if (node.kind === 'source') {
         handlers.set(node.name, fanOut(children));
       } else if (node.kind === 'processor') {
         handlers.set(
           node.name,
-          errors.guard('processing', node.create(context, children), context),
+          errors.guard('processing', node.create(context, children, childNames), context),
         );
       } else {
         const sink = outputs.createSink(

@@ -46,7 +46,11 @@ export interface ProcessorNode {
   readonly parents: readonly string[];
   readonly stores: readonly string[];
   /** Called once per task. `children` are in the order of `Subtopology.nodes`. */
-  readonly create: (task: TaskContext, children: readonly Handler[]) => Handler;
+  readonly create: (
+    task: TaskContext,
+    children: readonly Handler[],
+    childNames: readonly string[],
+  ) => Handler;
 }
 
 export interface SinkNode {

@@ -88,6 +88,8 @@ export interface TaskServices {
   requestCommit(): void;
   /** Asks the processing error handler: returns if the record is skipped, and throws otherwise. */
   handleError(error: unknown, record: RecordCursor): void;
+  /** The topic that a store's serdes are told. */
+  serdeTopicOf(store: string): string;
   /** A cursor's `origin` for this input topic, or -1. */
   originOf(topic: string): number;
 }
