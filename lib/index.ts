@@ -10,6 +10,8 @@ export type { GlobalKTable } from './dsl/global-table';
 export { StreamsBuilder } from './dsl/builder';
 export type { KGroupedStream } from './dsl/grouped-stream';
 export type { KGroupedTable } from './dsl/grouped-table';
+export type { Joiner } from './dsl/joins/joiner';
+export type { JoinWindow } from './dsl/joins/options';
 export type { StoreOptions } from './dsl/options';
 export type { KStream } from './dsl/stream';
 export type { KTable } from './dsl/table';

@@ -107,7 +107,7 @@ export class StreamsBuilder {
       );
     }
     const { rows } = this.readTable(topic, options, { ...stored, caching: false }, 'global');
-    return new GlobalKTable(rows.store!.name);
+    return new GlobalKTable(rows.store!.name, this.plan);
   }
 
   /** Ends the description. No operator can be added afterwards. */

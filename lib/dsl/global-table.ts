@@ -1,13 +1,19 @@
 import type { StoreHandle } from '../topology/topology';
+import type { Plan } from './plan';
 
 /** A table that every instance holds whole. It is loaded before any processing starts. */
 export class GlobalKTable<K, V> implements StoreHandle<K, V> {
   declare readonly '~types': { readonly key: K; readonly value: V } | undefined;
+  /** Tells it from a `KTable` for the compiler. It is undefined at run time. */
+  declare readonly '~global': true | undefined;
   /** @internal */
   readonly storeName: string;
+  /** @internal */
+  readonly plan: Plan;
 
   /** @internal */
-  constructor(storeName: string) {
+  constructor(storeName: string, plan: Plan) {
+    this.plan = plan;
     this.storeName = storeName;
   }
 }

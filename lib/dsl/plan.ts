@@ -39,6 +39,8 @@ export class Plan {
   private readonly repartitionTopics = new Map<string, { partitions?: number }>();
   private readonly claimed = new Set<string>();
   private readonly tableSources = new Set<SourceNode>();
+  private joinedSources: Set<SourceNode>[] = [];
+  private readonly aboveLeftJoins = new Set<string>();
   private index = 0;
   private isBuilt = false;
 
@@ -103,6 +105,30 @@ export class Plan {
     );
   }
 
+  /** The sources whose records reach these nodes without passing a topic. */
+  sourcesOf(names: readonly string[]): SourceNode[] {
+    return this.upstreamOf(names, false).filter((node) => node.kind === 'source');
+  }
+
+  /** Equal keys must reach these nodes in one task. */
+  copartition(names: readonly string[]): void {
+    const sources = this.sourcesOf(names);
+    const overlaps = (group: Set<SourceNode>): boolean => sources.some((node) => group.has(node));
+    this.joinedSources = [
+      ...this.joinedSources.filter((group) => !overlaps(group)),
+      new Set([...this.joinedSources.filter(overlaps).flatMap((group) => [...group]), ...sources]),
+    ];
+  }
+
+  /** For a left or outer join, which has a result for a null key: no repartition above drops one. */
+  passNullKeysTo(name: string): void {
+    for (const node of this.upstreamOf([name], true)) this.aboveLeftJoins.add(node.name);
+  }
+
+  passesNullKeys(name: string): boolean {
+    return this.aboveLeftJoins.has(name);
+  }
+
   /** Moves a node, and all that its records reach, behind the others. */
   postpone(name: string): void {
     const moved = new Set([name]);
@@ -138,7 +164,25 @@ export class Plan {
     return {
       subtopologies: splitIntoSubtopologies(nodes, stores),
       repartitionTopics: this.repartitionTopics,
+      copartitionGroups: this.joinedSources.map((group) =>
+        [...group].flatMap(({ topics }) => topics),
+      ),
     };
+  }
+
+  /** These nodes, and all whose records reach them. */
+  private upstreamOf(names: readonly string[], pastTopics: boolean): GraphNode[] {
+    const reached = new Set(names);
+    const topics = new Set<string>();
+    for (const node of this.nodes.toReversed()) {
+      if (node.kind === 'sink' && node.topic.internal && topics.has(node.topic.name))
+        reached.add(node.name);
+      if (!reached.has(node.name)) continue;
+      for (const parent of parentsOf(node)) reached.add(parent);
+      if (node.kind === 'source' && pastTopics && node.topics[0]!.internal)
+        topics.add(node.topics[0]!.name);
+    }
+    return this.nodes.filter(({ name }) => reached.has(name));
   }
 
   private add(node: GraphNode): string {

@@ -3,7 +3,7 @@ import { refusePromise } from '../serdes/synchronous';
 import { type SinkNode, fanOut } from '../topology/graph';
 import { type Flow, type KnownSerdes, requireSerdes } from './flow';
 import type { Options } from './options';
-import type { CreateHandler } from './plan';
+import type { CreateHandler, Plan } from './plan';
 import { culpritOf } from './results';
 
 const SUFFIX = '-repartition';
@@ -29,13 +29,16 @@ export function partitionerFrom(
   };
 }
 
-const droppingNullKeys: CreateHandler = (task, children) => {
-  const forward = fanOut(children);
-  return (key, value, record) => {
-    if (key === null) task.countDropped();
-    else forward(key, value, record);
+const droppingNullKeys =
+  (plan: Plan, name: string): CreateHandler =>
+  (task, children) => {
+    const forward = fanOut(children);
+    if (plan.passesNullKeys(name)) return forward;
+    return (key, value, record) => {
+      if (key === null) task.countDropped();
+      else forward(key, value, record);
+    };
   };
-};
 
 /** Takes the three indexes of a stream's repartition, and names its topic after `base`. */
 export function streamRoute({ plan }: Flow, base: string): Route {
@@ -60,8 +63,9 @@ export function addRoute(
   const { plan } = flow;
   const topic = { name: route.topic, internal: true };
   plan.addRepartitionTopic(topic.name, options.partitions);
-  const parent = route.filter
-    ? plan.addProcessor(route.filter, [flow.node], droppingNullKeys)
+  const { filter } = route;
+  const parent = filter
+    ? plan.addProcessor(filter, [flow.node], droppingNullKeys(plan, filter))
     : flow.node;
   plan.addSink({
     kind: 'sink',
@@ -84,6 +88,19 @@ export function repartitionStream(
 ): Flow {
   const serdes = requireSerdes(flow, operator);
   return addRoute(flow, streamRoute(flow, base), serdes, options);
+}
+
+const lastForJoin = new WeakMap<Flow, Flow>();
+
+/** Repartitions a stream if its keys have changed. As in Java, its unnamed joins share a topic. */
+export function repartitionForJoin(flow: Flow, operator: string, name: string | undefined): Flow {
+  if (!flow.needsRepartition) return flow;
+  const serdes = requireSerdes(flow, operator);
+  const route = streamRoute(flow, name ?? flow.node);
+  const shared = name === undefined ? lastForJoin.get(flow) : undefined;
+  const repartitioned = shared ?? addRoute(flow, route, serdes);
+  lastForJoin.set(flow, repartitioned);
+  return repartitioned;
 }
 
 /** The repartitions of one `groupBy`: one for each aggregation, or a shared one if it is named. */

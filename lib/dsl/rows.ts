@@ -86,6 +86,11 @@ export class Rows implements StoreHolder {
     return this.origin.lookup?.(neededBy) ?? storeLookup(this.store!);
   }
 
+  /** Whether its changes can be out of order, and are then marked as superseded. */
+  get isVersioned(): boolean {
+    return !this.store && (this.origin.parent?.isVersioned ?? false);
+  }
+
   /** Whether its changes all come out of caches, and so only while a commit flushes those. */
   get isCached(): boolean {
     const { lookup, parent, sides = parent ? [parent] : [] } = this.origin;

@@ -11,7 +11,14 @@ import {
 } from '../support/options';
 import { fanOut } from '../topology/graph';
 import { type Flow, changing, merged, requireSerdes, withSerdes } from './flow';
+import type { GlobalKTable } from './global-table';
 import { KGroupedStream } from './grouped-stream';
+import { joinStream } from './joins';
+import type { Joiner } from './joins/joiner';
+import type {
+  GlobalJoinOptions,
+  StreamTableJoinOptions,
+} from './joins/options';
 import {
   type Callback,
   KEY,
@@ -277,6 +284,50 @@ export class KStream<K, V> {
       { ...flow, node: plan.addProcessor(name, [flow.node], upserting(rows), [rows]) },
       rows,
     );
+  }
+
+  /** A result for each record whose key the table has. */
+  join<VO, R>(
+    other: KTable<NonNullable<K>, VO>,
+    joiner: Joiner<NonNullable<K>, NonNullable<V>, NonNullable<VO>, R>,
+    options?: StreamTableJoinOptions<R>,
+  ): KStream<NonNullable<K>, Returned<R>>;
+  /** A result for each record whose `foreignKey` the global table has. */
+  join<KO, VO, R>(
+    other: GlobalKTable<KO, VO>,
+    joiner: Joiner<K, NonNullable<V>, NonNullable<VO>, R>,
+    options: GlobalJoinOptions<K, NonNullable<V>, NoInfer<KO>, R>,
+  ): KStream<K, Returned<R>>;
+  /** A result for each record whose key the global table has. */
+  join<VO, R>(
+    other: GlobalKTable<NonNullable<K>, VO>,
+    joiner: Joiner<NonNullable<K>, NonNullable<V>, NonNullable<VO>, R>,
+    options?: WithValue<R>,
+  ): KStream<NonNullable<K>, Returned<R>>;
+  join(other: unknown, joiner: unknown, options?: unknown): unknown {
+    return new KStream(joinStream('join', this.flow, other, joiner, options));
+  }
+
+  /** A result for each record, with its key's row or null. */
+  leftJoin<VO, R>(
+    other: KTable<NonNullable<K>, VO>,
+    joiner: Joiner<K, NonNullable<V>, NonNullable<VO> | null, R>,
+    options?: StreamTableJoinOptions<R>,
+  ): KStream<K, Returned<R>>;
+  /** A result for each record, with the row of its `foreignKey` or null. */
+  leftJoin<KO, VO, R>(
+    other: GlobalKTable<KO, VO>,
+    joiner: Joiner<K, NonNullable<V>, NonNullable<VO> | null, R>,
+    options: GlobalJoinOptions<K, NonNullable<V>, NoInfer<KO>, R>,
+  ): KStream<K, Returned<R>>;
+  /** A result for each record, with its key's row or null. */
+  leftJoin<VO, R>(
+    other: GlobalKTable<NonNullable<K>, VO>,
+    joiner: Joiner<K, NonNullable<V>, NonNullable<VO> | null, R>,
+    options?: WithValue<R>,
+  ): KStream<K, Returned<R>>;
+  leftJoin(other: unknown, joiner: unknown, options?: unknown): unknown {
+    return new KStream(joinStream('leftJoin', this.flow, other, joiner, options));
   }
 
   /** Writes the records to a topic. */

@@ -4,6 +4,10 @@ import { refuseOption } from '../support/options';
 import type { StoreHandle } from '../topology/topology';
 import { type Flow, changing, requireSerdes, withSerdes } from './flow';
 import { KGroupedTable } from './grouped-table';
+import { joinTable } from './joins';
+import type { JoinOperator, Joiner } from './joins/joiner';
+import type { ForeignKeyJoinOptions } from './joins/options';
+import { derivedLookup } from './lookup';
 import {
   type Callback,
   NAME,
@@ -93,12 +97,59 @@ export class KTable<K, V> implements StoreHandle<K, V> {
     return new KGroupedTable(new Grouping({ ...flow, node }, checked.name));
   }
 
+  /** A row for each of this table's whose `foreignKey` is a key of the other. */
+  join<KO, VO, R>(
+    other: KTable<KO, VO>,
+    joiner: Joiner<K, V, VO, R>,
+    options: ForeignKeyJoinOptions<K, V, NoInfer<KO>, R>,
+  ): KTable<K, NonNullable<R>>;
+  /** A row for each key that both tables have. With `store`, `key` or `value` it has a store. */
+  join<VO, R>(
+    other: KTable<K, VO>,
+    joiner: Joiner<K, V, VO, R>,
+    options?: WithSerdes<K, R> & Stored,
+  ): KTable<K, NonNullable<R>>;
+  join(other: unknown, joiner: unknown, options?: unknown): unknown {
+    return this.joined('join', other, joiner, options);
+  }
+
+  /** A row for each of this table's, with the other's row of its `foreignKey`, or null. */
+  leftJoin<KO, VO, R>(
+    other: KTable<KO, VO>,
+    joiner: Joiner<K, V, VO | null, R>,
+    options: ForeignKeyJoinOptions<K, V, NoInfer<KO>, R>,
+  ): KTable<K, NonNullable<R>>;
+  /** A row for each of this table's, with the other's row of the same key, or null. */
+  leftJoin<VO, R>(
+    other: KTable<K, VO>,
+    joiner: Joiner<K, V, VO | null, R>,
+    options?: WithSerdes<K, R> & Stored,
+  ): KTable<K, NonNullable<R>>;
+  leftJoin(other: unknown, joiner: unknown, options?: unknown): unknown {
+    return this.joined('leftJoin', other, joiner, options);
+  }
+
+  /** A row for each key that either table has. */
+  outerJoin<VO, R>(
+    other: KTable<K, VO>,
+    joiner: Joiner<K, V | null, VO | null, R>,
+    options?: WithSerdes<K, R> & Stored,
+  ): KTable<K, NonNullable<R>> {
+    return this.joined('outerJoin', other, joiner, options);
+  }
+
   /** The table's changes. A delete has a null value. */
   toStream(options?: Named): KStream<K, V | null> {
     const { name } = checkCall('toStream', {}, options, NAME);
     const { plan, node: parent } = this.flow;
     const node = plan.addProcessor(plan.nextName('KTABLE-TOSTREAM', name), [parent], passThrough);
     return new KStream({ ...this.flow, node });
+  }
+
+  /** @internal */
+  private joined<R>(operator: JoinOperator, ...call: [unknown, unknown, unknown]): KTable<K, R> {
+    const { flow, rows } = joinTable(operator, this, ...call);
+    return new KTable(flow, rows);
   }
 
   /** @internal */
@@ -135,7 +186,11 @@ export class KTable<K, V> implements StoreHandle<K, V> {
         : storeSpec(stored.name, requireSerdes(flow, operator), stored);
     if (store) plan.nextStoreName(prefix, store.name);
     else if (isMaterializedUnnamed(options)) plan.nextName(prefix);
-    const rows = new Rows({ store, parent: this.rows });
+    const rows = new Rows({
+      store,
+      parent: this.rows,
+      lookup: store ? undefined : (neededBy) => derivedLookup(this.rows.lookup(neededBy), derive),
+    });
     const node = plan.addProcessor(
       plan.nextName(prefix, options.name),
       [flow.node],

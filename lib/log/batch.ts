@@ -46,6 +46,8 @@ export class RecordCursor implements RecordContext {
   origin = -1;
   offset = -1;
   timestamp = -1;
+  /** While a versioned table forwards a change: the row has a version with a later timestamp. */
+  isSuperseded = false;
 
   bytes = EMPTY_BYTES;
   view = viewOf(EMPTY_BYTES);

@@ -258,6 +258,8 @@ export class ProcessingLoop {
 
   private isRecoverable(error: unknown): error is StreambedError {
     if (hasCode(error, 'COMMIT_REFUSED') || Unprepared.in(error)) return true;
+    // A global table is being loaded anew, which the tasks wait for when they start again.
+    if (hasCode(error, 'STORE_NOT_READY') && !this.tasks.globalsAreLoaded) return true;
     return (
       hasCode(error, 'CORRUPTION') &&
       this.tasks.running.some(({ stores }) => stores.some(({ rows }) => rows.corrupt))

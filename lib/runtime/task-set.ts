@@ -4,12 +4,15 @@ import { Retries } from '../serdes/preparation';
 import type { LocalStore } from '../state/local-store';
 import { type StreambedError, hasCode } from '../support/errors';
 import { deferred, ignore, untilAborted } from '../support/waiting';
+import type { GlobalRead } from '../topology/graph';
+import { globalReader } from './global-reader';
 import { Restorer, type RestorerEnvironment } from './restorer';
 import { type TaskFacts, type TaskPlace, lookUpTasks } from './start-positions';
 import { Task, type TaskEnvironment, taskIdOf } from './task';
 import { TaskFiles } from './task-files';
 
-export interface TaskSetEnvironment extends Omit<TaskEnvironment, 'reader'>, RestorerEnvironment {
+export interface TaskSetEnvironment
+  extends Omit<TaskEnvironment, 'reader' | 'globalStore'>, RestorerEnvironment {
   readonly onFailure: (error: unknown) => void;
 }
 
@@ -38,7 +41,7 @@ export class TaskSet {
   private readonly held = new Map<string, Held>();
   private readonly restorer: Restorer;
   private readonly retries = new Retries();
-  private readonly globalsWereLoaded = deferred();
+  private globalsWereLoaded = deferred();
 
   constructor(private readonly environment: TaskSetEnvironment) {
     this.files = new TaskFiles(environment.directory, environment.config.logger);
@@ -135,11 +138,28 @@ export class TaskSet {
   private hold(place: TaskPlace, role: Role): Held {
     const copy = this.held.get(taskIdOf(place))?.task;
     if (copy) this.halt(copy);
-    const task = copy ?? new Task(place.subtopology, place.partition, this.environment);
+    const task =
+      copy ??
+      new Task(place.subtopology, place.partition, {
+        ...this.environment,
+        globalStore: this.globalStore,
+      });
     const entry = { task, place, role, background: new AbortController() };
     this.held.set(task.id, entry);
     return entry;
   }
+
+  private readonly globalStore = (name: string): GlobalRead => {
+    let known: readonly Task[] = [];
+    let replicas = known;
+    return globalReader(name, () => {
+      if (known !== this.globals) {
+        known = this.globals;
+        replicas = known.filter(({ subtopology }) => subtopology.stores[0]!.name === name);
+      }
+      return replicas;
+    });
+  };
 
   private halt(task: Task): Held {
     const entry = this.held.get(task.id)!;
@@ -155,7 +175,10 @@ export class TaskSet {
     this.running = this.all.filter((task) => task.running);
     this.standbys = inRole('standby');
     this.globals = inRole('global');
-    if (this.globalsAreLoaded) this.globalsWereLoaded.resolve();
+    if (this.globalsAreLoaded) {
+      this.globalsWereLoaded.resolve();
+      this.globalsWereLoaded = deferred();
+    }
     this.environment.onChange();
   };
 
@@ -168,7 +191,7 @@ export class TaskSet {
       this.restart([task]);
       return;
     }
-    await untilAborted(this.globalsWereLoaded.promise, signal);
+    while (!this.globalsAreLoaded) await untilAborted(this.globalsWereLoaded.promise, signal);
     signal.throwIfAborted();
     task.start(facts.starts);
     this.changed();

@@ -4,6 +4,7 @@ import type { CommittedOffset, Reader } from '../log/log';
 import { usesBoundBy } from '../serdes/preparing-codec';
 import type { LocalStore } from '../state/local-store';
 import {
+  type GlobalRead,
   type Handler,
   type SourceNode,
   type Subtopology,
@@ -34,6 +35,7 @@ export interface TaskEnvironment {
   readonly wake: () => void;
   readonly requestCommit: () => void;
   readonly wallClockMs: () => number;
+  readonly globalStore: (name: string) => GlobalRead;
   readonly maxTaskIdleMs: number;
   /** A call of `process` takes input only if it has no other work. */
   readonly stepsAlone?: boolean;
@@ -208,7 +210,7 @@ export class Task {
     const { outputs } = this.environment;
     const topicOf = (origin: number): string => outputs.partitionOf(origin)?.topic ?? '';
     // A first attempt may have sent on a row that the store never got, so its delete must follow.
-    const everyDelete = this.inputs.some((input) => input.mayRepeat);
+    const everyDelete = this.mayRepeat();
     // A flush can write to a store that was already flushed, so go round until none has changes.
     for (let changed = true; changed;) {
       changed = false;
@@ -260,6 +262,10 @@ export class Task {
     return mustWait ? undefined : oldest;
   }
 
+  private mayRepeat(): boolean {
+    return this.inputs.some((input) => input.mayRepeat);
+  }
+
   private createContext(starts: readonly InputStart[]): TaskContext {
     const { applicationId, outputs, errors, wake, wallClockMs, requestCommit } = this.environment;
     const { id, partition, inputs } = this;
@@ -293,6 +299,9 @@ export class Task {
       ...agenda.hooks,
       id,
       instance: outputs,
+      applicationId: this.environment.applicationId,
+      globalStore: this.environment.globalStore,
+      mayRepeat: () => this.mayRepeat(),
       requestCommit,
       observedTime: (owner) => progress.observedTime(owner),
       backlog: () => progress.backlog(),

@@ -2,8 +2,9 @@
 import type { Log, TopicInfo, TopicSpec } from '../log/log';
 import { StreambedError, quote } from '../support/errors';
 import { aTopicName } from '../support/options';
-import type { Graph, Subtopology, TopicRef } from '../topology/graph';
+import type { Graph, Subtopology } from '../topology/graph';
 import type { AppConfig, Settings } from './options';
+import { countPartitions } from './partition-counts';
 import { changelogName, sinkTopics, sourceTopics, topicName } from './topic-names';
 
 const DEFAULT_MAX_MESSAGE_BYTES = 1_048_588;
@@ -99,16 +100,11 @@ export async function planTopics(
     ...deadLetters.map((name) => ({ name, config: {} })),
   ]);
 
-  const partitionsOf = ({ name, internal }: TopicRef): number => {
-    if (!internal) return userTopics.get(name)!.partitions;
-    const writers = graph.subtopologies.filter((subtopology) =>
-      sinkTopics(subtopology).some((sink) => sink.internal && sink.name === name),
-    );
-    return (
-      graph.repartitionTopics.get(name)?.partitions ??
-      Math.max(...writers.flatMap(sourceTopics).map(partitionsOf))
-    );
-  };
+  const partitionsOf = countPartitions(
+    graph,
+    applicationId,
+    (name) => userTopics.get(name)!.partitions,
+  );
   const subtopologies = graph.subtopologies.map((subtopology) => {
     const sources = sourceTopics(subtopology)
       .map((ref) => ({

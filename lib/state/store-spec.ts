@@ -1,6 +1,7 @@
 // A store as a topology declares it, and as its operators see it.
 import type { RecordCursor } from '../log/batch';
-import type { Serde } from '../serdes/serde';
+import type { Codec, Serde } from '../serdes/serde';
+import type { ByteRange } from './key-value-store';
 import type { ReadMode } from './native';
 
 export type ChangelogSpec =
@@ -30,6 +31,9 @@ export type FlushListener = (
 
 /** One task's part of a key-value store. Reads see the task's own uncommitted writes. */
 export interface TaskStore {
+  readonly keyCodec: Codec<unknown>;
+  readonly valueCodec: Codec<unknown>;
+  scan(range: ByteRange, mode: ReadMode): Generator<RecordCursor, void>;
   /** Undefined on a miss. */
   get(key: unknown, record: RecordCursor, mode?: ReadMode): unknown;
   /** Call it before any write, if `get` will be given ReadMode.forwarded. */

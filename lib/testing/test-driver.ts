@@ -1,6 +1,7 @@
 import { BatchWriter } from '../log/batch';
 import { commit } from '../runtime/commit';
 import { type ErrorHandlers, ErrorPolicy, someErrorHandlers } from '../runtime/error-policy';
+import { globalReader } from '../runtime/global-reader';
 import { Outputs } from '../runtime/outputs';
 import {
   type HeaderInput,
@@ -110,6 +111,7 @@ export class TopologyTestDriver {
       requestCommit: ignore,
       wallClockMs: () => this.#wallClockMs,
       maxTaskIdleMs: 0,
+      globalStore: (name) => globalReader(name, () => [{ standbyStores: this.#task.openStores }]),
       stepsAlone: true,
     });
     for (const spec of whole.stores) {

@@ -15,9 +15,16 @@ export type Handler = (
   oldValue?: unknown,
 ) => void;
 
+/** Gives the row of a global table, or null. */
+export type GlobalRead = (key: unknown, record: RecordCursor) => unknown;
+
 /** What a processor may use of the task that it runs in. */
 export interface TaskContext extends TaskServices {
   store(name: string): TaskStore;
+  readonly applicationId: string;
+  globalStore(name: string): GlobalRead;
+  /** Whether an earlier attempt at the uncommitted input may have left results. */
+  mayRepeat(): boolean;
   /** Counts a record that an operator skips, such as one with a null key. */
   countDropped(): void;
 }
@@ -83,6 +90,8 @@ export interface Graph {
    * Every internal topic that a sink writes, by its `TopicRef` name, with its fixed count if any.
    */
   readonly repartitionTopics: ReadonlyMap<string, { readonly partitions?: number }>;
+  /** Topics that are joined, and so must have equal partition counts. No topic is in two groups. */
+  readonly copartitionGroups: readonly (readonly TopicRef[])[];
 }
 
 export function parentsOf(node: GraphNode): readonly string[] {

@@ -1,0 +1,149 @@
+// Holds a stream's records back, so that a versioned table can catch up before they are joined.
+// The key in the store is Java's: 00 ‖ i64 timestamp ‖ key ‖ i32 sequence number.
+import type { RecordCursor } from '../../log/batch';
+import { builtIn, codecFor, failRead } from '../../serdes/codec';
+import type { Serde } from '../../serdes/serde';
+import { ReadMode } from '../../state/native';
+import type { StoreSpec, TaskStore } from '../../state/store-spec';
+import { readInt64, writeInt64 } from '../../support/int64';
+import type { Handler, TaskContext } from '../../topology/graph';
+import type { Saved } from '../../topology/task-services';
+import { type BufferInput, type Buffered, bufferValueSerde } from '../buffer-value';
+import type { KnownSerdes } from '../flow';
+import { advanceWhenIdle } from '../idle-time';
+import type { StoreOptions } from '../options';
+import { storeSpec } from '../rows';
+import { RECORDS_PER_STEP, stepwise, timeBound } from './stepwise';
+
+interface BufferKey {
+  readonly timestamp: number;
+  readonly key: unknown;
+  sequence: number;
+}
+
+const KEY_START = 9;
+
+function bufferKeySerde(inner: Serde<unknown>): Serde<BufferKey> {
+  return builtIn<BufferKey>((site) => {
+    const codec = codecFor(inner, site.topic, true);
+    return {
+      read(bytes, view, start, end, record) {
+        if (end - start < KEY_START + 4) failRead(site, "it is not a key of a join's buffer");
+        return {
+          timestamp: readInt64(view, start + 1),
+          key: codec.read(bytes, view, start + KEY_START, end - 4, record),
+          sequence: view.getInt32(end - 4),
+        };
+      },
+      write(writer, { timestamp, key, sequence }, record) {
+        const start = writer.skip(1);
+        writer.buffer[start] = 0;
+        writeInt64(writer, timestamp);
+        if (!codec.write(writer, key, record)) {
+          writer.length = start;
+          return false;
+        }
+        const at = writer.skip(4);
+        writer.view.setInt32(at, sequence);
+        return true;
+      },
+    };
+  });
+}
+
+export function graceBufferSpec(
+  name: string,
+  stream: KnownSerdes,
+  options: StoreOptions,
+): StoreSpec {
+  const serdes = { key: bufferKeySerde(stream.key), value: bufferValueSerde(stream.value) };
+  return storeSpec(name, serdes, { ...options, caching: false, timestamped: false });
+}
+
+export interface GraceSettings {
+  readonly store: string;
+  readonly graceMs: number;
+  readonly idleTimeoutMs: number | undefined;
+}
+
+export class GraceBuffer {
+  private readonly store: TaskStore;
+  private readonly graceMs: number;
+  private readonly latest: Saved;
+  private readonly idle: Saved | undefined;
+  private readonly release: ReturnType<typeof stepwise>;
+  /** No record in the store is older. */
+  private oldest = 0;
+  private sequence = 0;
+  /** Up to this timestamp, the store may have sequence numbers of an earlier run. */
+  private inheritedUpTo = -1;
+
+  constructor(
+    private readonly task: TaskContext,
+    { store, graceMs, idleTimeoutMs }: GraceSettings,
+    private readonly join: Handler,
+  ) {
+    this.store = task.store(store);
+    this.graceMs = graceMs;
+    this.latest = task.observedTime(store);
+    this.release = stepwise(task, (record) => this.releaseSome(record));
+    if (idleTimeoutMs !== undefined) {
+      this.idle = advanceWhenIdle(task, store, {
+        idleTimeoutMs,
+        latest: () => this.latest.value,
+        limit: (latest) => latest + graceMs,
+        advanced: this.release,
+      });
+    }
+    task.onInit((record) => {
+      const all = { lower: timeBound(0, 1), upper: undefined, reverse: true };
+      const [newest] = this.store.scan(all, ReadMode.task);
+      if (!newest) return;
+      this.inheritedUpTo = (newest.readKey(this.store.keyCodec) as BufferKey).timestamp;
+      this.release(record, false);
+    });
+  }
+
+  /** Records up to this timestamp need not wait any longer. */
+  private get dueUpTo(): number {
+    return Math.max(this.latest.value, this.idle?.value ?? -1) - this.graceMs;
+  }
+
+  readonly take: Handler = (key, value, record) => {
+    const { timestamp } = record;
+    if (key === null || value === null || timestamp < this.dueUpTo) {
+      this.join(key, value, record);
+      return;
+    }
+    const storeKey: BufferKey = { timestamp, key, sequence: 0 };
+    do storeKey.sequence = this.sequence = (this.sequence + 1) & 0x7fffffff;
+    while (timestamp <= this.inheritedUpTo && this.store.get(storeKey, record) !== undefined);
+    const buffered: BufferInput = { record, time: 0, value, oldValue: null };
+    this.store.put(storeKey, buffered, record);
+    if (timestamp > this.latest.value) this.latest.value = timestamp;
+    if (timestamp < this.oldest) this.oldest = timestamp;
+    if (this.oldest <= this.dueUpTo) this.release(record);
+  };
+
+  private releaseSome(cause: RecordCursor): boolean {
+    const { store, task, dueUpTo } = this;
+    let left = RECORDS_PER_STEP;
+    const range = { lower: timeBound(this.oldest, 1), upper: undefined, reverse: false };
+    for (const row of store.scan(range, ReadMode.task)) {
+      const storeKey = row.readKey(store.keyCodec) as BufferKey;
+      this.oldest = storeKey.timestamp;
+      if (this.oldest > dueUpTo) return false;
+      if (left-- === 0) return true;
+      const buffered = row.readValue(store.valueCodec) as Buffered;
+      const record = buffered.record((topic) => task.originOf(topic));
+      store.put(storeKey, null, cause);
+      try {
+        this.join(storeKey.key, buffered.value, record);
+      } catch (error) {
+        task.handleError(error, record);
+      }
+    }
+    this.oldest = Infinity;
+    return false;
+  }
+}
