@@ -6,6 +6,8 @@ export type { Header, PrepareContext, Serde, SerdeContext } from './serdes/serde
 export { Serdes } from './serdes/serdes';
 export { Windows, type Windowed } from './serdes/windows';
 export type { StoreHandle, Topology } from './topology/topology';
+export type { AsyncContext } from './dsl/async/call-context';
+export type { AsyncOptions } from './dsl/async/operator';
 export type { GlobalKTable } from './dsl/global-table';
 export { StreamsBuilder } from './dsl/builder';
 export type { KGroupedStream } from './dsl/grouped-stream';

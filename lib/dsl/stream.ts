@@ -10,15 +10,14 @@ import {
   rule,
 } from '../support/options';
 import { fanOut } from '../topology/graph';
+import type { AsyncContext } from './async/call-context';
+import { type AsyncOptions, addAsyncOperator } from './async/operator';
 import { type Flow, changing, merged, requireSerdes, withSerdes } from './flow';
 import type { GlobalKTable } from './global-table';
 import { KGroupedStream } from './grouped-stream';
 import { joinStream } from './joins';
 import type { Joiner } from './joins/joiner';
-import type {
-  GlobalJoinOptions,
-  StreamTableJoinOptions,
-} from './joins/options';
+import type { GlobalJoinOptions, StreamTableJoinOptions } from './joins/options';
 import {
   type Callback,
   KEY,
@@ -170,6 +169,25 @@ export class KStream<K, V> {
   /** Calls `action` for each record. After a failure a call may be repeated. */
   foreach(action: (key: K, value: V, record: RecordContext) => void, options?: Named): void {
     this.apply('foreach', action, options);
+  }
+
+  /**
+   * Gives each record the value that `mapper` resolves with. Many calls run at once, in order within
+   * a key. After a failure a call may be repeated, but under exactly-once its result counts once.
+   */
+  mapValuesAsync<R>(
+    mapper: (value: V, key: K, context: AsyncContext) => PromiseLike<R> | R,
+    options?: AsyncOptions & WithValue<R>,
+  ): KStream<K, Returned<R>> {
+    return new KStream(addAsyncOperator(this.flow, 'mapValuesAsync', mapper, options));
+  }
+
+  /** Calls `action` for each record and awaits it, as `mapValuesAsync` does. */
+  foreachAsync(
+    action: (key: K, value: V, context: AsyncContext) => unknown,
+    options?: AsyncOptions,
+  ): void {
+    addAsyncOperator(this.flow, 'foreachAsync', action, options);
   }
 
   /**

@@ -21,7 +21,7 @@ export function failAsync(culprit: string, ...abandoned: unknown[]): never {
   throw new StreambedError(
     'ASYNC_CALLBACK',
     `${culprit} returned a promise, but processing is synchronous and nothing waits for it. ` +
-      'Remove async and await, and return the result itself',
+      'Return the result itself, or move the waiting into mapValuesAsync() or foreachAsync()',
   );
 }
 

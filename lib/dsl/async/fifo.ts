@@ -1,0 +1,16 @@
+/** A queue whose `take` does not move the other items each time, as an array's `shift` may. */
+export class Fifo<T> {
+  private back: T[] = [];
+  /** In reverse. */
+  private front: T[] = [];
+
+  add(item: T): void {
+    this.back.push(item);
+  }
+
+  take(): T | undefined {
+    if (this.front.length === 0 && this.back.length > 0)
+      [this.front, this.back] = [this.back.reverse(), this.front];
+    return this.front.pop();
+  }
+}
