@@ -4,6 +4,7 @@ import path from 'node:path';
 import { parseArgs } from 'node:util';
 import { toJson, toText } from './report';
 import { BenchError, type Broker, type Host, type Result, type Suite, type Table } from './suite';
+import { asyncCalls } from './suites/async';
 import { failover } from './suites/failover';
 import { keyedCount } from './suites/keyed-count';
 import { memory } from './suites/memory';
@@ -16,6 +17,7 @@ const SUITES = new Map<string, Suite>([
   ['rocksdb', rocksdb],
   ['memory', memory],
   ['failover', failover],
+  ['async', asyncCalls],
 ]);
 
 const USAGE = `Usage: npm run bench -- [--quick] [--runs N] [--scale X] [--json FILE] [SUITE...]
