@@ -9,6 +9,7 @@ import {
   aFunction,
   aSetting,
   aTopicName,
+  anInteger,
   isRecord,
   optional,
   recordOf,
@@ -54,6 +55,12 @@ export interface StoreOptions {
   readonly caching?: boolean | undefined;
   /** Whether each row keeps its timestamp (the default). */
   readonly timestamped?: boolean | undefined;
+  /** How long windows and sessions are kept. Default, and at least: as long as they take records. */
+  readonly retentionMs?: number | undefined;
+  /** Deletes each row once stream time is this far past its timestamp. Default: rows stay. */
+  readonly ttlMs?: number | undefined;
+  /** Makes the store versioned: it also keeps each key's past values, for this long. */
+  readonly historyRetentionMs?: number | undefined;
 }
 
 export interface Stored {
@@ -102,6 +109,9 @@ const someStoreOptions = shape({
   }),
   caching: optional(aBoolean),
   timestamped: optional(aBoolean),
+  retentionMs: optional(anInteger(0)),
+  ttlMs: optional(anInteger(1)),
+  historyRetentionMs: optional(anInteger(0)),
 });
 
 export const NAME = { name: optional(aTopicName) };

@@ -1,11 +1,13 @@
 // Where a table's rows are kept, and whether its changes carry the old row.
 import type { RecordCursor } from '../log/batch';
+import type { StoreKind } from '../state/store-kind';
 import type { ChangelogSpec, StoreSpec, TaskStore } from '../state/store-spec';
 import { type Handler, type TaskContext, fanOut } from '../topology/graph';
 import type { KnownSerdes } from './flow';
 import { type Lookup, storeLookup } from './lookup';
 import type { Options, StoreOptions } from './options';
 import type { StoreHolder } from './plan';
+import { kindFor } from './store-kinds';
 
 export function storeOptionsOf({ store }: Options): StoreOptions {
   return typeof store === 'string' ? { name: store } : { ...store };
@@ -22,12 +24,17 @@ export function isMaterializedUnnamed(options: Options): boolean {
   );
 }
 
+/** `natural` is the kind that the operator needs, as `kindFor` takes it. */
 export function storeSpec(
   name: string,
   { key, value }: KnownSerdes,
   options: StoreOptions,
+  natural?: StoreKind,
 ): StoreSpec {
-  const { persistent = true, logging = true, caching = true, timestamped = true } = options;
+  const { persistent = true, logging = true, timestamped = true } = options;
+  const kind = kindFor(name, options, natural);
+  const keepsEveryPut = kind.type === 'versioned' || (kind.type === 'window' && kind.duplicates);
+  const caching = !keepsEveryPut && (options.caching ?? true);
   const settings = Object.entries(typeof logging === 'boolean' ? {} : logging);
   const changelog: ChangelogSpec = logging
     ? {
@@ -35,7 +42,7 @@ export function storeSpec(
         config: Object.fromEntries(settings.map(([setting, to]) => [setting, String(to)])),
       }
     : { kind: 'none' };
-  return { name, key, value, timestamped, persistent, caching, changelog };
+  return { name, kind, key, value, timestamped, persistent, caching, changelog };
 }
 
 interface Origin {

@@ -9,11 +9,15 @@ import {
 } from '../log/batch';
 import { keyAfter } from '../rocksdb/range';
 import { codecFor } from '../serdes/codec';
-import type { Codec } from '../serdes/serde';
-import { ByteWriter, copyOf } from '../support/bytes';
+import type { Codec, HeaderSource } from '../serdes/serde';
+import { ByteWriter, EMPTY_BYTES, copyOf } from '../support/bytes';
 import { StreambedError, hasCode, quote } from '../support/errors';
+import { changelogKeyCodec } from './changelog-keys';
 import { type NativeStore, ReadMode } from './native';
+import { type PageSource, type RowPosition, RowScan, type Selection } from './row-scan';
 import { ScanTally } from './scan-tally';
+import { writeSelectRequest } from './select-request';
+import type { StoreKind } from './store-kind';
 import type { FlushListener, StoreSpec, TaskStore } from './store-spec';
 
 const MAX_KEY_BYTES = 1 << 20;
@@ -34,12 +38,17 @@ export interface ByteRange {
   readonly reverse: boolean;
 }
 
-export class KeyValueStore implements TaskStore {
+/** Serves every kind of store, whose keys are those of its changelog. */
+export class KeyValueStore implements TaskStore, PageSource {
   lastTimestamp = -1;
+  keepFrom = 0;
+  readonly kind: StoreKind;
   /** RocksDB found damage in the files. */
   corrupt = false;
   readonly scans = new ScanTally();
   readonly keyCodec: Codec<unknown>;
+  /** Of the key alone, without any window. */
+  readonly innerKeyCodec: Codec<unknown>;
   readonly valueCodec: Codec<unknown>;
   /** Puts wait here and cross into C++ with the next call, which halves the calls per record. */
   private readonly pending = new BatchWriter();
@@ -49,11 +58,13 @@ export class KeyValueStore implements TaskStore {
   /** `topic` is what the serdes are told. */
   constructor(
     private readonly native: NativeStore,
-    private readonly spec: Pick<StoreSpec, 'name' | 'key' | 'value' | 'caching'>,
+    private readonly spec: Pick<StoreSpec, 'name' | 'kind' | 'key' | 'value' | 'caching'>,
     topic: string,
     private readonly meter: WriteMeter,
   ) {
-    this.keyCodec = codecFor(spec.key, topic, true);
+    this.kind = spec.kind;
+    this.innerKeyCodec = codecFor(spec.key, topic, true);
+    this.keyCodec = changelogKeyCodec(spec.kind, this.innerKeyCodec);
     this.valueCodec = codecFor(spec.value, topic, false);
   }
 
@@ -77,13 +88,50 @@ export class KeyValueStore implements TaskStore {
   }
 
   put(key: unknown, value: unknown, record: RecordCursor): void {
+    this.append(key, value, record);
+    if (this.pending.length > MAX_PENDING_BYTES) this.applyPending();
+  }
+
+  putNow(key: unknown, value: unknown, record: RecordCursor): number {
+    this.append(key, value, record);
+    return this.applyPending();
+  }
+
+  storeTime(mode: ReadMode = ReadMode.task): number {
+    this.applyPending();
+    return this.watched(() => this.native.storeTime(mode));
+  }
+
+  select(selection: Selection, record: HeaderSource): RowScan {
+    return new RowScan(this, selection, record);
+  }
+
+  page(
+    selection: Selection,
+    after: RowPosition | undefined,
+    maxRows: number,
+    record: HeaderSource,
+  ): Buffer {
     const { pending } = this;
-    const start = pending.append(this.keyCodec, key, this.valueCodec, value, record);
-    const size = pending.length - start;
-    if (size > MAX_KEY_BYTES || pending.view.getInt32(start + KEY_LENGTH, true) < 0)
-      this.checkRow(start);
-    this.meter.bytes += size;
-    if (pending.length > MAX_PENDING_BYTES) this.applyPending();
+    const putsLength = pending.length;
+    let requestLength;
+    try {
+      if (!writeSelectRequest(pending, this.innerKeyCodec, selection, { after, maxRows }, record))
+        return EMPTY_BYTES;
+      requestLength = pending.length - putsLength;
+    } finally {
+      pending.length = putsLength;
+    }
+    pending.length = 0;
+    let page;
+    try {
+      page = this.native.select(pending.buffer, putsLength, requestLength);
+    } catch (error) {
+      this.noteFailure(error);
+      throw error;
+    }
+    if (typeof page !== 'number') return page;
+    return page === 0 ? EMPTY_BYTES : copyOf(pending.buffer, 0, page);
   }
 
   keepForwardedValues(): void {
@@ -152,31 +200,46 @@ export class KeyValueStore implements TaskStore {
     }
   }
 
-  /** Undefined for a key that serializes to null. */
+  /** Of a key without any window. Undefined if it serializes to null. */
   serializeKey(key: unknown): Buffer | undefined {
     const writer = new ByteWriter();
-    return writeNullable(writer, this.keyCodec, key, new RecordCursor()) < 0
+    return writeNullable(writer, this.innerKeyCodec, key, new RecordCursor()) < 0
       ? undefined
       : writer.written();
   }
 
-  /** Hands the waiting puts to the native store. */
-  applyPending(): void {
+  /** Hands the waiting puts to the native store, and returns the last one's VersionPut. */
+  applyPending(): number {
     const { buffer, length } = this.pending;
-    if (length === 0) return;
+    if (length === 0) return -1;
     this.pending.clear();
-    this.native.put(buffer, length);
+    try {
+      return this.native.put(buffer, length);
+    } catch (error) {
+      this.noteFailure(error);
+      throw error;
+    }
   }
 
   /** Forgets every write that no commit has written. */
   discard(): void {
     this.pending.clear();
+    this.keepFrom = 0;
     this.native.discard();
   }
 
   /** Notes whether a call into RocksDB failed because of damaged files. */
   noteFailure(error: unknown): void {
     if (hasCode(error, 'CORRUPTION')) this.corrupt = true;
+  }
+
+  private append(key: unknown, value: unknown, record: RecordCursor): void {
+    const { pending } = this;
+    const start = pending.append(this.keyCodec, key, this.valueCodec, value, record);
+    const size = pending.length - start;
+    if (size > MAX_KEY_BYTES || pending.view.getInt32(start + KEY_LENGTH, true) < 0)
+      this.checkRow(start);
+    this.meter.bytes += size;
   }
 
   private watched<T>(call: () => T): T {

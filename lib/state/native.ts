@@ -20,8 +20,14 @@ export interface CacheCounters {
 }
 
 export interface NativeStore {
-  /** Applies the packed batch in the first `length` bytes. */
-  put(buffer: Buffer, length: number): void;
+  /** Applies the packed batch in the first `length` bytes. Returns its last VersionPut. */
+  put(buffer: Buffer, length: number): number;
+  /**
+   * Applies `putsLength` bytes as `put` does, then reads one page for the request that follows them
+   * (select-request.ts). Returns the page, or its size if it fits at the start of the buffer.
+   */
+  select(buffer: Buffer, putsLength: number, requestLength: number): Buffer | number;
+  storeTime(mode: ReadMode): number;
   /**
    * Applies `putsLength` bytes as `put` does, then looks up the key that follows them. Returns -1
    * on a miss, or the size of the answer: an f64 timestamp, then the value. The answer is written

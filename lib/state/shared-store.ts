@@ -10,6 +10,7 @@ import { shape } from '../support/options';
 import { KeyValueStore, TIMESTAMP_SIZE } from './key-value-store';
 import type { LocalStore } from './local-store';
 import { type NativeStore, ReadMode } from './native';
+import { KEY_VALUE } from './store-kind';
 import { type ReadOnlyKeyValueStore, StoreView } from './store-view';
 
 const PAGE_BYTES = 256 << 10;
@@ -121,7 +122,12 @@ export function attachStore<K, V>(
   }
   someSerdes(serdes, 'serdes');
   const { name, partitions, local } = shared;
-  const spec = { ...(serdes as Record<'key' | 'value', Serde<unknown>>), name, caching: false };
+  const spec = {
+    ...(serdes as Record<'key' | 'value', Serde<unknown>>),
+    name,
+    kind: KEY_VALUE,
+    caching: false,
+  };
   const stores = new Map(
     partitions.map((partition, index) => {
       // A view only gets and scans.

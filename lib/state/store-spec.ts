@@ -1,8 +1,10 @@
 // A store as a topology declares it, and as its operators see it.
 import type { RecordCursor } from '../log/batch';
-import type { Codec, Serde } from '../serdes/serde';
+import type { Codec, Header, HeaderSource, Serde } from '../serdes/serde';
 import type { ByteRange } from './key-value-store';
 import type { ReadMode } from './native';
+import type { RowScan, Selection } from './row-scan';
+import type { StoreKind } from './store-kind';
 
 export type ChangelogSpec =
   /** `<applicationId>-<store>-changelog`, created with these settings on top of the defaults. */
@@ -13,12 +15,16 @@ export type ChangelogSpec =
 
 export interface StoreSpec {
   readonly name: string;
+  readonly kind: StoreKind;
+  /** Of the key alone, without any window. */
   readonly key: Serde<unknown>;
   readonly value: Serde<unknown>;
   readonly timestamped: boolean;
   readonly persistent: boolean;
   readonly caching: boolean;
   readonly changelog: ChangelogSpec;
+  /** Every changelog record but a delete carries these. */
+  readonly changelogHeaders?: readonly Header[] | undefined;
 }
 
 /** `oldValue` is what the store held at the last flush: null if nothing, or if it was not asked for. */
@@ -29,8 +35,22 @@ export type FlushListener = (
   record: RecordCursor,
 ) => void;
 
-/** One task's part of a key-value store. Reads see the task's own uncommitted writes. */
+/**
+ * One task's part of a store. Reads see the task's own uncommitted writes. The keys of a window or
+ * session store are `{ key, window: { start, end } }`, except in a selection.
+ */
 export interface TaskStore {
+  readonly kind: StoreKind;
+  /**
+   * For a window or session store with a time index: commits drop no row whose time is this or
+   * later, expired or not. It starts at 0, and its operator raises it.
+   */
+  keepFrom: number;
+  /** The latest window start, session end or version that was written, or -1. */
+  storeTime(mode?: ReadMode): number;
+  select(selection: Selection, record: HeaderSource): RowScan;
+  /** As `put`, and returns what `VersionedStore.put` does. */
+  putNow(key: unknown, value: unknown, record: RecordCursor): number;
   readonly keyCodec: Codec<unknown>;
   readonly valueCodec: Codec<unknown>;
   scan(range: ByteRange, mode: ReadMode): Generator<RecordCursor, void>;

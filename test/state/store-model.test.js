@@ -14,6 +14,7 @@ function settingsOf({ caching = true, timestamped = true, directory }) {
   const { bytes } = Serdes;
   const spec = {
     name: 's',
+    kind: { type: 'key-value' },
     key: bytes,
     value: bytes,
     caching,

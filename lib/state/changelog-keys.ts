@@ -1,0 +1,46 @@
+// The keys of window and session stores, as Java writes them to a changelog.
+import type { Codec } from '../serdes/serde';
+import type { Windowed } from '../serdes/windows';
+import { readInt64, setInt64 } from '../support/int64';
+import type { StoreKind } from './store-kind';
+
+/** After the key: a window's start and its i32 place among duplicates, or a session's end and start. */
+const SUFFIX_SIZES = { 'key-value': 0, versioned: 0, window: 12, session: 16 };
+
+export function keySuffixSize({ type }: Pick<StoreKind, 'type'>): number {
+  return SUFFIX_SIZES[type];
+}
+
+/** Of a changelog key that ends at `keyEnd`. */
+export function windowStartAt(kind: StoreKind, view: DataView, keyEnd: number): number {
+  return readInt64(view, keyEnd - (kind.type === 'window' ? 12 : 8));
+}
+
+export function windowEndAt(kind: StoreKind, view: DataView, keyEnd: number): number {
+  return kind.type === 'window'
+    ? windowStartAt(kind, view, keyEnd) + kind.sizeMs
+    : readInt64(view, keyEnd - 16);
+}
+
+/** In a window or session store, its keys are `{ key, window }`. */
+export function changelogKeyCodec(kind: StoreKind, inner: Codec<unknown>): Codec<unknown> {
+  const suffixSize = keySuffixSize(kind);
+  if (suffixSize === 0) return inner;
+  const isSession = kind.type === 'session';
+  const codec: Codec<Windowed<unknown>> = {
+    read: (bytes, view, start, end, record) => ({
+      key: inner.read(bytes, view, start, end - suffixSize, record),
+      window: { start: windowStartAt(kind, view, end), end: windowEndAt(kind, view, end) },
+    }),
+    write(writer, { key, window }, record) {
+      if (key === null || key === undefined || !inner.write(writer, key, record)) return false;
+      const at = writer.skip(suffixSize);
+      const { view } = writer;
+      setInt64(view, at, isSession ? window.end : window.start);
+      if (isSession) setInt64(view, at + 8, window.start);
+      else view.setInt32(at + 8, 0);
+      return true;
+    },
+  };
+  return codec;
+}

@@ -1,0 +1,133 @@
+// Reads the rows that a selection names, a page at a time.
+import { RecordCursor } from '../log/batch';
+import type { Codec, HeaderSource } from '../serdes/serde';
+import { EMPTY_BYTES, copyOf } from '../support/bytes';
+import { keySuffixSize, windowEndAt, windowStartAt } from './changelog-keys';
+import type { ReadMode } from './native';
+import type { StoreKind } from './store-kind';
+
+const FIRST_PAGE_ROWS = 32;
+const MAX_PAGE_ROWS = 4096;
+
+/**
+ * Rows come in the order of their keys' bytes, and then of their times. A row's time is its
+ * window's start, its session's end, or what a key-value store's time index holds. A versioned
+ * store gives each key's latest version.
+ */
+export interface Selection {
+  /** Only this key, without any window. */
+  readonly key?: unknown;
+  /** Or else the keys whose bytes, without any window, are in [lower, upper). */
+  readonly lower?: Uint8Array | undefined;
+  readonly upper?: Uint8Array | undefined;
+  /** Inclusive bounds on the rows' times. Key-value and versioned stores heed them only `byTime`. */
+  readonly from?: number | undefined;
+  readonly to?: number | undefined;
+  /** Only the sessions that start no later. */
+  readonly latestStart?: number | undefined;
+  readonly reverse?: boolean | undefined;
+  /**
+   * Reads the time index, forwards and for all keys: by time, then a session's start, then key.
+   * It also gives the expired rows that no commit has dropped. In a versioned store it gives the
+   * versions of `key` that were valid between `from` and `to`, oldest first.
+   */
+  readonly byTime?: boolean | undefined;
+  /** Goes on after the row at this `RowScan.position()`, which need not exist any more. */
+  readonly after?: RowPosition | undefined;
+  /** How many rows the first call into C++ fetches. Use 1 to look only at the first. */
+  readonly pageRows?: number | undefined;
+  /** Default `ReadMode.task`. */
+  readonly mode?: ReadMode | undefined;
+}
+
+export interface RowPosition {
+  /** As in the changelog. */
+  readonly key: Uint8Array;
+  readonly time: number;
+}
+
+export interface PageSource {
+  readonly kind: StoreKind;
+  readonly innerKeyCodec: Codec<unknown>;
+  readonly valueCodec: Codec<unknown>;
+  /** A packed batch. It ends with a record that has no key if more rows may follow. */
+  page(
+    selection: Selection,
+    after: RowPosition | undefined,
+    maxRows: number,
+    record: HeaderSource,
+  ): Buffer;
+}
+
+/**
+ * Stands on one row at a time. No iterator stays open, so an abandoned scan holds nothing, and the
+ * store may be written meanwhile: a page shows the store as it was when the page was read.
+ */
+export class RowScan {
+  /** The row as a changelog record, with its time in `offset`. */
+  readonly row = new RecordCursor();
+  private pageRows: number;
+
+  /** Reads the first page at once. `record` is what the key's serde is shown. */
+  constructor(
+    private readonly source: PageSource,
+    private readonly selection: Selection,
+    private readonly record: HeaderSource,
+  ) {
+    this.pageRows = selection.pageRows ?? FIRST_PAGE_ROWS;
+    const page = source.page(selection, selection.after, this.pageRows, record);
+    if (page !== EMPTY_BYTES) this.row.load(page);
+  }
+
+  next(): boolean {
+    const { row } = this;
+    const { valueStart, keyLength, offset } = row;
+    if (!row.next()) return false;
+    if (row.keyLength >= 0) return true;
+    const after = { key: row.bytes.subarray(valueStart - keyLength, valueStart), time: offset };
+    this.pageRows = Math.min(this.pageRows * 8, MAX_PAGE_ROWS);
+    return row.load(this.source.page(this.selection, after, this.pageRows, this.record)).next();
+  }
+
+  /** Without any window. */
+  key(): unknown {
+    const { row, source } = this;
+    const end = row.valueStart - keySuffixSize(source.kind);
+    return source.innerKeyCodec.read(row.bytes, row.view, row.valueStart - row.keyLength, end, row);
+  }
+
+  /** The bytes of `key`, which share the memory of the page. */
+  keyBytes(): Buffer {
+    const { bytes, valueStart, keyLength } = this.row;
+    return bytes.subarray(valueStart - keyLength, valueStart - keySuffixSize(this.source.kind));
+  }
+
+  /** Null only if the serde says so. */
+  value(): unknown {
+    return this.row.readValue(this.source.valueCodec);
+  }
+
+  /** -1 in a store that keeps none. A version is valid from it. */
+  get timestamp(): number {
+    return this.row.timestamp;
+  }
+
+  /** For a version: when the next one begins, or -1 if it is the latest. */
+  get time(): number {
+    return this.row.offset;
+  }
+
+  /** Of its window or session. */
+  get start(): number {
+    return windowStartAt(this.source.kind, this.row.view, this.row.valueStart);
+  }
+
+  get end(): number {
+    return windowEndAt(this.source.kind, this.row.view, this.row.valueStart);
+  }
+
+  position(): RowPosition {
+    const { bytes, valueStart, keyLength } = this.row;
+    return { key: copyOf(bytes, valueStart - keyLength, valueStart), time: this.time };
+  }
+}

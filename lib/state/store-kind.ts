@@ -1,0 +1,64 @@
+// The kinds of store. Each is an encoding over the one byte store (native/store/layout.h).
+
+export interface KeyValueKind {
+  readonly type: 'key-value';
+  /** Rows are deleted once stream time is this far past their timestamps. Implies a time index. */
+  readonly ttlMs?: number | undefined;
+  /** Also orders the rows by their timestamps, or by the big-endian i64 that ends each value. */
+  readonly timeIndex?: 'timestamp' | 'value-end' | undefined;
+}
+
+export interface WindowKind {
+  readonly type: 'window';
+  /** A window's end less its start. */
+  readonly sizeMs: number;
+  readonly retentionMs: number;
+  /** Every put adds a row. Such a store is never cached. */
+  readonly duplicates: boolean;
+  /** Also orders the rows by start, and keeps expired ones until `keepFrom` lets them go. */
+  readonly timeIndex?: boolean | undefined;
+}
+
+export interface SessionKind {
+  readonly type: 'session';
+  readonly retentionMs: number;
+  /** Also orders the rows by end, and keeps expired ones until `keepFrom` lets them go. */
+  readonly timeIndex?: boolean | undefined;
+}
+
+/** Always timestamped, and never cached. */
+export interface VersionedKind {
+  readonly type: 'versioned';
+  readonly historyRetentionMs: number;
+}
+
+export type StoreKind = KeyValueKind | WindowKind | SessionKind | VersionedKind;
+
+export const KEY_VALUE: KeyValueKind = { type: 'key-value' };
+
+/** Whether its rows expire, a segment of time at once. */
+export function isWindowedKind(kind: StoreKind): kind is WindowKind | SessionKind {
+  return kind.type === 'window' || kind.type === 'session';
+}
+
+/** All that decides how a store's changelog lies in its files. It is saved with them. */
+export interface Layout {
+  readonly type: StoreKind['type'];
+  /** Of a versioned store's history. 0 in a key-value store. */
+  readonly retentionMs: number;
+  readonly duplicates: boolean;
+  readonly index: 'none' | 'key' | 'timestamp' | 'value-end';
+}
+
+export function layoutOf(kind: StoreKind): Layout {
+  const plain: Layout = { type: kind.type, retentionMs: 0, duplicates: false, index: 'none' };
+  if (kind.type === 'versioned') return { ...plain, retentionMs: kind.historyRetentionMs };
+  if (kind.type === 'key-value')
+    return { ...plain, index: kind.ttlMs === undefined ? (kind.timeIndex ?? 'none') : 'timestamp' };
+  return {
+    ...plain,
+    retentionMs: kind.retentionMs,
+    duplicates: kind.type === 'window' && kind.duplicates,
+    index: kind.timeIndex ? 'key' : 'none',
+  };
+}
