@@ -18,6 +18,27 @@ export type { StoreOptions } from './dsl/options';
 export type { KStream } from './dsl/stream';
 export type { KTable } from './dsl/table';
 
+// The Processor API
+export type {
+  FixedKeyProcessorContext,
+  ForwardOptions,
+  ProcessingContext,
+  Processor,
+  ProcessorContext,
+  ProcessorSupplier,
+  StoreReference,
+} from './dsl/processors/processor';
+export type {
+  KeyValueStore,
+  SessionStore,
+  TimeRange,
+  VersionedStore,
+  WindowStore,
+} from './dsl/processors/store-types';
+export { type StateStore, Stores } from './dsl/processors/stores';
+export { TopologyBuilder } from './dsl/processors/topology-builder';
+export type { Cancellable, ScheduleOptions } from './topology/task-services';
+
 // Apps
 export type { ErrorAction, ErrorHandler, ErrorHandlers } from './runtime/error-policy';
 export { KafkaStreams, type AppEvents, type AppState } from './runtime/kafka-streams';

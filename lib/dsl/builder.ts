@@ -24,6 +24,8 @@ import {
   checkCall,
 } from './options';
 import { Plan } from './plan';
+import { addStateStore } from './processors/attach';
+import type { StateStore } from './processors/stores';
 import { Rows, storeOptionsOf, storeSpec } from './rows';
 import { KStream } from './stream';
 import { KTable } from './table';
@@ -108,6 +110,12 @@ export class StreamsBuilder {
     }
     const { rows } = this.readTable(topic, options, { ...stored, caching: false }, 'global');
     return new GlobalKTable(rows.store!.name, this.plan);
+  }
+
+  /** Lets processors list the store by its name. One that lists the store itself adds it. */
+  addStateStore(store: StateStore<unknown>): this {
+    addStateStore(this.plan, store);
+    return this;
   }
 
   /** Ends the description. No operator can be added afterwards. */

@@ -101,7 +101,7 @@ const aLoggingKind = rule(
   (value) => typeof value === 'boolean' || isRecord(value),
 );
 const someTopicSettings = recordOf(aSetting);
-const someStoreOptions = shape({
+export const STORE_FIELDS = {
   name: optional(aTopicName),
   persistent: optional(aBoolean),
   logging: optional((value, path) => {
@@ -112,7 +112,8 @@ const someStoreOptions = shape({
   retentionMs: optional(anInteger(0)),
   ttlMs: optional(anInteger(1)),
   historyRetentionMs: optional(anInteger(0)),
-});
+};
+const someStoreOptions = shape(STORE_FIELDS);
 
 export const NAME = { name: optional(aTopicName) };
 export const KEY = { ...NAME, key: optional(aSerde) };

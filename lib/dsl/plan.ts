@@ -41,17 +41,13 @@ export class Plan {
   private readonly tableSources = new Set<SourceNode>();
   private joinedSources: Set<SourceNode>[] = [];
   private readonly aboveLeftJoins = new Set<string>();
+  private readonly addedStores = new Set<StoreSpec>();
   private index = 0;
   private isBuilt = false;
 
   /** Takes the next index, even for a node that the user has named. */
   nextName(prefix: string, given?: string): string {
-    if (this.isBuilt) {
-      throw new StreambedError(
-        'INVALID_STATE',
-        'This builder has built its topology. Add every operator before build(), or use a new StreamsBuilder',
-      );
-    }
+    this.requireOpen();
     const index = String(this.index++).padStart(10, '0');
     return given ?? `${prefix}-${index}`;
   }
@@ -96,6 +92,28 @@ export class Plan {
 
   addSink(sink: SinkNode): void {
     this.add(sink);
+  }
+
+  /** A store for processors. Adding the same one again does nothing. */
+  addStore(store: StoreSpec): void {
+    if (!this.addedStores.has(store)) this.claim('store', store.name);
+    this.addedStores.add(store);
+  }
+
+  /** Of any store that has been added, or that an operator has so far. */
+  holderOf(name: string): StoreHolder | undefined {
+    const added = [...this.addedStores].map((store) => ({ store }));
+    return [...added, ...[...this.holders.values()].flat()].find(
+      ({ store }) => store?.name === name,
+    );
+  }
+
+  isGlobalStore(name: string): boolean {
+    return [...this.holders].some(
+      ([node, holders]) =>
+        holders.some(({ store }) => store?.name === name) &&
+        this.sourcesOf([node]).some((source) => source.global),
+    );
   }
 
   addRepartitionTopic(name: string, partitions: number | undefined): void {
@@ -150,7 +168,9 @@ export class Plan {
   /** Ends the plan: later operators would change what the handlers of the built graph do. */
   build(): Graph {
     if (this.nodes.length === 0) {
-      refuseTopology('The topology reads no topic. Call stream() or table() before build()');
+      refuseTopology(
+        'The topology reads no topic. Call stream(), table() or addSource() before build()',
+      );
     }
     this.isBuilt = true;
     const stores = new Map<string, StoreSpec>();
@@ -185,6 +205,15 @@ export class Plan {
     return this.nodes.filter(({ name }) => reached.has(name));
   }
 
+  private requireOpen(): void {
+    if (this.isBuilt) {
+      throw new StreambedError(
+        'INVALID_STATE',
+        'This builder has built its topology. Add every operator before build(), or use a new StreamsBuilder',
+      );
+    }
+  }
+
   private add(node: GraphNode): string {
     this.claim('operator', node.name);
     this.nodes.push(node);
@@ -192,6 +221,7 @@ export class Plan {
   }
 
   private claim(kind: 'operator' | 'store' | 'repartition topic', name: string): string {
+    this.requireOpen();
     if (this.claimed.has(`${kind} ${name}`)) {
       refuseTopology(`Two ${kind}s are named ${quote(name)}. Give each a name of its own`);
     }

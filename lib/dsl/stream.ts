@@ -37,6 +37,12 @@ import {
   checkCall,
 } from './options';
 import { refuseTopology } from './plan';
+import { type WithStores, processStream } from './processors/attach';
+import type {
+  FixedKeyProcessorContext,
+  ProcessorContext,
+  ProcessorSupplier,
+} from './processors/processor';
 import { Grouping, partitionerFrom, repartitionStream } from './repartition';
 import { culpritOf } from './results';
 import { Rows, storeOptionsOf, storeSpec } from './rows';
@@ -188,6 +194,22 @@ export class KStream<K, V> {
     options?: AsyncOptions,
   ): void {
     addAsyncOperator(this.flow, 'foreachAsync', action, options);
+  }
+
+  /** The records that a processor forwards. They count as having new keys. */
+  process<KR, VR>(
+    supplier: ProcessorSupplier<K, V, ProcessorContext<KR, VR>>,
+    options?: WithSerdes<KR, VR> & WithStores,
+  ): KStream<KR | null, VR> {
+    return new KStream(processStream(this.flow, 'process', supplier, options));
+  }
+
+  /** As `process`, but the processor cannot change keys, and so causes no repartition. */
+  processValues<R>(
+    supplier: ProcessorSupplier<K, V, FixedKeyProcessorContext<R>>,
+    options?: WithValue<R> & WithStores,
+  ): KStream<K, R> {
+    return new KStream(processStream(this.flow, 'processValues', supplier, options));
   }
 
   /**

@@ -1,0 +1,77 @@
+// Sends what a processor forwards to its children, with the changes that it asks for.
+import { RecordCursor } from '../../log/batch';
+import { type HeaderInput, aTimestamp, causeOf, someHeaders } from '../../runtime/records';
+import { StreambedError, quote } from '../../support/errors';
+import { aString, optional, shape } from '../../support/options';
+import { type Handler, fanOut } from '../../topology/graph';
+import { checkArgument } from '../options';
+import type { ForwardOptions } from './processor';
+
+const someForwardOptions = shape({
+  to: optional(aString),
+  timestamp: aTimestamp,
+  headers: someHeaders,
+});
+
+/** Spares the usual options the full check, which is too slow for every record. */
+function arePlain(options: ForwardOptions): boolean {
+  if (typeof options !== 'object' || (options as unknown) === null) return false;
+  for (const name in options) if (name !== 'to' && name !== 'timestamp') return false;
+  const { to = '', timestamp = 0 } = options;
+  return typeof to === 'string' && Number.isSafeInteger(timestamp) && timestamp >= 0;
+}
+
+export class Forwarding {
+  private readonly toAll: Handler;
+  private readonly byName: ReadonlyMap<string, Handler>;
+
+  constructor(
+    private readonly parent: string,
+    children: readonly Handler[],
+    names: readonly string[],
+  ) {
+    this.toAll = fanOut(children);
+    this.byName = new Map(names.map((name, index) => [name, children[index]!]));
+  }
+
+  send(key: unknown, value: unknown, cause: RecordCursor, options?: ForwardOptions): void {
+    let forward = this.toAll;
+    let record = cause;
+    const { timestamp } = cause;
+    if (options !== undefined) {
+      if (!arePlain(options)) checkArgument(someForwardOptions, options, 'forward(): options');
+      if (options.to !== undefined) forward = this.child(options.to);
+      if (options.headers) record = withHeaders(cause, options.headers);
+      record.timestamp = options.timestamp ?? timestamp;
+    }
+    try {
+      forward(key ?? null, value ?? null, record);
+    } finally {
+      cause.timestamp = timestamp;
+    }
+  }
+
+  private child(name: string): Handler {
+    const child = this.byName.get(name);
+    if (child) return child;
+    const known = [...this.byName.keys()].map(quote).join(', ') || 'none';
+    throw new StreambedError(
+      'INVALID_TOPOLOGY',
+      `${quote(this.parent)} forwarded to ${quote(name)}, which is not its child. Its children: ${known}`,
+    );
+  }
+}
+
+/** The copy keeps the input's key and value, for a dead letter. */
+function withHeaders(record: RecordCursor, headers: readonly HeaderInput[]): RecordCursor {
+  const { start, headersStart, topic, partition, origin, offset, keyLength, valueLength } = record;
+  const bytes = Buffer.concat([
+    record.bytes.subarray(start, headersStart),
+    causeOf(0, headers).bytes,
+  ]);
+  const copy = new RecordCursor().load(bytes);
+  copy.valueStart = record.valueStart - start;
+  copy.headersStart = headersStart - start;
+  copy.end = bytes.length;
+  return Object.assign(copy, { topic, partition, origin, offset, keyLength, valueLength });
+}

@@ -1,0 +1,163 @@
+// Runs one task's instance of a user's processor, and is the context that it is given.
+import type { RecordCursor } from '../../log/batch';
+import { kindOf } from '../../serdes/codec';
+import { refusePromise } from '../../serdes/synchronous';
+import type { StoreSpec } from '../../state/store-spec';
+import { StreambedError, quote } from '../../support/errors';
+import { aFunction, anInteger, oneOf, shape } from '../../support/options';
+import type { Handler, TaskContext } from '../../topology/graph';
+import type { Cancellable, ScheduleOptions } from '../../topology/task-services';
+import { checkArgument } from '../options';
+import type { Forwarding } from './forwarding';
+import type { ForwardOptions, Processor, ProcessorSupplier, StoreReference } from './processor';
+import { type Scope, faceOf, globalFaceOf } from './store-faces';
+import { nameOfStore } from './stores';
+
+const someScheduleOptions = shape({
+  intervalMs: anInteger(1),
+  type: oneOf('stream-time', 'wall-clock'),
+});
+
+type AnyProcessor = Processor<unknown, unknown, unknown>;
+
+/** A processor that serves two tasks at once would mix up their contexts. */
+const inUse = new WeakSet<AnyProcessor>();
+
+export interface ProcessorSettings {
+  readonly name: string;
+  readonly supplier: ProcessorSupplier<unknown, unknown, unknown>;
+  readonly keepsKey: boolean;
+  /** Those that it may use. */
+  readonly stores: () => readonly StoreSpec[];
+  readonly isGlobalStore: (name: string) => boolean;
+}
+
+export class ProcessorHost implements Scope {
+  private processor: AnyProcessor | undefined;
+  /** Set while one of the processor's callbacks runs. */
+  private record: RecordCursor | undefined;
+  /** Set while `process` runs. */
+  private key: unknown;
+  private isInitializing = false;
+  private readonly faces = new Map<unknown, unknown>();
+  private readonly culprit: string;
+
+  constructor(
+    private readonly task: TaskContext,
+    private readonly settings: ProcessorSettings,
+    private readonly forwarding: Forwarding,
+  ) {
+    this.culprit = `The processor ${quote(settings.name)}`;
+    task.onInit((record) => {
+      this.isInitializing = true;
+      this.within(record, () => this.init());
+      this.isInitializing = false;
+    });
+    task.onStop(() => {
+      const { processor } = this;
+      if (processor) inUse.delete(processor);
+      refusePromise(processor?.close?.(), this.culprit);
+    });
+  }
+
+  readonly handler: Handler = (key, value, record) => {
+    this.record = record;
+    this.key = key;
+    try {
+      refusePromise(this.processor!.process(key, value, record), this.culprit);
+    } finally {
+      this.record = this.key = undefined;
+    }
+  };
+
+  /** A write at any other time could fall into the middle of a commit. */
+  current(action = 'used a store'): RecordCursor {
+    return (
+      this.record ??
+      this.refuse(
+        `${action} outside init(), process() and its punctuators. Use schedule() in place of a ` +
+          'timer, and mapValuesAsync() in place of a promise',
+      )
+    );
+  }
+
+  private init(): unknown {
+    const context = this.createContext();
+    const made = refusePromise(this.settings.supplier(context), this.culprit);
+    if (typeof (made as Partial<AnyProcessor> | undefined)?.process !== 'function')
+      this.refuse(`has a supplier that returned ${kindOf(made)} with no process() method`);
+    if (inUse.has(made))
+      this.refuse('has a supplier that returned the same object twice. Make a new one each time');
+    inUse.add((this.processor = made));
+    return made.init?.(context);
+  }
+
+  private createContext(): object {
+    const { task } = this;
+    return {
+      taskId: task.id,
+      partition: task.partition,
+      get streamTime() {
+        return task.streamTime();
+      },
+      get wallClockMs() {
+        return task.wallClockMs();
+      },
+      store: (store: StoreReference) => this.faces.get(store) ?? this.open(store),
+      schedule: this.schedule,
+      commit: task.requestCommit.bind(task),
+      forward: this.settings.keepsKey ? this.forwardValue : this.forward,
+    };
+  }
+
+  private readonly forward = (key: unknown, value: unknown, options?: ForwardOptions): void => {
+    if (this.isInitializing)
+      this.refuse('forwarded before its children were ready. Do so from a punctuator');
+    this.forwarding.send(key, value, this.current('forwarded'), options);
+  };
+
+  private readonly forwardValue = (value: unknown, options?: ForwardOptions): void => {
+    if (this.key === undefined)
+      this.refuse('forwarded outside process(), where it has no key. Use process() for that');
+    this.forward(this.key, value, options);
+  };
+
+  private readonly schedule = (
+    options: ScheduleOptions,
+    punctuator: (timestamp: number) => unknown,
+  ): Cancellable => {
+    this.current('called schedule()');
+    someScheduleOptions(options, 'schedule(): options');
+    checkArgument(aFunction, punctuator, 'The punctuator of schedule()');
+    return this.task.schedule(options, (record) => {
+      this.within(record, () => punctuator(record.timestamp));
+    });
+  };
+
+  private open(store: StoreReference): unknown {
+    const name = nameOfStore(store, 'The argument of store()');
+    const spec = this.settings.stores().find((attached) => attached.name === name);
+    if (!spec && !this.settings.isGlobalStore(name)) {
+      throw new StreambedError(
+        'UNKNOWN_STORE',
+        `${this.culprit} has no store ${quote(name)}. List it in the processor's stores option`,
+      );
+    }
+    const face = spec ? faceOf(spec, this.task, this) : globalFaceOf(name, this.task, this);
+    this.faces.set(store, face);
+    return face;
+  }
+
+  private within(record: RecordCursor, callback: () => unknown): void {
+    this.record = record;
+    try {
+      refusePromise(callback(), this.culprit);
+    } finally {
+      this.record = undefined;
+    }
+  }
+
+  private refuse(problem: string): never {
+    throw new StreambedError('INVALID_STATE', `${this.culprit} ${problem}`);
+  }
+}

@@ -1,0 +1,70 @@
+// The Processor API as users see it.
+import type { RecordContext } from '../../log/batch';
+import type { HeaderInput } from '../../runtime/records';
+import type { Cancellable, ScheduleOptions } from '../../topology/task-services';
+import type { StoreHandle } from '../../topology/topology';
+import type { GlobalKTable } from '../global-table';
+import type { KeyValueStore } from './store-types';
+import type { StateStore } from './stores';
+
+/** One task's instance of a processor. Its methods are synchronous. */
+export interface Processor<K, V, Context = ProcessorContext<unknown, unknown>> {
+  /** Runs before the first record, with the stores restored. It cannot forward. */
+  init?(context: Context): void;
+  process(key: K, value: V, record: RecordContext): void;
+  /** Runs when the task stops or starts again. It can neither forward nor use stores. */
+  close?(): void;
+}
+
+/**
+ * Makes a new processor each time that a task starts. It runs just before `init`, and may do all
+ * that `init` may.
+ */
+export type ProcessorSupplier<K, V, Context> = (context: Context) => Processor<K, V, Context>;
+
+/** A store from `Stores`, a table that has one, or a store's name. */
+export type StoreReference = StateStore<unknown> | StoreHandle<unknown, unknown> | string;
+
+/** What differs between a forwarded record and the one that is being processed. */
+export interface ForwardOptions {
+  /** The name of the only child that gets it. Default: all children. */
+  readonly to?: string | undefined;
+  readonly timestamp?: number | undefined;
+  /** All of its headers. */
+  readonly headers?: readonly HeaderInput[] | undefined;
+}
+
+/** A processor's task. Stores and schedules work only within the processor's own callbacks. */
+export interface ProcessingContext {
+  /** `<sub-topology>_<partition>`. */
+  readonly taskId: string;
+  readonly partition: number;
+  /** The highest timestamp that the task has taken from its inputs, or -1. */
+  readonly streamTime: number;
+  /** `Date.now()`, or the test driver's clock. */
+  readonly wallClockMs: number;
+  /** This task's part of a store that is listed in the processor's `stores`. */
+  store<Store>(store: StateStore<Store>): Store;
+  /** A global table, which need not be listed. */
+  store<K, V>(table: GlobalKTable<K, V>): Pick<KeyValueStore<K, V>, 'get'>;
+  store<K, V>(table: StoreHandle<K, V>): KeyValueStore<K, V>;
+  /** The type is not checked. */
+  // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters, @typescript-eslint/unified-signatures -- a name has no type
+  store<Store = KeyValueStore<unknown, unknown>>(name: string): Store;
+  /** Calls `punctuator` at each interval, between records, with the current time of that type. */
+  schedule(options: ScheduleOptions, punctuator: (timestamp: number) => void): Cancellable;
+  /** Asks for a commit soon after the current record. */
+  commit(): void;
+}
+
+/** The context of a processor that forwards keys `K` and values `V`. */
+export interface ProcessorContext<K, V> extends ProcessingContext {
+  /** The children have handled the record when this returns. */
+  forward(key: K | null, value: V, options?: ForwardOptions): void;
+}
+
+/** The context in `processValues`. */
+export interface FixedKeyProcessorContext<V> extends ProcessingContext {
+  /** Forwards a value under the key of the record that is being processed. */
+  forward(value: V, options?: ForwardOptions): void;
+}

@@ -1,0 +1,56 @@
+// The stores that a processor reads and writes. Reads see the task's own uncommitted writes.
+import type { Windowed } from '../../serdes/windows';
+import type { KeyRange, ReadOnlyKeyValueStore } from '../../state/store-view';
+
+/** Both bounds are inclusive, and one that is left out is open. */
+export interface TimeRange {
+  readonly from?: number | undefined;
+  readonly to?: number | undefined;
+  readonly reverse?: boolean | undefined;
+}
+
+export interface KeyValueStore<K, V> extends ReadOnlyKeyValueStore<K, V> {
+  /** Null deletes. A timestamped store keeps `timestamp`, which is the record's by default. */
+  put(key: K, value: V | null, timestamp?: number): void;
+  delete(key: K): void;
+}
+
+/** Values by key and window start. Times select windows by their starts. */
+export interface WindowStore<K, V> {
+  /** Not for a store with duplicates. */
+  get(key: K, start: number): V | undefined;
+  getTimestamped(key: K, start: number): { value: V; timestamp: number } | undefined;
+  /** Null deletes, except in a store with duplicates. `timestamp` is as in a key-value store. */
+  put(key: K, start: number, value: V | null, timestamp?: number): void;
+  /** By start, and duplicates in the order of their puts. */
+  fetch(key: K, times?: TimeRange): IterableIterator<[Windowed<K>, V]>;
+  /** By the bytes of the key, and then as `fetch`. */
+  range(range: KeyRange<K> & TimeRange): IterableIterator<[Windowed<K>, V]>;
+  all(): IterableIterator<[Windowed<K>, V]>;
+}
+
+/** Values by key and session. Times select the sessions that overlap them. */
+export interface SessionStore<K, V> {
+  get(key: K, window: Windowed<K>['window']): V | undefined;
+  /** Null deletes. */
+  put(key: K, window: Windowed<K>['window'], value: V | null): void;
+  /** By end, and then by start. */
+  fetch(key: K, times?: TimeRange): IterableIterator<[Windowed<K>, V]>;
+  /** By the bytes of the key, and then as `fetch`. */
+  range(range: KeyRange<K> & TimeRange): IterableIterator<[Windowed<K>, V]>;
+  all(): IterableIterator<[Windowed<K>, V]>;
+}
+
+/** Each key's values over time. Reads other than `getAsOf` give the latest version. */
+export interface VersionedStore<K, V> extends ReadOnlyKeyValueStore<K, V> {
+  /** The version that was valid then. `validTo` is when the next began, if there is one. */
+  getAsOf(
+    key: K,
+    timestamp: number,
+  ): { value: V; timestamp: number; validTo: number | undefined } | undefined;
+  /**
+   * Adds a version from `timestamp` on, by default the record's. Null is a delete. Returns when the
+   * next version begins, or `latest`, or `rejected` for one from before the store's history.
+   */
+  put(key: K, value: V | null, timestamp?: number): number | 'latest' | 'rejected';
+}

@@ -1,0 +1,124 @@
+// Definitions of the stores that processors use.
+import { aSerde } from '../../serdes/codec';
+import type { Serde } from '../../serdes/serde';
+import { aDuration } from '../../serdes/windows';
+import type { StoreKind } from '../../state/store-kind';
+import type { StoreSpec } from '../../state/store-spec';
+import { StreambedError } from '../../support/errors';
+import {
+  type Rule,
+  aBoolean,
+  aTopicName,
+  anInteger,
+  optional,
+  refuseOption,
+  shape,
+} from '../../support/options';
+import type { KnownSerdes } from '../flow';
+import { STORE_FIELDS, type StoreOptions, checkArgument } from '../options';
+import { storeSpec } from '../rows';
+import type { KeyValueStore, SessionStore, VersionedStore, WindowStore } from './store-types';
+
+/** The definition of a store. Each task has its own part, which `context.store()` gives as `Store`. */
+export class StateStore<Store> {
+  /** Carries the type for the compiler. It is undefined at run time. */
+  declare readonly '~store': Store | undefined;
+  /** Also for `app.store()` and `app.query()`. */
+  readonly name: string;
+  /** @internal */
+  readonly spec: StoreSpec;
+
+  /** @internal */
+  constructor(spec: StoreSpec) {
+    this.name = spec.name;
+    this.spec = spec;
+  }
+}
+
+type OfKind = 'caching' | 'timestamped' | 'ttlMs' | 'retentionMs' | 'historyRetentionMs';
+
+/** The options that every kind takes, and those named in `Own`. */
+type Defined<K, V, Own extends OfKind> = Omit<StoreOptions, 'name' | Exclude<OfKind, Own>> & {
+  readonly key: Serde<K>;
+  readonly value: Serde<V>;
+};
+
+const NOT_SHARED = ['name', 'caching', 'timestamped', 'ttlMs', 'retentionMs', 'historyRetentionMs'];
+const CACHING = { caching: optional(aBoolean) };
+const STAMPED = { ...CACHING, timestamped: optional(aBoolean) };
+
+function check(kind: string, name: string, options: unknown, own: Record<string, Rule>): void {
+  checkArgument(aTopicName, name, `The name of Stores.${kind}()`);
+  const shared = Object.entries(STORE_FIELDS).filter(([field]) => !NOT_SHARED.includes(field));
+  const fields = { ...Object.fromEntries(shared), key: aSerde, value: aSerde, ...own };
+  shape(fields)(options, `Stores.${kind}(): options`);
+}
+
+function define<Store>(
+  name: string,
+  options: StoreOptions & KnownSerdes,
+  kind?: StoreKind,
+): StateStore<Store> {
+  const { caching = false, ttlMs, historyRetentionMs } = options;
+  const { timestamped = (ttlMs ?? historyRetentionMs) !== undefined } = options;
+  return new StateStore(storeSpec(name, options, { ...options, caching, timestamped }, kind));
+}
+
+/** Defines stores for processors. Unlike a table's, these are not cached or timestamped by default. */
+export const Stores = Object.freeze({
+  keyValue<K, V>(
+    name: string,
+    options: Defined<K, V, 'caching' | 'timestamped' | 'ttlMs'>,
+  ): StateStore<KeyValueStore<K, V>> {
+    check('keyValue', name, options, { ...STAMPED, ttlMs: optional(anInteger(1)) });
+    return define(name, options);
+  },
+
+  /** With `duplicates`, every put adds a row. */
+  window<K, V>(
+    name: string,
+    options: Defined<K, V, 'caching' | 'timestamped'> & {
+      readonly sizeMs: number;
+      readonly retentionMs: number;
+      readonly duplicates?: boolean | undefined;
+    },
+  ): StateStore<WindowStore<K, V>> {
+    const spans = { sizeMs: aDuration, retentionMs: aDuration };
+    check('window', name, options, { ...STAMPED, ...spans, duplicates: optional(aBoolean) });
+    const { sizeMs, retentionMs, duplicates = false } = options;
+    if (retentionMs < sizeMs) {
+      refuseOption(
+        'Stores.window(): options.retentionMs',
+        `is ${retentionMs}, but must be at least sizeMs, which is ${sizeMs}`,
+      );
+    }
+    return define(name, options, { type: 'window', sizeMs, retentionMs, duplicates });
+  },
+
+  session<K, V>(
+    name: string,
+    options: Defined<K, V, 'caching'> & { readonly retentionMs: number },
+  ): StateStore<SessionStore<K, V>> {
+    check('session', name, options, { ...CACHING, retentionMs: aDuration });
+    return define(name, options, { type: 'session', retentionMs: options.retentionMs });
+  },
+
+  versioned<K, V>(
+    name: string,
+    options: Defined<K, V, never> & { readonly historyRetentionMs: number },
+  ): StateStore<VersionedStore<K, V>> {
+    check('versioned', name, options, { historyRetentionMs: aDuration });
+    return define(name, options);
+  },
+});
+
+/** `label` starts the message for something that stands for no store. */
+export function nameOfStore(store: unknown, label: string): string {
+  if (store instanceof StateStore) return store.name;
+  const name = (store as { storeName?: unknown } | null | undefined)?.storeName ?? store;
+  if (typeof name === 'string') return name;
+  throw new StreambedError(
+    'UNKNOWN_STORE',
+    `${label} must come from Stores, or be a store's name or a table that has a store. Give a table one with { store: 'name' }`,
+  );
+}

@@ -1,0 +1,107 @@
+import { aSerde } from '../../serdes/codec';
+import { quote } from '../../support/errors';
+import { aFunction, aTopicName, listOf, optional } from '../../support/options';
+import type { SourceNode } from '../../topology/graph';
+import { Topology } from '../../topology/topology';
+import {
+  type SerdeFor,
+  type SinkOptions,
+  type SourceOptions,
+  checkArgument,
+  checkCall,
+} from '../options';
+import { Plan, refuseTopology } from '../plan';
+import { partitionerFrom } from '../repartition';
+import { STORES, type WithStores, addProcessor, addStateStore } from './attach';
+import type { ProcessorContext, ProcessorSupplier } from './processor';
+import type { StateStore } from './stores';
+
+interface WithParents {
+  /** The names of the sources and processors that it gets its records from. */
+  readonly parents: readonly string[];
+}
+
+const someNames = listOf(aTopicName);
+const PARENTS = { parents: someNames };
+const SERDES = { key: aSerde, value: aSerde };
+
+/** Describes a topology node by node, without the DSL. Add each parent before its children. */
+export class TopologyBuilder {
+  readonly #plan = new Plan();
+  readonly #possibleParents = new Set<string>();
+
+  /** Reads one topic or several. */
+  addSource<K, V>(
+    name: string,
+    topics: string | readonly string[],
+    options: Omit<SourceOptions<K, V>, 'name'>,
+  ): this {
+    checkArgument(aTopicName, name, 'The name of addSource()');
+    checkArgument(someNames, [topics].flat(), 'addSource(): topics');
+    checkCall('addSource', {}, options, { ...SERDES, timestamp: optional(aFunction) });
+    const { key, value, timestamp } = options as Pick<SourceNode, 'key' | 'value' | 'timestamp'>;
+    const refs = [...new Set([topics].flat())].map((topic) => ({ name: topic, internal: false }));
+    this.#plan.addSource({ kind: 'source', name, topics: refs, key, value, timestamp }, true);
+    this.#possibleParents.add(name);
+    return this;
+  }
+
+  /** Nothing checks that its parents give the keys and values that it takes. */
+  addProcessor<K, V, KR = unknown, VR = unknown>(
+    name: string,
+    supplier: ProcessorSupplier<K, V, ProcessorContext<KR, VR>>,
+    options: WithParents & WithStores,
+  ): this {
+    checkArgument(aTopicName, name, 'The name of addProcessor()');
+    checkCall('addProcessor', { supplier }, options, { ...PARENTS, ...STORES });
+    const parents = this.#parentsOf(name, options);
+    addProcessor(this.#plan, parents, { name, supplier, keepsKey: false }, options);
+    this.#possibleParents.add(name);
+    return this;
+  }
+
+  /** Writes its parents' records to a topic. */
+  addSink<K, V>(
+    name: string,
+    topic: string,
+    options: WithParents &
+      Pick<SinkOptions<K, V>, 'partitioner'> & {
+        readonly key: SerdeFor<K>;
+        readonly value: SerdeFor<V>;
+      },
+  ): this {
+    checkArgument(aTopicName, name, 'The name of addSink()');
+    checkArgument(aTopicName, topic, 'The topic of addSink()');
+    const fields = { ...PARENTS, ...SERDES, partitioner: optional(aFunction) };
+    const checked = checkCall('addSink', {}, options, fields);
+    this.#plan.addSink({
+      kind: 'sink',
+      name,
+      parents: this.#parentsOf(name, options),
+      topic: { name: topic, internal: false },
+      key: checked.key!,
+      value: checked.value!,
+      ...partitionerFrom(checked, 'addSink'),
+    });
+    return this;
+  }
+
+  /** Lets processors list the store by its name. One that lists the store itself adds it. */
+  addStateStore(store: StateStore<unknown>): this {
+    addStateStore(this.#plan, store);
+    return this;
+  }
+
+  /** Ends the description. No node can be added afterwards. */
+  build(): Topology {
+    return new Topology(this.#plan.build());
+  }
+
+  #parentsOf(child: string, { parents }: WithParents): string[] {
+    const unknown = parents.find((parent) => !this.#possibleParents.has(parent));
+    if (unknown === undefined) return [...new Set(parents)];
+    refuseTopology(
+      `The parent ${quote(unknown)} of ${quote(child)} is no source or processor of this builder. Add it first`,
+    );
+  }
+}
