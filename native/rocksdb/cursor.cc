@@ -17,6 +17,7 @@ constexpr size_t kMaxPageEntries = 4096;
 constexpr size_t kPageBytes = size_t{256} << 10;
 constexpr size_t kGuessedEntryBytes = 128;
 constexpr size_t kReadAheadFromEntries = 1024;
+constexpr size_t kPagesAhead = 4;
 
 char* WriteField(char* at, const rocksdb::Slice& bytes) {
   const auto length = static_cast<int32_t>(bytes.size());
@@ -41,20 +42,53 @@ Cursor::Cursor(rocksdb::DB& db, rocksdb::ColumnFamilyHandle* family, rocksdb::Re
   ++open_count_;
 }
 
-Cursor::~Cursor() { --open_count_; }
+Cursor::~Cursor() {
+  const std::lock_guard lock(mutex_);
+  closing_ = true;
+  --open_count_;
+}
 
 std::string Cursor::NextPage() {
-  static const bool has_spare_core = std::thread::hardware_concurrency() > 1;
-  const std::lock_guard lock(mutex_);
-  std::string page = ahead_.valid() ? ahead_.get() : Fill();
-  if (page.back() != 0 && page_entries_ >= kReadAheadFromEntries && has_spare_core) {
-    try {
-      ahead_ = std::async(std::launch::async, &Cursor::Fill, this);
-    } catch (const std::system_error&) {
-      return page;  // With no thread to be had, the next call fills its own page.
-    }
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return !pages_.empty() || !reading_ahead_; });
+  if (pages_.empty()) {
+    if (failure_) std::rethrow_exception(failure_);
+    pages_.push_back(Fill());
   }
+  const bool has_more = pages_.back().back() != 0;
+  std::string page = std::move(pages_.front());
+  pages_.pop_front();
+  if (has_more && !reading_ahead_ && pages_.size() <= kPagesAhead / 2) StartReadingAhead();
   return page;
+}
+
+void Cursor::StartReadingAhead() {
+  static const bool has_spare_core = std::thread::hardware_concurrency() > 1;
+  if (page_entries_ < kReadAheadFromEntries || !has_spare_core || failure_) return;
+  try {
+    ahead_ = std::async(std::launch::async, &Cursor::ReadAhead, this);
+    reading_ahead_ = true;
+  } catch (const std::system_error&) {
+    return;  // With no thread to be had, the caller fills its own pages.
+  }
+}
+
+void Cursor::ReadAhead() {
+  try {
+    for (bool goes_on = true; goes_on;) {
+      std::string page = Fill();
+      const std::lock_guard lock(mutex_);
+      pages_.push_back(std::move(page));
+      goes_on = pages_.back().back() != 0 && pages_.size() < kPagesAhead && !closing_;
+      reading_ahead_ = goes_on;
+      changed_.notify_all();
+    }
+  } catch (...) {
+    const std::lock_guard lock(mutex_);
+    failure_ = std::current_exception();
+    reading_ahead_ = false;
+    changed_.notify_all();
+  }
 }
 
 std::string Cursor::Fill() {

@@ -3,8 +3,11 @@
 #include <rocksdb/db.h>
 
 #include <atomic>
+#include <condition_variable>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
+#include <exception>
 #include <future>
 #include <memory>
 #include <mutex>
@@ -22,8 +25,8 @@ struct Scan {
 };
 
 // An iterator that is read a page at a time, on any thread. Pages start small, since many scans
-// want few entries. Once a scan has proved long, another thread fills the next page while the
-// caller works through this one.
+// want few entries. Once a scan has proved long, another thread fills the next few pages while
+// the caller works. It ends when it is that far ahead, so an abandoned cursor keeps no thread.
 class Cursor {
  public:
   // `open_count` includes the cursor while it lives.
@@ -41,6 +44,8 @@ class Cursor {
 
  private:
   std::string Fill();
+  void StartReadingAhead();
+  void ReadAhead();
 
   const Scan scan_;
   const rocksdb::Slice lower_;
@@ -48,10 +53,17 @@ class Cursor {
   size_t remaining_;
   size_t page_entries_ = 0;
   std::atomic<int64_t>& open_count_;
-  std::mutex mutex_;
   std::unique_ptr<rocksdb::Iterator> iterator_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<std::string> pages_;
+  // While it is set, only the other thread may call Fill.
+  bool reading_ahead_ = false;
+  bool closing_ = false;
+  std::exception_ptr failure_;
   // Last, so that its destructor waits for the other thread while the rest is still there.
-  std::future<std::string> ahead_;
+  std::future<void> ahead_;
 };
 
 }  // namespace streambed
