@@ -1,6 +1,7 @@
 // Reads and writes: the calls whose speed matters.
 #include <rocksdb/write_batch.h>
 
+#include <algorithm>
 #include <cstring>
 #include <vector>
 
@@ -169,12 +170,17 @@ Napi::Value Apply(const Info& info) {
   return {};
 }
 
-Napi::Value Write(const Info& info) {
-  const Access access = ToWriteAccess(info[0]);
-  const rocksdb::WriteOptions options = ToWriteOptions(info[1]);
-  const std::string_view packed =
-      CheckSize(ToBytes(info[2], "The batch"), kMaxBulkBytes, "The batch");
-  const auto batch = std::make_shared<rocksdb::WriteBatch>(packed.size() + kBatchOverheadBytes);
+struct Change {
+  rocksdb::ColumnFamilyHandle* family;
+  uint8_t operation;
+  std::string_view key;
+  std::string_view value;
+};
+
+void WritePacked(const Access& access, const rocksdb::WriteOptions& options,
+                 std::string_view packed) {
+  std::vector<Change> changes;
+  bool deletes_range = false;
   rocksdb::ColumnFamilyHandle* family = access.family;
   for (FieldReader reader(packed); !reader.done();) {
     const uint8_t operation = reader.Byte();
@@ -182,16 +188,34 @@ Napi::Value Write(const Info& info) {
     if (operation == kSelectFamily) {
       family = key.empty() ? access.family : access.lease.Family(std::string(key));
     } else {
-      AddTo(*batch, access.lease, family, operation, key,
-            TakesValue(operation) ? reader.Field() : "");
+      changes.push_back({family, operation, key, TakesValue(operation) ? reader.Field() : ""});
+      deletes_range |= operation == kDeleteRange;
     }
   }
-  auto write = [lease = access.lease, options, batch] {
-    Check(lease.db().Write(options, batch.get()));
-    return Completion();
-  };
-  if (ToBoolean(info[3], "async")) return RunAsync(info.Env(), std::move(write));
-  write();
+  // A memtable takes sorted keys faster. Only a range gives meaning to the order of different keys.
+  if (!deletes_range) {
+    std::stable_sort(changes.begin(), changes.end(),
+                     [](const Change& left, const Change& right) { return left.key < right.key; });
+  }
+  rocksdb::WriteBatch batch(packed.size() + kBatchOverheadBytes);
+  for (const Change& change : changes)
+    AddTo(batch, access.lease, change.family, change.operation, change.key, change.value);
+  Check(access.lease.db().Write(options, &batch));
+}
+
+Napi::Value Write(const Info& info) {
+  const Access access = ToWriteAccess(info[0]);
+  const rocksdb::WriteOptions options = ToWriteOptions(info[1]);
+  const bool async = ToBoolean(info[3], "async");
+  const std::string_view packed =
+      CheckSize(ToBytes(info[2], "The batch"), kMaxBulkBytes, "The batch");
+  if (async) {
+    return RunAsync(info.Env(), [access, options, copy = std::string(packed)] {
+      WritePacked(access, options, copy);
+      return Completion();
+    });
+  }
+  WritePacked(access, options, packed);
   return {};
 }
 
