@@ -143,7 +143,7 @@ Database::Database(OpenRequest request)
   options.table_factory->GetOptions<rocksdb::BlockBasedTableOptions>()->block_cache =
       request.memory.block_cache;
   options.write_buffer_manager = manager_;
-  options.statistics = statistics_;
+  if (request.statistics_level != rocksdb::kDisableAll) options.statistics = statistics_;
   options.listeners = {watcher_};
 
   bool existed = false;
