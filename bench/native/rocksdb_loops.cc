@@ -3,7 +3,6 @@
 #include <rocksdb/cache.h>
 #include <rocksdb/convenience.h>
 #include <rocksdb/db.h>
-#include <rocksdb/statistics.h>
 #include <rocksdb/table.h>
 #include <rocksdb/utilities/options_util.h>
 #include <rocksdb/write_buffer_manager.h>
@@ -73,8 +72,6 @@ std::unique_ptr<DB> Open(const std::string& directory, const std::string& model)
   rocksdb::Options options(database, families.at(0).options);
   options.write_buffer_manager =
       std::make_shared<rocksdb::WriteBufferManager>(kCacheBytes / 2, cache);
-  options.statistics = rocksdb::CreateDBStatistics();
-  options.statistics->set_stats_level(rocksdb::kExceptTimers);
   DB* db = nullptr;
   Check(DB::Open(options, directory, &db));
   return std::unique_ptr<DB>(db);

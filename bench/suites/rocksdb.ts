@@ -12,7 +12,7 @@ import {
   summarise,
 } from '../suite';
 import { PEERS } from './rocksdb/peers';
-import { openStreambed } from './rocksdb/streambed';
+import { WITH_DEFAULTS, openStreambed } from './rocksdb/streambed';
 import { type Step, prepareSteps } from './rocksdb/workload';
 
 /** The database has ten times as many keys. */
@@ -103,7 +103,7 @@ export async function* rocksdb({ host, scratch, scale, runs }: Context): AsyncIt
   const ours = inNode('streambed');
   const peers: Contender[] = [
     { name: 'c++', command: loops, args: [database, model], runs: [] },
-    ...Object.keys(PEERS).map(inNode),
+    ...[WITH_DEFAULTS, ...Object.keys(PEERS)].map(inNode),
   ];
   const order = [ours, ...peers];
   for (let run = 1; run <= runs; run++, order.reverse()) {

@@ -6,7 +6,7 @@ import path from 'node:path';
 import readline from 'node:readline';
 import type { Engine } from './engine';
 import { PEERS } from './peers';
-import { openStreambed } from './streambed';
+import { WITH_DEFAULTS, openStreambed } from './streambed';
 import { type Operation, Records } from './workload';
 
 const METHODS = {
@@ -21,7 +21,8 @@ const METHODS = {
 
 async function serve(name: string, directory: string, peers: string): Promise<void> {
   const load = createRequire(path.join(peers, 'package.json'));
-  const engine = await (PEERS[name] ?? openStreambed)(directory, load);
+  const engine = await (PEERS[name]?.(directory, load) ??
+    openStreambed(directory, { defaults: name === WITH_DEFAULTS }));
   let records = new Records(Buffer.alloc(0));
   for await (const line of readline.createInterface(process.stdin)) {
     const request = JSON.parse(line) as ['read', string] | [Operation];

@@ -2,11 +2,20 @@ import { RocksDB, WriteBatch } from 'streambed/rocksdb';
 import { type Engine, batchedLoops, getEach, putEach } from './engine';
 import { MEMORY_BUDGET_BYTES, WRITE_BUFFER_BYTES, chain } from './workload';
 
-export async function openStreambed(directory: string): Promise<Engine> {
+/** As the other bindings run: no statistics, and indexes and filters outside the block cache. */
+const LIKE_THE_PEERS = {
+  statisticsLevel: 'disableAll',
+  table: { cacheIndexAndFilterBlocks: false, partitionFilters: false },
+} as const;
+
+export const WITH_DEFAULTS = 'streambed, default options';
+
+export async function openStreambed(directory: string, { defaults = false } = {}): Promise<Engine> {
   const db = await RocksDB.open(directory, {
     wal: true,
     memoryBudgetBytes: MEMORY_BUDGET_BYTES,
     writeBufferSize: WRITE_BUFFER_BYTES,
+    ...(!defaults && LIKE_THE_PEERS),
   });
   const batch = new WriteBatch();
   return {

@@ -82,7 +82,7 @@ export class Records {
 
 /**
  * Writes the steps' files. As in RocksDB's db_bench, keys are zero-padded numbers and values
- * compress to half. All keys are loaded in random order, and each later step has its own tenth.
+ * compress to half. All keys are loaded in random order, and each later step has its own share.
  */
 export function prepareSteps(directory: string, sampleRecords: number): Step[] {
   const count = 10 * sampleRecords;
@@ -128,14 +128,14 @@ export function prepareSteps(directory: string, sampleRecords: number): Step[] {
   add('scan', none, inOrder, count);
 
   const order = shuffled();
-  const tenths = (from: number, to = from + 1) =>
+  const tenths = (from: number, to: number) =>
     order.subarray(from * sampleRecords, to * sampleRecords);
-  add('get', tenths(0), sumOf(tenths(0)), sampleRecords);
-  add('multi-get', tenths(1), sumOf(tenths(1)), sampleRecords);
-  add('read-modify-write', tenths(2), 0, sampleRecords);
-  for (const index of tenths(2)) modify(model.value(index));
-  giveNewValues(tenths(3));
-  add('put', tenths(3), 0, sampleRecords);
-  add('multi-get', tenths(2, 4), sumOf(tenths(2, 4)));
+  add('get', tenths(4, 7), sumOf(tenths(4, 7)), 3 * sampleRecords);
+  add('multi-get', tenths(7, 10), sumOf(tenths(7, 10)), 3 * sampleRecords);
+  add('read-modify-write', tenths(0, 2), 0, 2 * sampleRecords);
+  for (const index of tenths(0, 2)) modify(model.value(index));
+  giveNewValues(tenths(2, 4));
+  add('put', tenths(2, 4), 0, 2 * sampleRecords);
+  add('multi-get', tenths(0, 4), sumOf(tenths(0, 4)));
   return steps;
 }
