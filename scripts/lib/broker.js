@@ -90,6 +90,11 @@ class Broker {
     this.address = /** @type {string} */ (addresses.PLAINTEXT);
   }
 
+  /** Holds its settings, its log and its data. */
+  get directory() {
+    return this.#directory;
+  }
+
   /** The JVM's process id while it runs. */
   get pid() {
     return this.#child?.pid;
@@ -154,6 +159,7 @@ class Broker {
  * @property {Record<string, string>} [listeners] Further listeners, such as `{ SECURE: 'SASL_SSL' }`.
  * @property {string[]} [formatArguments] For the storage formatter, such as `--add-scram` and its value.
  * @property {string[]} [jvmFlags] In place of the flags for a light JVM.
+ * @property {string} [logLevel] Of its log, `error` by default.
  */
 
 /**
@@ -161,8 +167,8 @@ class Broker {
  * @param {BrokerOptions} [options]
  * @returns {Promise<Broker>}
  */
-async function startBroker({ settings, listeners, formatArguments = [], jvmFlags } = {}) {
-  const java = await javaArguments('scripts/java', 'ThrowawayBroker', { jvmFlags });
+async function startBroker({ settings, listeners, formatArguments = [], ...javaOptions } = {}) {
+  const java = await javaArguments('scripts/java', 'ThrowawayBroker', javaOptions);
   const protocols = { PLAINTEXT: 'PLAINTEXT', CONTROLLER: 'PLAINTEXT', ...listeners };
   const addresses = await freeAddresses(Object.keys(protocols));
   const directory = fs.mkdtempSync(path.join(os.tmpdir(), 'streambed-kafka-'));

@@ -96,15 +96,18 @@ class Run {
     process.off('exit', killAll);
     await this.#brokerWork;
     await this.#traffic?.close();
-    await this.#broker?.destroy();
     const passed = this.#failure === undefined;
+    await this.#broker?.kill();
+    if (!passed && this.#broker)
+      fs.renameSync(this.#broker.directory, path.join(this.#directory, 'broker'));
+    await this.#broker?.destroy();
     if (passed) fs.rmSync(this.#directory, { recursive: true });
     return { passed, summary: this.#summary() };
   }
 
   async #setUp(random) {
     const { guarantee, brokenCommit } = this.settings;
-    this.#broker = await startBroker({ settings: BROKER_SETTINGS });
+    this.#broker = await startBroker({ settings: BROKER_SETTINGS, logLevel: 'info' });
     const brokers = [this.#broker.address];
     const log = await openKafkaLog(logOptions(brokers));
     const topics = [...SIDES, ...OUTPUTS, 'rows'].map((name) => ({
@@ -225,7 +228,7 @@ class Run {
       `  accepted exits: ${list(this.#accepted) || 'none'}`,
       this.#failure === undefined
         ? '  PASSED'
-        : `  FAILED: ${this.#failure}\n  The log and the state are in ${this.#directory}`,
+        : `  FAILED: ${this.#failure}\n  The logs, the state and the broker's data are in ${this.#directory}`,
     ].join('\n');
   }
 }
