@@ -14,6 +14,7 @@ function callbacks(salt) {
     return rolled < 3 ? [null, '', 'x'.repeat(70)][rolled] : `v${rolled}`;
   };
   return {
+    roll,
     test: (key, value) => roll(3, key, value) > 0,
     key: (key, value) => KEYS[roll(KEYS.length, key, value)],
     value: valueFor,
