@@ -1,0 +1,64 @@
+// Compiled, never run: the types that the Processor API and the async operators infer.
+import {
+  type KStream,
+  type Processor,
+  type ProcessorContext,
+  Serdes,
+  Stores,
+  StreamsBuilder,
+  type WindowStore,
+} from 'streambed';
+
+const text = { key: Serdes.string, value: Serdes.string };
+const counts = Stores.keyValue('counts', { key: Serdes.string, value: Serdes.long });
+const builder = new StreamsBuilder();
+const lines = builder.stream('lines', text);
+
+export const counted: KStream<string | null, number> = lines.process(
+  (context) => ({
+    process(key, value) {
+      const count: number | undefined = context.store(counts).get(value);
+      context.forward(key, count ?? 0);
+      // @ts-expect-error The value serde takes numbers.
+      context.forward(key, value);
+      // @ts-expect-error The store holds numbers.
+      context.store(counts).put(value, value);
+      context.store<WindowStore<string, string>>('recent').put(value, 0, value);
+    },
+  }),
+  { key: Serdes.string, value: Serdes.long, stores: [counts, 'recent'] },
+);
+
+class Deleter implements Processor<string | null, string, ProcessorContext<string, null>> {
+  private context!: ProcessorContext<string, null>;
+
+  init(context: ProcessorContext<string, null>): void {
+    this.context = context;
+  }
+
+  process(key: string | null): void {
+    this.context.forward(key, null);
+  }
+}
+
+export const deletes: KStream<string | null, null> = lines.process(() => new Deleter());
+
+export const lengths: KStream<string | null, number> = lines.processValues(
+  (context) => ({
+    process(_key, value) {
+      context.forward(value.length);
+    },
+  }),
+  { value: Serdes.long },
+);
+
+export const awaited: KStream<string | null, number | null> = lines.mapValuesAsync(
+  (value, _key, { signal }) => Promise.resolve(signal.aborted ? undefined : value.length),
+  { value: Serdes.long },
+);
+
+// @ts-expect-error The results are numbers.
+lines.mapValuesAsync((value) => Promise.resolve(value.length), { value: Serdes.string });
+
+// @ts-expect-error A session store keeps no timestamps.
+Stores.session('sessions', { ...text, retentionMs: 1, timestamped: true });
