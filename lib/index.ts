@@ -10,6 +10,8 @@ export type { AsyncContext } from './dsl/async/call-context';
 export type { AsyncOptions } from './dsl/async/operator';
 export type { GlobalKTable } from './dsl/global-table';
 export { StreamsBuilder } from './dsl/builder';
+export type { CogroupedKStream, WindowedCogroupedKStream } from './dsl/cogroup';
+export type { WindowedKStream } from './dsl/windows/windowed-stream';
 export type { KGroupedStream } from './dsl/grouped-stream';
 export type { KGroupedTable } from './dsl/grouped-table';
 export type { Joiner } from './dsl/joins/joiner';

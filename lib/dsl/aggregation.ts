@@ -12,7 +12,8 @@ import {
 } from './flow';
 import type { Options } from './options';
 import type { CreateHandler } from './plan';
-import { RowWriter, Rows, storeOptionsOf, storeSpec } from './rows';
+import { type Grouping, streamRoute } from './repartition';
+import { RowWriter, Rows, isMaterializedUnnamed, storeOptionsOf, storeSpec } from './rows';
 import { KTable } from './table';
 
 /** Returns a key's next total. `stored` is null if it has none. */
@@ -45,6 +46,41 @@ export function resultSerdes(
   };
 }
 
+/**
+ * Names an aggregation of a stream, and repartitions its input if need be. With `skipsIndex`, a count
+ * takes an index for nothing where Java's does.
+ */
+export function planAggregation(
+  grouping: Grouping,
+  aggregator: Aggregator,
+  options: Options,
+  skipsIndex = true,
+): Pick<Aggregation, 'name' | 'storeName' | 'serdes'> & { readonly input: Flow } {
+  const { flow } = grouping;
+  const { operator } = aggregator;
+  const carried = flow.needsRepartition ? inputSerdes(flow, aggregator, options) : undefined;
+  const serdes = resultSerdes(flow, aggregator, options);
+  const prefix = operator === 'reduce' ? 'KSTREAM-REDUCE' : 'KSTREAM-AGGREGATE';
+  if (skipsIndex && operator === 'count' && isMaterializedUnnamed(options))
+    flow.plan.nextName(prefix);
+  const storeName = flow.plan.nextStoreName(prefix, storeOptionsOf(options).name);
+  const name = flow.plan.nextName(prefix, options.name);
+  const input = carried
+    ? grouping.repartition(streamRoute(flow, grouping.name ?? storeName), carried)
+    : flow;
+  return { input, name, storeName, serdes };
+}
+
+/** How a stream's records update a table that has no windows. */
+export function folding({ initialize, add }: Omit<Aggregator, 'operator'>): Updates {
+  return {
+    update: (key, value, stored, record) => add(key, value, stored ?? initialize(), record),
+    firstOldValue: initialize,
+  };
+}
+
+type Updates = Pick<Aggregation, 'update' | 'firstOldValue'>;
+
 export interface Aggregation {
   readonly name: string;
   readonly storeName: string;
@@ -65,7 +101,7 @@ export function addAggregation<K, V>(
   return new KTable({ ...withSerdes(input, serdes), node }, rows);
 }
 
-function updating(rows: Rows, { update, firstOldValue }: Aggregation): CreateHandler {
+export function updating(rows: Rows, { update, firstOldValue }: Updates): CreateHandler {
   return (task, children) => {
     const writer = new RowWriter(task, rows, children);
     return (key, input, record) => {

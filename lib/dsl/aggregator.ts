@@ -12,6 +12,14 @@ export interface Aggregator {
   readonly add: Fold;
 }
 
+/** Combines the totals of two sessions. */
+export type Merge = (key: unknown, left: unknown, right: unknown, record: RecordCursor) => unknown;
+
+export interface Folds extends Omit<Aggregator, 'operator'> {
+  /** Sessions have one. */
+  readonly merge: Merge | undefined;
+}
+
 export const COUNTER: Aggregator = {
   operator: 'count',
   initialize: () => 0,
@@ -27,9 +35,9 @@ export function reducerFold(reducer: unknown): Fold {
     total === null ? value : itemFrom(reduce(total, value, record), culprit);
 }
 
-export function aggregatorFold(aggregator: unknown): Fold {
+export function aggregatorFold(aggregator: unknown, role?: string): Fold {
   const aggregate = aggregator as Callback;
-  const culprit = culpritOf('aggregate');
+  const culprit = culpritOf('aggregate', role);
   return (key, value, total, record) => itemFrom(aggregate(key, value, total, record), culprit);
 }
 
@@ -37,11 +45,15 @@ export function reducing(reducer: unknown): Aggregator {
   return { operator: 'reduce', initialize: () => null, add: reducerFold(reducer) };
 }
 
-export function aggregating(initializer: () => unknown, adder: unknown): Aggregator {
+export function initializerFrom(initializer: () => unknown): () => unknown {
   const culprit = culpritOf('aggregate', 'initializer');
+  return () => itemFrom(initializer(), culprit);
+}
+
+export function aggregating(initializer: () => unknown, adder: unknown): Aggregator {
   return {
     operator: 'aggregate',
-    initialize: () => itemFrom(initializer(), culprit),
+    initialize: initializerFrom(initializer),
     add: aggregatorFold(adder),
   };
 }

@@ -1,6 +1,8 @@
 import type { RecordContext } from '../log/batch';
-import { type Update, addAggregation, inputSerdes, resultSerdes } from './aggregation';
+import type { Windows } from '../serdes/windows';
+import { addAggregation, folding, planAggregation } from './aggregation';
 import { type Aggregator, COUNTER, aggregating, reducing } from './aggregator';
+import { CogroupedKStream, memberOf } from './cogroup';
 import {
   AGGREGATE,
   KEY,
@@ -13,14 +15,15 @@ import {
   type WithSerdes,
   checkCall,
 } from './options';
-import { type Grouping, streamRoute } from './repartition';
-import { isMaterializedUnnamed, storeOptionsOf } from './rows';
+import type { Grouping } from './repartition';
 import type { KTable } from './table';
+import { WindowedKStream } from './windows/windowed-stream';
+import { Windowing, type WindowingOptions } from './windows/windowing';
 
 /** A stream grouped by key. Its aggregations skip records with a null key or value. */
 export class KGroupedStream<K, V> {
   /** @internal */
-  private readonly grouping: Grouping;
+  readonly grouping: Grouping;
 
   /** @internal */
   constructor(grouping: Grouping) {
@@ -62,26 +65,24 @@ export class KGroupedStream<K, V> {
     return this.fold(aggregating(initializer, aggregator), checked);
   }
 
+  /** Aggregates each window of time on its own. */
+  windowedBy<Kind extends Windows['kind']>(
+    windows: Windows<Kind>,
+    options?: WindowingOptions,
+  ): WindowedKStream<K, V, Kind> {
+    return new WindowedKStream(this.grouping, new Windowing(windows, options));
+  }
+
+  /** Starts an aggregation that other grouped streams can add to. Give it the total's type as `A`. */
+  cogroup<A>(
+    aggregator: (key: K, value: V, total: A, record: RecordContext) => A | null | undefined,
+  ): CogroupedKStream<K, A> {
+    return new CogroupedKStream([memberOf(this.grouping, aggregator)]);
+  }
+
   /** @internal */
   private fold<A>(aggregator: Aggregator, options: Options): KTable<K, A> {
-    const { grouping } = this;
-    const { flow } = grouping;
-    const { operator, initialize, add } = aggregator;
-    const carried = flow.needsRepartition ? inputSerdes(flow, aggregator, options) : undefined;
-    const serdes = resultSerdes(flow, aggregator, options);
-    const prefix = operator === 'reduce' ? 'KSTREAM-REDUCE' : 'KSTREAM-AGGREGATE';
-    if (operator === 'count' && isMaterializedUnnamed(options)) flow.plan.nextName(prefix);
-    const storeName = flow.plan.nextStoreName(prefix, storeOptionsOf(options).name);
-    const name = flow.plan.nextName(prefix, options.name);
-    const input = carried
-      ? grouping.repartition(streamRoute(flow, grouping.name ?? storeName), carried)
-      : flow;
-    const update: Update = (key, value, stored, record) =>
-      add(key, value, stored ?? initialize(), record);
-    return addAggregation(
-      input,
-      { name, storeName, serdes, update, firstOldValue: initialize },
-      options,
-    );
+    const { input, ...planned } = planAggregation(this.grouping, aggregator, options);
+    return addAggregation(input, { ...planned, ...folding(aggregator) }, options);
   }
 }

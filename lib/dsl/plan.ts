@@ -128,6 +128,19 @@ export class Plan {
     return this.upstreamOf(names, false).filter((node) => node.kind === 'source');
   }
 
+  /** The nodes that hand their records to this one, directly or through a repartition topic. */
+  feedersOf(name: string): readonly string[] {
+    const node = this.nodes.find((other) => other.name === name)!;
+    if (node.kind !== 'source') return node.parents;
+    const { name: topic, internal } = node.topics[0]!;
+    return this.nodes
+      .filter(
+        (sink) =>
+          internal && sink.kind === 'sink' && sink.topic.internal && sink.topic.name === topic,
+      )
+      .map((sink) => sink.name);
+  }
+
   /** Equal keys must reach these nodes in one task. */
   copartition(names: readonly string[]): void {
     const sources = this.sourcesOf(names);

@@ -55,6 +55,8 @@ interface Origin {
   readonly sides?: readonly Rows[];
   /** How joins read the table, if not from its own store. */
   readonly lookup?: ((neededBy: string) => Lookup) | undefined;
+  /** Its changes leave when time has passed, and not when they are made or flushed. */
+  readonly holdsBack?: boolean;
 }
 
 export class Rows implements StoreHolder {
@@ -101,6 +103,7 @@ export class Rows implements StoreHolder {
   /** Whether its changes all come out of caches, and so only while a commit flushes those. */
   get isCached(): boolean {
     const { lookup, parent, sides = parent ? [parent] : [] } = this.origin;
+    if (this.origin.holdsBack) return false;
     if (this.store) return this.store.caching && !lookup;
     return sides.length > 0 && sides.every((side) => side.isCached);
   }

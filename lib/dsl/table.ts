@@ -26,6 +26,7 @@ import { Rows, isMaterializedUnnamed, storeOptionsOf, storeSpec } from './rows';
 import { passThrough } from './stateless';
 import { KStream } from './stream';
 import { type Derive, deriving } from './table-handlers';
+import { type SuppressOptions, addSuppression } from './windows/suppress';
 
 /** The latest value of each key. A row has no null key or value: a null value deletes it. */
 export class KTable<K, V> implements StoreHandle<K, V> {
@@ -136,6 +137,11 @@ export class KTable<K, V> implements StoreHandle<K, V> {
     options?: WithSerdes<K, R> & Stored,
   ): KTable<K, NonNullable<R>> {
     return this.joined('outerJoin', other, joiner, options);
+  }
+
+  /** Holds changes back, and sends on each key's latest after a time or when its window closes. */
+  suppress(options: SuppressOptions<K, V>): KTable<K, V> {
+    return new KTable(...addSuppression(this.flow, this.rows, options));
   }
 
   /** The table's changes. A delete has a null value. */

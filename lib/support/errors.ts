@@ -18,6 +18,7 @@ export type ErrorCode =
   | 'PROCESSING_FAILED'
   | 'INVALID_TIMESTAMP'
   | 'DELIVERY_FAILED'
+  | 'BUFFER_FULL'
   // Topics
   | 'MISSING_TOPIC'
   | 'PARTITION_MISMATCH'

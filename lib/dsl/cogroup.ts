@@ -1,0 +1,154 @@
+// Several grouped streams that fold into one table, each with its own aggregator.
+import type { RecordContext } from '../log/batch';
+import type { Windowed, Windows } from '../serdes/windows';
+import { rule } from '../support/options';
+import { folding, updating } from './aggregation';
+import { type Fold, aggregatorFold, initializerFrom } from './aggregator';
+import { type Flow, type KnownSerdes, requireSerdes, withSerdes } from './flow';
+import { KGroupedStream } from './grouped-stream';
+import { AGGREGATE, type Options, type WithAggregate, checkArgument, checkCall } from './options';
+import { refuseTopology } from './plan';
+import { type Grouping, streamRoute } from './repartition';
+import { Rows, storeOptionsOf, storeSpec } from './rows';
+import { passThrough } from './stateless';
+import { KTable } from './table';
+import { WindowedAggregation } from './windows/aggregation';
+import { type AggregateTail, checkAggregate } from './windows/windowed-stream';
+import { Windowing, type WindowingOptions } from './windows/windowing';
+
+const AGGREGATE_PREFIX = 'COGROUPKSTREAM-AGGREGATE';
+
+interface Member {
+  readonly grouping: Grouping;
+  readonly add: Fold;
+}
+
+interface Target {
+  readonly rows: Rows;
+  /** Adds a member's node, and returns the flow that leaves it. */
+  add(input: Flow, name: string, add: Fold): Flow;
+}
+
+const aGroupedStream = rule(
+  'a grouped stream, from groupBy() or groupByKey()',
+  (value) => value instanceof KGroupedStream,
+);
+
+export function memberOf(grouping: Grouping, aggregator: unknown): Member {
+  checkCall('cogroup', { aggregator }, undefined, {});
+  return { grouping, add: aggregatorFold(aggregator) };
+}
+
+function addCogroup<K, A>(
+  members: readonly Member[],
+  options: Options,
+  targetOf: (storeName: string, serdes: KnownSerdes) => Target,
+): KTable<K, A> {
+  const flows = members.map(({ grouping }) => grouping.flow);
+  const keyed = withSerdes(flows.find(({ key }) => key.serde) ?? flows[0]!, options);
+  const serdes = requireSerdes(keyed, 'aggregate');
+  const { plan } = keyed;
+  if (members.filter(({ grouping }) => grouping.flow.needsRepartition && !grouping.name)[1]) {
+    refuseTopology(
+      'Two streams of a cogroup would both be repartitioned through the topic that is named after ' +
+        'its store. Add { name } to the options of their groupBy() or groupByKey()',
+    );
+  }
+  const storeName = plan.nextStoreName(AGGREGATE_PREFIX, storeOptionsOf(options).name);
+  const target = targetOf(storeName, serdes);
+  const inputs = members.map(({ grouping }) => {
+    const { flow, name = storeName } = grouping;
+    if (!flow.needsRepartition) return flow;
+    const carried = withSerdes(flow, { key: flow.key.serde ?? serdes.key });
+    return grouping.repartition(streamRoute(flow, name), requireSerdes(carried, 'cogroup'));
+  });
+  plan.copartition(inputs.map(({ node }) => node));
+  const nameOf = (prefix: string, suffix: string): string =>
+    plan.nextName(prefix, options.name && `${options.name}-cogroup-${suffix}`);
+  const results = members.map(({ add }, index) =>
+    target.add(inputs[index]!, nameOf(AGGREGATE_PREFIX, `agg-${index}`), add),
+  );
+  const parents = results.map(({ node }) => node);
+  const node = plan.addProcessor(nameOf('COGROUPKSTREAM-MERGE', 'merge'), parents, passThrough);
+  return new KTable({ ...results[0]!, node }, target.rows);
+}
+
+/** Grouped streams with keys `K`, each with its way to add a record to a total of type `A`. */
+export class CogroupedKStream<K, A> {
+  /** @internal */
+  private readonly members: readonly Member[];
+
+  /** @internal */
+  constructor(members: readonly Member[]) {
+    this.members = members;
+  }
+
+  /** These streams and one more. Their topics must have the same number of partitions. */
+  cogroup<V>(
+    other: KGroupedStream<K, V>,
+    aggregator: (key: K, value: V, total: A, record: RecordContext) => A | null | undefined,
+  ): CogroupedKStream<K, A> {
+    checkArgument(aGroupedStream, other, 'The first argument of cogroup()');
+    const { grouping } = other;
+    if (grouping.flow.plan !== this.members[0]!.grouping.flow.plan)
+      refuseTopology('cogroup() got a stream of another StreamsBuilder. Make all with one builder');
+    if (this.members.some((member) => member.grouping === grouping))
+      refuseTopology('cogroup() got the same grouped stream twice. Give it one aggregator');
+    return new CogroupedKStream([...this.members, memberOf(grouping, aggregator)]);
+  }
+
+  /** One total for each key, which starts as `initializer()`. Null keys and values are skipped. */
+  aggregate(initializer: () => A, options: WithAggregate<K, A>): KTable<K, NonNullable<A>> {
+    const checked = checkCall('aggregate', { initializer }, options, AGGREGATE);
+    const initialize = initializerFrom(initializer);
+    return addCogroup(this.members, checked, (storeName, serdes) => {
+      const rows = new Rows({ store: storeSpec(storeName, serdes, storeOptionsOf(checked)) });
+      return {
+        rows,
+        add(input, name, add) {
+          const create = updating(rows, folding({ initialize, add }));
+          const node = input.plan.addProcessor(name, [input.node], create, [rows]);
+          return { ...withSerdes(input, serdes), node };
+        },
+      };
+    });
+  }
+
+  /** Keeps a total for each window. */
+  windowedBy<Kind extends Windows['kind']>(
+    windows: Windows<Kind>,
+    options?: WindowingOptions,
+  ): WindowedCogroupedKStream<K, A, Kind> {
+    return new WindowedCogroupedKStream(this.members, new Windowing(windows, options));
+  }
+}
+
+/** A cogroup in windows. */
+export class WindowedCogroupedKStream<K, A, Kind extends Windows['kind'] = 'time'> {
+  /** @internal */
+  private readonly members: readonly Member[];
+  /** @internal */
+  private readonly windowing: Windowing;
+
+  /** @internal */
+  constructor(members: readonly Member[], windowing: Windowing) {
+    this.members = members;
+    this.windowing = windowing;
+  }
+
+  /** One total for each key and window, which starts as `initializer()`. Sessions take a merger. */
+  aggregate(
+    initializer: () => A,
+    ...tail: AggregateTail<Kind, K, A>
+  ): KTable<Windowed<K>, NonNullable<A>> {
+    const { windowing } = this;
+    const [options, merge] = checkAggregate(windowing, { initializer }, tail);
+    const totals = { operator: 'aggregate', initialize: initializerFrom(initializer), merge };
+    return addCogroup(
+      this.members,
+      options,
+      (storeName, serdes) =>
+        new WindowedAggregation(windowing, { ...totals, storeName, serdes }, options),
+    );
+  }
+}

@@ -1,0 +1,96 @@
+// A windowed aggregation in the plan: one store, and a node for each stream that feeds it.
+import { windowedSerde } from '../../serdes/windowed';
+import type { StoreKind } from '../../state/store-kind';
+import type { StoreSpec } from '../../state/store-spec';
+import { refuseOption } from '../../support/options';
+import type { TaskContext } from '../../topology/graph';
+import type { Fold, Folds } from '../aggregator';
+import { type Flow, type KnownSerdes, withSerdes } from '../flow';
+import type { Options } from '../options';
+import type { CreateHandler } from '../plan';
+import { Rows, storeOptionsOf, storeSpec } from '../rows';
+import { hopping } from './hopping';
+import { session } from './session';
+import { sliding } from './sliding';
+import { declareWindowSource } from './sources';
+import { WindowRows } from './window-rows';
+import type { Windowing } from './windowing';
+
+export interface Totals extends Omit<Folds, 'add'> {
+  readonly operator: string;
+  readonly storeName: string;
+  /** The key's is that of the inner key. */
+  readonly serdes: KnownSerdes;
+}
+
+const PLACERS = { time: hopping, sliding, session };
+
+function windowStoreSpec(windowing: Windowing, totals: Totals, options: Options): StoreSpec {
+  const { windows, minRetentionMs: retentionMs, isFinal: timeIndex } = windowing;
+  const stored = storeOptionsOf(options);
+  const path = `${totals.operator}(): options.store`;
+  if (stored.timestamped !== undefined)
+    refuseOption(`${path}.timestamped`, 'does not apply to windows');
+  if (stored.retentionMs !== undefined && stored.retentionMs < retentionMs) {
+    const least = windowing.describeMinRetention();
+    refuseOption(`${path}.retentionMs`, `is ${stored.retentionMs}, but must be at least ${least}`);
+  }
+  const kind: StoreKind =
+    windows.kind === 'session'
+      ? { type: 'session', retentionMs, timeIndex }
+      : { type: 'window', sizeMs: windows.spanMs, retentionMs, duplicates: false, timeIndex };
+  const timestamped = kind.type === 'window';
+  return storeSpec(totals.storeName, totals.serdes, { ...stored, timestamped }, kind);
+}
+
+export class WindowedAggregation {
+  readonly rows: Rows;
+  private readonly running = new WeakMap<TaskContext, WindowRows>();
+  private memberCount = 0;
+
+  constructor(
+    private readonly windowing: Windowing,
+    private readonly totals: Totals,
+    options: Options,
+  ) {
+    this.rows = new Rows({
+      store: windowStoreSpec(windowing, totals, options),
+      holdsBack: windowing.isFinal,
+    });
+  }
+
+  /** Adds the node of one stream, and returns the flow that leaves it. */
+  add(input: Flow, name: string, add: Fold): Flow {
+    const { windowing, rows } = this;
+    const { storeName, serdes } = this.totals;
+    // Java gives each stream of a cogroup its own time. Final results need them to agree.
+    const member = windowing.isFinal ? 0 : this.memberCount++;
+    const create = this.handler(member === 0 ? storeName : `${storeName} ${member}`, add);
+    const node = input.plan.addProcessor(name, [input.node], create, [rows]);
+    declareWindowSource(input.plan, node, { windowing, storeName });
+    const key = windowedSerde(serdes.key, windowing.windows);
+    return { ...withSerdes(input, { key, value: serdes.value }), node };
+  }
+
+  private handler(timeOwner: string, add: Fold): CreateHandler {
+    const { kind } = this.windowing.windows;
+    return (task, children) => {
+      // The streams of a cogroup have the same child, so any one's will do.
+      const rows =
+        this.running.get(task) ?? new WindowRows(task, this.windowing, this.rows, children);
+      this.running.set(task, rows);
+      const latest = rows.clock(timeOwner);
+      const place = PLACERS[kind](rows, { ...this.totals, add });
+      return (key, value, record) => {
+        if (key === null || (value === null && kind === 'sliding')) {
+          task.countDropped();
+          return;
+        }
+        if (record.timestamp > latest.value) latest.value = record.timestamp;
+        const firstOpen = rows.firstOpenAt(latest.value);
+        place(key, value, record, firstOpen);
+        rows.finalResults?.sendBefore(firstOpen, record);
+      };
+    };
+  }
+}

@@ -1,0 +1,26 @@
+// Tumbling and hopping windows.
+import { WindowStore } from '../../state/timed-stores';
+import type { Folds } from '../aggregator';
+import type { Place, WindowRows } from './window-rows';
+
+export function hopping(rows: WindowRows, { initialize, add }: Folds): Place {
+  const { task } = rows;
+  const { spanMs: sizeMs, advanceMs } = rows.windowing.windows;
+  const store = new WindowStore(rows.store);
+  return (key, value, record, firstOpen) => {
+    const { timestamp } = record;
+    const earliest = Math.max(0, timestamp - sizeMs + advanceMs);
+    for (let start = earliest - (earliest % advanceMs); start <= timestamp; start += advanceMs) {
+      if (start < firstOpen) {
+        task.countLate();
+        continue;
+      }
+      // The old row is a read of its own, because a callback may change the total in place.
+      const oldValue = rows.needsOldValue ? (store.get(key, start, record) ?? initialize()) : null;
+      const stored = store.get(key, start, record);
+      const latest = Math.max(timestamp, rows.store.lastTimestamp);
+      const total = add(key, value, stored ?? initialize(), record);
+      rows.write(key, start, start + sizeMs, total, record, oldValue, latest);
+    }
+  };
+}

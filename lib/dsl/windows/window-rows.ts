@@ -1,0 +1,139 @@
+// One task's windows of one aggregation: their store, their time, and the nodes below them.
+import { RecordCursor } from '../../log/batch';
+import type { Windowed } from '../../serdes/windows';
+import type { WindowKind } from '../../state/store-kind';
+import type { TaskStore } from '../../state/store-spec';
+import { type Handler, type TaskContext, fanOut } from '../../topology/graph';
+import type { Saved } from '../../topology/task-services';
+import { advanceWhenIdle } from '../idle-time';
+import type { Rows } from '../rows';
+import { FinalResults } from './final-results';
+import type { Windowing } from './windowing';
+
+/** Adds a record to its windows. Those whose time in the store is before `firstOpen` are closed. */
+export type Place = (key: unknown, value: unknown, record: RecordCursor, firstOpen: number) => void;
+
+export class WindowRows {
+  readonly store: TaskStore;
+  readonly finalResults: FinalResults | undefined;
+  /** Whether `write` uses its `oldValue`. */
+  readonly needsOldValue: boolean;
+  /** Undefined if a cache or `finalResults` sends the changes on. */
+  private readonly forward: Handler | undefined;
+  private readonly isSession: boolean;
+  /** The latest timestamp of each stream. */
+  private readonly clocks: Saved[] = [];
+  private readonly idle: Saved;
+  /**
+   * The store's time, less any extra retention. It is ahead of a stream's own time in a cogroup, after
+   * Java ran the task, and when at-least-once repeats input. A window that it has made expire must be
+   * closed, or else it would start afresh.
+   */
+  private expiryTime = -1;
+  private readonly extraRetentionMs: number;
+  private readonly storeKey = { key: null as unknown, window: { start: 0, end: 0 } };
+
+  constructor(
+    readonly task: TaskContext,
+    readonly windowing: Windowing,
+    rows: Rows,
+    children: readonly Handler[],
+  ) {
+    const { name, kind } = rows.store!;
+    this.store = task.store(name);
+    this.isSession = kind.type === 'session';
+    this.extraRetentionMs = (kind as WindowKind).retentionMs - windowing.minRetentionMs;
+    const forward = fanOut(children);
+    if (windowing.isFinal) this.finalResults = new FinalResults(task, name, windowing, forward);
+    else if (!this.listen(forward, rows.sendsOldValues))
+      this.forward = this.isSession ? withoutHeaders(forward) : forward;
+    this.needsOldValue = rows.sendsOldValues && this.forward !== undefined;
+    this.idle = this.watchForQuiet(name);
+    task.onInit((record) => {
+      this.expiryTime = this.store.storeTime() - this.extraRetentionMs;
+      this.finalResults?.pickUp(this.firstOpenAt(this.latest), record);
+    });
+  }
+
+  /** The latest timestamp of the stream that `owner` names, for it to keep. */
+  clock(owner: string): Saved {
+    const clock = this.task.observedTime(owner);
+    this.clocks.push(clock);
+    return clock;
+  }
+
+  firstOpenAt(latest: number): number {
+    const firstOpen = Math.max(latest, this.idle.value, this.expiryTime) - this.windowing.openForMs;
+    return this.finalResults ? Math.max(firstOpen, this.finalResults.firstOpen) : firstOpen;
+  }
+
+  /** Sessions before this time were sent as final, or closed for want of input: none may grow. */
+  firstMergeable(firstOpen: number): number {
+    return this.finalResults ? firstOpen : this.idle.value - this.windowing.openForMs;
+  }
+
+  /** `timestamp` is the result's. The changelog gives deletes and sessions the input's instead. */
+  write(
+    key: unknown,
+    start: number,
+    end: number,
+    value: unknown,
+    record: RecordCursor,
+    oldValue: unknown,
+    timestamp: number,
+  ): void {
+    const { storeKey, isSession } = this;
+    const inputTimestamp = record.timestamp;
+    storeKey.key = key;
+    storeKey.window.start = start;
+    storeKey.window.end = end;
+    if (value !== null && !isSession) record.timestamp = timestamp;
+    this.store.put(storeKey, value, record);
+    const time = isSession ? end : start;
+    this.expiryTime = Math.max(this.expiryTime, time - this.extraRetentionMs);
+    this.finalResults?.noteWrite(time);
+    record.timestamp = timestamp;
+    this.forward?.({ key, window: { start, end } }, value, record, oldValue);
+    record.timestamp = inputTimestamp;
+  }
+
+  private get latest(): number {
+    return Math.max(...this.clocks.map(({ value }) => value));
+  }
+
+  private listen(forward: Handler, wantsOldValues: boolean): boolean {
+    return this.store.listen((key, value, oldValue, record) => {
+      if (this.isSession) record.timestamp = (key as Windowed<unknown>).window.end;
+      forward(key, value, record, oldValue);
+    }, wantsOldValues);
+  }
+
+  private watchForQuiet(owner: string): Saved {
+    const { idleTimeoutMs } = this.windowing;
+    if (idleTimeoutMs === undefined) return { value: -1 };
+    return advanceWhenIdle(this.task, owner, {
+      idleTimeoutMs,
+      latest: () => Math.max(this.latest, this.store.storeTime()),
+      limit: (latest) => this.windowing.allClosedAt(latest),
+      advanced: (record) => this.finalResults?.sendBefore(this.firstOpenAt(this.latest), record),
+    });
+  }
+}
+
+/** Java sends on the changes of uncached sessions so. */
+function withoutHeaders(forward: Handler): Handler {
+  const bare = new RecordCursor();
+  return (key, value, record, oldValue) => {
+    if (record.headersStart === record.end) {
+      forward(key, value, record, oldValue);
+      return;
+    }
+    const { topic, partition, origin, offset, timestamp } = record;
+    forward(
+      key,
+      value,
+      Object.assign(bare, { topic, partition, origin, offset, timestamp }),
+      oldValue,
+    );
+  };
+}
