@@ -44,7 +44,8 @@ export interface GlobalTableOptions<K, V> extends Omit<
   'store' | 'reuseSourceTopic'
 > {
   /** The store's name, or its options. */
-  readonly store?: string | Omit<StoreOptions, 'logging' | 'caching'> | undefined;
+  readonly store?:
+    string | Omit<StoreOptions, 'logging' | 'caching' | 'historyRetentionMs'> | undefined;
 }
 
 const SOURCE = { ...NAME, key: aSerde, value: aSerde, timestamp: optional(aFunction) };
@@ -108,6 +109,8 @@ export class StreamsBuilder {
         'takes neither logging nor caching: it is a copy of its topic',
       );
     }
+    if (stored.historyRetentionMs !== undefined)
+      refuseOption('globalTable(): options.store', 'cannot be versioned. Use table() for that');
     const { rows } = this.readTable(topic, options, { ...stored, caching: false }, 'global');
     return new GlobalKTable(rows.store!.name, this.plan);
   }

@@ -2,6 +2,7 @@
 import type { RecordCursor } from '../log/batch';
 import { ReadMode } from '../state/native';
 import type { StoreSpec } from '../state/store-spec';
+import { VersionedStore } from '../state/timed-stores';
 import type { TaskContext } from '../topology/graph';
 import type { StoreHolder } from './plan';
 
@@ -28,10 +29,14 @@ export interface Lookup {
 }
 
 export function storeLookup(spec: StoreSpec): Lookup {
+  const { kind } = spec;
   return {
     stores: [{ store: spec }],
+    historyRetentionMs: kind.type === 'versioned' ? kind.historyRetentionMs : undefined,
     open(task, view) {
       const store = task.store(spec.name);
+      if (kind.type === 'versioned' && view === 'as-of')
+        return versionReader(new VersionedStore(store));
       const mode = view === 'forwarded' ? ReadMode.forwarded : ReadMode.task;
       if (view === 'forwarded') store.keepForwardedValues();
       const reader = {
@@ -43,6 +48,15 @@ export function storeLookup(spec: StoreSpec): Lookup {
         },
       };
       return reader;
+    },
+  };
+}
+
+function versionReader(versions: VersionedStore): RowReader {
+  return {
+    get: (key, record) => versions.getAsOf(key, record.timestamp, record) ?? null,
+    get timestamp() {
+      return versions.lastTimestamp;
     },
   };
 }

@@ -88,7 +88,7 @@ function prefixWithLength(writer: ByteWriter, start: number): void {
 /**
  * Sends one change if a row stays in its group, and else one to the old group and one to the new.
  */
-export function regrouping(selector: Callback): CreateHandler {
+export function regrouping(selector: Callback, isVersioned: boolean): CreateHandler {
   const culprit = culpritOf('groupBy');
   const select = (
     key: unknown,
@@ -109,6 +109,7 @@ export function regrouping(selector: Callback): CreateHandler {
       forward(key, change, record);
     };
     return (key, value, record, oldValue) => {
+      if (isVersioned && record.isSuperseded) return;
       const next = select(key, value, record);
       const previous = select(key, oldValue, record);
       if (previous && next && isSameKey(previous[0], next[0])) {

@@ -2,6 +2,7 @@
 import type { RecordCursor } from '../log/batch';
 import type { StoreKind } from '../state/store-kind';
 import type { ChangelogSpec, StoreSpec, TaskStore } from '../state/store-spec';
+import { VersionPut } from '../state/timed-stores';
 import { type Handler, type TaskContext, fanOut } from '../topology/graph';
 import type { KnownSerdes } from './flow';
 import { type Lookup, storeLookup } from './lookup';
@@ -68,13 +69,15 @@ export class Rows implements StoreHolder {
   }
 
   /**
-   * The rows of `table` or `toTable`, which have their store from the start only if it is named.
+   * The rows of `table` or `toTable`, which have their store from the start only if it is named,
+   * or decides which rows there are.
    */
   static upserted(
-    { name }: Pick<StoreOptions, 'name'>,
+    { name, historyRetentionMs, ttlMs }: StoreOptions,
     storeOnDemand: (operator?: string) => StoreSpec,
   ): Rows {
-    return new Rows({ store: name === undefined ? undefined : storeOnDemand(), storeOnDemand });
+    const hasStore = (name ?? historyRetentionMs ?? ttlMs) !== undefined;
+    return new Rows({ store: hasStore ? storeOnDemand() : undefined, storeOnDemand });
   }
 
   /**
@@ -97,7 +100,9 @@ export class Rows implements StoreHolder {
 
   /** Whether its changes can be out of order, and are then marked as superseded. */
   get isVersioned(): boolean {
-    return !this.store && (this.origin.parent?.isVersioned ?? false);
+    return this.store
+      ? this.store.kind.type === 'versioned'
+      : (this.origin.parent?.isVersioned ?? false);
   }
 
   /** Whether its changes all come out of caches, and so only while a commit flushes those. */
@@ -116,9 +121,15 @@ export class RowWriter {
   readonly needsOldValue: boolean;
   /** Undefined if the cache sends the changes on. */
   private readonly forward: Handler | undefined;
+  private readonly isVersioned: boolean;
 
-  constructor(task: TaskContext, rows: Rows, children: readonly Handler[]) {
+  constructor(
+    private readonly task: TaskContext,
+    rows: Rows,
+    children: readonly Handler[],
+  ) {
     this.store = task.store(rows.store!.name);
+    this.isVersioned = rows.isVersioned;
     const forward = fanOut(children);
     const isCached = this.store.listen((key, value, oldValue, record) => {
       forward(key, value, record, oldValue);
@@ -140,10 +151,28 @@ export class RowWriter {
     timestamp = record.timestamp,
   ): void {
     const inputTimestamp = record.timestamp;
+    if (this.isVersioned) {
+      record.timestamp = timestamp;
+      this.addVersion(key, value, record, oldValue);
+      record.timestamp = inputTimestamp;
+      return;
+    }
     if (value !== null) record.timestamp = timestamp;
     this.store.put(key, value, record);
     record.timestamp = timestamp;
     this.forward?.(key, value, record, oldValue);
     record.timestamp = inputTimestamp;
+  }
+
+  private addVersion(key: unknown, value: unknown, record: RecordCursor, oldValue: unknown): void {
+    const outcome = this.store.putNow(key, value, record);
+    if (outcome === VersionPut.rejected) {
+      this.task.countLate();
+      return;
+    }
+    const { isSuperseded } = record;
+    record.isSuperseded = outcome !== VersionPut.latest;
+    this.forward!(key, value, record, oldValue);
+    record.isSuperseded = isSuperseded;
   }
 }

@@ -17,7 +17,12 @@ import type { GlobalKTable } from './global-table';
 import { KGroupedStream } from './grouped-stream';
 import { joinStream } from './joins';
 import type { Joiner } from './joins/joiner';
-import type { GlobalJoinOptions, StreamTableJoinOptions } from './joins/options';
+import type {
+  GlobalJoinOptions,
+  OuterStreamJoinOptions,
+  StreamJoinOptions,
+  StreamTableJoinOptions,
+} from './joins/options';
 import {
   type Callback,
   KEY,
@@ -326,6 +331,12 @@ export class KStream<K, V> {
     );
   }
 
+  /** A result for each pair of records with the same key whose times are within `window`. */
+  join<VO, R>(
+    other: KStream<K | null, VO>,
+    joiner: Joiner<NonNullable<K>, NonNullable<V>, NonNullable<VO>, R>,
+    options: StreamJoinOptions<R>,
+  ): KStream<NonNullable<K>, Returned<R>>;
   /** A result for each record whose key the table has. */
   join<VO, R>(
     other: KTable<NonNullable<K>, VO>,
@@ -348,6 +359,12 @@ export class KStream<K, V> {
     return new KStream(joinStream('join', this.flow, other, joiner, options));
   }
 
+  /** As `join`, and a result with null for each of this stream's records that finds no match. */
+  leftJoin<VO, R>(
+    other: KStream<K | null, VO>,
+    joiner: Joiner<K, NonNullable<V>, NonNullable<VO> | null, R>,
+    options: OuterStreamJoinOptions<R>,
+  ): KStream<K, Returned<R>>;
   /** A result for each record, with its key's row or null. */
   leftJoin<VO, R>(
     other: KTable<NonNullable<K>, VO>,
@@ -368,6 +385,15 @@ export class KStream<K, V> {
   ): KStream<K, Returned<R>>;
   leftJoin(other: unknown, joiner: unknown, options?: unknown): unknown {
     return new KStream(joinStream('leftJoin', this.flow, other, joiner, options));
+  }
+
+  /** As `join`, and a result with null for each record of either stream that finds no match. */
+  outerJoin<VO, R>(
+    other: KStream<K | null, VO>,
+    joiner: Joiner<K | null, NonNullable<V> | null, NonNullable<VO> | null, R>,
+    options: OuterStreamJoinOptions<R>,
+  ): KStream<K | null, Returned<R>> {
+    return new KStream(joinStream('outerJoin', this.flow, other, joiner, options));
   }
 
   /** Writes the records to a topic. */

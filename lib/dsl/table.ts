@@ -93,7 +93,11 @@ export class KTable<K, V> implements StoreHandle<K, V> {
     const { plan, node: parent } = this.flow;
     const name = plan.nextName('KTABLE-SELECT', checked.name);
     this.rows.sendOldValues('groupBy');
-    const node = plan.addProcessor(name, [parent], regrouping(selector as Callback));
+    const node = plan.addProcessor(
+      name,
+      [parent],
+      regrouping(selector as Callback, this.rows.isVersioned),
+    );
     const flow = withSerdes(changing(this.flow, 'groupBy', 'key', 'value'), checked);
     return new KGroupedTable(new Grouping({ ...flow, node }, checked.name));
   }
@@ -200,7 +204,8 @@ export class KTable<K, V> implements StoreHandle<K, V> {
     const node = plan.addProcessor(
       plan.nextName(prefix, options.name),
       [flow.node],
-      deriving(rows, derive, isFilter),
+      // A versioned table's delete may be older than its row, and still matter to a store below.
+      deriving(rows, derive, isFilter && !this.rows.isVersioned),
       [rows],
     );
     // A filter uses old rows where they cost no store, to leave out deletes of rows that it never had.

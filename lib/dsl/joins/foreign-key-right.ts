@@ -2,7 +2,7 @@
 import type { RecordCursor } from '../../log/batch';
 import { toInterval } from '../../rocksdb/range';
 import type { Codec } from '../../serdes/serde';
-import { ReadMode } from '../../state/native';
+import type { RowScan } from '../../state/row-scan';
 import type { TaskStore } from '../../state/store-spec';
 import { ByteWriter } from '../../support/bytes';
 import type { Handler, TaskContext } from '../../topology/graph';
@@ -137,32 +137,26 @@ export class Publisher {
     };
   }
 
-  private subscribersOf(foreignKey: unknown, record: RecordCursor): Iterator<RecordCursor, void> {
+  private subscribersOf(foreignKey: unknown, record: RecordCursor): RowScan {
     const { scratch, settings } = this;
     scratch.clear();
     const site = { topic: settings.store, isKey: true };
     writePrefix(site, scratch, settings.keyCodec, foreignKey, record);
     const lower = Buffer.from(scratch.written());
     const [, upper] = toInterval({ prefix: lower });
-    return this.store.scan({ lower, upper: Buffer.from(upper!), reverse: false }, ReadMode.task);
+    return this.store.select({ lower, upper }, record);
   }
 
   /** Returns whether more may remain. */
   private sendSome(
     toTopic: Handler,
-    subscribers: Iterator<RecordCursor, void>,
+    subscribers: RowScan,
     value: unknown,
     record: RecordCursor,
   ): boolean {
     for (let count = 0; count < ANSWERS_PER_STEP; count++) {
-      const next = subscribers.next();
-      if (next.done) return false;
-      this.send(
-        toTopic,
-        next.value.readValue(this.store.valueCodec) as Subscription,
-        value,
-        record,
-      );
+      if (!subscribers.next()) return false;
+      this.send(toTopic, subscribers.value() as Subscription, value, record);
     }
     return true;
   }

@@ -3,7 +3,6 @@
 import type { RecordCursor } from '../../log/batch';
 import { builtIn, codecFor, failRead } from '../../serdes/codec';
 import type { Serde } from '../../serdes/serde';
-import { ReadMode } from '../../state/native';
 import type { StoreSpec, TaskStore } from '../../state/store-spec';
 import { readInt64, writeInt64 } from '../../support/int64';
 import type { Handler, TaskContext } from '../../topology/graph';
@@ -96,10 +95,9 @@ export class GraceBuffer {
       });
     }
     task.onInit((record) => {
-      const all = { lower: timeBound(0, 1), upper: undefined, reverse: true };
-      const [newest] = this.store.scan(all, ReadMode.task);
-      if (!newest) return;
-      this.inheritedUpTo = (newest.readKey(this.store.keyCodec) as BufferKey).timestamp;
+      const newest = this.store.select({ reverse: true, pageRows: 1 }, record);
+      if (!newest.next()) return;
+      this.inheritedUpTo = (newest.key() as BufferKey).timestamp;
       this.release(record, false);
     });
   }
@@ -128,13 +126,13 @@ export class GraceBuffer {
   private releaseSome(cause: RecordCursor): boolean {
     const { store, task, dueUpTo } = this;
     let left = RECORDS_PER_STEP;
-    const range = { lower: timeBound(this.oldest, 1), upper: undefined, reverse: false };
-    for (const row of store.scan(range, ReadMode.task)) {
-      const storeKey = row.readKey(store.keyCodec) as BufferKey;
+    const range = { lower: timeBound(this.oldest, 1), pageRows: 8 };
+    for (const row = store.select(range, cause); row.next();) {
+      const storeKey = row.key() as BufferKey;
       this.oldest = storeKey.timestamp;
       if (this.oldest > dueUpTo) return false;
       if (left-- === 0) return true;
-      const buffered = row.readValue(store.valueCodec) as Buffered;
+      const buffered = row.value() as Buffered;
       const record = buffered.record((topic) => task.originOf(topic));
       store.put(storeKey, null, cause);
       try {

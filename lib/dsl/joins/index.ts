@@ -10,16 +10,19 @@ import { type JoinOperator, combining, requireOneBuilder } from './joiner';
 import {
   FOREIGN_KEY_JOIN,
   GLOBAL_JOIN,
+  OUTER_STREAM_JOIN,
+  STREAM_JOIN,
   STREAM_TABLE_JOIN,
   TABLE_JOIN,
 } from './options';
+import { type WindowedJoinOptions, joinStreams } from './stream-stream';
 import { joinToGlobalTable, joinToTable } from './stream-table';
 import { type Table, joinTables } from './table-table';
 
 const aTable = rule('a KTable', (value) => value instanceof KTable);
 const aStream = rule('a KStream', (value) => value instanceof KStream);
 const aSide = rule('a KStream, a KTable or a GlobalKTable', (value) =>
-  [KTable, GlobalKTable].some((kind) => value instanceof kind),
+  [KStream, KTable, GlobalKTable].some((kind) => value instanceof kind),
 );
 
 function gives(options: unknown, name: string): boolean {
@@ -39,6 +42,12 @@ export function joinStream(
     `The other side of ${operator}()`,
   );
   const combine = combining(operator, joiner);
+  if (other instanceof KStream) {
+    requireOneBuilder(operator, flow, other.flow);
+    const fields = operator === 'join' ? STREAM_JOIN : OUTER_STREAM_JOIN;
+    const checked = checkCall(operator, { joiner }, options, fields) as WindowedJoinOptions;
+    return joinStreams(operator, flow, other.flow, combine, checked);
+  }
   if (gives(options, 'window'))
     refuseOption(`${operator}(): options.window`, 'is for two streams, but this is a table');
   if (other instanceof GlobalKTable) {

@@ -8,7 +8,8 @@ const { OPERATORS } = require('./operators');
 const RECORD_COUNT = 40;
 const MAX_ATTEMPTS = 5000;
 const FOCUS_WEIGHT = 8;
-const BUILDER = { kind: 'builder', type: 'string', sources: [], traits: {} };
+const KEEPS_KEYS = /^(stream|table|filter|filterNot|peek|split|merge|toStream|\w*[mM]apValues)$/;
+const BUILDER = { kind: 'builder', type: 'string', sources: [], lineage: [], traits: {} };
 
 const find = (on, op) => OPERATORS.find((operator) => operator.on === on && operator.op === op);
 const overlap = (a, b) => a.sources.some((source) => b.sources.includes(source));
@@ -17,7 +18,8 @@ const overlap = (a, b) => a.sources.some((source) => b.sources.includes(source))
  * An operator's `draw` gets the step and:
  *
  *   random, unitMs  record times are about 5 units apart, so durations should be multiples of 5 units
- *   input           its input's `{ kind, type, traits, via }`. `via` is set below a repartition
+ *   input           its input's `{ kind, type, traits }`, the `sources` and operators (`lineage`) above
+ *                   it, whether it may be `rekeyed`, and `via`, which is set below a repartition
  *   drawOther       sets `step.other` to a result that `fits` and returns it, or false. Given the
  *                   names of builder operators too, it may add one of those sources for the purpose
  *
@@ -57,6 +59,8 @@ function drawSteps(random, unitMs, focus) {
       type: step.type,
       via: isNewRoute ? step : (input.via ?? other.via),
       sources: [...(step.topics ?? []), ...input.sources, ...other.sources],
+      lineage: [...input.lineage, ...other.lineage, op],
+      rekeyed: input.rekeyed || other.rekeyed || !KEEPS_KEYS.test(op),
       traits: { ...input.traits, ...step.traits },
     };
     for (let count = step.resultCount ?? (step.gives ? 1 : 0); count > 0; count--) {

@@ -1,8 +1,12 @@
 import com.fasterxml.jackson.databind.JsonNode;
+import java.lang.reflect.Field;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Optional;
 import org.apache.kafka.streams.KeyValue;
 import org.apache.kafka.streams.kstream.*;
+import org.apache.kafka.streams.kstream.internals.AbstractStream;
+import org.apache.kafka.streams.kstream.internals.graph.GraphNode;
 
 /** One case for each entry of core.js. */
 final class CoreOperators implements Step.Area {
@@ -70,7 +74,7 @@ final class CoreOperators implements Step.Area {
 
   private static Object onTable(KTable<String, Object> table, Step step, Callbacks f) {
     Named named = step.named();
-    return switch (step.op()) {
+    Object result = switch (step.op()) {
       case "filter" -> step.isMaterialized()
           ? table.filter(f::test, named, step.store())
           : table.filter(f::test, named);
@@ -83,6 +87,20 @@ final class CoreOperators implements Step.Area {
       case "toStream" -> table.toStream(named);
       default -> throw step.unknown();
     };
+    if (result instanceof KTable<?, ?> derived && !step.json().has("store")) keepVersioned(derived);
+    return result;
+  }
+
+  /** Java forgets that a table is versioned when a step without a store is given serdes. We do not. */
+  private static void keepVersioned(KTable<?, ?> table) {
+    try {
+      Field node = AbstractStream.class.getDeclaredField("graphNode");
+      Field versioned = GraphNode.class.getDeclaredField("outputVersioned");
+      Field.setAccessible(new Field[] {node, versioned}, true);
+      versioned.set(node.get(table), Optional.empty());
+    } catch (ReflectiveOperationException error) {
+      throw new IllegalStateException(error);
+    }
   }
 
   private static Object onGroupedStream(KGroupedStream<String, Object> grouped, Step step, Callbacks f) {

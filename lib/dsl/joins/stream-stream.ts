@@ -1,0 +1,209 @@
+// Joins the records of two streams that are close in time. Each side looks in the other's window
+// store, and then goes into its own.
+import type { StoreSpec } from '../../state/store-spec';
+import { WindowStore } from '../../state/timed-stores';
+import { quote } from '../../support/errors';
+import { type Handler, type TaskContext, fanOut } from '../../topology/graph';
+import { type Flow, changing, requireSerdes, withSerdes } from '../flow';
+import type { Options, StoreOptions } from '../options';
+import { type CreateHandler, refuseTopology } from '../plan';
+import { repartitionForJoin } from '../repartition';
+import { storeOptionsOf, storeSpec } from '../rows';
+import { passThrough } from '../stateless';
+import { type Combine, type JoinOperator, namer, perTask, swapped } from './joiner';
+import type { JoinWindow } from './options';
+import { type SideName, unmatchedSpec } from './unmatched';
+import { WaitingRoom } from './waiting-room';
+
+export interface WindowedJoinOptions extends Options {
+  readonly window: JoinWindow;
+  readonly leftStore?: Options['store'];
+  readonly rightStore?: Options['store'];
+  readonly idleTimeoutMs?: number | undefined;
+}
+
+interface Side {
+  readonly name: SideName;
+  /** Its records have a result even without a match. */
+  readonly isKept: boolean;
+  /** How far before and after one of its records a match can lie. */
+  readonly beforeMs: number;
+  readonly afterMs: number;
+  readonly store: StoreSpec;
+  /** Takes this side's value first. */
+  readonly combine: Combine;
+}
+
+export function joinStreams(
+  operator: JoinOperator,
+  leftStream: Flow,
+  rightStream: Flow,
+  combine: Combine,
+  options: WindowedJoinOptions,
+): Flow {
+  const { plan } = leftStream;
+  const { beforeMs, afterMs, graceMs = 0 } = options.window;
+  const isOuter = operator === 'outerJoin';
+  const keepsLeft = operator !== 'join';
+  const leftFlow = repartitionForJoin(leftStream, operator, options.name && `${options.name}-left`);
+  const rightFlow = repartitionForJoin(
+    rightStream,
+    operator,
+    options.name && `${options.name}-right`,
+  );
+
+  const name = namer(leftFlow, options.name);
+  const keepers = [
+    name('KSTREAM-WINDOWED', '-this-windowed'),
+    name('KSTREAM-WINDOWED', '-other-windowed'),
+  ] as const;
+  const leftId = plan.nextName(isOuter ? 'KSTREAM-OUTERTHIS' : 'KSTREAM-JOINTHIS');
+  const rightId = plan.nextName(keepsLeft ? 'KSTREAM-OUTEROTHER' : 'KSTREAM-JOINOTHER');
+  const leftRole = isOuter ? '-outer-this-join' : '-this-join';
+  const rightRole = keepsLeft ? '-outer-other-join' : '-other-join';
+  const after = (base: string | undefined, role: string, id: string): string =>
+    base === undefined ? id : base + role;
+
+  const { name: base, ...shared } = storeOptionsOf(options);
+  const leftOwn = storeOptionsOf({ store: options.leftStore });
+  const rightOwn = storeOptionsOf({ store: options.rightStore });
+  const storeOf = (flow: Flow, own: StoreOptions, role: string, id: string): StoreSpec => {
+    const storeName = plan.nextStoreName(id, own.name ?? `${after(base, role, id)}-store`);
+    return windowStoreSpec(operator, storeName, flow, { ...shared, ...own }, options.window);
+  };
+  const left: Side = {
+    name: 'left',
+    isKept: keepsLeft,
+    beforeMs,
+    afterMs,
+    store: storeOf(leftFlow, leftOwn, leftRole, leftId),
+    combine,
+  };
+  const right: Side = {
+    name: 'right',
+    isKept: isOuter,
+    beforeMs: afterMs,
+    afterMs: beforeMs,
+    store: storeOf(rightFlow, rightOwn, rightRole, rightId),
+    combine: swapped(combine),
+  };
+
+  let waiting: StoreSpec | undefined;
+  if (keepsLeft) {
+    const role = isOuter ? '-outer-shared-join' : '-left-shared-join';
+    const id = `KSTREAM-OUTERSHARED-${leftId.slice(-10)}`;
+    waiting = unmatchedSpec(
+      plan.nextStoreName(id, `${after(leftOwn.name ?? base, role, id)}-store`),
+      {
+        key: requireSerdes(leftFlow, operator).key,
+        left: requireSerdes(leftFlow, operator).value,
+        right: requireSerdes(rightFlow, operator).value,
+      },
+      { persistent: shared.persistent, logging: shared.logging },
+    );
+  }
+  const waitMs = { left: afterMs + graceMs, right: beforeMs + graceMs };
+  const stateOf = perTask((task) => {
+    const time = task.observedTime(left.store.name);
+    const { idleTimeoutMs } = options;
+    const settings = waiting && { store: waiting.name, waitMs, isOuter, idleTimeoutMs, time };
+    return { time, room: settings && new WaitingRoom(task, settings) };
+  });
+
+  plan.addProcessor(keepers[0], [leftFlow.node], keeping(left), [left]);
+  plan.addProcessor(keepers[1], [rightFlow.node], keeping(right), [right]);
+  const parents = [
+    plan.addProcessor(
+      after(options.name, leftRole, leftId),
+      [keepers[0]],
+      matching(left, right, stateOf),
+      [right, { store: waiting }],
+    ),
+    plan.addProcessor(
+      after(options.name, rightRole, rightId),
+      [keepers[1]],
+      matching(right, left, stateOf),
+      [left, { store: waiting }],
+    ),
+  ];
+  const node = plan.addProcessor(name('KSTREAM-MERGE', '-merge'), parents, passThrough);
+  plan.copartition([node]);
+  if (keepsLeft) plan.passNullKeysTo(node);
+  return { ...withSerdes(changing(leftFlow, operator, 'value'), options), node };
+}
+
+function windowStoreSpec(
+  operator: JoinOperator,
+  name: string,
+  flow: Flow,
+  options: StoreOptions,
+  { beforeMs, afterMs, graceMs = 0 }: JoinWindow,
+): StoreSpec {
+  const sizeMs = beforeMs + afterMs;
+  const retentionMs = sizeMs + graceMs;
+  if ((options.retentionMs ?? retentionMs) !== retentionMs) {
+    refuseTopology(
+      `Store ${quote(name)} of ${operator}() has a retentionMs of ${options.retentionMs!}, but a ` +
+        `join's must be exactly its window's size plus its grace: ${sizeMs} + ${graceMs} = ` +
+        `${retentionMs}. Leave it out, and raise graceMs to keep records longer`,
+    );
+  }
+  return storeSpec(
+    name,
+    requireSerdes(flow, operator),
+    { ...options, caching: false, timestamped: false },
+    { type: 'window', sizeMs, retentionMs, duplicates: true },
+  );
+}
+
+function keeping({ store }: Side): CreateHandler {
+  return (task, children) => {
+    const forward = fanOut(children);
+    const records = new WindowStore(task.store(store.name));
+    return (key, value, record) => {
+      forward(key, value, record);
+      if (key !== null) records.put(key, record.timestamp, value, record);
+    };
+  };
+}
+
+/** What the two sides share in a task. */
+type StateOf = (task: TaskContext) => { time: { value: number }; room: WaitingRoom | undefined };
+
+function matching(own: Side, other: Side, stateOf: StateOf): CreateHandler {
+  const { combine } = own;
+  return (task, children) => {
+    const forward = fanOut(children);
+    const others = new WindowStore(task.store(other.store.name));
+    const { time, room } = stateOf(task);
+    const sendAlone: Handler = (key, value, record) => {
+      forward(key, combine(value, null, key, record), record);
+    };
+    if (room) room.exits[own.name] = sendAlone;
+    return (key, value, record) => {
+      const { timestamp } = record;
+      if (timestamp > time.value) time.value = timestamp;
+      if (key === null || value === null) {
+        if (value !== null && own.isKept) sendAlone(key, value, record);
+        else task.countDropped();
+        return;
+      }
+      if (timestamp === time.value) room?.advance(own.name, record);
+
+      const to = Math.max(0, timestamp + own.afterMs);
+      const matches = others.fetch(key, Math.max(0, timestamp - own.beforeMs), to, record);
+      let isMatched = false;
+      while (matches.next()) {
+        isMatched = true;
+        const { start } = matches;
+        room?.remove(other.name, key, start, record);
+        record.timestamp = Math.max(timestamp, start);
+        forward(key, combine(value, matches.value(), key, record), record);
+        record.timestamp = timestamp;
+      }
+      if (isMatched || !own.isKept) return;
+      if (to >= time.value) room!.add(own.name, key, value, record);
+      else sendAlone(key, value, record);
+    };
+  };
+}
