@@ -100,6 +100,7 @@ export class Rows implements StoreHolder {
 
   /** Whether its changes can be out of order, and are then marked as superseded. */
   get isVersioned(): boolean {
+    if (this.origin.holdsBack) return false;
     return this.store
       ? this.store.kind.type === 'versioned'
       : (this.origin.parent?.isVersioned ?? false);

@@ -118,7 +118,7 @@ class SuppressBuffer {
   private send(scan: RowScan): void {
     const { task } = this;
     const [key, held] = this.decode(scan);
-    const record = held.record(task.originOf);
+    const record = held.record((topic) => task.originOf(topic));
     let value, oldValue;
     try {
       oldValue = held.oldValue;

@@ -99,7 +99,7 @@ function suppressedLookup(store: StoreSpec, parent: Lookup): Lookup {
     stores: [{ store }, ...parent.stores],
     open(task, view) {
       const buffer = task.store(store.name);
-      const rows = parent.open(task, view);
+      const rows = parent.open(task, view === 'as-of' ? 'latest' : view);
       const reader = {
         timestamp: -1,
         get(key: unknown, record: RecordCursor): unknown {
@@ -123,7 +123,7 @@ export function addSuppression(input: Flow, parent: Rows, given: unknown): [Flow
     if (!['name', 'persistent', 'logging'].includes(option))
       absent('does not apply to a buffer')(value, `${PATH}.store.${option}`);
   }
-  if (parent.isVersioned) {
+  if (parent.store?.kind.type === 'versioned') {
     refuseTopology(
       'suppress() cannot hold back a versioned table, whose changes may be older than its rows. ' +
         'Remove historyRetentionMs, or suppress toStream().toTable()',
