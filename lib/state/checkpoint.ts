@@ -1,11 +1,14 @@
 // What a store records about itself, as JSON, in the same atomic batch as its data.
 import { StreambedError, quote } from '../support/errors';
 import { isRecord } from '../support/options';
+import type { StoreKind } from './store-kind';
 
 export const CHECKPOINT_KEY = 'checkpoint';
 
 /** Of the checkpoint, the journal and the rows (native/store/layout.h). */
-const STORE_FORMAT = 1;
+const STORE_FORMAT = 2;
+/** A key-value store without an index is as it was in format 1, and says so. */
+const PLAIN_FORMAT = 1;
 
 export interface ChangelogPosition {
   readonly topic: string;
@@ -21,6 +24,8 @@ export type InputOffsets = Readonly<Record<string, number>>;
 
 export interface Checkpoint {
   readonly timestamped: boolean;
+  /** Absent for a key-value store without an index. */
+  readonly kind?: StoreKind | undefined;
   /** Absent for a store with logging off, which has `inputs` instead. */
   readonly changelog?: ChangelogPosition;
   /** The commit that the store reflects. */
@@ -28,7 +33,7 @@ export interface Checkpoint {
 }
 
 export function encodeCheckpoint(checkpoint: Checkpoint): string {
-  return JSON.stringify({ format: STORE_FORMAT, ...checkpoint });
+  return JSON.stringify({ format: checkpoint.kind ? STORE_FORMAT : PLAIN_FORMAT, ...checkpoint });
 }
 
 /** Parses JSON that has a `format` field, refusing a newer format than `supported`. */
@@ -57,10 +62,10 @@ export function parseVersioned(
 }
 
 export function decodeCheckpoint(stored: Buffer, directory: string): Checkpoint {
-  const { timestamped, changelog, inputs } = parseVersioned(
+  const { timestamped, kind, changelog, inputs } = parseVersioned(
     stored.toString(),
     STORE_FORMAT,
     directory,
   );
-  return { timestamped, changelog, inputs } as Checkpoint;
+  return { timestamped, ...(isRecord(kind) && { kind }), changelog, inputs } as Checkpoint;
 }

@@ -7,7 +7,6 @@ import {
   VALUE_LENGTH,
   writeNullable,
 } from '../log/batch';
-import { keyAfter } from '../rocksdb/range';
 import { codecFor } from '../serdes/codec';
 import type { Codec, HeaderSource } from '../serdes/serde';
 import { ByteWriter, EMPTY_BYTES, copyOf } from '../support/bytes';
@@ -22,7 +21,7 @@ import type { FlushListener, StoreSpec, TaskStore } from './store-spec';
 
 const MAX_KEY_BYTES = 1 << 20;
 const MAX_VALUE_BYTES = 255 << 20;
-export const TIMESTAMP_SIZE = 8;
+const TIMESTAMP_SIZE = 8;
 const MAX_PENDING_BYTES = 32 << 10;
 const CHANGES_PAGE_BYTES = 64 << 10;
 
@@ -183,20 +182,19 @@ export class KeyValueStore implements TaskStore, PageSource {
    * scan holds nothing, and a long one sees later writes. The cursor is reused.
    */
   *scan({ lower, upper, reverse }: ByteRange, mode: ReadMode): Generator<RecordCursor, void> {
-    const row = new RecordCursor();
-    for (let pageRows = 16; ; pageRows = Math.min(pageRows * 8, 4096)) {
-      this.applyPending();
-      const page = this.watched(() => this.native.scan(lower, upper, reverse, pageRows, mode));
-      if (page.length === 0) return;
-      const tally = this.scans.enter();
-      try {
-        for (row.load(page); row.next();) yield row;
-      } finally {
-        tally.open--;
+    const scan = this.select({ lower, upper, reverse, mode }, new RecordCursor());
+    const { row } = scan;
+    let tally = this.scans.enter();
+    try {
+      for (let page = row.bytes; scan.next(); page = row.bytes) {
+        if (row.bytes !== page) {
+          tally.open--;
+          tally = this.scans.enter();
+        }
+        yield row;
       }
-      const lastKey = keyOf(row);
-      if (reverse) upper = lastKey;
-      else lower = keyAfter(lastKey);
+    } finally {
+      tally.open--;
     }
   }
 

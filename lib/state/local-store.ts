@@ -2,6 +2,7 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
+import { outsideCause } from '../log/batch';
 import type { RocksDB } from '../rocksdb';
 import type { RocksDBConfigSetter } from '../rocksdb/config-setter';
 import {
@@ -10,6 +11,7 @@ import {
   openStoreDatabase,
   openStoreDatabaseSync,
 } from '../rocksdb/store-database';
+import { ignore } from '../support/waiting';
 import {
   CHECKPOINT_KEY,
   type Checkpoint,
@@ -19,8 +21,11 @@ import {
 } from './checkpoint';
 import { type Journal, writeJournal } from './journal';
 import { KeyValueStore, type WriteMeter } from './key-value-store';
-import { type CacheCounters, type NativeStore, storeAddon } from './native';
+import { type Batches, type CacheCounters, type NativeStore, storeAddon } from './native';
+import { KEY_VALUE, layoutOf } from './store-kind';
+import { backendReads } from './store-reader';
 import type { StoreSpec } from './store-spec';
+import { UserBytes } from './user-bytes';
 
 export interface StoreSettings {
   readonly spec: StoreSpec;
@@ -49,14 +54,21 @@ export class LocalStore {
   heldJournal: Journal | undefined;
   private readonly native: NativeStore;
   private frozenChunks = 0;
+  private frozenKeepFrom = 0;
+  private writtenKeepFrom = 0;
   private unflushed = false;
 
-  static async open(settings: StoreSettings): Promise<LocalStore> {
+  /** `afresh` says that the store's files were just deleted, so a user's byte store is emptied. */
+  static async open(settings: StoreSettings, { afresh = false } = {}): Promise<LocalStore> {
     if (settings.directory !== undefined) await fs.mkdir(settings.directory, { recursive: true });
     const database = await openStoreDatabase({ ...settings, storeName: settings.spec.name });
+    let userBytes;
     try {
-      return new LocalStore(settings, database, false);
+      userBytes = openUserBytes(settings);
+      if (afresh) await userBytes?.clear();
+      return new LocalStore(settings, database, userBytes, false);
     } catch (error) {
+      await userBytes?.close().catch(ignore);
       await database.close();
       throw error;
     }
@@ -64,26 +76,31 @@ export class LocalStore {
 
   /** For the test driver: in memory, and `write` finishes before it returns. */
   static openSync(settings: StoreSettings & { directory: undefined }): LocalStore {
-    return new LocalStore(
-      settings,
-      openStoreDatabaseSync({ ...settings, storeName: settings.spec.name }),
-      true,
-    );
+    const userBytes = openUserBytes(settings);
+    const database = openStoreDatabaseSync({ ...settings, storeName: settings.spec.name });
+    return new LocalStore(settings, database, userBytes, true);
   }
 
+  /** With a byte store of the user's, the database stays empty. */
   private constructor(
     readonly settings: StoreSettings,
     private readonly database: StoreDatabase,
+    private readonly userBytes: UserBytes | undefined,
     private readonly synchronous: boolean,
   ) {
     const { spec, partition, directory } = settings;
     this.spec = spec;
-    const stored = database.db.columnFamily(METADATA_FAMILY).get(Buffer.from(CHECKPOINT_KEY));
+    const stored = userBytes
+      ? userBytes.checkpoint()
+      : database.db.columnFamily(METADATA_FAMILY).get(Buffer.from(CHECKPOINT_KEY));
     this.checkpoint = stored && decodeCheckpoint(stored, directory ?? spec.name);
     this.native = new (storeAddon().Store)(database.db.handle, {
+      layout: layoutOf(spec.kind),
       timestamped: spec.timestamped,
       caching: spec.caching,
       partition,
+      headers: outsideCause(-1, spec.changelogHeaders).bytes,
+      reads: userBytes && backendReads(userBytes),
       checkpointFamily: METADATA_FAMILY,
       checkpointKey: CHECKPOINT_KEY,
       wal: this.journalled || database.wal !== false,
@@ -114,6 +131,7 @@ export class LocalStore {
   freeze(): void {
     this.rows.applyPending();
     this.frozenChunks = this.native.freeze();
+    this.frozenKeepFrom = this.rows.keepFrom;
   }
 
   /** The frozen generation, as packed batches of changelog records. */
@@ -141,52 +159,81 @@ export class LocalStore {
   }
 
   /** Writes the frozen generation together with its checkpoint. */
-  write(checkpoint: Checkpoint): Promise<void> | undefined {
+  write(position: Checkpoint): Promise<void> | undefined {
     const settle = (): void => {
       this.native.settle();
       this.frozenChunks = 0;
       this.heldJournal = undefined;
     };
-    if (this.hasFrozenRecords || !isDeepStrictEqual(checkpoint, this.checkpoint)) {
-      if (!this.synchronous)
-        return this.saving(checkpoint, (text) => this.native.write(text)).then(settle);
-      this.native.writeSync(encodeCheckpoint(checkpoint));
+    const checkpoint = this.withKind(position);
+    const keepFrom = this.frozenKeepFrom;
+    const hasNews = this.hasFrozenRecords || keepFrom !== this.writtenKeepFrom;
+    if (hasNews || !isDeepStrictEqual(checkpoint, this.checkpoint)) {
+      if (!this.synchronous) return this.save(undefined, keepFrom, checkpoint).then(settle);
+      const text = encodeCheckpoint(checkpoint);
+      if (!this.userBytes) this.native.writeSync(undefined, keepFrom, text);
+      else this.userBytes.writeSync(this.native.changesFor(undefined, keepFrom), text);
       this.checkpoint = checkpoint;
     }
     settle();
     return undefined;
   }
 
-  /** Writes changelog records together with their checkpoint. The buffer must be empty. */
-  restore(batches: readonly Buffer[], checkpoint: Checkpoint): Promise<void> {
-    return this.saving(checkpoint, (text) => this.native.restore(batches, text));
+  /**
+   * Writes changelog records together with their checkpoint. The buffer must be empty. `keepFrom`
+   * is as a TaskStore's.
+   */
+  async restore(batches: readonly Buffer[], position: Checkpoint, keepFrom = 0): Promise<void> {
+    await this.save(batches, keepFrom, this.withKind(position));
+    this.native.discard();
   }
 
-  /** Makes all that was written survive a crash, so that less of the changelog replays. */
+  /**
+   * Makes all that was written survive a crash, so that less of the changelog replays, and frees
+   * the room of expired segments.
+   */
   async flush(): Promise<void> {
-    if (!this.unflushed || this.settings.directory === undefined) return;
+    if (this.userBytes) return;
+    const wasWritten = this.unflushed;
     this.unflushed = false;
-    await this.db.flush();
+    if (wasWritten && this.settings.directory !== undefined) await this.db.flush();
+    await this.native.reclaim();
   }
 
   async close(): Promise<void> {
     this.native.close();
-    await this.database.close();
+    try {
+      await this.userBytes?.close();
+    } finally {
+      await this.database.close();
+    }
   }
 
-  private async saving(
-    checkpoint: Checkpoint,
-    write: (text: string) => Promise<void>,
-  ): Promise<void> {
+  private withKind(position: Checkpoint): Checkpoint {
+    const { kind } = this.spec;
+    return isDeepStrictEqual(layoutOf(kind), layoutOf(KEY_VALUE))
+      ? position
+      : { ...position, kind };
+  }
+
+  private async save(batches: Batches, keepFrom: number, checkpoint: Checkpoint): Promise<void> {
+    const { native, userBytes } = this;
+    const text = encodeCheckpoint(checkpoint);
     try {
-      await write(encodeCheckpoint(checkpoint));
+      if (userBytes) await userBytes.write(native.changesFor(batches, keepFrom), text);
+      else await native.write(batches, keepFrom, text);
     } catch (error) {
       this.rows.noteFailure(error);
       throw error;
     }
     this.checkpoint = checkpoint;
+    this.writtenKeepFrom = keepFrom;
     this.unflushed = true;
   }
+}
+
+function openUserBytes({ spec, partition }: StoreSettings): UserBytes | undefined {
+  return spec.byteStore && new UserBytes(spec.byteStore, spec.name, partition);
 }
 
 /** Deletes a closed store's files. The rename comes first, so a crash cannot leave half a store. */

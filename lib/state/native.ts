@@ -1,5 +1,6 @@
 // The part of the addon that native/store exports.
 import { addon } from '../support/addon';
+import type { Layout } from './store-kind';
 
 export const ReadMode = {
   /** Sees uncommitted writes, and caches what it reads. */
@@ -19,6 +20,8 @@ export interface CacheCounters {
   readonly bytes: number;
 }
 
+export type Batches = readonly Buffer[] | undefined;
+
 export interface NativeStore {
   /** Applies the packed batch in the first `length` bytes. Returns its last VersionPut. */
   put(buffer: Buffer, length: number): number;
@@ -34,14 +37,6 @@ export interface NativeStore {
    * at the start of the buffer if it fits.
    */
   get(buffer: Buffer, putsLength: number, keyLength: number, mode: ReadMode): number;
-  /** One page of the rows in [lower, upper) as a packed batch. Empty when there are none. */
-  scan(
-    lower: Uint8Array,
-    upper: Uint8Array | undefined,
-    reverse: boolean,
-    maxRows: number,
-    mode: ReadMode,
-  ): Buffer;
   /** Makes `takeChanges` follow each record with one that holds the old value. */
   keepOldValues(): void;
   /** Must precede the writes that a read with ReadMode.forwarded is to see past. */
@@ -51,27 +46,49 @@ export interface NativeStore {
   /** Ends the open generation, and returns how many packed batches its changelog has. */
   freeze(): number;
   frozenChunk(index: number): Buffer;
-  /** Writes the frozen generation and the checkpoint in one atomic batch. */
-  write(checkpoint: string): Promise<void>;
-  writeSync(checkpoint: string): void;
-  /** After `write`: the frozen generation's rows may be evicted. */
+  /**
+   * Writes changelog records, past the cache, or else the frozen generation, and the checkpoint in
+   * one atomic batch. A time index keeps expired rows from `keepFrom` on.
+   */
+  write(batches: Batches, keepFrom: number, checkpoint: string): Promise<void>;
+  writeSync(batches: Batches, keepFrom: number, checkpoint: string): void;
+  /** What `write` would change, for a user's byte store (native/store/user_backend.h). */
+  changesFor(batches: Batches, keepFrom: number): Buffer;
+  /** After the frozen generation is written: its rows may be evicted. */
   settle(): void;
-  /** Writes changelog records and the checkpoint in one atomic batch, past the cache. */
-  restore(batches: readonly Buffer[], checkpoint: string): Promise<void>;
+  /** Frees the files of dropped segments. */
+  reclaim(): Promise<void>;
   /** Empties the buffer and the cache. */
   discard(): void;
   counters(): CacheCounters;
   close(): void;
 }
 
+/** See native/store/user_backend.h. */
+export interface BackendReads {
+  readonly get: (key: Buffer) => Uint8Array | undefined;
+  readonly scan: (
+    lower: Buffer,
+    upper: Buffer | undefined,
+    reverse: boolean,
+    maxRows: number,
+  ) => Buffer;
+}
+
 export interface NativeStoreOptions {
+  readonly layout: Layout;
+  /** Packed, for every changelog record but a delete. */
+  readonly headers: Buffer;
+  /** In place of the database. */
+  readonly reads?: BackendReads | undefined;
   readonly timestamped: boolean;
   readonly caching: boolean;
   readonly partition: number;
-  readonly checkpointFamily: string;
-  readonly checkpointKey: string;
-  readonly wal: boolean;
-  readonly sync: boolean;
+  /** These four go with a database. */
+  readonly checkpointFamily?: string;
+  readonly checkpointKey?: string;
+  readonly wal?: boolean;
+  readonly sync?: boolean;
 }
 
 interface StoreAddon {

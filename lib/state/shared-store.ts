@@ -1,19 +1,16 @@
 // Lets a worker thread read an app's store. The worker goes straight to RocksDB, which holds only
 // committed state, and keeps no hold on it between calls, so it never delays a close.
-import { BatchWriter, RecordCursor } from '../log/batch';
+import type { RangeOptions } from '../rocksdb';
 import { RocksDB, type SharedDatabase } from '../rocksdb/database';
-import { aSerde, codecFor } from '../serdes/codec';
+import { aSerde } from '../serdes/codec';
 import type { Serde } from '../serdes/serde';
-import { Serdes } from '../serdes/serdes';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import { shape } from '../support/options';
-import { KeyValueStore, TIMESTAMP_SIZE } from './key-value-store';
 import type { LocalStore } from './local-store';
-import { type NativeStore, ReadMode } from './native';
-import { KEY_VALUE } from './store-kind';
+import { ReadMode } from './native';
+import type { StoreKind } from './store-kind';
+import { readStore } from './store-reader';
 import { type ReadOnlyKeyValueStore, StoreView } from './store-view';
-
-const PAGE_BYTES = 256 << 10;
 
 /** Names an app's store to the other threads of its process. It survives `postMessage`. */
 export interface SharedStore {
@@ -23,6 +20,7 @@ export interface SharedStore {
   /** @internal */
   readonly local: {
     readonly topic: string;
+    readonly kind: StoreKind;
     readonly timestamped: boolean;
     readonly partitionCount: number;
     /** In the order of `partitions`. */
@@ -40,17 +38,23 @@ export function shareStore(stores: readonly LocalStore[], partitionCount: number
     );
   }
   const { spec } = first.settings;
+  if (spec.byteStore) {
+    throw new StreambedError(
+      'INVALID_ARGUMENT',
+      `Store ${quote(spec.name)} is in a byteStore of your own, which other threads cannot reach`,
+    );
+  }
   const topic = first.settings.serdeTopic ?? first.settings.topic;
   const databases = stores.map(({ db }) => db.share());
   return {
     name: spec.name,
     partitions: stores.map(({ settings }) => settings.partition),
-    local: { topic, timestamped: spec.timestamped, partitionCount, databases },
+    local: { topic, kind: spec.kind, timestamped: spec.timestamped, partitionCount, databases },
   };
 }
 
-/** The reads of a native store, done on another thread's database. */
-class AttachedRows implements Pick<NativeStore, 'get' | 'scan'> {
+/** Another thread's database. */
+class AttachedRows {
   private db: RocksDB | undefined;
   private closed = false;
 
@@ -61,34 +65,17 @@ class AttachedRows implements Pick<NativeStore, 'get' | 'scan'> {
     this.using(() => undefined);
   }
 
-  get(buffer: Buffer, keyStart: number, keyLength: number): number {
-    const stored = this.using((db) => db.get(buffer.subarray(keyStart, keyStart + keyLength)));
-    if (!stored) return -1;
-    const [timestamp, value] = this.split(stored);
-    const size = TIMESTAMP_SIZE + value.length;
-    if (size <= buffer.length) value.copy(buffer, buffer.writeDoubleLE(timestamp));
-    return size;
+  get(key: Buffer): Buffer | undefined {
+    return this.using((db) => db.get(key));
   }
 
-  scan(gte: Uint8Array, lt: Uint8Array | undefined, reverse: boolean, limit: number): Buffer {
-    const bytes = codecFor(Serdes.bytes, this.shared.local.topic, false);
-    const page = new BatchWriter();
-    const cause = new RecordCursor();
-    this.using((db) => {
-      for (const [key, stored] of db.range({ gte, lt, reverse, limit })) {
-        const [timestamp, value] = this.split(stored);
-        cause.timestamp = timestamp;
-        page.append(bytes, key, bytes, value, cause);
-        if (page.length >= PAGE_BYTES) break;
-      }
-    });
-    return page.written();
-  }
-
-  /** By the layout in native/store/layout.h. */
-  private split(stored: Buffer): [timestamp: number, value: Buffer] {
-    if (!this.shared.local.timestamped) return [-1, stored];
-    return [Number(stored.readBigInt64BE()), stored.subarray(TIMESTAMP_SIZE)];
+  *range(range: RangeOptions): Generator<[Buffer, Buffer], void> {
+    const rows = this.using((db) => db.range(range));
+    try {
+      for (let row; !(row = this.using(() => rows.next())).done;) yield row.value;
+    } finally {
+      rows.return?.();
+    }
   }
 
   private using<T>(read: (db: RocksDB) => T): T {
@@ -125,15 +112,14 @@ export function attachStore<K, V>(
   const spec = {
     ...(serdes as Record<'key' | 'value', Serde<unknown>>),
     name,
-    kind: KEY_VALUE,
-    caching: false,
+    kind: local.kind,
+    timestamped: local.timestamped,
   };
   const stores = new Map(
-    partitions.map((partition, index) => {
-      // A view only gets and scans.
-      const rows = new AttachedRows(shared, index) as Partial<NativeStore> as NativeStore;
-      return [partition, new KeyValueStore(rows, spec, local.topic, { bytes: 0 })];
-    }),
+    partitions.map((partition, index) => [
+      partition,
+      readStore(new AttachedRows(shared, index), spec, local.topic),
+    ]),
   );
   return new StoreView({
     current: () => stores,

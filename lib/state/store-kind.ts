@@ -41,7 +41,7 @@ export function isWindowedKind(kind: StoreKind): kind is WindowKind | SessionKin
   return kind.type === 'window' || kind.type === 'session';
 }
 
-/** All that decides how a store's changelog lies in its files. It is saved with them. */
+/** All that decides how a store's changelog lies in its files. */
 export interface Layout {
   readonly type: StoreKind['type'];
   /** Of a versioned store's history. 0 in a key-value store. */

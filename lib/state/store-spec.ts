@@ -1,6 +1,7 @@
 // A store as a topology declares it, and as its operators see it.
 import type { RecordCursor } from '../log/batch';
 import type { Codec, Header, HeaderSource, Serde } from '../serdes/serde';
+import type { OpenByteStore } from './byte-store';
 import type { ByteRange } from './key-value-store';
 import type { ReadMode } from './native';
 import type { RowScan, Selection } from './row-scan';
@@ -21,6 +22,8 @@ export interface StoreSpec {
   readonly value: Serde<unknown>;
   readonly timestamped: boolean;
   readonly persistent: boolean;
+  /** Keeps the rows in place of RocksDB. The store then has a changelog and is not `persistent`. */
+  readonly byteStore?: OpenByteStore | undefined;
   readonly caching: boolean;
   readonly changelog: ChangelogSpec;
   /** Every changelog record but a delete carries these. */

@@ -1,15 +1,12 @@
 #include "store/buffered_store.h"
 
 #include <algorithm>
-#include <iterator>
 #include <utility>
+
+#include "store/derived_rows.h"
 
 namespace streambed {
 namespace {
-
-constexpr size_t kPageBytes = size_t{256} << 10;
-constexpr size_t kRowsPerEviction = 64;
-constexpr size_t kLargestKeptScratch = size_t{1} << 20;
 
 size_t SizeOf(const NullableBytes& bytes) { return bytes ? bytes->size() : 0; }
 
@@ -18,47 +15,14 @@ size_t LoggedCost(const PackedRecord& record) {
   return kPackedPrefixSize + 2 * (SizeOf(record.key) + SizeOf(record.value));
 }
 
-void Recycle(std::string& scratch) {
-  if (scratch.capacity() > kLargestKeptScratch) std::string().swap(scratch);
-}
-
-bool IsOneKey(const ScanRequest& request) {
-  const size_t size = request.lower.size();
-  return request.upper && request.upper->size() == size + 1 && request.upper->back() == '\0' &&
-         request.upper->substr(0, size) == request.lower;
-}
-
-// Merges rows that RocksDB does not have yet, given in scan order, with a positioned iterator.
-template <typename RowIterator>
-std::string MergePage(RowIterator row, RowIterator rows_end, rocksdb::Iterator& disk,
-                      const ScanRequest& request, const Layout& layout) {
-  std::string page;
-  for (size_t count = 0; count < request.max_rows && page.size() < kPageBytes;) {
-    if (!disk.Valid()) Check(disk.status());
-    if (!disk.Valid() && row == rows_end) break;
-    int order = disk.Valid() ? 1 : -1;  // Negative when the row comes first.
-    if (disk.Valid() && row != rows_end) {
-      const std::string_view disk_key = disk.key().ToStringView();
-      order = request.reverse ? disk_key.compare((*row)->key()) : (*row)->key().compare(disk_key);
-    }
-    PackedRecord record;
-    record.key = order <= 0 ? (*row)->key() : disk.key().ToStringView();
-    layout.Decode(order <= 0 ? (*row)->value() : disk.value().ToStringView(), record);
-    if (record.value) {
-      AppendRecord(page, record);
-      count++;
-    }
-    if (order <= 0) ++row;
-    if (order >= 0) request.reverse ? disk.Prev() : disk.Next();
-  }
-  return page;
-}
-
 }  // namespace
 
-BufferedStore::BufferedStore(std::shared_ptr<DatabaseLease> lease,
+BufferedStore::BufferedStore(std::shared_ptr<const Backend> backend,
                              std::shared_ptr<StoreNeighbours> neighbours, Options options)
-    : lease_(std::move(lease)), neighbours_(std::move(neighbours)), options_(options) {
+    : backend_(std::move(backend)),
+      neighbours_(std::move(neighbours)),
+      options_(std::move(options)),
+      rows_(*backend_) {
   neighbours_->stores.push_back(this);
 }
 
@@ -67,11 +31,29 @@ BufferedStore::~BufferedStore() {
   stores.erase(std::find(stores.begin(), stores.end(), this));
 }
 
+BufferedStore::TaskClock& BufferedStore::clock() {
+  if (clock_) return *clock_;
+  const Clock stored = Clock::Decode(rows_.ReadBackend(Clock::kKey));
+  return clock_.emplace(
+      TaskClock{stored.time, stored.time, static_cast<uint32_t>(stored.sequence), stored.time});
+}
+
+int64_t BufferedStore::Time(ReadMode mode) {
+  if (!layout().segmented()) return -1;
+  if (mode != ReadMode::kCommitted) return clock().time;
+  return Clock::Decode(rows_.ReadBackend(Clock::kKey)).time;
+}
+
 NullableBytes BufferedStore::Get(std::string_view key, ReadMode mode) {
-  if (mode == ReadMode::kCommitted) return ReadRocksDb(key);
-  const Row* row = rows_.Find(key);
-  if (mode == ReadMode::kLatest) return row != nullptr ? row->value() : ReadRocksDb(key);
-  if (row != nullptr) {
+  if (layout().windowed()) {
+    const int64_t time = layout().TimeOf(key);
+    const int64_t now = Time(mode);
+    if (time < layout().Horizon(now) || time > now) return std::nullopt;
+  }
+  const std::string_view row_key = layout().RowKey(key, key_scratch_);
+  if (mode == ReadMode::kCommitted) return rows_.ReadBackend(row_key);
+  if (mode == ReadMode::kLatest) return rows_.Peek(row_key);
+  if (const Row* row = rows_.Find(row_key)) {
     counters_.hits++;
     if (mode == ReadMode::kForwarded && row->change != Row::kNoChange) {
       return ValueBefore(changes_.Of(*row));
@@ -80,43 +62,104 @@ NullableBytes BufferedStore::Get(std::string_view key, ReadMode mode) {
   }
   counters_.misses++;
   MakeRoom();
-  return rows_.Insert(key, ReadRocksDb(key))->value();
+  return rows_.Load(row_key);
 }
 
-void BufferedStore::Put(const PackedRecord& record) {
+std::string_view BufferedStore::Select(const Selection& selection) {
+  Recycle(page_);
+  const int64_t now = Time(selection.mode);
+  if (selection.mode == ReadMode::kCommitted) {
+    RowBuffer committed(*backend_);
+    streambed::Select(committed, layout(), now, selection, page_);
+    return page_;
+  }
+  streambed::Select(rows_, layout(), now, selection, page_);
+  // No commit need follow a query.
+  if (selection.mode == ReadMode::kLatest) rows_.ReleaseCursor();
+  return page_;
+}
+
+int64_t BufferedStore::Put(std::string_view batch) {
+  const bool had_lost_writes = std::exchange(has_lost_writes_, true);
+  int64_t result = kPutLatest;
+  for (PackedReader reader(batch); !reader.done();) {
+    const size_t bytes = rows_.bytes();
+    const size_t open_bytes = rows_.open_bytes();
+    result = PutRecord(reader.NextRecord());
+    open_charge_.Add(rows_.open_bytes() - open_bytes);
+    if (rows_.bytes() > bytes) MakeRoom();
+  }
+  has_lost_writes_ = had_lost_writes;
+  return result;
+}
+
+int64_t BufferedStore::PutRecord(const PackedRecord& record) {
   if (!record.key) throw Failure("INVALID_ARGUMENT", "A store's key cannot be null");
-  Recycle(write_scratch_);
-  const NullableBytes value = options_.layout.Encode(record, write_scratch_);
-  Row* row = rows_.Find(*record.key);
-  const bool is_new = row == nullptr;
-  if (is_new) row = rows_.Insert(*record.key, value);
-  const size_t footprint = row->footprint();
-  size_t charged = footprint;
-  if (row->generation != open_generation_) {
-    if (sorted_rows_) sorted_rows_->insert(row);
-    row->generation = open_generation_;
-    open_rows_.push_back(row);
-    charged = 0;
+  if (layout().type == Layout::Type::kVersioned) {
+    LogNow(record);
+    return PutVersion(rows_, layout(), record, clock().time);
   }
-  if (options_.caching) {
-    RememberChange(*row, is_new, record);
-  } else {
-    open_charge_.Add(LoggedCost(record));
-    Log(record);
+  if (layout().duplicates) {
+    PutDuplicate(record);
+    return kPutLatest;
   }
-  if (!is_new) rows_.Assign(*row, value);
-  open_charge_.Add(row->footprint() - charged);
-  if (is_new || row->footprint() > footprint) MakeRoom();
+  bool is_hidden = false;
+  if (layout().windowed()) {
+    const int64_t time = layout().TimeOf(*record.key);
+    int64_t& now = clock().time;
+    // An index shows expired rows, so their deletes must be logged.
+    is_hidden =
+        time > now || (time < layout().Horizon(now) && layout().index == Layout::Index::kNone);
+    now = std::max(now, time);
+  }
+  Recycle(value_scratch_);
+  const std::string_view row_key = layout().RowKey(*record.key, key_scratch_);
+  const NullableBytes stored = layout().Encode(record, value_scratch_);
+  if (layout().index != Layout::Index::kNone) {
+    UpdateIndex(rows_, layout(), *record.key, row_key, stored);
+  }
+  rows_.Set(row_key, stored, [&](Row& row, bool is_new) {
+    if (!options_.caching) return LogNow(record);
+    std::optional<NullableBytes> old_value;
+    if (is_hidden || !is_new) old_value.emplace(is_hidden ? std::nullopt : row.value());
+    RememberChange(row, old_value, record);
+  });
+  return kPutLatest;
+}
+
+// Java's numbers, except that they go on across restarts and step over any that are taken.
+void BufferedStore::PutDuplicate(PackedRecord record) {
+  const int64_t time = layout().TimeOf(record.key.value_or(""));
+  TaskClock& now = clock();
+  std::string& key = duplicate_scratch_.assign(record.key.value_or(""));
+  std::string_view row_key;
+  do {
+    now.sequence = (now.sequence + 1) & INT32_MAX;
+    if (now.sequence == 0) now.reused_until = now.time;
+    const uint32_t big_endian = __builtin_bswap32(now.sequence);
+    std::memcpy(&key[key.size() - Layout::kSequenceSize], &big_endian, Layout::kSequenceSize);
+    row_key = layout().RowKey(key, key_scratch_);
+  } while (time <= now.reused_until && rows_.Peek(row_key));
+  record.key = key;
+  LogNow(record);
+  if (!record.value) return;
+  now.time = std::max(now.time, time);
+  Recycle(value_scratch_);
+  const NullableBytes stored = layout().Encode(record, value_scratch_);
+  if (layout().index != Layout::Index::kNone) UpdateIndex(rows_, layout(), key, row_key, stored);
+  rows_.SetPassing(row_key, stored);
 }
 
 // Empty for a value that was present but not kept.
 NullableBytes BufferedStore::ValueBefore(const Change& change) {
-  if (change.before == Change::Before::kInRocksDb) return ReadRocksDb(change.row->key());
+  if (change.before == Change::Before::kInRocksDb) return rows_.ReadBackend(change.row->key());
   if (change.before == Change::Before::kAbsent) return std::nullopt;
   return change.extras ? std::string_view(change.extras->old_value) : "";
 }
 
-void BufferedStore::RememberChange(Row& row, bool is_new, const PackedRecord& record) {
+// `old_value` is left out if only the backend knows it.
+void BufferedStore::RememberChange(Row& row, std::optional<NullableBytes> old_value,
+                                   const PackedRecord& record) {
   const bool is_first = row.change == Row::kNoChange;
   Change& change = changes_.Touch(row);
   change.timestamp = record.timestamp;
@@ -126,11 +169,11 @@ void BufferedStore::RememberChange(Row& row, bool is_new, const PackedRecord& re
   if (is_first) {
     grown = sizeof(Change);
     open_charge_.Add(LoggedCost(record));
-    const NullableBytes old_value = row.value();
-    if (!is_new) change.before = old_value ? Change::Before::kPresent : Change::Before::kAbsent;
-    if (!is_new && old_value && (keeps_old_values_ || keeps_forwarded_values_)) {
-      change.EnsureExtras().old_value = *old_value;
-      grown += sizeof(Change::Extras) + old_value->size();
+    const NullableBytes known = old_value.value_or(std::nullopt);
+    if (old_value) change.before = known ? Change::Before::kPresent : Change::Before::kAbsent;
+    if (known && (keeps_old_values_ || keeps_forwarded_values_)) {
+      change.EnsureExtras().old_value = *known;
+      grown += sizeof(Change::Extras) + known->size();
     }
   }
   if (change.extras || !record.headers.empty()) {
@@ -145,6 +188,7 @@ void BufferedStore::RememberChange(Row& row, bool is_new, const PackedRecord& re
 }
 
 std::string BufferedStore::TakeChanges(size_t max_bytes, bool every_delete) {
+  const bool had_lost_writes = std::exchange(has_lost_writes_, true);
   std::string page;
   while (!changes_.empty() && (page.empty() || page.size() < max_bytes)) {
     const Change change = changes_.Pop();
@@ -152,10 +196,10 @@ std::string BufferedStore::TakeChanges(size_t max_bytes, bool every_delete) {
                         change.timestamp,
                         options_.partition,
                         change.origin,
-                        change.row->key(),
+                        layout().ChangelogKey(change.row->key(), key_scratch_),
                         std::nullopt,
                         {}};
-    options_.layout.Decode(change.row->value(), record);
+    layout().Decode(change.row->value(), record);
 
     NullableBytes old_value;
     if (keeps_old_values_ || !record.value) old_value = ValueBefore(change);
@@ -167,54 +211,26 @@ std::string BufferedStore::TakeChanges(size_t max_bytes, bool every_delete) {
     AppendRecord(page, record);
     if (keeps_old_values_) {
       PackedRecord old_record;
-      options_.layout.Decode(old_value, old_record);
+      layout().Decode(old_value, old_record);
       AppendRecord(page, old_record);
     }
   }
   if (changes_.empty()) changes_charge_.Set(0);
+  has_lost_writes_ = had_lost_writes;
   return page;
 }
 
-std::string BufferedStore::Scan(const ScanRequest& request) {
-  if (request.upper && *request.upper <= request.lower) return {};
-  if (IsOneKey(request)) {
-    // A lookup can use Bloom filters, and needs no sorted rows.
-    PackedRecord record;
-    record.key = request.lower;
-    options_.layout.Decode(Get(request.lower, request.mode), record);
-    std::string page;
-    if (record.value) AppendRecord(page, record);
-    return page;
-  }
-  const rocksdb::Slice lower(request.lower);
-  const rocksdb::Slice upper(request.upper.value_or(""));
-  rocksdb::ReadOptions options;
-  options.total_order_seek = true;
-  options.iterate_lower_bound = &lower;
-  if (request.upper) options.iterate_upper_bound = &upper;
-  const std::unique_ptr<rocksdb::Iterator> disk(lease_->db().NewIterator(options));
-
-  const SortedRows none;
-  const SortedRows& rows = request.mode == ReadMode::kCommitted ? none : SortedUnwrittenRows();
-  const auto first = rows.lower_bound(request.lower);
-  const auto last = request.upper ? rows.lower_bound(*request.upper) : rows.end();
-  if (request.reverse) {
-    disk->SeekToLast();
-    return MergePage(std::make_reverse_iterator(last), std::make_reverse_iterator(first), *disk,
-                     request, options_.layout);
-  }
-  disk->Seek(lower);
-  return MergePage(first, last, *disk, request, options_.layout);
-}
-
 void BufferedStore::Freeze() {
+  if (has_lost_writes_) {
+    throw Failure("INVALID_STATE", "A store cannot commit, because an earlier write to it failed");
+  }
   if (frozen_log_ || !changes_.empty()) {
     throw Failure("INVALID_STATE", "A store was frozen before its flush, or during another commit");
   }
   frozen_log_ = std::exchange(open_log_, std::make_shared<Changelog>());
-  frozen_rows_ = std::exchange(open_rows_, {});
-  open_generation_++;
+  rows_.Freeze();
   open_charge_.Set(0);
+  if (clock_ && options_.caching) clock_->time = clock_->logged_time;
 }
 
 const std::shared_ptr<const Changelog>& BufferedStore::frozen() const {
@@ -223,47 +239,39 @@ const std::shared_ptr<const Changelog>& BufferedStore::frozen() const {
 }
 
 void BufferedStore::Settle() {
-  written_generation_ = open_generation_ - 1;
   frozen_log_.reset();
-  frozen_rows_ = std::vector<const Row*>();
-  sorted_rows_.reset();
+  rows_.Settle();
+  if (!clock_ || !layout().windowed()) return;
+  const int64_t segment = layout().SegmentOf(layout().Horizon(clock_->time));
+  if (segment <= clock_->first_cached_segment) return;
+  clock_->first_cached_segment = segment;
+  StartSegment(key_scratch_, segment);
+  rows_.EvictBefore(key_scratch_);
 }
 
 void BufferedStore::Discard() {
-  Settle();
-  open_rows_ = std::vector<const Row*>();
+  frozen_log_.reset();
   open_log_ = std::make_shared<Changelog>();
   changes_.Clear();
   rows_.Clear();
+  clock_.reset();
+  has_lost_writes_ = false;
   open_charge_.Set(0);
   changes_charge_.Set(0);
 }
 
-NullableBytes BufferedStore::ReadRocksDb(std::string_view key) {
-  Recycle(read_scratch_);
-  const rocksdb::Status status = lease_->db().Get(rocksdb::ReadOptions(), key, &read_scratch_);
-  if (status.IsNotFound()) return std::nullopt;
-  Check(status);
-  return read_scratch_;
-}
-
 void BufferedStore::Log(PackedRecord record) {
   record.partition = options_.partition;
-  record.headers = {};
+  record.headers = record.value ? options_.headers : std::string_view();
   open_log_->Append(record);
+  if (clock_ && options_.caching) {
+    clock_->logged_time = std::max(clock_->logged_time, layout().TimeOf(record.key.value_or("")));
+  }
 }
 
-const BufferedStore::SortedRows& BufferedStore::SortedUnwrittenRows() {
-  if (sorted_rows_) return *sorted_rows_;
-  SortedRows& rows = sorted_rows_.emplace(frozen_rows_.begin(), frozen_rows_.end());
-  rows.insert(open_rows_.begin(), open_rows_.end());
-  return rows;
-}
-
-size_t BufferedStore::EvictableBytes() const {
-  const size_t unwritten = open_rows_.size() + frozen_rows_.size();
-  if (rows_.size() <= unwritten) return 0;
-  return rows_.bytes() / rows_.size() * (rows_.size() - unwritten);
+void BufferedStore::LogNow(const PackedRecord& record) {
+  open_charge_.Add(LoggedCost(record));
+  Log(record);
 }
 
 // Takes from whichever store of the thread caches most, so that an idle one cannot hold the budget.
@@ -272,11 +280,11 @@ void BufferedStore::MakeRoom() {
     BufferedStore* largest = nullptr;
     size_t most = 0;
     for (BufferedStore* store : neighbours_->stores) {
-      const size_t bytes = store->EvictableBytes();
+      const bool is_paused = store != this && store->is_in_use;
+      const size_t bytes = is_paused ? 0 : store->rows_.EvictableBytes();
       if (bytes > most) std::tie(largest, most) = std::pair(store, bytes);
     }
-    if (largest == nullptr) return;
-    if (!largest->rows_.Evict(kRowsPerEviction, largest->written_generation_)) return;
+    if (largest == nullptr || !largest->rows_.Evict()) return;
   }
 }
 

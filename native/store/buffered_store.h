@@ -1,23 +1,25 @@
-// One task's part of a store: a write buffer and record cache in front of RocksDB.
+// One task's part of a store: a write buffer and record cache in front of its backend.
 //
 // Writes gather in the open generation. A commit flushes the cache (TakeChanges), freezes the
-// generation, applies its changelog to RocksDB on another thread, and calls Settle. Rows stay in
-// memory until then, so reads never depend on how far that thread has come.
+// generation, applies its changelog to the backend on another thread, and calls Settle. Rows stay
+// in memory until then, so reads never depend on how far that thread has come.
+//
+// It takes and gives the changelog's keys, and its layout says how they are kept.
 #pragma once
 
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "rocksdb/lease.h"
+#include "store/backend.h"
 #include "store/change_queue.h"
 #include "store/changelog.h"
 #include "store/layout.h"
-#include "store/row_table.h"
+#include "store/row_buffer.h"
+#include "store/selection.h"
 
 namespace streambed {
 
@@ -26,22 +28,6 @@ class BufferedStore;
 // The stores of one thread, which evict each other's cached rows.
 struct StoreNeighbours {
   std::vector<BufferedStore*> stores;
-};
-
-// The numbers are shared with lib/state/native.ts.
-enum class ReadMode : uint8_t {
-  kTask = 0,       // Sees uncommitted writes, and caches what it reads.
-  kLatest = 1,     // Sees uncommitted writes, and leaves the cache alone.
-  kCommitted = 2,  // Sees RocksDB only.
-  kForwarded = 3,  // For Get: as kTask, but without the changes that TakeChanges has yet to give.
-};
-
-struct ScanRequest {
-  std::string_view lower;  // Inclusive.
-  NullableBytes upper;     // Exclusive.
-  bool reverse;
-  size_t max_rows;
-  ReadMode mode;
 };
 
 struct CacheCounters {
@@ -55,15 +41,20 @@ class BufferedStore {
     Layout layout;
     bool caching;
     int32_t partition;
+    // Packed. Every changelog record but a delete has them.
+    std::string headers;
   };
 
-  BufferedStore(std::shared_ptr<DatabaseLease> lease, std::shared_ptr<StoreNeighbours> neighbours,
+  // Within a call. A user's backend may then use other stores, which must leave this one alone.
+  bool is_in_use = false;
+
+  BufferedStore(std::shared_ptr<const Backend> backend, std::shared_ptr<StoreNeighbours> neighbours,
                 Options options);
   BufferedStore(const BufferedStore&) = delete;
   BufferedStore& operator=(const BufferedStore&) = delete;
   ~BufferedStore();
 
-  [[nodiscard]] const std::shared_ptr<DatabaseLease>& lease() const { return lease_; }
+  [[nodiscard]] const std::shared_ptr<const Backend>& backend() const { return backend_; }
   [[nodiscard]] const Layout& layout() const { return options_.layout; }
   [[nodiscard]] const CacheCounters& counters() const { return counters_; }
   [[nodiscard]] size_t cache_bytes() const { return rows_.bytes(); }
@@ -76,10 +67,15 @@ class BufferedStore {
   // The stored bytes, valid until the next call to any store of this thread.
   NullableBytes Get(std::string_view key, ReadMode mode);
 
-  void Put(const PackedRecord& record);
+  // One page, valid until the next call.
+  std::string_view Select(const Selection& selection);
 
-  // A packed batch of rows in key order, which is empty at the end of the range.
-  std::string Scan(const ScanRequest& request);
+  // The latest window start, session end or version that was put, or -1.
+  int64_t Time(ReadMode mode);
+
+  // Applies a packed batch, and returns what PutVersion does for its last record. If it fails,
+  // writes may be lost, so the store refuses to freeze until Discard.
+  int64_t Put(std::string_view batch);
 
   // Moves the cache's oldest changes to the changelog, and returns them as a packed batch with
   // the context of their last writes. It is empty once the cache is flushed. Deletes of keys that
@@ -90,52 +86,57 @@ class BufferedStore {
   void Freeze();
   [[nodiscard]] const std::shared_ptr<const Changelog>& frozen() const;
 
-  // RocksDB now has the frozen generation.
+  // The backend now has the frozen generation.
   void Settle();
 
-  // Forgets all that RocksDB does not have.
+  // Forgets all that the backend does not have.
   void Discard();
 
- private:
-  struct KeyOrder {
-    using is_transparent = void;
-    bool operator()(const Row* left, const Row* right) const { return left->key() < right->key(); }
-    bool operator()(const Row* left, std::string_view right) const { return left->key() < right; }
-    bool operator()(std::string_view left, const Row* right) const { return left < right->key(); }
-  };
-  using SortedRows = std::set<const Row*, KeyOrder>;
+  void ReleaseCursor() { rows_.ReleaseCursor(); }
 
-  NullableBytes ReadRocksDb(std::string_view key);
+ private:
+  // The store's clock as the task sees it.
+  struct TaskClock {
+    int64_t time;
+    // `time` falls back to this after a flush that left a row out of the changelog.
+    int64_t logged_time;
+    uint32_t sequence;
+    // A duplicate at or before this time may meet an older one with its sequence number.
+    int64_t reused_until;
+    // The cache has no rows before this segment.
+    int64_t first_cached_segment = 0;
+  };
+
+  TaskClock& clock();
+  int64_t PutRecord(const PackedRecord& record);
+  void PutDuplicate(PackedRecord record);
   NullableBytes ValueBefore(const Change& change);
-  void RememberChange(Row& row, bool is_new, const PackedRecord& record);
+  void RememberChange(Row& row, std::optional<NullableBytes> old_value, const PackedRecord& record);
   void Log(PackedRecord record);
-  const SortedRows& SortedUnwrittenRows();
-  [[nodiscard]] size_t EvictableBytes() const;
+  void LogNow(const PackedRecord& record);
   void MakeRoom();
 
-  std::shared_ptr<DatabaseLease> lease_;
+  std::shared_ptr<const Backend> backend_;
   std::shared_ptr<StoreNeighbours> neighbours_;
   Options options_;
   bool keeps_old_values_ = false;
   bool keeps_forwarded_values_ = false;
+  bool has_lost_writes_ = false;
 
-  RowTable rows_;
+  RowBuffer rows_;
   ChangeQueue changes_;
-  uint64_t open_generation_ = 1;
-  uint64_t written_generation_ = 0;
-  std::vector<const Row*> open_rows_;
-  std::vector<const Row*> frozen_rows_;
+  std::optional<TaskClock> clock_;
   std::shared_ptr<Changelog> open_log_ = std::make_shared<Changelog>();
   std::shared_ptr<const Changelog> frozen_log_;
-  // Built by a generation's first scan, so that a store that is never scanned never sorts.
-  std::optional<SortedRows> sorted_rows_;
 
   // What the open generation will take at its peak, during its commit.
   Charge open_charge_{BufferBudget::Instance().open};
   Charge changes_charge_{BufferBudget::Instance().used};
   CacheCounters counters_;
-  std::string read_scratch_;
-  std::string write_scratch_;
+  std::string key_scratch_;
+  std::string duplicate_scratch_;
+  std::string value_scratch_;
+  std::string page_;
 };
 
 }  // namespace streambed

@@ -1,11 +1,11 @@
 #include "store/changelog.h"
 
-#include <rocksdb/write_batch.h>
-
 #include <algorithm>
 #include <cstdint>
 
 #include "rocksdb/lease.h"
+#include "store/derived_rows.h"
+#include "store/row_buffer.h"
 
 namespace streambed {
 namespace {
@@ -51,6 +51,106 @@ std::vector<SortItem> SortByKey(const std::vector<std::string>& chunks) {
   return items;
 }
 
+void AddSorted(rocksdb::WriteBatch& batch, const std::vector<std::string>& chunks,
+               const Layout& layout) {
+  const std::vector<SortItem> items = SortByKey(chunks);
+  std::string scratch;
+  for (size_t index = 0; index < items.size(); index++) {
+    const SortItem& item = items[index];
+    if (index + 8 < items.size()) __builtin_prefetch(items[index + 8].record);
+    if (index + 1 < items.size() && items[index + 1].key() == item.key()) continue;
+    const PackedRecord record = PackedReader({item.record, item.record_size}).NextRecord();
+    const NullableBytes value = layout.Encode(record, scratch);
+    Check(value ? batch.Put(item.key(), *value) : batch.Delete(item.key()));
+  }
+}
+
+template <typename Visit>
+void ForEachRecord(const std::vector<std::string>& chunks, Visit&& visit) {
+  for (const std::string& chunk : chunks) {
+    for (PackedReader reader(chunk); !reader.done();) {
+      const PackedRecord record = reader.NextRecord();
+      if (record.key) visit(record);
+    }
+  }
+}
+
+void AddLocal(Changelog& local, std::string_view row_key, const NullableBytes& stored) {
+  PackedRecord record;
+  record.key = row_key;
+  record.value = stored;
+  local.Append(record);
+}
+
+void Advance(Clock& clock, const Layout& layout, const PackedRecord& record) {
+  const std::string_view key = record.key.value_or("");
+  const int64_t time = layout.TimeOf(key);
+  if (layout.duplicates) {
+    clock.sequence = std::max(clock.sequence, Int64At(key, key.size() - kInt64Size) & INT32_MAX);
+    if (!record.value) return;
+  }
+  clock.time = std::max(clock.time, time);
+}
+
+void Expire(Clock& clock, const Layout& layout, int64_t keep_from) {
+  const int64_t horizon = std::min(clock.time - layout.retention, keep_from);
+  clock.first_segment = std::max(clock.first_segment, layout.SegmentOf(horizon));
+}
+
+void AddWindows(Changelog& local, const std::vector<std::string>& chunks, const Layout& layout,
+                const Clock& clock) {
+  std::string key_scratch;
+  std::string value_scratch;
+  ForEachRecord(chunks, [&](const PackedRecord& record) {
+    const std::string_view key = record.key.value_or("");
+    const int64_t time = layout.TimeOf(key);
+    if (time < 0 || layout.SegmentOf(time) < clock.first_segment) return;
+    // As in Java, a null among duplicates deletes nothing.
+    if (layout.duplicates && !record.value) return;
+    AddLocal(local, layout.RowKey(key, key_scratch), layout.Encode(record, value_scratch));
+    if (layout.index == Layout::Index::kNone) return;
+    AddLocal(local, layout.IndexKey(key, time, key_scratch),
+             record.value ? NullableBytes("") : std::nullopt);
+  });
+}
+
+// For the layouts in which a record's rows depend on what the store holds.
+void AddByReading(Changelog& local, const std::vector<std::string>& chunks, const Layout& layout,
+                  RowBuffer& rows, Clock& clock) {
+  std::string key_scratch;
+  std::string value_scratch;
+  ForEachRecord(chunks, [&](const PackedRecord& record) {
+    if (layout.segmented()) {
+      PutVersion(rows, layout, record, clock.time);
+      return;
+    }
+    const std::string_view row_key = layout.RowKey(record.key.value_or(""), key_scratch);
+    const NullableBytes stored = layout.Encode(record, value_scratch);
+    UpdateIndex(rows, layout, record.key.value_or(""), row_key, stored);
+    rows.Set(row_key, stored);
+  });
+  std::string first_key;
+  if (layout.segmented()) {
+    Expire(clock, layout, INT64_MAX);
+    StartSegment(first_key, clock.first_segment);
+  }
+  for (const Row* row : rows.open_rows()) {
+    if (row->key() >= first_key) AddLocal(local, row->key(), row->value());
+  }
+}
+
+void DropSegments(rocksdb::WriteBatch& batch, const Layout& layout, int64_t first, int64_t end) {
+  std::string lower;
+  std::string upper;
+  StartSegment(lower, first);
+  StartSegment(upper, end);
+  Check(batch.DeleteRange(lower, upper));
+  if (layout.index == Layout::Index::kNone) return;
+  StartIndexTime(lower, layout.StartOf(first));
+  StartIndexTime(upper, layout.StartOf(end));
+  Check(batch.DeleteRange(lower, upper));
+}
+
 }  // namespace
 
 void Changelog::Append(const PackedRecord& record) {
@@ -70,21 +170,27 @@ void Changelog::AppendChunk(std::string_view batch) {
   charge_.Add(chunks_.emplace_back(batch).capacity());
 }
 
-void Changelog::Apply(rocksdb::DB& db, const rocksdb::WriteOptions& options, const Layout& layout,
-                      const Checkpoint& checkpoint) const {
-  const std::vector<SortItem> items = SortByKey(chunks_);
-  rocksdb::WriteBatch batch;
-  std::string scratch;
-  for (size_t index = 0; index < items.size(); index++) {
-    const SortItem& item = items[index];
-    if (index + 8 < items.size()) __builtin_prefetch(items[index + 8].record);
-    if (index + 1 < items.size() && items[index + 1].key() == item.key()) continue;
-    const PackedRecord record = PackedReader({item.record, item.record_size}).NextRecord();
-    const NullableBytes value = layout.Encode(record, scratch);
-    Check(value ? batch.Put(item.key(), *value) : batch.Delete(item.key()));
+void Changelog::AddTo(rocksdb::WriteBatch& batch, const Backend& backend, const Layout& layout,
+                      int64_t keep_from) const {
+  if (layout.plain()) return AddSorted(batch, chunks_, layout);
+  if (chunks_.empty() && layout.index != Layout::Index::kKey) return;
+  RowBuffer rows(backend);
+  const Clock before = layout.segmented() ? Clock::Decode(rows.ReadBackend(Clock::kKey)) : Clock();
+  Clock clock = before;
+  Changelog local;
+  if (layout.windowed()) {
+    ForEachRecord(chunks_, [&](const PackedRecord& record) { Advance(clock, layout, record); });
+    Expire(clock, layout, layout.index == Layout::Index::kNone ? INT64_MAX : keep_from);
+    AddWindows(local, chunks_, layout, clock);
+  } else {
+    AddByReading(local, chunks_, layout, rows, clock);
   }
-  Check(batch.Put(checkpoint.family, checkpoint.key, checkpoint.value));
-  Check(db.Write(options, &batch));
+  AddSorted(batch, local.chunks_, Layout());
+  if (clock.first_segment > before.first_segment && before.time >= 0) {
+    DropSegments(batch, layout, before.first_segment, clock.first_segment);
+  }
+  const std::string stored = clock.Encode();
+  if (stored != before.Encode()) Check(batch.Put(Clock::kKey, stored));
 }
 
 }  // namespace streambed

@@ -1,25 +1,19 @@
-// A run of changelog records, and the one way in which a store's data reaches RocksDB. A commit
-// and a restore both apply one, so a restored store cannot differ from the live one.
+// A run of changelog records, and the one way in which a store's data reaches its backend. A
+// commit and a restore both apply one, so a restored store cannot differ from the live one.
 #pragma once
 
-#include <rocksdb/db.h>
+#include <rocksdb/write_batch.h>
 
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "store/backend.h"
 #include "store/buffer_budget.h"
 #include "store/layout.h"
 #include "support/packed_batch.h"
 
 namespace streambed {
-
-// Says how far the data goes. lib/state/checkpoint.ts owns its content.
-struct Checkpoint {
-  rocksdb::ColumnFamilyHandle* family;
-  std::string key;
-  std::string value;
-};
 
 class Changelog {
  public:
@@ -29,9 +23,10 @@ class Changelog {
   void Append(const PackedRecord& record);
   void AppendChunk(std::string_view batch);
 
-  // Writes each key's last record and the checkpoint in one atomic batch. Null keys are skipped.
-  void Apply(rocksdb::DB& db, const rocksdb::WriteOptions& options, const Layout& layout,
-             const Checkpoint& checkpoint) const;
+  // Adds to `batch` all that the records change in the backend, each key once, and drops the
+  // segments that have expired and end before `keep_from`. Null keys are skipped.
+  void AddTo(rocksdb::WriteBatch& batch, const Backend& backend, const Layout& layout,
+             int64_t keep_from) const;
 
  private:
   std::vector<std::string> chunks_;

@@ -139,6 +139,24 @@ bool RowTable::Evict(size_t count, uint64_t written) {
   return met_any;
 }
 
+void RowTable::EvictBefore(std::string_view key, uint64_t written) {
+  if (slots_.size() > kLeastSlots && size_ * 8 < slots_.size()) Resize(slots_.size() / 2);
+  for (size_t index = 0; index < slots_.size();) {
+    const Row* row = slots_[index].row;
+    if (row != nullptr && row->generation <= written && row->key() < key) {
+      Erase(index);
+    } else {
+      index++;
+    }
+  }
+}
+
+void RowTable::Remove(const Row& row) {
+  size_t index = Hash(row.key()) & Mask();
+  while (slots_[index].row != &row) index = (index + 1) & Mask();
+  Erase(index);
+}
+
 void RowTable::Clear() {
   for (Slot& slot : slots_) {
     if (slot.row != nullptr) Free(std::exchange(slot.row, nullptr));

@@ -43,6 +43,10 @@ class Row {
   bool value_is_outside_ = false;
   bool present_ = false;
   bool recently_used_ = false;
+
+ public:
+  // It is freed as soon as it is written. Here, it takes no room.
+  bool passing = false;
 };
 
 class RowTable {
@@ -66,6 +70,10 @@ class RowTable {
   // Returns whether it met any such row, so whether another call is worth making.
   bool Evict(size_t count, uint64_t written);
 
+  // Frees all rows of generations up to `written` whose keys sort before `key`.
+  void EvictBefore(std::string_view key, uint64_t written);
+
+  void Remove(const Row& row);
   void Clear();
 
  private:

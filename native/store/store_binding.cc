@@ -8,6 +8,9 @@
 
 #include "rocksdb/budget.h"
 #include "store/buffered_store.h"
+#include "store/store_files.h"
+#include "store/store_options.h"
+#include "store/user_backend.h"
 #include "support/arguments.h"
 #include "support/async.h"
 #include "support/environment.h"
@@ -16,17 +19,11 @@
 namespace streambed {
 namespace {
 
-ReadMode ToReadMode(const Napi::Value& value) {
-  const size_t mode = ToSize(value, "The read mode");
-  if (mode > static_cast<size_t>(ReadMode::kForwarded)) RefuseArgument("The read mode", "0 to 3");
-  return static_cast<ReadMode>(mode);
-}
+using Info = Napi::CallbackInfo;
 
-std::string_view Slice(std::string_view bytes, size_t start, const Napi::Value& length) {
-  const size_t size = ToSize(length, "A length");
-  if (size > bytes.size() - start) RefuseArgument("A length", "within the buffer");
-  return bytes.substr(start, size);
-}
+ReadMode ToMode(const Napi::Value& value) { return ToReadMode(ToSize(value, "The read mode")); }
+
+int64_t ToKeepFrom(const Napi::Value& value) { return ToTime(ToNumber(value, "keepFrom")); }
 
 // The budget changes as apps come and go. Stores read their share from this cheaper copy.
 void FollowBudget() {
@@ -35,33 +32,84 @@ void FollowBudget() {
 
 struct StoreSlot {
   std::unique_ptr<BufferedStore> store;
-
-  [[nodiscard]] BufferedStore& Open() const {
-    if (!store) throw Failure("CLOSED", "The store is closed");
-    return *store;
-  }
+  // Null if the rows are in a byte store of the user's, whose JavaScript runs within our calls.
+  std::shared_ptr<StoreFiles> files;
 };
 
-void PutAll(BufferedStore& store, std::string_view batch) {
-  for (PackedReader reader(batch); !reader.done();) store.Put(reader.NextRecord());
-}
+// One call's hold on a store.
+class Use {
+ public:
+  explicit Use(StoreSlot& slot) : slot_(slot) {
+    if (!slot.store) throw Failure("CLOSED", "The store is closed");
+    if (std::exchange(slot.store->is_in_use, true)) {
+      throw Failure("INVALID_STATE", "A byte store cannot use the store that it backs");
+    }
+  }
+  Use(const Use&) = delete;
+  Use& operator=(const Use&) = delete;
+  ~Use() { slot_.store->is_in_use = false; }
 
-Napi::Value Get(BufferedStore& store, const Napi::CallbackInfo& info) {
-  const WritableBytes buffer = ToWritableBytes(info[0], "The buffer");
-  const std::string_view bytes(buffer.data, buffer.size);
-  const std::string_view puts = Slice(bytes, 0, info[1]);
-  const std::string_view key = Slice(bytes, puts.size(), info[2]);
-  PutAll(store, puts);
+  BufferedStore* operator->() const { return slot_.store.get(); }
+
+  // Takes (buffer, putsLength, restLength): applies the puts, and returns the bytes after them.
+  std::string_view PutAndTake(const Info& info) {
+    out_ = ToWritableBytes(info[0], "The buffer");
+    const size_t puts = ToSize(info[1], "A length");
+    const size_t rest = ToSize(info[2], "A length");
+    if (puts + rest > out_.size) RefuseArgument("A length", "within the buffer");
+    const std::string_view bytes = Steady({out_.size == 0 ? "" : out_.data, puts + rest});
+    if (puts > 0) slot_.store->Put(bytes.substr(0, puts));
+    return bytes.substr(puts);
+  }
+
+  // The buffer that PutAndTake was given.
+  WritableBytes Out(const Info& info) const {
+    return slot_.files ? out_ : ToWritableBytes(info[0], "The buffer");
+  }
+
+  // The user's JavaScript could detach a buffer while we read it.
+  std::string_view Steady(std::string_view bytes) {
+    return slot_.files ? bytes : std::string_view(copy_ = bytes);
+  }
+
+ private:
+  StoreSlot& slot_;
+  WritableBytes out_{};
+  std::string copy_;
+};
+
+Napi::Value Get(StoreSlot& slot, const Info& info) {
+  Use store(slot);
+  const std::string_view key = store.PutAndTake(info);
   PackedRecord record;
-  store.layout().Decode(store.Get(key, ToReadMode(info[3])), record);
+  store->layout().Decode(store->Get(key, ToMode(info[3])), record);
   if (!record.value) return Napi::Number::New(info.Env(), -1);
   const auto timestamp = static_cast<double>(record.timestamp);
   const size_t size = sizeof(timestamp) + record.value->size();
-  if (size <= buffer.size) {
-    std::memcpy(buffer.data, &timestamp, sizeof(timestamp));
-    std::copy(record.value->begin(), record.value->end(), buffer.data + sizeof(timestamp));
+  if (const WritableBytes out = store.Out(info); size <= out.size) {
+    std::memcpy(out.data, &timestamp, sizeof(timestamp));
+    std::copy(record.value->begin(), record.value->end(), out.data + sizeof(timestamp));
   }
   return Napi::Number::New(info.Env(), static_cast<double>(size));
+}
+
+Napi::Value SelectPage(StoreSlot& slot, const Info& info) {
+  Use store(slot);
+  const std::string_view page = store->Select(Selection::Parse(store.PutAndTake(info)));
+  const WritableBytes out = store.Out(info);
+  if (page.size() > out.size) return CopyToBuffer(info.Env(), page);
+  std::copy(page.begin(), page.end(), out.data);
+  return Napi::Number::New(info.Env(), static_cast<double>(page.size()));
+}
+
+std::shared_ptr<const Changelog> ToChangelog(const Napi::Value& value) {
+  if (!value.IsArray()) RefuseArgument("The batches", "an array");
+  const auto batches = value.As<Napi::Array>();
+  auto changelog = std::make_shared<Changelog>();
+  for (uint32_t index = 0; index < batches.Length(); index++) {
+    changelog->AppendChunk(ToBytes(batches.Get(index), "A batch"));
+  }
+  return changelog;
 }
 
 class Store : public Wrapper<Store> {
@@ -69,128 +117,150 @@ class Store : public Wrapper<Store> {
   static Napi::Function Define(Napi::Env env) {
     return DefineClass(
         env, "Store",
-        {Method<&Store::Put>("put"), Method<&Store::Scan>("scan"),
+        {Method<&Store::Put>("put"), Method<&Store::StoreTime>("storeTime"),
          Method<&Store::KeepOldValues>("keepOldValues"),
          Method<&Store::KeepForwardedValues>("keepForwardedValues"),
          Method<&Store::TakeChanges>("takeChanges"), Method<&Store::Freeze>("freeze"),
          Method<&Store::FrozenChunk>("frozenChunk"), Method<&Store::Write>("write"),
-         Method<&Store::WriteSync>("writeSync"), Method<&Store::Settle>("settle"),
-         Method<&Store::Restore>("restore"), Method<&Store::Discard>("discard"),
-         Method<&Store::Counters>("counters"), Method<&Store::Close>("close")});
+         Method<&Store::WriteSync>("writeSync"), Method<&Store::ChangesFor>("changesFor"),
+         Method<&Store::Settle>("settle"), Method<&Store::Reclaim>("reclaim"),
+         Method<&Store::Discard>("discard"), Method<&Store::Counters>("counters"),
+         Method<&Store::Close>("close")});
   }
 
-  explicit Store(const Napi::CallbackInfo& info) : Wrapper(info) {
+  explicit Store(const Info& info) : Wrapper(info) {
     Guarded(info.Env(), [&] {
       const Napi::Object options = ToObject(info[1], "The options");
-      const BufferedStore::Options parsed{
-          Layout{ToBoolean(options["timestamped"], "timestamped")},
-          ToBoolean(options["caching"], "caching"),
-          static_cast<int32_t>(ToSize(options["partition"], "partition"))};
-      const std::string family = ToText(options["checkpointFamily"], "checkpointFamily");
-      checkpoint_key_ = ToText(options["checkpointKey"], "checkpointKey");
-      write_options_.disableWAL = !ToBoolean(options["wal"], "wal");
-      write_options_.sync = ToBoolean(options["sync"], "sync");
-      std::shared_ptr<DatabaseLease> lease = LeaseDatabase(info[0]);
+      BufferedStore::Options parsed = ToStoreOptions(options);
+      std::shared_ptr<const Backend> backend;
+      if (const Napi::Value reads = options["reads"]; !reads.IsUndefined()) {
+        backend = NewUserBackend(ToObject(reads, "reads"));
+      } else {
+        StoreFiles::Options file_options = ToFileOptions(options);
+        const std::shared_ptr<DatabaseLease> lease = LeaseDatabase(info[0]);
+        slot_->files = std::make_shared<StoreFiles>(lease, std::move(file_options));
+        backend = NewRocksDbBackend(lease);
+      }
       FollowBudget();
-      checkpoint_family_ = lease->Family(family);
       slot_->store = std::make_unique<BufferedStore>(
-          std::move(lease), Environment::Get<StoreNeighbours>(info.Env()), parsed);
-      // `get` runs for every record. As a closure it need not unwrap `this`.
-      const auto get = [slot = slot_](const Napi::CallbackInfo& call) {
-        return Guarded(call.Env(), [&] { return Get(slot->Open(), call); });
-      };
-      info.This().As<Napi::Object>().Set("get", Napi::Function::New(info.Env(), get));
+          std::move(backend), Environment::Get<StoreNeighbours>(info.Env()), std::move(parsed));
+      AddClosure<Get>(info, "get");
+      AddClosure<SelectPage>(info, "select");
     });
   }
 
  private:
-  BufferedStore& Open() { return slot_->Open(); }
+  // For what runs for every record: a closure need not unwrap `this`.
+  template <Napi::Value (*kFunction)(StoreSlot&, const Info&)>
+  void AddClosure(const Info& info, const char* name) {
+    const auto closure = [slot = slot_](const Info& call) {
+      return Guarded(call.Env(), [&] { return kFunction(*slot, call); });
+    };
+    info.This().As<Napi::Object>().Set(name, Napi::Function::New(info.Env(), closure));
+  }
 
-  Napi::Value Put(const Napi::CallbackInfo& info) {
-    PutAll(Open(), Slice(ToBytes(info[0], "The buffer"), 0, info[1]));
+  Use Open() { return Use(*slot_); }
+
+  std::shared_ptr<StoreFiles> Files() {
+    if (!slot_->files) throw Failure("INVALID_STATE", "The store has no files");
+    return slot_->files;
+  }
+
+  Napi::Value Put(const Info& info) {
+    Use store = Open();
+    const std::string_view bytes = ToBytes(info[0], "The buffer");
+    const size_t size = ToSize(info[1], "A length");
+    if (size > bytes.size()) RefuseArgument("A length", "within the buffer");
+    const int64_t result = store->Put(store.Steady(bytes.substr(0, size)));
+    return Napi::Number::New(info.Env(), static_cast<double>(result));
+  }
+
+  Napi::Value StoreTime(const Info& info) {
+    return Napi::Number::New(info.Env(), static_cast<double>(Open()->Time(ToMode(info[0]))));
+  }
+
+  Napi::Value KeepForwardedValues(const Info& /*info*/) {
+    Open()->KeepForwardedValues();
     return {};
   }
 
-  Napi::Value Scan(const Napi::CallbackInfo& info) {
-    const ScanRequest request{
-        ToBytes(info[0], "The lower bound"),
-        info[1].IsUndefined() ? NullableBytes() : ToBytes(info[1], "The upper bound"),
-        ToBoolean(info[2], "reverse"), ToSize(info[3], "The row limit"), ToReadMode(info[4])};
-    return CopyToBuffer(info.Env(), Open().Scan(request));
-  }
-
-  Napi::Value KeepForwardedValues(const Napi::CallbackInfo& /*info*/) {
-    Open().KeepForwardedValues();
-    return Env().Undefined();
-  }
-
-  Napi::Value KeepOldValues(const Napi::CallbackInfo& /*info*/) {
-    Open().KeepOldValues();
+  Napi::Value KeepOldValues(const Info& /*info*/) {
+    Open()->KeepOldValues();
     return {};
   }
 
-  Napi::Value TakeChanges(const Napi::CallbackInfo& info) {
+  Napi::Value TakeChanges(const Info& info) {
     const size_t max_bytes = ToSize(info[0], "The byte limit");
     const bool every_delete = ToBoolean(info[1], "everyDelete");
-    return CopyToBuffer(info.Env(), Open().TakeChanges(max_bytes, every_delete));
+    return CopyToBuffer(info.Env(), Open()->TakeChanges(max_bytes, every_delete));
   }
 
-  Napi::Value Freeze(const Napi::CallbackInfo& info) {
-    Open().Freeze();
-    return Napi::Number::New(info.Env(), static_cast<double>(Open().frozen()->chunks().size()));
+  Napi::Value Freeze(const Info& info) {
+    const Use store = Open();
+    store->Freeze();
+    return Napi::Number::New(info.Env(), static_cast<double>(store->frozen()->chunks().size()));
   }
 
-  Napi::Value FrozenChunk(const Napi::CallbackInfo& info) {
-    const auto& chunks = Open().frozen()->chunks();
+  Napi::Value FrozenChunk(const Info& info) {
+    const Use store = Open();
+    const auto& chunks = store->frozen()->chunks();
     const size_t index = ToSize(info[0], "The chunk");
     if (index >= chunks.size()) RefuseArgument("The chunk", "one of the frozen generation");
     return CopyToBuffer(info.Env(), chunks[index]);
   }
 
-  // Owns all that it uses, so the store may close or be collected while it runs.
-  std::function<Completion()> Writer(std::shared_ptr<const Changelog> changelog,
-                                     const Napi::Value& checkpoint_text) {
-    Checkpoint checkpoint{checkpoint_family_, checkpoint_key_,
-                          ToText(checkpoint_text, "The checkpoint")};
-    return [changelog = std::move(changelog), checkpoint = std::move(checkpoint),
-            lease = Open().lease(), layout = Open().layout(), options = write_options_] {
-      changelog->Apply(lease->db(), options, layout, checkpoint);
+  // Takes (batches, keepFrom, checkpoint). It owns all that it uses, so the store may close or be
+  // collected while it runs.
+  std::function<Completion()> Writer(const Info& info) {
+    const Use store = Open();
+    return [files = Files(),
+            changelog = info[0].IsUndefined() ? store->frozen() : ToChangelog(info[0]),
+            keep_from = ToKeepFrom(info[1]), checkpoint = ToText(info[2], "The checkpoint"),
+            backend = store->backend(), layout = store->layout()] {
+      rocksdb::WriteBatch batch;
+      changelog->AddTo(batch, *backend, layout, keep_from);
+      files->Write(batch, checkpoint);
       return Completion();
     };
   }
 
-  Napi::Value Write(const Napi::CallbackInfo& info) {
-    return RunAsync(info.Env(), Writer(Open().frozen(), info[0]));
-  }
+  Napi::Value Write(const Info& info) { return RunAsync(info.Env(), Writer(info)); }
 
-  Napi::Value WriteSync(const Napi::CallbackInfo& info) {
-    Writer(Open().frozen(), info[0])();
+  Napi::Value WriteSync(const Info& info) {
+    Writer(info)();
     return {};
   }
 
-  Napi::Value Settle(const Napi::CallbackInfo& /*info*/) {
-    Open().Settle();
+  Napi::Value ChangesFor(const Info& info) {
+    const Use store = Open();
+    const auto changelog = info[0].IsUndefined() ? store->frozen() : ToChangelog(info[0]);
+    rocksdb::WriteBatch batch;
+    changelog->AddTo(batch, *store->backend(), store->layout(), ToKeepFrom(info[1]));
+    return CopyToBuffer(info.Env(), PackChanges(batch));
+  }
+
+  Napi::Value Settle(const Info& /*info*/) {
+    Open()->Settle();
     return {};
   }
 
-  Napi::Value Restore(const Napi::CallbackInfo& info) {
-    if (!info[0].IsArray()) RefuseArgument("The batches", "an array");
-    const auto batches = info[0].As<Napi::Array>();
-    auto changelog = std::make_shared<Changelog>();
-    for (uint32_t index = 0; index < batches.Length(); index++) {
-      changelog->AppendChunk(ToBytes(batches.Get(index), "A batch"));
-    }
-    return RunAsync(info.Env(), Writer(std::move(changelog), info[1]));
+  Napi::Value Reclaim(const Info& info) {
+    const Use store = Open();
+    store->ReleaseCursor();
+    return RunAsync(info.Env(), [files = Files(), layout = store->layout()] {
+      files->Reclaim(layout);
+      return Completion();
+    });
   }
 
-  Napi::Value Discard(const Napi::CallbackInfo& /*info*/) {
-    Open().Discard();
+  Napi::Value Discard(const Info& /*info*/) {
+    Open()->Discard();
     return {};
   }
 
-  Napi::Value Counters(const Napi::CallbackInfo& info) {
-    const CacheCounters counters = Open().counters();
-    const size_t bytes = Open().cache_bytes();
+  Napi::Value Counters(const Info& info) {
+    const CacheCounters counters = Open()->counters();
+    const size_t bytes = Open()->cache_bytes();
     Napi::Object result = Napi::Object::New(info.Env());
     result["hits"] = static_cast<double>(counters.hits);
     result["misses"] = static_cast<double>(counters.misses);
@@ -198,23 +268,23 @@ class Store : public Wrapper<Store> {
     return result;
   }
 
-  Napi::Value Close(const Napi::CallbackInfo& /*info*/) {
+  Napi::Value Close(const Info& /*info*/) {
+    if (!slot_->store) return {};
+    Open()->ReleaseCursor();
     slot_->store.reset();
+    slot_->files.reset();
     return {};
   }
 
   std::shared_ptr<StoreSlot> slot_ = std::make_shared<StoreSlot>();
-  rocksdb::ColumnFamilyHandle* checkpoint_family_ = nullptr;
-  std::string checkpoint_key_;
-  rocksdb::WriteOptions write_options_;
 };
 
-Napi::Value BuffersNeedCommit(const Napi::CallbackInfo& info) {
+Napi::Value BuffersNeedCommit(const Info& info) {
   FollowBudget();
   return Napi::Boolean::New(info.Env(), BufferBudget::Instance().NeedsCommit());
 }
 
-Napi::Value BufferBytes(const Napi::CallbackInfo& info) {
+Napi::Value BufferBytes(const Info& info) {
   return Napi::Number::New(info.Env(), static_cast<double>(BufferBudget::Instance().used));
 }
 

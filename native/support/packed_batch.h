@@ -63,16 +63,6 @@ class PackedReader {
     return header;
   }
 
- private:
-  std::string_view TakeBytes(int32_t length) {
-    if (length < 0 || static_cast<size_t>(length) > rest_.size()) {
-      throw Failure("CORRUPT_BATCH", "A length in a record batch reaches past its end");
-    }
-    const std::string_view bytes(rest_.data(), static_cast<size_t>(length));
-    rest_.remove_prefix(bytes.size());
-    return bytes;
-  }
-
   NullableBytes TakeNullable(int32_t length) {
     return length == -1 ? NullableBytes() : TakeBytes(length);
   }
@@ -82,6 +72,16 @@ class PackedReader {
     T number;
     std::memcpy(&number, TakeBytes(sizeof(T)).data(), sizeof(T));
     return number;
+  }
+
+ private:
+  std::string_view TakeBytes(int32_t length) {
+    if (length < 0 || static_cast<size_t>(length) > rest_.size()) {
+      throw Failure("CORRUPT_BATCH", "A length in a record batch reaches past its end");
+    }
+    const std::string_view bytes(rest_.data(), static_cast<size_t>(length));
+    rest_.remove_prefix(bytes.size());
+    return bytes;
   }
 
   int64_t TakeWholeNumber() {

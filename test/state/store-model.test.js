@@ -1,35 +1,15 @@
 // The buffered store against a sorted map, with a budget so small that rows are evicted all the time.
-const { Serdes } = require('streambed');
-const { RecordCursor } = require('../../dist/log/batch');
 const { acquireMemoryBudget } = require('../../dist/rocksdb/memory');
 const { LocalStore } = require('../../dist/state/local-store');
 const { ReadMode, storeAddon } = require('../../dist/state/native');
 const { StoreView } = require('../../dist/state/store-view');
 const { seededRandom, temporaryDirectory } = require('../support');
+const { at, flush, settingsOf } = require('./support');
 
 const hex = (bytes) => bytes.toString('hex');
-const at = (timestamp) => Object.assign(new RecordCursor(), { timestamp, origin: 0 });
-
-function settingsOf({ caching = true, timestamped = true, directory }) {
-  const { bytes } = Serdes;
-  const spec = {
-    name: 's',
-    kind: { type: 'key-value' },
-    key: bytes,
-    value: bytes,
-    caching,
-    timestamped,
-    changelog: { kind: 'own' },
-  };
-  return { spec, partition: 0, topic: 't', directory, meter: { bytes: 0 }, config: {} };
-}
 
 const viewOf = (store, mode) =>
   new StoreView({ current: () => new Map([[0, store.rows]]), partitionCount: () => 1, mode });
-
-function flush(store) {
-  while (store.rows.flushSomeChanges(new RecordCursor(), () => 'in'));
-}
 
 let budget;
 beforeAll(() => (budget = acquireMemoryBudget(16 << 20)));
@@ -265,7 +245,7 @@ test('finishes a write that is under way when the store closes', async () => {
   for (let index = 0; index < 5000; index++)
     store.rows.put(Buffer.from(`${index}`), Buffer.from('v'), at(1));
   store.freeze();
-  await Promise.all([store.native.write('{"format":1}'), store.close()]);
+  await Promise.all([store.native.write(undefined, 0, '{"format":1}'), store.close()]);
   const reopened = await LocalStore.open(settings);
   expect([...viewOf(reopened, ReadMode.committed).all()]).toHaveLength(5000);
   await reopened.close();

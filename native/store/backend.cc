@@ -1,0 +1,84 @@
+#include "store/backend.h"
+
+#include <utility>
+
+namespace streambed {
+namespace {
+
+// Making an iterator costs as much as a seek, so one serves many spans, by changing its bounds.
+class RocksDbCursor : public Backend::Cursor {
+ public:
+  explicit RocksDbCursor(rocksdb::DB& db) : db_(db) {}
+
+  bool Seek(const KeySpan& span) override {
+    // A reverse scan needs a lower bound, and an iterator cannot gain or lose one.
+    if (span.upper.has_value() != has_upper_ || span.reverse != reverse_) iterator_.reset();
+    has_upper_ = span.upper.has_value();
+    reverse_ = span.reverse;
+    lower_bound_ = lower_.assign(span.lower);
+    upper_bound_ = upper_.assign(span.upper.value_or(""));
+    if (!iterator_) {
+      rocksdb::ReadOptions options;
+      options.total_order_seek = true;
+      options.auto_readahead_size = false;
+      if (reverse_) options.iterate_lower_bound = &lower_bound_;
+      if (has_upper_) options.iterate_upper_bound = &upper_bound_;
+      iterator_.reset(db_.NewIterator(options));
+    }
+    reverse_ ? iterator_->SeekToLast() : iterator_->Seek(lower_bound_);
+    return Stands();
+  }
+
+  bool Next() override {
+    reverse_ ? iterator_->Prev() : iterator_->Next();
+    return Stands();
+  }
+
+  [[nodiscard]] std::string_view key() const override { return iterator_->key().ToStringView(); }
+  [[nodiscard]] std::string_view value() const override {
+    return iterator_->value().ToStringView();
+  }
+
+ private:
+  bool Stands() {
+    if (iterator_->Valid()) return true;
+    Check(iterator_->status());
+    return false;
+  }
+
+  rocksdb::DB& db_;
+  std::string lower_;
+  std::string upper_;
+  rocksdb::Slice lower_bound_;
+  rocksdb::Slice upper_bound_;
+  bool has_upper_ = false;
+  bool reverse_ = false;
+  std::unique_ptr<rocksdb::Iterator> iterator_;
+};
+
+class RocksDbBackend : public Backend {
+ public:
+  explicit RocksDbBackend(std::shared_ptr<DatabaseLease> lease) : lease_(std::move(lease)) {}
+
+  NullableBytes Get(std::string_view key, std::string& scratch) const override {
+    const rocksdb::Status status = lease_->db().Get(rocksdb::ReadOptions(), key, &scratch);
+    if (status.IsNotFound()) return std::nullopt;
+    Check(status);
+    return scratch;
+  }
+
+  [[nodiscard]] std::unique_ptr<Cursor> NewCursor() const override {
+    return std::make_unique<RocksDbCursor>(lease_->db());
+  }
+
+ private:
+  std::shared_ptr<DatabaseLease> lease_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Backend> NewRocksDbBackend(std::shared_ptr<DatabaseLease> lease) {
+  return std::make_shared<RocksDbBackend>(std::move(lease));
+}
+
+}  // namespace streambed

@@ -1,0 +1,115 @@
+#include "store/layout.h"
+
+namespace streambed {
+namespace {
+
+// With it flipped, negative times sort first.
+constexpr uint64_t kSignBit = uint64_t{1} << 63;
+
+[[noreturn]] void FailShortKey() { throw Failure("CORRUPTION", "A key of a store is cut short"); }
+
+}  // namespace
+
+Clock Clock::Decode(const NullableBytes& stored) {
+  if (!stored) return {};
+  const Clock clock{Int64At(*stored, 0), Int64At(*stored, kInt64Size),
+                    Int64At(*stored, 2 * kInt64Size)};
+  if (clock.time < -1 || clock.sequence < 0 || clock.sequence > INT32_MAX ||
+      clock.first_segment < 0) {
+    throw Failure("CORRUPTION", "A store's clock is out of range");
+  }
+  return clock;
+}
+
+std::string Clock::Encode() const {
+  std::string stored;
+  for (const int64_t number : {time, sequence, first_segment}) AppendInt64(stored, number);
+  return stored;
+}
+
+void StartSegment(std::string& key, uint64_t segment) {
+  key.assign(1, Layout::kRowTag);
+  AppendInt64(key, segment);
+}
+
+void StartKeyInSegment(std::string& key, int64_t segment, std::string_view user_key) {
+  StartSegment(key, segment);
+  for (size_t zero = 0; (zero = user_key.find('\0')) != std::string_view::npos;) {
+    key.append(user_key.substr(0, zero + 1)).push_back('\xff');
+    user_key.remove_prefix(zero + 1);
+  }
+  key.append(user_key).append(2, '\0');
+}
+
+void StartIndexTime(std::string& key, int64_t time) {
+  key.assign(1, Layout::kIndexTag);
+  AppendInt64(key, static_cast<uint64_t>(time) ^ kSignBit);
+}
+
+int64_t TimeOfIndexEntry(std::string_view entry) {
+  return static_cast<int64_t>(static_cast<uint64_t>(Int64At(entry, 1)) ^ kSignBit);
+}
+
+int64_t Layout::TimeOf(std::string_view key) const {
+  if (key.size() < suffix_size()) {
+    throw Failure("INVALID_TOPOLOGY",
+                  "A changelog has a key that is too short to hold a window, so another kind of "
+                  "store wrote it. Give the store a new name");
+  }
+  return Int64At(key, key.size() - suffix_size());
+}
+
+std::string_view Layout::TaggedRowKey(std::string_view key, std::string& scratch) const {
+  if (!windowed()) return scratch.assign(1, segmented() ? kIndexTag : kRowTag).append(key);
+  const int64_t segment = SegmentOf(TimeOf(key));
+  const size_t size = key.size() - suffix_size();
+  StartKeyInSegment(scratch, segment, key.substr(0, size));
+  return scratch.append(key.substr(size));
+}
+
+std::string_view Layout::ChangelogKey(std::string_view row_key, std::string& scratch) const {
+  if (plain()) return row_key;
+  if (row_key.size() < (windowed() ? kSegmentPrefixSize + 2 + suffix_size() : 1)) FailShortKey();
+  if (!windowed()) return row_key.substr(1);
+  const size_t suffix = row_key.size() - suffix_size();
+  std::string_view escaped = row_key.substr(kSegmentPrefixSize, suffix - 2 - kSegmentPrefixSize);
+  scratch.clear();
+  for (size_t zero = 0; (zero = escaped.find('\0')) != std::string_view::npos;) {
+    scratch.append(escaped.substr(0, zero + 1));
+    escaped.remove_prefix(std::min(zero + 2, escaped.size()));
+  }
+  return scratch.append(escaped).append(row_key.substr(suffix));
+}
+
+int64_t Layout::IndexTime(std::string_view key, std::string_view stored) const {
+  if (index == Index::kKey) return TimeOf(key);
+  if (index == Index::kTimestamp) return Int64At(stored, 0);
+  return stored.size() < kInt64Size ? -1 : Int64At(stored, stored.size() - kInt64Size);
+}
+
+std::string_view Layout::IndexKey(std::string_view key, int64_t time, std::string& scratch) const {
+  if (!windowed()) {
+    StartIndexTime(scratch, time);
+    return scratch.append(key);
+  }
+  StartIndexTime(scratch, TimeOf(key));
+  const std::string_view user_key = key.substr(0, key.size() - suffix_size());
+  const std::string_view rest = key.substr(user_key.size() + kInt64Size);
+  return type == Type::kSession ? scratch.append(rest).append(user_key)
+                                : scratch.append(user_key).append(rest);
+}
+
+std::string_view Layout::KeyOfIndexEntry(std::string_view entry, std::string& scratch) const {
+  if (entry.size() < 1 + std::max(suffix_size(), kInt64Size)) FailShortKey();
+  const std::string_view after_time = entry.substr(1 + kInt64Size);
+  if (!windowed()) return after_time;
+  const bool is_session = type == Type::kSession;
+  const size_t split = is_session ? kInt64Size : after_time.size() - kSequenceSize;
+  const std::string_view head = after_time.substr(0, split);
+  const std::string_view tail = after_time.substr(split);
+  scratch.assign(is_session ? tail : head);
+  AppendInt64(scratch, TimeOfIndexEntry(entry));
+  return scratch.append(is_session ? head : tail);
+}
+
+}  // namespace streambed

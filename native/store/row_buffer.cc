@@ -1,0 +1,143 @@
+#include "store/row_buffer.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+namespace streambed {
+namespace {
+
+constexpr size_t kRowsPerEviction = 64;
+constexpr size_t kSortedRowCost = 48;
+
+}  // namespace
+
+RowBuffer::Cursor::Cursor(RowBuffer& buffer, const KeySpan& span)
+    : buffer_(buffer), reverse_(span.reverse) {
+  if (span.empty()) return;
+  const SortedRows& rows = buffer.SortedUnwrittenRows();
+  first_ = rows.lower_bound(span.lower);
+  if (!span.upper) {
+    last_ = rows.end();
+  } else {
+    // Most spans of one key have no unwritten row.
+    const bool has_none = first_ == rows.end() || (*first_)->key() >= *span.upper;
+    last_ = has_none ? first_ : rows.lower_bound(*span.upper);
+  }
+  stored_ = buffer.idle_cursor_ ? std::move(buffer.idle_cursor_) : buffer.backend_.NewCursor();
+  stored_is_valid_ = stored_->Seek(span);
+  Choose();
+}
+
+RowBuffer::Cursor::~Cursor() {
+  if (stored_) buffer_.idle_cursor_ = std::move(stored_);
+}
+
+void RowBuffer::Cursor::Next() {
+  if (row_ == nullptr) stored_is_valid_ = stored_->Next();
+  Choose();
+}
+
+// Takes the next unwritten row if it comes first. It hides a stored one with its key.
+void RowBuffer::Cursor::Choose() {
+  row_ = nullptr;
+  while (first_ != last_) {
+    const Row* row = reverse_ ? *std::prev(last_) : *first_;
+    int order = -1;
+    if (stored_is_valid_) {
+      order = reverse_ ? stored_->key().compare(row->key()) : row->key().compare(stored_->key());
+    }
+    if (order > 0) return;
+    if (order == 0) stored_is_valid_ = stored_->Next();
+    reverse_ ? --last_ : ++first_;
+    if (row->value()) {
+      row_ = row;
+      return;
+    }
+  }
+}
+
+NullableBytes RowBuffer::ReadBackend(std::string_view key) {
+  Recycle(read_scratch_);
+  return backend_.Get(key, read_scratch_);
+}
+
+NullableBytes RowBuffer::Peek(std::string_view key) {
+  const Row* row = table_.Find(key);
+  return row != nullptr ? row->value() : ReadBackend(key);
+}
+
+size_t RowBuffer::Open(Row& row) {
+  if (sorted_rows_) {
+    sorted_rows_->insert(&row);
+    open_bytes_ += kSortedRowCost;
+  }
+  row.generation = open_generation_;
+  open_rows_.push_back(&row);
+  return 0;
+}
+
+void RowBuffer::NarrowGaps(std::string_view key) {
+  for (Gap& gap : gaps_) {
+    if (gap.known && key >= gap.lower && (!gap.upper || key < *gap.upper)) gap.upper = key;
+  }
+}
+
+std::unique_ptr<RowBuffer::Cursor> RowBuffer::FromFront(const KeySpan& span, GapOf which) {
+  Gap& gap = gaps_[which];
+  const bool is_earlier = !gap.known || span.lower < gap.lower;
+  const bool is_within = !is_earlier && (!gap.upper || span.lower <= *gap.upper);
+  KeySpan rest = span;
+  if (is_within) rest = gap.upper ? KeySpan{*gap.upper, span.upper} : KeySpan{"", ""};
+  auto cursor = std::make_unique<Cursor>(*this, rest);
+  if (rest.empty() || !(is_earlier || is_within)) return cursor;
+  if (is_earlier) gap.lower = span.lower;
+  gap.known = true;
+  gap.upper = cursor->valid() ? cursor->key() : span.upper;
+  return cursor;
+}
+
+void RowBuffer::Freeze() {
+  frozen_rows_ = std::exchange(open_rows_, {});
+  frozen_has_passing_ = std::exchange(open_has_passing_, false);
+  open_generation_++;
+  open_bytes_ = 0;
+}
+
+void RowBuffer::Settle() {
+  written_generation_ = open_generation_ - 1;
+  sorted_rows_.reset();
+  idle_cursor_.reset();
+  const std::vector<Row*> written = std::exchange(frozen_rows_, {});
+  if (!std::exchange(frozen_has_passing_, false)) return;
+  for (Row* row : written) {
+    if (row->generation <= written_generation_ && (row->passing || !row->value())) {
+      table_.Remove(*row);
+    }
+  }
+}
+
+void RowBuffer::Clear() {
+  Freeze();
+  frozen_has_passing_ = false;
+  Settle();
+  table_.Clear();
+  for (Gap& gap : gaps_) gap = Gap();
+}
+
+size_t RowBuffer::EvictableBytes() const {
+  const size_t unwritten = open_rows_.size() + frozen_rows_.size();
+  if (table_.size() <= unwritten) return 0;
+  return table_.bytes() / table_.size() * (table_.size() - unwritten);
+}
+
+bool RowBuffer::Evict() { return table_.Evict(kRowsPerEviction, written_generation_); }
+
+const RowBuffer::SortedRows& RowBuffer::SortedUnwrittenRows() {
+  if (sorted_rows_) return *sorted_rows_;
+  SortedRows& rows = sorted_rows_.emplace(frozen_rows_.begin(), frozen_rows_.end());
+  rows.insert(open_rows_.begin(), open_rows_.end());
+  return rows;
+}
+
+}  // namespace streambed

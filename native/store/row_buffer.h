@@ -1,0 +1,152 @@
+// Rows by their local keys: a backend, seen through the writes that it does not have yet.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "store/backend.h"
+#include "store/row_table.h"
+
+namespace streambed {
+
+inline void Recycle(std::string& scratch) {
+  if (scratch.capacity() > size_t{1} << 20) std::string().swap(scratch);
+}
+
+// Bytes that it returns are valid until its next call.
+class RowBuffer {
+  struct KeyOrder {
+    using is_transparent = void;
+    bool operator()(const Row* left, const Row* right) const { return left->key() < right->key(); }
+    bool operator()(const Row* left, std::string_view right) const { return left->key() < right; }
+    bool operator()(std::string_view left, const Row* right) const { return left < right->key(); }
+  };
+  using SortedRows = std::set<const Row*, KeyOrder>;
+
+ public:
+  // The rows of a span. The buffer may be read meanwhile, but not written.
+  class Cursor {
+   public:
+    Cursor(RowBuffer& buffer, const KeySpan& span);
+    Cursor(const Cursor&) = delete;
+    Cursor& operator=(const Cursor&) = delete;
+    ~Cursor();
+
+    [[nodiscard]] bool valid() const { return row_ != nullptr || stored_is_valid_; }
+    [[nodiscard]] std::string_view key() const {
+      return row_ != nullptr ? row_->key() : stored_->key();
+    }
+    [[nodiscard]] std::string_view value() const {
+      return row_ != nullptr ? row_->value().value_or("") : stored_->value();
+    }
+    void Next();
+
+   private:
+    void Choose();
+
+    RowBuffer& buffer_;
+    bool reverse_;
+    std::unique_ptr<Backend::Cursor> stored_;
+    bool stored_is_valid_ = false;
+    // The unwritten rows that are still to come.
+    SortedRows::const_iterator first_{};
+    SortedRows::const_iterator last_{};
+    const Row* row_ = nullptr;
+  };
+
+  // A span that is known to have no rows, which saves scans from stepping over deleted ones again.
+  struct Gap {
+    bool known = false;
+    std::string lower;
+    std::optional<std::string> upper;
+  };
+  enum GapOf : uint8_t { kRows, kIndex };
+
+  explicit RowBuffer(const Backend& backend) : backend_(backend) {}
+
+  [[nodiscard]] size_t bytes() const { return table_.bytes(); }
+  [[nodiscard]] const std::vector<Row*>& open_rows() const { return open_rows_; }
+  // What the rows of the open generation take.
+  [[nodiscard]] size_t open_bytes() const { return open_bytes_; }
+
+  Row* Find(std::string_view key) { return table_.Find(key); }
+  NullableBytes ReadBackend(std::string_view key);
+  // Leaves the cache alone.
+  NullableBytes Peek(std::string_view key);
+  // Caches a key that `Find` missed.
+  NullableBytes Load(std::string_view key) { return table_.Insert(key, ReadBackend(key))->value(); }
+
+  // `before(row, is_new)` is shown the row with its old value, unless it is new to the buffer.
+  template <typename Before>
+  Row& Set(std::string_view key, const NullableBytes& value, Before&& before) {
+    Row* row = table_.Find(key);
+    const bool is_new = row == nullptr;
+    if (is_new) row = table_.Insert(key, value);
+    const size_t charged = row->generation == open_generation_ ? row->footprint() : Open(*row);
+    before(*row, is_new);
+    if (!is_new) table_.Assign(*row, value);
+    open_bytes_ += row->footprint() - charged;
+    if (!value) {
+      open_has_passing_ = true;
+    } else if (gaps_[kRows].known || gaps_[kIndex].known) {
+      NarrowGaps(key);
+    }
+    return *row;
+  }
+
+  Row& Set(std::string_view key, const NullableBytes& value) {
+    return Set(key, value, [](Row& /*row*/, bool /*is_new*/) {});
+  }
+
+  // For a row that only scans read, so that caching it is of no use.
+  void SetPassing(std::string_view key, const NullableBytes& value) {
+    Set(key, value).passing = open_has_passing_ = true;
+  }
+
+  // The rows of a forward span, found by way of its gap, which is then widened.
+  std::unique_ptr<Cursor> FromFront(const KeySpan& span, GapOf which);
+
+  void Freeze();
+  // The backend now has the frozen generation.
+  void Settle();
+  void Clear();
+
+  // Lets go of the backend's old files and memory, which an idle cursor holds.
+  void ReleaseCursor() { idle_cursor_.reset(); }
+
+  [[nodiscard]] size_t EvictableBytes() const;
+  // Returns whether another call is worth making.
+  bool Evict();
+  // Frees the cached rows whose keys sort before `key`.
+  void EvictBefore(std::string_view key) { table_.EvictBefore(key, written_generation_); }
+
+ private:
+  // Adds a row to the open generation, and returns how much of it was charged there: nothing.
+  size_t Open(Row& row);
+  void NarrowGaps(std::string_view key);
+  const SortedRows& SortedUnwrittenRows();
+
+  const Backend& backend_;
+  RowTable table_;
+  uint64_t open_generation_ = 1;
+  uint64_t written_generation_ = 0;
+  std::vector<Row*> open_rows_;
+  std::vector<Row*> frozen_rows_;
+  size_t open_bytes_ = 0;
+  // Whether the generation has deleted or passing rows, which are freed once they are written.
+  bool open_has_passing_ = false;
+  bool frozen_has_passing_ = false;
+  // Built by a generation's first scan, so that a store that is never scanned never sorts.
+  std::optional<SortedRows> sorted_rows_;
+  // It may lack the frozen generation, which is here until Settle.
+  std::unique_ptr<Backend::Cursor> idle_cursor_;
+  Gap gaps_[2];
+  std::string read_scratch_;
+};
+
+}  // namespace streambed

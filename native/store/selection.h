@@ -1,0 +1,49 @@
+// Ordered reads of every kind of store. lib/state/row-scan.ts says what a selection means.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "store/layout.h"
+#include "store/row_buffer.h"
+
+namespace streambed {
+
+// The numbers are shared with lib/state/native.ts.
+enum class ReadMode : uint8_t {
+  kTask = 0,       // Sees uncommitted writes, and caches what it reads.
+  kLatest = 1,     // Sees uncommitted writes, and leaves the cache alone.
+  kCommitted = 2,  // Sees the backend only.
+  kForwarded = 3,  // For Get: as kTask, but without the changes that TakeChanges has yet to give.
+};
+
+ReadMode ToReadMode(size_t number);
+
+struct Selection {
+  KeySpan keys;
+  // Only `keys.lower`.
+  bool one_key = false;
+  bool by_time = false;
+  int64_t from = 0;
+  int64_t to = 0;
+  int64_t latest_start = 0;
+  NullableBytes after;
+  int64_t after_time = 0;
+  size_t max_rows = 1;
+  ReadMode mode = ReadMode::kTask;
+
+  // From lib/state/select-request.ts. The views point into `request`.
+  static Selection Parse(std::string_view request);
+};
+
+// Sets `page` to a packed batch of changelog records, each with its time as its offset. If more
+// may follow, a record without a key ends it. `now` is the store's time.
+void Select(RowBuffer& rows, const Layout& layout, int64_t now, const Selection& selection,
+            std::string& page);
+
+// Infinities become the ends of the range.
+int64_t ToTime(double time);
+
+}  // namespace streambed

@@ -1,0 +1,67 @@
+#include "store/store_files.h"
+
+#include <rocksdb/write_batch.h>
+
+#include <utility>
+
+#include "store/backend.h"
+
+namespace streambed {
+namespace {
+
+// A read after a range delete sorts all of those in the memtable again.
+constexpr uint32_t kDropsPerFlush = 256;
+// So reclaiming rewrites at most this many bytes for each that it frees.
+constexpr uint64_t kMostRewritten = 8;
+
+uint64_t BytesIn(rocksdb::DB& db, const std::string& lower, const std::string& upper) {
+  const rocksdb::Range range(lower, upper);
+  uint64_t bytes = 0;
+  Check(db.GetApproximateSizes(db.DefaultColumnFamily(), &range, 1, &bytes));
+  return bytes;
+}
+
+}  // namespace
+
+StoreFiles::StoreFiles(std::shared_ptr<DatabaseLease> lease, Options options)
+    : lease_(std::move(lease)),
+      options_(std::move(options)),
+      checkpoint_family_(lease_->Family(options_.checkpoint_family)) {}
+
+void StoreFiles::Write(rocksdb::WriteBatch& batch, const std::string& checkpoint) {
+  rocksdb::DB& db = lease_->db();
+  Check(batch.Put(checkpoint_family_, options_.checkpoint_key, checkpoint));
+  Check(db.Write(options_.write, &batch));
+  if (!batch.HasDeleteRange() || ++drops_ % kDropsPerFlush != 0) return;
+  rocksdb::FlushOptions flush;
+  flush.wait = false;
+  flush.allow_write_stall = true;
+  // The next write reports a failure.
+  db.Flush(flush, {db.DefaultColumnFamily(), checkpoint_family_}).PermitUncheckedError();
+}
+
+void StoreFiles::Reclaim(const Layout& layout) {
+  if (!layout.segmented()) return;
+  rocksdb::DB& db = lease_->db();
+  std::string scratch;
+  const Clock clock = Clock::Decode(NewRocksDbBackend(lease_)->Get(Clock::kKey, scratch));
+  std::pair<std::string, std::string> spans[2];
+  StartSegment(spans[0].second, clock.first_segment);
+  if (layout.index != Layout::Index::kNone) {
+    spans[1].first = Layout::kIndexTag;
+    StartIndexTime(spans[1].second, layout.StartOf(clock.first_segment));
+  }
+  uint64_t dropped = 0;
+  for (const auto& [lower, upper] : spans) dropped += BytesIn(db, lower, upper);
+  if (dropped * kMostRewritten <= BytesIn(db, "", std::string(Clock::kKey))) return;
+  for (const auto& span : spans) {
+    if (span.second.empty()) continue;
+    const rocksdb::Slice lower(span.first);
+    const rocksdb::Slice upper(span.second);
+    rocksdb::CompactRangeOptions options;
+    options.bottommost_level_compaction = rocksdb::BottommostLevelCompaction::kForceOptimized;
+    Check(db.CompactRange(options, &lower, &upper));
+  }
+}
+
+}  // namespace streambed

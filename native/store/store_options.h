@@ -1,0 +1,14 @@
+// Reads NativeStoreOptions (lib/state/native.ts).
+#pragma once
+
+#include <napi.h>
+
+#include "store/buffered_store.h"
+#include "store/store_files.h"
+
+namespace streambed {
+
+BufferedStore::Options ToStoreOptions(const Napi::Object& options);
+StoreFiles::Options ToFileOptions(const Napi::Object& options);
+
+}  // namespace streambed
