@@ -11,6 +11,7 @@ import type { BufferInput, Buffered } from '../buffer-value';
 import { advanceWhenIdle, idleTimeOf } from '../idle-time';
 import type { CreateHandler } from '../plan';
 import { Pieces, ROWS_PER_PIECE } from './pieces';
+import type { WindowSource } from './sources';
 
 export interface Suppression {
   readonly name: string;
@@ -22,8 +23,8 @@ export interface Suppression {
   readonly maxBytes: number;
   readonly failsWhenFull: boolean;
   readonly idleTimeoutMs: number | undefined;
-  /** The stores of the windows above, if all of those close when input is quiet. */
-  readonly idleOwners: readonly string[];
+  /** The windows above, if all of those close when input is quiet. */
+  readonly idleSources: readonly WindowSource[];
 }
 
 class SuppressBuffer {
@@ -160,7 +161,7 @@ class SuppressBuffer {
 
   private watchForQuiet(): void {
     const { task, pieces } = this;
-    const { storeName, idleTimeoutMs, idleOwners, waitMs } = this.settings;
+    const { storeName, idleTimeoutMs, idleSources, waitMs } = this.settings;
     if (idleTimeoutMs !== undefined) {
       this.idle = advanceWhenIdle(task, storeName, {
         idleTimeoutMs,
@@ -171,11 +172,15 @@ class SuppressBuffer {
         },
       });
     }
-    if (idleOwners.length === 0) return;
-    const above = idleOwners.map((owner) => idleTimeOf(task, owner));
+    if (idleSources.length === 0) return;
+    const above = idleSources.map((source) => ({
+      idle: idleTimeOf(task, source.storeName),
+      // A window that includes its end stays open for one more millisecond.
+      marginMs: source.windowing.windows.kind === 'time' ? 0 : 1,
+    }));
     // Only here have the caches above sent on the last changes of the windows that were closed.
     task.beforeCommit(storeName, (record) => {
-      const time = Math.min(...above.map(({ value }) => value));
+      const time = Math.min(...above.map(({ idle, marginMs }) => idle.value - marginMs));
       if (time <= this.idle.value) return false;
       this.idle.value = time;
       pieces.run(record);

@@ -78,7 +78,7 @@ const WINDOW_CLOSES = {
   idleTimeoutMs: absent('belongs in the options of windowedBy(), which closes the windows'),
 };
 
-function untilWindowCloses({ plan, node }: Flow): Pick<Suppression, 'waitMs' | 'idleOwners'> {
+function untilWindowCloses({ plan, node }: Flow): Pick<Suppression, 'waitMs' | 'idleSources'> {
   const sources = windowSourcesAbove(plan, node);
   if (!sources) {
     refuseTopology(
@@ -89,7 +89,7 @@ function untilWindowCloses({ plan, node }: Flow): Pick<Suppression, 'waitMs' | '
   const allIdle = sources.every(({ windowing }) => windowing.idleTimeoutMs !== undefined);
   return {
     waitMs: Math.max(...sources.map(({ windowing }) => windowing.lagMs)),
-    idleOwners: allIdle ? sources.map(({ storeName }) => storeName) : [],
+    idleSources: allIdle ? sources : [],
   };
 }
 
@@ -133,7 +133,7 @@ export function addSuppression(input: Flow, parent: Rows, given: unknown): [Flow
   const { key, value } = requireSerdes(flow, 'suppress');
   const timing = isByWindow
     ? untilWindowCloses(flow)
-    : { waitMs: options.timeLimitMs, idleOwners: [] };
+    : { waitMs: options.timeLimitMs, idleSources: [] };
   const { plan } = flow;
   const name = checked.name ?? plan.nextName('KTABLE-SUPPRESS');
   const storeName = plan.nextStoreName(
