@@ -86,6 +86,14 @@ test('concurrency bounds the calls, and maxPending the input that is taken', asy
   expect(output()).toEqual(['0', '1', '2', '3', '4']);
 });
 
+test('a task reads ahead past a slow key, but no further than keeps the calls busy', () => {
+  const held = heldCalls();
+  const { driver, pipe } = mapping(held.mapper, { concurrency: 2 });
+  for (let index = 0; index < 600; index++) pipe(index < 300 ? 'slow' : `k${index}`, 'x');
+  expect(held.calls.map(({ key }) => key)).toEqual(['slow', 'k300']);
+  expect([...driver.store('calls-store').all()]).toHaveLength(300 + 1 + 256);
+});
+
 test('large records stop the input before maxPending does', () => {
   const held = heldCalls();
   const { pipe } = mapping(held.mapper);

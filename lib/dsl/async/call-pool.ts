@@ -2,6 +2,8 @@
 import { StreambedError, messageOf, quote } from '../../support/errors';
 import { Fifo } from './fifo';
 
+const LEAST_READ_AHEAD = 256;
+
 export interface PooledCall {
   /** The pool's own note. */
   deadline: number;
@@ -26,6 +28,11 @@ export class CallPool {
     private readonly timeoutMs: number,
     private readonly culprit: string,
   ) {}
+
+  /** Enough calls wait to keep every slot busy. More would only have to be stored. */
+  get isSupplied(): boolean {
+    return this.waiting.size >= Math.max(LEAST_READ_AHEAD, 2 * this.concurrency);
+  }
 
   /** Queues a call, which starts in its turn at a later `fill`. */
   add(call: PooledCall): void {

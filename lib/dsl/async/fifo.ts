@@ -4,6 +4,10 @@ export class Fifo<T> {
   /** In reverse. */
   private front: T[] = [];
 
+  get size(): number {
+    return this.front.length + this.back.length;
+  }
+
   add(item: T): void {
     this.back.push(item);
   }

@@ -3,13 +3,13 @@
 //
 //   key    i64, rising in the order of arrival
 //   value  u8 format, u8 length and the name of the input topic, then the record as a packed batch
-import type { RecordCursor } from '../../log/batch';
+import type { BatchWriter, RecordCursor } from '../../log/batch';
 import { builtIn, codecFor } from '../../serdes/codec';
 import type { Serde } from '../../serdes/serde';
 import type { KeyValueStore } from '../../state/key-value-store';
 import { ReadMode } from '../../state/native';
 import type { TaskStore } from '../../state/store-spec';
-import { EMPTY_BYTES, copyOf } from '../../support/bytes';
+import { EMPTY_BYTES, copyOf, viewOf } from '../../support/bytes';
 import { StreambedError, quote } from '../../support/errors';
 import type { KnownSerdes } from '../flow';
 import { Fifo } from './fifo';
@@ -19,8 +19,11 @@ const WRITES_PER_STEP = 1024;
 
 interface PendingRecord {
   readonly topic: string;
-  /** A packed batch of the one record. */
+  /** The packed record lies from `start` to `end` in these bytes, which others may share. */
   readonly bytes: Buffer;
+  readonly view: DataView;
+  readonly start: number;
+  readonly end: number;
 }
 
 export interface PendingRow extends PendingRecord {
@@ -33,10 +36,10 @@ export function pendingRecordSerde({ key, value }: KnownSerdes): Serde<PendingRe
     codecFor(key, site.topic, true);
     codecFor(value, site.topic, false);
     return {
-      write(writer, { topic, bytes }) {
+      write(writer, { topic, bytes, start, end }) {
         writer.writeBytes(Uint8Array.of(ROW_FORMAT, topic.length));
         writer.writeUtf8(topic);
-        writer.writeBytes(bytes);
+        writer.writeBytes(bytes, start, end);
         return true;
       },
       read(source, _view, start, end) {
@@ -50,7 +53,8 @@ export function pendingRecordSerde({ key, value }: KnownSerdes): Serde<PendingRe
         }
         const topicEnd = start + 2 + topicLength;
         const topic = source.toString('latin1', start + 2, topicEnd);
-        return { topic, bytes: copyOf(source, topicEnd, end) };
+        const bytes = copyOf(source, topicEnd, end);
+        return { topic, bytes, view: viewOf(bytes), start: 0, end: bytes.length };
       },
     };
   });
@@ -77,8 +81,9 @@ export class PendingRows {
     return rows;
   }
 
-  add(topic: string, bytes: Buffer): PendingRow {
-    const row = { id: this.nextId++, topic, bytes };
+  /** For the last record of `slab`, which begins at `start`. */
+  add(topic: string, { buffer: bytes, view, length: end }: BatchWriter, start: number): PendingRow {
+    const row = { id: this.nextId++, topic, bytes, view, start, end };
     this.unwritten.add(row);
     return row;
   }

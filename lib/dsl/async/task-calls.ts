@@ -2,7 +2,6 @@
 // back into the task. A call is pending from its record's arrival until its result is sent on.
 import { BatchWriter, KEY_LENGTH, PREFIX_SIZE, RecordCursor } from '../../log/batch';
 import type { Codec } from '../../serdes/serde';
-import { copyOf } from '../../support/bytes';
 import type { StreambedError } from '../../support/errors';
 import type { Handler, TaskContext } from '../../topology/graph';
 import type { Backlog, Ticket } from '../../topology/task-services';
@@ -12,6 +11,9 @@ import { Fifo } from './fifo';
 import { type PendingRow, PendingRows } from './pending-rows';
 
 const MAX_PENDING_BYTES = 16 << 20;
+const SLAB_BYTES = 8 << 10;
+/** A task may have this many calls in the pool's queue, however many the other tasks have. */
+const OWN_SHARE = 32;
 
 export interface CallSettings {
   readonly invoke: (key: unknown, value: unknown, context: AsyncContext) => unknown;
@@ -50,6 +52,7 @@ class Call implements PooledCall {
   /** It gets its own copy of the record, so a first call and a reissued one see the same. */
   start(): unknown {
     const { invoke, keyCodec, valueCodec } = this.owner.settings;
+    this.owner.started();
     const record = (this.record = this.owner.cursorOn(this.row));
     this.key = record.readKey(keyCodec);
     const value = record.readValue(valueCodec);
@@ -79,8 +82,11 @@ export class TaskCalls {
   private readonly lastOfLane = new Map<string, Call>();
   private readonly results = new Fifo<Call>();
   private readonly notify: () => void;
-  private readonly scratch = new BatchWriter();
+  /** Records share a buffer, which is never reused: one each would be a large part of a call's cost. */
+  private slab = new BatchWriter(SLAB_BYTES);
   private count = 0;
+  /** Those that wait only for the pool. */
+  private queued = 0;
   private bytes = 0;
   private releaseInput: (() => void) | undefined;
 
@@ -104,15 +110,19 @@ export class TaskCalls {
   }
 
   readonly accept: Handler = (key, value, record) => {
-    const { scratch, settings } = this;
-    scratch.clear();
-    scratch.append(settings.keyCodec, key, settings.valueCodec, value, record);
-    this.enqueue(this.rows.add(record.topic, copyOf(scratch.buffer, 0, scratch.length)));
+    const { slab, settings } = this;
+    const start = slab.append(settings.keyCodec, key, settings.valueCodec, value, record);
+    this.enqueue(this.rows.add(record.topic, slab, start));
+    const nextEnd = 2 * slab.length - start;
+    if (nextEnd > SLAB_BYTES) this.slab = new BatchWriter(SLAB_BYTES);
     settings.pool.fill();
   };
 
-  cursorOn({ topic, bytes }: PendingRow): RecordCursor {
-    const record = new RecordCursor().load(bytes);
+  cursorOn({ topic, bytes, view, start }: PendingRow): RecordCursor {
+    const record = new RecordCursor();
+    record.bytes = bytes;
+    record.view = view;
+    record.end = start;
     record.next();
     record.topic = topic;
     record.partition = this.task.partition;
@@ -120,22 +130,28 @@ export class TaskCalls {
     return record;
   }
 
+  started(): void {
+    this.queued--;
+    this.releaseIfRoom();
+  }
+
   /** Runs outside the processing loop, so it touches no store. */
   ended(call: Call): void {
     this.results.add(call);
     // After a failure the key stands still until the error handler has spoken.
     if (!call.error) this.advanceLane(call);
-    this.notify();
+    if (this.results.size === 1) this.notify();
   }
 
   private enqueue(row: PendingRow): void {
-    const { bytes } = row;
-    const keyLength = bytes.readInt32LE(KEY_LENGTH);
+    const { bytes, view, start, end } = row;
+    const keyLength = view.getInt32(start + KEY_LENGTH, true);
+    const keyStart = start + PREFIX_SIZE;
     const lane =
-      keyLength < 0 ? undefined : bytes.toString('latin1', PREFIX_SIZE, PREFIX_SIZE + keyLength);
+      keyLength < 0 ? undefined : bytes.toString('latin1', keyStart, keyStart + keyLength);
     const last = lane === undefined ? undefined : this.lastOfLane.get(lane);
     this.count++;
-    this.bytes += bytes.length;
+    this.bytes += end - start;
     if (last && this.settings.latestOnly && !last.record) {
       this.forget(last.row);
       last.row = row;
@@ -143,17 +159,31 @@ export class TaskCalls {
       const call = new Call(this, row, lane, this.backlog.add());
       if (lane !== undefined) this.lastOfLane.set(lane, call);
       if (last) last.next = call;
-      else this.settings.pool.add(call);
+      else this.queue(call);
     }
     if (this.isFull) this.releaseInput ??= this.task.holdInput();
   }
 
   private get isFull(): boolean {
-    return this.count >= this.settings.maxPending || this.bytes >= MAX_PENDING_BYTES;
+    const { maxPending, latestOnly, pool } = this.settings;
+    if (this.count >= maxPending || this.bytes >= MAX_PENDING_BYTES) return true;
+    // With latestOnly, reading further ahead saves calls.
+    return !latestOnly && this.queued >= OWN_SHARE && pool.isSupplied;
+  }
+
+  private releaseIfRoom(): void {
+    if (!this.releaseInput || this.isFull) return;
+    this.releaseInput();
+    this.releaseInput = undefined;
+  }
+
+  private queue(call: Call): void {
+    this.queued++;
+    this.settings.pool.add(call);
   }
 
   private advanceLane({ next, lane }: Call): void {
-    if (next) this.settings.pool.add(next);
+    if (next) this.queue(next);
     else if (lane !== undefined) this.lastOfLane.delete(lane);
   }
 
@@ -174,16 +204,13 @@ export class TaskCalls {
     }
     this.forget(call.row);
     this.backlog.remove(call.ticket);
-    if (this.releaseInput && !this.isFull) {
-      this.releaseInput();
-      this.releaseInput = undefined;
-    }
+    this.releaseIfRoom();
     return true;
   }
 
   private forget(row: PendingRow): void {
     this.rows.remove(row);
     this.count--;
-    this.bytes -= row.bytes.length;
+    this.bytes -= row.end - row.start;
   }
 }
