@@ -100,6 +100,7 @@ export class LocalStore {
       caching: spec.caching,
       partition,
       headers: outsideCause(-1, spec.changelogHeaders).bytes,
+      copiesHeaders: spec.copiesHeaders ?? false,
       reads: userBytes && backendReads(userBytes),
       checkpointFamily: METADATA_FAMILY,
       checkpointKey: CHECKPOINT_KEY,

@@ -79,6 +79,7 @@ export interface NativeStoreOptions {
   readonly layout: Layout;
   /** Packed, for every changelog record but a delete. */
   readonly headers: Buffer;
+  readonly copiesHeaders: boolean;
   /** In place of the database. */
   readonly reads?: BackendReads | undefined;
   readonly timestamped: boolean;

@@ -52,6 +52,7 @@ export function readStore(
     caching: false,
     partition: 0,
     headers: EMPTY_BYTES,
+    copiesHeaders: false,
     reads: backendReads(database),
   });
   return new KeyValueStore(native, { ...spec, caching: false }, topic, { bytes: 0 });

@@ -28,6 +28,8 @@ export interface StoreSpec {
   readonly changelog: ChangelogSpec;
   /** Every changelog record but a delete carries these. */
   readonly changelogHeaders?: readonly Header[] | undefined;
+  /** Or else, in a store without a cache, each carries those of the record that caused it. */
+  readonly copiesHeaders?: boolean | undefined;
 }
 
 /** `oldValue` is what the store held at the last flush: null if nothing, or if it was not asked for. */

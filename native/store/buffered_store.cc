@@ -262,7 +262,8 @@ void BufferedStore::Discard() {
 
 void BufferedStore::Log(PackedRecord record) {
   record.partition = options_.partition;
-  record.headers = record.value ? options_.headers : std::string_view();
+  if (!options_.copies_headers)
+    record.headers = record.value ? options_.headers : std::string_view();
   open_log_->Append(record);
   if (clock_ && options_.caching) {
     clock_->logged_time = std::max(clock_->logged_time, layout().TimeOf(record.key.value_or("")));

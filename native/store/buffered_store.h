@@ -43,6 +43,8 @@ class BufferedStore {
     int32_t partition;
     // Packed. Every changelog record but a delete has them.
     std::string headers;
+    // Or else every changelog record has those of its put. Not with caching.
+    bool copies_headers = false;
   };
 
   // Within a call. A user's backend may then use other stores, which must leave this one alone.

@@ -28,7 +28,8 @@ Layout ToLayout(const Napi::Object& options, bool timestamped) {
   const bool index_fits =
       layout.index == Index::kNone ||
       (layout.index == Index::kKey ? layout.windowed() : layout.type == Type::kKeyValue);
-  const bool needs_timestamps = layout.type == Type::kVersioned || layout.index == Index::kTimestamp;
+  const bool needs_timestamps =
+      layout.type == Type::kVersioned || layout.index == Index::kTimestamp;
   if (!index_fits || (needs_timestamps && !timestamped) ||
       (layout.duplicates && layout.type != Type::kWindow)) {
     RefuseArgument("The layout", "of one kind of store");
@@ -46,7 +47,8 @@ BufferedStore::Options ToStoreOptions(const Napi::Object& options) {
     RefuseArgument("caching", "off in a store that keeps every put");
   }
   return {layout, caching, static_cast<int32_t>(ToSize(options["partition"], "partition")),
-          std::string(ToBytes(options["headers"], "headers"))};
+          std::string(ToBytes(options["headers"], "headers")),
+          ToBoolean(options["copiesHeaders"], "copiesHeaders")};
 }
 
 StoreFiles::Options ToFileOptions(const Napi::Object& options) {

@@ -87,7 +87,7 @@ export function joinByForeignKey(
   const storeName = plan.nextStoreName(PREFIX, stored.name ?? generated);
   const partTopic: PartTopic = (site, part) =>
     `${site.topic.slice(0, -`${storeName}-changelog`.length)}${topic}-${part}`;
-  const store = storeSpec(
+  const spec = storeSpec(
     storeName,
     {
       key: subscriptionKeySerde(rights.key, lefts.key, partTopic),
@@ -95,6 +95,7 @@ export function joinByForeignKey(
     },
     { ...stored, caching: false },
   );
+  const store = { ...spec, copiesHeaders: true };
   const publisher = perTask(
     (task) =>
       new Publisher(task, {

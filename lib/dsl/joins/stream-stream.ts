@@ -148,12 +148,13 @@ function windowStoreSpec(
         `${retentionMs}. Leave it out, and raise graceMs to keep records longer`,
     );
   }
-  return storeSpec(
+  const spec = storeSpec(
     name,
     requireSerdes(flow, operator),
     { ...options, caching: false, timestamped: false },
     { type: 'window', sizeMs, retentionMs, duplicates: true },
   );
+  return { ...spec, copiesHeaders: true };
 }
 
 function keeping({ store }: Side): CreateHandler {

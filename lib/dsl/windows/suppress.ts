@@ -123,7 +123,7 @@ export function addSuppression(input: Flow, parent: Rows, given: unknown): [Flow
     if (!['name', 'persistent', 'logging'].includes(option))
       absent('does not apply to a buffer')(value, `${PATH}.store.${option}`);
   }
-  if (parent.store?.kind.type === 'versioned') {
+  if (parent.isVersioned) {
     refuseTopology(
       'suppress() cannot hold back a versioned table, whose changes may be older than its rows. ' +
         'Remove historyRetentionMs, or suppress toStream().toTable()',
