@@ -1,15 +1,18 @@
 import java.io.IOException;
 import java.io.OutputStream;
+import java.lang.reflect.Field;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import kafka.server.ControllerServer;
 import kafka.server.KafkaConfig;
 import kafka.server.KafkaRaftServer;
 import kafka.tools.StorageTool;
 import org.apache.kafka.common.Uuid;
 import org.apache.kafka.common.utils.Time;
 import org.apache.kafka.common.utils.Utils;
+import scala.Option;
 
 /**
  * One KRaft node, formatted on first use. Prints "ready" once it serves clients.
@@ -24,7 +27,8 @@ public final class ThrowawayBroker {
     watcher.setDaemon(true);
     watcher.start();
 
-    if (!Files.exists(directory.resolve("data/meta.properties"))) {
+    boolean isNew = !Files.exists(directory.resolve("data/meta.properties"));
+    if (isNew) {
       List<String> format =
           new ArrayList<>(List.of("format", "-c", settings, "--cluster-id=" + Uuid.randomUuid()));
       format.addAll(List.of(args).subList(1, args.length));
@@ -34,6 +38,7 @@ public final class ThrowawayBroker {
     KafkaRaftServer server =
         new KafkaRaftServer(KafkaConfig.fromProps(Utils.loadProps(settings), false), Time.SYSTEM);
     try {
+      if (!isNew) awaitFencing(server);
       server.startup();
     } catch (Throwable failure) {
       failure.printStackTrace();
@@ -42,6 +47,20 @@ public final class ThrowawayBroker {
     Runtime.getRuntime().addShutdownHook(new Thread(server::shutdown));
     System.out.println("ready");
     server.awaitShutdown();
+  }
+
+  /**
+   * Starts the controller alone, until it has fenced the broker's last life, as a separate
+   * controller would have by now. A broker that is fenced while it starts takes its leaderless
+   * partitions for deleted ones, and ends their transactions without writing the markers.
+   */
+  private static void awaitFencing(KafkaRaftServer server) throws Exception {
+    Field field = KafkaRaftServer.class.getDeclaredField("controller");
+    field.setAccessible(true);
+    ControllerServer controller = (ControllerServer) ((Option<?>) field.get(server)).get();
+    controller.startup();
+    while (!controller.metadataCache().isBrokerFenced(controller.config().nodeId()))
+      Thread.sleep(20);
   }
 
   /** Standard input is a pipe from the parent, so it ends however the parent does. */

@@ -76,11 +76,11 @@ class Run {
   }
 
   async perform() {
-    const { faults, guarantee, seed, brokerKills = true } = this.settings;
+    const { faults, guarantee, seed } = this.settings;
     const exactlyOnce = guarantee === 'exactly-once';
     const random = seededRandom(seed);
     // Only a transaction fences a zombie.
-    const bursts = planBursts(faults, random, { pauses: exactlyOnce, brokerKills });
+    const bursts = planBursts(faults, random, { pauses: exactlyOnce });
     this.#model = new Model(exactlyOnce, (reason) => this.fail(reason));
     const killAll = () => Promise.all(this.#slots.map((slot) => slot.kill()));
     // A paused process would not notice that this one has gone.
@@ -233,7 +233,7 @@ class Run {
   }
 }
 
-/** Takes `{ faults, seed, guarantee, brokenCommit, brokerKills }`, and gives `{ passed, summary }`. */
+/** Takes `{ faults, seed, guarantee, brokenCommit }`, and gives `{ passed, summary }`. */
 function runChaos(settings, say = () => undefined) {
   return new Run(settings, say).perform();
 }

@@ -16,7 +16,7 @@ function shuffled(items, random) {
 }
 
 /** Bursts of `{ kind, slot, gapMs, seed }`. The faults of a burst overlap. */
-function planBursts(count, random, { pauses, brokerKills }) {
+function planBursts(count, random, { pauses }) {
   const kinds = DECK.filter((kind) => pauses || kind !== 'pause');
   const brokerFaults = shuffled(['broker kill', 'broker restart'], random);
   const firstBrokerFault = random.int(Math.min(count, FAULTS_PER_BROKER_RESTART));
@@ -32,7 +32,7 @@ function planBursts(count, random, { pauses, brokerKills }) {
     const fault = { gapMs: random.int(LONGEST_GAP_MS), seed: random.int(2 ** 32) };
     bursts.at(-1).push(fault);
     if (index % FAULTS_PER_BROKER_RESTART === firstBrokerFault) {
-      fault.kind = brokerKills ? brokerFaults.reverse()[0] : 'broker restart';
+      fault.kind = brokerFaults.reverse()[0];
       continue;
     }
     if (deck.length === 0) deck = shuffled(kinds, random);

@@ -8,9 +8,7 @@ test.each([
 ])(
   '%s holds through a short chaos run',
   async (guarantee, seed) => {
-    // A killed broker can come back with a transaction that it never ends: see docs/development.md.
-    const brokerKills = guarantee !== 'exactly-once';
-    const { summary } = await runChaos({ faults: 10, seed, guarantee, brokerKills });
+    const { summary } = await runChaos({ faults: 10, seed, guarantee });
     expect(summary).toMatch(/: 10 faults[^]*PASSED$/);
   },
   600_000,
