@@ -8,20 +8,24 @@ export interface KeyValueKind {
   readonly timeIndex?: 'timestamp' | 'value-end' | undefined;
 }
 
-export interface WindowKind {
+interface Expiring {
+  readonly retentionMs: number;
+  /** Rows are kept and shown for at least this long, though the changelog's settings ignore it. */
+  readonly neededMs?: number | undefined;
+}
+
+export interface WindowKind extends Expiring {
   readonly type: 'window';
   /** A window's end less its start. */
   readonly sizeMs: number;
-  readonly retentionMs: number;
   /** Every put adds a row. Such a store is never cached. */
   readonly duplicates: boolean;
   /** Also orders the rows by start, and keeps expired ones until `keepFrom` lets them go. */
   readonly timeIndex?: boolean | undefined;
 }
 
-export interface SessionKind {
+export interface SessionKind extends Expiring {
   readonly type: 'session';
-  readonly retentionMs: number;
   /** Also orders the rows by end, and keeps expired ones until `keepFrom` lets them go. */
   readonly timeIndex?: boolean | undefined;
 }
@@ -57,7 +61,7 @@ export function layoutOf(kind: StoreKind): Layout {
     return { ...plain, index: kind.ttlMs === undefined ? (kind.timeIndex ?? 'none') : 'timestamp' };
   return {
     ...plain,
-    retentionMs: kind.retentionMs,
+    retentionMs: Math.max(kind.retentionMs, kind.neededMs ?? 0),
     duplicates: kind.type === 'window' && kind.duplicates,
     index: kind.timeIndex ? 'key' : 'none',
   };

@@ -2,12 +2,13 @@
 import { windowedSerde } from '../../serdes/windowed';
 import type { StoreKind } from '../../state/store-kind';
 import type { StoreSpec } from '../../state/store-spec';
+import { quote } from '../../support/errors';
 import { refuseOption } from '../../support/options';
 import type { TaskContext } from '../../topology/graph';
 import type { Fold, Folds } from '../aggregator';
 import { type Flow, type KnownSerdes, withSerdes } from '../flow';
 import type { Options } from '../options';
-import type { CreateHandler } from '../plan';
+import { type CreateHandler, refuseTopology } from '../plan';
 import { Rows, storeOptionsOf, storeSpec } from '../rows';
 import { hopping } from './hopping';
 import { session } from './session';
@@ -26,21 +27,32 @@ export interface Totals extends Omit<Folds, 'add'> {
 const PLACERS = { time: hopping, sliding, session };
 
 function windowStoreSpec(windowing: Windowing, totals: Totals, options: Options): StoreSpec {
-  const { windows, minRetentionMs: retentionMs, isFinal: timeIndex } = windowing;
+  const { windows, minRetentionMs: retentionMs, neededMs, isFinal: timeIndex } = windowing;
   const stored = storeOptionsOf(options);
   const path = `${totals.operator}(): options.store`;
   if (stored.timestamped !== undefined)
     refuseOption(`${path}.timestamped`, 'does not apply to windows');
   if (stored.retentionMs !== undefined && stored.retentionMs < retentionMs) {
-    const least = windowing.describeMinRetention();
-    refuseOption(`${path}.retentionMs`, `is ${stored.retentionMs}, but must be at least ${least}`);
+    refuseTopology(
+      `Store ${quote(totals.storeName)} has a retentionMs of ${stored.retentionMs}, but its windows ` +
+        `need ${windowing.describeMinRetention()}. Raise it, or leave it out`,
+    );
   }
   const kind: StoreKind =
     windows.kind === 'session'
-      ? { type: 'session', retentionMs, timeIndex }
-      : { type: 'window', sizeMs: windows.spanMs, retentionMs, duplicates: false, timeIndex };
+      ? { type: 'session', retentionMs, neededMs, timeIndex }
+      : {
+          type: 'window',
+          sizeMs: windows.spanMs,
+          retentionMs,
+          neededMs,
+          duplicates: false,
+          timeIndex,
+        };
   const timestamped = kind.type === 'window';
-  return storeSpec(totals.storeName, totals.serdes, { ...stored, timestamped }, kind);
+  // As in Java, whose changelog has every write of these.
+  const caching = timeIndex && windows.kind !== 'time' ? false : stored.caching;
+  return storeSpec(totals.storeName, totals.serdes, { ...stored, timestamped, caching }, kind);
 }
 
 export class WindowedAggregation {

@@ -19,6 +19,8 @@ export class Windowing {
   /** The same for the time that a store files a window under: its start, or a session's end. */
   readonly openForMs: number;
   readonly minRetentionMs: number;
+  /** That retention, which is Java's, ends just before the last read of a row that can matter. */
+  readonly neededMs: number;
 
   constructor(windows: Windows, options: WindowingOptions | undefined) {
     checkArgument(someWindows, windows, 'The first argument of windowedBy()');
@@ -32,6 +34,7 @@ export class Windowing {
     this.lagMs = kind === 'session' ? spanMs + graceMs : graceMs;
     this.openForMs = spanMs + graceMs - (kind === 'time' ? 1 : 0);
     this.minRetentionMs = (kind === 'sliding' ? 2 : 1) * spanMs + graceMs;
+    this.neededMs = this.minRetentionMs + { time: 0, session: 1, sliding: 2 }[kind];
   }
 
   /** The least retention in words, with its numbers. */
