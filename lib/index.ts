@@ -33,7 +33,6 @@ export type {
 export type {
   KeyValueStore,
   SessionStore,
-  TimeRange,
   VersionedStore,
   WindowStore,
 } from './dsl/processors/store-types';
@@ -51,14 +50,27 @@ export type { RestoreProgress } from './runtime/replay';
 export type { SendOptions, TopicInput } from './runtime/topic-input';
 export type { OutputOptions, OutputRecord } from './runtime/topic-output';
 export { attachStore, type SharedStore } from './state/shared-store';
-export type { KeyRange, ReadOnlyKeyValueStore } from './state/store-view';
+export type {
+  KeyRange,
+  ReadOnlyKeyValueStore,
+  ReadOnlyVersionedStore,
+  ReadOnlyWindowStore,
+  TimeRange,
+  Version,
+} from './state/read-only-stores';
 export type { Logger } from './support/logger';
 
 // Queries across instances
 export type { QueryHandler } from './runtime/cluster/handler';
 export type { InstanceMetadata, PartitionMetadata } from './runtime/cluster/member-view';
 export type { QueryServerOptions } from './runtime/cluster/query-options';
-export type { KeyValueQuery, LookupOptions, QueryOptions } from './runtime/cluster/store-query';
+export type {
+  KeyValueQuery,
+  LookupOptions,
+  QueryOptions,
+  VersionedQuery,
+  WindowQuery,
+} from './runtime/cluster/query-types';
 
 // RocksDB tuning
 export type { RocksDBConfigSetter } from './rocksdb/config-setter';

@@ -1,6 +1,14 @@
 import { EventEmitter, setMaxListeners } from 'node:events';
+import type { KeyValueStore } from '../state/key-value-store';
+import type {
+  KindOption,
+  ReadOnlyStore,
+  StoreKindName,
+  LookupKey,
+  UsualKind,
+} from '../state/read-only-stores';
 import { type SharedStore, shareStore } from '../state/shared-store';
-import { type ReadOnlyKeyValueStore, StoreView } from '../state/store-view';
+import { viewStore } from '../state/store-view';
 import { StreambedError, messageOf, quote } from '../support/errors';
 import { shape } from '../support/options';
 import { deferred, ignore, untilAborted, withTimeout } from '../support/waiting';
@@ -9,7 +17,7 @@ import type { StoreHandle, Topology } from '../topology/topology';
 import { AppSession } from './app-session';
 import type { QueryHandler } from './cluster/handler';
 import type { PartitionMetadata } from './cluster/member-view';
-import type { KeyValueQuery, QueryOptions } from './cluster/store-query';
+import type { Query, QueryOptions } from './cluster/query-types';
 import { drain } from './drain';
 import type { Engine } from './engine';
 import { type LocalPartitions, localPartitions } from './local-partitions';
@@ -126,13 +134,15 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
    * Reads the partitions of a store that this instance owns: committed state under exactly-once,
    * and the latest state otherwise. While one of them restores, reads throw STORE_NOT_READY.
    */
-  store<K = unknown, V = unknown>(store: string | StoreHandle<K, V>): ReadOnlyKeyValueStore<K, V> {
+  store<K = unknown, V = unknown, Kind extends StoreKindName = UsualKind<K>>(
+    store: string | StoreHandle<K, V>,
+    options: KindOption<Kind> = {},
+  ): ReadOnlyStore<K, V, Kind> {
     const { current, partitionCount, mode } = this.#locate(store);
-    return new StoreView({
-      current: () => new Map(current().map(({ settings, rows }) => [settings.partition, rows])),
-      partitionCount,
-      mode,
-    });
+    const byPartition = (): Map<number, KeyValueStore> =>
+      new Map(current().map(({ settings, rows }) => [settings.partition, rows]));
+    const { reads } = this.#session.queries.storeFor(store);
+    return viewStore(reads, { current: byPartition, partitionCount, mode }, options);
   }
 
   /**
@@ -150,15 +160,21 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   }
 
   /** Reads a store wherever its partitions are. Reaching other instances needs the option `queries`. */
-  query<K = unknown, V = unknown>(
+  query<K = unknown, V = unknown, Kind extends StoreKindName = UsualKind<K>>(
     store: string | StoreHandle<K, V>,
-    options: QueryOptions = {},
-  ): KeyValueQuery<K, V> {
-    return this.#session.queries.query(store, options);
+    options: QueryOptions & KindOption<Kind> = {},
+  ): Query<K, V, Kind> {
+    return this.#session.queries.query(store, options) as unknown as Query<K, V, Kind>;
   }
 
-  /** The partition that Java's partitioner gives the key, and who is believed to have it. */
-  metadataForKey<K = unknown>(store: string | StoreHandle<K, unknown>, key: K): PartitionMetadata {
+  /**
+   * The partition that Java's partitioner gives the key, and who is believed to have it. All
+   * windows of a key are in one partition.
+   */
+  metadataForKey<K = unknown>(
+    store: string | StoreHandle<K, unknown>,
+    key: LookupKey<K>,
+  ): PartitionMetadata {
     return this.#session.queries.metadataForKey(store, key);
   }
 

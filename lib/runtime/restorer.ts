@@ -2,8 +2,9 @@
 // asked to for a replica, which is a standby or a partition of a global table.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Log, Reader } from '../log/log';
-import { prepareToWrite } from '../serdes/preparation';
+import { prepareToWrite, usesOf } from '../serdes/preparation';
 import type { StoreSettings } from '../state/local-store';
+import { prepareForRows } from '../state/row-sample';
 import type { StateDirectory } from '../state/state-directory';
 import type { StoreSpec } from '../state/store-spec';
 import { hasCode } from '../support/errors';
@@ -46,6 +47,7 @@ export class Restorer {
       await this.urgent.run(signal, () =>
         this.recovery(task, spec, facts, signal, this.environment.onRestore).run(),
       );
+      await this.prepareForRows(task, spec, signal);
     }
   }
 
@@ -82,6 +84,7 @@ export class Restorer {
       const recovery = this.recovery(task, spec, facts!, signal, isGlobal ? onRestore : ignore);
       try {
         await (isGlobal ? this.urgent : this.standbys).run(signal, () => recovery.run());
+        if (isGlobal) await this.prepareForRows(task, spec, signal);
         signal.throwIfAborted();
         if (!task.standbyStores.has(spec.name)) {
           task.standbyStores.set(spec.name, task.openStores.get(spec.name)!);
@@ -101,6 +104,11 @@ export class Restorer {
     const { applicationId } = this.environment.config;
     const stores = subtopology.stores.map((spec) => storeDestination(applicationId, spec));
     await prepareToWrite([...stores, ...sinkDestinations(applicationId, subtopology)], signal);
+  }
+
+  private async prepareForRows(task: Task, spec: StoreSpec, signal: AbortSignal): Promise<void> {
+    if (usesOf(storeDestination(this.environment.config.applicationId, spec)).length > 0)
+      await prepareForRows(task.openStores.get(spec.name)!.rows, signal);
   }
 
   private recovery(

@@ -79,15 +79,16 @@ export function whenPrepared<T>(
   try {
     return attempt();
   } catch (error) {
-    return retry(attempt, signal, retries ?? new Retries(), error);
+    return retryPrepared(attempt, signal, error, retries);
   }
 }
 
-function retry<T>(
+/** Goes on as `whenPrepared` does, after a first attempt that threw `error`. */
+export function retryPrepared<T>(
   attempt: () => T,
   signal: AbortSignal,
-  retries: Retries,
   error: unknown,
+  retries = new Retries(),
 ): Promise<T> {
   return retries.waitFor(error, signal).then(() => whenPrepared(attempt, signal, retries));
 }

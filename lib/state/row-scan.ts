@@ -17,6 +17,8 @@ const MAX_PAGE_ROWS = 4096;
 export interface Selection {
   /** Only this key, without any window. */
   readonly key?: unknown;
+  /** Or this one, which is serialized already. */
+  readonly keyBytes?: Uint8Array | undefined;
   /** Or else the keys whose bytes, without any window, are in [lower, upper). */
   readonly lower?: Uint8Array | undefined;
   readonly upper?: Uint8Array | undefined;

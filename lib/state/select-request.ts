@@ -29,7 +29,7 @@ export function writeSelectRequest(
   const { key, from = -Infinity, to = Infinity, latestStart = Infinity } = selection;
   const start = writer.skip(FIXED_SIZE);
   if (key === undefined) {
-    writeField(writer, selection.lower);
+    writeField(writer, selection.keyBytes ?? selection.lower);
   } else {
     const at = writer.skip(4);
     const length = writeNullable(writer, keyCodec, key, record);
@@ -39,7 +39,7 @@ export function writeSelectRequest(
   writeField(writer, selection.upper);
   writeField(writer, page.after?.key);
   const flags =
-    (key === undefined ? 0 : Flag.oneKey) |
+    (key === undefined && !selection.keyBytes ? 0 : Flag.oneKey) |
     (selection.reverse ? Flag.reverse : 0) |
     (selection.byTime ? Flag.byTime : 0);
   const { view } = writer;

@@ -8,9 +8,11 @@ import { StreambedError, hasCode, quote } from '../support/errors';
 import { shape } from '../support/options';
 import type { LocalStore } from './local-store';
 import { ReadMode } from './native';
+import type { KindOption, ReadOnlyStore, StoreKindName } from './read-only-stores';
 import type { StoreKind } from './store-kind';
 import { readStore } from './store-reader';
-import { type ReadOnlyKeyValueStore, StoreView } from './store-view';
+import { StoreReads } from './store-reads';
+import { viewStore } from './store-view';
 
 /** Names an app's store to the other threads of its process. It survives `postMessage`. */
 export interface SharedStore {
@@ -98,12 +100,14 @@ const someSerdes = shape({ key: aSerde, value: aSerde });
 
 /**
  * In any thread, reads the committed state of a store that `app.shareStore()` gave. It needs no
- * closing. Once a partition has closed, whatever reads it throws CLOSED.
+ * closing. Once a partition has closed, whatever reads it throws CLOSED. The key's serde is that of
+ * the key alone, without any window.
  */
-export function attachStore<K, V>(
+export function attachStore<K, V, Kind extends StoreKindName = 'key-value'>(
   shared: SharedStore,
   serdes: { readonly key: Serde<K>; readonly value: Serde<V> },
-): ReadOnlyKeyValueStore<K, V> {
+  options: KindOption<Kind> = {},
+): ReadOnlyStore<K, V, Kind> {
   if (!Array.isArray((shared as Partial<SharedStore> | null | undefined)?.local?.databases)) {
     throw new StreambedError('INVALID_ARGUMENT', 'attachStore() takes what app.shareStore() gave');
   }
@@ -121,9 +125,10 @@ export function attachStore<K, V>(
       readStore(new AttachedRows(shared, index), spec, local.topic),
     ]),
   );
-  return new StoreView({
+  const all = {
     current: () => stores,
     partitionCount: () => local.partitionCount,
     mode: ReadMode.committed,
-  });
+  };
+  return viewStore(new StoreReads(spec, local.topic), all, options);
 }

@@ -27,7 +27,14 @@ import { usesOf } from '../serdes/preparation';
 import type { KeyValueStore } from '../state/key-value-store';
 import { LocalStore } from '../state/local-store';
 import { ReadMode } from '../state/native';
-import { type ReadOnlyKeyValueStore, StoreView } from '../state/store-view';
+import type {
+  KindOption,
+  ReadOnlyStore,
+  StoreKindName,
+  UsualKind,
+} from '../state/read-only-stores';
+import { StoreReads } from '../state/store-reads';
+import { viewStore } from '../state/store-view';
 import { StreambedError, quote } from '../support/errors';
 import { aTopicName, anInteger, nearest, optional, shape } from '../support/options';
 import { Signal, ignore } from '../support/waiting';
@@ -72,6 +79,7 @@ const someOptions = shape({
  */
 export class TopologyTestDriver {
   readonly #graph: Graph;
+  readonly #applicationId: string;
   readonly #task: Task;
   readonly #outputs = new Outputs();
   readonly #topics = new DriverTopics();
@@ -87,6 +95,7 @@ export class TopologyTestDriver {
     this.#graph = graphOf(topology);
     someOptions(options, 'options');
     const { applicationId = 'test', errorHandlers = {} } = options;
+    this.#applicationId = applicationId;
     this.#wallClockMs = options.wallClockMs ?? Date.now();
     const { subtopologies } = this.#graph;
     const whole = {
@@ -181,7 +190,11 @@ export class TopologyTestDriver {
     };
   }
 
-  store<K = unknown, V = unknown>(store: string | StoreHandle<K, V>): ReadOnlyKeyValueStore<K, V> {
+  /** As `app.store()`. */
+  store<K = unknown, V = unknown, Kind extends StoreKindName = UsualKind<K>>(
+    store: string | StoreHandle<K, V>,
+    options: KindOption<Kind> = {},
+  ): ReadOnlyStore<K, V, Kind> {
     const { spec } = findStore(this.#graph, store);
     const current = (): Map<number, KeyValueStore> => {
       const local = this.#task.openStores.get(spec.name);
@@ -189,7 +202,8 @@ export class TopologyTestDriver {
       if (!this.#processing) this.#waits.requireSettled();
       return new Map([[0, local.rows]]);
     };
-    return new StoreView({ current, partitionCount: () => 1, mode: ReadMode.latest });
+    const reads = new StoreReads(spec, serdeTopicOf(this.#applicationId, spec));
+    return viewStore(reads, { current, partitionCount: () => 1, mode: ReadMode.latest }, options);
   }
 
   /** Moves the wall clock on, and runs the punctuators and idle timeouts that are then due. */

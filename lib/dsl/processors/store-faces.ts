@@ -2,22 +2,17 @@
 import { type RecordCursor, writeNullable } from '../../log/batch';
 import { codecFor } from '../../serdes/codec';
 import type { Windowed } from '../../serdes/windows';
+import type { KeyRange, TimeRange } from '../../state/read-only-stores';
 import type { RowScan, Selection } from '../../state/row-scan';
+import { aKeyRange, requireKey, toByteRange } from '../../state/store-reads';
 import type { StoreSpec, TaskStore } from '../../state/store-spec';
-import { type KeyRange, aKeyRange, requireKey, toByteRange } from '../../state/store-view';
 import * as timed from '../../state/timed-stores';
 import { ByteWriter } from '../../support/bytes';
 import { StreambedError, quote } from '../../support/errors';
 import { aBoolean, anInteger, anObject, optional, rule, shape } from '../../support/options';
 import type { TaskContext } from '../../topology/graph';
 import { checkArgument } from '../options';
-import type {
-  KeyValueStore,
-  SessionStore,
-  TimeRange,
-  VersionedStore,
-  WindowStore,
-} from './store-types';
+import type { KeyValueStore, SessionStore, VersionedStore, WindowStore } from './store-types';
 
 export interface Scope {
   /** The record that the processor is handling. Throws if it is not running. */

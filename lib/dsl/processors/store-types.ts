@@ -1,13 +1,11 @@
 // The stores that a processor reads and writes. Reads see the task's own uncommitted writes.
 import type { Windowed } from '../../serdes/windows';
-import type { KeyRange, ReadOnlyKeyValueStore } from '../../state/store-view';
-
-/** Both bounds are inclusive, and one that is left out is open. */
-export interface TimeRange {
-  readonly from?: number | undefined;
-  readonly to?: number | undefined;
-  readonly reverse?: boolean | undefined;
-}
+import type {
+  KeyRange,
+  ReadOnlyKeyValueStore,
+  TimeRange,
+  Version,
+} from '../../state/read-only-stores';
 
 export interface KeyValueStore<K, V> extends ReadOnlyKeyValueStore<K, V> {
   /** Null deletes. A timestamped store keeps `timestamp`, which is the record's by default. */
@@ -44,10 +42,7 @@ export interface SessionStore<K, V> {
 /** Each key's values over time. Reads other than `getAsOf` give the latest version. */
 export interface VersionedStore<K, V> extends ReadOnlyKeyValueStore<K, V> {
   /** The version that was valid then. `validTo` is when the next began, if there is one. */
-  getAsOf(
-    key: K,
-    timestamp: number,
-  ): { value: V; timestamp: number; validTo: number | undefined } | undefined;
+  getAsOf(key: K, timestamp: number): Version<V> | undefined;
   /**
    * Adds a version from `timestamp` on, by default the record's. Null is a delete. Returns when the
    * next version begins, or `latest`, or `rejected` for one from before the store's history.

@@ -68,7 +68,7 @@ export class QueryClient {
 
     if (status === 200 && type === PAGE_TYPE) {
       if (!body) throw new StreambedError('TOO_LARGE', 'a row is above queries.maxReplyBytes');
-      const page = decodePage(body, query.range);
+      const page = decodePage(body, query);
       if (page) return page;
       throw notReady('its reply is damaged');
     }

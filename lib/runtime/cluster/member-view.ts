@@ -1,6 +1,7 @@
 // What queries know of a running app: where a store's partitions are, and the rows of those here.
 import type { KeyValueStore } from '../../state/key-value-store';
 import { ReadMode } from '../../state/native';
+import { rowsIn } from '../../state/row-order';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import type { Engine } from '../engine';
 import type { AppConfig } from '../options';
@@ -35,11 +36,13 @@ export function readModeOf({ guarantee }: AppConfig): ReadMode {
 }
 
 function readPage(store: KeyValueStore, query: PageQuery, mode: ReadMode): Page {
+  if (store.kind.type !== query.kind)
+    throw notReady(`it has a ${store.kind.type} store, and the query is for a ${query.kind} store`);
   const maxRows = Math.min(query.maxRows, MAX_PAGE_ROWS);
   let room = Math.min(query.maxBytes, MAX_PAGE_BYTES);
   const rows = [];
   try {
-    for (const { bytes, start, end } of store.scan(query.range, mode)) {
+    for (const { bytes, start, end } of rowsIn(store, query.range, mode)) {
       room -= end - start;
       if (rows.length === maxRows || (rows.length > 0 && room < 0))
         return { rows: Buffer.concat(rows), more: true };

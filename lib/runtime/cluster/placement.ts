@@ -1,25 +1,43 @@
 // Which partitions of a store can hold a key, judged by the topics that its rows come from.
 import { partitionForKey } from '../../serdes/partitioner';
+import { timeSizeOf } from '../../serdes/windowed';
+import type { StoreSpec } from '../../state/store-spec';
 import { type Graph, type Subtopology, parentsOf } from '../../topology/graph';
 import { topicName } from '../topic-names';
 import type { PlannedSubtopology } from '../topic-plan';
 
 export class Placement {
   private readonly topics: string[];
-  /** A lookup reads every partition: they are all local, or the user's partitioner fills them. */
+  /** How many bytes at the end of a key are a window's, which does not count for its partition. */
+  private readonly timeSize: number;
+  /**
+   * A lookup reads every partition: they are all local, the user's partitioner fills them, or the
+   * store's keys are not those of its input, as in the buffers of joins.
+   */
   readonly asksAll: boolean;
 
-  constructor(graph: Graph, { nodes, global }: Subtopology, store: string, applicationId: string) {
+  constructor(
+    graph: Graph,
+    { nodes, global }: Subtopology,
+    spec: StoreSpec,
+    applicationId: string,
+  ) {
+    const { name: store } = spec;
+    this.timeSize = timeSizeOf(spec.key);
     // Parents come first, so the first node to use a store is the one that fills it.
     const writer = nodes.find((node) => node.kind === 'processor' && node.stores.includes(store));
     const upstream = new Set(writer ? [writer.name] : nodes.map(({ name }) => name));
     for (const node of nodes.toReversed())
       if (upstream.has(node.name)) for (const parent of parentsOf(node)) upstream.add(parent);
-    this.topics = nodes
-      .flatMap((node) => (node.kind === 'source' && upstream.has(node.name) ? node.topics : []))
+    const sources = nodes.flatMap((node) =>
+      node.kind === 'source' && upstream.has(node.name) ? node : [],
+    );
+    this.topics = sources
+      .flatMap(({ topics }) => topics)
       .map((ref) => topicName(applicationId, ref));
     this.asksAll =
-      global ??
+      global === true ||
+      sources.some(({ key }) => key !== spec.key) ||
       graph.subtopologies
         .flatMap((subtopology) => subtopology.nodes)
         .some(
@@ -34,7 +52,7 @@ export class Placement {
   usualPartitions(key: Buffer, { sources }: PlannedSubtopology): number[] {
     const partitions = sources
       .filter(({ name }) => this.topics.includes(name))
-      .map((source) => partitionForKey(key, 0, key.length, source.partitions));
+      .map((source) => partitionForKey(key, 0, key.length - this.timeSize, source.partitions));
     return [...new Set(partitions)];
   }
 }

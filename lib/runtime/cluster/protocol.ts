@@ -1,6 +1,6 @@
-// What instances say to each other. There is one question: a page of a range of bytes in one
-// partition of a store. A lookup is the range of one key, and any kind of store whose keys are an
-// encoding over bytes is read the same way.
+// What instances say to each other. There is one question: a page of a range of keys and times in
+// one partition of a store. A lookup is the range of one key, and every kind of store is read the
+// same way. Rows have the keys of the changelog, and their times in the place of offsets.
 //
 //   POST <address>/v1/scan     a PageRequest as JSON, with its bounds in base64
 //   200                        u32 length (little-endian), u8 1 if rows remain, a packed batch
@@ -12,8 +12,11 @@ import {
   RecordCursor,
   VALUE_LENGTH,
 } from '../../log/batch';
-import { keyAfter } from '../../rocksdb/range';
-import { type ByteRange, keyOf } from '../../state/key-value-store';
+import { keySuffixSize } from '../../state/changelog-keys';
+import type { StoreKindName } from '../../state/read-only-stores';
+import { type RowPlace, type RowRange, comparePlaces, placeOf } from '../../state/row-order';
+import { keyOf } from '../../state/key-value-store';
+import { KIND_OPTION } from '../../state/store-reads';
 import { aBoolean, aString, anInteger, anObject, optional, rule } from '../../support/options';
 
 export const ROUTE = '/v1/scan';
@@ -28,9 +31,10 @@ export const MAX_PAGE_BYTES = 256 << 10;
 export interface PageQuery {
   readonly store: string;
   readonly partition: number;
-  /** As the asker knows it. */
+  /** With `kind`: as the asker knows them. */
   readonly partitionCount: number;
-  readonly range: ByteRange;
+  readonly kind: StoreKindName;
+  readonly range: RowRange;
   readonly maxRows: number;
   /** A page's first row may be larger. */
   readonly maxBytes: number;
@@ -44,22 +48,32 @@ export interface PageRequest extends PageQuery {
   readonly processId: string;
 }
 
+type WireRequest = Omit<PageRequest, 'range' | 'kind'> &
+  Omit<RowRange, 'lower' | 'upper' | 'after'> & {
+    kind?: StoreKindName;
+    lower: string;
+    upper?: string;
+    afterKey?: string;
+    afterTime?: number;
+  };
+
 export interface Page {
   /** A packed batch in the range's order. Never empty if `more` is set. */
   readonly rows: Buffer;
   readonly more: boolean;
 }
 
-/** What is left of a range once `key` has been read. */
-export function rangeAfter(range: ByteRange, key: Buffer): ByteRange {
-  return range.reverse ? { ...range, upper: key } : { ...range, lower: keyAfter(key) };
-}
-
 export function encodeRequest({ range, ...fields }: PageRequest): Buffer {
-  const [lower, upper] = [range.lower.toString('base64'), range.upper?.toString('base64')];
-  return Buffer.from(JSON.stringify({ ...fields, lower, upper, reverse: range.reverse }));
+  const { after, ...rest } = range;
+  const [lower, upper, afterKey] = [range.lower, range.upper, after?.key].map(
+    (key) => key && Buffer.from(key).toString('base64'),
+  );
+  return Buffer.from(
+    JSON.stringify({ ...fields, ...rest, lower, upper, afterKey, afterTime: after?.time }),
+  );
 }
 
+const aTime = optional(anInteger(-Number.MAX_SAFE_INTEGER));
 const someBase64 = rule(
   'base64',
   (value) => typeof value === 'string' && !/[^A-Za-z0-9+/=]/.test(value),
@@ -72,7 +86,15 @@ const REQUEST_FIELDS = Object.entries({
   partitionCount: anInteger(1),
   lower: someBase64,
   upper: optional(someBase64),
+  oneKey: optional(aBoolean),
+  from: aTime,
+  to: aTime,
+  latestStart: aTime,
+  versions: optional(aBoolean),
+  afterKey: optional(someBase64),
+  afterTime: aTime,
   reverse: aBoolean,
+  ...KIND_OPTION,
   maxRows: anInteger(1),
   maxBytes: anInteger(1),
   stale: aBoolean,
@@ -84,17 +106,26 @@ export function decodeRequest(body: Buffer): PageRequest {
   anObject(parsed, 'The request');
   for (const [name, check] of REQUEST_FIELDS)
     check((parsed as Record<string, unknown>)[name], name);
-  const { lower, upper, reverse, ...fields } = parsed as Omit<PageRequest, 'range'> & {
-    lower: string;
-    upper?: string;
-    reverse: boolean;
-  };
-  const range = {
-    lower: Buffer.from(lower, 'base64'),
-    upper: upper === undefined ? undefined : Buffer.from(upper, 'base64'),
+  const fields = parsed as WireRequest;
+  const {
+    oneKey,
+    from,
+    to,
+    latestStart,
+    versions,
     reverse,
+    upper,
+    afterKey,
+    afterTime = 0,
+  } = fields;
+  const bytesOf = (text: string): Buffer => Buffer.from(text, 'base64');
+  const range = {
+    ...{ oneKey, from, to, latestStart, versions, reverse },
+    lower: bytesOf(fields.lower),
+    upper: upper === undefined ? undefined : bytesOf(upper),
+    after: afterKey === undefined ? undefined : { key: bytesOf(afterKey), time: afterTime },
   };
-  return { ...fields, range };
+  return { ...fields, kind: fields.kind ?? 'key-value', range };
 }
 
 export function encodePage({ rows, more }: Page): Buffer {
@@ -105,19 +136,25 @@ export function encodePage({ rows, more }: Page): Buffer {
 }
 
 /** Undefined unless the reply is whole, and its rows are in the range and in order. */
-export function decodePage(body: Buffer, range: ByteRange): Page | undefined {
+export function decodePage(body: Buffer, { range, kind: type }: PageQuery): Page | undefined {
   const rows = body.subarray(PAGE_PREFIX_SIZE);
   if (body.length < PAGE_PREFIX_SIZE || body.readUInt32LE() !== rows.length) return undefined;
-  let rest = range;
+  let previous: RowPlace | undefined;
   for (const row = new RecordCursor().load(rows); row.end < rows.length;) {
     if (row.end + PREFIX_SIZE > rows.length) return undefined;
     const lengths = [KEY_LENGTH, VALUE_LENGTH, HEADERS_LENGTH];
     if (lengths.some((field) => rows.readInt32LE(row.end + field) < 0)) return undefined;
     row.next();
-    const key = keyOf(row);
-    if (row.end > rows.length || key.compare(rest.lower) < 0) return undefined;
-    if (rest.upper && key.compare(rest.upper) >= 0) return undefined;
-    rest = rangeAfter(rest, key);
+    if (row.end > rows.length || row.keyLength < keySuffixSize({ type })) return undefined;
+    const place = placeOf(row, { type }, range);
+    if (place.key.compare(range.lower) < 0) return undefined;
+    if (range.upper && place.key.compare(range.upper) >= 0) return undefined;
+    if (previous && comparePlaces(place, previous) * (range.reverse ? -1 : 1) <= 0)
+      return undefined;
+    // A page that repeated the row before it would make the range endless.
+    const { after } = range;
+    if (after?.time === row.offset && keyOf(row).equals(after.key)) return undefined;
+    previous = place;
   }
   const more = body[4] !== 0;
   return more && rows.length === 0 ? undefined : { rows, more };

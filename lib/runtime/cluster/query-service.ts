@@ -1,8 +1,8 @@
 // An app's part in queries across the cluster: what it asks, and what it answers.
-import { RecordCursor, writeNullable } from '../../log/batch';
-import { codecFor } from '../../serdes/codec';
-import { requireKey } from '../../state/store-view';
-import { ByteWriter } from '../../support/bytes';
+import { isWindowed, timeSizeOf } from '../../serdes/windowed';
+import type { KindOption, StoreKindName } from '../../state/read-only-stores';
+import { isWindowedKind } from '../../state/store-kind';
+import { StoreReads, requireKey, requireKind } from '../../state/store-reads';
 import { StreambedError } from '../../support/errors';
 import { refuseOption } from '../../support/options';
 import type { Graph } from '../../topology/graph';
@@ -17,16 +17,11 @@ import { MemberView, type PartitionMetadata, notReady } from './member-view';
 import { Placement } from './placement';
 import type { Page, PageRequest } from './protocol';
 import { type QueryServerConfig, withLimits } from './query-options';
+import type { QueryOptions } from './query-types';
 import type { InstanceRegistry } from './registry';
 import { Router } from './router';
 import { type QueryServer, listen } from './server';
-import {
-  type KeyValueQuery,
-  type QueriedStore,
-  type QueryOptions,
-  StoreQuery,
-  someQueryOptions,
-} from './store-query';
+import { type QueriedStore, StoreQuery, someQueryOptions } from './store-query';
 
 type Wanted = string | StoreHandle<unknown, unknown>;
 
@@ -79,16 +74,18 @@ export class QueryService {
     return createHandler(this.settings, this.answer);
   }
 
-  query<K, V>(wanted: Wanted, options: QueryOptions): KeyValueQuery<K, V> {
+  query(wanted: Wanted, options: QueryOptions & KindOption<StoreKindName>): StoreQuery {
     const store = this.storeFor(wanted);
     someQueryOptions(options, 'options');
+    requireKind(store.reads.spec, options.kind);
     return new StoreQuery(store, { router: this.router, signal: this.signal }, options);
   }
 
   metadataForKey(wanted: Wanted, key: unknown): PartitionMetadata {
-    const { name, placement, serializeKey } = this.storeFor(wanted);
+    const { name, placement, reads } = this.storeFor(wanted);
     requireKey(key);
-    const bytes = serializeKey(key);
+    const hasWindow = isWindowedKind(reads.kind) && isWindowed(key) && !timeSizeOf(reads.spec.key);
+    const bytes = reads.serializeKey(hasWindow ? key.key : key);
     if (!bytes)
       throw new StreambedError(
         'INVALID_ARGUMENT',
@@ -120,24 +117,16 @@ export class QueryService {
     return view.read(request);
   };
 
-  private storeFor(wanted: Wanted): QueriedStore {
+  storeFor(wanted: Wanted): QueriedStore {
     const { graph, config } = this;
     const { spec, subtopology } = findStore(graph, wanted);
     const { name } = spec;
     let store = this.stores.get(name);
     if (!store) {
-      const topic = serdeTopicOf(config.applicationId, spec);
-      const keyCodec = codecFor(spec.key, topic, true);
-      const noRecord = new RecordCursor();
       store = {
         name,
-        keyCodec,
-        valueCodec: codecFor(spec.value, topic, false),
-        placement: new Placement(graph, subtopology, name, config.applicationId),
-        serializeKey: (key) => {
-          const writer = new ByteWriter();
-          return writeNullable(writer, keyCodec, key, noRecord) < 0 ? undefined : writer.written();
-        },
+        reads: new StoreReads(spec, serdeTopicOf(config.applicationId, spec)),
+        placement: new Placement(graph, subtopology, spec, config.applicationId),
       };
       this.stores.set(name, store);
     }

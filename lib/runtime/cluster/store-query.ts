@@ -1,22 +1,25 @@
 // app.query(): a store's partitions on all instances, as one sorted map.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { RecordCursor } from '../../log/batch';
-import type { Codec } from '../../serdes/serde';
-import { keyAfter } from '../../rocksdb/range';
-import { type ByteRange, keyOf } from '../../state/key-value-store';
+import { retryPrepared } from '../../serdes/preparation';
+import { Unprepared } from '../../serdes/preparing-codec';
+import type { KeyRange, TimeRange, Version } from '../../state/read-only-stores';
 import {
-  type KeyRange,
   MergeQueue,
-  aKeyRange,
-  requireKey,
-  toByteRange,
-} from '../../state/store-view';
+  type RowPlace,
+  type RowRange,
+  placeOf,
+  rangeAfter,
+} from '../../state/row-order';
+import { KIND_OPTION, type Read, type StoreReads } from '../../state/store-reads';
 import { quote } from '../../support/errors';
 import { aBoolean, anInteger, optional, rule, shape } from '../../support/options';
+import { ignore, withTimeout } from '../../support/waiting';
 import { aDuration } from '../options';
 import { Patience } from './patience';
 import type { Placement } from './placement';
-import { MAX_PAGE_ROWS, type Page, type PageQuery, rangeAfter } from './protocol';
+import { MAX_PAGE_ROWS, type Page, type PageQuery } from './protocol';
+import type { LookupOptions, QueryOptions } from './query-types';
 import type { Router } from './router';
 
 const DEFAULT_TIMEOUT_MS = 10_000;
@@ -24,37 +27,8 @@ const FIRST_PAGE_ROWS = 100;
 /** What the pages of one range may hold together, unless single rows are larger. */
 const RANGE_BYTES = 16 << 20;
 
-export interface QueryOptions {
-  /** Reads a standby's copy, which may lag, when the owner cannot answer. Default false. */
-  readonly stale?: boolean;
-  /** How long a lookup, or each page of a range, may take with all its retries. Default 10000. */
-  readonly timeoutMs?: number;
-  /** Ends every read with the signal's reason. */
-  readonly signal?: AbortSignal;
-}
-
-export interface LookupOptions {
-  /**
-   * Where the key is, or `any` to ask every partition. The default is where Java's partitioner puts
-   * it, which librdkafka's default partitioner does not match.
-   */
-  readonly partition?: number | 'any';
-}
-
-/** Reads reject with STORE_NOT_READY, which is worth retrying, if a partition stays out of reach. */
-export interface KeyValueQuery<K, V> {
-  get(key: K, options?: LookupOptions): Promise<V | undefined>;
-  /** The timestamp is -1 in a store that keeps none. */
-  getTimestamped(
-    key: K,
-    options?: LookupOptions,
-  ): Promise<{ value: V; timestamp: number } | undefined>;
-  /** In the order of the serialized keys. Leaving the loop early needs no cleanup. */
-  range(range: KeyRange<K>): AsyncIterableIterator<[K, V]>;
-  all(): AsyncIterableIterator<[K, V]>;
-}
-
 export const someQueryOptions = shape({
+  ...KIND_OPTION,
   stale: optional(aBoolean),
   timeoutMs: aDuration(1),
   signal: optional(
@@ -76,11 +50,8 @@ const someLookupOptions = shape({
 
 export interface QueriedStore {
   readonly name: string;
-  readonly keyCodec: Codec<unknown>;
-  readonly valueCodec: Codec<unknown>;
+  readonly reads: StoreReads;
   readonly placement: Placement;
-  /** Undefined for a key that serializes to null. */
-  readonly serializeKey: (key: unknown) => Buffer | undefined;
 }
 
 export interface QueryContext {
@@ -90,15 +61,18 @@ export interface QueryContext {
   readonly signal: AbortSignal;
 }
 
-/** A partition's place in a range. It is only a key, so any instance can go on from it. */
+/** A partition's place in a range. It is only a row's key, so any instance can go on from it. */
 interface Head {
   readonly query: PageQuery;
   readonly row: RecordCursor;
   readonly more: boolean;
-  key: Buffer;
+  place: RowPlace;
 }
 
-export class StoreQuery<K, V> implements KeyValueQuery<K, V> {
+type Entries = AsyncIterableIterator<[unknown, unknown]>;
+
+/** It has the reads of every kind, so that those of another kind can say what is wrong. */
+export class StoreQuery {
   readonly #store: QueriedStore;
   readonly #router: () => Router;
   readonly #signals: AbortSignal[];
@@ -113,71 +87,116 @@ export class StoreQuery<K, V> implements KeyValueQuery<K, V> {
     this.#timeoutMs = options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
   }
 
-  async get(key: K, options?: LookupOptions): Promise<V | undefined> {
+  async get(key: unknown, options?: LookupOptions): Promise<unknown> {
     return (await this.getTimestamped(key, options))?.value;
   }
 
   async getTimestamped(
-    key: K,
-    options: LookupOptions = {},
-  ): Promise<{ value: V; timestamp: number } | undefined> {
-    requireKey(key);
-    someLookupOptions(options, 'options');
-    const bytes = this.#store.serializeKey(key);
-    if (!bytes) return undefined;
-    const range = { lower: bytes, upper: keyAfter(bytes), reverse: false };
-    const row = await this.#wait(async (router, patience) => {
-      const queries = this.#candidates(router, bytes, options).map((partition) =>
-        this.#firstQuery(router, partition, range),
-      );
-      const pages = queries.map((query) => router.fetch(query, patience));
-      // A row that is found makes the failure of a later partition no matter.
-      void Promise.allSettled(pages);
-      for (const page of pages) {
-        const found = new RecordCursor().load((await page).rows);
-        if (found.next()) return found;
-      }
-      return undefined;
-    });
-    const value = row?.readValue(this.#store.valueCodec) ?? null;
-    return row && value !== null ? { value: value as V, timestamp: row.timestamp } : undefined;
+    key: unknown,
+    options?: LookupOptions,
+  ): Promise<{ value: unknown; timestamp: number } | undefined> {
+    return this.#first(this.#store.reads.lookUp(key), options);
   }
 
-  range(range: KeyRange<K>): AsyncIterableIterator<[K, V]> {
-    aKeyRange(range, 'range');
-    return this.#entries(toByteRange(range, this.#store.serializeKey));
+  range(range: KeyRange<unknown> & TimeRange): Entries {
+    return this.#each(this.#store.reads.range(range));
   }
 
-  all(): AsyncIterableIterator<[K, V]> {
+  all(): Entries {
     return this.range({});
   }
 
-  async *#entries(range: ByteRange): AsyncGenerator<[K, V], void> {
-    const { keyCodec, valueCodec } = this.#store;
+  fetch(key: unknown, range?: TimeRange, options?: LookupOptions): Entries {
+    return this.#each(this.#store.reads.fetch(key, range), options);
+  }
+
+  async getAsOf(
+    key: unknown,
+    timestampMs: number,
+    options?: LookupOptions,
+  ): Promise<Version<unknown> | undefined> {
+    return this.#first(this.#store.reads.asOf(key, timestampMs), options);
+  }
+
+  versions(
+    key: unknown,
+    range?: TimeRange,
+    options?: LookupOptions,
+  ): AsyncIterableIterator<Version<unknown>> {
+    return this.#each(this.#store.reads.versions(key, range), options);
+  }
+
+  async #first<T>(read: Read<T>, options: LookupOptions = {}): Promise<T | undefined> {
+    someLookupOptions(options, 'options');
+    const range = await this.#prepared(read.range);
+    if (!range) return undefined;
+    return this.#wait(async (router, patience) => {
+      const queries = this.#firstQueries(router, range, options);
+      const pages = queries.map((query) => router.fetch({ ...query, maxRows: 1 }, patience));
+      // A row that is found makes the failure of a later partition no matter.
+      void Promise.allSettled(pages);
+      for (const page of pages) {
+        const row = new RecordCursor().load((await page).rows);
+        const found = row.next() ? await this.#prepared(() => read.decode(row)) : undefined;
+        if (found !== undefined) return found;
+      }
+      return undefined;
+    });
+  }
+
+  #each<T>(read: Read<T>, options: LookupOptions = {}): AsyncIterableIterator<T> {
+    someLookupOptions(options, 'options');
+    const range = Promise.resolve(this.#prepared(read.range));
+    // The caller may never start the loop.
+    range.catch(ignore);
+    return this.#merge(range, read.decode, options);
+  }
+
+  async *#merge<T>(
+    serialized: Promise<RowRange | undefined>,
+    decode: Read<T>['decode'],
+    options: LookupOptions,
+  ): AsyncGenerator<T, void> {
+    const range = await serialized;
+    if (!range) return;
+    const { kind } = this.#store.reads;
     const heads = new MergeQueue<Head>(range.reverse);
     const enqueue = (query: PageQuery, { rows, more }: Page): void => {
       const row = new RecordCursor().load(rows);
-      if (row.next()) heads.add({ query, row, more, key: keyOf(row) });
+      if (row.next()) heads.add({ query, row, more, place: placeOf(row, kind, range) });
     };
     await this.#wait(async (router, patience) => {
-      const queries = this.#partitions(router).map((at) => this.#firstQuery(router, at, range));
+      const queries = this.#firstQueries(router, range, options);
       const pages = await Promise.all(queries.map((query) => router.fetch(query, patience)));
       for (const [index, page] of pages.entries()) enqueue(queries[index]!, page);
     });
     for (let head = heads.take(); head; head = heads.take()) {
       for (const signal of this.#signals) signal.throwIfAborted();
-      const { row, key, more } = head;
-      const value = row.readValue(valueCodec);
-      if (value !== null) yield [row.readKey(keyCodec) as K, value as V];
+      const { row, more } = head;
+      let item = this.#prepared(() => decode(row));
+      if (item instanceof Promise) item = await item;
+      if (item !== undefined) yield item;
       if (row.next()) {
-        head.key = keyOf(row);
+        head.place = placeOf(row, kind, range);
         heads.add(head);
       } else if (more) {
         // Local pages need no I/O, so a long range would otherwise hold up the app.
         await nextTurn();
-        const query = { ...head.query, range: rangeAfter(range, key), maxRows: MAX_PAGE_ROWS };
+        const query = { ...head.query, range: rangeAfter(range, row), maxRows: MAX_PAGE_ROWS };
         enqueue(query, await this.#wait((router, patience) => router.fetch(query, patience)));
       }
+    }
+  }
+
+  #prepared<T>(attempt: () => T): T | Promise<T> {
+    try {
+      return attempt();
+    } catch (error) {
+      if (!(error instanceof Unprepared)) throw error;
+      const message = `A serde of store ${quote(this.#store.name)} did not prepare within ${this.#timeoutMs} ms`;
+      return Patience.run(this.#timeoutMs, this.#signals, ({ signal }) =>
+        withTimeout(retryPrepared(attempt, signal, error), this.#timeoutMs, message),
+      );
     }
   }
 
@@ -187,25 +206,30 @@ export class StoreQuery<K, V> implements KeyValueQuery<K, V> {
     );
   }
 
-  #partitions({ view }: Router): number[] {
-    return Array.from({ length: view.partitionCount(this.#store.name) }, (_, at) => at);
-  }
-
-  #candidates(router: Router, key: Buffer, { partition }: LookupOptions): number[] {
+  #candidates({ view }: Router, range: RowRange, { partition }: LookupOptions): number[] {
     const { name, placement } = this.#store;
+    const count = view.partitionCount(name);
     if (typeof partition === 'number') {
-      anInteger(0, router.view.partitionCount(name) - 1)(partition, 'options.partition');
+      anInteger(0, count - 1)(partition, 'options.partition');
       return [partition];
     }
-    const usual = placement.usualPartitions(key, router.view.plannedFor(name));
-    if (partition === undefined && !placement.asksAll) return usual;
-    return [...new Set([...usual, ...this.#partitions(router)])];
+    const usual = range.oneKey ? placement.usualPartitions(range.lower, view.plannedFor(name)) : [];
+    if (range.oneKey && partition === undefined && !placement.asksAll) return usual;
+    return [...new Set([...usual, ...Array(count).keys()])];
   }
 
-  #firstQuery({ view }: Router, partition: number, range: ByteRange): PageQuery {
-    const { name: store } = this.#store;
-    const partitionCount = view.partitionCount(store);
+  #firstQueries(router: Router, range: RowRange, options: LookupOptions): PageQuery[] {
+    const { name: store, reads } = this.#store;
+    const partitionCount = router.view.partitionCount(store);
     const size = { maxRows: FIRST_PAGE_ROWS, maxBytes: Math.ceil(RANGE_BYTES / partitionCount) };
-    return { store, partition, partitionCount, range, stale: this.#stale, ...size };
+    const query = {
+      store,
+      kind: reads.kind.type,
+      partitionCount,
+      range,
+      stale: this.#stale,
+      ...size,
+    };
+    return this.#candidates(router, range, options).map((partition) => ({ ...query, partition }));
   }
 }

@@ -1,0 +1,119 @@
+// Ranges of a store's rows in bytes, and the order in which any partition gives them.
+import type { RecordCursor } from '../log/batch';
+import { EMPTY_BYTES } from '../support/bytes';
+import { keySuffixSize } from './changelog-keys';
+import { type ByteRange, type KeyValueStore, keyOf } from './key-value-store';
+import type { ReadMode } from './native';
+import type { RowPosition } from './row-scan';
+import type { StoreKind } from './store-kind';
+
+/** `lower` and `upper` bound the keys without any window. The times are those of a Selection. */
+export interface RowRange extends ByteRange {
+  /** `lower` is the only key. */
+  readonly oneKey?: boolean | undefined;
+  readonly from?: number | undefined;
+  readonly to?: number | undefined;
+  readonly latestStart?: number | undefined;
+  /** With `oneKey`: its versions, in place of its latest. */
+  readonly versions?: boolean | undefined;
+  readonly after?: RowPosition | undefined;
+}
+
+/** Where a row sorts. It shares the memory of the row's page. */
+export interface RowPlace {
+  readonly key: Buffer;
+  /** The rest of its changelog key. */
+  readonly window: Buffer;
+  /** A version's timestamp, and otherwise 0. */
+  readonly version: number;
+}
+
+export function placeOf(
+  row: RecordCursor,
+  kind: Pick<StoreKind, 'type'>,
+  range: RowRange,
+): RowPlace {
+  const whole = keyOf(row);
+  const size = keySuffixSize(kind);
+  const version = range.versions ? row.timestamp : 0;
+  if (size === 0) return { key: whole, window: EMPTY_BYTES, version };
+  return { key: whole.subarray(0, -size), window: whole.subarray(-size), version };
+}
+
+export function comparePlaces(left: RowPlace, right: RowPlace): number {
+  return (
+    left.key.compare(right.key) || left.window.compare(right.window) || left.version - right.version
+  );
+}
+
+/** What is left of a range once the row has been read. */
+export function rangeAfter(range: RowRange, row: RecordCursor): RowRange {
+  return { ...range, after: { key: keyOf(row), time: row.offset } };
+}
+
+/** The cursor is reused. An abandoned scan holds nothing, and a long one sees later writes. */
+export function* rowsIn(
+  store: KeyValueStore,
+  { oneKey, lower, upper, versions, ...rest }: RowRange,
+  mode: ReadMode,
+): Generator<RecordCursor, void> {
+  const keys = oneKey ? { keyBytes: lower } : { lower, upper };
+  const scan = store.select({ ...rest, ...keys, byTime: versions, mode }, { headers: [] });
+  const { row } = scan;
+  for (let more = scan.next(); more;) {
+    const tally = store.scans.enter();
+    try {
+      for (const page = row.bytes; more && row.bytes === page; more = scan.next()) yield row;
+    } finally {
+      tally.open--;
+    }
+  }
+}
+
+/** Holds the next row of each partition, and gives them out in order. */
+export class MergeQueue<T extends { readonly place: RowPlace }> {
+  /** Sorted, so that the next row is the last. */
+  private readonly heads: T[] = [];
+  private readonly direction: number;
+
+  constructor(reverse: boolean) {
+    this.direction = reverse ? -1 : 1;
+  }
+
+  add(head: T): void {
+    const { heads, direction } = this;
+    const at = heads.findLastIndex(
+      ({ place }) => comparePlaces(place, head.place) * direction >= 0,
+    );
+    heads.splice(at + 1, 0, head);
+  }
+
+  take(): T | undefined {
+    return this.heads.pop();
+  }
+}
+
+/** The rows of several partitions in one order, each with the index of its store. */
+export function* mergeRows(
+  stores: readonly KeyValueStore[],
+  range: RowRange,
+  mode: ReadMode,
+): Generator<[RecordCursor, number], void> {
+  const scans = stores.map((store) => rowsIn(store, range, mode));
+  const heads = new MergeQueue<{ index: number; row: RecordCursor; place: RowPlace }>(
+    range.reverse,
+  );
+  const advance = (index: number): void => {
+    const { done, value: row } = scans[index]!.next();
+    if (!done) heads.add({ index, row, place: placeOf(row, stores[index]!.kind, range) });
+  };
+  try {
+    for (const index of scans.keys()) advance(index);
+    for (let head = heads.take(); head; head = heads.take()) {
+      yield [head.row, head.index];
+      advance(head.index);
+    }
+  } finally {
+    for (const scan of scans) scan.return();
+  }
+}
