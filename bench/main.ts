@@ -8,6 +8,7 @@ import { asyncCalls } from './suites/async';
 import { failover } from './suites/failover';
 import { keyedCount } from './suites/keyed-count';
 import { memory } from './suites/memory';
+import { retention } from './suites/retention';
 import { rocksdb } from './suites/rocksdb';
 import { statistics } from './suites/statistics';
 
@@ -16,6 +17,7 @@ const SUITES = new Map<string, Suite>([
   ['statistics', statistics],
   ['rocksdb', rocksdb],
   ['memory', memory],
+  ['retention', retention],
   ['failover', failover],
   ['async', asyncCalls],
 ]);

@@ -3,8 +3,8 @@ import path from 'node:path';
 import { Program } from '../program';
 import { whole } from '../report';
 import { BenchError, type Context, type Measurement, type Table, summarise } from '../suite';
+import { createTopic, fillTopic } from '../topics';
 import type { AsyncJob } from './async/app';
-import { createTopic, fillTopic } from './memory/topics';
 
 const TERMS = { callMs: 10, concurrency: 500 };
 const KEYS = 100_000;

@@ -2,13 +2,13 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Program } from '../program';
 import { Progress } from '../progress';
 import { whole } from '../report';
 import { BenchError, type Context, type Result, summarise } from '../suite';
+import { createTopic, deleteTopic, fillTopic } from '../topics';
+import { bytesUnder, watch } from '../watch';
 import { Records } from './memory/records';
-import { createTopic, deleteTopic, fillTopic } from './memory/topics';
 
 const MIB = 2 ** 20;
 const STATE_BYTES = 5120 * MIB;
@@ -21,36 +21,11 @@ const LEVEL_FACTOR = 1.05;
 const FILE_LIMIT = STORES * 256;
 /** Five times the default commit interval. */
 const GAP_LIMIT_SECONDS = 5;
-const GIVE_UP_SECONDS = 120;
-const POLL_MS = 100;
 const PARTS = 8;
 
 interface Sample {
-  readonly seconds: number;
-  readonly committed: number;
   readonly rssBytes: number;
   readonly openFiles: number;
-}
-
-/** Samples the app until it has committed every record. The first sample is at its start. */
-async function watch(app: Program, committed: () => Promise<number>, records: number) {
-  const startedAt = performance.now();
-  const samples: Sample[] = [];
-  let longestGapSeconds = 0;
-  for (let last = { committed: 0, seconds: 0 }; last.committed < records;) {
-    await sleep(POLL_MS);
-    const sample = {
-      committed: await committed(),
-      seconds: (performance.now() - startedAt) / 1000,
-      rssBytes: app.rssBytes(),
-      openFiles: app.openFiles(),
-    };
-    samples.push(sample);
-    longestGapSeconds = Math.max(longestGapSeconds, sample.seconds - last.seconds);
-    if (longestGapSeconds > GIVE_UP_SECONDS) throw new BenchError('the app stopped committing.');
-    if (sample.committed > last.committed) last = sample;
-  }
-  return { samples, longestGapSeconds };
 }
 
 /** The greatest value in each of PARTS equal spans of the run. */
@@ -90,12 +65,6 @@ function findings(samples: Sample[], peakRssBytes: number, longestGapSeconds: nu
   ];
 }
 
-function bytesUnder(directory: string): number {
-  return fs
-    .readdirSync(directory, { recursive: true, encoding: 'utf8' })
-    .reduce((sum, name) => sum + fs.statSync(path.join(directory, name)).size, 0);
-}
-
 /** One run, whatever `context.runs` says: it is long, and its figures are extremes. */
 export async function* memory(context: Context): AsyncIterable<Result> {
   const stateBytes = Math.ceil(STATE_BYTES * context.scale);
@@ -123,7 +92,11 @@ export async function* memory(context: Context): AsyncIterable<Result> {
     };
     await app.ask({ input, options });
     const cpuAtStart = app.cpuSeconds();
-    watched = await watch(app, () => progress.committed(input, STORES), records.count);
+    watched = await watch(
+      () => progress.committed(input, STORES),
+      records.count,
+      () => ({ rssBytes: app.rssBytes(), openFiles: app.openFiles() }),
+    );
     measurement = {
       recordsPerSecond: records.count / watched.samples.at(-1)!.seconds,
       cpuSecondsPerMillion: (app.cpuSeconds() - cpuAtStart) / (records.count / 1e6),
