@@ -1,0 +1,295 @@
+// Windowed aggregations, what follows them, suppress and cogroup.
+'use strict';
+const { Windows } = require('streambed');
+const { drawStore, text } = require('../draw');
+
+const { key, value } = text;
+/** Longer than any scenario, so that Java's stores lose nothing. */
+const FOR_EVER_MS = 10_000_000;
+
+const flat = (k) => k && `${k.key}@${k.window.start}-${k.window.end}`;
+const isStreamApart = ({ kind, sources }, input) =>
+  kind === 'stream' && !sources.some((source) => input.sources.includes(source));
+
+function drawWindows(step, { random, unitMs }) {
+  const ticks = (most) => random.int(most + 1) * 5 * unitMs;
+  const spanMs = 5 * unitMs + ticks(5);
+  const kind = random.pick(['tumbling', 'hopping', 'sliding', 'session']);
+  const sizes = {
+    tumbling: { sizeMs: spanMs },
+    hopping: { sizeMs: spanMs, advanceMs: Math.min(spanMs, 2 * unitMs + ticks(3)) },
+    sliding: { differenceMs: spanMs },
+    session: { gapMs: spanMs },
+  };
+  step.windows = { ...sizes[kind], graceMs: random.pick([0, ticks(3), ticks(12)]) };
+  step.traits = { windowKind: kind, windows: step.windows, isFinal: false };
+}
+
+/** Final sessions need Java's RocksDB store, which drops nothing in its first minute. */
+function drawWindowedBy(step, context) {
+  drawWindows(step, context);
+  const { traits } = step;
+  const mayBeFinal = traits.windowKind !== 'session' || context.unitMs === 1;
+  traits.isFinal = mayBeFinal && context.random() < 0.35;
+}
+
+/** Java's retention hides sessions and sliding windows a moment before ours, while they still matter. */
+function neededMs({ gapMs, differenceMs, sizeMs, graceMs }) {
+  return graceMs + (sizeMs ?? (gapMs === undefined ? 2 * differenceMs + 2 : gapMs + 1));
+}
+
+/** Keeps out of the cases in which Java's results depend on what its store has lost. */
+function drawWindowStore(step, context) {
+  drawStore(step, context);
+  const { windowKind, windows, isFinal } = context.input.traits;
+  const isCached = !isFinal && step.store?.caching !== false;
+  step.windowKind = windowKind;
+  if (isFinal) step.store = { ...step.store, name: `final${step.salt}` };
+  if (isFinal && windowKind !== 'session') {
+    // It loses a final result whose row has expired.
+    step.javaRetentionMs = FOR_EVER_MS;
+  } else if (isCached ? windowKind === 'session' : !isFinal && context.random() < 0.3) {
+    // Its cache still shows expired rows, so a record can merge with a session that is long gone.
+    step.store = { ...step.store, retentionMs: FOR_EVER_MS };
+  } else if (!isCached) {
+    step.javaRetentionMs = neededMs(windows);
+    step.usesRocksDb = isFinal;
+  }
+  step.traits = { expiresAlike: !isFinal && (!isCached || windowKind === 'session') };
+}
+
+const windowedBy = (input, { step: { windows, traits } }) =>
+  input.windowedBy(Windows[traits.windowKind](windows), {
+    emit: traits.isFinal ? 'final' : 'updates',
+  });
+
+const merger = ({ f, step }) =>
+  step.windowKind === 'session' ? [(k, left, right) => f.fold(`m${k}`, left, right)] : [];
+const adder = (f) => (k, v, total) => f.fold(`+${k}`, total, v);
+
+const aggregation = { gives: 'windowedTable', repartitions: true, draw: drawWindowStore };
+const windowedGroups = {
+  count: { ...aggregation, type: 'long', build: (input, { options }) => input.count(options) },
+  reduce: {
+    ...aggregation,
+    build: (input, { f, options }) => input.reduce((total, v) => f.fold('+', total, v), options),
+  },
+  aggregate: {
+    ...aggregation,
+    type: 'string',
+    build: (input, call) =>
+      input.aggregate(() => '0', adder(call.f), ...merger(call), { ...call.options, value }),
+  },
+};
+
+function drawTimeLimit(step, { random, unitMs, input }) {
+  step.limits = { timeLimitMs: random.int(8) * 5 * unitMs };
+  if (random() < 0.3) step.limits.maxRecords = 1 + random.int(4);
+  if (random() < 0.3) step.limits.maxBytes = 40 + random.int(400);
+  step.logging = random() < 0.9;
+  return !/ersionedTable$/.test(input.lineage.at(-1));
+}
+
+const suppress =
+  (until) =>
+  (input, { step, options }) =>
+    input.suppress({ ...options, until, ...step.limits, store: { logging: step.logging } });
+
+/** Java needs to be given the windowed serde again. */
+function noteWindows(step, { input }) {
+  step.windows = input.traits.windows;
+}
+
+function drawDerivedStore(step, context) {
+  noteWindows(step, context);
+  if (context.random() < 0.5) drawStore(step, context, true);
+}
+
+const windowedTable = {
+  suppressForTime: { gives: 'windowedTable', draw: drawTimeLimit, build: suppress('time-limit') },
+  suppressUntilClose: {
+    gives: 'windowedTable',
+    weight: 2,
+    draw: (step, { random }) => void (step.logging = random() < 0.9),
+    build: suppress('window-closes'),
+  },
+  filter: {
+    gives: 'windowedTable',
+    draw: drawDerivedStore,
+    build: (input, { f, options }) => input.filter((k, v) => f.test(flat(k), v), options),
+  },
+  mapValues: {
+    gives: 'windowedTable',
+    type: 'string',
+    draw: drawDerivedStore,
+    build: (input, { f, options }) =>
+      input.mapValues((v, k) => f.value(flat(k), v), { ...options, value }),
+  },
+  groupBy: {
+    gives: 'groupedTable',
+    type: 'string',
+    build: (input, { f, options }) =>
+      input.groupBy((k, v) => [f.key(flat(k), f.test(k.key, v)), f.value(flat(k), v)], {
+        ...options,
+        ...text,
+      }),
+  },
+  outerJoin: {
+    gives: 'windowedTable',
+    type: 'string',
+    draw(step, context) {
+      const { input, random } = context;
+      noteWindows(step, context);
+      step.windowKind = input.traits.windowKind;
+      step.isOtherCached = random() < 0.5;
+      // Java cannot look a window up in a cogroup.
+      if (!input.traits.expiresAlike || input.lineage.includes('cogroup')) return false;
+      const fits = (other) =>
+        isStreamApart(other, input) && !other.rekeyed && other.type === 'string';
+      return context.drawOther(fits, ['stream']);
+    },
+    build(input, { f, step, other, options }) {
+      const counts = other
+        .groupByKey()
+        .windowedBy(Windows[step.windowKind](step.windows))
+        .count({
+          store: {
+            name: `other${step.salt}`,
+            caching: step.isOtherCached,
+            retentionMs: FOR_EVER_MS,
+          },
+        });
+      return input.outerJoin(counts, (a, b) => f.fold('j', `${a}`, b), { ...options, value });
+    },
+  },
+  toStream: { gives: 'windowedStream', build: (input, { options }) => input.toStream(options) },
+};
+
+const windowedStream = {
+  selectKey: {
+    gives: 'stream',
+    build: (input, { options }) => input.selectKey((k) => k.key, { ...options, key }),
+  },
+  foreach: {
+    build: (input, { recorder, options }) => input.foreach((k, v) => recorder(flat(k), v), options),
+  },
+  repartition: {
+    gives: 'windowedStream',
+    repartitions: true,
+    draw: noteWindows,
+    build: (input, { options }) => input.repartition(options),
+  },
+  to: {
+    draw: (step) => (step.topic = `out${step.salt}`),
+    build: (input, { step, options }) => input.to(step.topic, options),
+  },
+};
+
+/** Java's cogroups cannot share a named grouping's topic, so each aggregation groups anew. */
+function cogroup({ members }, { salt }) {
+  let groups;
+  for (const { stream, f, step } of members) {
+    const name = step.groupName && `${step.groupName}-${salt}`;
+    const grouped = step.changesKeys
+      ? stream.groupBy(f.key, { name, key })
+      : stream.groupByKey({ name });
+    groups = groups?.cogroup(grouped, adder(f)) ?? grouped.cogroup(adder(f));
+  }
+  return groups;
+}
+
+function drawMember(step, { random, input }, valueType) {
+  step.changesKeys = random() < 0.3;
+  step.memberType = valueType;
+  // Two members without a name would both name their topic after the store.
+  const isNamed = input.traits.hasUnnamedMember || random() < 0.5;
+  if (isNamed) step.groupName = `group${step.salt}`;
+  step.traits = { hasUnnamedMember: input.traits.hasUnnamedMember || !isNamed };
+}
+
+function cogroupAggregate(input, call) {
+  const groups = cogroup(input, call.step);
+  const windowed = input.windowing ? windowedBy(groups, input.windowing) : groups;
+  return windowed.aggregate(() => '0', ...merger(call), { ...call.options, value });
+}
+
+const cogrouped = {
+  cogroup: {
+    gives: 'cogrouped',
+    weight: 2,
+    draw(step, context) {
+      // Members may each be repartitioned, which leaves the copies of one record in no order.
+      const fits = (other) => isStreamApart(other, context.input);
+      const other = context.drawOther(fits, ['stream']);
+      if (other) drawMember(step, context, other.type);
+      return other;
+    },
+    build: ({ members }, call) => ({ members: [...members, { ...call, stream: call.other }] }),
+  },
+  aggregate: { gives: 'table', repartitions: true, draw: drawStore, build: cogroupAggregate },
+  windowedBy: {
+    gives: 'windowedCogrouped',
+    weight: 2,
+    draw: drawWindows,
+    build: (input, windowing) => ({ ...input, windowing }),
+  },
+};
+
+const operators = {
+  stream: {
+    cogroup: {
+      gives: 'cogrouped',
+      type: 'string',
+      draw: (step, context) => drawMember(step, context, context.input.type),
+      build: (stream, call) => ({ members: [{ ...call, stream }] }),
+    },
+  },
+  table: { suppress: { gives: 'table', draw: drawTimeLimit, build: suppress('time-limit') } },
+  groupedStream: {
+    windowedBy: { gives: 'windowedGroups', weight: 3, draw: drawWindowedBy, build: windowedBy },
+  },
+  windowedGroups,
+  windowedTable,
+  windowedStream,
+  cogrouped,
+  windowedCogrouped: {
+    aggregate: {
+      ...aggregation,
+      // Java starts an expired window afresh for a member that lags behind, where we drop the record.
+      draw(step, context) {
+        drawWindowStore(step, context);
+        step.store = { ...step.store, retentionMs: FOR_EVER_MS };
+        delete step.javaRetentionMs;
+      },
+      build: cogroupAggregate,
+    },
+  },
+};
+
+/** Where a cache has no listener, Java logs the delete of a row that the changelog never had. */
+function withoutIdleDeletes(records) {
+  const live = new Set();
+  return records.filter(([key, bytes]) => (bytes === null ? live.delete(key) : live.add(key)));
+}
+
+/** Java logs a buffer's keys in the order of a hash table, and with the wall clock's time. */
+function byKey(records) {
+  const histories = {};
+  for (const [key, bytes, , headers] of records) (histories[key] ??= []).push([bytes, headers]);
+  return histories;
+}
+
+function normalize({ topics }, { steps }) {
+  const names = steps.filter(({ op }) => op.startsWith('suppress')).map(({ name }) => name);
+  for (const [topic, records] of Object.entries(topics)) {
+    const isBuffer =
+      topic.includes('KTABLE-SUPPRESS-STATE-STORE') ||
+      names.some((name) => topic === `app-${name}-store-changelog`);
+    if (!isBuffer && !/^app-final\d+-changelog$/.test(topic)) continue;
+    const kept = withoutIdleDeletes(records);
+    if (kept.length === 0) delete topics[topic];
+    else topics[topic] = isBuffer ? byKey(kept) : kept;
+  }
+}
+
+module.exports = { normalize, operators };
