@@ -53,6 +53,8 @@ export class Agenda {
   readonly streamSchedules = new PunctuationQueue();
   private readonly wallSchedules = new PunctuationQueue();
   private punctuated: Saved | undefined;
+  /** Fan-outs have put it off, or a stop may have come between it and its record. */
+  private owesPunctuation = true;
   private readonly initHooks: ((record: RecordCursor) => void)[] = [];
   private readonly stopHooks: (() => void)[] = [];
   private readonly commitHooks = new Map<string, Hook<'beforeCommit'>[]>();
@@ -115,7 +117,7 @@ export class Agenda {
     } else if (this.ready.size > 0) {
       steps += this.runReady(maxSteps);
     }
-    if (this.streamSchedules.dueAt !== Infinity && this.punctuateStreamTime()) steps++;
+    if (this.owesPunctuation && this.punctuateStreamTime()) steps++;
     if (this.holds === 0 && this.wallSchedules.dueAt !== Infinity) {
       const nowMs = this.host.wallClockMs();
       if (this.wallSchedules.dueAt <= nowMs) steps++;
@@ -128,7 +130,9 @@ export class Agenda {
   /** Returns whether a schedule was due. One waits for the fan-outs of the record before it. */
   punctuateStreamTime(): boolean {
     const time = this.host.streamTime();
-    if (this.isMidway || time < this.streamSchedules.dueAt) return false;
+    const isDue = time >= this.streamSchedules.dueAt;
+    this.owesPunctuation = isDue && this.isMidway;
+    if (!isDue || this.isMidway) return false;
     this.streamSchedules.run(time);
     this.punctuated!.value = time;
     return true;

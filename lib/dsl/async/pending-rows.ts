@@ -6,10 +6,8 @@
 import type { BatchWriter, RecordCursor } from '../../log/batch';
 import { builtIn, codecFor } from '../../serdes/codec';
 import type { Serde } from '../../serdes/serde';
-import type { KeyValueStore } from '../../state/key-value-store';
-import { ReadMode } from '../../state/native';
 import type { TaskStore } from '../../state/store-spec';
-import { EMPTY_BYTES, copyOf, viewOf } from '../../support/bytes';
+import { copyOf, viewOf } from '../../support/bytes';
 import { StreambedError, quote } from '../../support/errors';
 import type { KnownSerdes } from '../flow';
 import { Fifo } from './fifo';
@@ -68,14 +66,10 @@ export class PendingRows {
   constructor(private readonly store: TaskStore) {}
 
   /** The rows that earlier runs left, oldest first. It must precede `add`. */
-  restore(): PendingRow[] {
+  restore(record: RecordCursor): PendingRow[] {
     const rows: PendingRow[] = [];
-    const store = this.store as KeyValueStore;
-    const everything = { lower: EMPTY_BYTES, upper: undefined, reverse: false };
-    for (const row of store.scan(everything, ReadMode.task)) {
-      const id = row.readKey(store.keyCodec) as number;
-      rows.push({ id, ...(row.readValue(store.valueCodec) as PendingRecord) });
-    }
+    for (const scan = this.store.select({}, record); scan.next();)
+      rows.push({ id: scan.key() as number, ...(scan.value() as PendingRecord) });
     // The clock keeps these ids apart from those of an owner that does not know it has lost the task.
     this.nextId = Math.max((rows.at(-1)?.id ?? 0) + 1, Date.now() * 1000);
     return rows;

@@ -99,8 +99,8 @@ export class TaskCalls {
     this.backlog = task.backlog();
     this.notify = task.whenReady(() => this.sendOnResult());
     task.beforeCommit(store, (record) => this.rows.writeSome(record));
-    task.onInit(() => {
-      for (const row of this.rows.restore()) this.enqueue(row);
+    task.onInit((record) => {
+      for (const row of this.rows.restore(record)) this.enqueue(row);
       pool.fill();
     });
     task.onStop(() => {
