@@ -99,15 +99,19 @@ describe('beside Java Kafka Streams, with the same topology and input', () => {
   });
 });
 
-test("keys land on the same partitions as a Java producer's", async () => {
+test("keys land on the same partitions as a Java producer's, so a join finds them all", async () => {
   const random = seededRandom(2);
   const keys = new Set(['', '00', 'ff', '0000', '80808080', Buffer.from('naïve').toString('hex')]);
   while (keys.size < 1000) keys.add(random.bytes(1 + random.int(40)).toString('hex'));
 
   const id = uniqueName('partitions');
-  const [source, java, sent, rekeyed] = ['source', 'java', 'sent', 'rekeyed'].map(
-    (name) => `${id}-${name}`,
-  );
+  const [source, java, sent, rekeyed, unkeyed] = [
+    'source',
+    'java',
+    'sent',
+    'rekeyed',
+    'unkeyed',
+  ].map((name) => `${id}-${name}`);
   const bytes = { key: Serdes.bytes, value: Serdes.bytes };
   const repartitioned = {};
   const builder = new StreamsBuilder();
@@ -137,4 +141,16 @@ test("keys land on the same partitions as a Java producer's", async () => {
   expect(repartitioned).toEqual(partitions[java]);
   expect(partitions[rekeyed]).toEqual(partitions[java]);
   expect(partitions[sent]).toEqual(partitions[java]);
+
+  const matches = new Set();
+  const joining = new StreamsBuilder();
+  joining
+    .stream(unkeyed, bytes)
+    .selectKey((_key, value) => value, { key: Serdes.bytes })
+    .join(joining.table(java, bytes), (_value, _row, key) => matches.add(key.toString('hex')));
+  const options = { applicationId: `${id}-join`, topics: { [unkeyed]: { partitions: 1 } } };
+  await runToEnd(joining, options, (app) =>
+    [...keys].map((hex) => app.input(unkeyed, bytes).send(null, Buffer.from(hex, 'hex'))),
+  );
+  expect(matches).toEqual(keys);
 });

@@ -160,17 +160,22 @@ testOnKafka('A rebalance arrives during restore', async (rig) => {
 });
 
 testOnKafka('A source-backed table comes back empty', async (rig) => {
-  await rig.createTopics({ in: COMPACTED });
+  await rig.createTopics({ in: COMPACTED, events: {} });
   await rig.append('in', recordsOf(keys(0, 100), 'v'));
+  const onJoin = jest.fn();
   const onChange = jest.fn();
   const builder = new StreamsBuilder();
-  builder
-    .table(rig.topic('in'), { ...text, store: 'rows' })
-    .toStream()
-    .foreach(onChange);
+  const rows = builder.table(rig.topic('in'), { ...text, store: 'rows' });
+  rows.toStream().foreach(onChange);
+  builder.stream(rig.topic('events'), text).leftJoin(rows, (_event, row) => onJoin(row));
   const topology = builder.build();
   await rig.run(topology);
   fs.rmSync(rig.path(), { recursive: true });
+  // Older than the rows, so that reading those again as input would come too late for the join.
+  await rig.append(
+    'events',
+    keys(0, 100).map((key) => ({ key, value: '', timestamp: 1 })),
+  );
 
   const committed = jest.fn((proceed) => proceed());
   committed.mockImplementationOnce(async (_proceed, asked) => asked.map(() => undefined));
@@ -178,4 +183,5 @@ testOnKafka('A source-backed table comes back empty', async (rig) => {
   expect(rowsOf(app, 'rows')).toEqual(countsOf(keys(0, 100), 'v'));
   await app.drain();
   expect(onChange).toHaveBeenCalledTimes(100);
+  expect(onJoin.mock.calls).toEqual(Array(100).fill(['v']));
 });

@@ -19,7 +19,7 @@ const overlap = (a, b) => a.sources.some((source) => b.sources.includes(source))
  *
  *   random, unitMs  record times are about 5 units apart, so durations should be multiples of 5 units
  *   input           its input's `{ kind, type, traits }`, the `sources` and operators (`lineage`) above
- *                   it, whether it may be `rekeyed`, and `via`, which is set below a repartition
+ *                   it, whether it `isVersioned` or may be `rekeyed`, and `via`, which is set below a repartition
  *   drawOther       sets `step.other` to a result that `fits` and returns it, or false. Given the
  *                   names of builder operators too, it may add one of those sources for the purpose
  *
@@ -61,6 +61,11 @@ function drawSteps(random, unitMs, focus) {
       sources: [...(step.topics ?? []), ...input.sources, ...other.sources],
       lineage: [...input.lineage, ...other.lineage, op],
       rekeyed: input.rekeyed || other.rekeyed || !KEEPS_KEYS.test(op),
+      isVersioned: step.store
+        ? 'historyRetentionMs' in step.store
+        : input.isVersioned && step.gives === 'table' && /^(filter|filterNot|mapValues)$/.test(op),
+      // Java moves a named grouping to its last use, and then fails on a join that reads a store below.
+      mayMove: input.mayMove || other.mayMove || (op.startsWith('groupBy') && 'name' in step),
       traits: { ...input.traits, ...step.traits },
     };
     for (let count = step.resultCount ?? (step.gives ? 1 : 0); count > 0; count--) {
