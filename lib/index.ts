@@ -44,11 +44,17 @@ export type { Cancellable, ScheduleOptions } from './topology/task-services';
 export type { ErrorAction, ErrorHandler, ErrorHandlers } from './runtime/error-policy';
 export { KafkaStreams, type AppEvents, type AppState } from './runtime/kafka-streams';
 export type { AppMetrics, InputMetrics, StoreMetrics, TaskMetrics } from './runtime/metrics/table';
-export type { KafkaStreamsOptions, Settings, TopicOptions } from './runtime/options';
+export type {
+  InternalTopicOptions,
+  KafkaStreamsOptions,
+  Settings,
+  TopicOptions,
+} from './runtime/options';
 export type { HeaderInput, TopicRecord, TopicSerdes } from './runtime/records';
 export type { RestoreProgress } from './runtime/replay';
 export type { SendOptions, TopicInput } from './runtime/topic-input';
 export type { OutputOptions, OutputRecord } from './runtime/topic-output';
+export type { ByteChange, ByteStore, OpenByteStore } from './state/byte-store';
 export { attachStore, type SharedStore } from './state/shared-store';
 export type {
   KeyRange,

@@ -8,7 +8,9 @@ import { quote } from '../support/errors';
 const INSTANCES = registryTopicName('');
 const INTERNAL = /^(.+)-(changelog|repartition)$/;
 /** No user gives a topic such a name, and it leaves no room for the rest of a longer app id. */
-const GENERATED = /^K(STREAM|TABLE)(-[A-Z]+)+-\d{10}$/;
+const GENERATED = /^K(STREAM|TABLE)(-[A-Z]+)+-\d{10}(-store)?$/;
+/** Their changelogs are not compacted. */
+const JOIN_STORE = /((THIS|OTHER)-\d{10}|-(this|other)-join)-store$/;
 
 export interface Evidence {
   readonly app: string;
@@ -67,7 +69,7 @@ export function ruleOn(topic: string, { id, config }: TopicInfo, evidence: Evide
   }
   const hasOurSettings =
     kind === 'changelog'
-      ? config['cleanup.policy']?.includes('compact')
+      ? config['cleanup.policy']?.includes(JOIN_STORE.test(name) ? 'delete' : 'compact')
       : (['segment.bytes', 'retention.ms'] as const).every(
           (name) => config[name] === REPARTITION_CONFIG[name],
         );

@@ -34,7 +34,8 @@ import { upserting } from './table-handlers';
 export interface TableOptions<K, V> extends Omit<SourceOptions<K, V | null>, 'value'>, Stored {
   readonly value: Serde<V>;
   /**
-   * Whether the store is restored from the topic itself (the default), or has its own changelog.
+   * Whether the store is restored from the topic itself (the default, unless it has a `ttlMs`), or
+   * has its own changelog.
    */
   readonly reuseSourceTopic?: boolean | undefined;
 }
@@ -78,8 +79,14 @@ export class StreamsBuilder {
   table<K, V>(topic: string, options: TableOptions<K, V>): KTable<NonNullable<K>, NonNullable<V>> {
     checkArgument(aTopicName, topic, 'The topic of table()');
     const checked = checkCall('table', {}, options, TABLE);
-    const { reuseSourceTopic = true } = options;
     const stored = storeOptionsOf(checked);
+    const { reuseSourceTopic = stored.ttlMs === undefined } = options;
+    if (reuseSourceTopic && stored.ttlMs !== undefined) {
+      refuseOption(
+        'table(): options.reuseSourceTopic',
+        'cannot be true with a ttlMs, whose deletes go to a changelog of its own. Leave it out',
+      );
+    }
     if (reuseSourceTopic && isRecord(stored.logging)) {
       refuseOption(
         'table(): options.store.logging',
@@ -109,8 +116,12 @@ export class StreamsBuilder {
         'takes neither logging nor caching: it is a copy of its topic',
       );
     }
-    if (stored.historyRetentionMs !== undefined)
-      refuseOption('globalTable(): options.store', 'cannot be versioned. Use table() for that');
+    if ((stored.historyRetentionMs ?? stored.ttlMs) !== undefined) {
+      refuseOption(
+        'globalTable(): options.store',
+        'cannot be versioned or have a ttlMs. Use table() for that',
+      );
+    }
     const { rows } = this.readTable(topic, options, { ...stored, caching: false }, 'global');
     return new GlobalKTable(rows.store!.name, this.plan);
   }

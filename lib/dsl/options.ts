@@ -2,6 +2,7 @@
 import type { RecordContext } from '../log/batch';
 import { aSerde } from '../serdes/codec';
 import type { Serde, SerdeContext } from '../serdes/serde';
+import type { OpenByteStore } from '../state/byte-store';
 import { StreambedError, messageOf } from '../support/errors';
 import {
   type Rule,
@@ -61,6 +62,8 @@ export interface StoreOptions {
   readonly ttlMs?: number | undefined;
   /** Makes the store versioned: it also keeps each key's past values, for this long. */
   readonly historyRetentionMs?: number | undefined;
+  /** Keeps the rows in a byte store of your own, in place of RocksDB. It needs logging. */
+  readonly byteStore?: OpenByteStore | undefined;
 }
 
 export interface Stored {
@@ -112,6 +115,7 @@ export const STORE_FIELDS = {
   retentionMs: optional(anInteger(0)),
   ttlMs: optional(anInteger(1)),
   historyRetentionMs: optional(anInteger(0)),
+  byteStore: optional(aFunction),
 };
 const someStoreOptions = shape(STORE_FIELDS);
 

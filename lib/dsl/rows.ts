@@ -32,7 +32,7 @@ export function storeSpec(
   options: StoreOptions,
   natural?: StoreKind,
 ): StoreSpec {
-  const { persistent = true, logging = true, timestamped = true } = options;
+  const { byteStore, persistent = !byteStore, logging = true, timestamped = true } = options;
   const kind = kindFor(name, options, natural);
   const keepsEveryPut = kind.type === 'versioned' || (kind.type === 'window' && kind.duplicates);
   const caching = !keepsEveryPut && (options.caching ?? true);
@@ -43,7 +43,8 @@ export function storeSpec(
         config: Object.fromEntries(settings.map(([setting, to]) => [setting, String(to)])),
       }
     : { kind: 'none' };
-  return { name, kind, key, value, timestamped, persistent, caching, changelog };
+  const spec = { name, kind, key, value, timestamped, persistent, caching, changelog };
+  return byteStore ? { ...spec, byteStore } : spec;
 }
 
 interface Origin {
@@ -70,13 +71,13 @@ export class Rows implements StoreHolder {
 
   /**
    * The rows of `table` or `toTable`, which have their store from the start only if it is named,
-   * or decides which rows there are.
+   * decides which rows there are, or is the user's own.
    */
   static upserted(
-    { name, historyRetentionMs, ttlMs }: StoreOptions,
+    { name, historyRetentionMs, ttlMs, byteStore }: StoreOptions,
     storeOnDemand: (operator?: string) => StoreSpec,
   ): Rows {
-    const hasStore = (name ?? historyRetentionMs ?? ttlMs) !== undefined;
+    const hasStore = (name ?? historyRetentionMs ?? ttlMs ?? byteStore) !== undefined;
     return new Rows({ store: hasStore ? storeOnDemand() : undefined, storeOnDemand });
   }
 

@@ -16,6 +16,10 @@ export function kindFor(
     throw new StreambedError('INVALID_TOPOLOGY', `Store ${quote(name)} ${problem}`);
   };
   const { retentionMs, ttlMs, historyRetentionMs } = options;
+  if (options.byteStore && options.logging === false)
+    refuse('has a byteStore, which only a changelog can keep exact. Leave out logging: false');
+  if (options.byteStore && options.persistent !== undefined)
+    refuse('has a byteStore, which decides where its rows are. Leave out persistent');
   if (isWindowedKind(natural)) {
     if ((ttlMs ?? historyRetentionMs) !== undefined) {
       const option = ttlMs === undefined ? 'historyRetentionMs' : 'ttlMs';

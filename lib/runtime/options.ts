@@ -31,6 +31,11 @@ export interface TopicOptions {
   readonly config?: Settings;
 }
 
+export interface InternalTopicOptions extends Omit<TopicOptions, 'partitions'> {
+  /** How much longer than a window or session store its changelog keeps records. Default a day. */
+  readonly extraRetentionMs?: number;
+}
+
 export interface KafkaStreamsOptions {
   /** Names the consumer group, and starts the names of internal topics. */
   readonly applicationId: string;
@@ -49,7 +54,7 @@ export interface KafkaStreamsOptions {
   /** Topics to create at start when they are missing. Existing ones are left as they are. */
   readonly topics?: Readonly<Record<string, TopicOptions>>;
   /** For the changelog and repartition topics that the app creates. A store's own settings win. */
-  readonly internalTopics?: Omit<TopicOptions, 'partitions'>;
+  readonly internalTopics?: InternalTopicOptions;
   /** librdkafka settings for every client. */
   readonly kafka?: Settings;
   /** librdkafka settings for consumers, over those of `kafka`. */
@@ -131,6 +136,7 @@ const JAVA_NAMES = {
   'statestore.cache.max.bytes': use('memoryBudgetBytes'),
   'cache.max.bytes.buffering': use('memoryBudgetBytes'),
   'replication.factor': use('internalTopics.replicationFactor'),
+  'windowstore.changelog.additional.retention.ms': use('internalTopics.extraRetentionMs'),
   'state.cleanup.delay.ms': use('stateCleanupDelayMs'),
   'deserialization.exception.handler': use('errorHandlers.deserialization'),
   'processing.exception.handler': use('errorHandlers.processing'),
@@ -166,7 +172,7 @@ const someOptions = shape(
     topics: optional(
       recordOf(shape({ partitions: optional(anInteger(1, 100_000)), ...topicFields }), aTopicName),
     ),
-    internalTopics: optional(shape(topicFields)),
+    internalTopics: optional(shape({ ...topicFields, extraRetentionMs: optional(anInteger(0)) })),
     kafka: optional(settingRules.kafka),
     consumer: optional(settingRules.consumer),
     producer: optional(settingRules.producer),

@@ -3,6 +3,7 @@ import { BatchWriter, RecordCursor, TIMESTAMP } from '../log/batch';
 import type { Reader } from '../log/log';
 import { whenPrepared } from '../serdes/preparation';
 import type { LocalStore } from '../state/local-store';
+import { layoutOf } from '../state/store-kind';
 import { StreambedError, quote } from '../support/errors';
 import type { Logger } from '../support/logger';
 import { Signal } from '../support/waiting';
@@ -12,6 +13,7 @@ import type { RestoreTarget } from './store-verdict';
 
 const BYTES_PER_WRITE = 4 << 20;
 const STALL_WARNING_MS = 30_000;
+const KEEP_FROM_REFRESH_MS = 60_000;
 
 /** Each restore of a store's partition reports a start, any number of steps, and an end. */
 export interface RestoreProgress {
@@ -69,13 +71,14 @@ export class Replay {
     this.report('end');
   }
 
-  /** After `restore`: applies records as they come. It ends only by rejecting. */
+  /** After `restore`: applies records as they come. It resolves only when `keepFrom` is stale. */
   follow(): Promise<void> {
-    return this.readUpTo(Infinity);
+    const needsRefresh = layoutOf(this.target.kind).index === 'key';
+    return this.readUpTo(Infinity, needsRefresh ? Date.now() + KEEP_FROM_REFRESH_MS : Infinity);
   }
 
   /** The position decides when it is done, not a record's offset: markers and compaction leave gaps. */
-  private async readUpTo(limit: number): Promise<void> {
+  private async readUpTo(limit: number, untilMs = Infinity): Promise<void> {
     const { reader, signal } = this.context;
     const { topic } = this.target;
     const { partition } = this.store.settings;
@@ -86,6 +89,7 @@ export class Replay {
     try {
       for (let atEnd = false; this.offset < limit;) {
         signal.throwIfAborted();
+        if (this.batches.length === 0 && Date.now() > untilMs) return;
         const fetched = source.read();
         if (fetched) {
           const record = Object.assign(new RecordCursor(), { topic, partition }).load(
@@ -149,13 +153,11 @@ export class Replay {
   }
 
   private save(): Promise<void> {
-    const { topic, timestamped, info } = this.target;
+    const { topic, timestamped, keepFrom, info } = this.target;
     const { offset, currentAtMs } = this;
     this.bytes = 0;
-    return this.store.restore(this.batches.splice(0), {
-      timestamped,
-      changelog: { topic, topicId: info.id, offset, currentAtMs },
-    });
+    const changelog = { topic, topicId: info.id, offset, currentAtMs };
+    return this.store.restore(this.batches.splice(0), { timestamped, changelog }, keepFrom);
   }
 
   private report(phase: RestoreProgress['phase']): void {

@@ -12,8 +12,11 @@ import { SourceDecoder } from './source-decoder';
 import type { TaskFacts } from './start-positions';
 import {
   type RestoreTarget,
+  committedKeepFrom,
   journalIsDue,
+  layoutChange,
   reasonToRebuild,
+  reasonToRefuse,
   taskRanElsewhere,
 } from './store-verdict';
 import type { Task } from './task';
@@ -47,14 +50,15 @@ export class StoreRecovery {
     }
   }
 
-  /** After `run`, for a store with a changelog: keeps it up to date. It ends only by rejecting. */
+  /** After `run`, for a store with a changelog: keeps it up to date, as `Replay.follow` does. */
   async follow(): Promise<void> {
     await this.replay?.follow();
   }
 
-  private async open(): Promise<LocalStore> {
+  private async open(afresh = false): Promise<LocalStore> {
     const { openStores } = this.context.task;
-    const store = openStores.get(this.settings.spec.name) ?? (await LocalStore.open(this.settings));
+    const store =
+      openStores.get(this.settings.spec.name) ?? (await LocalStore.open(this.settings, { afresh }));
     openStores.set(store.spec.name, store);
     return store;
   }
@@ -70,10 +74,20 @@ export class StoreRecovery {
     const target: RestoreTarget = {
       ...changelog,
       topic,
+      kind: spec.kind,
       timestamped: spec.timestamped,
+      keepFrom: committedKeepFrom(spec, facts.committed),
       limit: isSource ? facts.starts.find((start) => start.topic === topic)!.offset : changelog.end,
       slack: exactlyOnce && !isSource ? 1 : 0,
     };
+    const misfit = store.checkpoint && reasonToRefuse(store.checkpoint, target);
+    if (misfit !== undefined) {
+      throw new StreambedError(
+        'INVALID_TOPOLOGY',
+        `${this.label} cannot be opened: ${misfit}. Put the option back, or reset the app to ` +
+          'process its input anew, or give the store a new name to start it empty.',
+      );
+    }
     const reason = store.rows.corrupt
       ? 'its files are damaged'
       : store.checkpoint && reasonToRebuild(store.checkpoint, target);
@@ -102,11 +116,12 @@ export class StoreRecovery {
     const { timestamped } = this.settings.spec;
     let store = await this.open();
     if (store.rows.corrupt) throw new StreambedError('CORRUPTION', 'A read failed its checksum');
-    if (store.checkpoint && store.checkpoint.timestamped !== timestamped) {
+    const change = store.checkpoint && layoutChange(store.checkpoint, this.settings.spec);
+    if (change !== undefined) {
       throw new StreambedError(
         'INVALID_TOPOLOGY',
-        `${this.label} was written with timestamped: ${String(!timestamped)}, and with logging off it ` +
-          'cannot be rebuilt. Put the option back, or give the store a new name.',
+        `${this.label} cannot be opened: ${change}, and with logging off it cannot be rebuilt. ` +
+          'Put the option back, or give the store a new name.',
       );
     }
 
@@ -154,6 +169,6 @@ export class StoreRecovery {
     const outcome =
       spec.changelog.kind === 'none' ? 'starts empty' : 'is rebuilt from its changelog';
     logger.warn(`${this.label} ${outcome}, because ${reason}.${kept}`);
-    return this.open();
+    return this.open(true);
   }
 }

@@ -1,6 +1,8 @@
 // Decides whether a store's local files can be built on. The changelog is the truth.
 import type { CommittedOffset } from '../log/log';
 import type { Checkpoint, InputOffsets } from '../state/checkpoint';
+import { KEY_VALUE, type StoreKind, isWindowedKind, layoutOf } from '../state/store-kind';
+import type { StoreSpec } from '../state/store-spec';
 import { STAMP_ENTRY, decodeEntries, decodePartitionTime } from './offset-metadata';
 import type { ChangelogFacts } from './start-positions';
 import { isCompacted } from './topic-plan';
@@ -9,22 +11,72 @@ const DEFAULT_TOMBSTONE_RETENTION_MS = 86_400_000;
 
 export interface RestoreTarget extends ChangelogFacts {
   readonly topic: string;
+  readonly kind: StoreKind;
   readonly timestamped: boolean;
+  /** As a TaskStore's. */
+  readonly keepFrom: number;
   /** Where the restore ends: the changelog's end, or for a source topic where processing starts. */
   readonly limit: number;
   /** How far behind a store can be with nothing missing: a transaction's marker takes an offset. */
   readonly slack: number;
 }
 
-/** Why a store with a changelog must be rebuilt from it, or undefined if its tail is enough. */
-export function reasonToRebuild(
-  { changelog, timestamped }: Checkpoint,
-  target: RestoreTarget,
+/** Says how the options that decide a store's files differ from those that wrote them, if they do. */
+export function layoutChange(
+  { kind = KEY_VALUE, timestamped }: Checkpoint,
+  spec: Pick<StoreSpec, 'kind' | 'timestamped'>,
 ): string | undefined {
+  const [was, is] = [layoutOf(kind), layoutOf(spec.kind)];
+  if (was.type !== is.type) return `it was a ${was.type} store, and is now a ${is.type} store`;
+  if (was.duplicates !== is.duplicates) return 'its duplicates option has changed';
+  if (was.index !== is.index) {
+    const option = isWindowedKind(kind) ? 'emit' : 'ttlMs';
+    return `its ${option} option has ${is.index === 'none' ? 'removed its' : 'added a'} time index`;
+  }
+  if (timestamped !== spec.timestamped) return 'its timestamped option has changed';
+  if (was.retentionMs !== is.retentionMs)
+    return `its retention has changed from ${was.retentionMs} to ${is.retentionMs} ms`;
+  return undefined;
+}
+
+/** Why neither a store's files nor its changelog can give the rows that it should have. */
+export function reasonToRefuse(checkpoint: Checkpoint, target: RestoreTarget): string | undefined {
+  const { changelog, kind = KEY_VALUE } = checkpoint;
+  if (!changelog || changelog.offset === 0) return undefined;
+  if (changelog.topic !== target.topic) {
+    const hasTtl = target.kind.type === 'key-value' && target.kind.ttlMs !== undefined;
+    if (!hasTtl || target.end > 0) return undefined;
+    return 'its ttlMs gives it a new changelog, which lacks the rows that it has read';
+  }
+  const keysOf = (of: StoreKind): string =>
+    isWindowedKind(of) ? `${of.type} ${String(layoutOf(of).duplicates)}` : '';
+  if (changelog.topicId !== target.info.id || keysOf(kind) === keysOf(target.kind))
+    return undefined;
+  return `${layoutChange(checkpoint, target)!}, so its changelog's keys no longer fit`;
+}
+
+/**
+ * A store's `keepFrom`, as the task that runs it last committed. Final results keep the close time
+ * that they have reached under the store's name.
+ */
+export function committedKeepFrom(
+  { name, kind }: StoreSpec,
+  committed: ReadonlyMap<string, CommittedOffset>,
+): number {
+  const closeTimes = [...committed.values()].map(
+    ({ metadata }) => decodeEntries(metadata).get(name) ?? 0,
+  );
+  return Math.max(0, Math.max(...closeTimes) - (kind.type === 'window' ? kind.sizeMs : 0));
+}
+
+/** Why a store with a changelog must be rebuilt from it, or undefined if its tail is enough. */
+export function reasonToRebuild(checkpoint: Checkpoint, target: RestoreTarget): string | undefined {
+  const { changelog } = checkpoint;
   if (!changelog) return 'it was written with logging off';
   if (changelog.topic !== target.topic) return 'it was written with another changelog';
   if (changelog.topicId !== target.info.id) return 'its changelog was deleted and created again';
-  if (timestamped !== target.timestamped) return 'its timestamped option has changed';
+  const change = layoutChange(checkpoint, target);
+  if (change !== undefined) return change;
   const { offset } = changelog;
   if (offset > target.limit)
     return `it is at offset ${offset}, past the ${target.limit} that the log vouches for`;

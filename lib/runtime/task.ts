@@ -14,6 +14,7 @@ import {
 import { storesUpstreamFirst } from '../topology/store-order';
 import { Agenda } from './agenda';
 import type { ErrorPolicy } from './error-policy';
+import { Expiry } from './expiry';
 import type { Outputs } from './outputs';
 import { SourceDecoder, blame } from './source-decoder';
 import { type InputStart, TaskInput } from './task-input';
@@ -67,7 +68,8 @@ export class Task {
   committedAtMs = 0;
   serdeWaits: SerdeWaits | undefined;
   private readonly flushed = new RecordCursor();
-  /** Both are made anew by each `start`. */
+  /** These three are made anew by each `start`. */
+  private expiry: Expiry | undefined;
   private agenda!: Agenda;
   private progress!: TaskProgress;
   /** When the wait for an empty input ends, while `maxTaskIdleMs` holds records back. */
@@ -102,6 +104,7 @@ export class Task {
     const serdeWaits = (this.serdeWaits = new SerdeWaits(context));
     let handlers!: Map<string, Handler>;
     serdeWaits.untilWritable(usesBoundBy(() => (handlers = this.buildHandlers(context))));
+    this.expiry = Expiry.of(this.storesUpstreamFirst, context);
     const countDropped = context.countDropped.bind(context);
     for (const start of starts) {
       const node = this.sourceOf(start.topic);
@@ -158,6 +161,10 @@ export class Task {
     let count = 0;
     for (; count < maxRecords && meter.bytes < BYTES_PER_RUN && agenda.holds === 0; count++) {
       const input = this.nextInput();
+      if (this.expiry?.step(input?.hasHead ? input.record.timestamp : -1)) {
+        agenda.hasWorked = true;
+        continue;
+      }
       if (!input) break;
       if (!input.hasHead) continue;
       input.processHead();

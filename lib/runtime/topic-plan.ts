@@ -3,12 +3,12 @@ import type { Log, TopicInfo, TopicSpec } from '../log/log';
 import { StreambedError, quote } from '../support/errors';
 import { aTopicName } from '../support/options';
 import type { Graph, Subtopology } from '../topology/graph';
+import { changelogSettings, changelogShortfall } from './changelog-settings';
 import type { AppConfig, Settings } from './options';
 import { countPartitions } from './partition-counts';
 import { changelogName, sinkTopics, sourceTopics, topicName } from './topic-names';
 
 const DEFAULT_MAX_MESSAGE_BYTES = 1_048_588;
-const CHANGELOG_CONFIG = { 'cleanup.policy': 'compact', 'message.timestamp.type': 'CreateTime' };
 export const REPARTITION_CONFIG = {
   'cleanup.policy': 'delete',
   'message.timestamp.type': 'CreateTime',
@@ -118,35 +118,30 @@ export async function planTopics(
     return { subtopology, sources: sources as [SourceTopic, ...SourceTopic[]] };
   });
 
-  const internalSpec = (
-    name: string,
-    partitions: number,
-    defaults: Settings,
-    own?: Settings,
-  ): TopicSpec => {
+  const internalSpec = (name: string, partitions: number, settings: Settings): TopicSpec => {
     aTopicName(
       name,
       'An internal topic, whose name joins the applicationId to a store or operator name,',
     );
-    const settings = asText({ ...defaults, ...internalTopics?.config, ...own });
     return {
       name,
       partitions,
       replicationFactor: internalTopics?.replicationFactor,
-      config: settings,
+      config: asText(settings),
     };
   };
   const specs = subtopologies.flatMap(({ subtopology, sources }) => [
     ...sources
       .filter(({ internal }) => internal)
-      .map(({ name, partitions }) => internalSpec(name, partitions, REPARTITION_CONFIG)),
+      .map(({ name, partitions }) =>
+        internalSpec(name, partitions, { ...REPARTITION_CONFIG, ...internalTopics?.config }),
+      ),
     ...subtopology.stores.flatMap((store) =>
       store.changelog.kind === 'own'
         ? internalSpec(
             changelogName(applicationId, store),
             sources[0].partitions,
-            CHANGELOG_CONFIG,
-            store.changelog.config,
+            changelogSettings(store, internalTopics),
           )
         : [],
     ),
@@ -171,15 +166,13 @@ function userTopicSpecs({ subtopologies }: Graph): TopicSpec[] {
     ...sourceTopics(subtopology),
     ...sinkTopics(subtopology),
   ]);
-  const changelogs = subtopologies.flatMap(({ stores }) =>
-    stores.map(({ changelog }) => changelog),
-  );
+  const stores = subtopologies.flatMap((subtopology) => subtopology.stores);
   return [...new Set(refs.filter(({ internal }) => !internal).map(({ name }) => name))].map(
     (name) => {
-      const backsTable = changelogs.some(
-        (changelog) => changelog.kind === 'source' && changelog.topic === name,
+      const table = stores.find(
+        ({ changelog }) => changelog.kind === 'source' && changelog.topic === name,
       );
-      return { name, config: backsTable ? CHANGELOG_CONFIG : {} };
+      return { name, config: asText(table && changelogSettings(table)) };
     },
   );
 }
@@ -229,12 +222,13 @@ export function warnOfUncompactedChangelogs(
     ({ subtopology }) => subtopology.stores,
   )) {
     const topic = changelogName(applicationId, store);
-    if (store.changelog.kind === 'none' || isCompacted(plan.topics.get(topic)!) !== false) continue;
+    if (store.changelog.kind === 'none') continue;
+    const shortfall = changelogShortfall(store.kind, plan.topics.get(topic)!.config);
+    if (shortfall === undefined) continue;
     const alternative =
       store.changelog.kind === 'source' ? ', or give the table a changelog of its own' : '';
     logger.warn(
-      `Store ${quote(store.name)} is restored from ${quote(topic)}, which is not compacted, so a restore ` +
-        `lacks the rows that retention has deleted. Set cleanup.policy=compact on it${alternative}.`,
+      `Store ${quote(store.name)} is restored from ${quote(topic)}, ${shortfall}${alternative}.`,
     );
   }
 }

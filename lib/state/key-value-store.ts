@@ -9,7 +9,8 @@ import {
 } from '../log/batch';
 import { codecFor } from '../serdes/codec';
 import type { Codec, HeaderSource } from '../serdes/serde';
-import { ByteWriter, EMPTY_BYTES, copyOf } from '../support/bytes';
+import { Serdes } from '../serdes/serdes';
+import { ByteWriter, EMPTY_BYTES, copyOf, viewOf } from '../support/bytes';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import { changelogKeyCodec } from './changelog-keys';
 import { type NativeStore, ReadMode } from './native';
@@ -24,6 +25,7 @@ const MAX_VALUE_BYTES = 255 << 20;
 const TIMESTAMP_SIZE = 8;
 const MAX_PENDING_BYTES = 32 << 10;
 const CHANGES_PAGE_BYTES = 64 << 10;
+const RAW_KEY = codecFor(Serdes.bytes, '', true);
 
 /** Counts the bytes that a task writes, so that it can stop between records and check its buffers. */
 export interface WriteMeter {
@@ -41,6 +43,8 @@ export interface ByteRange {
 export class KeyValueStore implements TaskStore, PageSource {
   lastTimestamp = -1;
   keepFrom = 0;
+  /** The lowest timestamp of a row that was put since a sweep for the TTL last set this. */
+  earliestPut = Infinity;
   readonly kind: StoreKind;
   /** RocksDB found damage in the files. */
   corrupt = false;
@@ -96,6 +100,26 @@ export class KeyValueStore implements TaskStore, PageSource {
     return this.applyPending();
   }
 
+  /**
+   * Deletes the row that a scan by time stands on, unless it has another timestamp by now, and
+   * tells the listener. It goes by the key's bytes, so a row that its serdes refuse is deleted too.
+   */
+  expire(scan: RowScan, record: RecordCursor): void {
+    const { pending, listener, valueCodec } = this;
+    const key = scan.keyBytes();
+    const putsLength = pending.length;
+    pending.writeBytes(key);
+    const size = this.lookUp(putsLength, key.length, ReadMode.task);
+    if (size < 0 || pending.view.getFloat64(0, true) !== scan.time) return;
+    const tells = listener !== undefined && !this.spec.caching;
+    const old = tells && this.wantsOldValues && copyOf(pending.buffer, TIMESTAMP_SIZE, size);
+    pending.append(RAW_KEY, key, valueCodec, null, record);
+    this.meter.bytes += pending.length;
+    if (!tells) return;
+    const oldValue = old ? valueCodec.read(old, viewOf(old), 0, old.length, record) : null;
+    listener(scan.key(), null, oldValue, record);
+  }
+
   storeTime(mode: ReadMode = ReadMode.task): number {
     this.applyPending();
     return this.watched(() => this.native.storeTime(mode));
@@ -138,9 +162,9 @@ export class KeyValueStore implements TaskStore, PageSource {
   }
 
   listen(listener: FlushListener, wantsOldValues: boolean): boolean {
-    if (!this.spec.caching) return false;
     this.listener = listener;
     this.wantsOldValues = wantsOldValues;
+    if (!this.spec.caching) return false;
     if (wantsOldValues) this.native.keepOldValues();
     return true;
   }
@@ -238,6 +262,7 @@ export class KeyValueStore implements TaskStore, PageSource {
     if (size > MAX_KEY_BYTES || pending.view.getInt32(start + KEY_LENGTH, true) < 0)
       this.checkRow(start);
     this.meter.bytes += size;
+    if (record.timestamp < this.earliestPut && value !== null) this.earliestPut = record.timestamp;
   }
 
   private watched<T>(call: () => T): T {

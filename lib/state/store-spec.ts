@@ -70,7 +70,7 @@ export interface TaskStore {
   /**
    * With caching on, returns true, and each commit gives the listener the last write to every
    * changed key, in the order of those writes and with their context. With caching off it returns
-   * false, and the operator forwards each change itself.
+   * false, and the operator forwards each change itself: the listener hears only of expiry by a TTL.
    */
   listen(listener: FlushListener, wantsOldValues: boolean): boolean;
 }

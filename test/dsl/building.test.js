@@ -64,6 +64,7 @@ describe('stores', () => {
     expect(storesOf((stream) => stream.groupByKey().count({ store: 's' }))).toEqual([
       {
         name: 's',
+        kind: { type: 'key-value' },
         key: Serdes.string,
         value: Serdes.long,
         persistent: true,

@@ -148,10 +148,13 @@ function windowStoreSpec(
         `${retentionMs}. Leave it out, and raise graceMs to keep records longer`,
     );
   }
+  // No two records have the same key, so compaction would find nothing.
+  const settings = typeof options.logging === 'object' ? options.logging : {};
+  const logging = options.logging !== false && { ...settings, 'cleanup.policy': 'delete' };
   const spec = storeSpec(
     name,
     requireSerdes(flow, operator),
-    { ...options, caching: false, timestamped: false },
+    { ...options, logging, caching: false, timestamped: false },
     { type: 'window', sizeMs, retentionMs, duplicates: true },
   );
   return { ...spec, copiesHeaders: true };
