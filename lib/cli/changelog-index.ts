@@ -31,7 +31,7 @@ export interface ChangelogSource extends TopicPartition {
   readonly reader: Reader;
   readonly timeoutMs: number;
   /** What the store made of a record's bytes. */
-  readonly transcode: (update: Update, record: RecordCursor) => Update;
+  readonly transcode: (update: Update, record: RecordCursor) => Update | Promise<Update>;
   readonly progress: (step: string, done: number, total: number) => void;
 }
 
@@ -54,6 +54,8 @@ export class ChangelogIndex {
     private readonly source: ChangelogSource,
     private readonly db: RocksDB,
     private readonly storeOffset: number,
+    /** Gives a record the key of its row. */
+    private readonly toRow: (update: Update, timestamp: number) => Update,
   ) {}
 
   async readFrom(start: number): Promise<void> {
@@ -124,7 +126,11 @@ export class ChangelogIndex {
         for (record.load(fetched.batch); record.next() && record.offset < to;) {
           if (record.offset > unseen) lastGap = record.offset - 1;
           unseen = record.offset + 1;
-          const [key, value] = transcode(updateOf(record), record);
+          const update = transcode(updateOf(record), record);
+          const [key, value] = this.toRow(
+            update instanceof Promise ? await update : update,
+            record.timestamp,
+          );
           if (key) index(batch, key, value, record);
         }
         await this.db.writeAsync(batch);

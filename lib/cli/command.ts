@@ -25,6 +25,9 @@ const OPTIONS = {
   gte: { value: 'key', help: 'Only keys from this one on' },
   lt: { value: 'key', help: 'Only keys below this one' },
   lte: { value: 'key', help: 'Only keys up to this one' },
+  from: { value: 'time', help: 'Only windows, sessions or versions from this time on' },
+  to: { value: 'time', help: 'Only those up to this time' },
+  'as-of': { value: 'time', help: 'The version that was valid at this time' },
   reverse: { help: 'From the greatest key down' },
   limit: { value: 'count', short: 'n', help: 'Print at most so many rows' },
   property: { value: 'name', multiple: true, help: 'Print this RocksDB property instead' },
@@ -117,6 +120,17 @@ export function parse(command: Command, args: string[]): Pick<Invocation, 'opera
 export function wholeNumber(name: OptionName, text: string, least: number): number {
   if (/^\d{1,15}$/.test(text) && Number(text) >= least) return Number(text);
   refuseUsage(`--${name} must be a whole number of at least ${least}, but is ${quote(text)}.`);
+}
+
+/** Milliseconds since the epoch, or a time with its zone, as the command prints one. */
+export function timeOption(name: OptionName, text: string | undefined): number | undefined {
+  if (text === undefined) return undefined;
+  const isDate = /^\d{4}-\d\d-\d\d(T[\d:.]+(Z|[+-]\d\d:\d\d))?$/.test(text);
+  const timeMs = /^\d{1,15}$/.test(text) ? Number(text) : isDate ? Date.parse(text) : NaN;
+  if (!Number.isNaN(timeMs)) return timeMs;
+  refuseUsage(
+    `--${name} must be milliseconds, or a time such as 2030-01-31T12:00:00Z, but is ${quote(text)}.`,
+  );
 }
 
 export async function printHelp(command: Command, terminal: Terminal): Promise<void> {

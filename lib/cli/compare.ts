@@ -9,8 +9,9 @@ import {
   LATER_FAMILY,
   digestOf,
 } from './changelog-index';
+import { type RowName, type SortedRow, modelOf } from './row-model';
 import { withScratch } from './scratch';
-import type { Row, StoreFiles } from './store-files';
+import type { StoreFiles } from './store-files';
 
 const ROWS_PER_TURN = 4096;
 const DEFAULT_TOMBSTONE_RETENTION_MS = 86_400_000;
@@ -18,10 +19,9 @@ const DEFAULT_TOMBSTONE_RETENTION_MS = 86_400_000;
 /** Why a row may differ from what the log shows today, and yet be right. */
 export type Excuse = 'compaction' | 'retention' | 'serdes';
 
-export interface Difference {
+export interface Difference extends RowName {
   /** Missing from the store, extra in it, or with another value or timestamp. */
   readonly kind: 'missing' | 'extra' | 'value' | 'timestamp';
-  readonly key: Buffer;
   /** Of the record that the row was compared with. */
   readonly offset: number | undefined;
   readonly excuse: Excuse | undefined;
@@ -45,11 +45,13 @@ export function compare(
 ): Promise<{ rows: number; records: number }> {
   const { files, position, source, start } = comparison;
   return withScratch([LATER_FAMILY], async (db) => {
-    const index = new ChangelogIndex(source, db, position.offset);
+    const model = modelOf(files);
+    const index = new ChangelogIndex(source, db, position.offset, model.index);
+    const indexed = (): Iterable<Expected> => index.expected();
     await index.readFrom(start);
     const estimate = Number(files.db.property('rocksdb.estimate-num-keys'));
     let [rows, keys] = [0, 0];
-    for (const [key, row, expected] of pairs(files.rows(), index.expected())) {
+    for (const [key, row, expected] of pairs(model.rows(indexed), model.expected(indexed))) {
       if (row) rows++;
       if (++keys % ROWS_PER_TURN === 0) {
         source.progress('comparing', rows, estimate);
@@ -57,8 +59,11 @@ export function compare(
       }
       const kind = differenceOf(row, expected, comparison);
       if (!kind) continue;
-      const excuse = await excuseFor(key, expected, index, comparison);
-      report({ kind, key, offset: expected?.offset, excuse });
+      const excuse =
+        index.lastGap >= 0 && model.mayBeCompacted?.(key)
+          ? 'compaction'
+          : await excuseFor(key, expected, index, comparison);
+      report({ kind, ...model.nameOf(key), offset: expected?.offset, excuse });
     }
     return { rows, records: index.records };
   });
@@ -66,9 +71,9 @@ export function compare(
 
 /** Every key of either side, in order. */
 function* pairs(
-  rows: Iterator<Row, undefined>,
+  rows: Iterator<SortedRow, undefined>,
   records: Iterator<Expected, undefined>,
-): Generator<[Buffer, Row | undefined, Expected | undefined]> {
+): Generator<[Buffer, SortedRow | undefined, Expected | undefined]> {
   for (let row = rows.next().value, record = records.next().value; row ?? record;) {
     const order = row && record ? row.key.compare(record.key) : row ? -1 : 1;
     const [left, right] = [order <= 0 ? row : undefined, order >= 0 ? record : undefined];
@@ -79,7 +84,7 @@ function* pairs(
 }
 
 function differenceOf(
-  row: Row | undefined,
+  row: SortedRow | undefined,
   expected: Expected | undefined,
   { files, info, onKafka }: Comparison,
 ): Difference['kind'] | undefined {

@@ -4,6 +4,7 @@ import { pathToFileURL } from 'node:url';
 import { isUtf8 } from 'node:buffer';
 import { types } from 'node:util';
 import { aSerde, codecFor } from '../serdes/codec';
+import { whenPrepared } from '../serdes/preparation';
 import type { HeaderSource, Serde } from '../serdes/serde';
 import { Serdes } from '../serdes/serdes';
 import { ByteWriter, viewOf } from '../support/bytes';
@@ -13,6 +14,13 @@ import { isPlainAscii } from './terminal';
 
 const HEX_MARK = 'hex:';
 const NO_RECORD: HeaderSource = { headers: [] };
+
+const { signal: NEVER } = new AbortController();
+
+/** Waits if a serde in `attempt` must prepare first. */
+export function prepared<T>(attempt: () => T): T | Promise<T> {
+  return whenPrepared(attempt, NEVER);
+}
 
 export const SERDE_HELP = [
   'A serde is auto (the default: text as it is, other bytes as hex:00ff), hex, base64, string,',

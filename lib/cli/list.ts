@@ -1,6 +1,7 @@
 // The commands that describe stores without reading their rows.
 import path from 'node:path';
 import type { RocksDB } from '../rocksdb';
+import type { StoreKind } from '../state/store-kind';
 import { messageOf, quote } from '../support/errors';
 import { type Part, SET_ASIDE, directoriesIn, diskUse, labelOf, nameOf, select } from './catalog';
 import type { Command, Invocation } from './command';
@@ -56,11 +57,18 @@ function count(db: RocksDB, property: string): number {
   return Number(db.property(`rocksdb.${property}`) ?? 0);
 }
 
-function describePlace({ part, db, checkpoint, usesSourceTopic }: StoreFiles) {
+/** Its settings that are times, such as `retentionMs`. */
+function spansOf(kind: StoreKind): object {
+  return Object.fromEntries(Object.entries(kind).filter(([name]) => name.endsWith('Ms')));
+}
+
+function describePlace({ part, db, checkpoint, usesSourceTopic, kind: storeKind }: StoreFiles) {
   const changelog = checkpoint?.changelog;
   const kind = usesSourceTopic ? 'source' : 'changelog';
   return {
     partition: part.partition,
+    kind: checkpoint ? storeKind.type : null,
+    ...spansOf(storeKind),
     bytes: diskUse(part.directory).bytes,
     estimatedKeys: count(db, 'estimate-num-keys'),
     timestamped: checkpoint?.timestamped ?? null,
@@ -82,9 +90,10 @@ export const ls: Command = {
     const { stateDir, terminal } = invocation;
     const { apps, parts } = select(invocation);
     const status = await list(invocation, parts, {
-      heading: ['SIZE', '~KEYS', 'OFFSET', 'RESTORED FROM'],
+      heading: ['KIND', 'SIZE', '~KEYS', 'OFFSET', 'RESTORED FROM'],
       describe: describePlace,
-      cells: ({ bytes, estimatedKeys, offset, topic, restoredFrom }) => [
+      cells: ({ kind, bytes, estimatedKeys, offset, topic, restoredFrom }) => [
+        kind ?? '-',
         showBytes(bytes),
         String(estimatedKeys),
         String(offset ?? '-'),

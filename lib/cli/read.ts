@@ -1,127 +1,153 @@
 // The commands that print rows.
-import { messageOf, quote } from '../support/errors';
+import { ReadMode } from '../state/native';
+import { type RowRange, mergeRows } from '../state/row-order';
+import { type StoreKind, isWindowedKind } from '../state/store-kind';
+import { rangeOfKey, timesOf, toByteRange } from '../state/store-reads';
+import { hasCode, messageOf, quote } from '../support/errors';
 import { selectStore } from './catalog';
-import { type Command, type Invocation, wholeNumber } from './command';
-import { Exit, type ExitCode, Refusal } from './exit';
-import { Format, SERDE_HELP, showLosslessly, toCell, toPlain } from './formats';
+import { type Command, type Invocation, timeOption, wholeNumber } from './command';
+import { Exit, type ExitCode, Refusal, refuseUsage } from './exit';
+import { Format, SERDE_HELP, prepared, showLosslessly, toCell, toPlain } from './formats';
 import { describeFreshness } from './freshness';
-import { type Row, StoreFiles } from './store-files';
+import { type Row, StoreFiles, ownChangelogOf } from './store-files';
 import { counted, showTime } from './units';
 
-type Found = readonly [Row, StoreFiles];
-type Finder = (parts: readonly StoreFiles[], keyOf: (text: string) => Buffer) => Iterable<Found>;
+interface Request {
+  readonly range: (kind: StoreKind, keyOf: (text: string) => Buffer) => RowRange;
+  readonly limit?: number;
+  /** Makes it an error that no row is found. */
+  readonly missing?: (taskCount: number) => string;
+}
 
-const COLUMNS = 'Each line has the key, the value, the timestamp and the task, with tabs between.';
+const COLUMNS = [
+  'Each line has the key, the value, the timestamp and the task, with tabs between. A window or',
+  'session adds its start and end, and a version its end. A time is milliseconds or ISO 8601.',
+];
 
 export const dump: Command = {
   name: 'dump',
   operands: ['<store>'],
   summary: "Print a store's rows, across its tasks, in the order of the keys' bytes",
-  details: [COLUMNS, ...SERDE_HELP],
-  options: ['app', 'task', 'key', 'value', 'prefix', 'gt', 'gte', 'lt', 'lte', 'reverse', 'limit'],
+  details: [...COLUMNS, ...SERDE_HELP],
+  options: [
+    ...(['app', 'task', 'key', 'value', 'prefix', 'gt', 'gte', 'lt', 'lte'] as const),
+    ...(['from', 'to', 'reverse', 'limit'] as const),
+  ],
   onlyPrints: true,
   run(invocation) {
     const { options } = invocation;
-    const { reverse = false } = options;
     const limit = options.limit === undefined ? Infinity : wholeNumber('limit', options.limit, 0);
-    return printRows(invocation, (parts, keyOf) => {
-      const bounds = (['prefix', 'gt', 'gte', 'lt', 'lte'] as const).flatMap((name) => {
-        const text = options[name];
-        return text === undefined ? [] : [[name, keyOf(text)] as const];
-      });
-      const range = { ...Object.fromEntries(bounds), reverse };
-      const scans = parts.map((files) => ({ files, rows: files.rows(range) }));
-      return merge(scans, reverse ? -1 : 1, limit);
-    });
+    const times = timesIn(invocation);
+    const range: Request['range'] = (kind, keyOf) => {
+      if (times && !isWindowedKind(kind)) refuseTimes(invocation, kind);
+      return { ...toByteRange(options, keyOf), ...timesOf(kind, times ?? {}) };
+    };
+    return printRows(invocation, { range, limit });
   },
 };
 
 export const get: Command = {
   name: 'get',
   operands: ['<store>', '<key>'],
-  summary: "Print a key's row, from whichever task has it",
-  details: [COLUMNS, ...SERDE_HELP],
-  options: ['app', 'task', 'key', 'value'],
+  summary: "Print a key's row, windows or versions, from whichever task has them",
+  details: [...COLUMNS, ...SERDE_HELP],
+  options: ['app', 'task', 'key', 'value', 'from', 'to', 'as-of'],
   onlyPrints: true,
   run(invocation) {
-    const text = invocation.operands[1]!;
-    return printRows(invocation, (parts, keyOf) => {
-      const key = keyOf(text);
-      const found = parts.flatMap((files): Found[] => {
-        const row = files.get(key);
-        return row ? [[row, files]] : [];
-      });
-      if (found.length > 0) return found;
-      const hint = invocation.options.key
-        ? ''
-        : ' If the keys are not text, name their --key serde.';
-      const where = `the ${counted(parts.length, 'task')} read here`;
-      throw new Refusal(Exit.notFound, `There is no key ${quote(text)} in ${where}.${hint}`);
-    });
+    const { options, operands } = invocation;
+    const text = operands[1]!;
+    const times = timesIn(invocation);
+    const range: Request['range'] = (kind, keyOf) => {
+      const versions = kind.type === 'versioned';
+      if (!times) return rangeOfKey(keyOf(text));
+      if (!versions && (!isWindowedKind(kind) || options['as-of'])) refuseTimes(invocation, kind);
+      return rangeOfKey(keyOf(text), { ...timesOf(kind, times), versions });
+    };
+    const hint = options.key ? '' : ' If the keys are not text, name their --key serde.';
+    const missing = (taskCount: number): string =>
+      `There is no key ${quote(text)}${times ? ' at that time' : ''} in the ${counted(taskCount, 'task')} read here.${hint}`;
+    return printRows(invocation, { range, missing });
   },
 };
 
-interface Scan {
-  readonly files: StoreFiles;
-  readonly rows: Iterator<Row, undefined>;
+function timesIn({ options }: Invocation): { from?: number; to?: number } | undefined {
+  const [from, to, asOf] = (['from', 'to', 'as-of'] as const).map((name) =>
+    timeOption(name, options[name]),
+  );
+  if ((from ?? to) === undefined) return asOf === undefined ? undefined : { from: asOf, to: asOf };
+  if (asOf !== undefined) refuseUsage('--as-of names one time, so leave out --from and --to.');
+  return { from, to };
 }
 
-function* merge(scans: readonly Scan[], direction: number, limit: number): Generator<Found> {
-  /** Sorted, so that the next row is the last. */
-  const heads: (readonly [Row, Scan])[] = [];
-  const advance = (scan: Scan): void => {
-    const row = scan.rows.next().value;
-    if (!row) return;
-    const place = heads.findLastIndex(([{ key }]) => key.compare(row.key) * direction > 0) + 1;
-    heads.splice(place, 0, [row, scan]);
-  };
-  scans.forEach(advance);
-  for (let count = 0, head; count < limit && (head = heads.pop()); count++) {
-    yield [head[0], head[1].files];
-    advance(head[1]);
-  }
+function refuseTimes({ operands: [store] }: Invocation, { type }: StoreKind): never {
+  const hint = {
+    'key-value': 'It has no windows or versions to choose by time.',
+    window: 'Choose its windows with --from and --to.',
+    session: 'Choose its sessions with --from and --to.',
+    versioned: "Only get reads a key's earlier versions.",
+  }[type];
+  refuseUsage(`${quote(store!)} is a ${type} store. ${hint}`);
 }
 
-async function printRows(invocation: Invocation, find: Finder): Promise<ExitCode> {
+function timeCells({ timestamp, window, validTo }: Row): string[] {
+  const times = [timestamp, ...(window ? [window.start, window.end] : [])];
+  if (validTo !== undefined) times.push(validTo ?? undefined);
+  return times.map((time) => (time === undefined ? '-' : showTime(time)));
+}
+
+async function printRows(invocation: Invocation, request: Request): Promise<ExitCode> {
   const { options, terminal } = invocation;
+  const { limit = Infinity, missing } = request;
   const selected = selectStore(invocation);
   const keys = await Format.named('key', options.key);
   const values = await Format.named('value', options.value);
   const parts: StoreFiles[] = [];
   let firstError: string | undefined;
-  let unreadable = 0;
+  let [count, unreadable] = [0, 0];
   try {
     for (const part of selected) parts.push(await StoreFiles.open(part));
     terminal.note(describeFreshness(parts));
-    const { topic } = parts.find(({ checkpoint }) => checkpoint) ?? parts[0]!;
-    for (const [row, { part }] of find(parts, (text) => keys.parse(text, topic))) {
+    const { kind, part } = parts.find(({ checkpoint }) => checkpoint) ?? parts[0]!;
+    const topic = ownChangelogOf(part);
+    const range = await prepared(() => request.range(kind, (text) => keys.parse(text, topic)));
+    const stores = parts.map(({ store }) => store);
+    for (const [cursor, index] of limit > 0 ? mergeRows(stores, range, ReadMode.committed) : []) {
+      const row = parts[index]!.decode(cursor, range);
+      const { task } = parts[index]!.part;
       const errors: string[] = [];
-      const show = (format: Format, bytes: Buffer): unknown => {
+      const show = async (format: Format, bytes: Buffer): Promise<unknown> => {
         try {
-          return toPlain(format.read(bytes, topic));
+          return await prepared(() => toPlain(format.read(bytes, topic)));
         } catch (error) {
+          if (hasCode(error, 'PREPARE_FAILED')) throw error;
           errors.push(messageOf(error));
           return showLosslessly(bytes);
         }
       };
-      const [key, value] = [show(keys, row.key), show(values, row.value)];
-      const { timestamp = null } = row;
+      const [key, value] = [await show(keys, row.key), await show(values, row.value)];
+      const { timestamp = null, window, validTo } = row;
       const [error] = errors;
       firstError ??= error;
       if (error !== undefined) unreadable++;
-      await (options.json
-        ? terminal.printJson({ key, value, timestamp, task: part.task, error })
-        : terminal.print(
-            toCell(key),
-            toCell(value),
-            timestamp === null ? '-' : showTime(timestamp),
-            part.task,
-            ...errors.slice(0, 1),
-          ));
+      if (options.json) {
+        await terminal.printJson({ key, value, timestamp, task, window, validTo, error });
+      } else {
+        const [time, ...span] = timeCells(row);
+        await terminal.print(
+          toCell(key),
+          toCell(value),
+          time!,
+          task,
+          ...span,
+          ...errors.slice(0, 1),
+        );
+      }
+      if (++count === limit) break;
     }
   } finally {
     await Promise.all(parts.map(({ db }) => db.close()));
   }
+  if (missing && count === 0) throw new Refusal(Exit.notFound, missing(parts.length));
   if (firstError === undefined) return Exit.ok;
   const rows = counted(unreadable, 'row');
   throw new Refusal(Exit.failed, `Showed the bytes of ${rows} instead. ${firstError}`);

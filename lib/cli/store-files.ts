@@ -1,19 +1,30 @@
 // Opens the database of one part of a store, without its app.
 import fs from 'node:fs';
 import path from 'node:path';
-import { type OpenOptions, type RangeOptions, RocksDB } from '../rocksdb';
+import type { RecordCursor } from '../log/batch';
+import { type OpenOptions, RocksDB } from '../rocksdb';
 import { METADATA_FAMILY } from '../rocksdb/store-database';
+import { Serdes } from '../serdes/serdes';
+import { windowEndAt, windowStartAt } from '../state/changelog-keys';
 import { CHECKPOINT_KEY, type Checkpoint, decodeCheckpoint } from '../state/checkpoint';
+import type { KeyValueStore } from '../state/key-value-store';
+import { ReadMode } from '../state/native';
+import { EVERY_ROW, type RowRange, placeOf, rowsIn } from '../state/row-order';
+import { KEY_VALUE, type StoreKind, isWindowedKind } from '../state/store-kind';
+import { readStore } from '../state/store-reader';
 import { StreambedError, quote } from '../support/errors';
 import { type Part, isGlobal, namesIn, unlessGone } from './catalog';
 
 /** The command often runs in the container of the app that it looks at. */
 export const MEMORY_BUDGET_BYTES = 128 * 2 ** 20;
-/** See native/store/layout.h. */
-const TIMESTAMP_BYTES = 8;
 
 export interface Row {
+  /** Without its window, whose bytes are `suffix`. */
   readonly key: Buffer;
+  readonly suffix: Buffer;
+  readonly window: { readonly start: number; readonly end: number } | undefined;
+  /** Of a version: null for the latest. */
+  readonly validTo: number | null | undefined;
   readonly value: Buffer;
   /** Undefined in a store that keeps none. */
   readonly timestamp: number | undefined;
@@ -45,6 +56,8 @@ function tuningOf(directory: string): OpenOptions {
 export class StoreFiles {
   /** Undefined until the app has flushed something. */
   readonly checkpoint: Checkpoint | undefined;
+  readonly kind: StoreKind;
+  private reader: KeyValueStore | undefined;
 
   static async open(part: Part, { readOnly = true } = {}): Promise<StoreFiles> {
     const db = await RocksDB.open(part.directory, {
@@ -82,39 +95,62 @@ export class StoreFiles {
       ? db.columnFamily(METADATA_FAMILY).get(CHECKPOINT_KEY)
       : undefined;
     this.checkpoint = stored && decodeCheckpoint(stored, part.directory);
-  }
-
-  /** The topic that the store's serdes are told. */
-  get topic(): string {
-    return this.checkpoint?.changelog?.topic ?? ownChangelogOf(this.part);
+    this.kind = this.checkpoint?.kind ?? KEY_VALUE;
   }
 
   /** Whether it is restored from a topic of the user's. */
   get usesSourceTopic(): boolean {
-    return isGlobal(this.part) || this.topic !== ownChangelogOf(this.part);
+    const own = ownChangelogOf(this.part);
+    return isGlobal(this.part) || (this.checkpoint?.changelog?.topic ?? own) !== own;
   }
 
-  get(key: Buffer): Row | undefined {
-    const stored = this.db.get(key);
-    return stored && this.decode(key, stored);
+  /** Read it with ReadMode.committed. */
+  get store(): KeyValueStore {
+    if (this.reader) return this.reader;
+    const { db, part, kind, checkpoint } = this;
+    if (!checkpoint && [...db.range({ limit: 1 })].length > 0)
+      throw new StreambedError(
+        'CORRUPTION',
+        `${quote(part.directory)} has rows, but no checkpoint`,
+      );
+    const bytes = { key: Serdes.bytes, value: Serdes.bytes };
+    const spec = {
+      name: part.store,
+      kind,
+      timestamped: checkpoint?.timestamped ?? false,
+      ...bytes,
+    };
+    return (this.reader = readStore(db, spec, ownChangelogOf(part)));
   }
 
-  *rows(range: RangeOptions = {}): Generator<Row, undefined> {
-    for (const [key, stored] of this.db.range(range)) yield this.decode(key, stored);
+  /** The latest window start, session end or version, or -1. */
+  storeTime(): number {
+    return this.store.storeTime(ReadMode.committed);
   }
 
-  private decode(key: Buffer, stored: Buffer): Row {
-    const { checkpoint, part } = this;
-    if (checkpoint?.timestamped === false) return { key, value: stored, timestamp: undefined };
-    if (!checkpoint || stored.length < TIMESTAMP_BYTES) {
-      const problem = checkpoint ? 'a row without its timestamp' : 'rows, but no checkpoint';
-      throw new StreambedError('CORRUPTION', `${quote(part.directory)} has ${problem}`);
-    }
-    const timestamp = Number(stored.readBigInt64BE());
-    return { key, value: stored.subarray(TIMESTAMP_BYTES), timestamp };
+  *rows(range = EVERY_ROW): Generator<Row, undefined> {
+    for (const row of rowsIn(this.store, range, ReadMode.committed)) yield this.decode(row, range);
+  }
+
+  /** The result shares the memory of the row's page. */
+  decode(row: RecordCursor, range: RowRange): Row {
+    const { kind, checkpoint } = this;
+    const { key, window: suffix } = placeOf(row, kind, range);
+    const { view, valueStart, offset: time } = row;
+    return {
+      key,
+      suffix,
+      value: row.bytes.subarray(valueStart, row.headersStart),
+      timestamp: checkpoint?.timestamped ? row.timestamp : undefined,
+      window: isWindowedKind(kind)
+        ? { start: windowStartAt(kind, view, valueStart), end: windowEndAt(kind, view, valueStart) }
+        : undefined,
+      validTo: range.versions ? (time < 0 ? null : time) : undefined,
+    };
   }
 }
 
+/** Also what the store's serdes are told. */
 export function ownChangelogOf({ app, store }: Part): string {
   return `${app}-${store}-changelog`;
 }

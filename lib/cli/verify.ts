@@ -3,15 +3,15 @@ import type { Reader } from '../log/log';
 import type { ChangelogPosition } from '../state/checkpoint';
 import { hasCode, messageOf, quote } from '../support/errors';
 import { type Part, labelOf, nameOf, select } from './catalog';
-import type { ChangelogSource } from './changelog-index';
+import type { ChangelogSource, Update } from './changelog-index';
 import { type Command, type Invocation, wholeNumber } from './command';
 import { type Difference, type Excuse, compare } from './compare';
 import { HOW_TO_REACH, LogAddress, logKindOf } from './connect';
 import { Exit, refuseUsage } from './exit';
-import { Format, showLosslessly, toCell } from './formats';
+import { Format, prepared, showLosslessly, toCell } from './formats';
 import { currentAtMsOf } from './freshness';
-import { StoreFiles } from './store-files';
-import { counted, showAge } from './units';
+import { StoreFiles, ownChangelogOf } from './store-files';
+import { counted, showAge, showTime } from './units';
 
 const EXCUSES: Record<Excuse, string> = {
   compaction: 'a later record may have compacted its own away',
@@ -64,7 +64,8 @@ export const verify: Command = {
   },
 };
 
-type Transcoder = ChangelogSource['transcode'];
+/** `storeTopic` is what the serdes are told when they write. */
+type Transcoder = (storeTopic: string) => ChangelogSource['transcode'];
 
 /** Passes a record through the given serdes and back, as a table does. */
 async function transcoderFor({ options, operands }: Invocation): Promise<Transcoder | undefined> {
@@ -74,12 +75,13 @@ async function transcoderFor({ options, operands }: Invocation): Promise<Transco
   }
   const keys = await Format.named('key', options.key);
   const values = await Format.named('value', options.value);
-  return ([key, value], record) => {
-    const { topic } = record;
-    const pass = (format: Format, bytes: Buffer | null): Buffer | null =>
-      bytes && format.write(format.read(bytes, topic, record), topic, record);
-    return [pass(keys, key), pass(values, value)];
-  };
+  return (storeTopic) =>
+    ([key, value], record) => {
+      const { topic } = record;
+      const pass = (format: Format, bytes: Buffer | null): Buffer | null =>
+        bytes && format.write(format.read(bytes, topic, record), storeTopic, record);
+      return prepared((): Update => [pass(keys, key), pass(values, value)]);
+    };
 }
 
 class Verifier {
@@ -124,10 +126,12 @@ class Verifier {
       await terminal.print(
         `${verdict.status.padEnd(9)} ${labelOf(part)}${age}: ${verdict.message}`,
       );
-      for (const { kind, key, offset, excuse } of differences) {
+      for (const { kind, key, window, version, offset, excuse } of differences) {
+        const times = window ? [window.start, window.end] : version === undefined ? [] : [version];
+        const row = [toCell(key), ...times.map(showTime)].join(' ');
         const record = offset === undefined ? '' : ` (record at offset ${offset})`;
         const doubt = excuse ? `; undecided: ${EXCUSES[excuse]}` : '';
-        await terminal.print(`  ${toCell(key)}: ${KINDS[kind]}${record}${doubt}`);
+        await terminal.print(`  ${row}: ${KINDS[kind]}${record}${doubt}`);
       }
     }
     await terminal.flush();
@@ -197,7 +201,7 @@ class Verifier {
       topic: position.topic,
       partition: part.partition,
       timeoutMs: this.address.timeoutMs,
-      transcode: transcoder ?? ((update) => update),
+      transcode: transcoder?.(ownChangelogOf(part)) ?? ((update) => update),
       progress: (step, done, total) => {
         this.invocation.terminal.progress(`${labelOf(part)}: ${step}`, done, total);
       },

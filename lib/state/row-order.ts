@@ -19,6 +19,8 @@ export interface RowRange extends ByteRange {
   readonly after?: RowPosition | undefined;
 }
 
+export const EVERY_ROW: RowRange = { lower: EMPTY_BYTES, upper: undefined, reverse: false };
+
 /** Where a row sorts. It shares the memory of the row's page. */
 export interface RowPlace {
   readonly key: Buffer;

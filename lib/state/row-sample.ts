@@ -1,20 +1,18 @@
 // Has a store's serdes prepare for the rows that earlier releases wrote, before a callback needs one.
 import { whenPrepared } from '../serdes/preparation';
-import { EMPTY_BYTES } from '../support/bytes';
 import { hasCode } from '../support/errors';
 import type { KeyValueStore } from './key-value-store';
 import { ReadMode } from './native';
-import { rowsIn } from './row-order';
+import { EVERY_ROW, rowsIn } from './row-order';
 
 /** To read all would make every start and every move as slow as the store is large. */
 const MAX_ROWS = 4096;
 const MAX_BYTES = 8 << 20;
 
 export async function prepareForRows(store: KeyValueStore, signal: AbortSignal): Promise<void> {
-  const everything = { lower: EMPTY_BYTES, upper: undefined, reverse: false };
   let [rows, bytes] = [0, 0];
   try {
-    for (const row of rowsIn(store, everything, ReadMode.committed)) {
+    for (const row of rowsIn(store, EVERY_ROW, ReadMode.committed)) {
       const decode = (): unknown[] => [
         row.readKey(store.keyCodec),
         row.readValue(store.valueCodec),

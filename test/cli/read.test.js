@@ -33,9 +33,9 @@ describe('ls and stats', () => {
   test('ls needs no argument in a project directory', async () => {
     const { status, stdout } = await streambed(['ls'], { cwd: project });
     expect(status).toBe(0);
-    expect(stdout).toMatch(/^APP +TASK +STORE +SIZE +~KEYS +OFFSET +RESTORED FROM +AS OF\n/);
+    expect(stdout).toMatch(/^APP +TASK +STORE +KIND +SIZE +~KEYS +OFFSET +RESTORED FROM +AS OF\n/);
     expect(stdout).toMatch(
-      /shop +1_2 +counts +[\d.]+ KiB +\d +\d +shop-counts-changelog +\d+ s ago/,
+      /shop +1_2 +counts +key-value +[\d.]+ KiB +\d +\d +shop-counts-changelog +\d+ s ago/,
     );
   });
 

@@ -60,7 +60,10 @@ testInMemory(
 /** Rows of version 1 that a task looks at as it starts, and then those named, which it does not. */
 async function writeOldRows(rig, rows) {
   await rig.createTopics({ in: {} });
-  const first = Array.from({ length: 4096 }, (_, index) => ({ key: `1:a${index}`, value: '1:x' }));
+  const first = Array.from({ length: 12 }, (_, index) => ({
+    key: `1:a${index}`,
+    value: `1:${index === 0 ? 'x' : '.'.repeat(800_000)}`,
+  }));
   await rig.append('in', first);
   await rig.run(joined(rig, versioned('1')));
   for (const [key, [version, value]] of Object.entries(rows)) {
@@ -73,7 +76,7 @@ testInMemory('a query waits for an old row, and a local read says that it cannot
   await writeOldRows(rig, { y: ['2', 'two'], z: ['3', 'three'] });
   const serde = versioned('4');
   const app = await rig.start(joined(rig, serde));
-  expect(app.store('joined').get('a7')).toBe('x');
+  expect(app.store('joined').get('a0')).toBe('x');
   expect(() => app.store('joined').get('y')).toThrow(
     expect.objectContaining({ code: 'SERDE_NOT_READY' }),
   );
