@@ -1,6 +1,7 @@
 // Compiled, never run: the types that the Processor API and the async operators infer.
 import {
   type KStream,
+  type KafkaStreams,
   type Processor,
   type ProcessorContext,
   Serdes,
@@ -28,6 +29,9 @@ export const counted: KStream<string | null, number> = lines.process(
   }),
   { key: Serdes.string, value: Serdes.long, stores: [counts, 'recent'] },
 );
+
+declare const app: KafkaStreams;
+export const queried: number | undefined = app.store(counts).get('a');
 
 class Deleter implements Processor<string | null, string, ProcessorContext<string, null>> {
   private context!: ProcessorContext<string, null>;

@@ -57,7 +57,7 @@ test('a topology of its own routes by name, and runs init and close parents firs
   driver.pipe('b', 'bad');
   expect(driver.read()).toEqual([{ key: 'a', value: null, timestamp: 1000, headers: [] }]);
   expect(driver.read('rejected')).toMatchObject([{ key: 'b', value: 'bad1' }]);
-  expect([...driver.store('rows').all()]).toEqual([['a', 'good0']]);
+  expect([...driver.store(rows).all()]).toEqual([['a', 'good0']]);
   await driver.close();
   await driver.close();
   expect(events).toEqual([
@@ -92,6 +92,29 @@ test("a processor reads a table's store and a global table", () => {
   expect(() => driver.pipe('a', 'write')).toThrow(
     failure('INVALID_TOPOLOGY', 'reuseSourceTopic: false'),
   );
+});
+
+test('a past version says when it ended, and a store with ttlMs forgets old rows', () => {
+  const versions = Stores.versioned('versions', { ...text, historyRetentionMs: 100 });
+  const recent = Stores.keyValue('recent', { ...text, ttlMs: 15 });
+  const seen = [];
+  const supplier = (context) => ({
+    process(key, value) {
+      context.store(versions).put('k', value);
+      context.store(recent).put(key, value);
+      seen.push(context.store(versions).getAsOf('k', 12));
+    },
+  });
+  const driver = drive(
+    topologyOf((stream) => stream.process(supplier, { stores: [versions, recent] })),
+  );
+  driver.pipe('a', 'first', 10);
+  driver.pipe('b', 'second', 30);
+  expect(seen).toStrictEqual([
+    { value: 'first', timestamp: 10, validTo: undefined },
+    { value: 'first', timestamp: 10, validTo: 30 },
+  ]);
+  expect([...driver.store(recent).all()]).toEqual([['b', 'second']]);
 });
 
 test("a punctuator's failure goes to the handler, and its schedule goes on", () => {

@@ -56,7 +56,7 @@ export function addAsyncOperator(
   const { concurrency = 16, timeoutMs = 30_000, latestOnly = false } = options;
   const { maxPending = Math.max(1000, 4 * concurrency) } = options;
   const { name: storeName, persistent, logging, ...others } = storeOptionsOf(checked);
-  if (Object.values(others).some((value) => value !== undefined))
+  if (Object.values<unknown>(others).some((value) => value !== undefined))
     refuseOption(`${operator}(): options.store`, 'takes only name, persistent and logging');
 
   const serdes = requireSerdes(flow, operator);

@@ -9,7 +9,7 @@ import type { Handler, TaskContext } from '../../topology/graph';
 import type { Cancellable, ScheduleOptions } from '../../topology/task-services';
 import { checkArgument } from '../options';
 import type { Forwarding } from './forwarding';
-import type { ForwardOptions, Processor, ProcessorSupplier, StoreReference } from './processor';
+import type { ForwardOptions, StoreReference } from './processor';
 import { type Scope, faceOf, globalFaceOf } from './store-faces';
 import { nameOfStore } from './stores';
 
@@ -18,14 +18,19 @@ const someScheduleOptions = shape({
   type: oneOf('stream-time', 'wall-clock'),
 });
 
-type AnyProcessor = Processor<unknown, unknown, unknown>;
+/** Its methods may return anything, and a promise is refused. */
+interface AnyProcessor {
+  init?(context: unknown): unknown;
+  process(key: unknown, value: unknown, record: RecordCursor): unknown;
+  close?(): unknown;
+}
 
 /** A processor that serves two tasks at once would mix up their contexts. */
 const inUse = new WeakSet<AnyProcessor>();
 
 export interface ProcessorSettings {
   readonly name: string;
-  readonly supplier: ProcessorSupplier<unknown, unknown, unknown>;
+  readonly supplier: (context: unknown) => AnyProcessor;
   readonly keepsKey: boolean;
   /** Those that it may use. */
   readonly stores: () => readonly StoreSpec[];

@@ -1,7 +1,7 @@
 // Definitions of the stores that processors use.
 import { aSerde } from '../../serdes/codec';
 import type { Serde } from '../../serdes/serde';
-import { aDuration } from '../../serdes/windows';
+import { type Windowed, aDuration } from '../../serdes/windows';
 import type { StoreKind } from '../../state/store-kind';
 import type { StoreSpec } from '../../state/store-spec';
 import { StreambedError } from '../../support/errors';
@@ -14,23 +14,26 @@ import {
   refuseOption,
   shape,
 } from '../../support/options';
+import type { StoreHandle } from '../../topology/topology';
 import type { KnownSerdes } from '../flow';
 import { STORE_FIELDS, type StoreOptions, checkArgument } from '../options';
 import { storeSpec } from '../rows';
 import type { KeyValueStore, SessionStore, VersionedStore, WindowStore } from './store-types';
 
 /** The definition of a store. Each task has its own part, which `context.store()` gives as `Store`. */
-export class StateStore<Store> {
+export class StateStore<Store, K = unknown, V = unknown> implements StoreHandle<K, V> {
   /** Carries the type for the compiler. It is undefined at run time. */
   declare readonly '~store': Store | undefined;
-  /** Also for `app.store()` and `app.query()`. */
+  declare readonly '~types': { readonly key: K; readonly value: V } | undefined;
   readonly name: string;
+  /** @internal */
+  readonly storeName: string;
   /** @internal */
   readonly spec: StoreSpec;
 
   /** @internal */
   constructor(spec: StoreSpec) {
-    this.name = spec.name;
+    this.name = this.storeName = spec.name;
     this.spec = spec;
   }
 }
@@ -54,11 +57,11 @@ function check(kind: string, name: string, options: unknown, own: Record<string,
   shape(fields)(options, `Stores.${kind}(): options`);
 }
 
-function define<Store>(
+function define<Store, K, V>(
   name: string,
   options: StoreOptions & KnownSerdes,
   kind?: StoreKind,
-): StateStore<Store> {
+): StateStore<Store, K, V> {
   const { caching = false, ttlMs, historyRetentionMs } = options;
   const { timestamped = (ttlMs ?? historyRetentionMs) !== undefined } = options;
   return new StateStore(storeSpec(name, options, { ...options, caching, timestamped }, kind));
@@ -69,7 +72,7 @@ export const Stores = Object.freeze({
   keyValue<K, V>(
     name: string,
     options: Defined<K, V, 'caching' | 'timestamped' | 'ttlMs'>,
-  ): StateStore<KeyValueStore<K, V>> {
+  ): StateStore<KeyValueStore<K, V>, K, V> {
     check('keyValue', name, options, { ...STAMPED, ttlMs: optional(anInteger(1)) });
     return define(name, options);
   },
@@ -82,7 +85,7 @@ export const Stores = Object.freeze({
       readonly retentionMs: number;
       readonly duplicates?: boolean | undefined;
     },
-  ): StateStore<WindowStore<K, V>> {
+  ): StateStore<WindowStore<K, V>, Windowed<K>, V> {
     const spans = { sizeMs: aDuration, retentionMs: aDuration };
     check('window', name, options, { ...STAMPED, ...spans, duplicates: optional(aBoolean) });
     const { sizeMs, retentionMs, duplicates = false } = options;
@@ -98,7 +101,7 @@ export const Stores = Object.freeze({
   session<K, V>(
     name: string,
     options: Defined<K, V, 'caching'> & { readonly retentionMs: number },
-  ): StateStore<SessionStore<K, V>> {
+  ): StateStore<SessionStore<K, V>, Windowed<K>, V> {
     check('session', name, options, { ...CACHING, retentionMs: aDuration });
     return define(name, options, { type: 'session', retentionMs: options.retentionMs });
   },
@@ -106,7 +109,7 @@ export const Stores = Object.freeze({
   versioned<K, V>(
     name: string,
     options: Defined<K, V, never> & { readonly historyRetentionMs: number },
-  ): StateStore<VersionedStore<K, V>> {
+  ): StateStore<VersionedStore<K, V>, K, V> {
     check('versioned', name, options, { historyRetentionMs: aDuration });
     return define(name, options);
   },
@@ -114,7 +117,6 @@ export const Stores = Object.freeze({
 
 /** `label` starts the message for something that stands for no store. */
 export function nameOfStore(store: unknown, label: string): string {
-  if (store instanceof StateStore) return store.name;
   const name = (store as { storeName?: unknown } | null | undefined)?.storeName ?? store;
   if (typeof name === 'string') return name;
   throw new StreambedError(
