@@ -10,6 +10,7 @@
 //
 // It may also export `normalize(result, scenario)`, which removes from both sides' results what is
 // meant to differ. Serdes are given only where a type changes, so that scenarios test how they flow.
+// And `amend(steps)` may take out of a whole scenario what would have no defined result.
 'use strict';
 const fs = require('node:fs');
 const path = require('node:path');

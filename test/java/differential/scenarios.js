@@ -3,7 +3,7 @@
 const { StreamsBuilder } = require('streambed');
 const { seededRandom } = require('../../support');
 const { KEYS, callbacks } = require('./callbacks');
-const { OPERATORS } = require('./operators');
+const { AREAS, OPERATORS } = require('./operators');
 
 const RECORD_COUNT = 40;
 const MAX_ATTEMPTS = 5000;
@@ -125,6 +125,7 @@ function drawScenario(seed, pattern = '') {
   for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
     const steps = drawSteps(random, unitMs, focus);
     if (!steps.some(({ on, op }) => on === focus.on && op === focus.op)) continue;
+    for (const { amend } of AREAS) amend?.(steps);
     const topics = steps.flatMap((step) => step.topics ?? []);
     const records = Array.from({ length: RECORD_COUNT }, (_, index) => ({
       ...drawRecord(random, index, unitMs, topics),
