@@ -80,7 +80,7 @@ async function run(args: string[], host: Host): Promise<void> {
   if (process.platform !== 'linux') throw new BenchError('the benchmarks need Linux, for /proc.');
   const scratch = fs.mkdtempSync(path.join(os.tmpdir(), 'streambed-bench-'));
   // Exiting is the whole clean-up: the broker and the contenders end with this process.
-  process.on('SIGINT', () => process.exit(130));
+  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(130));
   process.on('exit', () => {
     fs.rmSync(scratch, { recursive: true, force: true, maxRetries: 3 });
   });
