@@ -3,27 +3,19 @@ import { RecordCursor } from '../log/batch';
 import type { CommittedOffset, Reader } from '../log/log';
 import { usesBoundBy } from '../serdes/preparing-codec';
 import type { LocalStore } from '../state/local-store';
-import {
-  type GlobalRead,
-  type Handler,
-  type SourceNode,
-  type Subtopology,
-  type TaskContext,
-  fanOut,
-} from '../topology/graph';
+import type { GlobalRead, Handler, SourceNode, Subtopology } from '../topology/graph';
 import { storesUpstreamFirst } from '../topology/store-order';
-import { Agenda } from './agenda';
+import type { Agenda } from './agenda';
 import type { ErrorPolicy } from './error-policy';
 import { Expiry } from './expiry';
 import type { Outputs } from './outputs';
 import { SourceDecoder, blame } from './source-decoder';
 import { type InputStart, TaskInput } from './task-input';
-import { TaskProgress } from './task-progress';
+import type { TaskProgress } from './task-progress';
 import { SerdeWaits } from './task-serdes';
-import { serdeTopicOf, topicName } from './topic-names';
+import { BYTES_PER_RUN, buildHandlers, createContext } from './task-wiring';
+import { topicName } from './topic-names';
 
-/** How much a task may write before its caller gets to check the buffers. */
-const BYTES_PER_RUN = 256 << 10;
 /** Brokers expire the offsets of topics other than the anchors, even in a live group. */
 const RECOMMIT_INTERVAL_MS = 3_600_000;
 
@@ -100,10 +92,14 @@ export class Task {
     this.storesUpstreamFirst = storesUpstreamFirst(this.subtopology).map(({ name }) =>
       this.openStores.get(name)!,
     );
-    const context = this.createContext(starts);
+    const { context, agenda, progress } = createContext(this, this.environment, starts);
+    this.agenda = agenda;
+    this.progress = progress;
     const serdeWaits = (this.serdeWaits = new SerdeWaits(context));
     let handlers!: Map<string, Handler>;
-    serdeWaits.untilWritable(usesBoundBy(() => (handlers = this.buildHandlers(context))));
+    serdeWaits.untilWritable(
+      usesBoundBy(() => (handlers = buildHandlers(this.subtopology, this.environment, context))),
+    );
     this.expiry = Expiry.of(this.storesUpstreamFirst, context);
     const countDropped = context.countDropped.bind(context);
     for (const start of starts) {
@@ -189,6 +185,10 @@ export class Task {
     return this.running ? this.progress.backlogSize : 0;
   }
 
+  mayRepeat(): boolean {
+    return this.inputs.some((input) => input.mayRepeat);
+  }
+
   get needsCommit(): boolean {
     return (
       this.agenda.hasBegun &&
@@ -267,89 +267,5 @@ export class Task {
       mustWait ||= waits;
     }
     return mustWait ? undefined : oldest;
-  }
-
-  private mayRepeat(): boolean {
-    return this.inputs.some((input) => input.mayRepeat);
-  }
-
-  private createContext(starts: readonly InputStart[]): TaskContext {
-    const { applicationId, outputs, errors, wake, wallClockMs, requestCommit } = this.environment;
-    const { id, partition, inputs } = this;
-    const progress = (this.progress = new TaskProgress(starts));
-    // The test driver runs global tables in its one task, but they have no say in its time.
-    const isTimed = starts.map(({ topic }) => !this.sourceOf(topic).global);
-    const basics = {
-      partition,
-      wallClockMs,
-      streamTime: (): number => {
-        let time = -1;
-        for (let index = 0; index < inputs.length; index++)
-          if (isTimed[index]) time = Math.max(time, inputs[index]!.partitionTime);
-        return time;
-      },
-      saved: (name: string) => progress.saved(name),
-      handleError: (error: unknown, record: RecordCursor): void => {
-        errors.handle('processing', error, record);
-        this.dropped++;
-      },
-    };
-    const agenda = (this.agenda = new Agenda({
-      ...basics,
-      wake,
-      isCaughtUp: () => inputs.every((input) => input.isCaughtUp),
-      isSpent: () => outputs.meter.bytes >= BYTES_PER_RUN,
-    }));
-    agenda.hasWorked = progress.wasUnfinished;
-    return {
-      ...basics,
-      ...agenda.hooks,
-      id,
-      instance: outputs,
-      applicationId: this.environment.applicationId,
-      globalStore: this.environment.globalStore,
-      mayRepeat: () => this.mayRepeat(),
-      requestCommit,
-      observedTime: (owner) => progress.observedTime(owner),
-      backlog: () => progress.backlog(),
-      serdeTopicOf: (store) => serdeTopicOf(applicationId, this.openStores.get(store)!.spec),
-      originOf: (topic) => inputs.find((input) => input.topic === topic)?.record.origin ?? -1,
-      store: (name) => this.openStores.get(name)!.rows,
-      countDropped: () => {
-        this.dropped++;
-      },
-      countLate: () => {
-        this.dropped++;
-        this.late++;
-      },
-    };
-  }
-
-  private buildHandlers(context: TaskContext): Map<string, Handler> {
-    const { applicationId, outputs, errors } = this.environment;
-    const { nodes } = this.subtopology;
-    const handlers = new Map<string, Handler>();
-    for (const node of nodes.toReversed()) {
-      const childNames = nodes
-        .filter((child) => child.kind !== 'source' && child.parents.includes(node.name))
-        .map(({ name }) => name);
-      const children = childNames.map((name) => handlers.get(name)!);
-      if (node.kind === 'source') {
-        handlers.set(node.name, fanOut(children));
-      } else if (node.kind === 'processor') {
-        handlers.set(
-          node.name,
-          errors.guard('processing', node.create(context, children, childNames), context),
-        );
-      } else {
-        const sink = outputs.createSink(
-          node,
-          topicName(applicationId, node.topic),
-          errors.handles('production'),
-        );
-        handlers.set(node.name, errors.guard('production', sink, context));
-      }
-    }
-    return handlers;
   }
 }
