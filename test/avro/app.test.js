@@ -1,9 +1,10 @@
 // Avro serdes, and through them `prepare`, wherever an app or the test driver handles bytes.
 'use strict';
 const fs = require('node:fs');
-const { Serdes, StreamsBuilder } = require('streambed');
+const { Serdes, StreamsBuilder, Windows } = require('streambed');
 const { SchemaRegistry } = require('streambed/avro');
 const { TopologyTestDriver } = require('streambed/testing');
+const { partitionForKey } = require('../../dist/serdes/partitioner');
 const { GUARANTEES, rowsOf, testInMemory } = require('../runtime/rig');
 const { eventually } = require('../support');
 const { MockRegistry, ORDER_V1, ORDER_V2, framed } = require('./mock-registry');
@@ -168,6 +169,56 @@ testInMemory(
     const held = send(orders(ORDER_V1), { amount: 4 }).catch((error) => error);
     await app.close();
     expect((await held).code).toBe('CLOSED');
+  },
+);
+
+testInMemory(
+  'windows, joins and async calls outlive a new schema, with no setback',
+  async (rig) => {
+    const topic = await setUp(rig);
+    const table = { partitions: 2, config: { 'cleanup.policy': 'compact' } };
+    await rig.createTopics({ right: { partitions: 2 }, rates: table, left: table });
+    const results = [];
+    const define = (schema) => {
+      const serdes = orders(schema);
+      const builder = new StreamsBuilder();
+      const stream = builder.stream(topic('in'), serdes);
+      const tell = (name) => (_key, value) => value && results.push(`${name} ${value.amount}`);
+      const sum = (left, right) => ({ ...left, amount: left.amount + (right?.amount ?? 0) });
+      stream
+        .mapValuesAsync(async (order) => order, { value: serdes.value })
+        .groupByKey()
+        .windowedBy(Windows.tumbling({ sizeMs: 1000 }))
+        .reduce(sum)
+        .suppress({ until: 'window-closes' })
+        .toStream()
+        .foreach(tell('window'));
+      const window = { beforeMs: 100, afterMs: 100 };
+      stream
+        .leftJoin(builder.stream(topic('right'), serdes), sum, { window })
+        .foreach(tell('alone'));
+      builder
+        .table(topic('left'), serdes)
+        .join(builder.table(topic('rates'), serdes), sum, {
+          foreignKey: () => 'a',
+          value: serdes.value,
+        })
+        .toStream()
+        .foreach(tell('foreign'));
+      return builder.build();
+    };
+    const start = Date.now();
+    const at = (offsetMs, record) => ({ ...record, timestamp: start + offsetMs });
+    const partition = partitionForKey(Buffer.from('a'), 0, 1, 2);
+    await rig.append('in', [at(0, v1('a', 1, partition))]);
+    await rig.append('left', [v1('a', 10, partition)]);
+    const first = await rig.run(define(ORDER_V1));
+    fs.rmSync(rig.path(), { recursive: true });
+    await rig.append('in', [at(5000, v2('a', 2, partition))]);
+    await rig.append('rates', [v2('a', 20, partition)]);
+    const second = await rig.run(define(ORDER_V2));
+    expect([...first.warnings, ...second.warnings]).toEqual([]);
+    expect(results.sort()).toEqual(['alone 1', 'foreign 30', 'window 1']);
   },
 );
 
