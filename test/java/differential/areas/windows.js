@@ -87,7 +87,7 @@ function drawTimeLimit(step, { random, unitMs, input }) {
   if (random() < 0.3) step.limits.maxRecords = 1 + random.int(4);
   if (random() < 0.3) step.limits.maxBytes = 40 + random.int(400);
   step.logging = random() < 0.9;
-  return !/ersionedTable$/.test(input.lineage.at(-1));
+  return !input.isVersioned;
 }
 
 const suppress =
