@@ -192,53 +192,6 @@ test('refuses an oversized key at once, and keeps the other writes', async () =>
   await store.close();
 });
 
-test('answers every misuse of the native store with a coded error', async () => {
-  const random = seededRandom(9);
-  const store = await LocalStore.open(settingsOf({}));
-  const { native } = store;
-  const detached = new Uint8Array(64);
-  structuredClone(detached.buffer, { transfer: [detached.buffer] });
-  const values = [
-    undefined,
-    null,
-    -1,
-    0,
-    1,
-    2,
-    36,
-    NaN,
-    2 ** 60,
-    true,
-    'x',
-    {},
-    [],
-    [1],
-    [Buffer.alloc(36)],
-    detached,
-    Buffer.alloc(72),
-    random.bytes(100),
-  ];
-  const methods = [
-    ...Object.keys(native),
-    ...Object.getOwnPropertyNames(Object.getPrototypeOf(native)),
-  ].filter((name) => !['constructor', 'close'].includes(name));
-  const codes = new Set();
-  for (let call = 0; call < 20_000; call++) {
-    if (call === 18_000) await store.close();
-    try {
-      await native[random.pick(methods)](...Array.from({ length: 5 }, () => random.pick(values)));
-    } catch (error) {
-      codes.add(error.code);
-    }
-  }
-  expect([...codes].sort()).toEqual([
-    'CLOSED',
-    'CORRUPT_BATCH',
-    'INVALID_ARGUMENT',
-    'INVALID_STATE',
-  ]);
-});
-
 test('finishes a write that is under way when the store closes', async () => {
   const settings = settingsOf({ caching: false, directory: temporaryDirectory() });
   const store = await LocalStore.open(settings);

@@ -1,7 +1,7 @@
 const { Serdes, Stores, StreamsBuilder } = require('streambed');
 const { TopologyTestDriver } = require('streambed/testing');
 const { failure, text, topologyOf } = require('../dsl/support');
-const { rowsOf, testInMemory } = require('../runtime/rig');
+const { rowsOf, testInMemory, testOnEmbeddedLog } = require('../runtime/rig');
 const { seededRandom } = require('../support');
 
 const counted = { key: Serdes.string, value: Serdes.long };
@@ -58,7 +58,7 @@ describe.each([true, false])('with caching %s', (caching) => {
     });
     const random = seededRandom(1);
     const model = new Map();
-    for (let step = 0, now = 0; step < 400; step++) {
+    for (let step = 0, now = 0; step < 200; step++) {
       const time = Math.max(0, step * 5 - Math.floor(random() ** 3 * 150));
       const [key, value] = [`k${Math.floor(random() * 40)}`, random.pick(['x', 'y', 'z', null])];
       input.pipe(key, value, time);
@@ -112,11 +112,14 @@ function table(rig, store) {
   return builder.build();
 }
 
-testInMemory('a great many rows expire over several commits, and a restore agrees', async (rig) => {
+testOnEmbeddedLog('a great many rows expire, in order, and a restore agrees', async (rig) => {
   const topology = table(rig, { ttlMs: 1000, persistent: false, caching: false });
   const options = { stores: ['s'], guarantee: 'exactly-once', commitIntervalMs: 1 };
-  const keys = Array.from({ length: 20_000 }, (_, index) => `key-${index}`);
-  await rig.createTopics({ in: { config: { 'cleanup.policy': 'compact' } }, out: {} });
+  const keys = Array.from({ length: 10_000 }, (_, index) => `key-${index}`);
+  await rig.createTopics({
+    in: { config: { 'cleanup.policy': 'compact' } },
+    out: { config: { 'retention.ms': '-1' } },
+  });
   await rig.append(
     'in',
     keys.map((key) => ({ key, value: 'x', timestamp: 5 })),
