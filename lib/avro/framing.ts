@@ -1,11 +1,21 @@
 // Checks the lengths and counts in Avro's bytes before avsc decodes them. avsc believes a count,
 // so a few damaged bytes could make it loop or allocate without end.
-import type { Type, types } from 'avsc';
+import type { Type } from 'avsc';
 
 /** Items such as nulls take no bytes, so the bytes left do not bound their number. */
 const SPARE_ITEMS = 1 << 20;
 const MAX_VARINT_SIZE = 10;
 const FIXED_SIZES: Partial<Record<string, number>> = { null: 0, boolean: 1, float: 4, double: 8 };
+
+/** What is read of avsc's types. Each kind has only its own fields. */
+interface Shape {
+  readonly typeName: string;
+  readonly size?: number;
+  readonly itemsType?: Shape;
+  readonly valuesType?: Shape;
+  readonly fields?: readonly { readonly type: Shape }[];
+  readonly types?: readonly Shape[];
+}
 
 type Skip = () => void;
 
@@ -17,7 +27,7 @@ export class FramingCheck {
   private bytes: Buffer = Buffer.alloc(0);
   private at = 0;
   private itemsLeft = 0;
-  private readonly records = new Map<Type, Skip>();
+  private readonly records = new Map<Shape, Skip>();
   private readonly skipValue: Skip;
 
   /** `type` must have no logical types. */
@@ -33,8 +43,8 @@ export class FramingCheck {
     this.skipValue();
   }
 
-  private compile(type: Type): Skip {
-    const size = FIXED_SIZES[type.typeName] ?? (type as Partial<types.FixedType>).size;
+  private compile(type: Shape): Skip {
+    const size = FIXED_SIZES[type.typeName] ?? type.size;
     if (size !== undefined) return this.skip.bind(this, size);
     switch (type.typeName) {
       case 'int':
@@ -45,17 +55,14 @@ export class FramingCheck {
       case 'bytes':
         return this.skipBytes;
       case 'array':
-        return this.blocksOf([this.compile((type as types.ArrayType).itemsType)]);
+        return this.blocksOf([this.compile(type.itemsType!)]);
       case 'map':
-        return this.blocksOf([
-          this.skipBytes,
-          this.compile((type as types.MapType).valuesType as Type),
-        ]);
+        return this.blocksOf([this.skipBytes, this.compile(type.valuesType!)]);
       case 'record':
       case 'error':
-        return this.records.get(type) ?? this.compileRecord(type as types.RecordType);
+        return this.records.get(type) ?? this.compileRecord(type);
       default: {
-        const branches = (type as types.UnwrappedUnionType).types.map((of) => this.compile(of));
+        const branches = type.types!.map((of) => this.compile(of));
         return () => {
           (branches[this.readLong()] ?? refuse)();
         };
@@ -63,14 +70,14 @@ export class FramingCheck {
     }
   }
 
-  private compileRecord(type: types.RecordType): Skip {
+  private compileRecord(type: Shape): Skip {
     const fields: Skip[] = [];
     const skipRecord = (): void => {
       for (const field of fields) field();
     };
     // A record can hold itself.
     this.records.set(type, skipRecord);
-    fields.push(...type.fields.map((field) => this.compile(field.type)));
+    fields.push(...type.fields!.map((field) => this.compile(field.type)));
     return skipRecord;
   }
 

@@ -76,7 +76,7 @@ class AttachedRows {
     try {
       for (let row; !(row = this.using(() => rows.next())).done;) yield row.value;
     } finally {
-      rows.return?.();
+      rows.return();
     }
   }
 

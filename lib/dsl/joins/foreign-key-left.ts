@@ -6,6 +6,7 @@ import type { Handler, TaskContext } from '../../topology/graph';
 import type { Lookup } from '../lookup';
 import type { Combine, SelectKey } from './joiner';
 import { type Hash, isSameHash, murmur3 } from './murmur3';
+import type { SentHashes } from './sent-hashes';
 import { type Answer, Instruction, type Subscription } from './subscription';
 
 export interface SubscriberSettings {
@@ -18,6 +19,8 @@ export interface SubscriberSettings {
   readonly keyCodec: Codec<unknown>;
   /** Of left values. */
   readonly valueCodec: Codec<unknown>;
+  /** Present if the bytes of a left value can change while the value does not. */
+  readonly sent: SentHashes | undefined;
 }
 
 export class Subscriber {
@@ -63,7 +66,7 @@ export class Subscriber {
   /** Takes the answers. One for an earlier value of its row is stale: the row has asked again. */
   resolving(forward: Handler): Handler {
     const { task, subscription } = this;
-    const { isLeftJoin, lookup, combine, foreignKeyOf } = this.settings;
+    const { isLeftJoin, lookup, combine, foreignKeyOf, sent } = this.settings;
     const rows = lookup.open(task, 'forwarded');
     return (key, message, record) => {
       const answer = message as Answer;
@@ -75,12 +78,13 @@ export class Subscriber {
         return;
       }
       task.countDropped();
+      const isOutdated = sent && hash && !sent.has(key, hash, record);
       // An inner join's later subscription gets no answer if it has no match. So a stale null may
       // be the only word that the result must go, as may any answer that was joined once before.
-      if (!task.mayRepeat() && (isLeftJoin || answer.value !== null)) return;
-      if (value !== null && isLeftJoin) return;
+      if (!isOutdated && !task.mayRepeat() && (isLeftJoin || answer.value !== null)) return;
+      if (!isOutdated && value !== null && isLeftJoin) return;
       const foreignKey = value === null ? null : foreignKeyOf(value, key, record);
-      if (foreignKey === null) {
+      if (foreignKey === null && (value === null || !isLeftJoin)) {
         forward(key, null, record);
         return;
       }
@@ -91,6 +95,8 @@ export class Subscriber {
   }
 
   private send(foreignKey: unknown, instruction: number, record: RecordCursor): void {
+    const { primaryKey, hash } = this.subscription;
+    if (hash) this.settings.sent?.add(primaryKey, hash, record);
     this.subscription.instruction = instruction;
     this.toTopic(foreignKey, this.subscription, record);
   }

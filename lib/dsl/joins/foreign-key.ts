@@ -1,6 +1,8 @@
 // Joins a table to the row of another that each of its values names. A left row subscribes to its
 // right row through one topic, and gets that row's values back through another.
 import { codecFor } from '../../serdes/codec';
+import { usesOf } from '../../serdes/preparation';
+import { Serdes } from '../../serdes/serdes';
 import { partitionForKey } from '../../serdes/partitioner';
 import { refusePromise } from '../../serdes/synchronous';
 import { type SinkNode, fanOut } from '../../topology/graph';
@@ -13,6 +15,7 @@ import { upserting } from '../table-handlers';
 import { Subscriber } from './foreign-key-left';
 import { Publisher } from './foreign-key-right';
 import { type Combine, type JoinOperator, namer, perTask, selecting } from './joiner';
+import { SentHashes } from './sent-hashes';
 import {
   type Answer,
   type PartTopic,
@@ -68,6 +71,10 @@ export function joinByForeignKey(
         combine,
         keyCodec: codecFor(rights.key, `${task.applicationId}-${topic}-fk`, true),
         valueCodec: codecFor(lefts.value, `${task.applicationId}-${topic}-vh`, false),
+        sent:
+          usesOf({ topic, key: Serdes.bytes, value: lefts.value }).length > 0
+            ? new SentHashes(codecFor(lefts.key, `${task.applicationId}-${topic}-pk`, true))
+            : undefined,
       }),
   );
   const sender = plan.addProcessor(
