@@ -50,6 +50,18 @@ describe.each([true, false])('with caching %s', (caching) => {
     );
   });
 
+  test("a join's result that has expired is not subtracted again", () => {
+    const input = drive((stream, builder) =>
+      stream
+        .toTable({ store: { caching } })
+        .leftJoin(builder.table('other', text), (value) => value, { ...text, store })
+        .groupBy((_key, value) => ['all', value], text)
+        .count({ store: 'total' }),
+    );
+    for (const time of [1, 200]) input.pipe('a', 'x', time);
+    expect(driver.store('total').get('all')).toBe(1);
+  });
+
   test('the tables below it agree with a model, on disordered input', () => {
     const input = drive((stream, builder) => {
       const table = stream.toTable({ store });

@@ -119,7 +119,10 @@ function joining(result: Rows, own: Side, other: Side, combine: Combine): Create
     const readsAhead = own.rows.isCached && (result.store !== undefined || !result.sendsOldValues);
     const forwarded = other.lookup.open(task, 'forwarded');
     const others = readsAhead ? other.lookup.open(task, 'latest') : forwarded;
-    const asksStore = result.store !== undefined && (readsAhead || isEntangled);
+    const kind = result.store?.kind;
+    // A TTL can delete a result that the two sides would still give.
+    const hasTtl = kind?.type === 'key-value' && kind.ttlMs !== undefined;
+    const asksStore = kind !== undefined && (readsAhead || isEntangled || hasTtl);
     const { isVersioned } = own.rows;
     return (key, value, record, oldValue = null) => {
       if (key === null || (isVersioned && record.isSuperseded)) {
