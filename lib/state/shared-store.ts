@@ -1,6 +1,6 @@
 // Lets a worker thread read an app's store. The worker goes straight to RocksDB, which holds only
 // committed state, and keeps no hold on it between calls, so it never delays a close.
-import type { RangeOptions } from '../rocksdb';
+import type { RangeOptions, Snapshot } from '../rocksdb';
 import { RocksDB, type SharedDatabase } from '../rocksdb/database';
 import { aSerde } from '../serdes/codec';
 import type { Serde } from '../serdes/serde';
@@ -58,6 +58,7 @@ export function shareStore(stores: readonly LocalStore[], partitionCount: number
 /** Another thread's database. */
 class AttachedRows {
   private db: RocksDB | undefined;
+  private snapshot: Snapshot | undefined;
   private closed = false;
 
   constructor(
@@ -68,15 +69,25 @@ class AttachedRows {
   }
 
   get(key: Buffer): Buffer | undefined {
-    return this.using((db) => db.get(key));
+    return this.using((db) => (this.snapshot ?? db).get(key));
   }
 
   *range(range: RangeOptions): Generator<[Buffer, Buffer], void> {
-    const rows = this.using((db) => db.range(range));
+    const rows = this.using((db) => (this.snapshot ?? db).range(range));
     try {
       for (let row; !(row = this.using(() => rows.next())).done;) yield row.value;
     } finally {
       rows.return();
+    }
+  }
+
+  atOneMoment<T>(body: () => T): T {
+    const snapshot = (this.snapshot = this.using((db) => db.snapshot()));
+    try {
+      return body();
+    } finally {
+      this.snapshot = undefined;
+      snapshot.close();
     }
   }
 

@@ -18,6 +18,8 @@ export interface SortedBytes {
     lt: Buffer | undefined;
     reverse: boolean;
   }): Iterable<readonly [Uint8Array, Uint8Array]>;
+  /** For a map that another thread writes: all the reads that `body` makes see the same rows. */
+  atOneMoment?<T>(body: () => T): T;
 }
 
 export function backendReads(map: SortedBytes): BackendReads {
@@ -55,5 +57,11 @@ export function readStore(
     copiesHeaders: false,
     reads: backendReads(database),
   });
-  return new KeyValueStore(native, { ...spec, caching: false }, topic, { bytes: 0 });
+  const store = new KeyValueStore(native, { ...spec, caching: false }, topic, { bytes: 0 });
+  // A page of any other kind takes several reads: of the store's time, and of each segment.
+  if (database.atOneMoment && spec.kind.type !== 'key-value') {
+    const page = store.page.bind(store);
+    store.page = (...request) => database.atOneMoment!(() => page(...request));
+  }
+  return store;
 }

@@ -1,5 +1,8 @@
 #include "store/backend.h"
 
+#include <rocksdb/snapshot.h>
+
+#include <optional>
 #include <utility>
 
 namespace streambed {
@@ -8,7 +11,8 @@ namespace {
 // Making an iterator costs as much as a seek, so one serves many spans, by changing its bounds.
 class RocksDbCursor : public Backend::Cursor {
  public:
-  explicit RocksDbCursor(rocksdb::DB& db) : db_(db) {}
+  RocksDbCursor(rocksdb::DB& db, const rocksdb::Snapshot* snapshot)
+      : db_(db), snapshot_(snapshot) {}
 
   bool Seek(const KeySpan& span) override {
     // A reverse scan needs a lower bound, and an iterator cannot gain or lose one.
@@ -19,6 +23,7 @@ class RocksDbCursor : public Backend::Cursor {
     upper_bound_ = upper_.assign(span.upper.value_or(""));
     if (!iterator_) {
       rocksdb::ReadOptions options;
+      options.snapshot = snapshot_;
       options.total_order_seek = true;
       options.auto_readahead_size = false;
       if (reverse_) options.iterate_lower_bound = &lower_bound_;
@@ -47,6 +52,7 @@ class RocksDbCursor : public Backend::Cursor {
   }
 
   rocksdb::DB& db_;
+  const rocksdb::Snapshot* snapshot_;
   std::string lower_;
   std::string upper_;
   rocksdb::Slice lower_bound_;
@@ -61,18 +67,28 @@ class RocksDbBackend : public Backend {
   explicit RocksDbBackend(std::shared_ptr<DatabaseLease> lease) : lease_(std::move(lease)) {}
 
   NullableBytes Get(std::string_view key, std::string& scratch) const override {
-    const rocksdb::Status status = lease_->db().Get(rocksdb::ReadOptions(), key, &scratch);
+    rocksdb::ReadOptions options;
+    options.snapshot = snapshot_;
+    const rocksdb::Status status = lease_->db().Get(options, key, &scratch);
     if (status.IsNotFound()) return std::nullopt;
     Check(status);
     return scratch;
   }
 
   [[nodiscard]] std::unique_ptr<Cursor> NewCursor() const override {
-    return std::make_unique<RocksDbCursor>(lease_->db());
+    return std::make_unique<RocksDbCursor>(lease_->db(), snapshot_);
+  }
+
+  [[nodiscard]] std::unique_ptr<const Backend> Snapshot() const override {
+    auto copy = std::make_unique<RocksDbBackend>(lease_);
+    copy->snapshot_ = copy->held_.emplace(&lease_->db()).snapshot();
+    return copy;
   }
 
  private:
   std::shared_ptr<DatabaseLease> lease_;
+  std::optional<rocksdb::ManagedSnapshot> held_;
+  const rocksdb::Snapshot* snapshot_ = nullptr;
 };
 
 }  // namespace

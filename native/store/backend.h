@@ -37,6 +37,8 @@ class Backend {
   virtual NullableBytes Get(std::string_view key, std::string& scratch) const = 0;
   // It must not outlive the backend.
   [[nodiscard]] virtual std::unique_ptr<Cursor> NewCursor() const = 0;
+  // The rows as they are now, for several reads that must agree. Null if it has no need or means.
+  [[nodiscard]] virtual std::unique_ptr<const Backend> Snapshot() const { return nullptr; }
 };
 
 // Any thread may use it.

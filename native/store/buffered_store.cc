@@ -67,13 +67,16 @@ NullableBytes BufferedStore::Get(std::string_view key, ReadMode mode) {
 
 std::string_view BufferedStore::Select(const Selection& selection) {
   Recycle(page_);
-  const int64_t now = Time(selection.mode);
   if (selection.mode == ReadMode::kCommitted) {
-    RowBuffer committed(*backend_);
+    // A commit on another thread must not come between the reads of the clock and the segments.
+    const bool has_segments = layout().segmented();
+    const auto snapshot = has_segments ? backend_->Snapshot() : nullptr;
+    RowBuffer committed(snapshot ? *snapshot : *backend_);
+    const int64_t now = has_segments ? Clock::Decode(committed.ReadBackend(Clock::kKey)).time : -1;
     streambed::Select(committed, layout(), now, selection, page_);
     return page_;
   }
-  streambed::Select(rows_, layout(), now, selection, page_);
+  streambed::Select(rows_, layout(), Time(selection.mode), selection, page_);
   // No commit need follow a query.
   if (selection.mode == ReadMode::kLatest) rows_.ReleaseCursor();
   return page_;
