@@ -15,6 +15,17 @@ size_t LoggedCost(const PackedRecord& record) {
   return kPackedPrefixSize + 2 * (SizeOf(record.key) + SizeOf(record.value));
 }
 
+// The record for a row of that time which the open generation has deleted.
+PackedRecord DeleteAt(int64_t time, const RowBuffer& rows, const Layout& layout,
+                      std::string& scratch) {
+  for (const Row* row : rows.open_rows()) {
+    if (row->value() || row->key().front() != Layout::kRowTag) continue;
+    const std::string_view key = layout.ChangelogKey(row->key(), scratch);
+    if (layout.TimeOf(key) == time) return {-1, time, -1, -1, key, std::nullopt, {}};
+  }
+  throw Failure("INVALID_STATE", "A store's time is that of no row that it was given");
+}
+
 }  // namespace
 
 BufferedStore::BufferedStore(std::shared_ptr<const Backend> backend,
@@ -230,10 +241,13 @@ void BufferedStore::Freeze() {
   if (frozen_log_ || !changes_.empty()) {
     throw Failure("INVALID_STATE", "A store was frozen before its flush, or during another commit");
   }
+  // The store's time has hidden rows, so the changelog must have it, even if its row came and went.
+  if (clock_ && options_.caching && clock_->time > clock_->logged_time) {
+    Log(DeleteAt(clock_->time, rows_, layout(), key_scratch_));
+  }
   frozen_log_ = std::exchange(open_log_, std::make_shared<Changelog>());
   rows_.Freeze();
   open_charge_.Set(0);
-  if (clock_ && options_.caching) clock_->time = clock_->logged_time;
 }
 
 const std::shared_ptr<const Changelog>& BufferedStore::frozen() const {

@@ -80,9 +80,7 @@ class Trial {
   }
 
   put(row) {
-    // A cache does not log a row that came and went, so such a row must not set the store's time.
-    const isNewest = this.options.caching && this.isWindowed && row.time > this.committed.now;
-    if (this.random() < 0.25 && !isNewest) row.value = null;
+    if (this.random() < 0.25) row.value = null;
     this.latest = this.model.put(this.latest, row);
     const put = [this.keyOf(row), row.value, at(row.timestamp)];
     if (this.kind.type !== 'versioned') this.store.rows.put(...put);

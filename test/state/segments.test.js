@@ -78,13 +78,20 @@ test('a duplicate overwrites nothing, even once the sequence numbers have come r
   expect(valuesOf(store)).toEqual(['old', 'old', 'new', 'old']);
 });
 
-test('a row that the cache never logs does not move the time past a commit', async () => {
-  const store = await open({ kind: WINDOW });
-  store.rows.put(windowed('a', 5), Buffer.from('kept'), at(0));
-  for (const value of [Buffer.of(1), null]) store.rows.put(windowed('b', 10 ** 9), value, at(0));
-  await commit(store);
-  expect([store.rows.storeTime(), valuesOf(store)]).toEqual([5, ['kept']]);
-});
+test.each([true, false])(
+  'a row that came and went moves the time for good, with caching %s',
+  async (caching) => {
+    const [live, copy] = [await open({ kind: WINDOW, caching }), await open({ kind: WINDOW })];
+    const copyCommit = async () => copy.restore(await commit(live), { timestamped: true });
+    live.rows.put(windowed('a', 5), Buffer.from('deleted'), at(0));
+    await copyCommit();
+    for (const value of [Buffer.of(1), null]) live.rows.put(windowed('b', 10 ** 9), value, at(0));
+    live.rows.put(windowed('a', 5), null, at(0));
+    await copyCommit();
+    for (const store of [live, copy])
+      expect([store.rows.storeTime(), valuesOf(store)]).toEqual([10 ** 9, []]);
+  },
+);
 
 test('a time index keeps expired rows until keepFrom passes them', async () => {
   const store = await open({ kind: { ...WINDOW, timeIndex: true } });
