@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "store/derived_rows.h"
+#include "store/segment_walk.h"
 
 namespace streambed {
 namespace {
@@ -70,18 +71,21 @@ class Selector {
     const int64_t last = layout_.SegmentOf(to_);
     const bool reverse = selection_.keys.reverse;
     if (selection_.one_key) {
-      for (int64_t step = 0; step <= last - first; step++) {
-        const Bounds bounds = BoundsIn(reverse ? last - step : first + step);
+      WalkSegments(rows_, reverse ? last : first, reverse ? first : last, [&](int64_t segment) {
+        const Bounds bounds = BoundsIn(segment);
         for (RowBuffer::Cursor row(rows_, bounds.Span(reverse)); row.valid(); row.Next()) {
-          if (!AddWindow(row)) return;
+          if (!AddWindow(row)) return false;
         }
-      }
+        return true;
+      });
       return;
     }
     std::deque<RowBuffer::Cursor> segments;
-    for (int64_t segment = first; segment <= last; segment++) {
+    WalkSegments(rows_, first, last, [&](int64_t segment) {
       segments.emplace_back(rows_, BoundsIn(segment).Span(reverse));
-    }
+      if (!segments.back().valid()) segments.pop_back();
+      return true;
+    });
     for (RowBuffer::Cursor* row = nullptr; (row = NextOf(segments)) != nullptr; row->Next()) {
       if (!AddWindow(*row)) return;
     }
