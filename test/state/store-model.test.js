@@ -2,14 +2,19 @@
 const { acquireMemoryBudget } = require('../../dist/rocksdb/memory');
 const { LocalStore } = require('../../dist/state/local-store');
 const { ReadMode, storeAddon } = require('../../dist/state/native');
-const { StoreView } = require('../../dist/state/store-view');
+const { StoreReads } = require('../../dist/state/store-reads');
+const { viewStore } = require('../../dist/state/store-view');
 const { seededRandom, temporaryDirectory } = require('../support');
 const { at, flush, settingsOf } = require('./support');
 
 const hex = (bytes) => bytes.toString('hex');
 
 const viewOf = (store, mode) =>
-  new StoreView({ current: () => new Map([[0, store.rows]]), partitionCount: () => 1, mode });
+  viewStore(
+    new StoreReads(store.spec, 't'),
+    { current: () => new Map([[0, store.rows]]), partitionCount: () => 1, mode },
+    {},
+  );
 
 let budget;
 beforeAll(() => (budget = acquireMemoryBudget(16 << 20)));
