@@ -1,5 +1,6 @@
 import com.fasterxml.jackson.databind.JsonNode;
 import java.time.Duration;
+import java.util.Objects;
 import java.util.function.BiFunction;
 import org.apache.kafka.common.utils.Bytes;
 import org.apache.kafka.streams.kstream.*;
@@ -17,7 +18,7 @@ final class JoinsOperators implements Step.Area {
       case "stream" -> onStream(step.input(), step, f);
       case "table" -> onTable(step.input(), step.other(), step, f);
       case "groupedStream" -> step.<KGroupedStream<String, Object>>input()
-          .reduce((total, v) -> f.fold("+", total, v), step.named(), versioned(step));
+          .reduce((total, v) -> Objects.requireNonNullElse(f.fold("+", total, v), v), step.named(), versioned(step));
       default -> throw step.unknown();
     };
   }

@@ -127,7 +127,9 @@ const groupedStream = {
     gives: 'table',
     repartitions: true,
     draw: drawVersionedStore,
-    build: (input, { f, options }) => input.reduce((total, v) => f.fold('+', total, v), options),
+    // No deletes: Java forgets one that has the time of its key's only version.
+    build: (input, { f, options }) =>
+      input.reduce((total, v) => f.fold('+', total, v) ?? v, options),
   },
 };
 
