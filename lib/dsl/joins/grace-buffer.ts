@@ -3,6 +3,7 @@
 import type { RecordCursor } from '../../log/batch';
 import { builtIn, codecFor, failRead } from '../../serdes/codec';
 import type { Serde } from '../../serdes/serde';
+import type { RowScan } from '../../state/row-scan';
 import type { StoreSpec, TaskStore } from '../../state/store-spec';
 import { readInt64, writeInt64 } from '../../support/int64';
 import type { Handler, TaskContext } from '../../topology/graph';
@@ -12,6 +13,7 @@ import type { KnownSerdes } from '../flow';
 import { advanceWhenIdle } from '../idle-time';
 import type { StoreOptions } from '../options';
 import { storeSpec } from '../rows';
+import { stopAtUnreadableRow } from '../unreadable-row';
 import { RECORDS_PER_STEP, stepwise, timeBound } from './stepwise';
 
 interface BufferKey {
@@ -67,6 +69,7 @@ export interface GraceSettings {
 
 export class GraceBuffer {
   private readonly store: TaskStore;
+  private readonly storeName: string;
   private readonly graceMs: number;
   private readonly latest: Saved;
   private readonly idle: Saved | undefined;
@@ -83,6 +86,7 @@ export class GraceBuffer {
     private readonly join: Handler,
   ) {
     this.store = task.store(store);
+    this.storeName = store;
     this.graceMs = graceMs;
     this.latest = task.observedTime(store);
     this.release = stepwise(task, (record) => this.releaseSome(record));
@@ -128,11 +132,11 @@ export class GraceBuffer {
     let left = RECORDS_PER_STEP;
     const range = { lower: timeBound(this.oldest, 1), pageRows: 8 };
     for (const row = store.select(range, cause); row.next();) {
-      const storeKey = row.key() as BufferKey;
+      const storeKey = this.read(row, 'key') as BufferKey;
       this.oldest = storeKey.timestamp;
       if (this.oldest > dueUpTo) return false;
       if (left-- === 0) return true;
-      const buffered = row.value() as Buffered;
+      const buffered = this.read(row, 'value') as Buffered;
       const record = buffered.record((topic) => task.originOf(topic));
       store.put(storeKey, null, cause);
       try {
@@ -143,5 +147,13 @@ export class GraceBuffer {
     }
     this.oldest = Infinity;
     return false;
+  }
+
+  private read(row: RowScan, part: 'key' | 'value'): unknown {
+    try {
+      return row[part]();
+    } catch (error) {
+      stopAtUnreadableRow(error, this.storeName);
+    }
   }
 }

@@ -33,6 +33,7 @@ export interface JoinSerdes {
 }
 
 export const SIDE_AT = 8;
+export const COUNT_AT = 1;
 const WITH_LENGTHS = 1;
 
 function refuse(site: Site): never {
@@ -101,7 +102,7 @@ function valueSerde({ left, right }: JoinSerdes): Serde<Unmatched> {
           count++;
         }
         writer.buffer[start] = WITH_LENGTHS;
-        writer.view.setInt32(start + 1, count);
+        writer.view.setInt32(start + COUNT_AT, count);
         if (count === 0) writer.length = start;
         return count > 0;
       },

@@ -5,8 +5,9 @@ import type { TaskStore } from '../../state/store-spec';
 import { readInt64 } from '../../support/int64';
 import type { Handler, TaskContext } from '../../topology/graph';
 import type { Saved } from '../../topology/task-services';
+import { stopAtUnreadableRow } from '../unreadable-row';
 import { RECORDS_PER_STEP, stepwise, timeBound } from './stepwise';
-import { SIDE_AT, type SideName, type Unmatched, type UnmatchedKey } from './unmatched';
+import { COUNT_AT, SIDE_AT, type SideName, type Unmatched, type UnmatchedKey } from './unmatched';
 
 export interface WaitingSettings {
   readonly store: string;
@@ -24,6 +25,7 @@ const MIDWAY = -2;
 const NO_RECORD = new RecordCursor();
 
 const timestampOf = ({ row }: RowScan): number => readInt64(row.view, row.start + PREFIX_SIZE);
+const countOf = ({ row }: RowScan): number => row.view.getInt32(row.valueStart + COUNT_AT);
 const sideOf = ({ row }: RowScan): SideName =>
   row.bytes[row.start + PREFIX_SIZE + SIDE_AT] === 1 ? 'left' : 'right';
 
@@ -144,8 +146,7 @@ export class WaitingRoom {
       if (sideOf(row) === waiting) continue;
       last = oldest[other] = timestampOf(row);
       if (last >= dueBefore[other]) {
-        const { values } = row.value() as Unmatched;
-        nextDue.value = values.length === 1 && row.next() ? timestampOf(row) : last;
+        nextDue.value = countOf(row) === 1 && row.next() ? timestampOf(row) : last;
         return false;
       }
       if (budget <= 0) return true;
@@ -159,15 +160,25 @@ export class WaitingRoom {
 
   /** Returns how many records it held. */
   private expelRow(row: RowScan, record: RecordCursor): number {
-    const { store } = this;
-    const storeKey = row.key() as UnmatchedKey;
-    const { side, values } = row.value() as Unmatched;
-    store.put(storeKey, null, record);
+    let storeKey;
+    try {
+      storeKey = row.key() as UnmatchedKey;
+    } catch (error) {
+      stopAtUnreadableRow(error, this.settings.store);
+    }
+    this.store.put(storeKey, null, record);
+    let values;
+    try {
+      ({ values } = row.value() as Unmatched);
+    } catch (error) {
+      this.task.handleError(error, row.row);
+      return 1;
+    }
     const { timestamp } = record;
     for (const value of values) {
       record.timestamp = storeKey.timestamp;
       try {
-        this.exits[side]!(storeKey.key, value, record);
+        this.exits[storeKey.side]!(storeKey.key, value, record);
       } catch (error) {
         this.task.handleError(error, record);
       }

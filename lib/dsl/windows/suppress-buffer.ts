@@ -4,12 +4,13 @@ import { isWindowed } from '../../serdes/windowed';
 import type { RowScan } from '../../state/row-scan';
 import type { TaskStore } from '../../state/store-spec';
 import { ByteWriter } from '../../support/bytes';
-import { StreambedError, hasCode, quote } from '../../support/errors';
+import { StreambedError, quote } from '../../support/errors';
 import { type Handler, type TaskContext, fanOut } from '../../topology/graph';
 import type { Saved } from '../../topology/task-services';
 import type { BufferInput, Buffered } from '../buffer-value';
 import { advanceWhenIdle, idleTimeOf } from '../idle-time';
 import type { CreateHandler } from '../plan';
+import { stopAtUnreadableRow } from '../unreadable-row';
 import { Pieces, ROWS_PER_PIECE } from './pieces';
 import type { WindowSource } from './sources';
 
@@ -135,14 +136,11 @@ class SuppressBuffer {
     this.bytes -= scan.row.keyLength + held.size;
   }
 
-  /** A row that cannot be read cannot be deleted either, so no handler may skip it. */
   private decode(scan: RowScan): [unknown, Buffered] {
     try {
       return [scan.key(), scan.value() as Buffered];
     } catch (cause) {
-      if (!hasCode(cause, 'DESERIALIZATION_FAILED')) throw cause;
-      const message = `${quote(this.settings.name)} cannot empty its buffer. ${cause.message}`;
-      throw new StreambedError('INVALID_STATE', message, { cause });
+      stopAtUnreadableRow(cause, this.settings.name);
     }
   }
 
