@@ -1,16 +1,13 @@
 // All that one run of a task does between its input records: hooks, timers and resumed work.
 import { RecordCursor } from '../log/batch';
 import type { Cancellable, Saved, ScheduleOptions, TaskServices } from '../topology/task-services';
+import { IdleHooks, type IdleHost } from './idle-hooks';
 import { PunctuationQueue } from './punctuation-queue';
 import { blame } from './source-decoder';
 
-export interface AgendaHost extends Pick<
-  TaskServices,
-  'partition' | 'streamTime' | 'wallClockMs' | 'saved' | 'handleError'
-> {
+export interface AgendaHost
+  extends IdleHost, Pick<TaskServices, 'partition' | 'streamTime' | 'saved' | 'handleError'> {
   readonly wake: () => void;
-  /** Every input is processed to its end. */
-  readonly isCaughtUp: () => boolean;
   /** The task has written so much that its caller must check the buffers. */
   readonly isSpent: () => boolean;
 }
@@ -31,13 +28,6 @@ type Hook<Name extends keyof Hooks> = Parameters<Hooks[Name]>[1];
 interface FanOut {
   readonly record: RecordCursor;
   readonly step: Hook<'resume'>;
-  readonly holdsCommits: boolean;
-}
-
-interface IdleHook {
-  readonly afterMs: number;
-  readonly hook: Hook<'onIdle'>;
-  dueAtMs: number;
 }
 
 /** The stream time of the last punctuation, so that a restart neither repeats nor misses one. */
@@ -58,26 +48,33 @@ export class Agenda {
   private readonly initHooks: ((record: RecordCursor) => void)[] = [];
   private readonly stopHooks: (() => void)[] = [];
   private readonly commitHooks = new Map<string, Hook<'beforeCommit'>[]>();
-  private readonly idleHooks: IdleHook[] = [];
-  private quietSinceMs = 0;
+  private readonly idleHooks: IdleHooks;
   private readonly fanOuts = new Set<FanOut>();
-  private commitHolds = 0;
+  /** Those of `fanOuts` that hold commits back. They go first, or else the others would do so too. */
+  private readonly urgent = new Set<FanOut>();
   private readonly ready = new Set<() => boolean>();
 
-  constructor(private readonly host: AgendaHost) {}
+  constructor(private readonly host: AgendaHost) {
+    this.idleHooks = new IdleHooks(host, (hook, nowMs, quietMs) =>
+      this.attempt(this.blank(nowMs), (record) => hook(record, quietMs)),
+    );
+  }
 
   /** Operators are made children first, so their hooks go to the front. */
   readonly hooks: Hooks = {
     onInit: (hook) => this.initHooks.unshift(hook),
     onStop: (hook) => this.stopHooks.unshift(hook),
-    onIdle: (afterMs, hook) => this.idleHooks.unshift({ afterMs, hook, dueAtMs: Infinity }),
+    onIdle: (afterMs, hook) => {
+      this.idleHooks.add(afterMs, hook);
+    },
     beforeCommit: (store, hook) =>
       this.commitHooks.set(store, [hook, ...(this.commitHooks.get(store) ?? [])]),
     schedule: (options, callback) => this.schedule(options, callback),
     resume: (record, step, { holdsCommits = false } = {}) => {
-      this.fanOuts.add({ record: Object.assign(new RecordCursor(), record), step, holdsCommits });
+      const fanOut = { record: Object.assign(new RecordCursor(), record), step };
+      this.fanOuts.add(fanOut);
       this.holds++;
-      if (holdsCommits) this.commitHolds++;
+      if (holdsCommits) this.urgent.add(fanOut);
       this.host.wake();
     },
     whenReady: (step) => () => {
@@ -100,9 +97,7 @@ export class Agenda {
 
   /** By the wall clock: when a timer needs the next `run`. */
   get dueAtMs(): number {
-    if (this.holds > 0) return Infinity;
-    const idle = this.idleHooks.length > 0 && this.host.isCaughtUp() ? this.idleHooks : [];
-    return idle.reduce((first, { dueAtMs }) => Math.min(first, dueAtMs), this.wallSchedules.dueAt);
+    return this.holds > 0 ? Infinity : Math.min(this.idleHooks.dueAtMs, this.wallSchedules.dueAt);
   }
 
   /** Does a bounded piece of what is due, and returns how many steps that was. */
@@ -138,27 +133,17 @@ export class Agenda {
     return true;
   }
 
-  /** After each run of input, with whether there was any. Returns how many idle hooks ran. */
+  /** After each run of input, with whether there was any. Returns how many steps it took. */
   watchForQuiet(hadInput: boolean): number {
-    if (this.idleHooks.length === 0) return 0;
-    const nowMs = this.host.wallClockMs();
-    if (hadInput) {
-      this.quietSinceMs = nowMs;
-      for (const idle of this.idleHooks) idle.dueAtMs = nowMs + idle.afterMs;
-      return 0;
-    }
-    const idle = this.idleHooks.find(({ dueAtMs }) => dueAtMs <= nowMs);
-    if (!idle || this.holds > 0 || !this.host.isCaughtUp()) return 0;
+    if (!this.idleHooks.watch(hadInput, this.holds > 0)) return 0;
     this.hasWorked = true;
-    const quietMs = nowMs - this.quietSinceMs;
-    const again = this.attempt(this.blank(nowMs), (record) => idle.hook(record, quietMs));
-    idle.dueAtMs = again ? nowMs + idle.afterMs : Infinity;
     return 1;
   }
 
   /** Does one piece of what must precede the flush of a store's cache. False if nothing is left. */
   prepareCommit(store?: string): boolean {
-    if (this.commitHolds > 0) {
+    this.idleHooks.noteFlush();
+    if (this.urgent.size > 0) {
       this.stepFanOut();
       return true;
     }
@@ -195,11 +180,11 @@ export class Agenda {
   }
 
   private stepFanOut(): void {
-    const [fanOut] = this.fanOuts as unknown as [FanOut];
+    const [fanOut] = (this.urgent.size > 0 ? this.urgent : this.fanOuts) as unknown as [FanOut];
     if (this.attempt(fanOut.record, fanOut.step)) return;
     this.fanOuts.delete(fanOut);
     this.holds--;
-    if (fanOut.holdsCommits) this.commitHolds--;
+    this.urgent.delete(fanOut);
   }
 
   private runReady(maxSteps: number): number {

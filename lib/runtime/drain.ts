@@ -77,13 +77,14 @@ async function drainTasks(context: DrainContext): Promise<void> {
       Array.from({ length: count }, (_, partition): TopicPartition => ({ topic: name, partition })),
     );
     const ranges = await untilAborted(log.offsetRanges(partitions), signal);
-    const ends = partitions
+    const unreached = partitions
       .map((partition, index) => ({
         ...partition,
         offset: ranges[index]!.end,
         start: ranges[index]!.start,
       }))
-      .filter((end) => end.offset > Math.max(end.start, reached.get(keyOfPartition(end)) ?? 0));
+      .filter((end) => end.offset > (reached.get(keyOfPartition(end)) ?? 0));
+    const ends = await withWork(unreached, context);
     if (ends.length === 0) return;
     await awaitCommitted(ends, context);
     reached = new Map([
@@ -91,6 +92,22 @@ async function drainTasks(context: DrainContext): Promise<void> {
       ...ends.map((end) => [keyOfPartition(end), end.offset] as const),
     ]);
   }
+}
+
+/** Leaves out the partitions whose records are all deleted, unless work that those left goes on. */
+async function withWork(
+  ends: readonly (PartitionOffset & Pick<OffsetRange, 'start'>)[],
+  { log, signal }: DrainContext,
+): Promise<PartitionOffset[]> {
+  const emptied = ends.filter(({ start, offset }) => start >= offset);
+  const committed = emptied.length > 0 ? await untilAborted(log.committed(emptied), signal) : [];
+  return [
+    ...ends.filter(({ start, offset }) => start < offset),
+    ...emptied.filter((_, index) => {
+      const last = committed[index];
+      return last !== undefined && finishedOffset(last) < last.offset;
+    }),
+  ];
 }
 
 async function awaitCommitted(

@@ -1,8 +1,10 @@
 // The schedules of one kind of time. It is a plain binary heap, because that is what decides the
 // order in Java when two are due at the same time.
+import { StreambedError } from '../support/errors';
 import type { Cancellable } from '../topology/task-services';
 
 const MOST_CANCELLED = 64;
+const MOST_ADDED_IN_A_RUN = 100_000;
 
 interface Entry {
   dueAt: number;
@@ -16,8 +18,18 @@ export class PunctuationQueue {
   dueAt = Infinity;
   private heap: Entry[] = [];
   private cancelled = 0;
+  /** The time of the `run` that is under way, and how many were added that it must run too. */
+  private runningAt = -Infinity;
+  private addedInRun = 0;
 
   add(dueAt: number, intervalMs: number, run: (time: number) => void): Cancellable {
+    if (dueAt <= this.runningAt && ++this.addedInRun > MOST_ADDED_IN_A_RUN) {
+      throw new StreambedError(
+        'INVALID_STATE',
+        `Punctuators have called schedule() ${MOST_ADDED_IN_A_RUN} times with no record between. A new ` +
+          'stream-time schedule is due at once, so keep one schedule, and return early from its punctuator',
+      );
+    }
     const entry: Entry = { dueAt, intervalMs, run };
     if (this.cancelled > Math.max(MOST_CANCELLED, this.heap.length / 2)) {
       this.heap = this.heap.filter((kept) => kept.run).sort((a, b) => a.dueAt - b.dueAt);
@@ -34,6 +46,8 @@ export class PunctuationQueue {
 
   /** Runs all that are due, each once however many intervals it has missed. */
   run(time: number): void {
+    this.runningAt = time;
+    this.addedInRun = 0;
     while (this.dueAt <= time) {
       const entry = this.pop();
       entry.run?.(time);
@@ -44,6 +58,7 @@ export class PunctuationQueue {
         this.cancelled--;
       }
     }
+    this.runningAt = -Infinity;
   }
 
   private push(entry: Entry): void {

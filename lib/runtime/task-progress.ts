@@ -92,6 +92,13 @@ export class TaskProgress {
     return backlog;
   }
 
+  /** Gives a test of whether any backlog that is made after this call has work. */
+  watchLaterBacklogs(): () => boolean {
+    const { backlogs } = this;
+    const made = backlogs.length;
+    return () => backlogs.some((backlog, at) => at < backlogs.length - made && backlog.size > 0);
+  }
+
   /** A number that no earlier commit of the task has carried, whichever instance tried it. */
   nextStamp(): number {
     return (this.stamp = Math.max(this.stamp + 1, Date.now()));

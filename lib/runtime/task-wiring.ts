@@ -39,6 +39,9 @@ export function createContext(
   const agenda = new Agenda({
     ...basics,
     wake,
+    requestCommit,
+    hasCaches: task.subtopology.stores.some(({ caching }) => caching),
+    watchBacklogs: () => progress.watchLaterBacklogs(),
     isCaughtUp: () => inputs.every((input) => input.isCaughtUp),
     isSpent: () => outputs.meter.bytes >= BYTES_PER_RUN,
   });

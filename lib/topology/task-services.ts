@@ -62,7 +62,8 @@ export interface TaskServices {
   beforeCommit(store: string, hook: (record: RecordCursor) => boolean): void;
   /**
    * Runs once the inputs are at their end and no record has come for `afterMs` of wall clock. If it
-   * returns true it runs again after as long, and otherwise only in the next quiet spell.
+   * returns true it runs again after as long, and otherwise only in the next quiet spell. It waits
+   * for the backlogs of the operators before its own, and for caches to be flushed.
    */
   onIdle(afterMs: number, hook: (record: RecordCursor, quietMs: number) => boolean): void;
   /** As Java's punctuation. The record's timestamp is the current time of that type. */
@@ -70,7 +71,8 @@ export interface TaskServices {
   /**
    * Calls `step` until it returns false, with a copy of `record`, after the steps that were queued
    * earlier and before the next input record. Each call does a bounded piece. Commits fall between
-   * the calls, unless `holdsCommits`: then a commit runs them first, sending their output as it goes.
+   * the calls, unless `holdsCommits`: then they overtake the other kind, and a commit runs them
+   * first, sending their output as it goes.
    */
   resume(
     record: RecordCursor,

@@ -2,22 +2,14 @@
 'use strict';
 const { setTimeout: sleep } = require('node:timers/promises');
 const { TopologyTestDriver } = require('streambed/testing');
-const { KStream } = require('../../dist/dsl/stream');
 const { decodeEntries, encodeOffsetMetadata } = require('../../dist/runtime/offset-metadata');
 const { text, topologyOf } = require('../dsl/support');
 const { cluster, readAll, sendAll } = require('../operations/instances');
 const { eventually } = require('../support');
+const { operating, stall } = require('./operating');
 
 const topics = { in: { partitions: 1 }, other: { partitions: 1 }, out: { partitions: 1 } };
 const valuesIn = async (app) => (await readAll(app, 'out')).map(({ value }) => value);
-
-/** `create(task, forward)` gives the handler of an operator between `in` and `out`. */
-function operating(create) {
-  return topologyOf(({ flow }) => {
-    const node = flow.plan.addProcessor('own', [flow.node], (task, [sink]) => create(task, sink));
-    new KStream({ ...flow, node }).to('out');
-  });
-}
 
 test("saved numbers have Java's bytes, and damaged ones read as none", () => {
   const java = 'AgAAAAAAAO5IAAAAAQAAAAFzAAAAAAAA6mA=';
@@ -53,7 +45,6 @@ test('stream time and saved numbers move with the task, and late records are cou
 describe('a fan-out', () => {
   const STEPS = 30;
   const expected = [...Array(2 * STEPS).keys()].map(String);
-  const stall = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
 
   /** Each record adds STEPS outputs to be made. `onStep` is told of each. */
   function counting(options, onStep = stall) {
