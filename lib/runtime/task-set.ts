@@ -1,5 +1,6 @@
 // The tasks that this instance holds, and their way from assigned through restored to closed.
 // All of it runs in the background, so that other tasks keep processing.
+import { setMaxListeners } from 'node:events';
 import { Retries } from '../serdes/preparation';
 import type { LocalStore } from '../state/local-store';
 import { type StreambedError, hasCode } from '../support/errors';
@@ -26,6 +27,13 @@ interface Held {
   background: AbortController;
   /** What one of its serdes must fetch before it starts again. */
   lacks?: StreambedError;
+}
+
+/** Each of a task's stores listens to it while it is restored, and there can be any number. */
+function newBackground(): AbortController {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  return controller;
 }
 
 /** Its lists are replaced, never changed, so that a loop over one is safe. */
@@ -85,7 +93,7 @@ export class TaskSet {
     // Each task reports a failed lookup, unless it is gone by then.
     lookup.catch(ignore);
     for (const [index, entry] of entries.entries()) {
-      const { signal } = (entry.background = new AbortController());
+      const { signal } = (entry.background = newBackground());
       this.files.enqueue(entry.task.id, async () => {
         try {
           const { lacks } = entry;
@@ -144,7 +152,7 @@ export class TaskSet {
         ...this.environment,
         globalStore: this.globalStore,
       });
-    const entry = { task, place, role, background: new AbortController() };
+    const entry = { task, place, role, background: newBackground() };
     this.held.set(task.id, entry);
     return entry;
   }
