@@ -72,7 +72,9 @@ export class Publisher {
       const { instruction } = subscription;
       if (instruction === Instruction.unsubscribe) return;
       const value = foreignKey === null ? null : rows.get(foreignKey, record);
-      if (value === null && instruction === Instruction.subscribeAndAnswerMatch) return;
+      // An earlier attempt at this subscription may have answered with a row that is gone now.
+      const needsMatch = instruction === Instruction.subscribeAndAnswerMatch;
+      if (value === null && needsMatch && !this.task.mayRepeat()) return;
       const { timestamp } = record;
       if (value !== null) {
         record.timestamp = Math.max(timestamp, rows.timestamp);
