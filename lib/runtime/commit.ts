@@ -1,6 +1,7 @@
 // The commit. Its order is what makes a crash at any point harmless.
 import type { CommittedOffset, PartitionOffset } from '../log/log';
 import type { Checkpoint, InputOffsets } from '../state/checkpoint';
+import { splitOffDeletes } from '../state/deletes-last';
 import type { LocalStore } from '../state/local-store';
 import { STAMP_ENTRY } from './offset-metadata';
 import type { Outputs } from './outputs';
@@ -12,6 +13,8 @@ const CHECKPOINT_REFRESH_MS = 60_000;
 
 /** A log's Member, or the test driver's stand-in that needs no waiting. */
 export interface CommitTarget {
+  /** A crash can leave some of a commit's records in the log. */
+  readonly canBeCutShort?: boolean;
   send(topic: string, batch: Buffer): void;
   flush(): Promise<void> | undefined;
   /** Waits if too much that was sent is still in memory. */
@@ -61,13 +64,7 @@ export function* commit(
     const stores = tasks
       .flatMap((task) => task.storesUpstreamFirst[depth] ?? [])
       .filter((store) => store.spec.changelog.kind === 'own' && store.hasFrozenRecords);
-    if (stores.length > 0) yield target.flush();
-    for (const store of stores) {
-      for (const batch of store.frozenBatches()) {
-        target.send(store.settings.topic, batch);
-        yield;
-      }
-    }
+    if (stores.length > 0) yield* sendChangelogs(stores, target);
   }
 
   // 3. Journal the stores that have no changelog.
@@ -87,6 +84,30 @@ export function* commit(
     for (const store of task.stores) yield store.write(checkpointAfter(store, frozenTask, ends));
     for (const [index, input] of task.inputs.entries()) input.markCommitted(offsets[index]!);
     task.committedAtMs = frozenAtMs;
+  }
+}
+
+/** All that was sent before is acknowledged first. */
+function* sendChangelogs(stores: readonly LocalStore[], target: CommitTarget): Steps {
+  yield target.flush();
+  const deletes: [topic: string, batch: Buffer][] = [];
+  for (const store of stores) {
+    const { topic } = store.settings;
+    let batches: Iterable<Buffer> = store.frozenBatches();
+    if (target.canBeCutShort && store.spec.kind.type === 'session') {
+      const split = splitOffDeletes(batches);
+      batches = split.puts;
+      for (const batch of split.deletes) deletes.push([topic, batch]);
+    }
+    for (const batch of batches) {
+      target.send(topic, batch);
+      yield;
+    }
+  }
+  if (deletes.length > 0) yield target.flush();
+  for (const [topic, batch] of deletes) {
+    target.send(topic, batch);
+    yield;
   }
 }
 

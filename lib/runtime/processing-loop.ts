@@ -215,6 +215,7 @@ export class ProcessingLoop {
   private target(): CommitTarget {
     const { member } = this;
     return {
+      canBeCutShort: this.config.guarantee === 'at-least-once',
       send: (topic, batch) => {
         if (this.abandoning)
           throw new StreambedError('COMMIT_REFUSED', 'The tasks were lost during their commit');

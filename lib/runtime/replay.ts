@@ -71,9 +71,10 @@ export class Replay {
     this.report('end');
   }
 
-  /** After `restore`: applies records as they come. It resolves only when `keepFrom` is stale. */
+  /** After `restore`: applies records as they come. It resolves only when its limits are stale. */
   follow(): Promise<void> {
-    const needsRefresh = layoutOf(this.target.kind).index === 'key';
+    const { kind, timeLimit } = this.target;
+    const needsRefresh = layoutOf(kind).index === 'key' || timeLimit !== Infinity;
     return this.readUpTo(Infinity, needsRefresh ? Date.now() + KEEP_FROM_REFRESH_MS : Infinity);
   }
 
@@ -153,11 +154,16 @@ export class Replay {
   }
 
   private save(): Promise<void> {
-    const { topic, timestamped, keepFrom, info } = this.target;
+    const { topic, timestamped, keepFrom, timeLimit, info } = this.target;
     const { offset, currentAtMs } = this;
     this.bytes = 0;
     const changelog = { topic, topicId: info.id, offset, currentAtMs };
-    return this.store.restore(this.batches.splice(0), { timestamped, changelog }, keepFrom);
+    return this.store.restore(
+      this.batches.splice(0),
+      { timestamped, changelog },
+      keepFrom,
+      timeLimit,
+    );
   }
 
   private report(phase: RestoreProgress['phase']): void {

@@ -13,6 +13,7 @@ import type { TaskFacts } from './start-positions';
 import {
   type RestoreTarget,
   committedKeepFrom,
+  committedTime,
   journalIsDue,
   layoutChange,
   reasonToRebuild,
@@ -71,12 +72,14 @@ export class StoreRecovery {
     // A table's topic may have fewer partitions than its task's widest input.
     if (!changelog) return;
     const isSource = spec.changelog.kind === 'source';
+    const mayExpireEarly = !exactlyOnce && !isSource && spec.kind.type !== 'key-value';
     const target: RestoreTarget = {
       ...changelog,
       topic,
       kind: spec.kind,
       timestamped: spec.timestamped,
       keepFrom: committedKeepFrom(spec, facts.committed),
+      timeLimit: mayExpireEarly ? committedTime(facts.committed) : Infinity,
       limit: isSource ? facts.starts.find((start) => start.topic === topic)!.offset : changelog.end,
       slack: exactlyOnce && !isSource ? 1 : 0,
     };

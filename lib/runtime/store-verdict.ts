@@ -13,8 +13,9 @@ export interface RestoreTarget extends ChangelogFacts {
   readonly topic: string;
   readonly kind: StoreKind;
   readonly timestamped: boolean;
-  /** As a TaskStore's. */
+  /** Both as a TaskStore's. */
   readonly keepFrom: number;
+  readonly timeLimit: number;
   /** Where the restore ends: the changelog's end, or for a source topic where processing starts. */
   readonly limit: number;
   /** How far behind a store can be with nothing missing: a transaction's marker takes an offset. */
@@ -67,6 +68,12 @@ export function committedKeepFrom(
     ({ metadata }) => decodeEntries(metadata).get(name) ?? 0,
   );
   return Math.max(0, Math.max(...closeTimes) - (kind.type === 'window' ? kind.sizeMs : 0));
+}
+
+/** The task's stream time at its last commit, or -1. */
+export function committedTime(committed: ReadonlyMap<string, CommittedOffset>): number {
+  const times = [...committed.values()].map(({ metadata }) => decodePartitionTime(metadata) ?? -1);
+  return Math.max(-1, ...times);
 }
 
 /** Why a store with a changelog must be rebuilt from it, or undefined if its tail is enough. */

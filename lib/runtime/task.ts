@@ -10,6 +10,7 @@ import type { ErrorPolicy } from './error-policy';
 import { Expiry } from './expiry';
 import type { Outputs } from './outputs';
 import { SourceDecoder, blame } from './source-decoder';
+import { StoresAhead } from './stores-ahead';
 import { type InputStart, TaskInput } from './task-input';
 import type { TaskProgress } from './task-progress';
 import { SerdeWaits } from './task-serdes';
@@ -60,8 +61,9 @@ export class Task {
   committedAtMs = 0;
   serdeWaits: SerdeWaits | undefined;
   private readonly flushed = new RecordCursor();
-  /** These three are made anew by each `start`. */
+  /** These four are made anew by each `start`. */
   private expiry: Expiry | undefined;
+  private storesAhead!: StoresAhead;
   private agenda!: Agenda;
   private progress!: TaskProgress;
   /** When the wait for an empty input ends, while `maxTaskIdleMs` holds records back. */
@@ -120,6 +122,7 @@ export class Task {
         }),
       );
     }
+    this.storesAhead = new StoresAhead(this.stores, this.inputs);
     this.committedAtMs = Date.now();
     this.running = true;
   }
@@ -205,6 +208,7 @@ export class Task {
   freeze(): { offsets: CommittedOffset[]; stamp: number | undefined } {
     const { agenda, progress, stores } = this;
     for (const store of stores) store.freeze();
+    this.storesAhead.advance();
     const needsStamp =
       agenda.hasWorked && stores.some(({ spec }) => spec.changelog.kind === 'none');
     const stamp = needsStamp ? progress.nextStamp() : undefined;

@@ -43,6 +43,7 @@ export interface ByteRange {
 export class KeyValueStore implements TaskStore, PageSource {
   lastTimestamp = -1;
   keepFrom = 0;
+  timeLimit = Infinity;
   /** The lowest timestamp of a row that was put since a sweep for the TTL last set this. */
   earliestPut = Infinity;
   readonly kind: StoreKind;
@@ -123,6 +124,10 @@ export class KeyValueStore implements TaskStore, PageSource {
   storeTime(mode: ReadMode = ReadMode.task): number {
     this.applyPending();
     return this.watched(() => this.native.storeTime(mode));
+  }
+
+  limitTime(time: number): void {
+    if (time !== this.timeLimit) this.native.limitTime((this.timeLimit = time));
   }
 
   select(selection: Selection, record: HeaderSource): RowScan {
@@ -247,6 +252,7 @@ export class KeyValueStore implements TaskStore, PageSource {
   discard(): void {
     this.pending.clear();
     this.keepFrom = 0;
+    this.limitTime(Infinity);
     this.native.discard();
   }
 

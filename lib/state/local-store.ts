@@ -182,10 +182,19 @@ export class LocalStore {
 
   /**
    * Writes changelog records together with their checkpoint. The buffer must be empty. `keepFrom`
-   * is as a TaskStore's.
+   * and `timeLimit` are as a TaskStore's.
    */
-  async restore(batches: readonly Buffer[], position: Checkpoint, keepFrom = 0): Promise<void> {
-    await this.save(batches, keepFrom, this.withKind(position));
+  async restore(
+    batches: readonly Buffer[],
+    position: Checkpoint,
+    keepFrom = 0,
+    timeLimit = Infinity,
+  ): Promise<void> {
+    // A write takes the limit as it starts, and a standby's readers must not see it.
+    this.rows.limitTime(timeLimit);
+    const saving = this.save(batches, keepFrom, this.withKind(position));
+    this.rows.limitTime(Infinity);
+    await saving;
     this.native.discard();
   }
 

@@ -37,6 +37,8 @@ export interface NativeStore {
    * at the start of the buffer if it fits.
    */
   get(buffer: Buffer, putsLength: number, keyLength: number, mode: ReadMode): number;
+  /** From now on, rows are hidden and dropped as if the store's time were no later than this. */
+  limitTime(time: number): void;
   /** Makes `takeChanges` follow each record with one that holds the old value. */
   keepOldValues(): void;
   /** Must precede the writes that a read with ReadMode.forwarded is to see past. */

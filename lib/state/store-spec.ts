@@ -51,6 +51,8 @@ export interface TaskStore {
    * later, expired or not. It starts at 0, and its operator raises it.
    */
   keepFrom: number;
+  /** Rows expire as if the store's time were no later. Finite only while input is repeated. */
+  readonly timeLimit: number;
   /** The latest window start, session end or version that was written, or -1. */
   storeTime(mode?: ReadMode): number;
   select(selection: Selection, record: HeaderSource): RowScan;

@@ -7,6 +7,7 @@
 // It takes and gives the changelog's keys, and its layout says how they are kept.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -65,6 +66,8 @@ class BufferedStore {
   void KeepOldValues() { keeps_old_values_ = true; }
   // Must precede the writes that a kForwarded read is to see past.
   void KeepForwardedValues() { keeps_forwarded_values_ = true; }
+
+  void LimitTime(int64_t time) { options_.layout.time_limit = std::max<int64_t>(time, -1); }
 
   // The stored bytes, valid until the next call to any store of this thread.
   NullableBytes Get(std::string_view key, ReadMode mode);

@@ -93,7 +93,8 @@ void Advance(Clock& clock, const Layout& layout, const PackedRecord& record) {
 }
 
 void Expire(Clock& clock, const Layout& layout, int64_t keep_from) {
-  const int64_t horizon = std::min(clock.time - layout.retention, keep_from);
+  const int64_t now = std::min(clock.time, layout.time_limit);
+  const int64_t horizon = std::min(now - layout.retention, keep_from);
   clock.first_segment = std::max(clock.first_segment, layout.SegmentOf(horizon));
 }
 

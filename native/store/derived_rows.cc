@@ -49,7 +49,7 @@ void VisitHistory(RowBuffer& rows, const Layout& layout, std::string_view key, i
 int64_t PutVersion(RowBuffer& rows, const Layout& layout, const PackedRecord& record,
                    int64_t& now) {
   const int64_t time = record.timestamp;
-  if (time < layout.Horizon(now)) return kPutRejected;
+  if (time < layout.RetainedFrom(now)) return kPutRejected;
   const std::string_view key = record.key.value_or("");
   std::string latest_key;
   layout.RowKey(key, latest_key);

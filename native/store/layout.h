@@ -68,6 +68,8 @@ struct Layout {
   bool timestamped = false;
   bool duplicates = false;
   int64_t retention = 0;
+  // Rows are hidden and dropped as if the store's time were no later than this.
+  int64_t time_limit = INT64_MAX;
 
   [[nodiscard]] bool plain() const { return type == Type::kKeyValue && index == Index::kNone; }
   [[nodiscard]] bool windowed() const { return type == Type::kWindow || type == Type::kSession; }
@@ -80,8 +82,13 @@ struct Layout {
   }
   [[nodiscard]] int64_t segment_span() const { return std::max<int64_t>(retention / 2, 60000); }
 
-  // The earliest time that reads show, and that a versioned store takes, when it is `now`.
+  // The earliest time that reads show when it is `now`.
   [[nodiscard]] int64_t Horizon(int64_t now) const {
+    return RetainedFrom(std::min(now, time_limit));
+  }
+
+  // The same without the limit, and so the earliest time that a versioned store takes.
+  [[nodiscard]] int64_t RetainedFrom(int64_t now) const {
     return now < retention ? 0 : now - retention + (windowed() && now < INT64_MAX ? 1 : 0);
   }
 

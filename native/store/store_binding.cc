@@ -118,7 +118,7 @@ class Store : public Wrapper<Store> {
     return DefineClass(
         env, "Store",
         {Method<&Store::Put>("put"), Method<&Store::StoreTime>("storeTime"),
-         Method<&Store::KeepOldValues>("keepOldValues"),
+         Method<&Store::LimitTime>("limitTime"), Method<&Store::KeepOldValues>("keepOldValues"),
          Method<&Store::KeepForwardedValues>("keepForwardedValues"),
          Method<&Store::TakeChanges>("takeChanges"), Method<&Store::Freeze>("freeze"),
          Method<&Store::FrozenChunk>("frozenChunk"), Method<&Store::Write>("write"),
@@ -177,6 +177,12 @@ class Store : public Wrapper<Store> {
 
   Napi::Value StoreTime(const Info& info) {
     return Napi::Number::New(info.Env(), static_cast<double>(Open()->Time(ToMode(info[0]))));
+  }
+
+  Napi::Value LimitTime(const Info& info) {
+    if (!info[0].IsNumber()) RefuseArgument("The time", "a number");
+    Open()->LimitTime(ToTime(info[0].As<Napi::Number>().DoubleValue()));
+    return {};
   }
 
   Napi::Value KeepForwardedValues(const Info& /*info*/) {

@@ -63,9 +63,9 @@ class Slider {
       if (start > left && starts.length === 1) this.planRight(start, timestamp);
       this.update(start, start, timestamp, row.value());
       if (start > left) continue;
-      // An earlier record of this time has made all its windows.
-      if (timestamp >= time) return;
-      previousTime = timestamp;
+      if (timestamp < time) previousTime = timestamp;
+      // An earlier record of this time has made all its windows, unless a crash cut that short.
+      else if (!this.rows.task.mayRepeat()) return;
     }
     if (previousTime !== NONE && previousTime + 1 >= left) this.openAfter(previousTime);
     if (starts.at(-1) !== left)

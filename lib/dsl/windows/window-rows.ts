@@ -25,9 +25,9 @@ export class WindowRows {
   private readonly clocks: Saved[] = [];
   private readonly idle: Saved;
   /**
-   * The store's time, less any extra retention. It is ahead of a stream's own time in a cogroup, after
-   * Java ran the task, and when at-least-once repeats input. A window that it has made expire must be
-   * closed, or else it would start afresh.
+   * The store's time, less any extra retention. It is ahead of a stream's own time in a cogroup, and
+   * after Java ran the task. A window that it has made expire must be closed, or else it would
+   * start afresh.
    */
   private expiryTime = -1;
   private readonly extraRetentionMs: number;
@@ -50,7 +50,8 @@ export class WindowRows {
     this.needsOldValue = rows.sendsOldValues && this.forward !== undefined;
     this.idle = this.watchForQuiet(name);
     task.onInit((record) => {
-      this.expiryTime = this.store.storeTime() - this.extraRetentionMs;
+      const { store } = this;
+      this.expiryTime = Math.min(store.storeTime(), store.timeLimit) - this.extraRetentionMs;
       this.finalResults?.pickUp(this.firstOpenAt(this.latest), record);
     });
   }
@@ -90,7 +91,8 @@ export class WindowRows {
     if (value !== null && !isSession) record.timestamp = timestamp;
     this.store.put(storeKey, value, record);
     const time = isSession ? end : start;
-    this.expiryTime = Math.max(this.expiryTime, time - this.extraRetentionMs);
+    const storeTime = Math.min(time, this.store.timeLimit);
+    this.expiryTime = Math.max(this.expiryTime, storeTime - this.extraRetentionMs);
     this.finalResults?.noteWrite(time);
     record.timestamp = timestamp;
     this.forward?.({ key, window: { start, end } }, value, record, oldValue);
