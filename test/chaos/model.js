@@ -1,6 +1,7 @@
 // What was put in, and whether what comes out keeps the guarantee.
 'use strict';
 const { isDeepStrictEqual } = require('node:util');
+const { Results } = require('./results');
 const { bucketOf } = require('./topology');
 
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
@@ -11,12 +12,12 @@ class Model {
   repeats = 0;
   /** By store and key: the number of the last event of each series. */
   #sent = { accounts: new Map(), totals: new Map() };
-  #rows = new Map();
+  #tables = { rows: new Map(), owners: new Map() };
   /** By topic and series: how far the output has come. */
   #seen = { effects: new Map(), totals: new Map() };
 
   constructor(exactlyOnce, fail) {
-    Object.assign(this, { exactlyOnce, fail });
+    Object.assign(this, { exactlyOnce, fail, results: new Results(exactlyOnce, fail) });
   }
 
   nextEvent(account, side) {
@@ -28,9 +29,9 @@ class Model {
     return { series, number };
   }
 
-  setRow(key, row) {
-    if (row === null) this.#rows.delete(key);
-    else this.#rows.set(key, row);
+  setRow(table, key, row) {
+    if (row === null) this.#tables[table].delete(key);
+    else this.#tables[table].set(key, row);
     this.inputs++;
   }
 
@@ -51,10 +52,12 @@ class Model {
       seen.set(each, Math.max(seen.get(each) ?? 0, reached));
   }
 
-  /** Gives a check that throws until both outputs show every event that was sent before this call. */
+  /** Gives a check that throws until the outputs show every event that was sent before this call. */
   outputCheck() {
     const sent = [...this.#sent.accounts.values()].flatMap(Object.entries);
+    const checkResults = this.results.check();
     return () => {
+      checkResults();
       for (const [topic, seen] of Object.entries(this.#seen)) {
         const [series, number] = sent.find(([each, last]) => (seen.get(each) ?? 0) < last) ?? [];
         if (series) throw new Error(`${topic} is at ${seen.get(series)} of ${number} in ${series}`);
@@ -64,7 +67,11 @@ class Model {
 
   /** Throws unless the instances together hold each row once, with the right value. */
   checkStores(instances) {
-    const expected = { ...this.#sent, rows: this.#rows, copies: this.#rows };
+    const { rows, owners } = this.#tables;
+    const owned = [...rows]
+      .filter(([, { owner }]) => owners.has(owner))
+      .map(([key, row]) => [key, [row, owners.get(row.owner)]]);
+    const expected = { ...this.#sent, rows, copies: rows, owned: new Map(owned) };
     for (const [store, wanted] of Object.entries(expected)) {
       const entries = instances.flatMap((stores) => stores[store]);
       const found = new Map(entries);

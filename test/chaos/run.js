@@ -11,7 +11,7 @@ const { corrupt } = require('./damage');
 const { Model } = require('./model');
 const { SLOTS, planBursts } = require('./schedule');
 const { Slot } = require('./slot');
-const { OUTPUTS, PARTITIONS, SIDES } = require('./topology');
+const { OUTPUTS, PARTITIONS, SIDES, TABLES } = require('./topology');
 const { Traffic } = require('./traffic');
 
 const SESSION_TIMEOUT_MS = 2000;
@@ -110,10 +110,10 @@ class Run {
     this.#broker = await startBroker({ settings: BROKER_SETTINGS, logLevel: 'info' });
     const brokers = [this.#broker.address];
     const log = await openKafkaLog(logOptions(brokers));
-    const topics = [...SIDES, ...OUTPUTS, 'rows'].map((name) => ({
+    const topics = [...SIDES, ...OUTPUTS, ...TABLES, 'timed'].map((name) => ({
       name,
       partitions: PARTITIONS,
-      config: name === 'rows' ? { 'cleanup.policy': 'compact' } : {},
+      config: TABLES.includes(name) ? { 'cleanup.policy': 'compact' } : {},
     }));
     await log.createTopics(topics).finally(() => log.close());
     this.#slots = Array.from({ length: SLOTS }, (_, index) => {
@@ -191,7 +191,7 @@ class Run {
       for (const slot of slots) if (!slot.askedToLeave) slot.leave();
       return this.#until('every instance to leave', () => !slots.some((slot) => slot.isUp));
     };
-    this.#traffic.stopInput();
+    this.#traffic.endInput();
     await this.#until('the last outputs', model.outputCheck());
     await this.#until('the right final stores', checkStores);
     await closeAll();

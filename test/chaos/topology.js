@@ -2,11 +2,13 @@
 // store can say for ever whether it missed one or applied one twice.
 'use strict';
 const { Serdes, StreamsBuilder } = require('streambed');
+const { addResults } = require('./results');
 
 const PARTITIONS = 3;
 const SIDES = ['left', 'right'];
-const OUTPUTS = ['effects', 'totals'];
-const STORES = ['accounts', 'totals', 'rows', 'copies'];
+const OUTPUTS = ['effects', 'totals', 'results'];
+const STORES = ['accounts', 'totals', 'rows', 'copies', 'owned'];
+const TABLES = ['rows', 'owners'];
 const BUCKETS = 12;
 
 const json = { key: Serdes.string, value: Serdes.json() };
@@ -38,12 +40,19 @@ function buildTopology(onRecord) {
     .aggregate(emptyTally, tally, { ...json, store: 'totals' })
     .toStream()
     .to('totals');
-  builder
-    .table('rows', { ...json, store: 'rows' })
+  const rows = builder.table('rows', { ...json, store: 'rows' });
+  rows
     .mapValues((row) => row, { ...json, store: 'copies' })
     .toStream()
     .foreach(onRecord);
+  rows.join(builder.table('owners', { ...json, store: 'owners' }), (row, owner) => [row, owner], {
+    ...json,
+    foreignKey: ({ owner }) => owner,
+    name: 'owning',
+    store: 'owned',
+  });
+  addResults(builder, onRecord);
   return builder.build();
 }
 
-module.exports = { OUTPUTS, PARTITIONS, SIDES, STORES, bucketOf, buildTopology };
+module.exports = { OUTPUTS, PARTITIONS, SIDES, STORES, TABLES, bucketOf, buildTopology };

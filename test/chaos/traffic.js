@@ -2,11 +2,14 @@
 'use strict';
 const { promisify } = require('node:util');
 const { KafkaConsumer, Producer } = require('node-rdkafka');
+const { CLOSING, SECOND } = require('./results');
 const { OUTPUTS, PARTITIONS, SIDES } = require('./topology');
 
 const TICK_MS = 20;
 const EVENTS_PER_TICK = 5;
 const ACCOUNTS = 120;
+/** The time of `timed` runs fast. It starts at a full minute, in a past that no retention takes. */
+const START_MS = Math.floor(Date.now() / 60_000 - 20 * 60) * 60_000;
 const TIMEOUT_MS = 120_000;
 
 const call = (client, method, ...args) => promisify(client[method]).apply(client, args);
@@ -55,8 +58,10 @@ class Traffic {
     this.#feeding = setInterval(() => this.#feed(), TICK_MS);
   }
 
-  stopInput() {
+  endInput() {
     clearInterval(this.#feeding);
+    const second = Math.floor(this.#ticks / PARTITIONS) + 60;
+    for (let lane = 0; lane < PARTITIONS; lane++) this.#sendTimed(lane, CLOSING, 0, second);
   }
 
   /** Puts a mark behind all output so far. */
@@ -70,7 +75,7 @@ class Traffic {
   }
 
   async close() {
-    this.stopInput();
+    clearInterval(this.#feeding);
     this.#closed = true;
     await this.#reading;
     for (const client of [this.producer, this.consumer]) await call(client, 'disconnect');
@@ -86,17 +91,32 @@ class Traffic {
       const side = random.pick(SIDES);
       send(side, account, model.nextEvent(account, side));
     }
+    const [lane, number] = [this.#ticks % PARTITIONS, Math.floor(this.#ticks / PARTITIONS)];
+    model.results.expect(`lane-${lane}`, number);
+    this.#sendTimed(lane, `lane-${lane}`, number, number);
+
+    const tick = ++this.#ticks;
+    const change = (table, key, fields) => {
+      const row = random.int(4) === 0 ? null : { tick, ...fields };
+      model.setRow(table, key, row);
+      send(table, key, row);
+    };
     // The keys keep spreading, so that later writes seldom hide a row that went wrong.
-    const key = `row-${random.int(++this.#ticks)}`;
-    const row = random.int(4) === 0 ? null : { tick: this.#ticks };
-    model.setRow(key, row);
-    send('rows', key, row);
+    const anOwner = () => `owner-${random.int(10 + tick / 50)}`;
+    change('rows', `row-${random.int(tick)}`, { owner: tick % 4 === 0 ? anOwner() : null });
+    if (tick % 10 === 0) change('owners', anOwner());
+  }
+
+  #sendTimed(lane, key, number, second) {
+    const value = Buffer.from(String(number));
+    this.producer.produce('timed', lane, value, key, START_MS + second * SECOND);
   }
 
   async #read() {
     while (!this.#closed) {
       for (const { topic, key, value } of await call(this.consumer, 'consume', 5000)) {
         if (value === null) this.#endsSeen++;
+        else if (topic === 'results') this.model.results.see(String(key), JSON.parse(value));
         else this.model.see(topic, String(key), JSON.parse(value));
       }
     }
