@@ -2,10 +2,11 @@
 // does not depend on when it strikes. It acts at once, or returns a trap for the instance.
 const { setTimeout: sleep } = require('node:timers/promises');
 const { temporaryDirectory } = require('../support');
+const { cannotMendGap } = require('./families');
 const { imageOf, refusal } = require('./instance');
 
 /** A commit of one task with all its stores has about this many. */
-const COMMIT_POINTS = 24;
+const COMMIT_POINTS = 40;
 
 const commitSteps = ({ exactlyOnce }) => [
   'deliver',
@@ -27,6 +28,22 @@ const FAULTS = {
     spring: () => simulation.replace(instance, instance.crash()),
   }),
 
+  'crash within a changelog': (simulation, instance, random) => {
+    const { families, cluster } = simulation;
+    const all = [...cluster.topics.keys()].filter((name) => name.endsWith('-changelog'));
+    const own = all.filter((topic) => families.names.some((name) => topic.includes(name)));
+    const target = random.pick(own.length > 0 ? own : all);
+    return {
+      at: 'deliver',
+      when: ({ topic }) => topic === target,
+      skip: random.int(10),
+      spring(proceed) {
+        simulation.replace(instance, instance.crash());
+        return proceed();
+      },
+    };
+  },
+
   'crash around a request': (simulation, instance, random) => {
     const isAfter = random() < 0.5;
     const steps = [...commitSteps(simulation), 'fetch', 'flush'];
@@ -45,8 +62,10 @@ const FAULTS = {
     });
   },
 
-  'refused commit': (simulation, _instance, random) =>
-    trapAt(random, commitSteps(simulation), () => Promise.reject(refusal('Refused'))),
+  'refused commit': (simulation, _instance, random) => ({
+    ...trapAt(random, commitSteps(simulation), () => Promise.reject(refusal('Refused'))),
+    when: (subject) => simulation.exactlyOnce || !cannotMendGap(subject),
+  }),
 
   'commit of unknown outcome': (simulation, _instance, random) =>
     trapAt(random, commitSteps(simulation), async (proceed) => {

@@ -36,7 +36,10 @@ function imageOf(stateDir) {
 class Instance {
   /** Set once the simulation means it to end, after which its errors say nothing. */
   doomed = false;
-  /** `{ at, spring }`: `at` is a step of the cluster, or the number of a point in a commit. */
+  /**
+   * `{ at, when, skip, spring }`: `at` is a step of the cluster, or the number of a point in a
+   * commit. `when` may narrow it by the step's first argument.
+   */
   trap;
 
   constructor(simulation, stateDir) {
@@ -75,9 +78,10 @@ class Instance {
     });
   }
 
-  #takeTrap(at) {
+  #takeTrap(at, subject) {
     const { trap } = this;
-    if (trap?.at !== at || this.doomed || trap.skip-- > 0) return undefined;
+    if (trap?.at !== at || this.doomed || trap.when?.(subject) === false) return undefined;
+    if (trap.skip-- > 0) return undefined;
     this.trap = undefined;
     return trap;
   }
@@ -92,7 +96,7 @@ class Instance {
       const isCutOff = name === 'deliver' && options.guarantee === 'at-least-once';
       return isCutOff && !this.#isMember ? Promise.reject(refusal('Cut off')) : proceed();
     };
-    const trap = this.#takeTrap(name);
+    const trap = this.#takeTrap(name, args[0]);
     return trap ? trap.spring(guarded) : guarded();
   }
 

@@ -11,14 +11,15 @@ const { choosy, tally, text } = require('../runtime/topologies');
 const { eventually, seededRandom, temporaryDirectory } = require('../support');
 const { MemoryCluster } = require('../support/memory-log');
 const { pack } = require('../support/records');
+const { Families } = require('./families');
 const { FAULTS, MOVING_FAULTS } = require('./faults');
 const { Instance } = require('./instance');
 
 const TURNS = 12;
 const PARTITIONS = 2;
-const SOURCES = ['events', 'rows', 'sim-moved-repartition', 'sim-sizes-repartition'];
+const REPARTITION_TOPIC = /-(repartition|registration-topic|response-topic)$/;
 
-function topologyOf(stores) {
+function topologyOf(stores, families) {
   const builder = new StreamsBuilder();
   const events = builder.stream('events', text);
   events.to('copies');
@@ -31,8 +32,12 @@ function topologyOf(stores) {
     .groupBy((key, value) => [value, key], text)
     .count({ store: stores.sizes });
   builder.globalTable('global', { ...choosy, store: 'global' });
+  families.addTo(builder);
   return builder.build();
 }
+
+/** A row of a buffer decodes its parts on demand. */
+const plain = ([key, row]) => [key, typeof row.record === 'function' ? [row.time, row.value] : row];
 
 class Simulation {
   instances = [];
@@ -44,7 +49,7 @@ class Simulation {
   #timers = [];
   #events = [];
 
-  constructor(seed) {
+  constructor(seed, families) {
     const random = (this.random = seededRandom(seed));
     this.timing = seededRandom(random.int(2 ** 32));
     this.exactlyOnce = seed % 2 === 0;
@@ -59,7 +64,6 @@ class Simulation {
     const store = (name) => [name, { name, persistent: random() < 0.7, caching: random() < 0.5 }];
     this.stores = Object.fromEntries(['tallies', 'moved', 'rows', 'derived', 'sizes'].map(store));
     if (this.isAlone) this.stores.unlogged = { name: 'unlogged', logging: false };
-    this.topology = topologyOf(this.stores);
     this.ledger = new Ledger(random, { partitions: PARTITIONS, keys: 10 });
     this.cluster = new MemoryCluster({
       random: this.timing,
@@ -69,6 +73,8 @@ class Simulation {
     });
     for (const name of ['events', 'rows', 'global'])
       this.cluster.createTopic({ name, partitions: PARTITIONS });
+    this.families = new Families(families, seededRandom(random.int(2 ** 32)), this.cluster);
+    this.topology = topologyOf(this.stores, this.families);
   }
 
   add(stateDir, place = this.instances.length) {
@@ -111,10 +117,12 @@ class Simulation {
     const { random, ledger } = this;
     const faults = Object.entries({ ...FAULTS, ...(!this.isAlone && MOVING_FAULTS) });
     const feeder = this.cluster.connect({ applicationId: 'feeder' });
+    await this.families.input.prepare();
     for (let count = this.isAlone ? 1 : 2; count > 0; count--) this.add(temporaryDirectory());
     await Promise.all(this.instances.map(({ started }) => started));
+    const crowdedTurn = random.int(3 * TURNS);
     for (let turn = 0; turn < TURNS; turn++) {
-      const [name, fault] = random() < 0.2 ? faults[0] : random.pick(faults);
+      const [name, fault] = random() < 0.35 ? faults[random.int(2)] : random.pick(faults);
       const instance = random.pick(this.instances);
       const trap = await fault(this, instance, seededRandom(random.int(2 ** 32)));
       if (trap) this.#arm(instance, name, trap);
@@ -125,6 +133,7 @@ class Simulation {
       await feeder.append('events', pack(events));
       const changes = pack(ledger.changes(1 + random.int(20)));
       for (const topic of ['rows', 'global']) await feeder.append(topic, changes);
+      await this.families.input.feed({ withCrowd: turn === crowdedTurn });
       // Some faults come while the last one is still being recovered from.
       const isHasty = random() < 0.4;
       await this.#until(() => (isHasty && !instance.trap) || this.#isAllCommitted());
@@ -150,12 +159,15 @@ class Simulation {
 
   #isAllCommitted() {
     const { offsets } = this.cluster.group('sim');
-    return SOURCES.flatMap((name) => this.cluster.topics.get(name).partitions).every(
-      ({ topic, partition, records }) => {
+    const { topics } = this.cluster;
+    const internal = [...topics.keys()].filter((name) => REPARTITION_TOPIC.test(name));
+    const sources = ['events', 'rows', ...this.families.sources.keys(), ...internal];
+    return sources
+      .flatMap((name) => topics.get(name).partitions)
+      .every(({ topic, partition, records }) => {
         const last = records.findLast(({ transaction }) => transaction?.state !== 'aborted');
         return !last || last.offset < offsets.get(`${topic}/${partition}`)?.offset;
-      },
-    );
+      });
   }
 
   /** Each instance's files must lead to the ledger's state, and so must the log alone. */
@@ -164,12 +176,15 @@ class Simulation {
     await Promise.all(this.#timers);
     const directories = this.instances.splice(0).map(({ stateDir }) => stateDir);
     const found = [];
-    for (const stateDir of [...directories, temporaryDirectory()]) {
+    const contents = [];
+    directories.push(temporaryDirectory());
+    for (const stateDir of directories) {
       const instance = this.add(stateDir);
       await instance.started;
       await instance.app.drain();
       const rowsOf = (name) => timestampedRows(instance.app, name);
       found.push(['tallies', 'moved', 'rows', 'derived', 'sizes', 'global'].map(rowsOf));
+      contents.push(this.#contentsOf(instance.app));
       if (this.isAlone && found.length === 1) {
         expect(rowsOf('unlogged')).toEqual(expectedTallies(this.ledger, { exact: true }));
       }
@@ -178,8 +193,29 @@ class Simulation {
     expect(this.errors).toEqual([]);
     this.#compareStores(found[0]);
     expect(found).toEqual(found.map(() => found[0]));
+    expect(contents).toEqual(contents.map(() => contents[0]));
     this.#compareOutputs();
+    await this.#closeWindows(this.random.pick(directories));
+    this.families.judge(contents[0], this.exactlyOnce);
     expect(this.warnings.filter((message) => /is rebuilt|old files/.test(message))).toEqual([]);
+  }
+
+  /** The rows of every logged store. */
+  #contentsOf(app) {
+    const names = [...this.topology.describe().matchAll(/stores: \[(.+?)\]/g)]
+      .flatMap(([, list]) => list.split(', '))
+      .filter((name) => name !== 'unlogged');
+    return Object.fromEntries(names.map((name) => [name, [...app.store(name).all()].map(plain)]));
+  }
+
+  /** What is still held back must come out of the restored stores. */
+  async #closeWindows(stateDir) {
+    await this.families.input.closeWindows();
+    const instance = this.add(stateDir);
+    await instance.started;
+    await instance.app.drain();
+    await this.remove(instance);
+    expect(this.errors).toEqual([]);
   }
 
   #compareStores([tallies, moved, rows, derived, sizes, global]) {

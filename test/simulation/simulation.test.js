@@ -2,8 +2,11 @@
 // under exactly-once. For more seeds, or for one again:
 //
 //   SIMULATION_SEED=100 SIMULATION_SEEDS=500 npx jest test/simulation
+//
+// SIMULATION_FAMILIES, a regular expression, chooses the operator families in place of the seed.
 const { HANG_MS } = require('../runtime/rig');
 const { replaceCommit, tampered, visitingSteps } = require('../runtime/tampering');
+const { FAMILIES, familiesOf } = require('./families');
 const { Simulation } = require('./simulation');
 
 jest.setTimeout(HANG_MS);
@@ -11,8 +14,11 @@ jest.setTimeout(HANG_MS);
 const FIRST = Number(process.env.SIMULATION_SEED ?? 0);
 const COUNT = Number(process.env.SIMULATION_SEEDS ?? (process.env.SIMULATION_SEED ? 1 : 6));
 
+const CHOICE = process.env.SIMULATION_FAMILIES;
+const CHOSEN = CHOICE && Object.keys(FAMILIES).filter((name) => new RegExp(CHOICE).test(name));
+
 /** `distort` turns the real commit into the one to use. */
-async function simulate(seed, distort = (commit) => commit) {
+async function simulate(seed, families, distort = (commit) => commit) {
   const restore = replaceCommit(
     (commit) =>
       (tasks, outputs, member, ...rest) =>
@@ -21,14 +27,14 @@ async function simulate(seed, distort = (commit) => commit) {
           tasks[0].environment.log.atCommitPoint,
         ),
   );
-  const simulation = new Simulation(seed);
+  const simulation = new Simulation(seed, families);
   try {
     await simulation.run();
   } catch (cause) {
     const { options, stores, history } = simulation;
     const report = [
       `Replay with SIMULATION_SEED=${seed}`,
-      JSON.stringify({ options, stores }),
+      JSON.stringify({ options, stores: { ...stores, ...simulation.families.stores } }),
       `Faults: ${history.join(', ')}`,
       cause.stack,
     ];
@@ -40,13 +46,13 @@ async function simulate(seed, distort = (commit) => commit) {
 }
 
 test.each(Array.from({ length: COUNT }, (_, index) => FIRST + index))('seed %i', async (seed) => {
-  expect((await simulate(seed)).history).not.toEqual([]);
+  expect((await simulate(seed, CHOSEN ?? familiesOf(seed))).history).not.toEqual([]);
 });
 
 describe('the simulation catches a commit that', () => {
   async function expectCatch(firstSeed, distort) {
     const seeds = async () => {
-      for (let seed = firstSeed; seed < 100; seed += 2) await simulate(seed, distort);
+      for (let seed = firstSeed; seed < 100; seed += 2) await simulate(seed, [], distort);
     };
     await expect(seeds()).rejects.toThrow('toEqual');
   }
