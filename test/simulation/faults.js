@@ -95,8 +95,10 @@ const FAULTS = {
   'clean restart': (simulation, instance) => simulation.restart(instance),
 
   compaction: ({ cluster }) => {
-    for (const topic of cluster.topics.keys())
-      if (topic.endsWith('-changelog')) cluster.compact(topic);
+    for (const [topic, { config }] of cluster.topics) {
+      const isDue = config['cleanup.policy'].includes('compact') && !config['min.compaction.lag.ms'];
+      if (topic.endsWith('-changelog') && isDue) cluster.compact(topic);
+    }
   },
 };
 

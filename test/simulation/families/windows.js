@@ -68,12 +68,14 @@ const named = (table) =>
 const lacking = (rows, expected) =>
   expected.filter(([name, ids]) => !ids.every((id) => rows[name]?.includes(id)));
 
-function judgeWindows({ model, copiesTotals }, isFinal) {
+function judgeWindows({ model, copiesTotals }, mode) {
   return ({ outputs, input, exact }) => {
     const expected = normalized(Object.entries(model(input.events)), exact);
     const results = normalized(outputs, exact);
     if (copiesTotals && !exact) expect(lacking(tableOf(results), expected)).toEqual([]);
-    else if (isFinal) expectResults(results, expected, exact);
+    // Repeated input can meet a row that is ahead of it, whose time makes suppress send early.
+    else if (mode === 'suppressed' && !exact) expect(tableOf(results)).toMatchObject(tableOf(expected));
+    else if (mode !== 'updates') expectResults(results, expected, exact);
     else expect(tableOf(results)).toEqual(tableOf(expected));
   };
 }
@@ -89,7 +91,7 @@ function aggregation(kind, mode) {
       const buffer = store('buffer', { canCache: false });
       return named(table.suppress({ until: 'window-closes', store: buffer }));
     },
-    judge: judgeWindows(kind, mode !== 'updates'),
+    judge: judgeWindows(kind, mode),
   };
 }
 
@@ -132,7 +134,7 @@ const WINDOW_FAMILIES = {
           .windowedBy(KINDS.tumbling.windows, { emit: 'final' })
           .aggregate(() => [], { ...json, store: store('windows') }),
       ),
-    judge: judgeWindows(KINDS.tumbling, true),
+    judge: judgeWindows(KINDS.tumbling, 'final'),
   },
 };
 
