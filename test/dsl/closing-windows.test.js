@@ -147,7 +147,10 @@ describe.each(Object.keys(WAYS))('with %s,', (way) => {
     const commit = () => Promise.reject(new StreambedError('KAFKA_ERROR', 'Dead'));
     await rig.failureOf(topology, { hooks: { commit } });
     await rig.run(topology);
-    expect(new Set(await results(rig))).toEqual(new Set(['a@0=3']));
+    // The repeated record may be counted again.
+    const [first, ...repeats] = await results(rig);
+    expect(first).toBe('a@0=3');
+    for (const repeat of repeats) expect(repeat).toMatch(/^a@0=[34]$/);
   });
 });
 

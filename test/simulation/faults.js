@@ -96,7 +96,8 @@ const FAULTS = {
 
   compaction: ({ cluster }) => {
     for (const [topic, { config }] of cluster.topics) {
-      const isDue = config['cleanup.policy'].includes('compact') && !config['min.compaction.lag.ms'];
+      const isDue =
+        config['cleanup.policy'].includes('compact') && !config['min.compaction.lag.ms'];
       if (topic.endsWith('-changelog') && isDue) cluster.compact(topic);
     }
   },

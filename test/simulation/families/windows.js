@@ -74,7 +74,8 @@ function judgeWindows({ model, copiesTotals }, mode) {
     const results = normalized(outputs, exact);
     if (copiesTotals && !exact) expect(lacking(tableOf(results), expected)).toEqual([]);
     // Repeated input can meet a row that is ahead of it, whose time makes suppress send early.
-    else if (mode === 'suppressed' && !exact) expect(tableOf(results)).toMatchObject(tableOf(expected));
+    else if (mode === 'suppressed' && !exact)
+      expect(tableOf(results)).toMatchObject(tableOf(expected));
     else if (mode !== 'updates') expectResults(results, expected, exact);
     else expect(tableOf(results)).toEqual(tableOf(expected));
   };
