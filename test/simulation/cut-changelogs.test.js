@@ -1,9 +1,11 @@
 // At-least-once at its weakest: a commit that spans many windows, and a crash after some of its
 // changelog records, or after all but one. CUTS=100 tries more places.
-const { KafkaStreams, StreamsBuilder } = require('streambed');
+const { KafkaStreams, StreamsBuilder, Windows } = require('streambed');
 const { HANG_MS } = require('../runtime/rig');
+const { text } = require('../runtime/topologies');
 const { seededRandom, temporaryDirectory } = require('../support');
 const { MemoryCluster } = require('../support/memory-log');
+const { pack } = require('../support/records');
 const { FAMILIES, Families, cannotMendGap } = require('./families');
 
 jest.setTimeout(HANG_MS);
@@ -70,4 +72,28 @@ const cases = Object.keys(FAMILIES).flatMap((name) =>
 
 test.each(cases)('%s loses nothing, cut %i', async (name, seed) => {
   await cutAndJudge(name, seed);
+});
+
+test('a merge of sessions that is cut short keeps their totals, once', async () => {
+  const cluster = new MemoryCluster();
+  cluster.createTopic({ name: 'in' });
+  const builder = new StreamsBuilder();
+  builder
+    .stream('in', text)
+    .groupByKey()
+    .windowedBy(Windows.session({ gapMs: 10, graceMs: 100 }), { emit: 'final' })
+    .reduce((total, value) => total + value, { store: { name: 'sessions', persistent: false } })
+    .toStream()
+    .to('out');
+  const setting = { cluster, topology: builder.build() };
+  const feeder = cluster.connect({ applicationId: 'feeder' });
+  const feed = (value, timestamp) => feeder.append('in', pack([{ key: 'k', value, timestamp }]));
+  await feed('a', 100);
+  await feed('c', 120);
+  await runApp(setting);
+  await feed('b', 110);
+  await runApp(setting, 1);
+  await feed('z', 1000);
+  await runApp(setting);
+  expect(cluster.records('out').map(({ value }) => String(value))).toEqual(['acbb']);
 });

@@ -12,13 +12,11 @@ function streams(operator) {
     right.timestamp >= left.timestamp - WINDOW.beforeMs &&
     right.timestamp <= left.timestamp + WINDOW.afterMs;
   return {
-    build: ({ side, store }) =>
-      side('left')
-        .filter(isOnTime)
-        [operator](side('right').filter(isOnTime), pair, {
-          window: WINDOW,
-          store: store('pairs', { canCache: false }),
-        }),
+    build({ side, store }) {
+      const [left, right] = ['left', 'right'].map((name) => side(name).filter(isOnTime));
+      const options = { window: WINDOW, store: store('pairs', { canCache: false }) };
+      return left[operator](right, pair, options);
+    },
     judge({ outputs, input, exact }) {
       const expected = [...byKey(onTime(input.events))].flatMap(([key, own]) => {
         const [lefts, rights] = ['left', 'right'].map((is) =>
