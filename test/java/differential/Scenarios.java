@@ -41,7 +41,6 @@ public final class Scenarios {
   public static void main(String[] args) throws Exception {
     Properties settings = new Properties();
     settings.put(StreamsConfig.APPLICATION_ID_CONFIG, "app");
-    settings.put(StreamsConfig.STATE_DIR_CONFIG, args[0]);
     settings.put(
         StreamsConfig.TOPOLOGY_OPTIMIZATION_CONFIG, StreamsConfig.REUSE_KTABLE_SOURCE_TOPICS);
     settings.put(StreamsConfig.DEFAULT_KEY_SERDE_CLASS_CONFIG, Serdes.StringSerde.class);
@@ -53,6 +52,9 @@ public final class Scenarios {
     BufferedReader input =
         new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     for (String file; (file = input.readLine()) != null;) {
+      // A driver that fails leaves its files and their locks behind.
+      settings.put(
+          StreamsConfig.STATE_DIR_CONFIG, Files.createTempDirectory(Path.of(args[0]), "").toString());
       Map<String, Object> result;
       try {
         result = run(JSON.readTree(input.readLine()), settings);

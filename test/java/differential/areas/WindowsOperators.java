@@ -23,7 +23,8 @@ final class WindowsOperators implements Step.Area {
       KGroupedStream<String, Object> grouped = step.is("changesKeys")
           ? stream.groupBy(step.callbacks()::key, options)
           : stream.groupByKey(options);
-      return groups == null ? grouped.cogroup(adder(step)) : groups.cogroup(grouped, adder(step));
+      Aggregator<String, Object, Object> add = adder(step, aggregation);
+      return groups == null ? grouped.cogroup(add) : groups.cogroup(grouped, add);
     }
   }
 
@@ -35,7 +36,7 @@ final class WindowsOperators implements Step.Area {
       case "stream" -> new Cogroup(null, step, step.input());
       case "table" -> suppressForTime(step.input(), step);
       case "groupedStream" -> windowedBy(step.input(), step);
-      case "windowedGroups" -> onWindowedGroups(step, step.callbacks());
+      case "windowedGroups" -> onWindowedGroups(step);
       case "windowedTable" -> onWindowedTable(step.input(), step, step.callbacks());
       case "windowedStream" -> onWindowedStream(step.input(), step);
       case "cogrouped" -> onCogroup(step.input(), step);
@@ -48,8 +49,13 @@ final class WindowsOperators implements Step.Area {
     return key.key() + "@" + key.window().start() + "-" + key.window().end();
   }
 
-  private static Aggregator<String, Object, Object> adder(Step step) {
-    return (k, v, total) -> step.callbacks().fold("+" + k, total, v);
+  private static Object fold(Step step, Step aggregation, String sign, Object total, Object value) {
+    Object next = step.callbacks().fold(sign, total, value);
+    return next == null && aggregation.is("keepsRows") ? total : next;
+  }
+
+  private static Aggregator<String, Object, Object> adder(Step step, Step aggregation) {
+    return (k, v, total) -> fold(step, aggregation, "+" + k, total, v);
   }
 
   private static Merger<String, Object> merger(Step step) {
@@ -92,22 +98,22 @@ final class WindowsOperators implements Step.Area {
     return store;
   }
 
-  private static Object onWindowedGroups(Step step, Callbacks f) {
+  private static Object onWindowedGroups(Step step) {
     Named named = step.named();
-    Reducer<Object> reducer = (total, v) -> f.fold("+", total, v);
+    Reducer<Object> reducer = (total, v) -> fold(step, step, "+", total, v);
     if (step.input() instanceof SessionWindowedKStream<?, ?>) {
       SessionWindowedKStream<String, Object> groups = step.input();
       return switch (step.op()) {
         case "count" -> step.isMaterialized() ? groups.count(named, store(step)) : groups.count(named);
         case "reduce" -> groups.reduce(reducer, named, store(step));
-        default -> groups.<Object>aggregate(() -> "0", adder(step), merger(step), named, store(step));
+        default -> groups.<Object>aggregate(() -> "0", adder(step, step), merger(step), named, store(step));
       };
     }
     TimeWindowedKStream<String, Object> groups = step.input();
     return switch (step.op()) {
       case "count" -> step.isMaterialized() ? groups.count(named, store(step)) : groups.count(named);
       case "reduce" -> groups.reduce(reducer, named, store(step));
-      default -> groups.<Object>aggregate(() -> "0", adder(step), named, store(step));
+      default -> groups.<Object>aggregate(() -> "0", adder(step, step), named, store(step));
     };
   }
 

@@ -44,6 +44,8 @@ function drawWindowStore(step, context) {
   const { windowKind, windows, isFinal } = context.input.traits;
   const isCached = !isFinal && step.store?.caching !== false;
   step.windowKind = windowKind;
+  // It can crash on a sliding window that is deleted in its cache.
+  step.keepsRows = isCached && windowKind === 'sliding';
   if (isFinal) step.store = { ...step.store, name: `final${step.salt}` };
   if (isFinal && windowKind !== 'session') {
     // It loses a final result whose row has expired.
@@ -65,20 +67,26 @@ const windowedBy = (input, { step: { windows, traits } }) =>
 
 const merger = ({ f, step }) =>
   step.windowKind === 'session' ? [(k, left, right) => f.fold(`m${k}`, left, right)] : [];
-const adder = (f) => (k, v, total) => f.fold(`+${k}`, total, v);
+const fold = (f, { keepsRows }, sign, total, v) =>
+  f.fold(sign, total, v) ?? (keepsRows ? total : null);
+const adder = (f, step) => (k, v, total) => fold(f, step, `+${k}`, total, v);
 
 const aggregation = { gives: 'windowedTable', repartitions: true, draw: drawWindowStore };
 const windowedGroups = {
   count: { ...aggregation, type: 'long', build: (input, { options }) => input.count(options) },
   reduce: {
     ...aggregation,
-    build: (input, { f, options }) => input.reduce((total, v) => f.fold('+', total, v), options),
+    build: (input, { f, step, options }) =>
+      input.reduce((total, v) => fold(f, step, '+', total, v), options),
   },
   aggregate: {
     ...aggregation,
     type: 'string',
     build: (input, call) =>
-      input.aggregate(() => '0', adder(call.f), ...merger(call), { ...call.options, value }),
+      input.aggregate(() => '0', adder(call.f, call.step), ...merger(call), {
+        ...call.options,
+        value,
+      }),
   },
 };
 
@@ -186,14 +194,15 @@ const windowedStream = {
 };
 
 /** Java's cogroups cannot share a named grouping's topic, so each aggregation groups anew. */
-function cogroup({ members }, { salt }) {
+function cogroup({ members }, aggregation) {
   let groups;
   for (const { stream, f, step } of members) {
-    const name = step.groupName && `${step.groupName}-${salt}`;
+    const name = step.groupName && `${step.groupName}-${aggregation.salt}`;
     const grouped = step.changesKeys
       ? stream.groupBy(f.key, { name, key })
       : stream.groupByKey({ name });
-    groups = groups?.cogroup(grouped, adder(f)) ?? grouped.cogroup(adder(f));
+    const add = adder(f, aggregation);
+    groups = groups?.cogroup(grouped, add) ?? grouped.cogroup(add);
   }
   return groups;
 }
