@@ -75,12 +75,13 @@ test('store options reach every store of a join', () => {
     .flatMap(({ stores }) => stores)
     .filter(({ name }) => name.startsWith('x'));
   const logged = [false, false, { kind: 'own', config: { 'segment.ms': '1000' } }];
+  const config = { 'segment.ms': '1000', 'cleanup.policy': 'delete' };
   expect(
     Object.fromEntries(
       stores.map((spec) => [spec.name, [spec.persistent, spec.caching, spec.changelog]]),
     ),
   ).toEqual({
-    'x-outer-this-join-store': logged,
+    'x-outer-this-join-store': [false, false, { kind: 'own', config }],
     'x-right': [false, false, { kind: 'none' }],
     'x-outer-shared-join-store': logged,
     'x-held': logged,
