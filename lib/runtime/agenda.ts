@@ -40,6 +40,7 @@ export class Agenda {
   hasWorked = false;
   /** Input waits while this is above 0: one for each fan-out, and each operator that is full. */
   holds = 0;
+  fanOutSteps = 0;
   readonly streamSchedules = new PunctuationQueue();
   private readonly wallSchedules = new PunctuationQueue();
   private punctuated: Saved | undefined;
@@ -181,6 +182,7 @@ export class Agenda {
 
   private stepFanOut(): void {
     const [fanOut] = (this.urgent.size > 0 ? this.urgent : this.fanOuts) as unknown as [FanOut];
+    this.fanOutSteps++;
     if (this.attempt(fanOut.record, fanOut.step)) return;
     this.fanOuts.delete(fanOut);
     this.holds--;

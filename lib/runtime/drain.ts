@@ -129,7 +129,7 @@ async function awaitCommitted(
     const restoring = engine.phase === 'restoring';
     let marks = [
       ...local.map(({ input }) => input.position),
-      ...engine.tasks.running.map((task) => task.backlogSize),
+      ...engine.tasks.running.flatMap((task) => [task.backlogSize, task.fanOutSteps]),
     ];
     let behind = local.find(({ end, input }) => input.finished < end.offset)?.end;
     let pauseMs = LOCAL_POLL_MS;

@@ -9,6 +9,7 @@ import { Signal, deferred, ignore } from '../support/waiting';
 import { type CommitTarget, commit } from './commit';
 import type { AppConfig } from './options';
 import type { Outputs } from './outputs';
+import { Setbacks } from './setbacks';
 import { runSteps } from './steps';
 import type { TaskSet } from './task-set';
 
@@ -17,7 +18,6 @@ const SLICE_MS = 8;
 const MOST_RECORDS_PER_RUN = 1024;
 /** Output that waits to be sent or acknowledged. More forces a commit. */
 const MAX_OUTPUT_BYTES = 16 << 20;
-const LEAST_ATTEMPTS = 3;
 
 export interface CommitStatistics {
   count: number;
@@ -37,7 +37,7 @@ export class ProcessingLoop {
   /** The tasks are lost, and have not been taken back yet. */
   private abandoning = false;
   private nextCommitAt: number;
-  private setbacks = { count: 0, sinceMs: 0 };
+  private readonly setbacks: Setbacks;
   private turnOfTask = 0;
   private recordsPerRun = 1;
 
@@ -49,6 +49,7 @@ export class ProcessingLoop {
     private readonly wakeUp: Signal,
   ) {
     this.nextCommitAt = performance.now() + config.commitIntervalMs;
+    this.setbacks = new Setbacks(config.requestTimeoutMs);
     this.ended = this.run();
   }
 
@@ -195,7 +196,7 @@ export class ProcessingLoop {
     const frozen = deferred();
     this.committing = runSteps(commit(tasks, this.outputs, this.target(), frozen.resolve))
       .then(() => {
-        this.setbacks.count = 0;
+        this.setbacks.noteCommit();
         this.commits.count++;
         this.commits.totalMs += this.commits.lastMs = performance.now() - startedAt;
       })
@@ -269,15 +270,9 @@ export class ProcessingLoop {
 
   private async recover(error: unknown): Promise<void> {
     if (this.stopped || !this.isRecoverable(error)) throw error;
-    const { setbacks } = this;
     // Each of these is progress, since the same bytes cannot cause a second one.
     if (error.code === 'SERDE_NOT_READY') this.tasks.holdNextStart(error);
-    else if (setbacks.count++ === 0) setbacks.sinceMs = performance.now();
-    if (
-      setbacks.count > LEAST_ATTEMPTS &&
-      performance.now() - setbacks.sinceMs > this.config.requestTimeoutMs
-    )
-      throw error;
+    else if (this.setbacks.add(this.tasks.running)) throw error;
     this.config.logger.warn(
       `Going back to the last commit, after ${error.code}: ${quote(error.message)}`,
     );

@@ -183,6 +183,11 @@ export class Task {
     return this.agenda.isMidway;
   }
 
+  /** How many steps of fan-outs it has taken since it started. */
+  get fanOutSteps(): number {
+    return this.agenda.fanOutSteps;
+  }
+
   /** How many async calls are pending. */
   get backlogSize(): number {
     return this.running ? this.progress.backlogSize : 0;

@@ -1,7 +1,7 @@
 // Work that outlasts its record or its commit must be neither forgotten nor repeated for ever.
 'use strict';
 const { setTimeout: sleep } = require('node:timers/promises');
-const { Serdes, Windows } = require('streambed');
+const { Serdes, StreambedError, Windows } = require('streambed');
 const { TopologyTestDriver } = require('streambed/testing');
 const { failure, text, topologyOf } = require('../dsl/support');
 const { cluster, readAll } = require('../operations/instances');
@@ -30,6 +30,26 @@ describe('drain()', () => {
     const second = await start(calling((value) => sleep(100, value)));
     await second.drain();
     expect(await valuesIn(second)).toEqual(['x']);
+  });
+
+  test('counts the steps of a fan-out as progress', async () => {
+    let steps = 0;
+    const now = performance.now.bind(performance);
+    const clock = jest.spyOn(performance, 'now').mockImplementation(() => now() + steps * 5000);
+    const topology = operating((task) => (_key, _value, record) => {
+      task.resume(record, () => {
+        stall();
+        return ++steps < 100;
+      });
+    });
+    try {
+      const app = await cluster().start(topology, { topics });
+      await send(app, 'a', 'x');
+      await app.drain();
+    } finally {
+      clock.mockRestore();
+    }
+    expect(steps).toBe(100);
   });
 });
 
@@ -92,6 +112,23 @@ test('a punctuator that keeps scheduling another in stream time is stopped', asy
     failure('INVALID_STATE', 'is due at once'),
   );
   await driver.close().catch(() => undefined);
+});
+
+test('input whose every commit is refused stops the app, though other commits succeed', async () => {
+  const intercept = async ({ name, args }, proceed) => {
+    if (name === 'fetch') await sleep(20);
+    if (name === 'commit' && args[0].some(({ offset }) => offset > 0))
+      throw new StreambedError('COMMIT_REFUSED', 'The transaction took too long');
+    return proceed();
+  };
+  const topology = topologyOf((stream) => stream.process(() => ({ process() {} })));
+  const options = { topics, intercept, guarantee: 'exactly-once', requestTimeoutMs: 100 };
+  const app = await cluster().start(topology, { ...options, commitIntervalMs: 1 });
+  const errors = [];
+  app.on('error', (error) => errors.push(error));
+  await send(app, 'a', 'x');
+  await eventually(() => errors.length > 0 || app.warnings.length > 100);
+  expect(errors).toEqual([failure('COMMIT_REFUSED', 'took too long')]);
 });
 
 test('a fan-out that holds commits does not make them wait for one that does not', async () => {
