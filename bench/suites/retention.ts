@@ -12,7 +12,7 @@ import type { RetentionJob } from './retention/app';
 import { PERIODS, WORKLOADS, type Workload, recordsOf } from './retention/records';
 
 const MIB = 2 ** 20;
-const KEYS_PER_PERIOD = 10_000;
+const KEYS_PER_PERIOD = 5000;
 const BUDGET_BYTES = 128 * MIB;
 const PARTITIONS = 32;
 const PARTS = 5;
