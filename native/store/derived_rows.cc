@@ -3,6 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "store/segment_walk.h"
+
 namespace streambed {
 namespace {
 
@@ -37,13 +39,14 @@ void UpdateIndex(RowBuffer& rows, const Layout& layout, std::string_view key,
 void VisitHistory(RowBuffer& rows, const Layout& layout, std::string_view key, int64_t after,
                   int64_t until, const std::function<bool(int64_t, std::string_view)>& visit) {
   if (after >= until) return;
-  for (int64_t segment = layout.SegmentOf(after); segment <= layout.SegmentOf(until); segment++) {
+  WalkSegments(rows, layout.SegmentOf(after), layout.SegmentOf(until), [&](int64_t segment) {
     const std::string lower = HistoryKey(key, segment, after + 1);
     const std::string upper = HistoryKey(key, segment, static_cast<uint64_t>(until) + 1);
     for (RowBuffer::Cursor row(rows, {lower, upper}); row.valid(); row.Next()) {
-      if (!visit(Int64At(row.key(), row.key().size() - kInt64Size), row.value())) return;
+      if (!visit(Int64At(row.key(), row.key().size() - kInt64Size), row.value())) return false;
     }
-  }
+    return true;
+  });
 }
 
 int64_t PutVersion(RowBuffer& rows, const Layout& layout, const PackedRecord& record,

@@ -133,3 +133,23 @@ test.each([
   expect(Math.max(...(await sizesAfter(10 ** 9, 1)))).toBeLessThan(20_000);
   expect(live.counters().bytes).toBeLessThan(50_000);
 });
+
+test.each([WINDOW, SESSION, { type: 'versioned', historyRetentionMs: retentionMs }])(
+  'a read of a $type store whose expiry is held back skips the empty segments',
+  async (kind) => {
+    const store = await open({ kind, caching: false });
+    const isVersioned = kind.type === 'versioned';
+    const key = Buffer.from('k');
+    const times = [5, 10 ** 12, 10 ** 12 + 60_000, 10 ** 15];
+    store.rows.limitTime(-1);
+    for (const time of times) {
+      await commit(store);
+      store.rows.put(isVersioned ? key : windowed('k', time), Buffer.from(`${time}`), at(time));
+    }
+    const expected = times.map(String);
+    expect(valuesOf(store, { key, byTime: isVersioned })).toEqual(expected);
+    if (isVersioned) return;
+    expect(valuesOf(store, { pageRows: 1 })).toEqual(expected);
+    expect(valuesOf(store, { key, reverse: true })).toEqual(expected.reverse());
+  },
+);
