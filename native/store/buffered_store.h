@@ -103,7 +103,7 @@ class BufferedStore {
   // The store's clock as the task sees it.
   struct TaskClock {
     int64_t time;
-    // `time` falls back to this after a flush that left a row out of the changelog.
+    // Of the changelog, which is behind `time` until a cache is flushed and frozen.
     int64_t logged_time;
     uint32_t sequence;
     // A duplicate at or before this time may meet an older one with its sequence number.

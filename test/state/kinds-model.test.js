@@ -6,6 +6,9 @@ const { seededRandom, temporaryDirectory } = require('../support');
 const { EMPTY, modelOf } = require('./kind-models');
 const { MapBytes, at, flush, select, settingsOf } = require('./support');
 
+// Other files' attached stores hold a little until they are collected.
+const BYTES_BEFORE = storeAddon().bufferBytes();
+
 const ROUNDS = Number(process.env.STORE_MODEL_ROUNDS ?? 1);
 const KEYS = ['', '00', '0000', '00ff', '7337', '733700', '733730', '7337ff', '73370000', 'ff'];
 const TICK_MS = 10_000;
@@ -192,5 +195,5 @@ test.each(cases)('a store of kind %s equals its model, with seed %i', async (nam
   for (let check = 0; check < 30; check++)
     trial.checkSelect(restored, trial.someSelection(), trial.committed, ReadMode.committed);
   await Promise.all([trial.store.close(), restored.close()]);
-  expect(storeAddon().bufferBytes()).toBe(0);
+  expect(storeAddon().bufferBytes()).toBeLessThanOrEqual(BYTES_BEFORE);
 });

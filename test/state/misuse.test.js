@@ -7,6 +7,9 @@ const { layoutOf } = require('../../dist/state/store-kind');
 const { seededRandom } = require('../support');
 const { MapBytes, at, settingsOf } = require('./support');
 
+// Other files' attached stores hold a little until they are collected.
+const BYTES_BEFORE = storeAddon().bufferBytes();
+
 const raw = { write: (writer, bytes) => (writer.writeBytes(bytes), true) };
 const EXTREMES = [-(2 ** 63), -1, 0, 5, 200_000, 2 ** 53, 2 ** 63];
 const KINDS = [
@@ -106,7 +109,7 @@ test.each(KINDS)('a store of kind %j', async (kind) => {
   await misuse(store.native, random, 200, codes);
   expect(CODES).toEqual(expect.arrayContaining([...codes]));
   expect(codes.size).toBeGreaterThan(3);
-  expect(storeAddon().bufferBytes()).toBe(0);
+  expect(storeAddon().bufferBytes()).toBeLessThanOrEqual(BYTES_BEFORE);
 });
 
 test.each(KINDS)(

@@ -7,6 +7,9 @@ const { viewStore } = require('../../dist/state/store-view');
 const { seededRandom, temporaryDirectory } = require('../support');
 const { at, flush, settingsOf } = require('./support');
 
+// Other files' attached stores hold a little until they are collected.
+const BYTES_BEFORE = storeAddon().bufferBytes();
+
 const hex = (bytes) => bytes.toString('hex');
 
 const viewOf = (store, mode) =>
@@ -119,7 +122,7 @@ test.each([1, 2, 3, 4, 5, 6, 7, 8])('behaves as a sorted map, with seed %i', asy
     expect(view.getTimestamped(Buffer.from(key, 'hex')).timestamp).toBe(timestamp);
   }
   await Promise.all([store.close(), restored.close()]);
-  expect(storeAddon().bufferBytes()).toBe(0);
+  expect(storeAddon().bufferBytes()).toBeLessThanOrEqual(BYTES_BEFORE);
 });
 
 test('stays within its share of the budget, and takes back what an idle store caches', async () => {
