@@ -159,7 +159,7 @@ class Broker {
  * @property {Record<string, string>} [listeners] Further listeners, such as `{ SECURE: 'SASL_SSL' }`.
  * @property {string[]} [formatArguments] For the storage formatter, such as `--add-scram` and its value.
  * @property {string[]} [jvmFlags] In place of the flags for a light JVM.
- * @property {string} [logLevel] Of its log, `error` by default.
+ * @property {'error' | 'info'} [logLevel] Of its log, `error` by default.
  */
 
 /**
