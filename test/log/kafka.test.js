@@ -1,7 +1,9 @@
 // The Kafka log's checks that need no broker.
 const { once } = require('node:events');
 const net = require('node:net');
+const { CODES } = require('node-rdkafka');
 const { settingRules } = require('../../dist/log/kafka');
+const { Client, Deadline } = require('../../dist/log/kafka/client');
 const { readFailure } = require('../../dist/log/kafka/codes');
 const { native } = require('../../dist/log/kafka/native');
 const settings = require('../../dist/log/kafka/settings');
@@ -137,4 +139,14 @@ test.each([
     message: expect.stringMatching(message),
     offset: 5,
   });
+});
+
+test('a request is tried again while its partitions have no leader', async () => {
+  const outcomes = [
+    { code: CODES.ERRORS.ERR__NOENT, reason: 'No leaders found' },
+    { code: 0, items: [{ code: 0, offset: 7 }] },
+  ];
+  const client = { wait: (outcome) => outcome, request: Client.prototype.request };
+  const items = await client.request('list offsets', new Deadline(60_000), () => outcomes.shift());
+  expect(items).toEqual([{ code: 0, offset: 7 }]);
 });

@@ -20,6 +20,8 @@ export const Code = {
   NOT_IMPLEMENTED: -170,
   AUTHENTICATION: -169,
   TIMED_OUT_IN_QUEUE: -166,
+  /** "No such entry", which is how a request to partitions' leaders says that none has one. */
+  NO_LEADERS: -156,
   PURGED_FROM_QUEUE: -152,
   PURGED_IN_FLIGHT: -151,
   FATAL: -150,
@@ -89,6 +91,7 @@ export const isPassing = kind(
   Code.TIMED_OUT_IN_QUEUE,
   Code.WAITING_FOR_COORDINATOR,
   Code.BROKER_REPLACED,
+  Code.NO_LEADERS,
   Code.LEADER_NOT_AVAILABLE,
   Code.NOT_LEADER,
   Code.REQUEST_TIMED_OUT,
