@@ -124,7 +124,8 @@ int64_t BufferedStore::PutRecord(const PackedRecord& record) {
     // An index shows expired rows, so their deletes must be logged.
     is_hidden =
         time > now || (time < layout().Horizon(now) && layout().index == Layout::Index::kNone);
-    now = std::max(now, time);
+    // A delete past the store's time has no row to delete, so a cache does not log it.
+    if (record.value || !options_.caching) now = std::max(now, time);
   }
   Recycle(value_scratch_);
   const std::string_view row_key = layout().RowKey(*record.key, key_scratch_);
@@ -245,6 +246,7 @@ void BufferedStore::Freeze() {
   if (clock_ && options_.caching && clock_->time > clock_->logged_time) {
     Log(DeleteAt(clock_->time, rows_, layout(), key_scratch_));
   }
+  if (clock_) clock_->time = std::max(clock_->time, clock_->logged_time);
   frozen_log_ = std::exchange(open_log_, std::make_shared<Changelog>());
   rows_.Freeze();
   open_charge_.Set(0);

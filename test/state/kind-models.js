@@ -56,7 +56,10 @@ function windowed(kind) {
     put: (model, row) =>
       kind.duplicates && row.value === null
         ? model
-        : { rows: replace(model.rows, locate(row)), now: Math.max(model.now, row.time) },
+        : {
+            rows: replace(model.rows, locate(row)),
+            now: row.isCached && row.value === null ? model.now : Math.max(model.now, row.time),
+          },
     get: (model, row) => live(model).find((other) => isSameRow(other, locate(row))),
     select: (model, selection) =>
       selection.byTime

@@ -84,7 +84,7 @@ class Trial {
 
   put(row) {
     if (this.random() < 0.25) row.value = null;
-    this.latest = this.model.put(this.latest, row);
+    this.latest = this.model.put(this.latest, { ...row, isCached: this.store.spec.caching });
     const put = [this.keyOf(row), row.value, at(row.timestamp)];
     if (this.kind.type !== 'versioned') this.store.rows.put(...put);
     else assert.equal(this.store.rows.putNow(...put), this.latest.result);

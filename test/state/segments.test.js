@@ -93,6 +93,15 @@ test.each([true, false])(
   },
 );
 
+test('a cached delete of a row that never was is not logged, and moves no time', async () => {
+  const store = await open({ kind: WINDOW, caching: true });
+  store.rows.put(windowed('a', 5), Buffer.from('kept'), at(0));
+  await commit(store);
+  store.rows.put(windowed('b', 10 ** 9), null, at(0));
+  expect(await commit(store)).toEqual([]);
+  expect([store.rows.storeTime(), valuesOf(store)]).toEqual([5, ['kept']]);
+});
+
 test('a time index keeps expired rows until keepFrom passes them', async () => {
   const store = await open({ kind: { ...WINDOW, timeIndex: true } });
   for (const time of [5, 10 ** 9])
