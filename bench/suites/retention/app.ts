@@ -73,8 +73,10 @@ async function serve(): Promise<void> {
   const builder = new StreamsBuilder();
   let results = 0;
   OPERATORS[job.workload](
-    builder.stream(job.input, { ...bytes, timestamp: (_key, value) => timeOf(value!) }),
-    () => void results++,
+    builder.stream(job.input, { ...bytes, timestamp: (_key, value) => timeOf(value) }),
+    () => {
+      results++;
+    },
   );
   const app = new KafkaStreams(builder.build(), job.options).on('error', fail);
   await app.start();
