@@ -35,8 +35,9 @@ const APP_OPTIONS = {
   // An instance may start while the broker is down.
   connectTimeoutMs: STALL_MS,
   consumer: { 'session.timeout.ms': SESSION_TIMEOUT_MS, 'heartbeat.interval.ms': 200 },
-  // Short segments, so that restores meet compacted changelogs.
-  internalTopics: { config: { 'segment.ms': 20_000 } },
+  // Small segments, so that restores meet compacted changelogs. A limit in time would not do:
+  // brokers compare it with the records' timestamps, and some of ours run fast.
+  internalTopics: { config: { 'segment.bytes': 2 ** 20 } },
 };
 
 const count = (counts, name) => counts.set(name, (counts.get(name) ?? 0) + 1);

@@ -58,7 +58,7 @@ class Simulation {
       applicationId: 'sim',
       guarantee: this.exactlyOnce ? 'exactly-once' : 'at-least-once',
       commitIntervalMs: random.pick([0, 3, 15]),
-      flushIntervalMs: random.pick([10, 100, 600_000]),
+      flushIntervalMs: random.pick([100, 500, 600_000]),
       standbyReplicas: this.isAlone ? 0 : random.int(2),
     };
     const store = (name) => [name, { name, persistent: random() < 0.7, caching: random() < 0.5 }];
