@@ -1,4 +1,3 @@
-import { isUint8Array } from 'node:util/types';
 import { markAsUntransferable } from 'node:worker_threads';
 import { ByteWriter, EMPTY_BYTES } from '../support/bytes';
 import { StreambedError } from '../support/errors';
@@ -90,17 +89,6 @@ export class Reader {
     const value = new BufferView(slabMemory, slabUsed, result);
     slabUsed += (result + 7) & ~7;
     return value;
-  }
-
-  /**
-   * `get` without a new Buffer: copies the value to the start of `target`, and returns its length.
-   * If that is greater than the target's, nothing is copied.
-   */
-  getInto(key: Bytes, target: Uint8Array): number | undefined {
-    const result = native().get(this.handle, toKey(key), target, 0);
-    if (typeof result === 'number') return result;
-    if (isUint8Array(target)) return result?.length;
-    throw new StreambedError('INVALID_ARGUMENT', 'The target must be a Buffer or Uint8Array');
   }
 
   /** One value for each key, all as of one moment. Faster than a `get` for each. */

@@ -36,22 +36,6 @@ describe('point operations', () => {
     expect(wrong).toEqual([]);
   });
 
-  test("copy a value into the caller's buffer only if it fits", async () => {
-    const db = await open();
-    for (const value of ['', 'ab', 'abc', 'abcd']) db.put(`key ${value}`, value);
-    const read = (key, room) => {
-      const memory = Buffer.from('.....');
-      return [db.getInto(key, memory.subarray(1, 1 + room)), String(memory)];
-    };
-    expect(read('key ', 0)).toEqual([0, '.....']);
-    expect(read('key ab', 3)).toEqual([2, '.ab..']);
-    expect(read('key abc', 3)).toEqual([3, '.abc.']);
-    expect(read('key abcd', 3)).toEqual([4, '.....']);
-    expect(read('missing', 3)).toEqual([undefined, '.....']);
-    for (const key of ['key ab', 'missing'])
-      expect(() => db.getInto(key, 'text')).toThrow(coded('INVALID_ARGUMENT'));
-  });
-
   test('delete one key, once, or by range', async () => {
     const db = await open();
     for (const key of 'abcdef') db.put(key, key);

@@ -1,6 +1,6 @@
 import { RocksDB, WriteBatch } from 'streambed/rocksdb';
 import { type Engine, batchedLoops, getEach, putEach } from './engine';
-import { MEMORY_BUDGET_BYTES, VALUE_BYTES, WRITE_BUFFER_BYTES, chain } from './workload';
+import { MEMORY_BUDGET_BYTES, WRITE_BUFFER_BYTES, chain } from './workload';
 
 /** As the other bindings run: no statistics, and indexes and filters outside the block cache. */
 const LIKE_THE_PEERS = {
@@ -8,8 +8,7 @@ const LIKE_THE_PEERS = {
   table: { cacheIndexAndFilterBlocks: false, partitionFilters: false },
 } as const;
 
-/** As a new user would: with the default options, and with `get` in place of `getInto`. */
-export const WITH_DEFAULTS = 'streambed, defaults';
+export const WITH_DEFAULTS = 'streambed, default options';
 
 export async function openStreambed(directory: string, { defaults = false } = {}): Promise<Engine> {
   const db = await RocksDB.open(directory, {
@@ -19,8 +18,6 @@ export async function openStreambed(directory: string, { defaults = false } = {}
     ...(!defaults && LIKE_THE_PEERS),
   });
   const batch = new WriteBatch();
-  const target = Buffer.alloc(VALUE_BYTES);
-  const getInto = (key: Buffer) => (db.getInto(key, target) === VALUE_BYTES ? target : undefined);
   return {
     ...batchedLoops(
       (keys) => db.getManyAsync(keys),
@@ -36,7 +33,7 @@ export async function openStreambed(directory: string, { defaults = false } = {}
       for (const [key, value] of db.range()) checksum = chain(checksum, key, value);
       return checksum;
     },
-    get: (records) => getEach(records, defaults ? (key) => db.get(key) : getInto),
+    get: (records) => getEach(records, (key) => db.get(key)),
     put(records) {
       putEach(records, (key, value) => {
         db.put(key, value);
