@@ -1,10 +1,7 @@
-/**
- * Asks a contender to start an app. It answers "started" when the first record reaches the
- * topology. It closes the app at the next request, whatever that is, and answers "closed".
- */
+/** The terms on which a benchmark's app runs, on Streambed or on Java. */
 export interface Job {
-  /** A topology that both streambed-app.ts and java/JavaApp.java define. */
-  readonly topology: 'keyed-count';
+  /** One that race/topologies.ts defines and, but for the ceiling, java/Topologies.java too. */
+  readonly topology: 'word-count' | 'count' | 'window' | 'table-join' | 'stream-join' | 'ceiling';
   readonly brokers: string;
   readonly applicationId: string;
   readonly input: string;

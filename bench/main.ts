@@ -2,18 +2,28 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { parseArgs } from 'node:util';
+import { race } from './race';
+import { WORKLOADS } from './race/workloads';
 import { toJson, toText } from './report';
-import { BenchError, type Broker, type Host, type Result, type Suite, type Table } from './suite';
+import {
+  BenchError,
+  type Broker,
+  type Host,
+  type RaceOptions,
+  type Result,
+  type Suite,
+  type Table,
+} from './suite';
 import { asyncCalls } from './suites/async';
 import { failover } from './suites/failover';
-import { keyedCount } from './suites/keyed-count';
 import { memory } from './suites/memory';
 import { retention } from './suites/retention';
 import { rocksdb } from './suites/rocksdb';
 import { statistics } from './suites/statistics';
 
 const SUITES = new Map<string, Suite>([
-  ['keyed-count', keyedCount],
+  ['race', (context) => race(context, WORKLOADS)],
+  ...WORKLOADS.map((each): [string, Suite] => [each.suite, (context) => race(context, [each])]),
   ['statistics', statistics],
   ['rocksdb', rocksdb],
   ['memory', memory],
@@ -22,24 +32,50 @@ const SUITES = new Map<string, Suite>([
   ['async', asyncCalls],
 ]);
 
-const USAGE = `Usage: npm run bench -- [--quick] [--runs N] [--scale X] [--json FILE] [SUITE...]
+const USAGE = `Usage: npm run bench -- [OPTION...] [SUITE...]
 
-Suites, all by default: ${[...SUITES.keys()].join(', ')}
-  --runs N      runs of each contender (default 3)
-  --scale X     multiplies the numbers of records and keys (default 1)
-  --quick       the same as --runs 1 --scale 0.2
-  --json FILE   also writes the figures to FILE`;
+Suites: ${[...SUITES.keys()].join(', ')}
+The default is race, which is every workload from word-count to restore.
+
+  --runs N          runs of each contender (default 3)
+  --scale X         multiplies the numbers of records and keys (default 1)
+  --quick           the same as --runs 1 --scale 0.1
+  --json FILE       also writes the figures to FILE, after each workload
+  --only streambed  measures only Streambed's throughput in a race
+  --threads N       gives Java N stream threads in a race, with no trial
+  --node COMMAND    runs Streambed's side of a race, as in "node --cpu-prof"
+
+KAFKA_BROKERS=host:port uses that broker, and keeps a race's inputs on it for the next run.`;
 
 const BROKER_OPTIONS = {
   jvmFlags: ['-Xmx1g'],
   settings: {
     // All of an app's threads join in the first rebalance, which is not timed.
-    'group.initial.rebalance.delay.ms': 1000,
+    'group.initial.rebalance.delay.ms': 250,
     // Compacting one run's changelog would take CPU from the next run.
     'log.cleaner.backoff.ms': 2 ** 31 - 1,
     'log.segment.delete.delay.ms': 0,
   },
 };
+
+/** A broker that is already running. */
+const GIVEN_BROKERS = process.env.KAFKA_BROKERS === '' ? undefined : process.env.KAFKA_BROKERS;
+
+function readRaceOptions(values: { only?: string; threads?: string; node?: string }): RaceOptions {
+  if (values.only !== undefined && values.only !== 'streambed')
+    throw new Error('--only takes "streambed".');
+  const threads = values.threads === undefined ? undefined : Number(values.threads);
+  if (threads !== undefined && !(Number.isInteger(threads) && threads >= 1))
+    throw new Error('--threads takes a whole number from 1.');
+  const node = values.node === undefined ? [process.execPath] : values.node.match(/\S+/g);
+  if (node === null) throw new Error('--node takes a command.');
+  return {
+    alone: values.only !== undefined,
+    node,
+    threads,
+    keepInputs: GIVEN_BROKERS !== undefined,
+  };
+}
 
 function readArguments(args: string[]) {
   try {
@@ -51,28 +87,32 @@ function readArguments(args: string[]) {
         runs: { type: 'string' },
         scale: { type: 'string' },
         json: { type: 'string' },
+        only: { type: 'string' },
+        threads: { type: 'string' },
+        node: { type: 'string' },
         help: { type: 'boolean', short: 'h' },
       },
     });
     const runs = Number(values.runs ?? (values.quick ? 1 : 3));
-    const scale = Number(values.scale ?? (values.quick ? 0.2 : 1));
+    const scale = Number(values.scale ?? (values.quick ? 0.1 : 1));
     if (!Number.isInteger(runs) || runs < 1) throw new Error('--runs takes a whole number from 1.');
     if (!Number.isFinite(scale) || scale <= 0) throw new Error('--scale takes a number above 0.');
-    const suites = (positionals.length > 0 ? positionals : [...SUITES.keys()]).map((name) => {
+    const raceOptions = readRaceOptions(values);
+    const suites = (positionals.length > 0 ? positionals : ['race']).map((name) => {
       const suite = SUITES.get(name);
       if (suite === undefined) throw new Error(`There is no suite named ${JSON.stringify(name)}.`);
       return suite;
     });
     // A file that cannot be written should fail now, not after the runs.
     if (values.json !== undefined) fs.appendFileSync(values.json, '');
-    return { ...values, runs, scale, suites };
+    return { ...values, runs, scale, suites, raceOptions };
   } catch (error) {
     throw new BenchError(`${(error as Error).message}\n\n${USAGE}`);
   }
 }
 
 async function run(args: string[], host: Host): Promise<void> {
-  const { help, json, runs, scale, suites } = readArguments(args);
+  const { help, json, runs, scale, suites, raceOptions } = readArguments(args);
   if (help) {
     console.log(USAGE);
     return;
@@ -85,11 +125,19 @@ async function run(args: string[], host: Host): Promise<void> {
     fs.rmSync(scratch, { recursive: true, force: true, maxRetries: 3 });
   });
   let broker: Promise<Broker> | undefined;
-  const brokers = async () => (await (broker ??= host.startBroker(BROKER_OPTIONS))).address;
+  const brokers = async () =>
+    GIVEN_BROKERS ?? (await (broker ??= host.startBroker(BROKER_OPTIONS))).address;
   const results: (Result | Table)[] = [];
   try {
     for (const suite of suites) {
-      for await (const result of suite({ host, brokers, scratch, scale, runs })) {
+      for await (const result of suite({
+        host,
+        brokers,
+        scratch,
+        scale,
+        runs,
+        race: raceOptions,
+      })) {
         results.push(result);
         if (json !== undefined) fs.writeFileSync(json, toJson(results));
       }

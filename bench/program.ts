@@ -16,6 +16,7 @@ export class Program {
   readonly #child: ChildProcessByStdio<Writable, Readable, null>;
   readonly #lines: AsyncIterator<string>;
   readonly #ended: Promise<unknown>;
+  #followed: number | undefined;
 
   constructor(name: string, command: string, args: string[]) {
     this.#name = name;
@@ -27,11 +28,21 @@ export class Program {
   }
 
   /** Resolves with the next line that the program prints. */
-  async ask(request: object): Promise<string> {
+  ask(request: object): Promise<string> {
     this.#child.stdin.write(`${JSON.stringify(request)}\n`);
+    return this.next();
+  }
+
+  /** Resolves with a further line. */
+  async next(): Promise<string> {
     const answer = await this.#lines.next();
     if (answer.done) throw this.#gone();
     return answer.value;
+  }
+
+  /** Measures this process from now on: the program itself, where the child is a profiler. */
+  follow(pid: number): void {
+    this.#followed = pid;
   }
 
   /** User and system time of all threads so far. Throws if the program has ended. */
@@ -46,6 +57,11 @@ export class Program {
 
   peakRssBytes(): number {
     return this.#statusBytes('VmHWM');
+  }
+
+  /** Lets the peak start again from what is resident now. */
+  resetPeakRss(): void {
+    fs.writeFileSync(this.#procPath('clear_refs'), '5');
   }
 
   rssBytes(): number {
@@ -78,7 +94,7 @@ export class Program {
   #procPath(file: string): string {
     const { pid, exitCode, signalCode } = this.#child;
     if (pid === undefined || exitCode !== null || signalCode !== null) throw this.#gone();
-    return `/proc/${pid}/${file}`;
+    return `/proc/${this.#followed ?? pid}/${file}`;
   }
 
   #gone(): BenchError {

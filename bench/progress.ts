@@ -13,7 +13,13 @@ export class Progress {
 
   static async watch(brokers: string, group: string): Promise<Progress> {
     const client = new KafkaConsumer(
-      { 'bootstrap.servers': brokers, 'group.id': group, 'enable.auto.commit': false },
+      {
+        'bootstrap.servers': brokers,
+        'group.id': group,
+        'enable.auto.commit': false,
+        // Offsets in an open transaction are asked for again after this long.
+        'retry.backoff.ms': 10,
+      },
       {},
     );
     await promisify(client.connect.bind(client))({ timeout: TIMEOUT_MS });

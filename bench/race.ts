@@ -1,167 +1,154 @@
-// Runs one workload on Streambed and on Java Kafka Streams, in turn and on equal terms.
-import { randomUUID } from 'node:crypto';
+// Runs workloads on Streambed and on Java Kafka Streams, in turn and on equal terms.
 import fs from 'node:fs';
 import path from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { Job } from './job';
 import { Program } from './program';
-import { Progress } from './progress';
+import { type Input, Referee } from './race/referee';
+import { type Contender, type Run, Track } from './race/track';
+import type { Size, Workload } from './race/workloads';
 import { whole } from './report';
-import { BenchError, type Context, type Measurement, type Result, summarise } from './suite';
+import { BenchError, type Context, type Result, summarise } from './suite';
 
-const PARTITIONS = 4;
-const TERMS = { commitIntervalMs: 1000, memoryBudgetBytes: 256 * 2 ** 20, compression: 'lz4' };
 /** Java's record cache takes several times its nominal size of heap. */
-const JAVA_FLAGS = ['-XX:+UseParallelGC', `-Xmx${4 * TERMS.memoryBudgetBytes}`];
+const JAVA_FLAGS = ['-XX:+UseParallelGC', '-Xmx1g'];
 const JAVA_SOURCES = 'bench/java';
-/** Each process first runs the topology, as another app, on this share of the records. */
 const WARM_UP_SHARE = 0.2;
-const POLL_MS = 25;
-const STALL_MS = 120_000;
-
-export interface Workload {
-  readonly name: string;
-  readonly topology: Job['topology'];
-  readonly records: number;
-  readonly keys: number;
-}
-
-interface Input {
-  readonly topic: string;
-  readonly records: number;
-  /** The digest of the right final result. */
-  readonly expected: string;
-}
-
-interface Contender {
-  readonly name: string;
-  readonly start: () => Program;
-  readonly runs: Measurement[];
-}
-
-class Race {
-  constructor(
-    private readonly context: Context,
-    private readonly workload: Workload,
-    private readonly brokers: string,
-    /** java/Topics.java */
-    private readonly topics: Program,
-  ) {}
-
-  async preload(records: number): Promise<Input> {
-    const topic = `input-${randomUUID()}`;
-    await this.topics.ask({ action: 'create', topic, partitions: PARTITIONS });
-    const expected = await this.topics.ask({
-      action: 'load',
-      topic,
-      records,
-      keys: this.workload.keys,
-    });
-    return { topic, records, expected };
-  }
-
-  /** Times a new app from its first record until it has committed its last, and checks its result. */
-  async measure(name: string, program: Program, input: Input): Promise<Measurement> {
-    const applicationId = `app-${randomUUID()}`;
-    const job: Job = {
-      ...TERMS,
-      topology: this.workload.topology,
-      brokers: this.brokers,
-      applicationId,
-      input: input.topic,
-      output: `${applicationId}-output`,
-      stateDir: path.join(this.context.scratch, applicationId),
-    };
-    await this.topics.ask({ action: 'create', topic: job.output, partitions: PARTITIONS });
-    const measurement = await this.#time(name, program, job, input.records);
-    await program.ask({});
-    const result = await this.topics.ask({ action: 'digest', topic: job.output });
-    if (result !== input.expected) {
-      throw new BenchError(`${name} gave a wrong result: ${result}, and not ${input.expected}.`);
-    }
-    await this.topics.ask({ action: 'delete', topic: applicationId });
-    fs.rmSync(job.stateDir, { recursive: true, force: true });
-    return measurement;
-  }
-
-  async #time(name: string, program: Program, job: Job, records: number): Promise<Measurement> {
-    const progress = await Progress.watch(job.brokers, job.applicationId);
-    try {
-      const answer = await program.ask(job);
-      const startedAt = performance.now();
-      const cpuAtStart = program.cpuSeconds();
-      if (answer !== 'started') throw new BenchError(`${name} printed ${JSON.stringify(answer)}.`);
-      let last = { committed: 0, at: startedAt, cpu: cpuAtStart };
-      while (last.committed < records) {
-        await sleep(POLL_MS);
-        const committed = await progress.committed(job.input, PARTITIONS);
-        const now = { committed, at: performance.now(), cpu: program.cpuSeconds() };
-        if (committed > last.committed) last = now;
-        else if (now.at - last.at > STALL_MS) throw new BenchError(`${name} stopped committing.`);
-      }
-      return {
-        recordsPerSecond: records / ((last.at - startedAt) / 1000),
-        cpuSecondsPerMillion: (last.cpu - cpuAtStart) / (records / 1e6),
-        peakRssBytes: program.peakRssBytes(),
-      };
-    } finally {
-      await progress.close();
-    }
-  }
-}
 
 /** The arguments with which `java` runs one of the benchmarks' classes. */
 export function javaCommand({ host }: Context, mainClass: string): Promise<string[]> {
   return host.javaArguments(JAVA_SOURCES, mainClass, { jvmFlags: JAVA_FLAGS });
 }
 
-/** Java's figures are those of its faster thread count. */
-export async function race(context: Context, workload: Workload): Promise<Result> {
-  const { say } = context.host;
-  const java = (mainClass: string) => javaCommand(context, mainClass);
-  const contender = (name: string, command: string, args: string[]): Contender => ({
-    name,
-    start: () => new Program(name, command, args),
-    runs: [],
-  });
-  const javaApp = await java('JavaApp');
-  const ours = contender('streambed', process.execPath, [path.join(__dirname, 'streambed-app.js')]);
-  const javas = ['1 thread', '2 threads'].map((variant, index) => ({
-    variant,
-    ...contender(`java, ${variant}`, 'java', [...javaApp, String(index + 1)]),
-  }));
-  const contenders = [ours, ...javas];
+/** One workload's race. Each side has one process for all its runs, and so stays warm. */
+class Race {
+  readonly #size: Size;
+  readonly #title: string;
+  readonly #programs: Program[] = [];
+  readonly #inputs: Input[] = [];
 
-  const brokers = await context.brokers();
-  const topics = new Program('the topic tool', 'java', [...(await java('Topics')), brokers]);
-  try {
-    const track = new Race(context, workload, brokers, topics);
-    say(`${workload.name}: loading the input`);
-    const warmUp = await track.preload(Math.ceil(workload.records * WARM_UP_SHARE));
-    const input = await track.preload(workload.records);
-    for (let run = 1; run <= context.runs; run++) {
-      for (const { name, start, runs } of contenders) {
-        const program = start();
-        try {
-          await track.measure(name, program, warmUp);
-          const measurement = await track.measure(name, program, input);
-          runs.push(measurement);
-          say(
-            `run ${run} of ${context.runs}, ${name}: ${whole(measurement.recordsPerSecond)} records/s`,
-          );
-        } finally {
-          await program.end();
-        }
-      }
-      // No contender always runs first, or always after the same one's leftovers.
-      contenders.reverse();
-    }
-    await topics.ask({ action: 'delete', topic: 'input-' });
-  } finally {
-    await topics.end();
+  constructor(
+    private readonly context: Context,
+    private readonly workload: Workload,
+    private readonly referee: Referee,
+    private readonly track: Track,
+  ) {
+    this.#size = { records: this.#scaled(workload.records), keys: this.#scaled(workload.keys) };
+    this.#title = workload.title(this.#size);
   }
-  const fastestJava = javas
-    .map(({ runs, variant }) => summarise(runs, variant))
-    .reduce((best, other) => (other.recordsPerSecond > best.recordsPerSecond ? other : best));
-  return { workload: workload.name, streambed: summarise(ours.runs), peers: { java: fastestJava } };
+
+  async run(): Promise<Result> {
+    const { race: options, runs } = this.context;
+    this.#say('loading the input');
+    const records = Math.ceil(this.#size.records * (this.workload.warmUpShare ?? WARM_UP_SHARE));
+    const warmUp = await this.#load({ records, keys: Math.min(this.#size.keys, records) });
+    const input = await this.#load(this.#size);
+    const ours = await this.#warmStreambed(warmUp);
+    const java = options.alone ? undefined : await this.#warmJava(warmUp);
+
+    const [ourRuns, javaRuns]: [Run[], Run[]] = [[], []];
+    const turns = [{ contender: ours, done: ourRuns }];
+    if (java !== undefined) turns.push({ contender: java, done: javaRuns });
+    for (let number = 1; number <= runs; number++) {
+      for (const { contender, done } of turns) {
+        const run = await this.track.run(contender, input);
+        done.push(run);
+        this.#say(`run ${number} of ${runs}, ${contender.name}: ${describe(run)}`);
+      }
+      // No contender always runs first, or always after the other's leftovers.
+      turns.reverse();
+    }
+    if (!options.keepInputs)
+      await this.referee.deleteStartingWith(this.#inputs.map(({ name }) => name));
+    return {
+      workload: this.#title,
+      streambed: summarise(ourRuns),
+      peers: java ? { java: summarise(javaRuns, threadsOf(java)) } : {},
+    };
+  }
+
+  /** Only a process that ends by itself writes its profile. */
+  async close(how: 'end' | 'kill'): Promise<void> {
+    for (const program of this.#programs.splice(0)) await program[how]();
+  }
+
+  async #warmStreambed(warmUp: Input): Promise<Contender> {
+    const app = path.join(__dirname, 'race', 'app.js');
+    const ours = this.#start('streambed', [...this.context.race.node, app]);
+    await this.track.run(ours, warmUp);
+    return ours;
+  }
+
+  /** After a first warm-up, two more are the trial between one stream thread and two. */
+  async #warmJava(warmUp: Input): Promise<Contender> {
+    const { threads } = this.context.race;
+    const one = this.#start('java', ['java', ...(await javaCommand(this.context, 'JavaApp'))]);
+    const other = { ...one, threads: threads ?? 2 };
+    await this.track.run(other, warmUp);
+    if (threads !== undefined) return other;
+    const trial = async (contender: Contender) => {
+      const run = await this.track.run(contender, warmUp);
+      this.#say(`trial of java, ${threadsOf(contender)}: ${describe(run)}`);
+      return run.recordsPerSecond;
+    };
+    return (await trial(one)) > (await trial(other)) ? one : other;
+  }
+
+  #start(name: string, [command, ...args]: string[]): Contender {
+    const program = new Program(name, command!, args);
+    this.#programs.push(program);
+    return { name, program, threads: 1 };
+  }
+
+  async #load(size: Size): Promise<Input> {
+    const input = await this.referee.load({ ...size, shape: this.workload.shape });
+    this.#inputs.push(input);
+    return input;
+  }
+
+  #scaled(count: number): number {
+    return Math.ceil(count * this.context.scale);
+  }
+
+  #say(progress: string): void {
+    this.context.host.say(`${this.#title}: ${progress}`);
+  }
+}
+
+const threadsOf = ({ threads }: Contender) => (threads === 1 ? '1 thread' : `${threads} threads`);
+
+function describe(run: Run): string {
+  const delay = run.eventLoopP99Ms?.toFixed(1);
+  return [
+    `${whole(run.recordsPerSecond)} records/s for ${run.seconds.toFixed(1)} s`,
+    `${run.cpuSecondsPerMillion.toFixed(2)} CPU s/million`,
+    `${whole(run.peakRssBytes / 2 ** 20)} MiB`,
+    ...(delay === undefined ? [] : [`event loop p99 ${delay} ms`]),
+  ].join(', ');
+}
+
+export async function* race(
+  context: Context,
+  workloads: readonly Workload[],
+): AsyncIterable<Result> {
+  const { dictionary } = context.host;
+  if (workloads.some(({ shape }) => shape === 'text') && !fs.existsSync(dictionary))
+    throw new BenchError(`the word count reads ${dictionary}, from Debian's dict-gcide.`);
+  const command = await javaCommand(context, 'Referee');
+  const brokers = await context.brokers();
+  const program = new Program('the referee', 'java', [...command, brokers]);
+  const referee = new Referee(context.host, program);
+  try {
+    for (const workload of workloads) {
+      const track = new Track(workload, referee, brokers, context.scratch);
+      const each = new Race(context, workload, referee, track);
+      try {
+        const result = await each.run();
+        await each.close('end');
+        yield result;
+      } finally {
+        await each.close('kill');
+      }
+    }
+  } finally {
+    await program.kill();
+  }
 }

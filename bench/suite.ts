@@ -20,6 +20,8 @@ export interface Host {
   readonly cached: (parts: string[], fill: (directory: string) => Promise<void>) => Promise<string>;
   readonly fingerprint: (paths: string[]) => string;
   readonly root: string;
+  /** The file of English text that the word count reads. */
+  readonly dictionary: string;
   readonly step: (
     label: string,
     command: string,
@@ -27,6 +29,17 @@ export interface Host {
     options?: { cwd: string },
   ) => Promise<void>;
   readonly vendorPrefix: () => string;
+}
+
+export interface RaceOptions {
+  /** Measures Streambed's throughput and nothing else. */
+  readonly alone: boolean;
+  /** The command, with its arguments, that runs Streambed's app. */
+  readonly node: readonly string[];
+  /** Java's stream threads. A trial chooses by default. */
+  readonly threads: number | undefined;
+  /** Leaves the inputs on the broker, for the next run. */
+  readonly keepInputs: boolean;
 }
 
 export interface Context {
@@ -38,6 +51,7 @@ export interface Context {
   /** Multiplies every count of records and keys. */
   readonly scale: number;
   readonly runs: number;
+  readonly race: RaceOptions;
 }
 
 export interface Measurement {

@@ -4,6 +4,7 @@ const path = require('node:path');
 const { startBroker } = require('./lib/broker');
 const { build } = require('./lib/build');
 const { javaArguments } = require('./lib/java');
+const { DICTIONARY } = require('./lib/prerequisites');
 const { cached, fingerprint, main, root, say, step } = require('./lib/system');
 const { vendorPrefix } = require('./lib/vendor');
 
@@ -21,6 +22,7 @@ main(async () => {
     cached,
     fingerprint,
     root,
+    dictionary: DICTIONARY,
     step,
     vendorPrefix,
   });

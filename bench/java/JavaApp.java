@@ -4,13 +4,16 @@ import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.util.Map;
 import java.util.Properties;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicBoolean;
-import org.apache.kafka.common.serialization.Serdes;
+import java.util.concurrent.atomic.LongAdder;
+import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.streams.CloseOptions;
 import org.apache.kafka.streams.KafkaStreams;
-import org.apache.kafka.streams.StreamsBuilder;
+import org.apache.kafka.streams.StoreQueryParameters;
 import org.apache.kafka.streams.Topology;
-import org.apache.kafka.streams.kstream.Consumed;
-import org.apache.kafka.streams.kstream.Materialized;
+import org.apache.kafka.streams.processor.StateRestoreListener;
+import org.apache.kafka.streams.state.QueryableStoreTypes;
 import org.apache.kafka.streams.state.RocksDBConfigSetter;
 import org.rocksdb.BlockBasedTableConfig;
 import org.rocksdb.Cache;
@@ -19,10 +22,12 @@ import org.rocksdb.Options;
 import org.rocksdb.RocksDB;
 import org.rocksdb.WriteBufferManager;
 
-/** Java's side of a race. It serves the requests of job.ts. Argument: the number of threads. */
+/** Java's side of a race. It serves the requests of race/protocol.ts. */
 public final class JavaApp {
   /** As Streambed splits its budget. RocksDB has the rest. */
   static final double RECORD_CACHE_SHARE = 0.4;
+
+  private static final ObjectMapper JSON = new ObjectMapper();
 
   /** Keeps the blocks and memtables of all stores within one cache. */
   public static final class BoundedMemory implements RocksDBConfigSetter {
@@ -44,48 +49,97 @@ public final class JavaApp {
     public void close(String store, Options options) {}
   }
 
+  private final AtomicBoolean started = new AtomicBoolean();
+  /** Not an AtomicLong, so that two stream threads do not contend for it. */
+  private final LongAdder tally = new LongAdder();
+
+  private final CountDownLatch running = new CountDownLatch(1);
+
   public static void main(String[] args) throws Exception {
     RocksDB.loadLibrary();
     BufferedReader requests = new BufferedReader(new InputStreamReader(System.in));
     for (String line; (line = requests.readLine()) != null; ) {
-      JsonNode job = new ObjectMapper().readTree(line);
-      long budget = job.get("memoryBudgetBytes").asLong();
-      long recordCache = (long) (budget * RECORD_CACHE_SHARE);
-      long rocksdb = budget - recordCache;
-      try (var cache = new LRUCache(rocksdb, -1, false, 0.1);
-          var memtables = new WriteBufferManager(rocksdb / 2, cache);
-          var streams = new KafkaStreams(topology(job), settings(job, args[0], recordCache))) {
-        BoundedMemory.cache = cache;
-        BoundedMemory.memtables = memtables;
-        streams.setStateListener(
-            (state, previous) -> {
-              if (state == KafkaStreams.State.ERROR) Runtime.getRuntime().halt(1);
-            });
-        streams.start();
-        requests.readLine();
-      }
-      System.out.println("closed");
+      System.out.println(JSON.writeValueAsString(new JavaApp().run(JSON.readTree(line), requests)));
     }
   }
 
-  private static Topology topology(JsonNode job) {
-    AtomicBoolean started = new AtomicBoolean();
-    Runnable onRecord =
-        () -> {
-          if (!started.get() && !started.getAndSet(true)) System.out.println("started");
-        };
-    StreamsBuilder builder = new StreamsBuilder();
-    switch (job.get("topology").asText()) {
-      case "keyed-count" ->
-          builder.stream(job.get("input").asText(), Consumed.with(Serdes.String(), Serdes.String()))
-              .peek((key, value) -> onRecord.run())
-              .groupByKey()
-              .count(Materialized.as("counts"))
-              .toStream()
-              .to(job.get("output").asText());
-      default -> throw new IllegalArgumentException(job.toString());
+  private Map<String, String> run(JsonNode job, BufferedReader requests) throws Exception {
+    long budget = job.get("memoryBudgetBytes").asLong();
+    long recordCache = (long) (budget * RECORD_CACHE_SHARE);
+    long rocksdb = budget - recordCache;
+    Properties settings = settings(job, job.get("threads").asText(), recordCache);
+    if (job.get("guarantee").asText().equals("exactly-once")) {
+      settings.put("processing.guarantee", "exactly_once_v2");
     }
-    return builder.build();
+    // As Streambed does, a table writes no changelog beside its topic.
+    settings.put("topology.optimization", "reuse.ktable.source.topics");
+    // An idle thread would otherwise be up to 100 ms late for a commit, or for closing.
+    settings.put("poll.ms", 10);
+    Topology topology = Topologies.define(job, this::start, this::count).build(settings);
+    try (var cache = new LRUCache(rocksdb, -1, false, 0.1);
+        var memtables = new WriteBufferManager(rocksdb / 2, cache);
+        var streams = new KafkaStreams(topology, settings)) {
+      BoundedMemory.cache = cache;
+      BoundedMemory.memtables = memtables;
+      watch(streams);
+      streams.start();
+      running.await();
+      String mode = job.get("mode").asText();
+      if (mode.equals("live")) start();
+      if (mode.equals("process")) awaitTally(job.get("tally").asLong());
+      System.out.println("finished");
+      requests.readLine();
+      if (!mode.equals("restore")) return Map.of();
+      String digest = digestCounts(streams);
+      // The next restore has the same application id.
+      streams.close(
+          CloseOptions.groupMembershipOperation(CloseOptions.GroupMembershipOperation.LEAVE_GROUP));
+      return Map.of("digest", digest);
+    }
+  }
+
+  private void watch(KafkaStreams streams) {
+    streams.setStateListener(
+        (state, previous) -> {
+          if (state == KafkaStreams.State.RUNNING) running.countDown();
+          if (state == KafkaStreams.State.PENDING_ERROR) Runtime.getRuntime().halt(1);
+        });
+    streams.setGlobalStateRestoreListener(
+        new StateRestoreListener() {
+          @Override
+          public void onRestoreStart(TopicPartition partition, String store, long from, long to) {
+            if (to > from) start();
+          }
+
+          @Override
+          public void onBatchRestored(TopicPartition partition, String store, long to, long size) {}
+
+          @Override
+          public void onRestoreEnd(TopicPartition partition, String store, long size) {}
+        });
+  }
+
+  private void start() {
+    if (started.get() || started.getAndSet(true)) return;
+    System.out.println("started " + ProcessHandle.current().pid());
+  }
+
+  private void count() {
+    start();
+    tally.increment();
+  }
+
+  private void awaitTally(long records) throws InterruptedException {
+    while (tally.sum() < records) Thread.sleep(5);
+  }
+
+  private static String digestCounts(KafkaStreams streams) {
+    var type = QueryableStoreTypes.<String, Long>keyValueStore();
+    Digest.Counts digest = new Digest.Counts();
+    try (var rows = streams.store(StoreQueryParameters.fromNameAndType("counts", type)).all()) {
+      rows.forEachRemaining(row -> digest.add(row.key, row.value));
+    }
+    return digest.toString();
   }
 
   static Properties settings(JsonNode job, String threads, long recordCacheBytes) {

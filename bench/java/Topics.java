@@ -6,19 +6,15 @@ import java.security.MessageDigest;
 import java.util.HashMap;
 import java.util.HexFormat;
 import java.util.Map;
-import java.util.SplittableRandom;
 import java.util.TreeMap;
 import org.apache.kafka.clients.admin.ListOffsetsOptions;
 import org.apache.kafka.clients.admin.OffsetSpec;
-import org.apache.kafka.clients.producer.KafkaProducer;
-import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.IsolationLevel;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.Serdes;
-import org.apache.kafka.common.serialization.StringSerializer;
 import support.Cluster;
 
-/** Prepares and checks a race's topics, one line of JSON at a time. Argument: the brokers. */
+/** Prepares and checks a failover's topics, one line of JSON at a time. Argument: the brokers. */
 public final class Topics {
   private static final HexFormat HEX = HexFormat.of();
 
@@ -37,10 +33,6 @@ public final class Topics {
     switch (request.get("action").asText()) {
       case "create" -> cluster.createTopic(topic, request.get("partitions").asInt());
       case "delete" -> cluster.admin.deleteTopics(cluster.topicsStartingWith(topic)).all().get();
-      case "load" -> {
-        long records = request.get("records").asLong();
-        return digest(load(cluster, topic, records, request.get("keys").asInt()));
-      }
       case "digest" -> {
         return digest(cluster.table(topic, Serdes.String(), Serdes.Long()));
       }
@@ -68,29 +60,6 @@ public final class Topics {
         Thread.sleep(20);
       }
     }
-  }
-
-  /** Writes uniformly drawn keys of 12 bytes with values of 64, and returns each key's count. */
-  private static Map<String, Long> load(Cluster cluster, String topic, long records, int keys) {
-    SplittableRandom random = new SplittableRandom(1);
-    Map<String, Long> counts = new HashMap<>();
-    Map<String, Object> settings =
-        Map.of(
-            "bootstrap.servers", cluster.brokers,
-            "batch.size", 256 << 10,
-            "linger.ms", 100,
-            "compression.type", "lz4");
-    StringSerializer text = new StringSerializer();
-    try (var producer = new KafkaProducer<>(settings, text, text)) {
-      for (long sent = 0; sent < records; sent++) {
-        String key = "key-" + HEX.toHexDigits(random.nextInt(keys));
-        String id = HEX.toHexDigits(random.nextLong());
-        String value = "{\"type\":\"page-view\",\"status\":\"finished\",\"id\":\"" + id + "\"}";
-        counts.merge(key, 1L, Long::sum);
-        producer.send(new ProducerRecord<>(topic, key, value));
-      }
-    }
-    return counts;
   }
 
   private static String digest(Map<String, Long> counts) throws Exception {
