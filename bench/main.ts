@@ -3,6 +3,9 @@ import os from 'node:os';
 import path from 'node:path';
 import { parseArgs } from 'node:util';
 import { race } from './race';
+import { raceChart } from './race/chart';
+import { type RaceRow, isRace, toRow } from './race/figures';
+import { raceTables } from './race/tables';
 import { WORKLOADS } from './race/workloads';
 import { toJson, toText } from './report';
 import {
@@ -41,11 +44,13 @@ The default is race, which is every workload from word-count to restore.
   --scale X         multiplies the numbers of records and keys (default 1)
   --quick           the same as --runs 1 --scale 0.1
   --json FILE       also writes the figures to FILE, after each workload
+  --render FILE     runs nothing, and prints the race in a FILE of --json
+  --chart FILE      also draws the race in FILE, as SVG
   --only streambed  measures only Streambed's throughput in a race
   --threads N       gives Java N stream threads in a race, with no trial
   --node COMMAND    runs Streambed's side of a race, as in "node --cpu-prof"
 
-KAFKA_BROKERS=host:port uses that broker, and keeps a race's inputs on it for the next run.`;
+KAFKA_BROKERS=host:port races on that broker, and keeps the inputs on it for the next run.`;
 
 const BROKER_OPTIONS = {
   jvmFlags: ['-Xmx1g'],
@@ -57,9 +62,6 @@ const BROKER_OPTIONS = {
     'log.segment.delete.delay.ms': 0,
   },
 };
-
-/** A broker that is already running. */
-const GIVEN_BROKERS = process.env.KAFKA_BROKERS === '' ? undefined : process.env.KAFKA_BROKERS;
 
 function readRaceOptions(values: { only?: string; threads?: string; node?: string }): RaceOptions {
   if (values.only !== undefined && values.only !== 'streambed')
@@ -73,7 +75,7 @@ function readRaceOptions(values: { only?: string; threads?: string; node?: strin
     alone: values.only !== undefined,
     node,
     threads,
-    keepInputs: GIVEN_BROKERS !== undefined,
+    brokers: process.env.KAFKA_BROKERS === '' ? undefined : process.env.KAFKA_BROKERS,
   };
 }
 
@@ -87,6 +89,8 @@ function readArguments(args: string[]) {
         runs: { type: 'string' },
         scale: { type: 'string' },
         json: { type: 'string' },
+        render: { type: 'string' },
+        chart: { type: 'string' },
         only: { type: 'string' },
         threads: { type: 'string' },
         node: { type: 'string' },
@@ -98,23 +102,47 @@ function readArguments(args: string[]) {
     if (!Number.isInteger(runs) || runs < 1) throw new Error('--runs takes a whole number from 1.');
     if (!Number.isFinite(scale) || scale <= 0) throw new Error('--scale takes a number above 0.');
     const raceOptions = readRaceOptions(values);
+    if (values.chart !== undefined && raceOptions.alone)
+      throw new Error('--chart needs both sides, so not --only.');
     const suites = (positionals.length > 0 ? positionals : ['race']).map((name) => {
       const suite = SUITES.get(name);
       if (suite === undefined) throw new Error(`There is no suite named ${JSON.stringify(name)}.`);
       return suite;
     });
     // A file that cannot be written should fail now, not after the runs.
-    if (values.json !== undefined) fs.appendFileSync(values.json, '');
+    for (const file of [values.json, values.chart]) {
+      if (file !== undefined) fs.appendFileSync(file, '');
+    }
     return { ...values, runs, scale, suites, raceOptions };
   } catch (error) {
     throw new BenchError(`${(error as Error).message}\n\n${USAGE}`);
   }
 }
 
+function readRace(file: string): RaceRow[] {
+  try {
+    const rows: unknown = JSON.parse(fs.readFileSync(file, 'utf8'));
+    const races = Array.isArray(rows) ? (rows as object[]).filter(isRace) : [];
+    if (races.length === 0) throw new Error('it holds no race');
+    return races;
+  } catch (error) {
+    throw new BenchError(`cannot render ${JSON.stringify(file)}: ${(error as Error).message}`);
+  }
+}
+
+function showRace(rows: readonly RaceRow[], chart: string | undefined): void {
+  if (rows.length > 0) console.log(raceTables(rows));
+  if (chart !== undefined) fs.writeFileSync(chart, raceChart(rows));
+}
+
 async function run(args: string[], host: Host): Promise<void> {
-  const { help, json, runs, scale, suites, raceOptions } = readArguments(args);
+  const { help, json, render, chart, runs, scale, suites, raceOptions } = readArguments(args);
   if (help) {
     console.log(USAGE);
+    return;
+  }
+  if (render !== undefined) {
+    showRace(readRace(render), chart);
     return;
   }
   if (process.platform !== 'linux') throw new BenchError('the benchmarks need Linux, for /proc.');
@@ -125,8 +153,7 @@ async function run(args: string[], host: Host): Promise<void> {
     fs.rmSync(scratch, { recursive: true, force: true, maxRetries: 3 });
   });
   let broker: Promise<Broker> | undefined;
-  const brokers = async () =>
-    GIVEN_BROKERS ?? (await (broker ??= host.startBroker(BROKER_OPTIONS))).address;
+  const brokers = async () => (await (broker ??= host.startBroker(BROKER_OPTIONS))).address;
   const results: (Result | Table)[] = [];
   try {
     for (const suite of suites) {
@@ -145,7 +172,9 @@ async function run(args: string[], host: Host): Promise<void> {
   } finally {
     await (await broker)?.destroy();
   }
-  console.log(toText(results));
+  const others = results.filter((result) => !isRace(result));
+  if (others.length > 0) console.log(`${toText(others)}\n`);
+  showRace(results.filter(isRace).map(toRow), chart);
 }
 
 /** @returns The exit status. */

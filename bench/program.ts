@@ -40,6 +40,11 @@ export class Program {
     return answer.value;
   }
 
+  /** Waits for work that depends on the program, and rejects if the program ends first. */
+  during<T>(work: Promise<T>): Promise<T> {
+    return Promise.race([work, this.#ended.then(() => Promise.reject(this.#gone()))]);
+  }
+
   /** Measures this process from now on: the program itself, where the child is a profiler. */
   follow(pid: number): void {
     this.#followed = pid;

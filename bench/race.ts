@@ -2,16 +2,23 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { Program } from './program';
+import { type RaceResult, type Run, type Scaling, summariseSide } from './race/figures';
 import { type Input, Referee } from './race/referee';
-import { type Contender, type Run, Track } from './race/track';
+import { type Contender, Track, sum, termsOf } from './race/track';
 import type { Size, Workload } from './race/workloads';
 import { whole } from './report';
-import { BenchError, type Context, type Result, summarise } from './suite';
+import { BenchError, type Context, median } from './suite';
 
 /** Java's record cache takes several times its nominal size of heap. */
 const JAVA_FLAGS = ['-XX:+UseParallelGC', '-Xmx1g'];
 const JAVA_SOURCES = 'bench/java';
 const WARM_UP_SHARE = 0.2;
+/** Of the latency phase, from a third of the full scale up. */
+const LIVE = { leadInMs: 2000, periodMs: 3000 };
+
+interface Entrant extends Contender {
+  runs: Run[];
+}
 
 /** The arguments with which `java` runs one of the benchmarks' classes. */
 export function javaCommand({ host }: Context, mainClass: string): Promise<string[]> {
@@ -35,39 +42,92 @@ class Race {
     this.#title = workload.title(this.#size);
   }
 
-  async run(): Promise<Result> {
-    const { race: options, runs } = this.context;
+  async run(): Promise<RaceResult> {
+    const { alone, brokers } = this.context.race;
     this.#say('loading the input');
     const records = Math.ceil(this.#size.records * (this.workload.warmUpShare ?? WARM_UP_SHARE));
     const warmUp = await this.#load({ records, keys: Math.min(this.#size.keys, records) });
     const input = await this.#load(this.#size);
-    const ours = await this.#warmStreambed(warmUp);
-    const java = options.alone ? undefined : await this.#warmJava(warmUp);
-
-    const [ourRuns, javaRuns]: [Run[], Run[]] = [[], []];
-    const turns = [{ contender: ours, done: ourRuns }];
-    if (java !== undefined) turns.push({ contender: java, done: javaRuns });
-    for (let number = 1; number <= runs; number++) {
-      for (const { contender, done } of turns) {
-        const run = await this.track.run(contender, input);
-        done.push(run);
-        this.#say(`run ${number} of ${runs}, ${contender.name}: ${describe(run)}`);
-      }
-      // No contender always runs first, or always after the other's leftovers.
-      turns.reverse();
-    }
-    if (!options.keepInputs)
+    const ours: Entrant = { ...(await this.#warmStreambed(warmUp)), runs: [] };
+    const java: Entrant | undefined = alone
+      ? undefined
+      : { ...(await this.#warmJava(warmUp)), runs: [] };
+    await this.#takeTurns(java ? [ours, java] : [ours], input);
+    const further = java && {
+      liveRecordsPerSecond: await this.#addLatency(ours, java, input),
+      ceilingRecordsPerSecond: await this.#ceiling(ours, input),
+      scaling: await this.#scaling(warmUp),
+    };
+    await this.close('end');
+    if (brokers === undefined)
       await this.referee.deleteStartingWith(this.#inputs.map(({ name }) => name));
     return {
       workload: this.#title,
-      streambed: summarise(ourRuns),
-      peers: java ? { java: summarise(javaRuns, threadsOf(java)) } : {},
+      suite: this.workload.suite,
+      records: sum(input.sizes),
+      memoryBudgetBytes: termsOf(this.workload).memoryBudgetBytes,
+      ...further,
+      streambed: summariseSide(ours.runs),
+      peers: java ? { java: summariseSide(java.runs, threadsOf(java)) } : {},
     };
   }
 
   /** Only a process that ends by itself writes its profile. */
   async close(how: 'end' | 'kill'): Promise<void> {
     for (const program of this.#programs.splice(0)) await program[how]();
+  }
+
+  async #takeTurns(entrants: Entrant[], input: Input): Promise<void> {
+    const { runs } = this.context;
+    for (let number = 1; number <= runs; number++) {
+      for (const entrant of entrants) {
+        const run = await this.track.run(entrant, input);
+        entrant.runs.push(run);
+        this.#say(`run ${number} of ${runs}, ${entrant.name}: ${describe(run)}`);
+      }
+      // No contender always runs first, or always after the other's leftovers.
+      entrants.reverse();
+    }
+  }
+
+  /** Gives each run the latency of one period of live input. Resolves with that input's rate. */
+  async #addLatency(ours: Entrant, java: Entrant, input: Input): Promise<number | undefined> {
+    if (this.workload.shape === 'changelog') return undefined;
+    const shortened = (ms: number) =>
+      Math.round(ms * Math.min(1, Math.max(0.1, 3 * this.context.scale)));
+    const pace = {
+      recordsPerSecond: median(java.runs.map((run) => run.recordsPerSecond)) / 2,
+      leadInMs: shortened(LIVE.leadInMs),
+      periodMs: shortened(LIVE.periodMs),
+      periods: this.context.runs,
+    };
+    for (const entrant of [ours, java]) {
+      const periods = await this.track.latency(entrant, input, pace);
+      entrant.runs = entrant.runs.map((run, index) => ({ ...run, ...periods[index] }));
+      const shown = periods.map((each) => `${each.latencyP50Ms}/${each.latencyP99Ms}`);
+      this.#say(`p50/p99 latency, ${entrant.name}: ${shown.join(', ')} ms`);
+    }
+    return pace.recordsPerSecond;
+  }
+
+  async #ceiling(ours: Contender, input: Input): Promise<number> {
+    const run = await this.track.ceiling(ours, input);
+    this.#say(`ceiling: ${describe(run)}`);
+    return run.recordsPerSecond;
+  }
+
+  /** In a new process, where no memory of a longer run can hide growth. */
+  async #scaling(warmUp: Input): Promise<Scaling | undefined> {
+    if (this.workload.scalingRecords === undefined) return undefined;
+    const records = this.#scaled(this.workload.scalingRecords);
+    const small = await this.#load({ ...this.#size, records });
+    const large = await this.#load({ ...this.#size, records: 10 * records });
+    const ours = await this.#warmStreambed(warmUp);
+    const [once, tenfold] = [await this.track.run(ours, small), await this.track.run(ours, large)];
+    this.#say(
+      `ten times the records took ${(tenfold.seconds / once.seconds).toFixed(1)} times as long`,
+    );
+    return { records, once, tenfold };
   }
 
   async #warmStreambed(warmUp: Input): Promise<Contender> {
@@ -128,12 +188,12 @@ function describe(run: Run): string {
 export async function* race(
   context: Context,
   workloads: readonly Workload[],
-): AsyncIterable<Result> {
+): AsyncIterable<RaceResult> {
   const { dictionary } = context.host;
   if (workloads.some(({ shape }) => shape === 'text') && !fs.existsSync(dictionary))
     throw new BenchError(`the word count reads ${dictionary}, from Debian's dict-gcide.`);
   const command = await javaCommand(context, 'Referee');
-  const brokers = await context.brokers();
+  const brokers = context.race.brokers ?? (await context.brokers());
   const program = new Program('the referee', 'java', [...command, brokers]);
   const referee = new Referee(context.host, program);
   try {
@@ -141,9 +201,7 @@ export async function* race(
       const track = new Track(workload, referee, brokers, context.scratch);
       const each = new Race(context, workload, referee, track);
       try {
-        const result = await each.run();
-        await each.close('end');
-        yield result;
+        yield await each.run();
       } finally {
         await each.close('kill');
       }

@@ -41,7 +41,7 @@ function toTable(results: readonly Result[]): string {
 }
 
 /** A Markdown table that also lines up in a terminal. */
-function layOut(header: string[], rows: string[][]): string {
+export function layOut(header: string[], rows: string[][]): string {
   const widths = header.map((title, column) =>
     Math.max(title.length, ...rows.map((row) => row[column]!.length)),
   );

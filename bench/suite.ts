@@ -38,8 +38,8 @@ export interface RaceOptions {
   readonly node: readonly string[];
   /** Java's stream threads. A trial chooses by default. */
   readonly threads: number | undefined;
-  /** Leaves the inputs on the broker, for the next run. */
-  readonly keepInputs: boolean;
+  /** A running broker, in place of the run's own. The inputs stay on it, for the next run. */
+  readonly brokers: string | undefined;
 }
 
 export interface Context {

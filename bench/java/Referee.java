@@ -47,6 +47,7 @@ public final class Referee {
       case "delete" -> delete(topics);
       case "load" -> load(topics, request.get("input"));
       case "digest" -> digest(topics.get(0), request.get("lastValues").asBoolean());
+      case "pace" -> new Latency(this, request).measure();
       default -> throw new IllegalArgumentException(request.toString());
     };
   }

@@ -5,10 +5,11 @@ import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Program } from '../program';
 import { Progress } from '../progress';
-import { BenchError, type Measurement } from '../suite';
+import { BenchError } from '../suite';
 import { bytesUnder } from '../watch';
+import type { Latency, Run } from './figures';
 import type { RaceJob, Report } from './protocol';
-import { type Input, PARTITIONS, type Referee } from './referee';
+import { type Input, PARTITIONS, type Pace, type Referee } from './referee';
 import type { Workload } from './workloads';
 
 const TERMS = {
@@ -26,13 +27,9 @@ export interface Contender {
   readonly threads: number;
 }
 
-export interface Run extends Measurement, Omit<Report, 'digest'> {
-  readonly seconds: number;
-  /** On disk, once the app has closed. */
-  readonly stateBytes: number;
-}
-
 export const sum = (values: readonly number[]) => values.reduce((total, each) => total + each, 0);
+
+export const termsOf = (workload: Workload) => ({ ...TERMS, ...workload.terms });
 
 export class Track {
   constructor(
@@ -55,6 +52,29 @@ export class Track {
     return this.#withJob(contender, { topology: 'ceiling', inputs: input.topics, tally }, (job) =>
       this.#time(contender, job, input),
     );
+  }
+
+  /** Feeds a new app live records like those of the input. Only a table is read from the input. */
+  latency(contender: Contender, input: Input, pace: Pace): Promise<Latency[]> {
+    return this.#withJob(contender, { mode: 'live' }, async (job) => {
+      const { applicationId: group, output } = job;
+      const table = job.topology === 'table-join' ? input.topics.slice(1) : [];
+      const streams = input.topics.filter((topic) => !table.includes(topic));
+      const topics = streams.map((_, index) => `${group}-live-${index}`);
+      await this.referee.create(topics);
+      await start(contender, { ...job, inputs: [...topics, ...table] });
+      await finish(contender);
+      for (const topic of table) {
+        const progress = await Progress.watch(this.brokers, group);
+        await contender.program
+          .during(reach(progress, topic, input.spec.keys))
+          .finally(() => progress.close());
+      }
+      const route = { topics, repartitions: repartitions(job), output, group };
+      const periods = await contender.program.during(this.referee.pace(route, input.spec, pace));
+      await contender.program.ask({});
+      return periods;
+    });
   }
 
   #process(contender: Contender, input: Input): Promise<Run> {
@@ -86,8 +106,7 @@ export class Track {
   ): Promise<T> {
     const applicationId = `bench-app-${randomUUID()}`;
     const job: RaceJob = {
-      ...TERMS,
-      ...this.workload.terms,
+      ...termsOf(this.workload),
       topology: this.workload.topology,
       mode: 'process',
       brokers: this.brokers,
@@ -118,15 +137,17 @@ export class Track {
       const [startedAt, cpuAtStart] = [performance.now(), program.cpuSeconds()];
       program.resetPeakRss();
       await finish(contender);
-      let closing;
-      if (job.mode === 'process') {
-        closing = program.ask({});
-        await Promise.race([committed(progress, job, input), closing.then(never)]);
-      }
-      const seconds = (performance.now() - startedAt) / 1000;
+      const finishedAt = performance.now();
+      const closing = job.mode === 'process' ? program.ask({}) : undefined;
+      // A failure is reported by `during`.
+      closing?.catch(() => undefined);
+      if (closing) await program.during(committed(progress, job, input));
+      const endedAt = performance.now();
+      const seconds = (endedAt - startedAt) / 1000;
       const records = sum(input.sizes);
       return {
         seconds,
+        lastCommitSeconds: (endedAt - finishedAt) / 1000,
         recordsPerSecond: records / seconds,
         cpuSecondsPerMillion: (program.cpuSeconds() - cpuAtStart) / (records / 1e6),
         peakRssBytes: program.peakRssBytes(),
@@ -138,8 +159,6 @@ export class Track {
     }
   }
 }
-
-const never = () => new Promise<never>(() => undefined);
 
 async function start({ name, program }: Contender, job: RaceJob): Promise<void> {
   const answer = await program.ask(job);
