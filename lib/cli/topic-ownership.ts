@@ -7,8 +7,11 @@ import { quote } from '../support/errors';
 
 const INSTANCES = registryTopicName('');
 const INTERNAL = /^(.+)-(changelog|repartition)$/;
+/** The two repartition topics of a foreign-key join, with a given name or a generated one. */
+const SUBSCRIPTION =
+  /^(.+-subscription-(registration|response)|KTABLE-FK-JOIN-SUBSCRIPTION-[A-Z]+-\d{10})-topic$/;
 /** No user gives a topic such a name, and it leaves no room for the rest of a longer app id. */
-const GENERATED = /^K(STREAM|TABLE)(-[A-Z]+)+-\d{10}(-store)?$/;
+const GENERATED = /^(COGROUPKSTREAM|KSTREAM|KTABLE)(-[A-Z]+)+-\d{10}(-store|-Buffer)?$/;
 /** Their changelogs are not compacted. */
 const JOIN_STORE = /((THIS|OTHER)-\d{10}|-(this|other)-join)-store$/;
 
@@ -31,7 +34,13 @@ export interface Ruling {
 
 export function looksInternal(app: string, topic: string): boolean {
   if (topic === app + INSTANCES) return true;
-  return topic.startsWith(`${app}-`) && INTERNAL.test(topic.slice(app.length + 1));
+  return topic.startsWith(`${app}-`) && nameAndKind(topic.slice(app.length + 1)).length > 0;
+}
+
+/** Of a topic's name without its app id. Empty if no internal topic has such a name. */
+function nameAndKind(rest: string): string[] {
+  const joinName = SUBSCRIPTION.exec(rest)?.[1];
+  return joinName === undefined ? (INTERNAL.exec(rest)?.slice(1) ?? []) : [joinName, 'repartition'];
 }
 
 /** The apps that have left their mark among the topics. */
@@ -46,7 +55,7 @@ export function ruleOn(topic: string, { id, config }: TopicInfo, evidence: Evide
   const { app, apps, consumed, sources, changelogs } = evidence;
   const ruling = (action: Ruling['action'], reason: string): Ruling => ({ action, reason });
   if (topic === app + INSTANCES) return ruling('delete', "the app's list of instances");
-  const [, name = '', kind] = INTERNAL.exec(topic.slice(app.length + 1)) ?? [];
+  const [name = '', kind] = nameAndKind(topic.slice(app.length + 1));
   const isRead = consumed.has(topic);
   if (sources.has(topic) || (kind === 'changelog' && isRead)) {
     return ruling('keep', 'the app reads it as a source');

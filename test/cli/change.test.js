@@ -109,6 +109,49 @@ describe('reset', () => {
     expect((await cli(stateDir, 'verify')).status).toBe(0);
   });
 
+  describe('knows the topics of every join', () => {
+    const { text } = helpers;
+    const joining = (named) => (builder) => {
+      const left = (value) => value;
+      const options = (name) => ({ value: text.value, ...(named && { name, store: name }) });
+      const words = builder.stream('words', text);
+      const rows = words.toTable(options('rows'));
+      const window = { beforeMs: 5, afterMs: 5 };
+      for (const op of ['join', 'leftJoin', 'outerJoin'])
+        words[op](words.peek(left), left, { ...options(op), window });
+      if (named) words.join(words, left, { window, leftStore: 'l', rightStore: 'r' });
+      const versions = words.toTable({ store: { historyRetentionMs: 10 } });
+      words.join(versions, left, { ...options('grace'), graceMs: 5 });
+      rows.join(words.toTable(), left, { ...options('fk'), foreignKey: left });
+      words
+        .groupByKey()
+        .cogroup(left)
+        .aggregate(() => '', options('cogroup'));
+    };
+
+    test.each([
+      ['named, by their local stores', true],
+      ['unnamed, by their names alone', false],
+    ])('%s', async (_title, named) => {
+      const stateDir = await runApp(joining(named), WORDS);
+      const { topics } = await contentsOf(stateDir);
+      expect(topics.filter((topic) => topic.endsWith('-topic'))).toHaveLength(2);
+      if (!named) await cli(stateDir, 'reset shop --local-only --yes');
+      const result = await cli(stateDir, 'reset shop --yes --json');
+      expect(rulingsOf(result)).toEqual(
+        Object.fromEntries(topics.slice(0, -1).map((topic) => [topic, 'delete'])),
+      );
+      expect(await contentsOf(stateDir)).toEqual({ topics: ['words'], groups: [] });
+    });
+
+    test("and spares a user's source with such a name", async () => {
+      const topic = 'shop-news-subscription-response-topic';
+      const stateDir = await runApp(counting(topic), WORDS, { topic });
+      const result = await cli(stateDir, 'reset shop --yes --json');
+      expect([result.status, rulingsOf(result)[topic]]).toEqual([6, 'doubt']);
+    });
+  });
+
   test("a new topic inherits nothing from a deleted one's place in the embedded log", async () => {
     const stateDir = await runApp(keeping(), [['a', '1']]);
     await cli(stateDir, 'reset shop --yes');
