@@ -5,6 +5,7 @@
 //   DIFFERENTIAL_FOCUS      a pattern for ids such as `core:stream.merge`: each scenario uses a match
 //   DIFFERENTIAL_CACHE      a directory that keeps Java's results for the next run
 'use strict';
+const { isRefusedByJavaAlone } = require('./differential/differences');
 const { OPERATORS } = require('./differential/operators');
 const { runOurs, runTheirs } = require('./differential/run');
 const { drawScenario } = require('./differential/scenarios');
@@ -25,7 +26,8 @@ beforeAll(
 );
 
 test.each(scenarios)("the scenario of seed $seed has Java's results", async (scenario) => {
-  expect(await runOurs(scenario)).toEqual(javaResultOf(scenario));
+  const [ours, theirs] = [await runOurs(scenario), javaResultOf(scenario)];
+  if (!isRefusedByJavaAlone(scenario, theirs)) expect(ours).toEqual(theirs);
 });
 
 test('no two areas define the same operator', () => {

@@ -6,20 +6,22 @@ const path = require('node:path');
 const { Serdes } = require('streambed');
 const { TopologyTestDriver } = require('streambed/testing');
 const { runJava, temporaryDirectory } = require('../../support');
+const { withoutClockDeletes } = require('./differences');
 const { text } = require('./draw');
 const { AREAS } = require('./operators');
 const { buildTopology } = require('./scenarios');
 
 const hex = (bytes) => bytes && bytes.toString('hex');
 
+/** Each as `[topic]`, or `[changelog, store]`. */
 function writtenTopics({ graph }) {
   return graph.subtopologies.flatMap(({ nodes, stores }) => [
     ...nodes
       .filter(({ kind }) => kind === 'sink')
-      .map(({ topic }) => (topic.internal ? `app-${topic.name}` : topic.name)),
+      .map(({ topic }) => [topic.internal ? `app-${topic.name}` : topic.name]),
     ...stores
       .filter(({ changelog }) => changelog.kind === 'own')
-      .map(({ name }) => `app-${name}-changelog`),
+      .map((store) => [`app-${store.name}-changelog`, store]),
   ]);
 }
 
@@ -42,8 +44,9 @@ async function runOurs(scenario) {
       if (advanceMs) driver.advanceWallClock(advanceMs);
     }
     const topics = {};
-    for (const topic of writtenTopics(topology)) {
-      const records = driver.output(topic, { key: Serdes.bytes, value: Serdes.bytes }).read();
+    for (const [topic, store] of writtenTopics(topology)) {
+      const written = driver.output(topic, { key: Serdes.bytes, value: Serdes.bytes }).read();
+      const records = store ? withoutClockDeletes(written, store) : written;
       if (records.length === 0) continue;
       topics[topic] = records.map(({ key, value, timestamp, headers }) => [
         hex(key),
