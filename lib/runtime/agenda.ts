@@ -2,6 +2,7 @@
 import { RecordCursor } from '../log/batch';
 import type { Cancellable, Saved, ScheduleOptions, TaskServices } from '../topology/task-services';
 import { IdleHooks, type IdleHost } from './idle-hooks';
+import { PUNCTUATED_ENTRY } from './offset-metadata';
 import { PunctuationQueue } from './punctuation-queue';
 import { blame } from './source-decoder';
 
@@ -29,9 +30,6 @@ interface FanOut {
   readonly record: RecordCursor;
   readonly step: Hook<'resume'>;
 }
-
-/** The stream time of the last punctuation, so that a restart neither repeats nor misses one. */
-const PUNCTUATED_ENTRY = '~p';
 
 export class Agenda {
   /** The init hooks have run. Until then the task has done nothing. */

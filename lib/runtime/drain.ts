@@ -42,20 +42,21 @@ async function drainGlobalTables(context: DrainContext): Promise<void> {
   }
 }
 
+/** Anything that changes with progress. */
+type Mark = number | string;
+
 /** The returned function throws once it has been given the same marks for too long. */
 function progressCheck({
   engine,
   config,
-}: DrainContext): (marks: number[], behind: PartitionOffset | undefined) => void {
+}: DrainContext): (marks: Mark[], behind: PartitionOffset | undefined) => void {
+  const patienceMs =
+    config.requestTimeoutMs + config.commitIntervalMs + Math.max(0, config.maxTaskIdleMs);
   let last = { marks: '', atMs: performance.now() };
   return (marks, behind) => {
     if (engine.phase === 'restoring' || marks.join() !== last.marks)
       last = { marks: marks.join(), atMs: performance.now() };
-    if (
-      !behind ||
-      performance.now() - last.atMs <= config.requestTimeoutMs + config.commitIntervalMs
-    )
-      return;
+    if (!behind || performance.now() - last.atMs <= patienceMs) return;
     throw new StreambedError(
       'TIMEOUT',
       `drain() saw no progress for requestTimeoutMs, short of offset ${behind.offset} in partition ` +
@@ -127,9 +128,9 @@ async function awaitCommitted(
       return input ? { end, input } : [];
     });
     const restoring = engine.phase === 'restoring';
-    let marks = [
+    let marks: Mark[] = [
       ...local.map(({ input }) => input.position),
-      ...engine.tasks.running.flatMap((task) => [task.backlogSize, task.fanOutSteps]),
+      ...engine.tasks.running.flatMap((task) => [task.backlogSize, task.stepsBetweenRecords]),
     ];
     let behind = local.find(({ end, input }) => input.finished < end.offset)?.end;
     let pauseMs = LOCAL_POLL_MS;
@@ -139,8 +140,9 @@ async function awaitCommitted(
     } else if (!restoring) {
       const remote = ends.filter((end) => !inputs.has(keyOfPartition(end)));
       const committed = remote.length > 0 ? await untilAborted(log.committed(remote), signal) : [];
-      marks = committed.map((offset) => (offset ? finishedOffset(offset) : -1));
-      behind = remote.find((end, index) => marks[index]! < end.offset);
+      marks = committed.flatMap((last) => (last ? [last.offset, last.metadata] : []));
+      const finished = committed.map((last) => (last ? finishedOffset(last) : -1));
+      behind = remote.find((end, index) => finished[index]! < end.offset);
       if (!behind) return;
       pauseMs = REMOTE_POLL_MS;
     }

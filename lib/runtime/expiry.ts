@@ -45,6 +45,7 @@ class Sweep {
 }
 
 export class Expiry {
+  steps = 0;
   private readonly record = new RecordCursor();
 
   /** Undefined if no store has a TTL. Of rows that are due together, earlier stores' go first. */
@@ -70,6 +71,7 @@ export class Expiry {
     let first = this.sweeps[0]!;
     for (const sweep of this.sweeps) if (sweep.dueAt < first.dueAt) first = sweep;
     if (first.dueAt > Math.max(nextTimestamp, this.task.streamTime())) return false;
+    this.steps++;
     try {
       first.step(this.record);
     } catch (error) {

@@ -7,6 +7,13 @@ import type { CommittedOffset } from '../log/log';
 export const FINISHED_ENTRY = '~f';
 /** Tells apart commits that may have the same offsets, for the journal of an unlogged store. */
 export const STAMP_ENTRY = '~c';
+/** A number that changes with work that moves no offset, so that other instances see progress. */
+export const WORK_ENTRY = '~w';
+/** The stream time of the last punctuation, so that a restart neither repeats nor misses one. */
+export const PUNCTUATED_ENTRY = '~p';
+
+/** The default of a broker's `offset.metadata.max.bytes`. */
+export const MAX_METADATA_LENGTH = 4096;
 
 const HEAD_SIZE = 9;
 
@@ -28,6 +35,13 @@ export function encodeOffsetMetadata(
     at = writeLong(value, at + bytes.write(name, at));
   }
   return bytes.toString('base64');
+}
+
+/** The length that a task's metadata can reach, if its operators save numbers under these names. */
+export function longestMetadata(names: Iterable<string>): number {
+  const all = new Set([...names, FINISHED_ENTRY, STAMP_ENTRY, WORK_ENTRY, PUNCTUATED_ENTRY]);
+  const entries = Array.from(all, (name): MetadataEntry => [name, 0]);
+  return encodeOffsetMetadata(0, entries).length;
 }
 
 /** Undefined if something other than a streams app, such as a reset tool, made the commit. */

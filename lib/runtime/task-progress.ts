@@ -1,14 +1,18 @@
 // What a task commits with its offsets: its operators' saved numbers, and how far its work is done.
 import { createHash } from 'node:crypto';
 import type { CommittedOffset } from '../log/log';
+import { StreambedError } from '../support/errors';
 import type { Backlog, Saved, Ticket } from '../topology/task-services';
 import {
   FINISHED_ENTRY,
+  MAX_METADATA_LENGTH,
   type MetadataEntry,
   STAMP_ENTRY,
+  WORK_ENTRY,
   decodeEntries,
   encodeOffsetMetadata,
   finishedOffset,
+  longestMetadata,
 } from './offset-metadata';
 import type { TaskInput } from './task-input';
 
@@ -57,6 +61,7 @@ export class TaskProgress {
   private readonly backlogs: OperatorBacklog[] = [];
   private finished: Offsets;
   private stamp: number;
+  private frozenWork = 0;
 
   constructor(starts: readonly CommittedOffset[]) {
     for (const [name, value] of starts.flatMap(({ metadata }) => [...decodeEntries(metadata)]))
@@ -85,6 +90,18 @@ export class TaskProgress {
     return this.saved(`~${createHash('sha256').update(owner).digest('base64url').slice(0, 7)}`);
   }
 
+  /** Once the operators are made. Some numbers are saved rarely, so a commit could fail much later. */
+  checkLength(subtopology: number): void {
+    const length = longestMetadata(this.values.keys());
+    if (length <= MAX_METADATA_LENGTH) return;
+    throw new StreambedError(
+      'INVALID_TOPOLOGY',
+      `Sub-topology ${subtopology} has too many windows, joins and buffers: their times take up to ` +
+        `${length} characters of a committed offset's metadata, and brokers accept ` +
+        `${MAX_METADATA_LENGTH}. Move some below a repartition(), or shorten the store names of final results`,
+    );
+  }
+
   /** Operators are made children first. */
   backlog(): Backlog {
     const backlog = new OperatorBacklog(this.finished);
@@ -105,7 +122,12 @@ export class TaskProgress {
   }
 
   /** The offsets to commit now. `midway` says that a fan-out has steps left. */
-  freeze(inputs: readonly TaskInput[], midway: boolean, stamp?: number): CommittedOffset[] {
+  freeze(
+    inputs: readonly TaskInput[],
+    midway: boolean,
+    stepsBetweenRecords: number,
+    stamp?: number,
+  ): CommittedOffset[] {
     this.finished = this.backlogs.reduce(
       (offsets, backlog) => backlog.advance(offsets),
       midway ? this.finished : inputs.map(({ position }) => position),
@@ -114,6 +136,8 @@ export class TaskProgress {
       .map(([name, { value }]): MetadataEntry => [name, value])
       .filter(([, value]) => value !== -1);
     if (stamp !== undefined) shared.push([STAMP_ENTRY, stamp]);
+    const work = stepsBetweenRecords - this.backlogSize;
+    if (work !== this.frozenWork) shared.push([WORK_ENTRY, (this.frozenWork = work)]);
     return inputs.map(({ topic, partition, position, partitionTime }, index) => {
       const finished = this.finished[index]!;
       const entries =

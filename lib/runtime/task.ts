@@ -33,6 +33,8 @@ export interface TaskEnvironment {
   readonly maxTaskIdleMs: number;
   /** A call of `process` takes input only if it has no other work. */
   readonly stepsAlone?: boolean;
+  /** The task stands for every sub-topology, so the limits of one do not apply. */
+  readonly runsAll?: boolean;
 }
 
 /** `<sub-topology>_<partition>`, as in Java, which has no task for a global table's partition. */
@@ -102,6 +104,7 @@ export class Task {
     serdeWaits.untilWritable(
       usesBoundBy(() => (handlers = buildHandlers(this.subtopology, this.environment, context))),
     );
+    if (!this.environment.runsAll) progress.checkLength(this.subtopology.id);
     this.expiry = Expiry.of(this.storesUpstreamFirst, context);
     const countDropped = context.countDropped.bind(context);
     for (const start of starts) {
@@ -183,9 +186,9 @@ export class Task {
     return this.agenda.isMidway;
   }
 
-  /** How many steps of fan-outs it has taken since it started. */
-  get fanOutSteps(): number {
-    return this.agenda.fanOutSteps;
+  /** How many steps of fan-outs and of expiry it has taken since it started. */
+  get stepsBetweenRecords(): number {
+    return this.agenda.fanOutSteps + (this.expiry?.steps ?? 0);
   }
 
   /** How many async calls are pending. */
@@ -218,7 +221,8 @@ export class Task {
       agenda.hasWorked && stores.some(({ spec }) => spec.changelog.kind === 'none');
     const stamp = needsStamp ? progress.nextStamp() : undefined;
     agenda.hasWorked = false;
-    return { offsets: progress.freeze(this.inputs, agenda.isMidway, stamp), stamp };
+    const offsets = progress.freeze(this.inputs, agenda.isMidway, this.stepsBetweenRecords, stamp);
+    return { offsets, stamp };
   }
 
   /** Forwards what the caches hold, upstream stores first, pausing after each page. */

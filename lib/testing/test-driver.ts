@@ -122,6 +122,7 @@ export class TopologyTestDriver {
       maxTaskIdleMs: 0,
       globalStore: (name) => globalReader(name, () => [{ standbyStores: this.#task.openStores }]),
       stepsAlone: true,
+      runsAll: true,
     });
     for (const spec of whole.stores) {
       const topic = changelogName(applicationId, spec);

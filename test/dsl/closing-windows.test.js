@@ -1,13 +1,14 @@
 // Windows close once and for good in a real app, whatever happens to it.
 'use strict';
 const { Serdes, StreamsBuilder, Windows } = require('streambed');
+const { TopologyTestDriver } = require('streambed/testing');
 const { Engine } = require('../../dist/runtime/engine');
 const { decodeEntries, encodeOffsetMetadata } = require('../../dist/runtime/offset-metadata');
 const { storeAddon } = require('../../dist/state/native');
 const { StreambedError } = require('../../dist/support/errors');
 const { GUARANTEES, testInMemory, testOnEmbeddedLog } = require('../runtime/rig');
 const { eventually, temporaryDirectory } = require('../support');
-const { text } = require('./support');
+const { failure, text } = require('./support');
 
 const assignments = jest.spyOn(Engine.prototype, 'assigned');
 const windows = Windows.tumbling({ sizeMs: 10_000 });
@@ -165,4 +166,39 @@ testInMemory("final results go on from Java's entry in the offsets, and keep it"
   await rig.append('in', [...events(['a'], 3000), ...events(['a'], 20_000)]);
   await rig.run(topology, { stateDir: temporaryDirectory() });
   expect(await results(rig)).toEqual(['a@0=1', 'a@10000=1']);
+});
+
+describe("operators' times must fit in an offset's metadata:", () => {
+  async function finalCounts(rig, counts) {
+    await rig.createTopics({ in: {} });
+    const builder = new StreamsBuilder();
+    let stream = builder.stream(rig.topic('in'), text);
+    for (const [index, count] of counts.entries()) {
+      if (index > 0) stream = stream.repartition();
+      for (let left = count; left > 0; left--)
+        stream.groupByKey().windowedBy(windows, { emit: 'final' }).count();
+    }
+    return builder.build();
+  }
+
+  testInMemory('the most that are accepted do', async (rig) => {
+    const topology = await finalCounts(rig, [22]);
+    await rig.append('in', [...events(manyKeys(300), 1000), ...events(['z'], DAY_MS)]);
+    await rig.run(topology);
+    const [{ metadata }] = rig.cluster.group(rig.id).offsets.values();
+    expect(metadata.length).toBeGreaterThan(3000);
+    expect(metadata.length).toBeLessThanOrEqual(4096);
+  });
+
+  testInMemory('one more is refused at the start', async (rig) => {
+    await expect(rig.start(await finalCounts(rig, [23]))).rejects.toEqual(
+      failure('INVALID_TOPOLOGY', 'brokers accept 4096'),
+    );
+  });
+
+  testInMemory('each sub-topology has its own, in the test driver too', async (rig) => {
+    const topology = await finalCounts(rig, [12, 12]);
+    expect((await rig.run(topology)).errors).toEqual([]);
+    await new TopologyTestDriver(topology).close();
+  });
 });
