@@ -45,7 +45,9 @@ class Race {
   async run(): Promise<RaceResult> {
     const { alone, brokers } = this.context.race;
     this.#say('loading the input');
-    const records = Math.ceil(this.#size.records * (this.workload.warmUpShare ?? WARM_UP_SHARE));
+    // A compiler needs no less work at a small scale, so the warm-up shrinks only with the input.
+    const share = this.workload.warmUpShare ?? WARM_UP_SHARE;
+    const records = Math.min(Math.ceil(this.workload.records * share), this.#size.records);
     const warmUp = await this.#load({ records, keys: Math.min(this.#size.keys, records) });
     const input = await this.#load(this.#size);
     const ours: Entrant = { ...(await this.#warmStreambed(warmUp)), runs: [] };
@@ -182,6 +184,7 @@ function describe(run: Run): string {
     `${run.cpuSecondsPerMillion.toFixed(2)} CPU s/million`,
     `${whole(run.peakRssBytes / 2 ** 20)} MiB`,
     ...(delay === undefined ? [] : [`event loop p99 ${delay} ms`]),
+    ...(run.jitSeconds === undefined ? [] : [`${run.jitSeconds.toFixed(1)} s in the JIT`]),
   ].join(', ');
 }
 

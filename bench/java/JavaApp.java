@@ -2,6 +2,8 @@ import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
+import java.lang.management.CompilationMXBean;
+import java.lang.management.ManagementFactory;
 import java.util.Map;
 import java.util.Properties;
 import java.util.concurrent.CountDownLatch;
@@ -28,6 +30,7 @@ public final class JavaApp {
   static final double RECORD_CACHE_SHARE = 0.4;
 
   private static final ObjectMapper JSON = new ObjectMapper();
+  private static final CompilationMXBean JIT = ManagementFactory.getCompilationMXBean();
 
   /** Keeps the blocks and memtables of all stores within one cache. */
   public static final class BoundedMemory implements RocksDBConfigSetter {
@@ -54,6 +57,7 @@ public final class JavaApp {
   private final LongAdder tally = new LongAdder();
 
   private final CountDownLatch running = new CountDownLatch(1);
+  private volatile double jitSecondsAtStart;
 
   public static void main(String[] args) throws Exception {
     RocksDB.loadLibrary();
@@ -63,7 +67,7 @@ public final class JavaApp {
     }
   }
 
-  private Map<String, String> run(JsonNode job, BufferedReader requests) throws Exception {
+  private Map<String, Object> run(JsonNode job, BufferedReader requests) throws Exception {
     long budget = job.get("memoryBudgetBytes").asLong();
     long recordCache = (long) (budget * RECORD_CACHE_SHARE);
     long rocksdb = budget - recordCache;
@@ -88,13 +92,14 @@ public final class JavaApp {
       if (mode.equals("live")) start();
       if (mode.equals("process")) awaitTally(job.get("tally").asLong());
       System.out.println("finished");
+      double jitSeconds = jitSeconds() - jitSecondsAtStart;
       requests.readLine();
-      if (!mode.equals("restore")) return Map.of();
+      if (!mode.equals("restore")) return Map.of("jitSeconds", jitSeconds);
       String digest = digestCounts(streams);
       // The next restore has the same application id.
       streams.close(
           CloseOptions.groupMembershipOperation(CloseOptions.GroupMembershipOperation.LEAVE_GROUP));
-      return Map.of("digest", digest);
+      return Map.of("jitSeconds", jitSeconds, "digest", digest);
     }
   }
 
@@ -122,6 +127,11 @@ public final class JavaApp {
   private void start() {
     if (started.get() || started.getAndSet(true)) return;
     System.out.println("started " + ProcessHandle.current().pid());
+    jitSecondsAtStart = jitSeconds();
+  }
+
+  private static double jitSeconds() {
+    return JIT.getTotalCompilationTime() / 1000.0;
   }
 
   private void count() {

@@ -125,15 +125,15 @@ public final class Referee {
       create(topics);
       Arrays.fill(sizes, 0);
       try (var producer = producer(100)) {
-        expected =
-            Inputs.generate(
-                input,
-                (topic, key, value, timestamp) ->
-                    producer.send(record(topics.get(topic), sizes[topic]++, key, value, timestamp)));
+        Inputs.Sink sink =
+            (topic, key, value, timestamp) ->
+                producer.send(record(topics.get(topic), sizes[topic]++, key, value, timestamp));
+        expected = Inputs.generate(input, sink);
       }
       if (!hold(topics, sizes)) throw new IllegalStateException("could not fill " + topics);
     }
-    return Map.of("sizes", sizes, "tally", expected.tally(), "digest", expected.digest().toString());
+    String digest = expected.digest().toString();
+    return Map.of("sizes", sizes, "tally", expected.tally(), "digest", digest);
   }
 
   private boolean hold(List<String> topics, long[] sizes) throws Exception {

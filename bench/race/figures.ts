@@ -18,6 +18,8 @@ export interface Run extends Figures {
   readonly seconds: number;
   /** The part of them from the last record until the broker showed it committed. */
   readonly lastCommitSeconds: number;
+  /** What Java's compiler threads spent meanwhile, which shows how warm it was. */
+  readonly jitSeconds?: number;
 }
 
 export interface Side extends Figures {

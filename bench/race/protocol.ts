@@ -26,4 +26,6 @@ export interface Report {
   /** Streambed's event-loop delay from "started" to "finished". */
   readonly eventLoopP99Ms?: number;
   readonly eventLoopMaxMs?: number;
+  /** Java's time in its JIT compiler, likewise. */
+  readonly jitSeconds?: number;
 }

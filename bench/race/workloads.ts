@@ -18,7 +18,7 @@ export interface Workload extends Size {
   readonly topology: RaceJob['topology'];
   readonly shape: Shape;
   readonly terms?: Partial<Pick<RaceJob, 'guarantee' | 'commitIntervalMs' | 'memoryBudgetBytes'>>;
-  /** The share of the records for a warm-up or a trial of Java's threads. A fifth by default. */
+  /** The share of these records for a warm-up or a trial of Java's threads. A fifth by default. */
   readonly warmUpShare?: number;
   /** Asks for the scaling check, on this many records and on ten times as many. */
   readonly scalingRecords?: number;

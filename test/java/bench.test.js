@@ -1,17 +1,17 @@
 'use strict';
 const fs = require('node:fs');
 const path = require('node:path');
-const { DICTIONARY } = require('../../scripts/lib/prerequisites');
 const { run, temporaryDirectory } = require('../support');
 
 // The race needs a broker with its own settings, not the one that other tests share.
-const env = { ...process.env, KAFKA_BROKERS: '' };
+const env = { KAFKA_BROKERS: '' };
 const bench = (...args) => run(process.execPath, ['scripts/bench.js', ...args], { env });
 const number = expect.any(Number);
 
-test(`every workload runs, the word count on ${DICTIONARY}, with the right result on both sides`, async () => {
+// The word count reads the DICTIONARY, so this file is skipped without it.
+test('every workload runs, with the right result on both sides', async () => {
   const file = path.join(temporaryDirectory(), 'figures.json');
-  const result = await bench('--quick', '--scale', '0.0005', '--json', file);
+  const result = await bench('--quick', '--scale', '0.0005', '--threads', '2', '--json', file);
   expect(result).toMatchObject({
     status: 0,
     stdout: expect.stringContaining('Over the 7 workloads that process records'),
@@ -22,7 +22,7 @@ test(`every workload runs, the word count on ${DICTIONARY}, with the right resul
     workload,
     ceilingRecordsPerSecond: number,
     streambed: { ...figures, ...latency, eventLoopP99Ms: number, eventLoopMaxMs: number },
-    java: { ...figures, ...latency, variant: expect.stringMatching(/^[12] thread/) },
+    java: { ...figures, ...latency, variant: '2 threads' },
     ...more,
   });
   const scaling = { once: figures, tenfold: figures };
@@ -37,6 +37,14 @@ test(`every workload runs, the word count on ${DICTIONARY}, with the right resul
     row('Restore, 5,000 keys', { records: 5000 }, {}),
   ]);
 }, 900_000);
+
+test('a workload runs alone, and a trial chooses the threads for Java', async () => {
+  expect(await bench('--quick', '--scale', '0.0001', 'restore')).toMatchObject({
+    status: 0,
+    stderr: expect.stringMatching(/trial of java, 1 thread[^]*trial of java, 2 threads/),
+    stdout: expect.stringMatching(/\| Restore, 1,000 keys .*\| [12] thread/),
+  });
+}, 300_000);
 
 test('saved figures become tables with medians, ranges and the geometric mean, and a chart', async () => {
   const side = (recordsPerSecond) => {
