@@ -16,7 +16,7 @@ const { Traffic } = require('./traffic');
 
 const SESSION_TIMEOUT_MS = 2000;
 const TRANSACTION_TIMEOUT_MS = 3000;
-/** Waiting longer than this for anything fails the run. */
+/** Waiting this long without any progress fails the run. */
 const STALL_MS = 120_000;
 
 const BROKER_SETTINGS = {
@@ -204,11 +204,21 @@ class Run {
     await this.#until('the ends of the outputs', () => this.#traffic.hasReadToEnds);
   }
 
-  /** Waits until `check` neither throws nor returns false. Throws as soon as the run has failed. */
+  /**
+   * Waits until `check` neither throws nor returns false, for as long as what it lacks changes: on
+   * a busy machine a backlog takes long. Throws as soon as the run has failed.
+   */
   async #until(what, check) {
-    await eventually(() => this.#failure ?? check(), { timeoutMs: STALL_MS, intervalMs: 50 }).catch(
-      (error) => this.fail(`waited in vain for ${what}: ${error.message}`),
-    );
+    const patience = { timeoutMs: STALL_MS / 2, intervalMs: 50 };
+    for (let before; this.#failure === undefined;) {
+      const error = await eventually(() => this.#failure ?? check(), patience).then(
+        () => undefined,
+        (failure) => failure,
+      );
+      if (!error) break;
+      if (error.message === before) this.fail(`waited in vain for ${what}: ${error.message}`);
+      before = error.message;
+    }
     if (this.#failure !== undefined) throw new Error(this.#failure);
   }
 
