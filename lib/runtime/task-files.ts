@@ -1,4 +1,5 @@
 // Takes turns on each task's files, which a restore, a standby, a close and a cleanup all use.
+import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { deleteStoreFiles } from '../state/local-store';
@@ -65,6 +66,8 @@ export class TaskFiles {
 
   private async deleteStores(taskId: string, storeNames: readonly string[]): Promise<void> {
     const taskPath = path.join(this.directory.path, taskId);
+    // A clean-up that was queued before this one may have deleted it.
+    if (!existsSync(taskPath)) return;
     for (const name of await fs.readdir(taskPath)) {
       if (storeNames.includes(name)) await deleteStoreFiles(path.join(taskPath, name));
     }
