@@ -84,7 +84,7 @@ export class Reader {
   get(key: Bytes): Buffer | undefined {
     const bytes = toKey(key);
     if (slabUsed > SLAB_BYTES - SLAB_MIN_ROOM || slab.length === 0) renewSlab();
-    const result = native().get(this.handle, bytes, slab, slabUsed);
+    const result = native().get(this.handle, bytes, slabMemory, slabUsed);
     if (typeof result !== 'number') return result;
     const value = new BufferView(slabMemory, slabUsed, result);
     slabUsed += (result + 7) & ~7;

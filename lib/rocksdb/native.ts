@@ -40,7 +40,12 @@ interface Binding {
   closeSnapshot(view: View): void;
 
   /** The length of the value, now at `offset` in `slab`; or the value, if it did not fit. */
-  get(view: View, key: Uint8Array, slab: Buffer, offset: number): number | Buffer | undefined;
+  get(
+    view: View,
+    key: Uint8Array,
+    slab: ArrayBufferLike,
+    offset: number,
+  ): number | Buffer | undefined;
   /** Takes and gives one field for each key. */
   getMany<A extends boolean>(view: View, keys: Buffer, async: A): Result<A, Buffer>;
   openCursor(

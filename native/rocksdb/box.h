@@ -19,10 +19,17 @@ const napi_type_tag* TagOf() {
   return &tag;
 }
 
+// The live T that this thread unboxed last. It saves checking the tag for every read.
+template <typename T>
+inline thread_local const void* last_unboxed = nullptr;
+
 template <typename T>
 Napi::Value Box(Napi::Env env, T value) {
   auto owned = std::make_unique<T>(std::move(value));
-  const auto box = Napi::External<T>::New(env, owned.get(), [](Napi::Env, T* t) { delete t; });
+  const auto box = Napi::External<T>::New(env, owned.get(), [](Napi::Env, T* boxed) {
+    if (last_unboxed<T> == boxed) last_unboxed<T> = nullptr;
+    delete boxed;
+  });
   static_cast<void>(owned.release());
   box.TypeTag(TagOf<T>());
   return box;
@@ -32,10 +39,15 @@ Napi::Value Box(Napi::Env env, T value) {
 template <typename T>
 T& Unbox(const Napi::Value& value, const char* what) {
   void* data = nullptr;
-  bool tagged = false;
-  if (napi_get_value_external(value.Env(), value, &data) != napi_ok ||
-      napi_check_object_type_tag(value.Env(), value, TagOf<T>(), &tagged) != napi_ok || !tagged) {
-    RefuseArgument(what, "a native handle of that kind");
+  if (napi_get_value_external(value.Env(), value, &data) != napi_ok || data == nullptr) {
+    RefuseArgument(what, "a native handle");
+  }
+  if (data != last_unboxed<T>) {
+    bool tagged = false;
+    if (napi_check_object_type_tag(value.Env(), value, TagOf<T>(), &tagged) != napi_ok || !tagged) {
+      RefuseArgument(what, "a native handle of that kind");
+    }
+    last_unboxed<T> = data;
   }
   return *static_cast<T*>(data);
 }

@@ -33,7 +33,7 @@ Napi::Value Get(const Info& info) {
       access.lease.db().Get(access.read_options(), access.family, key, &value);
   if (status.IsNotFound()) return {};
   Check(status);
-  const WritableBytes slab = ToWritableBytes(info[2], "The target");
+  const WritableBytes slab = ToMemory(info[2], "The target");
   const size_t offset = ToSize(info[3], "The offset");
   if (offset >= slab.size || value.size() > slab.size - offset) {
     return CopyToBuffer(info.Env(), value.ToStringView());

@@ -31,6 +31,16 @@ inline WritableBytes ToWritableBytes(const Napi::Value& value, const char* what)
   return {static_cast<char*>(data), size};
 }
 
+// The same for an ArrayBuffer, which is cheaper to ask.
+inline WritableBytes ToMemory(const Napi::Value& value, const char* what) {
+  size_t size = 0;
+  void* data = nullptr;
+  if (napi_get_arraybuffer_info(value.Env(), value, &data, &size) != napi_ok) {
+    RefuseArgument(what, "an ArrayBuffer");
+  }
+  return {static_cast<char*>(data), size};
+}
+
 inline std::string_view ToBytes(const Napi::Value& value, const char* what) {
   const WritableBytes bytes = ToWritableBytes(value, what);
   return bytes.size == 0 ? std::string_view("") : std::string_view(bytes.data, bytes.size);
