@@ -3,6 +3,7 @@ import { copyOf } from '../support/bytes';
 import { messageOf, quote } from '../support/errors';
 import { readInt64, writeInt64 } from '../support/int64';
 import { type Site, aSerde, builtIn, failRead, failWrite, kindOf } from './codec';
+import { Json } from './json';
 import type { Serde } from './serde';
 import { readText, writeText } from './utf8';
 import { windowedSerde } from './windowed';
@@ -25,7 +26,7 @@ function refuseLength(site: Site, name: string, expected: number, length: number
 }
 
 const string = builtIn<string>((site) => ({
-  read: (bytes, view, start, end) => readText(bytes, view, start, end),
+  read: (bytes, _view, start, end) => readText(bytes, start, end),
   write(writer, value: unknown) {
     if (typeof value !== 'string') refuseValue(site, 'string', 'a string', value);
     writeText(writer, value);
@@ -153,8 +154,8 @@ const boolean = fixedWidth<boolean>({
 });
 
 const uuid = builtIn<string>((site) => ({
-  read(bytes, view, start, end) {
-    const text = readText(bytes, view, start, end);
+  read(bytes, _view, start, end) {
+    const text = readText(bytes, start, end);
     if (!UUID.test(text)) failRead(site, `it is not the text of a UUID. ${USE_WRITERS_SERDE}`);
     return text.toLowerCase();
   },
@@ -176,30 +177,28 @@ const bytes = builtIn<Buffer>((site) => ({
   },
 }));
 
-const json = builtIn<unknown>((site) => ({
-  read(source, view, start, end) {
-    try {
-      return JSON.parse(readText(source, view, start, end)) as unknown;
-    } catch (cause) {
-      failRead(site, `it is not JSON. ${USE_WRITERS_SERDE}`, { cause });
-    }
-  },
-  write(writer, value) {
-    let text: unknown;
-    try {
-      text = JSON.stringify(value);
-    } catch (cause) {
-      const problem = `JSON.stringify threw ${quote(messageOf(cause))}`;
-      failWrite(site, problem, 'Convert it to plain data, or pass another serde', { cause });
-    }
-    // NaN and the infinities become "null", which would be read back as a tombstone.
-    if (typeof text !== 'string' || text === 'null') {
+const json = builtIn<unknown>((site) => {
+  const format = new Json();
+  return {
+    read(source, view, start, end) {
+      try {
+        return format.parse(source, view, start, end);
+      } catch (cause) {
+        failRead(site, `it is not JSON. ${USE_WRITERS_SERDE}`, { cause });
+      }
+    },
+    write(writer, value) {
+      try {
+        if (format.write(writer, value)) return true;
+      } catch (cause) {
+        const problem = `JSON.stringify threw ${quote(messageOf(cause))}`;
+        failWrite(site, problem, 'Convert it to plain data, or pass another serde', { cause });
+      }
+      // NaN and the infinities become "null", which would be read back as a tombstone.
       refuseValue(site, 'json()', 'what JSON can hold', value);
-    }
-    writer.writeUtf8(text);
-    return true;
-  },
-}));
+    },
+  };
+});
 
 /** The built-in serdes. Each writes the bytes of its namesake in Java. */
 export const Serdes = Object.freeze({

@@ -7,6 +7,8 @@ export function viewOf(bytes: Uint8Array): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }
 
+export const EMPTY_VIEW = viewOf(EMPTY_BYTES);
+
 /** A copy that the caller owns, and that no later batch overwrites. */
 export function copyOf(bytes: Buffer, start: number, end: number): Buffer {
   const copy = Buffer.allocUnsafe(end - start);

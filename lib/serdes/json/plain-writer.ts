@@ -1,0 +1,111 @@
+// Writes small plain data straight to bytes, which are those of JSON.stringify.
+import type { ByteWriter } from '../../support/bytes';
+import { Byte } from './bytes';
+
+const MOST_DEPTH = 8;
+const LONGEST_COPIED = 256;
+
+function writeByte(writer: ByteWriter, byte: number): void {
+  const at = writer.skip(1);
+  writer.buffer[at] = byte;
+}
+
+function writeString(writer: ByteWriter, text: string): void {
+  const { length } = text;
+  if (length <= LONGEST_COPIED) {
+    writer.reserve(length + 2);
+    const { buffer } = writer;
+    let at = writer.length;
+    buffer[at++] = Byte.quote;
+    let index = 0;
+    for (; index < length; index++) {
+      const code = text.charCodeAt(index);
+      if (code < Byte.space || code >= Byte.nonAscii) break;
+      if (code === Byte.quote || code === Byte.backslash) break;
+      buffer[at++] = code;
+    }
+    if (index === length) {
+      buffer[at++] = Byte.quote;
+      writer.length = at;
+      return;
+    }
+  }
+  writer.writeUtf8(JSON.stringify(text));
+}
+
+function writeNumber(writer: ByteWriter, number: number): void {
+  if ((number | 0) !== number || number < 0) {
+    writer.writeUtf8(Number.isFinite(number) ? String(number) : 'null');
+    return;
+  }
+  let count = 1;
+  for (let rest = number | 0; rest > 9; rest = (rest / 10) | 0) count++;
+  const first = writer.skip(count);
+  const { buffer } = writer;
+  for (let rest = number | 0, at = first + count; at > first; rest = (rest / 10) | 0) {
+    buffer[--at] = Byte.zero + (rest % 10);
+  }
+}
+
+function writeArray(writer: ByteWriter, items: unknown[], depth: number, limit: number): boolean {
+  writeByte(writer, Byte.openBracket);
+  for (let index = 0, { length } = items; index < length; index++) {
+    if (index > 0) writeByte(writer, Byte.comma);
+    if (!writeValue(writer, items[index] ?? null, depth, limit)) return false;
+  }
+  writeByte(writer, Byte.closeBracket);
+  return true;
+}
+
+function writeObject(
+  writer: ByteWriter,
+  object: Record<string, unknown>,
+  depth: number,
+  limit: number,
+): boolean {
+  writeByte(writer, Byte.openBrace);
+  let isFirst = true;
+  for (const name in object) {
+    // V8 drops this form of the test from such a loop, and not Object.hasOwn.
+    if (!Object.prototype.hasOwnProperty.call(object, name)) continue;
+    const value = object[name];
+    if (value === undefined) continue;
+    if (!isFirst) writeByte(writer, Byte.comma);
+    isFirst = false;
+    writeString(writer, name);
+    writeByte(writer, Byte.colon);
+    if (!writeValue(writer, value, depth, limit)) return false;
+  }
+  writeByte(writer, Byte.closeBrace);
+  return true;
+}
+
+function writeValue(writer: ByteWriter, value: unknown, depth: number, limit: number): boolean {
+  if (typeof value === 'string') writeString(writer, value);
+  else if (typeof value === 'number') writeNumber(writer, value);
+  else if (typeof value === 'boolean') writer.writeUtf8(value ? 'true' : 'false');
+  else if (value === null) writer.writeUtf8('null');
+  else return typeof value === 'object' && writeNested(writer, value, depth + 1, limit);
+  return writer.length <= limit;
+}
+
+function writeNested(writer: ByteWriter, value: object, depth: number, limit: number): boolean {
+  if (depth > MOST_DEPTH || writer.length > limit) return false;
+  if ((value as { toJSON?: unknown }).toJSON !== undefined) return false;
+  if (Array.isArray(value)) return writeArray(writer, value, depth, limit);
+  return (
+    Object.getPrototypeOf(value) === Object.prototype &&
+    writeObject(writer, value as Record<string, unknown>, depth, limit)
+  );
+}
+
+/** Returns false, having written nothing, if the value is not plain or has over about `mostBytes`. */
+export function writePlain(writer: ByteWriter, value: object, mostBytes: number): boolean {
+  const start = writer.length;
+  let isWritten = false;
+  try {
+    return (isWritten = writeNested(writer, value, 0, start + mostBytes));
+  } finally {
+    if (!isWritten) writer.length = start;
+  }
+}
