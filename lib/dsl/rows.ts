@@ -1,7 +1,7 @@
 // Where a table's rows are kept, and whether its changes carry the old row.
 import type { RecordCursor } from '../log/batch';
 import type { StoreKind } from '../state/store-kind';
-import type { ChangelogSpec, StoreSpec, TaskStore } from '../state/store-spec';
+import type { ChangelogSpec, FlushListener, StoreSpec, TaskStore } from '../state/store-spec';
 import { VersionPut } from '../state/timed-stores';
 import { type Handler, type TaskContext, fanOut } from '../topology/graph';
 import type { KnownSerdes } from './flow';
@@ -133,9 +133,14 @@ export class RowWriter {
     this.store = task.store(rows.store!.name);
     this.isVersioned = rows.isVersioned;
     const forward = fanOut(children);
-    const isCached = this.store.listen((key, value, oldValue, record) => {
+    const listener: FlushListener = (key, value, oldValue, record) => {
       forward(key, value, record, oldValue);
-    }, rows.sendsOldValues);
+    };
+    // Without a listener, the cache's changes are never decoded.
+    const isCached =
+      children.length === 0
+        ? rows.store!.caching
+        : this.store.listen(listener, rows.sendsOldValues);
     this.forward = isCached ? undefined : forward;
     this.needsOldValue = rows.sendsOldValues && !isCached;
   }
