@@ -20,6 +20,7 @@ const PARTS = 5;
 interface Sample extends Moment {
   readonly rssBytes: number;
   readonly diskBytes: number;
+  readonly cpuSeconds: number;
 }
 
 /** Each figure in each of PARTS equal spans of the input. */
@@ -34,14 +35,20 @@ function trends(samples: readonly Sample[], records: number): Record<string, str
   });
   const peaks = (figure: 'rssBytes' | 'diskBytes'): string =>
     spans.map((span) => whole(Math.max(...span.map((sample) => sample[figure])) / MIB)).join(' ');
-  const microseconds = spans.map((span) => {
-    const [first, last] = [span[0]!, span.at(-1)!];
-    return ((1e6 * (last.seconds - first.seconds)) / (last.committed - first.committed)).toFixed(1);
-  });
+  const microseconds = (clock: 'seconds' | 'cpuSeconds'): string =>
+    spans
+      .map((span) => {
+        const [first, last] = [span[0]!, span.at(-1)!];
+        return ((1e6 * (last[clock] - first[clock])) / (last.committed - first.committed)).toFixed(
+          1,
+        );
+      })
+      .join(' ');
   return {
     'Peak disk, MiB': peaks('diskBytes'),
     'Peak RSS, MiB': peaks('rssBytes'),
-    'µs per record': microseconds.join(' '),
+    'µs per record': microseconds('seconds'),
+    'µs of CPU per record': microseconds('cpuSeconds'),
   };
 }
 
@@ -57,7 +64,11 @@ async function measure(context: Context, workload: Workload, input: string, keys
     const { samples } = await watch(
       () => progress.committed(input, PARTITIONS),
       2 * keys,
-      () => ({ rssBytes: app.rssBytes(), diskBytes: bytesUnder(stateDir) }),
+      () => ({
+        rssBytes: app.rssBytes(),
+        diskBytes: bytesUnder(stateDir),
+        cpuSeconds: app.cpuSeconds(),
+      }),
     );
     // Each partition's last keys are still kept.
     const least = keys - 2 * Math.max(keys / PERIODS, 2 * PARTITIONS);
