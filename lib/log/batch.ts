@@ -12,7 +12,7 @@
 //
 // The embedded log stores batches as they are, so a change here is a change of its format.
 import type { Codec, Header, HeaderSource } from '../serdes/serde';
-import { ByteWriter, EMPTY_BYTES, copyOf, viewOf } from '../support/bytes';
+import { ByteWriter, EMPTY_BYTES, EMPTY_VIEW, copyOf, viewOf } from '../support/bytes';
 
 export const OFFSET = 0;
 export const TIMESTAMP = 8;
@@ -50,7 +50,9 @@ export class RecordCursor implements RecordContext {
   isSuperseded = false;
 
   bytes = EMPTY_BYTES;
-  view = viewOf(EMPTY_BYTES);
+  view = EMPTY_VIEW;
+  /** Whole records follow this one up to here. Zero unless `load` was given them. */
+  batchEnd = 0;
   start = 0;
   keyLength = -1;
   valueStart = 0;
@@ -63,6 +65,7 @@ export class RecordCursor implements RecordContext {
   /** Moves to before the batch's first record. */
   load(batch: Buffer): this {
     this.bytes = batch;
+    this.batchEnd = batch.length;
     this.view = viewOf(batch);
     this.start = this.headersStart = this.end = 0;
     return this;

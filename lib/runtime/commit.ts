@@ -3,6 +3,7 @@ import type { CommittedOffset, PartitionOffset } from '../log/log';
 import type { Checkpoint, InputOffsets } from '../state/checkpoint';
 import { splitOffDeletes } from '../state/deletes-last';
 import type { LocalStore } from '../state/local-store';
+import { storeAddon } from '../state/native';
 import { STAMP_ENTRY } from './offset-metadata';
 import type { Outputs } from './outputs';
 import { type Steps, waitFor } from './steps';
@@ -43,12 +44,14 @@ export function* commit(
   onFrozen?: () => void,
 ): Steps {
   // 1. Flush the caches, produce, and freeze one generation.
+  const openBytes = storeAddon().openBytes();
   for (const task of tasks) {
     for (const pause of task.flushCaches()) {
       outputs.sendTo(target);
       yield target.makeRoom?.() ?? pause;
     }
   }
+  storeAddon().noteFlush(openBytes);
   outputs.sendTo(target);
   const frozen = tasks.map(freeze);
   onFrozen?.();

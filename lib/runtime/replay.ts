@@ -1,6 +1,7 @@
 // Reads a changelog into a store.
 import { BatchWriter, RecordCursor, TIMESTAMP } from '../log/batch';
 import type { Reader } from '../log/log';
+import { acquireMemoryBudget } from '../rocksdb/memory';
 import { whenPrepared } from '../serdes/preparation';
 import type { LocalStore } from '../state/local-store';
 import { layoutOf } from '../state/store-kind';
@@ -11,7 +12,7 @@ import type { ErrorPolicy, Stage } from './error-policy';
 import type { SourceDecoder } from './source-decoder';
 import type { RestoreTarget } from './store-verdict';
 
-const BYTES_PER_WRITE = 4 << 20;
+const MIB = 2 ** 20;
 const STALL_WARNING_MS = 30_000;
 const KEEP_FROM_REFRESH_MS = 60_000;
 
@@ -36,12 +37,18 @@ export interface ReplayContext {
   readonly report: (progress: RestoreProgress) => void;
 }
 
+/** Larger writes make fewer files. Three restores run at once, and each holds three copies. */
+function bytesPerWrite(): number {
+  return Math.min(Math.max(acquireMemoryBudget(undefined).bufferBytes / 9, 4 * MIB), 32 * MIB);
+}
+
 export class Replay {
   private offset: number;
   private readonly startOffset: number;
   private currentAtMs: number;
   private readonly batches: Buffer[] = [];
   private bytes = 0;
+  private readonly bytesPerWrite = bytesPerWrite();
 
   /**
    * `decoder` is for a table's source topic. Any other changelog goes from the log into RocksDB
@@ -105,8 +112,8 @@ export class Replay {
           );
           this.bytes += fetched.batch.length;
           atEnd = fetched.atEnd;
-          if (this.bytes < BYTES_PER_WRITE || this.offset >= limit) continue;
-          await this.save();
+          if (this.bytes < this.bytesPerWrite || this.offset >= limit) continue;
+          await this.save(!follows);
           if (!follows) this.report('progress');
         } else if (follows && this.batches.length > 0) {
           if (atEnd) this.currentAtMs = Date.now();
@@ -153,7 +160,7 @@ export class Replay {
     return writer.written();
   }
 
-  private save(): Promise<void> {
+  private save(hasMore = false): Promise<void> {
     const { topic, timestamped, keepFrom, timeLimit, info } = this.target;
     const { offset, currentAtMs } = this;
     this.bytes = 0;
@@ -163,6 +170,7 @@ export class Replay {
       { timestamped, changelog },
       keepFrom,
       timeLimit,
+      hasMore,
     );
   }
 

@@ -25,6 +25,7 @@ const MAX_VALUE_BYTES = 255 << 20;
 const TIMESTAMP_SIZE = 8;
 const MAX_PENDING_BYTES = 32 << 10;
 const CHANGES_PAGE_BYTES = 64 << 10;
+const READS_AFTER_OTHER_KEY = 255;
 const RAW_KEY = codecFor(Serdes.bytes, '', true);
 
 /** Counts the bytes that a task writes, so that it can stop between records and check its buffers. */
@@ -58,6 +59,7 @@ export class KeyValueStore implements TaskStore, PageSource {
   private readonly pending = new BatchWriter();
   private listener: FlushListener | undefined;
   private wantsOldValues = false;
+  private readsUntilAhead = 0;
 
   /** `topic` is what the serdes are told. */
   constructor(
@@ -83,6 +85,8 @@ export class KeyValueStore implements TaskStore, PageSource {
     }
     this.lastTimestamp = -1;
     if (keyLength < 0) return undefined;
+    if (mode === ReadMode.task && --this.readsUntilAhead <= 0)
+      this.readAhead(record, putsLength, keyLength);
     const size = this.lookUp(putsLength, keyLength, mode);
     if (size < 0) return undefined;
     this.lastTimestamp = pending.view.getFloat64(0, true);
@@ -278,6 +282,24 @@ export class KeyValueStore implements TaskStore, PageSource {
       this.noteFailure(error);
       throw error;
     }
+  }
+
+  /** A store that is asked for the record's own key will likely be asked for those that follow. */
+  private readAhead(record: RecordCursor, keyStart: number, keyLength: number): void {
+    const { bytes, valueStart } = record;
+    if (record.end >= record.batchEnd) return;
+    const isOwnKey =
+      keyLength === record.keyLength &&
+      bytes.compare(
+        this.pending.buffer,
+        keyStart,
+        keyStart + keyLength,
+        valueStart - keyLength,
+        valueStart,
+      ) === 0;
+    this.readsUntilAhead = isOwnKey
+      ? this.native.readAhead(bytes, record.start)
+      : READS_AFTER_OTHER_KEY;
   }
 
   private lookUp(putsLength: number, keyLength: number, mode: ReadMode): number {

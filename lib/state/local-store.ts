@@ -182,17 +182,20 @@ export class LocalStore {
 
   /**
    * Writes changelog records together with their checkpoint. The buffer must be empty. `keepFrom`
-   * and `timeLimit` are as a TaskStore's.
+   * and `timeLimit` are as a TaskStore's. `hasMore` says that another call follows at once.
    */
   async restore(
     batches: readonly Buffer[],
     position: Checkpoint,
     keepFrom = 0,
     timeLimit = Infinity,
+    hasMore = false,
   ): Promise<void> {
     // A write takes the limit as it starts, and a standby's readers must not see it.
     this.rows.limitTime(timeLimit);
-    const saving = this.save(batches, keepFrom, this.withKind(position));
+    // In memory, the rows that later ones replace must not pile up.
+    const defersCompaction = hasMore && this.settings.directory !== undefined;
+    const saving = this.save(batches, keepFrom, this.withKind(position), defersCompaction);
     this.rows.limitTime(Infinity);
     await saving;
     this.native.discard();
@@ -226,12 +229,17 @@ export class LocalStore {
       : { ...position, kind };
   }
 
-  private async save(batches: Batches, keepFrom: number, checkpoint: Checkpoint): Promise<void> {
+  private async save(
+    batches: Batches,
+    keepFrom: number,
+    checkpoint: Checkpoint,
+    defersCompaction = false,
+  ): Promise<void> {
     const { native, userBytes } = this;
     const text = encodeCheckpoint(checkpoint);
     try {
       if (userBytes) await userBytes.write(native.changesFor(batches, keepFrom), text);
-      else await native.write(batches, keepFrom, text);
+      else await native.write(batches, keepFrom, text, defersCompaction);
     } catch (error) {
       this.rows.noteFailure(error);
       throw error;

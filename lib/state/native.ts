@@ -37,6 +37,11 @@ export interface NativeStore {
    * at the start of the buffer if it fits.
    */
   get(buffer: Buffer, putsLength: number, keyLength: number, mode: ReadMode): number;
+  /**
+   * Readies the cache for the keys of the records from `start` on. Returns how many records may
+   * pass before that is worth doing again.
+   */
+  readAhead(batch: Buffer, start: number): number;
   /** From now on, rows are hidden and dropped as if the store's time were no later than this. */
   limitTime(time: number): void;
   /** Makes `takeChanges` follow each record with one that holds the old value. */
@@ -50,9 +55,15 @@ export interface NativeStore {
   frozenChunk(index: number): Buffer;
   /**
    * Writes changelog records, past the cache, or else the frozen generation, and the checkpoint in
-   * one atomic batch. A time index keeps expired rows from `keepFrom` on.
+   * one atomic batch. A time index keeps expired rows from `keepFrom` on. With `defersCompaction`,
+   * files may pile up until a write without it.
    */
-  write(batches: Batches, keepFrom: number, checkpoint: string): Promise<void>;
+  write(
+    batches: Batches,
+    keepFrom: number,
+    checkpoint: string,
+    defersCompaction: boolean,
+  ): Promise<void>;
   writeSync(batches: Batches, keepFrom: number, checkpoint: string): void;
   /** What `write` would change, for a user's byte store (native/store/user_backend.h). */
   changesFor(batches: Batches, keepFrom: number): Buffer;
@@ -96,9 +107,13 @@ export interface NativeStoreOptions {
 
 interface StoreAddon {
   Store: new (database: unknown, options: NativeStoreOptions) => NativeStore;
-  /** Both are about all stores of the process together, which share a part of the memory budget. */
+  /** These are about all stores of the process together, which share a part of the memory budget. */
   buffersNeedCommit(): boolean;
   bufferBytes(): number;
+  /** What the writes that no commit has frozen will take during theirs. */
+  openBytes(): number;
+  /** Follows a flush of caches, so that later commits begin early enough for what one adds. */
+  noteFlush(openBytesBefore: number): void;
 }
 
 export function storeAddon(): StoreAddon {

@@ -8,6 +8,8 @@
 namespace streambed {
 namespace {
 
+constexpr uint64_t kMostBytesAtOnce = uint64_t{1} << 20;
+
 // Making an iterator costs as much as a seek, so one serves many spans, by changing its bounds.
 class RocksDbCursor : public Backend::Cursor {
  public:
@@ -73,6 +75,31 @@ class RocksDbBackend : public Backend {
     if (status.IsNotFound()) return std::nullopt;
     Check(status);
     return scratch;
+  }
+
+  void GetSome(const std::vector<std::string_view>& keys, const Found& found) const override {
+    rocksdb::DB& db = lease_->db();
+    rocksdb::ReadOptions options;
+    options.snapshot = snapshot_;
+    options.value_size_soft_limit = kMostBytesAtOnce;
+    const std::vector<rocksdb::Slice> slices(keys.begin(), keys.end());
+    std::vector<rocksdb::PinnableSlice> values(keys.size());
+    std::vector<rocksdb::Status> statuses(keys.size());
+    db.MultiGet(options, db.DefaultColumnFamily(), keys.size(), slices.data(), values.data(),
+                statuses.data(), /*sorted_input=*/true);
+    for (size_t index = 0; index < keys.size(); index++) {
+      if (statuses[index].ok()) found(keys[index], values[index].ToStringView());
+      if (statuses[index].IsNotFound()) found(keys[index], std::nullopt);
+    }
+  }
+
+  [[nodiscard]] bool IsSurelyEmpty() const override {
+    rocksdb::ReadOptions options;
+    options.total_order_seek = true;
+    options.max_skippable_internal_keys = 1;
+    const std::unique_ptr<rocksdb::Iterator> iterator(lease_->db().NewIterator(options));
+    iterator->SeekToFirst();
+    return !iterator->Valid() && iterator->status().ok();
   }
 
   [[nodiscard]] std::unique_ptr<Cursor> NewCursor() const override {

@@ -1,9 +1,11 @@
 // The sorted map that has a store's committed rows: RocksDB, or a byte store of the user's.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "rocksdb/lease.h"
 #include "support/packed_batch.h"
@@ -35,6 +37,13 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual NullableBytes Get(std::string_view key, std::string& scratch) const = 0;
+  using Found = std::function<void(std::string_view key, const NullableBytes& value)>;
+  // Reads as many of the keys as is cheaper than a Get for each, and leaves failures to Get. The
+  // keys are sorted and distinct.
+  virtual void GetSome(const std::vector<std::string_view>& /*keys*/,
+                       const Found& /*found*/) const {}
+  // May be false when it is.
+  [[nodiscard]] virtual bool IsSurelyEmpty() const { return false; }
   // It must not outlive the backend.
   [[nodiscard]] virtual std::unique_ptr<Cursor> NewCursor() const = 0;
   // The rows as they are now, for several reads that must agree. Null if it has no need or means.

@@ -1,6 +1,7 @@
 // The process-wide account of what task stores hold outside RocksDB.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -13,6 +14,9 @@ struct BufferBudget {
   std::atomic<int64_t> used{0};
   // The part that no commit has frozen yet, and that only a commit can make evictable.
   std::atomic<int64_t> open{0};
+  // By what factor `open` grows while caches are flushed into the stores below them. No commit can
+  // come in the middle of that, so room is left for it. The first is a guess that fits suppress().
+  std::atomic<double> flush_growth{4};
 
   static BufferBudget& Instance() {
     static BufferBudget budget;
@@ -24,8 +28,26 @@ struct BufferBudget {
   }
 
   // Two generations can be alive at once, so each gets less than half.
+  [[nodiscard]] double GenerationBytes() const {
+    return static_cast<double>(limit.load(std::memory_order_relaxed)) * 2 / 5;
+  }
+
+  [[nodiscard]] double OpenBytes() const {
+    return static_cast<double>(open.load(std::memory_order_relaxed));
+  }
+
   [[nodiscard]] bool NeedsCommit() const {
-    return open.load(std::memory_order_relaxed) > limit.load(std::memory_order_relaxed) * 2 / 5;
+    return OpenBytes() * flush_growth.load(std::memory_order_relaxed) > GenerationBytes();
+  }
+
+  // Learns from a flush that began with `before` open bytes. A small one says nothing of a full
+  // one.
+  void NoteFlush(double before) {
+    constexpr double kMostGrowth = 64;
+    const double after = OpenBytes();
+    const double expected = flush_growth;
+    if (before <= 0 || std::max(after, before * expected) < GenerationBytes() / 8) return;
+    flush_growth = std::clamp(std::max(after / before, expected / 2), 1.0, kMostGrowth);
   }
 };
 

@@ -8,6 +8,9 @@
 namespace streambed {
 namespace {
 
+constexpr size_t kRecordsAhead = 512;
+constexpr size_t kProcessorCacheBytes = size_t{1} << 20;
+
 size_t SizeOf(const NullableBytes& bytes) { return bytes ? bytes->size() : 0; }
 
 // A logged record lies in the changelog and in RocksDB's write batch at the same time.
@@ -45,8 +48,31 @@ BufferedStore::~BufferedStore() {
 BufferedStore::TaskClock& BufferedStore::clock() {
   if (clock_) return *clock_;
   const Clock stored = Clock::Decode(rows_.ReadBackend(Clock::kKey));
+  if (layout().duplicates && layout().index == Layout::Index::kNone) recent_.emplace(stored.time);
   return clock_.emplace(
       TaskClock{stored.time, stored.time, static_cast<uint32_t>(stored.sequence), stored.time});
+}
+
+// The first call must precede the first put.
+int64_t& BufferedStore::uncached_until() {
+  if (uncached_until_) return *uncached_until_;
+  if (layout().windowed())
+    return uncached_until_.emplace(layout().duplicates ? INT64_MAX : clock().time);
+  return uncached_until_.emplace(backend_->IsSurelyEmpty() ? -1 : INT64_MAX);
+}
+
+bool BufferedStore::MayBeStored(std::string_view key) {
+  // No window before time 0 is stored.
+  return (layout().windowed() ? layout().TimeOf(key) : 0) <= uncached_until();
+}
+
+void BufferedStore::BufferRecentRows() {
+  if (!recent_) return;
+  const size_t open_bytes = rows_.open_bytes();
+  recent_->TakeUnwritten([this](const RecentRows::Entry& entry) {
+    rows_.SetPassing(layout().RowKey(entry.key, key_scratch_), entry.stored);
+  });
+  open_charge_.Add(rows_.open_bytes() - open_bytes);
 }
 
 int64_t BufferedStore::Time(ReadMode mode) {
@@ -60,20 +86,44 @@ NullableBytes BufferedStore::Get(std::string_view key, ReadMode mode) {
     const int64_t time = layout().TimeOf(key);
     const int64_t now = Time(mode);
     if (time < layout().Horizon(now) || time > now) return std::nullopt;
+    if (mode != ReadMode::kCommitted) BufferRecentRows();
   }
   const std::string_view row_key = layout().RowKey(key, key_scratch_);
   if (mode == ReadMode::kCommitted) return rows_.ReadBackend(row_key);
   if (mode == ReadMode::kLatest) return rows_.Peek(row_key);
-  if (const Row* row = rows_.Find(row_key)) {
-    counters_.hits++;
+  if (Row* row = rows_.Find(row_key)) {
+    (std::exchange(row->unasked, false) ? counters_.misses : counters_.hits)++;
     if (mode == ReadMode::kForwarded && row->change != Row::kNoChange) {
       return ValueBefore(changes_.Of(*row));
     }
     return row->value();
   }
   counters_.misses++;
+  if (!MayBeStored(key)) return std::nullopt;
+  has_missed_ = true;
+  counters_.loads++;
   MakeRoom();
   return rows_.Load(row_key);
+}
+
+size_t BufferedStore::ReadAhead(std::string_view batch) {
+  const bool is_in_processor_cache = rows_.bytes() < kProcessorCacheBytes;
+  if (!layout().plain() || (!std::exchange(has_missed_, false) && is_in_processor_cache)) {
+    return kRecordsAhead;
+  }
+  std::vector<std::string_view> keys;
+  keys.reserve(kRecordsAhead);
+  size_t count = 0;
+  for (PackedReader reader(batch); count < kRecordsAhead && !reader.done(); count++) {
+    if (const NullableBytes key = reader.NextRecord().key) keys.push_back(*key);
+  }
+  MakeRoom();
+  rows_.KeepMissing(keys);
+  if (keys.empty() || !MayBeStored("")) return count;
+  has_missed_ = true;
+  counters_.loads += keys.size();
+  rows_.LoadSome(keys);
+  return count;
 }
 
 std::string_view BufferedStore::Select(const Selection& selection) {
@@ -87,7 +137,10 @@ std::string_view BufferedStore::Select(const Selection& selection) {
     streambed::Select(committed, layout(), now, selection, page_);
     return page_;
   }
-  streambed::Select(rows_, layout(), Time(selection.mode), selection, page_);
+  const int64_t now = Time(selection.mode);
+  if (recent_ && SelectRecent(*recent_, layout(), now, selection, page_)) return page_;
+  BufferRecentRows();
+  streambed::Select(rows_, layout(), now, selection, page_);
   // No commit need follow a query.
   if (selection.mode == ReadMode::kLatest) rows_.ReleaseCursor();
   return page_;
@@ -96,12 +149,13 @@ std::string_view BufferedStore::Select(const Selection& selection) {
 int64_t BufferedStore::Put(std::string_view batch) {
   const bool had_lost_writes = std::exchange(has_lost_writes_, true);
   int64_t result = kPutLatest;
+  uncached_until();
   for (PackedReader reader(batch); !reader.done();) {
-    const size_t bytes = rows_.bytes();
+    const size_t bytes = cache_bytes();
     const size_t open_bytes = rows_.open_bytes();
     result = PutRecord(reader.NextRecord());
     open_charge_.Add(rows_.open_bytes() - open_bytes);
-    if (rows_.bytes() > bytes) MakeRoom();
+    if (cache_bytes() > bytes) MakeRoom();
   }
   has_lost_writes_ = had_lost_writes;
   return result;
@@ -136,7 +190,11 @@ int64_t BufferedStore::PutRecord(const PackedRecord& record) {
   rows_.Set(row_key, stored, [&](Row& row, bool is_new) {
     if (!options_.caching) return LogNow(record);
     std::optional<NullableBytes> old_value;
-    if (is_hidden || !is_new) old_value.emplace(is_hidden ? std::nullopt : row.value());
+    if (is_hidden || (is_new && !MayBeStored(*record.key))) {
+      old_value.emplace(std::nullopt);
+    } else if (!is_new) {
+      old_value.emplace(row.value());
+    }
     RememberChange(row, old_value, record);
   });
   return kPutLatest;
@@ -147,21 +205,21 @@ void BufferedStore::PutDuplicate(PackedRecord record) {
   const int64_t time = layout().TimeOf(record.key.value_or(""));
   TaskClock& now = clock();
   std::string& key = duplicate_scratch_.assign(record.key.value_or(""));
-  std::string_view row_key;
   do {
     now.sequence = (now.sequence + 1) & INT32_MAX;
     if (now.sequence == 0) now.reused_until = now.time;
     const uint32_t big_endian = __builtin_bswap32(now.sequence);
     std::memcpy(&key[key.size() - Layout::kSequenceSize], &big_endian, Layout::kSequenceSize);
-    row_key = layout().RowKey(key, key_scratch_);
-  } while (time <= now.reused_until && rows_.Peek(row_key));
+  } while (time <= now.reused_until && rows_.Peek(layout().RowKey(key, key_scratch_)));
   record.key = key;
   LogNow(record);
   if (!record.value) return;
   now.time = std::max(now.time, time);
   Recycle(value_scratch_);
   const NullableBytes stored = layout().Encode(record, value_scratch_);
-  if (layout().index != Layout::Index::kNone) UpdateIndex(rows_, layout(), key, row_key, stored);
+  if (recent_) return open_charge_.Add(recent_->Add({key, stored.value_or(""), time}));
+  const std::string_view row_key = layout().RowKey(key, key_scratch_);
+  UpdateIndex(rows_, layout(), key, row_key, stored);
   rows_.SetPassing(row_key, stored);
 }
 
@@ -249,6 +307,7 @@ void BufferedStore::Freeze() {
   if (clock_) clock_->time = std::max(clock_->time, clock_->logged_time);
   frozen_log_ = std::exchange(open_log_, std::make_shared<Changelog>());
   rows_.Freeze();
+  if (recent_) recent_->Freeze();
   open_charge_.Set(0);
 }
 
@@ -259,9 +318,13 @@ const std::shared_ptr<const Changelog>& BufferedStore::frozen() const {
 
 void BufferedStore::Settle() {
   frozen_log_.reset();
-  rows_.Settle();
-  if (!clock_ || !layout().windowed()) return;
-  const int64_t segment = layout().SegmentOf(layout().Horizon(clock_->time));
+  if (!clock_ || !layout().windowed()) return rows_.Settle();
+  const int64_t horizon = layout().Horizon(clock_->time);
+  uncached_until() = std::max(uncached_until(), horizon - 1);
+  // A row's key ends as its changelog key does.
+  rows_.Settle([&](const Row& row) { return layout().TimeOf(row.key()) < horizon; });
+  if (recent_) recent_->Settle(horizon);
+  const int64_t segment = layout().SegmentOf(horizon);
   if (segment <= clock_->first_cached_segment) return;
   clock_->first_cached_segment = segment;
   StartSegment(key_scratch_, segment);
@@ -274,6 +337,8 @@ void BufferedStore::Discard() {
   changes_.Clear();
   rows_.Clear();
   clock_.reset();
+  recent_.reset();
+  uncached_until_.reset();
   has_lost_writes_ = false;
   open_charge_.Set(0);
   changes_charge_.Set(0);
@@ -294,6 +359,17 @@ void BufferedStore::LogNow(const PackedRecord& record) {
   Log(record);
 }
 
+size_t BufferedStore::EvictableBytes() const {
+  return rows_.EvictableBytes() + (recent_ ? recent_->EvictableBytes() : 0);
+}
+
+bool BufferedStore::Evict() {
+  if (recent_ && recent_->Evict()) return true;
+  const int64_t all = layout().windowed() && clock_ ? clock_->time : INT64_MAX;
+  uncached_until_ = std::max(uncached_until_.value_or(all), all);
+  return rows_.Evict();
+}
+
 // Takes from whichever store of the thread caches most, so that an idle one cannot hold the budget.
 void BufferedStore::MakeRoom() {
   while (BufferBudget::Instance().Exceeded()) {
@@ -301,10 +377,10 @@ void BufferedStore::MakeRoom() {
     size_t most = 0;
     for (BufferedStore* store : neighbours_->stores) {
       const bool is_paused = store != this && store->is_in_use;
-      const size_t bytes = is_paused ? 0 : store->rows_.EvictableBytes();
+      const size_t bytes = is_paused ? 0 : store->EvictableBytes();
       if (bytes > most) std::tie(largest, most) = std::pair(store, bytes);
     }
-    if (largest == nullptr || !largest->rows_.Evict()) return;
+    if (largest == nullptr || !largest->Evict()) return;
   }
 }
 

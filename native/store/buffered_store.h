@@ -19,6 +19,7 @@
 #include "store/change_queue.h"
 #include "store/changelog.h"
 #include "store/layout.h"
+#include "store/recent_rows.h"
 #include "store/row_buffer.h"
 #include "store/selection.h"
 
@@ -34,6 +35,8 @@ struct StoreNeighbours {
 struct CacheCounters {
   uint64_t hits = 0;
   uint64_t misses = 0;
+  // The keys that were looked for in the backend.
+  uint64_t loads = 0;
 };
 
 class BufferedStore {
@@ -60,7 +63,9 @@ class BufferedStore {
   [[nodiscard]] const std::shared_ptr<const Backend>& backend() const { return backend_; }
   [[nodiscard]] const Layout& layout() const { return options_.layout; }
   [[nodiscard]] const CacheCounters& counters() const { return counters_; }
-  [[nodiscard]] size_t cache_bytes() const { return rows_.bytes(); }
+  [[nodiscard]] size_t cache_bytes() const {
+    return rows_.bytes() + (recent_ ? recent_->bytes() : 0);
+  }
 
   // From now on TakeChanges follows each change with a record that has its old value.
   void KeepOldValues() { keeps_old_values_ = true; }
@@ -71,6 +76,10 @@ class BufferedStore {
 
   // The stored bytes, valid until the next call to any store of this thread.
   NullableBytes Get(std::string_view key, ReadMode mode);
+
+  // Readies the cache for the keys of a packed batch's first records, and returns how many records
+  // may pass before that is worth doing again.
+  size_t ReadAhead(std::string_view batch);
 
   // One page, valid until the next call.
   std::string_view Select(const Selection& selection);
@@ -113,12 +122,18 @@ class BufferedStore {
   };
 
   TaskClock& clock();
+  int64_t& uncached_until();
+  // Of a key that the cache lacks.
+  bool MayBeStored(std::string_view key);
+  void BufferRecentRows();
   int64_t PutRecord(const PackedRecord& record);
   void PutDuplicate(PackedRecord record);
   NullableBytes ValueBefore(const Change& change);
   void RememberChange(Row& row, std::optional<NullableBytes> old_value, const PackedRecord& record);
   void Log(PackedRecord record);
   void LogNow(const PackedRecord& record);
+  [[nodiscard]] size_t EvictableBytes() const;
+  bool Evict();
   void MakeRoom();
 
   std::shared_ptr<const Backend> backend_;
@@ -131,6 +146,12 @@ class BufferedStore {
   RowBuffer rows_;
   ChangeQueue changes_;
   std::optional<TaskClock> clock_;
+  // With duplicates and no index, rows are put here, and into `rows_` only when a read needs them.
+  std::optional<RecentRows> recent_;
+  // The cache has all of the backend's rows with a later time. Rows without a window have time 0.
+  std::optional<int64_t> uncached_until_;
+  // Since the last ReadAhead.
+  bool has_missed_ = false;
   std::shared_ptr<Changelog> open_log_ = std::make_shared<Changelog>();
   std::shared_ptr<const Changelog> frozen_log_;
 

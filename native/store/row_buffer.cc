@@ -9,6 +9,7 @@ namespace {
 
 constexpr size_t kRowsPerEviction = 64;
 constexpr size_t kSortedRowCost = 48;
+constexpr size_t kRowsAhead = 8;
 
 }  // namespace
 
@@ -67,6 +68,14 @@ NullableBytes RowBuffer::Peek(std::string_view key) {
   return row != nullptr ? row->value() : ReadBackend(key);
 }
 
+void RowBuffer::LoadSome(std::vector<std::string_view>& keys) {
+  std::sort(keys.begin(), keys.end());
+  keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
+  backend_.GetSome(keys, [this](std::string_view key, const NullableBytes& value) {
+    table_.Insert(key, value)->unasked = true;
+  });
+}
+
 size_t RowBuffer::Open(Row& row) {
   if (sorted_rows_) {
     sorted_rows_->insert(&row);
@@ -104,16 +113,17 @@ void RowBuffer::Freeze() {
   open_bytes_ = 0;
 }
 
-void RowBuffer::Settle() {
+void RowBuffer::Settle(const std::function<bool(const Row&)>& is_expired) {
   written_generation_ = open_generation_ - 1;
   sorted_rows_.reset();
   idle_cursor_.reset();
   const std::vector<Row*> written = std::exchange(frozen_rows_, {});
-  if (!std::exchange(frozen_has_passing_, false)) return;
-  for (Row* row : written) {
-    if (row->generation <= written_generation_ && (row->passing || !row->value())) {
-      table_.Remove(*row);
-    }
+  if (!std::exchange(frozen_has_passing_, false) && !is_expired) return;
+  for (size_t index = 0; index < written.size(); index++) {
+    if (index + kRowsAhead < written.size()) __builtin_prefetch(written[index + kRowsAhead]);
+    const Row& row = *written[index];
+    if (row.generation > written_generation_) continue;
+    if (row.passing || !row.value() || (is_expired && is_expired(row))) table_.Remove(row);
   }
 }
 

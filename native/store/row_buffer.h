@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <set>
@@ -80,6 +81,9 @@ class RowBuffer {
   NullableBytes Peek(std::string_view key);
   // Caches a key that `Find` missed.
   NullableBytes Load(std::string_view key) { return table_.Insert(key, ReadBackend(key))->value(); }
+  // Takes the keys that it has out of the list, so that `LoadSome` can cache the others.
+  void KeepMissing(std::vector<std::string_view>& keys) { table_.KeepMissing(keys); }
+  void LoadSome(std::vector<std::string_view>& keys);
 
   // `before(row, is_new)` is shown the row with its old value, unless it is new to the buffer.
   template <typename Before>
@@ -112,8 +116,9 @@ class RowBuffer {
   std::unique_ptr<Cursor> FromFront(const KeySpan& span, GapOf which);
 
   void Freeze();
-  // The backend now has the frozen generation.
-  void Settle();
+  // The backend now has the frozen generation. Its rows stay cached, unless they are deleted,
+  // passing or `is_expired`.
+  void Settle(const std::function<bool(const Row&)>& is_expired = {});
   void Clear();
 
   // Lets go of the backend's old files and memory, which an idle cursor holds.

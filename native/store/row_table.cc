@@ -1,10 +1,10 @@
 #include "store/row_table.h"
 
 #include <algorithm>
-#include <cstring>
 #include <new>
-#include <random>
 #include <utility>
+
+#include "store/key_hash.h"
 
 namespace streambed {
 namespace {
@@ -12,49 +12,8 @@ namespace {
 constexpr size_t kLeastSlots = 16;
 constexpr size_t kAllocatorOverhead = 16;
 constexpr size_t kLargestInlineValue = 248;
-constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
 
 size_t RoundUp(size_t size) { return (size + 7) & ~size_t{7}; }
-
-uint64_t Mix(uint64_t left, uint64_t right) {
-  const __uint128_t product = static_cast<__uint128_t>(left) * right;
-  return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
-}
-
-uint64_t RandomSeed() {
-  std::random_device device;
-  return (uint64_t{device()} << 32) | device();
-}
-
-template <typename Word>
-uint64_t Load(const char* bytes) {
-  Word word;
-  std::memcpy(&word, bytes, sizeof(word));
-  return word;
-}
-
-// Keys come from outside, so the hash is seeded: nobody can prepare keys that collide.
-uint64_t Hash(std::string_view key) {
-  static const std::pair<uint64_t, uint64_t> seeds{RandomSeed(), RandomSeed()};
-  const char* at = key.data();
-  size_t left = key.size();
-  uint64_t state = seeds.first + left * kGoldenRatio;
-  for (; left > 16; at += 16, left -= 16) {
-    state = Mix(Load<uint64_t>(at) ^ seeds.second, Load<uint64_t>(at + 8) ^ state);
-  }
-  uint64_t head = 0;
-  uint64_t tail = 0;
-  if (left >= 8) {
-    head = Load<uint64_t>(at);
-    tail = Load<uint64_t>(at + left - 8);
-  } else if (left >= 4) {
-    head = Load<uint32_t>(at);
-    tail = Load<uint32_t>(at + left - 4);
-  } else {
-    for (size_t index = 0; index < left; index++) head = head << 8 | Load<uint8_t>(at + index);
-  }
-  return Mix(Mix(head ^ seeds.second, tail ^ state), kGoldenRatio);
-}
 
 }  // namespace
 
@@ -72,7 +31,30 @@ RowTable::~RowTable() {
 }
 
 Row* RowTable::Find(std::string_view key) {
-  const uint64_t hash = Hash(key);
+  if (last_found_ != nullptr && last_found_->key() == key) return last_found_;
+  return last_found_ = Find(key, HashKey(key));
+}
+
+// Each step's waits for memory overlap, where those of one lookup after another would add up.
+void RowTable::KeepMissing(std::vector<std::string_view>& keys) {
+  std::vector<uint64_t> hashes;
+  hashes.reserve(keys.size());
+  for (const std::string_view key : keys) {
+    __builtin_prefetch(&slots_[hashes.emplace_back(HashKey(key)) & Mask()]);
+  }
+  for (const uint64_t hash : hashes) {
+    size_t index = hash & Mask();
+    while (slots_[index].row != nullptr && slots_[index].hash != hash) index = (index + 1) & Mask();
+    __builtin_prefetch(slots_[index].row);
+  }
+  size_t missing = 0;
+  for (size_t index = 0; index < keys.size(); index++) {
+    if (Find(keys[index], hashes[index]) == nullptr) keys[missing++] = keys[index];
+  }
+  keys.resize(missing);
+}
+
+Row* RowTable::Find(std::string_view key, uint64_t hash) {
   for (size_t index = hash & Mask();; index = (index + 1) & Mask()) {
     const Slot& slot = slots_[index];
     if (slot.row == nullptr) return nullptr;
@@ -96,7 +78,7 @@ Row* RowTable::Insert(std::string_view key, const NullableBytes& value) {
   row->value_ = memory + sizeof(Row) + key.size();
   row->value_capacity_ = row->inline_capacity_ = static_cast<uint8_t>(inline_capacity);
   charge_.Add(row->footprint());
-  Place({row, Hash(key)});
+  Place({row, HashKey(key)});
   size_++;
   Assign(*row, value);
   return row;
@@ -152,7 +134,7 @@ void RowTable::EvictBefore(std::string_view key, uint64_t written) {
 }
 
 void RowTable::Remove(const Row& row) {
-  size_t index = Hash(row.key()) & Mask();
+  size_t index = HashKey(row.key()) & Mask();
   while (slots_[index].row != &row) index = (index + 1) & Mask();
   Erase(index);
 }
@@ -186,6 +168,7 @@ void RowTable::Erase(size_t index) {
 }
 
 void RowTable::Free(Row* row) {
+  if (row == last_found_) last_found_ = nullptr;
   charge_.Remove(row->footprint());
   if (row->value_is_outside_) delete[] row->value_;
   delete[] reinterpret_cast<char*>(row);

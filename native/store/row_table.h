@@ -45,8 +45,10 @@ class Row {
   bool recently_used_ = false;
 
  public:
-  // It is freed as soon as it is written. Here, it takes no room.
+  // It is freed as soon as it is written. Here, these two take no room.
   bool passing = false;
+  // It was read ahead, and the task has yet to ask for it.
+  bool unasked = false;
 };
 
 class RowTable {
@@ -60,6 +62,9 @@ class RowTable {
   [[nodiscard]] size_t bytes() const { return charge_.bytes(); }
 
   Row* Find(std::string_view key);
+
+  // Takes the keys that the table has out of the list, and brings their rows near the processor.
+  void KeepMissing(std::vector<std::string_view>& keys);
 
   // The key must not be in the table.
   Row* Insert(std::string_view key, const NullableBytes& value);
@@ -83,6 +88,7 @@ class RowTable {
   };
 
   [[nodiscard]] size_t Mask() const { return slots_.size() - 1; }
+  Row* Find(std::string_view key, uint64_t hash);
   void Place(Slot slot);
   void Erase(size_t index);
   void Free(Row* row);
@@ -92,6 +98,8 @@ class RowTable {
   std::vector<Slot> slots_;
   size_t size_ = 0;
   size_t hand_ = 0;
+  // A put mostly follows a get of its key.
+  Row* last_found_ = nullptr;
   Charge charge_{BufferBudget::Instance().used};
 };
 

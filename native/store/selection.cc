@@ -4,6 +4,7 @@
 #include <cmath>
 #include <deque>
 #include <optional>
+#include <vector>
 
 #include "store/derived_rows.h"
 #include "store/segment_walk.h"
@@ -33,11 +34,41 @@ struct Bounds {
   }
 };
 
-class Selector {
+class PageWriter {
+ public:
+  PageWriter(const Layout& layout, size_t max_rows, std::string& page)
+      : layout_(layout), max_rows_(max_rows), page_(page) {
+    page.clear();
+  }
+
+  // Returns whether the page has room for more.
+  bool Add(std::string_view key, std::string_view stored, int64_t time) {
+    PackedRecord record;
+    record.key = key;
+    record.offset = time;
+    layout_.Decode(stored, record);
+    AppendRecord(page_, record);
+    if (++count_ < max_rows_ && page_.size() < kPageBytes) return true;
+    AppendRecord(page_, PackedRecord());
+    return false;
+  }
+
+ private:
+  const Layout& layout_;
+  size_t max_rows_;
+  std::string& page_;
+  size_t count_ = 0;
+};
+
+class Selector : private PageWriter {
  public:
   Selector(RowBuffer& rows, const Layout& layout, int64_t now, const Selection& selection,
            std::string& page)
-      : rows_(rows), layout_(layout), now_(now), selection_(selection), page_(page) {}
+      : PageWriter(layout, selection.max_rows, page),
+        rows_(rows),
+        layout_(layout),
+        now_(now),
+        selection_(selection) {}
 
   void Keys() {
     const KeySpan& keys = selection_.keys;
@@ -182,24 +213,10 @@ class Selector {
     return Add(layout_.ChangelogKey(row_key, scratch_), stored, -1);
   }
 
-  // Returns whether the page has room for more.
-  bool Add(std::string_view key, std::string_view stored, int64_t time) {
-    PackedRecord record;
-    record.key = key;
-    record.offset = time;
-    layout_.Decode(stored, record);
-    AppendRecord(page_, record);
-    if (++count_ < selection_.max_rows && page_.size() < kPageBytes) return true;
-    AppendRecord(page_, PackedRecord());
-    return false;
-  }
-
   RowBuffer& rows_;
   const Layout& layout_;
   int64_t now_;
   const Selection& selection_;
-  std::string& page_;
-  size_t count_ = 0;
   // The selection's times, cut to those that are live.
   int64_t from_ = 0;
   int64_t to_ = 0;
@@ -240,9 +257,27 @@ Selection Selection::Parse(std::string_view request) {
   return selection;
 }
 
+bool SelectRecent(const RecentRows& recent, const Layout& layout, int64_t now,
+                  const Selection& selection, std::string& page) {
+  if (!selection.one_key || selection.by_time || selection.keys.reverse) return false;
+  const std::string_view key = selection.keys.lower;
+  int64_t from = std::max(selection.from, layout.Horizon(now));
+  const std::string_view after = selection.after.value_or("");
+  if (selection.after) {
+    from = std::max(from, layout.TimeOf(after));
+    if (after.substr(0, after.size() - layout.suffix_size()) != key) return false;
+  }
+  thread_local std::vector<RecentRows::Entry> found;
+  if (!recent.Find(key, from, std::min(selection.to, now), found)) return false;
+  PageWriter writer(layout, selection.max_rows, page);
+  for (const RecentRows::Entry& entry : found) {
+    if (entry.key > after && !writer.Add(entry.key, entry.stored, entry.time)) break;
+  }
+  return true;
+}
+
 void Select(RowBuffer& rows, const Layout& layout, int64_t now, const Selection& selection,
             std::string& page) {
-  page.clear();
   Selector selector(rows, layout, now, selection, page);
   if (!selection.by_time) return layout.windowed() ? selector.Windows() : selector.Keys();
   const bool is_versioned = layout.type == Layout::Type::kVersioned;

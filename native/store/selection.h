@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "store/layout.h"
+#include "store/recent_rows.h"
 #include "store/row_buffer.h"
 
 namespace streambed {
@@ -42,6 +43,10 @@ struct Selection {
 // may follow, a record without a key ends it. `now` is the store's time.
 void Select(RowBuffer& rows, const Layout& layout, int64_t now, const Selection& selection,
             std::string& page);
+
+// The same from `recent` alone. False if that cannot answer.
+bool SelectRecent(const RecentRows& recent, const Layout& layout, int64_t now,
+                  const Selection& selection, std::string& page);
 
 // Infinities become the ends of the range.
 int64_t ToTime(double time);

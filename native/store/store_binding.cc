@@ -21,6 +21,8 @@ namespace {
 
 using Info = Napi::CallbackInfo;
 
+constexpr uint64_t kManyLoads = 50'000;
+
 ReadMode ToMode(const Napi::Value& value) { return ToReadMode(ToSize(value, "The read mode")); }
 
 int64_t ToKeepFrom(const Napi::Value& value) { return ToTime(ToNumber(value, "keepFrom")); }
@@ -93,6 +95,14 @@ Napi::Value Get(StoreSlot& slot, const Info& info) {
   return Napi::Number::New(info.Env(), static_cast<double>(size));
 }
 
+Napi::Value ReadAhead(StoreSlot& slot, const Info& info) {
+  Use store(slot);
+  const std::string_view bytes = ToBytes(info[0], "The batch");
+  const size_t start = ToSize(info[1], "The start");
+  if (start > bytes.size()) RefuseArgument("The start", "within the batch");
+  return Napi::Number::New(info.Env(), static_cast<double>(store->ReadAhead(bytes.substr(start))));
+}
+
 Napi::Value SelectPage(StoreSlot& slot, const Info& info) {
   Use store(slot);
   const std::string_view page = store->Select(Selection::Parse(store.PutAndTake(info)));
@@ -145,6 +155,7 @@ class Store : public Wrapper<Store> {
       slot_->store = std::make_unique<BufferedStore>(
           std::move(backend), Environment::Get<StoreNeighbours>(info.Env()), std::move(parsed));
       AddClosure<Get>(info, "get");
+      AddClosure<ReadAhead>(info, "readAhead");
       AddClosure<SelectPage>(info, "select");
     });
   }
@@ -215,17 +226,20 @@ class Store : public Wrapper<Store> {
     return CopyToBuffer(info.Env(), chunks[index]);
   }
 
-  // Takes (batches, keepFrom, checkpoint). It owns all that it uses, so the store may close or be
-  // collected while it runs.
+  // Takes (batches, keepFrom, checkpoint, defersCompaction). It owns all that it uses, so the store
+  // may close or be collected while it runs.
   std::function<Completion()> Writer(const Info& info) {
     const Use store = Open();
-    return [files = Files(),
-            changelog = info[0].IsUndefined() ? store->frozen() : ToChangelog(info[0]),
+    const bool is_commit = info[0].IsUndefined();
+    return [files = Files(), is_commit, reads_much = store->counters().loads > kManyLoads,
+            changelog = is_commit ? store->frozen() : ToChangelog(info[0]),
             keep_from = ToKeepFrom(info[1]), checkpoint = ToText(info[2], "The checkpoint"),
+            defers = !info[3].IsUndefined() && ToBoolean(info[3], "defersCompaction"),
             backend = store->backend(), layout = store->layout()] {
+      if (reads_much) files->FilterMemtables();
       rocksdb::WriteBatch batch;
       changelog->AddTo(batch, *backend, layout, keep_from);
-      files->Write(batch, checkpoint);
+      is_commit ? files->Write(batch, checkpoint) : files->Load(batch, checkpoint, defers);
       return Completion();
     };
   }
@@ -294,12 +308,23 @@ Napi::Value BufferBytes(const Info& info) {
   return Napi::Number::New(info.Env(), static_cast<double>(BufferBudget::Instance().used));
 }
 
+Napi::Value OpenBytes(const Info& info) {
+  return Napi::Number::New(info.Env(), BufferBudget::Instance().OpenBytes());
+}
+
+Napi::Value NoteFlush(const Info& info) {
+  BufferBudget::Instance().NoteFlush(static_cast<double>(ToSize(info[0], "openBytesBefore")));
+  return {};
+}
+
 }  // namespace
 
 void ExportStore(Napi::Env env, Napi::Object exports) {
   exports["Store"] = Store::Define(env);
   exports["buffersNeedCommit"] = Napi::Function::New<GuardedFunction<BuffersNeedCommit>>(env);
   exports["bufferBytes"] = Napi::Function::New<GuardedFunction<BufferBytes>>(env);
+  exports["openBytes"] = Napi::Function::New<GuardedFunction<OpenBytes>>(env);
+  exports["noteFlush"] = Napi::Function::New<GuardedFunction<NoteFlush>>(env);
 }
 
 }  // namespace streambed

@@ -2,6 +2,8 @@
 
 #include <rocksdb/write_batch.h>
 
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "store/backend.h"
@@ -13,6 +15,10 @@ namespace {
 constexpr uint32_t kDropsPerFlush = 256;
 // So reclaiming rewrites at most this many bytes for each that it frees.
 constexpr uint64_t kMostRewritten = 8;
+
+// Ten bits for each of a memtable's smallest rows.
+constexpr double kFilterShare = 0.02;
+constexpr size_t kMemtablesPerManager = 4;
 
 uint64_t BytesIn(rocksdb::DB& db, const std::string& lower, const std::string& upper) {
   const rocksdb::Range range(lower, upper);
@@ -26,10 +32,12 @@ uint64_t BytesIn(rocksdb::DB& db, const std::string& lower, const std::string& u
 StoreFiles::StoreFiles(std::shared_ptr<DatabaseLease> lease, Options options)
     : lease_(std::move(lease)),
       options_(std::move(options)),
-      checkpoint_family_(lease_->Family(options_.checkpoint_family)) {}
+      checkpoint_family_(lease_->Family(options_.checkpoint_family)),
+      ingestion_(lease_->db()) {}
 
 void StoreFiles::Write(rocksdb::WriteBatch& batch, const std::string& checkpoint) {
   rocksdb::DB& db = lease_->db();
+  ingestion_.HoldCompaction(false);
   Check(batch.Put(checkpoint_family_, options_.checkpoint_key, checkpoint));
   Check(db.Write(options_.write, &batch));
   if (!batch.HasDeleteRange() || ++drops_ % kDropsPerFlush != 0) return;
@@ -38,6 +46,28 @@ void StoreFiles::Write(rocksdb::WriteBatch& batch, const std::string& checkpoint
   flush.allow_write_stall = true;
   // The next write reports a failure.
   db.Flush(flush, {db.DefaultColumnFamily(), checkpoint_family_}).PermitUncheckedError();
+}
+
+void StoreFiles::Load(rocksdb::WriteBatch& batch, const std::string& checkpoint,
+                      bool defers_compaction) {
+  const LoneRow row{checkpoint_family_, options_.checkpoint_key, checkpoint};
+  if (!ingestion_.Try(batch, row, defers_compaction)) Write(batch, checkpoint);
+}
+
+void StoreFiles::FilterMemtables() {
+  if (std::exchange(has_memtable_filter_, true)) return;
+  rocksdb::DB& db = lease_->db();
+  const rocksdb::Options options = db.GetOptions();
+  if (options.memtable_prefix_bloom_size_ratio > 0) return;
+  const size_t shared = options.write_buffer_manager->buffer_size() / kMemtablesPerManager;
+  const double fill =
+      std::min(1.0, static_cast<double>(shared) / static_cast<double>(options.write_buffer_size));
+  // Not std::to_string, whose decimal point is the locale's.
+  const std::string ratio = std::to_string(std::lround(fill * kFilterShare * 1e6)) + "e-6";
+  // It fails only in rewriting the OPTIONS file, which must not fail a commit.
+  db.SetOptions(
+        {{"memtable_whole_key_filtering", "true"}, {"memtable_prefix_bloom_size_ratio", ratio}})
+      .PermitUncheckedError();
 }
 
 void StoreFiles::Reclaim(const Layout& layout) {

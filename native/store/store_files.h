@@ -1,4 +1,5 @@
-// What a store does to its RocksDB database besides reading it. Any thread may use it.
+// What a store does to its RocksDB database besides reading it. Any thread may use it, but writes
+// must not overlap.
 #pragma once
 
 #include <rocksdb/db.h>
@@ -8,6 +9,7 @@
 #include <string>
 
 #include "rocksdb/lease.h"
+#include "store/ingestion.h"
 #include "store/layout.h"
 
 namespace streambed {
@@ -24,6 +26,12 @@ class StoreFiles {
 
   // Writes the batch and the checkpoint atomically. lib/state/checkpoint.ts owns its content.
   void Write(rocksdb::WriteBatch& batch, const std::string& checkpoint);
+  // The same for a restore, which can afford to wait for the disk. Merging all its files once is
+  // less work than a few at a time, so it may defer that until a write that does not.
+  void Load(rocksdb::WriteBatch& batch, const std::string& checkpoint, bool defers_compaction);
+
+  // For a store that reads RocksDB often. A memtable's filter takes room, so others have none.
+  void FilterMemtables();
 
   // Frees the room of dropped segments, if they are a fair part of the files. RocksDB would do so
   // only once enough new writes had come.
@@ -34,6 +42,8 @@ class StoreFiles {
   Options options_;
   rocksdb::ColumnFamilyHandle* checkpoint_family_;
   std::atomic<uint32_t> drops_{0};
+  Ingestion ingestion_;
+  bool has_memtable_filter_ = false;
 };
 
 }  // namespace streambed

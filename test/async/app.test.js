@@ -33,6 +33,25 @@ async function crash(app) {
 }
 
 describe.each(GUARANTEES)('under %s', (guarantee) => {
+  test('a restored count below the calls goes on counting', async () => {
+    const { start } = cluster();
+    const counting = topologyOf((stream) =>
+      stream
+        .mapValuesAsync(async (value) => value, { value: Serdes.string })
+        .groupByKey()
+        .count({ store: 'counts' }),
+    );
+    const records = Array.from({ length: 600 }, (_, index) => [`k${index}`, 'v']);
+    for (const total of [1, 2]) {
+      const app = await start(counting, { topics, guarantee });
+      await sendAll(app, 'in', records);
+      await app.drain();
+      const counts = Array.from(app.store('counts').all(), ([, count]) => count);
+      expect(counts).toEqual(records.map(() => total));
+      await app.close();
+    }
+  });
+
   test('commits pass pending calls, and another instance reissues them in order', async () => {
     const { start } = cluster();
     const held = heldCalls();
