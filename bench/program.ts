@@ -77,7 +77,17 @@ export class Program {
     return fs.readdirSync(this.#procPath('fd')).length;
   }
 
+  /** Stops all its threads, so that its background work cannot slow another program. */
+  pause(): void {
+    this.#child.kill('SIGSTOP');
+  }
+
+  resume(): void {
+    this.#child.kill('SIGCONT');
+  }
+
   async end(): Promise<void> {
+    this.resume();
     this.#child.stdin.end();
     await this.#ended;
   }

@@ -13,7 +13,7 @@ import {
 } from '../suite';
 import { PEERS } from './rocksdb/peers';
 import { WITH_DEFAULTS, openStreambed } from './rocksdb/streambed';
-import { type Step, prepareSteps } from './rocksdb/workload';
+import { type Operation, type Step, prepareSteps } from './rocksdb/workload';
 
 /** The database has ten times as many keys. */
 const SAMPLE_RECORDS = 100_000;
@@ -23,8 +23,16 @@ const PEER_FILES = ['bench/peers/package.json', 'bench/peers/package-lock.json']
 interface Contender {
   readonly name: string;
   readonly command: string;
-  readonly args: string[];
-  readonly runs: Map<Step, Measurement>[];
+  readonly args: (database: string) => string[];
+  readonly runs: Map<Operation, Totals>[];
+}
+
+/** Of all the turns at one operation. */
+interface Totals {
+  readonly records: number;
+  readonly seconds: number;
+  readonly cpuSeconds: number;
+  readonly peakRssBytes: number;
 }
 
 /** @returns The program. */
@@ -59,68 +67,101 @@ function installPeers({ cached, fingerprint, root, step }: Host): Promise<string
   });
 }
 
-async function measure({ name, command, args }: Contender, steps: Step[]) {
-  const program = new Program(name, command, args);
-  const measurements = new Map<Step, Measurement>();
+/** One contender's process in one run. It is paused except during its turns. */
+class Runner {
+  readonly totals = new Map<Operation, Totals>();
+  readonly program: Program;
+
+  constructor(
+    readonly contender: Contender,
+    database: string,
+  ) {
+    this.program = new Program(contender.name, contender.command, contender.args(database));
+  }
+
+  async takeTurn({ operation, file, timedRecords, checksum }: Step): Promise<void> {
+    const { program } = this;
+    program.resume();
+    await program.ask(['read', file]);
+    const [cpuAtStart, startedAt] = [program.cpuSeconds(), performance.now()];
+    const answer = await program.ask([operation]);
+    const seconds = (performance.now() - startedAt) / 1000;
+    program.pause();
+    if (answer !== String(checksum)) {
+      const { name } = this.contender;
+      throw new BenchError(`${name} gave ${answer} for ${operation}, and not ${checksum}.`);
+    }
+    if (timedRecords === undefined) return;
+    const before = this.totals.get(operation) ?? { records: 0, seconds: 0, cpuSeconds: 0 };
+    this.totals.set(operation, {
+      records: before.records + timedRecords,
+      seconds: before.seconds + seconds,
+      cpuSeconds: before.cpuSeconds + program.cpuSeconds() - cpuAtStart,
+      peakRssBytes: program.peakRssBytes(),
+    });
+  }
+}
+
+async function runAll(contenders: Contender[], steps: Step[], directory: string): Promise<void> {
+  fs.mkdirSync(directory);
+  const runners = contenders.map((each, at) => new Runner(each, path.join(directory, `${at}`)));
   try {
+    // None is still starting while another is timed.
+    for (const { program } of runners) await program.ask(['read', steps[0]!.file]);
+    for (const { program } of runners) program.pause();
     for (const step of steps) {
-      const { operation, timedRecords } = step;
-      await program.ask(['read', step.file]);
-      const [cpuAtStart, startedAt] = [program.cpuSeconds(), performance.now()];
-      const checksum = await program.ask([operation]);
-      const seconds = (performance.now() - startedAt) / 1000;
-      if (checksum !== String(step.checksum)) {
-        throw new BenchError(
-          `${name} gave ${checksum} for ${operation}, and not ${step.checksum}.`,
-        );
-      }
-      if (timedRecords === undefined) continue;
-      measurements.set(step, {
-        recordsPerSecond: timedRecords / seconds,
-        cpuSecondsPerMillion: (program.cpuSeconds() - cpuAtStart) / (timedRecords / 1e6),
-        peakRssBytes: program.peakRssBytes(),
-      });
+      for (const runner of runners) await runner.takeTurn(step);
+      runners.reverse();
     }
   } finally {
-    await program.end();
+    for (const { program } of runners) await program.end();
   }
-  return measurements;
+  for (const { contender, totals } of runners) contender.runs.push(totals);
+  fs.rmSync(directory, { recursive: true });
+}
+
+function toMeasurement({ records, seconds, cpuSeconds, peakRssBytes }: Totals): Measurement {
+  return {
+    recordsPerSecond: records / seconds,
+    cpuSecondsPerMillion: cpuSeconds / (records / 1e6),
+    peakRssBytes,
+  };
 }
 
 export async function* rocksdb({ host, scratch, scale, runs }: Context): AsyncIterable<Result> {
   const [loops, peersDirectory] = [await compileLoops(host), await installPeers(host)];
   const directory = fs.mkdtempSync(path.join(scratch, 'rocksdb-'));
-  const [database, model] = [path.join(directory, 'database'), path.join(directory, 'model')];
+  const model = path.join(directory, 'model');
   await (await openStreambed(model)).close();
   const steps = prepareSteps(directory, Math.ceil(SAMPLE_RECORDS * scale));
 
   const inNode = (name: string): Contender => ({
     name,
     command: process.execPath,
-    args: [path.join(__dirname, 'rocksdb', 'contender.js'), name, database, peersDirectory],
+    args: (database) => [
+      path.join(__dirname, 'rocksdb', 'contender.js'),
+      name,
+      database,
+      peersDirectory,
+    ],
     runs: [],
   });
   const ours = inNode('streambed');
   const peers: Contender[] = [
-    { name: 'c++', command: loops, args: [database, model], runs: [] },
+    { name: 'c++', command: loops, args: (database) => [database, model], runs: [] },
     ...[WITH_DEFAULTS, ...Object.keys(PEERS)].map(inNode),
   ];
-  const order = [ours, ...peers];
-  for (let run = 1; run <= runs; run++, order.reverse()) {
-    for (const contender of order) {
-      host.say(`rocksdb: run ${run} of ${runs}, ${contender.name}`);
-      contender.runs.push(await measure(contender, steps));
-      fs.rmSync(database, { recursive: true });
-    }
+  for (let run = 1; run <= runs; run++) {
+    host.say(`rocksdb: run ${run} of ${runs}`);
+    await runAll([ours, ...peers], steps, path.join(directory, 'databases'));
   }
   fs.rmSync(directory, { recursive: true });
 
-  for (const step of steps) {
-    if (step.timedRecords === undefined) continue;
+  for (const [operation, { records }] of ours.runs[0]!) {
     const summaryOf = (contender: Contender) =>
-      summarise(contender.runs.map((run) => run.get(step)!));
+      summarise(contender.runs.map((run) => toMeasurement(run.get(operation)!)));
     yield {
-      workload: `${step.operation}, ${whole(step.timedRecords)} records`,
+      workload: `${operation}, ${whole(records)} records`,
       streambed: summaryOf(ours),
       peers: Object.fromEntries(peers.map((peer) => [peer.name, summaryOf(peer)])),
     };

@@ -14,6 +14,9 @@ export const MEMORY_BUDGET_BYTES = 512 * 2 ** 20;
 export const CACHE_BYTES = 307 * 2 ** 20;
 export const WRITE_BUFFER_BYTES = 32 * 2 ** 20;
 
+/** A machine's speed drifts, so the contenders take this many turns at each operation. */
+const TURNS = 10;
+
 export type Operation =
   'batch-write' | 'compact' | 'scan' | 'get' | 'multi-get' | 'read-modify-write' | 'put';
 
@@ -119,10 +122,22 @@ export function prepareSteps(directory: string, sampleRecords: number): Step[] {
   const sumOf = (indexes: Uint32Array): number =>
     indexes.reduce((sum, index) => (sum + mark(model.key(index), model.value(index))) | 0, 0);
 
+  const addTurns = (
+    operation: Operation,
+    indexes: Uint32Array,
+    checksumOf = (_: Uint32Array) => 0,
+  ) => {
+    const size = Math.ceil(indexes.length / TURNS);
+    for (let first = 0; first < indexes.length; first += size) {
+      const some = indexes.subarray(first, first + size);
+      add(operation, some, checksumOf(some), some.length);
+    }
+  };
+
   for (const index of all) model.key(index).write(String(index).padStart(KEY_BYTES, '0'));
   giveNewValues(all);
   const none = new Uint32Array();
-  add('batch-write', shuffled(), 0, count);
+  addTurns('batch-write', shuffled());
   add('compact', none, 0);
   const inOrder = all.reduce((sum, index) => chain(sum, model.key(index), model.value(index)), 0);
   add('scan', none, inOrder, count);
@@ -130,12 +145,12 @@ export function prepareSteps(directory: string, sampleRecords: number): Step[] {
   const order = shuffled();
   const tenths = (from: number, to: number) =>
     order.subarray(from * sampleRecords, to * sampleRecords);
-  add('get', tenths(4, 7), sumOf(tenths(4, 7)), 3 * sampleRecords);
-  add('multi-get', tenths(7, 10), sumOf(tenths(7, 10)), 3 * sampleRecords);
-  add('read-modify-write', tenths(0, 2), 0, 2 * sampleRecords);
+  addTurns('get', tenths(4, 7), sumOf);
+  addTurns('multi-get', tenths(7, 10), sumOf);
+  addTurns('read-modify-write', tenths(0, 2));
   for (const index of tenths(0, 2)) modify(model.value(index));
   giveNewValues(tenths(2, 4));
-  add('put', tenths(2, 4), 0, 2 * sampleRecords);
+  addTurns('put', tenths(2, 4));
   add('multi-get', tenths(0, 4), sumOf(tenths(0, 4)));
   return steps;
 }
