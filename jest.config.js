@@ -22,7 +22,7 @@ module.exports = {
       ...shared,
       displayName: 'plain',
       testMatch: ['<rootDir>/test/**/*.test.js'],
-      testPathIgnorePatterns: ['/test/(broker|java)/', ...cannotRun],
+      testPathIgnorePatterns: ['/test/(broker|java|package)/', ...cannotRun],
     },
     { ...shared, displayName: 'java', testMatch: ['<rootDir>/test/java/**/*.test.js'] },
     {

@@ -6,11 +6,13 @@
 #include "store/store_binding.h"
 #include "support/environment.h"
 #include "support/errors.h"
+#include "support/keep_loaded.h"
 
 namespace streambed {
 namespace {
 
 Napi::Object Initialize(Napi::Env env, Napi::Object exports) {
+  KeepAddonLoaded();
   Environment::Install(env);
   ExportErrors(env, exports);
 

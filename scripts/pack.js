@@ -1,31 +1,23 @@
-// Runs before `npm pack`: a clean dist/, this host's stripped addon, and the licences linked into it.
+// Runs before `npm pack`: a clean dist/, this host's prebuild, and no prebuild that is out of date.
 'use strict';
 const fs = require('node:fs');
 const path = require('node:path');
-const { compilerEnvironment, prepareToCompile } = require('./lib/addon');
 const { compileTypeScript } = require('./lib/build');
 const { installPackages } = require('./lib/dependencies');
-const { main, packageFile, requireTools, root, step } = require('./lib/system');
-const { vendorPrefix } = require('./lib/vendor');
+const { isCurrent, prebuild, prebuildLocally, removePrebuild } = require('./lib/prebuild');
+const { main, root, say } = require('./lib/system');
+const { TARGETS, hostTarget, prebuildFile } = require('./lib/targets');
 
 main(async () => {
-  requireTools('Packing', { strip: 'binutils' });
   await installPackages();
-  await prepareToCompile();
-  await step(
-    'compiling the prebuilt addon',
-    process.execPath,
-    [packageFile('prebuildify/bin.js'), '--napi', '--strip', `--target=${process.versions.node}`],
-    { env: { ...compilerEnvironment(), JOBS: 'max' } },
-  );
-  const licenses = path.join(root, 'prebuilds', 'licenses');
-  for (const stale of [licenses, path.join(root, 'dist')]) {
-    fs.rmSync(stale, { recursive: true, force: true });
+  const own = hostTarget();
+  for (const target of TARGETS) {
+    if (target === own || isCurrent(target) || !fs.existsSync(prebuildFile(target))) continue;
+    say(`removing the prebuild for ${target.name}, which is older than its sources`);
+    removePrebuild(prebuildFile(target));
   }
-  fs.cpSync(path.join(vendorPrefix(), 'licenses'), licenses, { recursive: true });
-  fs.cpSync(
-    packageFile('node-addon-api/LICENSE.md'),
-    path.join(licenses, 'node-addon-api', 'LICENSE.md'),
-  );
+  if (own && !process.env.STREAMBED_PACK_LOCAL) await prebuild(own);
+  else await prebuildLocally();
+  fs.rmSync(path.join(root, 'dist'), { recursive: true, force: true });
   await compileTypeScript();
 });

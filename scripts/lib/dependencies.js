@@ -5,7 +5,7 @@ const os = require('node:os');
 const path = require('node:path');
 const lock = require('../../package-lock.json');
 const { nodeGyp, nodeHeadersEnvironment } = require('./addon');
-const { cached, capture, requireTools, root, say, sha256, step } = require('./system');
+const { cached, capture, npm, requireTools, root, say, sha256, step } = require('./system');
 
 const modules = path.join(root, 'node_modules');
 const client = path.join(modules, 'node-rdkafka');
@@ -50,7 +50,7 @@ async function installPackages() {
   if (current) return;
   // The flags also undo settings inherited from the calling npm, such as `npm pack --dry-run`.
   const flags = ['--ignore-scripts', '--include=dev', '--no-dry-run', '--no-audit', '--no-fund'];
-  await step('installing npm packages', 'npm', ['ci', ...flags]);
+  await step('installing npm packages', ...npm(['ci', ...flags]));
 }
 
 /** @returns {typeof CLIENT_FEATURES} */

@@ -5,6 +5,7 @@ const { createHash } = require('node:crypto');
 const fs = require('node:fs');
 const os = require('node:os');
 const path = require('node:path');
+const { parseArgs } = require('node:util');
 
 const root = path.resolve(__dirname, '..', '..');
 
@@ -139,13 +140,31 @@ function packageFile(file) {
 }
 
 /**
+ * @param {string} file
+ * @returns {string} The path as CMake's language needs it.
+ */
+function cmakePath(file) {
+  return file.split(path.sep).join('/');
+}
+
+/**
+ * @param {string[]} args
+ * @returns {[command: string, args: string[]]} How to run npm without a shell, on Windows too.
+ */
+function npm(args) {
+  const script = process.env.npm_execpath;
+  return script?.endsWith('npm-cli.js') ? [process.execPath, [script, ...args]] : ['npm', args];
+}
+
+/**
  * The standard output of a short command, or undefined if it fails.
  * @param {string} command
  * @param {string[]} args
+ * @param {{ cwd?: string }} [options]
  * @returns {string | undefined}
  */
-function capture(command, args) {
-  const result = spawnSync(command, args, { encoding: 'utf8' });
+function capture(command, args, options) {
+  const result = spawnSync(command, args, { ...options, encoding: 'utf8' });
   return result.status === 0 ? result.stdout : undefined;
 }
 
@@ -185,6 +204,19 @@ function fingerprint(paths) {
 }
 
 /**
+ * `parseArgs`, with a bad argument reported as the user's mistake.
+ * @template {import('node:util').ParseArgsConfig} T
+ * @param {T} config
+ */
+function parseArguments(config) {
+  try {
+    return parseArgs(config);
+  } catch (error) {
+    throw new ScriptError(error instanceof Error ? error.message : String(error));
+  }
+}
+
+/**
  * Runs a script's body, and turns its failure into a message and an exit code.
  * @param {() => Promise<void>} body
  */
@@ -201,11 +233,14 @@ module.exports = {
   cachePath,
   cached,
   capture,
+  cmakePath,
   filesUnder,
   fingerprint,
   hasTool,
   main,
+  npm,
   packageFile,
+  parseArguments,
   requireTools,
   root,
   runInForeground,

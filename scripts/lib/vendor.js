@@ -8,6 +8,7 @@ const {
   ScriptError,
   cachePath,
   capture,
+  cmakePath,
   fingerprint,
   requireTools,
   root,
@@ -15,6 +16,12 @@ const {
   sha256,
   step,
 } = require('./system');
+
+/**
+ * @typedef {object} Toolchain A compiler other than this host's own.
+ * @property {string} key Names the compiler, its target and its flags.
+ * @property {() => Promise<string[]>} cmakeArguments
+ */
 
 /** @typedef {(typeof manifest)['rocksdb']} Library */
 
@@ -100,31 +107,35 @@ async function unpack(name, library, directory) {
 }
 
 /**
- * Where this host's libraries are, or will be: lib/, include/ and licenses/.
+ * Where the libraries are, or will be: lib/, include/ and licenses/.
+ * @param {Toolchain} [toolchain]
  * @returns {string}
  */
-function vendorPrefix() {
-  return cachePath(
-    'vendor',
-    `${process.platform}-${process.arch}-${fingerprint(['native/vendor'])}`,
-  );
+function vendorPrefix(toolchain) {
+  const key = toolchain?.key ?? `${process.platform}-${process.arch}`;
+  return cachePath('vendor', `${key}-${fingerprint(['native/vendor'])}`);
 }
 
 /**
  * Builds the libraries unless the cache has them. An interrupted build resumes.
+ * @param {Toolchain} [toolchain]
  * @returns {Promise<string>} Their prefix.
  */
-async function buildVendored() {
-  const prefix = vendorPrefix();
+async function buildVendored(toolchain) {
+  const prefix = vendorPrefix(toolchain);
   if (fs.existsSync(prefix)) return prefix;
-  requireTools('Compiling RocksDB', { cmake: 'cmake', make: 'make', 'c++': 'g++', tar: 'tar' });
+  requireTools('Compiling RocksDB', {
+    cmake: 'cmake',
+    tar: 'tar',
+    ...(!toolchain && { make: 'make', 'c++': 'g++' }),
+  });
   const work = `${prefix}.work`;
   const staged = path.join(work, 'staged');
-  const defines = [];
+  const defines = (await toolchain?.cmakeArguments()) ?? [];
   for (const [name, library] of Object.entries(manifest)) {
     const source = path.join(work, name);
     await unpack(name, library, source);
-    defines.push(`-D${name.toUpperCase()}_SOURCE=${source}`);
+    defines.push(`-D${name.toUpperCase()}_SOURCE=${cmakePath(source)}`);
     for (const license of library.licenses) {
       fs.cpSync(
         path.join(source, license),
@@ -146,12 +157,13 @@ async function buildVendored() {
     '-DCMAKE_BUILD_TYPE=Release',
     ...defines,
   ]);
-  await step('compiling RocksDB, once (about 8 minutes on two cores)', 'cmake', [
-    '--build',
-    build,
-    '-j',
-    String(jobs),
-  ]);
+  await step(
+    'compiling RocksDB, once (about 8 minutes on two cores)',
+    'cmake',
+    ['--build', build, '-j', String(jobs)],
+    // RocksDB uses ccache if present. This keeps the name of the work directory out of its keys.
+    { env: { CCACHE_BASEDIR: work } },
+  );
   await step('installing RocksDB in the cache', 'cmake', ['--install', build, '--prefix', staged]);
   fs.renameSync(staged, prefix);
   fs.rmSync(work, { recursive: true });

@@ -1,0 +1,26 @@
+# The addon as it ships: stripped, and with nothing exported but its entry points.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -ffunction-sections -fdata-sections -fvisibility-inlines-hidden")
+set(node_api ${PROJECT_SOURCE_DIR}/node_modules/node-api-headers)
+target_include_directories(streambed SYSTEM PRIVATE
+  ${node_api}/include ${PROJECT_SOURCE_DIR}/node_modules/node-addon-api)
+
+# Zig takes the same few flags for every target, and not all of those that CMake would choose.
+set(CMAKE_CXX_CREATE_SHARED_MODULE
+  "<CMAKE_CXX_COMPILER> <LANGUAGE_COMPILE_FLAGS> -shared -s -o <TARGET> <OBJECTS> <LINK_LIBRARIES>")
+set(CMAKE_CXX_STANDARD_LIBRARIES "")
+
+if(WIN32)
+  # An import library, which binds the Node-API functions to node.exe.
+  set(imports ${CMAKE_BINARY_DIR}/libnode.a)
+  execute_process(COMMAND_ERROR_IS_FATAL ANY
+    COMMAND ${ZIG} dlltool -m i386:x86-64 -D node.exe -d ${node_api}/def/node_api.def -l ${imports})
+  target_compile_definitions(streambed PRIVATE NOMINMAX WIN32_LEAN_AND_MEAN)
+  target_link_libraries(streambed PRIVATE ${imports} shlwapi rpcrt4 -Wl,--gc-sections)
+elseif(APPLE)
+  target_link_libraries(streambed PRIVATE -Wl,-undefined,dynamic_lookup -Wl,-dead_strip)
+else()
+  set(exports ${CMAKE_BINARY_DIR}/exports.map)
+  file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: ${EXPORTS}; local: *; };")
+  target_link_libraries(streambed PRIVATE
+    -Wl,--version-script=exports.map -Wl,--gc-sections -Wl,-z,nodelete)
+endif()

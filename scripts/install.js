@@ -1,0 +1,31 @@
+// Runs when the package is installed, and compiles the addon unless a prebuild loads.
+'use strict';
+const fs = require('node:fs');
+const path = require('node:path');
+const { compilerEnvironment, prepareToCompile } = require('./lib/addon');
+const { ScriptError, capture, main, root, say, step } = require('./lib/system');
+
+/** In a process of its own, since a binary for another C library can crash it. */
+function addonLoads() {
+  const load = "require('node-gyp-build')('.')";
+  return capture(process.execPath, ['-e', load], { cwd: root }) !== undefined;
+}
+
+main(async () => {
+  // A checkout's commands build what they need.
+  if (fs.existsSync(path.join(root, 'lib'))) return;
+  if (process.env.npm_config_build_from_source !== 'true' && addonLoads()) return;
+  const platform = `${process.platform}-${process.arch}`;
+  if (process.platform === 'win32') {
+    throw new ScriptError(
+      `no prebuild of this package loads on ${platform}, and Windows cannot build it on install. ` +
+        'Use the x64 build of Node.js, and a package that has the prebuild for win32-x64',
+    );
+  }
+  say(`using no prebuild on ${platform}, so the addon is built from source`);
+  await prepareToCompile();
+  // Package managers put their node-gyp on an install script's PATH.
+  await step('compiling the addon', 'node-gyp', ['--jobs=max', '--loglevel=error', 'rebuild'], {
+    env: compilerEnvironment(),
+  });
+});

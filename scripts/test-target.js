@@ -1,0 +1,91 @@
+// `npm run test:target -- --target T [--node FILE] [-- JEST ARGUMENT...]`: the store tests and the
+// embedded word count, against a prebuild. FILE is the target's Node.js; one for another system or
+// processor is run by Wine or qemu.
+'use strict';
+const fs = require('node:fs');
+const os = require('node:os');
+const path = require('node:path');
+const { compileTypeScript } = require('./lib/build');
+const { installPackages } = require('./lib/dependencies');
+const { prebuild } = require('./lib/prebuild');
+const {
+  ScriptError,
+  cachePath,
+  capture,
+  main,
+  packageFile,
+  parseArguments,
+  requireTools,
+  runInForeground,
+  say,
+} = require('./lib/system');
+const { hostTarget, prebuildFile, targetNamed } = require('./lib/targets');
+
+const TESTS = ['test/rocksdb/', 'test/state/', 'test/examples/word-count', 'test/log/embedded'];
+
+/**
+ * @param {string} node
+ * @returns {[string, ...string[]]}
+ */
+function underWine(node) {
+  requireTools('Running a Windows Node.js', { wine: 'wine' });
+  process.env.WINEPREFIX ??= cachePath('wine');
+  process.env.WINEDEBUG ??= '-all';
+  // Node refuses the Windows 7 that Wine 8 claims to be.
+  capture('wine', ['winecfg', '-v', 'win10']);
+  return ['wine', node];
+}
+
+/**
+ * The tests start `process.execPath`, which the kernel cannot run, so it becomes a script.
+ * @param {string} node
+ * @param {string} scratch
+ * @returns {[string, ...string[]]}
+ */
+function underQemu(node, scratch) {
+  requireTools('Running an Arm Node.js', { 'qemu-aarch64': 'qemu-user libstdc++6-arm64-cross' });
+  const script = path.join(scratch, 'node');
+  const preload = path.join(scratch, 'exec-path.js');
+  fs.writeFileSync(script, '#!/bin/sh\nexec qemu-aarch64 "$EMULATED_NODE" "$@"\n', { mode: 0o755 });
+  fs.writeFileSync(preload, `process.execPath = ${JSON.stringify(script)};\n`);
+  process.env.QEMU_LD_PREFIX ??= '/usr/aarch64-linux-gnu';
+  process.env.EMULATED_NODE = node;
+  process.env.NODE_OPTIONS = `--require=${JSON.stringify(preload)}`;
+  return [script];
+}
+
+main(async () => {
+  const { values, positionals } = parseArguments({
+    options: { target: { type: 'string' }, node: { type: 'string' } },
+    allowPositionals: true,
+  });
+  const target = values.target === undefined ? hostTarget() : targetNamed(values.target);
+  if (!target) throw new ScriptError('this host has no prebuild: give --target T and --node FILE');
+  if (values.node === undefined && target !== hostTarget()) {
+    throw new ScriptError(`give a Node.js for ${target.name} with --node FILE`);
+  }
+  const node = path.resolve(process.env.INIT_CWD ?? '', values.node ?? process.execPath);
+  if (!fs.existsSync(node)) throw new ScriptError(`there is no file at ${node}`);
+  await installPackages();
+  await prebuild(target);
+  await compileTypeScript(['examples']);
+
+  const scratch = fs.mkdtempSync(path.join(os.tmpdir(), 'streambed-target-'));
+  try {
+    const wine = target.platform === 'win32' && process.platform !== 'win32';
+    const qemu = target.name === 'linux-arm64' && process.arch !== 'arm64';
+    const [command, ...args] = wine ? underWine(node) : qemu ? underQemu(node, scratch) : [node];
+    process.env.STREAMBED_ADDON = (wine ? 'Z:' : '') + prebuildFile(target);
+    // They preload a library of the host's.
+    if (qemu) say('leaving out the tests of a full disk');
+    process.exitCode = runInForeground(command, [
+      ...args,
+      packageFile('jest/bin/jest.js'),
+      ...(qemu ? ['--testNamePattern=^(?!a full disk)', '--testTimeout=1200000'] : []),
+      ...(positionals.length > 0 ? positionals : TESTS),
+      '--selectProjects=plain',
+    ]);
+  } finally {
+    fs.rmSync(scratch, { recursive: true });
+  }
+});
