@@ -1,6 +1,7 @@
 // One project per need, so that a run starts a broker only when it holds a test that wants one.
 'use strict';
 const { unmetPrerequisites } = require('./scripts/lib/prerequisites');
+const { testsUseConfluent } = require('./scripts/lib/test-client');
 
 // `npm test` lists these after the run, and refuses to leave them out under CI.
 const cannotRun = unmetPrerequisites().flatMap(({ files }) => files.map((file) => `/${file}$`));
@@ -10,6 +11,7 @@ const shared = {
   transform: {},
   roots: ['<rootDir>/test'],
   testEnvironment: '<rootDir>/test/support/environment.js',
+  setupFiles: testsUseConfluent() ? ['<rootDir>/test/support/use-confluent.js'] : [],
 };
 
 module.exports = {
@@ -29,6 +31,8 @@ module.exports = {
       ...shared,
       displayName: 'broker',
       testMatch: ['<rootDir>/test/broker/**/*.test.js'],
+      // Only a run on Confluent's client compiles it.
+      testPathIgnorePatterns: [...cannotRun, ...(testsUseConfluent() ? [] : ['/two-clients'])],
       globalSetup: '<rootDir>/test/support/start-broker.js',
       globalTeardown: '<rootDir>/test/support/stop-broker.js',
     },

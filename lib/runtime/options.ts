@@ -1,5 +1,5 @@
 // An app's options: their types, their checks and their defaults.
-import { settingRules } from '../log/kafka';
+import { aClientPackage, settingRules } from '../log/kafka';
 import { aMemoryBudget } from '../rocksdb/memory';
 import { type RocksDBConfigSetter, aConfigSetter } from '../rocksdb/config-setter';
 import { type Logger, standardErrorLogger } from '../support/logger';
@@ -55,6 +55,11 @@ export interface KafkaStreamsOptions {
   readonly topics?: Readonly<Record<string, TopicOptions>>;
   /** For the changelog and repartition topics that the app creates. A store's own settings win. */
   readonly internalTopics?: InternalTopicOptions;
+  /**
+   * What importing `node-rdkafka` or `@confluentinc/kafka-javascript` gives. All apps of a process
+   * use the same one. Default: the first of the two that is installed.
+   */
+  readonly kafkaClient?: { readonly Producer: object; readonly KafkaConsumer: object };
   /** librdkafka settings for every client. */
   readonly kafka?: Settings;
   /** librdkafka settings for consumers, over those of `kafka`. */
@@ -173,6 +178,7 @@ const someOptions = shape(
       recordOf(shape({ partitions: optional(anInteger(1, 100_000)), ...topicFields }), aTopicName),
     ),
     internalTopics: optional(shape({ ...topicFields, extraRetentionMs: optional(anInteger(0)) })),
+    kafkaClient: optional(aClientPackage),
     kafka: optional(settingRules.kafka),
     consumer: optional(settingRules.consumer),
     producer: optional(settingRules.producer),

@@ -30,7 +30,7 @@ class Pump {
   virtual void OnDelivery(rd::Event* /*report*/) {}
 };
 
-// Our use of one client that node-rdkafka owns. A thread polls its events for as long as it is
+// Our use of one client that the package owns. A thread polls its events for as long as it is
 // open, whatever JavaScript is doing. Methods are for the JavaScript thread unless they say
 // otherwise, and nothing here waits on that thread or on libuv's pool.
 class Client : public std::enable_shared_from_this<Client> {
@@ -56,7 +56,7 @@ class Client : public std::enable_shared_from_this<Client> {
   Napi::Promise Ask(Napi::Env env, const Request& request, Parser parser);
   // Makes a blocking call on a thread of its own.
   Napi::Promise Call(Napi::Env env, std::function<Completion(rd::Handle*)> call);
-  // Leaves the group, if any. Once it resolves, node-rdkafka can destroy the client without
+  // Leaves the group, if any. Once it resolves, the package can destroy the client without
   // waiting. Requests that are unanswered by then never settle.
   Napi::Promise Close(Napi::Env env);
 

@@ -1,5 +1,7 @@
 #include "kafka/librdkafka.h"
 
+#include <mutex>
+
 #ifdef _WIN32
 #include <windows.h>
 #else
@@ -44,9 +46,18 @@ const char* FindAll(void* library) {
 
 }  // namespace
 
-const char* Load(const void* address) {
-  static const char* const missing = FindAll(LibraryAt(address));
-  return missing;
+std::string Load(const void* address) {
+  // Never destroyed: librdkafka's threads still run while the process exits.
+  static auto* const mutex = new std::mutex();
+  static void* serving = nullptr;
+  void* library = LibraryAt(address);
+  const std::scoped_lock lock(*mutex);
+  if (serving != nullptr) {
+    return library == serving ? "" : "another copy of librdkafka already serves this process";
+  }
+  if (const char* missing = FindAll(library)) return std::string("its librdkafka lacks ") + missing;
+  serving = library;
+  return "";
 }
 
 }  // namespace streambed::rd

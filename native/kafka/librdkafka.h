@@ -1,11 +1,13 @@
 // The part of librdkafka's C interface that the bridge uses. The addon links no librdkafka: each
-// function is looked up in the copy that node-rdkafka loaded. Names are librdkafka's, less
-// `rd_kafka_`, and the layouts and numbers are those of its stable ABI.
+// function is looked up in the copy that the client package loaded, which is a shared library or
+// part of the package's own addon. Names are librdkafka's, less `rd_kafka_`, and the layouts and
+// numbers are those of its stable ABI.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
 
 namespace streambed::rd {
 
@@ -281,9 +283,10 @@ using Function = Signature*;
 STREAMBED_LIBRDKAFKA(STREAMBED_DECLARE)
 #undef STREAMBED_DECLARE
 
-// Fills in the functions, once, from the library that holds `address`. Returns the name of one
-// that the library lacks, or null.
-const char* Load(const void* address);
+// Fills in the functions from the library that holds `address`. The first library that has them all
+// serves the process for good, since no other copy may be handed its objects. Returns why this one
+// cannot serve, or nothing.
+std::string Load(const void* address);
 
 // An object of librdkafka's with the function that destroys it.
 template <typename T>

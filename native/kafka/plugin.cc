@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
+#include <string>
 #include <unordered_map>
 
 #ifdef _MSC_VER
@@ -43,7 +44,7 @@ int OnDestroy(rd::Handle* /*handle*/, void* ticket) {
 
 int OnNew(rd::Handle* handle, const rd::Conf* /*conf*/, void* ticket, char* /*error*/,
           size_t /*error_size*/) {
-  // The client has not started yet. Events take the place of node-rdkafka's callbacks, so that one
+  // The client has not started yet. Events take the place of the package's callbacks, so that one
   // delivery report covers a whole batch of records.
   rd::conf_set_dr_msg_cb(rd::conf(handle), nullptr);
   rd::conf_set_events(rd::conf(handle),
@@ -86,8 +87,8 @@ rd::Handle* ClaimHandle(uint32_t ticket) {
 // NOLINTNEXTLINE(readability-identifier-naming,misc-use-internal-linkage)
 extern "C" STREAMBED_EXPORT int conf_init(rd::Conf* conf, void** /*opaque*/, char* error,
                                           size_t error_size) {
-  if (const char* missing = rd::Load(STREAMBED_CALLER)) {
-    (void)std::snprintf(error, error_size, "its librdkafka lacks %s", missing);
+  if (const std::string problem = rd::Load(STREAMBED_CALLER); !problem.empty()) {
+    (void)std::snprintf(error, error_size, "%s", problem.c_str());
     return rd::kErrFail;
   }
   rd::conf_interceptor_add_on_conf_set(conf, kName, OnConfSet, nullptr);

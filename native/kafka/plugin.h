@@ -1,5 +1,5 @@
-// The addon is also a librdkafka plugin, which is how it reaches the clients that node-rdkafka
-// makes. A client whose settings have `plugin.library.paths` (this addon) and then
+// The addon is also a librdkafka plugin, which is how it reaches the clients that the client
+// package makes. A client whose settings have `plugin.library.paths` (this addon) and then
 // `streambed.ticket` (a number from NewTicket) leaves its handle here when it is created.
 #pragma once
 

@@ -1,5 +1,7 @@
 // Against a broker of its own, which is secured, stopped and restarted.
+const { once } = require('node:events');
 const fs = require('node:fs');
+const http = require('node:http');
 const path = require('node:path');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { batchOf, joined, until, valuesOf } = require('../log/helpers');
@@ -23,7 +25,10 @@ beforeAll(async () => {
     settings: {
       'ssl.keystore.location': keystore.replaceAll('\\', '/'),
       'ssl.keystore.password': 'keystore',
-      'sasl.enabled.mechanisms': 'SCRAM-SHA-256',
+      'sasl.enabled.mechanisms': 'SCRAM-SHA-256,OAUTHBEARER',
+      // It takes unsigned tokens.
+      'listener.name.secure.oauthbearer.sasl.jaas.config':
+        'org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";',
       'listener.name.secure.scram-sha-256.sasl.jaas.config':
         'org.apache.kafka.common.security.scram.ScramLoginModule required;',
     },
@@ -76,6 +81,37 @@ describe('over TLS with SCRAM', () => {
     const opening = open({ brokers: [broker.addresses.SECURE], connectTimeoutMs: 1000 });
     await expect(opening).rejects.toThrow('security.protocol');
   });
+});
+
+test('with a token from an OIDC endpoint, a member writes and commits', async () => {
+  const issuer = http.createServer((_request, response) => {
+    const claims = { sub: 'alice', exp: Math.floor(Date.now() / 1000) + 3600 };
+    const parts = [{ alg: 'none' }, claims].map((part) =>
+      Buffer.from(JSON.stringify(part)).toString('base64url'),
+    );
+    response.writeHead(200, { 'content-type': 'application/json', connection: 'close' });
+    response.end(JSON.stringify({ access_token: `${parts.join('.')}.` }));
+  });
+  await once(issuer.listen(0, '127.0.0.1').unref(), 'listening');
+  const log = await open({
+    brokers: [broker.addresses.SECURE],
+    kafka: {
+      'security.protocol': 'sasl_ssl',
+      'ssl.ca.pem': certificate,
+      'sasl.mechanism': 'OAUTHBEARER',
+      'sasl.oauthbearer.method': 'oidc',
+      'sasl.oauthbearer.client.id': 'alice',
+      'sasl.oauthbearer.client.secret': PASSWORD,
+      'sasl.oauthbearer.token.endpoint.url': `http://127.0.0.1:${issuer.address().port}/token`,
+    },
+  });
+  const topic = await newTopic(log);
+  const member = await joined(log, { anchors: [topic] });
+  member.send(topic, batchOf(['a']));
+  await member.commit([{ topic, partition: 0, offset: 1, metadata: '' }]);
+  expect(await valuesOf(log, topic)).toEqual(['a']);
+  await log.close();
+  await once(issuer.close(), 'close');
 });
 
 test('with the broker down, calls end or wait as told, and the thread pool stays free', async () => {

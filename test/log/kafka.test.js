@@ -7,6 +7,7 @@ const { Client, Deadline } = require('../../dist/log/kafka/client');
 const { readFailure } = require('../../dist/log/kafka/codes');
 const { native } = require('../../dist/log/kafka/native');
 const settings = require('../../dist/log/kafka/settings');
+const { resolveOptions } = require('../../dist/runtime/options');
 const { logOpener, logOptions } = require('../broker/kafka-log');
 const { run } = require('../support');
 
@@ -94,21 +95,48 @@ test('a server that never answers is BROKERS_UNREACHABLE', async () => {
   });
 });
 
-test('without node-rdkafka the addon loads, and asking for Kafka tells how to get it', async () => {
+test('without a Kafka client the addon loads, and asking for Kafka tells how to get it', async () => {
   const script = `
     const Module = require('node:module');
     const load = Module._load;
-    Module._load = (name, ...rest) => load(name === 'node-rdkafka' ? './absent' : name, ...rest);
+    Module._load = (name, ...rest) => load(/node-rdkafka|@confluentinc/.test(name) ? './absent' : name, ...rest);
     const kafka = require('./dist/log/kafka/native').native();
     for (const call of Object.values(kafka)) try { call(1, 1, [], 1, ''); } catch {}
     require('./dist/log/kafka').openKafkaLog({ brokers: [] }).catch((e) => console.log(e.code, e.message));`;
   expect(await run(process.execPath, ['-e', script])).toMatchObject({
     status: 0,
-    stdout: expect.stringMatching(/^KAFKA_CLIENT_MISSING .*"npm install node-rdkafka"/),
+    stdout: expect.stringMatching(
+      /^KAFKA_CLIENT_MISSING .*"npm install @confluentinc\/kafka-javascript".*"npm install node-rdkafka"/,
+    ),
   });
 });
 
-test('a worker thread is refused, even as the first to ask for node-rdkafka', async () => {
+test('a client whose librdkafka takes no plugin is refused, and does not bar another', async () => {
+  const script = `
+    const { useClientPackage } = require('./dist/log/kafka/client-package');
+    function Refusing() { throw new Error('No such configuration property: "plugin.library.paths"'); }
+    try {
+      useClientPackage({ Producer: Refusing, KafkaConsumer: Refusing });
+    } catch (e) {
+      console.log(e.code, e.message);
+    }
+    useClientPackage();`;
+  expect(await run(process.execPath, ['-e', script])).toMatchObject({
+    status: 0,
+    stdout: expect.stringMatching(/^KAFKA_CLIENT_MISSING .*cannot attach.*plugin\.library\.paths/),
+  });
+});
+
+test.each([null, 'node-rdkafka', { Kafka: class {} }, { Producer: class {} }])(
+  'kafkaClient: %p is INVALID_OPTION',
+  (kafkaClient) => {
+    expect(() => resolveOptions({ applicationId: 'app', kafkaClient })).toThrow(
+      /options\.kafkaClient must be what importing "node-rdkafka" or "@confluentinc/,
+    );
+  },
+);
+
+test('a worker thread is refused, even as the first to ask for the client', async () => {
   const options = JSON.stringify({ ...logOptions([address]), connectTimeoutMs: 200 });
   const inWorker = `require('./dist/log/kafka').openKafkaLog(${options})
     .catch((e) => console.log(e.code, e.message));`;

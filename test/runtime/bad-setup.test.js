@@ -109,8 +109,9 @@ describe('the state directory', () => {
   });
 });
 
-testOnEmbeddedLog('without node-rdkafka, only the brokers option fails', async (rig) => {
-  const script = { topology: 'counting', without: 'node-rdkafka', closeWhenDrained: true };
+testOnEmbeddedLog('without a Kafka client, only the brokers option fails', async (rig) => {
+  const without = ['node-rdkafka', '@confluentinc/kafka-javascript'];
+  const script = { topology: 'counting', without, closeWhenDrained: true };
   const embedded = await rig.spawn(script);
   expect(await embedded.exited).toBe(0);
   expect(embedded.told('closed')).toHaveLength(1);

@@ -8,14 +8,14 @@
 //   dieAtPoint        SIGKILL at this point of the first commit that has records (visitingSteps)
 //   holdCommits       no commit gets further than sending its records and flushing the stores
 //   holdRestores      no restore from a changelog reads anything
-//   without           a package that cannot be loaded
+//   without           packages that cannot be loaded
 const fs = require('node:fs');
 const Module = require('node:module');
 
 const script = JSON.parse(process.argv[2]);
 const load = Module._load;
 Module._load = (request, ...rest) =>
-  load(request === script.without ? './absent' : request, ...rest);
+  load(script.without?.includes(request) ? './absent' : request, ...rest);
 
 const { KafkaStreams } = require('streambed');
 const { openLog } = require('../../dist/runtime/open-log');

@@ -4,6 +4,13 @@ const fs = require('node:fs');
 const os = require('node:os');
 const path = require('node:path');
 const { TestEnvironment } = require('jest-environment-node');
+const { testsUseConfluent } = require('../../scripts/lib/test-client');
+
+// Children get the real environment or a test file's copy of it, so this precedes the copies.
+if (testsUseConfluent()) {
+  const preload = JSON.stringify(require.resolve('./hide-node-rdkafka'));
+  process.env.NODE_OPTIONS = `${process.env.NODE_OPTIONS ?? ''} --require ${preload}`;
+}
 
 module.exports = class extends TestEnvironment {
   #directory = fs.mkdtempSync(path.join(os.tmpdir(), 'streambed-test-'));

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { StreambedError, messageOf, quote } from '../../support/errors';
+import { type ClientKind, type Owner, createClient, destroyClient } from './client-package';
 import { Code, failuresOf, isConnectionFailure, isPassing, kafkaError } from './codes';
 import {
   type ClientEvent,
@@ -9,7 +10,6 @@ import {
   type Status,
   native,
 } from './native';
-import { type ClientKind, type Owner, createClient, destroyClient } from './node-rdkafka';
 import { type ClientSettings, type KafkaLogOptions, redactor } from './settings';
 
 const CLOSE_TIMEOUT_MS = 10_000;
@@ -124,7 +124,7 @@ export class Cluster {
   }
 }
 
-/** One client of node-rdkafka's, with our handle on it. */
+/** One client of the client package's, with our handle on it. */
 export class Client {
   readonly handle: ClientHandle;
   /** The client cannot be used again. */

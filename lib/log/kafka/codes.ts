@@ -196,8 +196,8 @@ export function readFailure(
   const codec = CODECS[Number(/\(codec (0x\d)\)/.exec(status.reason)?.[1])];
   const problem =
     codec && status.code === Code.NOT_IMPLEMENTED
-      ? `they are compressed with ${codec.name}, which this build of node-rdkafka lacks. Install ` +
-        `the development files of ${codec.library}, then run "npm rebuild node-rdkafka"`
+      ? `they are compressed with ${codec.name}, which this build of the Kafka client lacks. For ` +
+        `node-rdkafka, install the development files of ${codec.library}, then run "npm rebuild node-rdkafka"`
       : status.reason;
   return new StreambedError('KAFKA_ERROR', `Could not read records: ${problem}`, { at });
 }

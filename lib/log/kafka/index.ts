@@ -5,11 +5,12 @@ import type { Log } from '../log';
 import { Admin } from './admin';
 import { Appender } from './appender';
 import { Cluster, within } from './client';
+import { checkSetting, useClientPackage } from './client-package';
 import { KafkaMember } from './member';
-import { checkSetting, loadLibrary } from './node-rdkafka';
 import { KafkaReader } from './reader';
 import { type KafkaLogOptions, settingRules } from './settings';
 
+export { aClientPackage } from './client-package';
 export { type ClientSettings, type KafkaLogOptions, settingRules } from './settings';
 
 /** How long closing waits for appends that are under way. */
@@ -18,7 +19,7 @@ const APPEND_GRACE_MS = 2000;
 export function checkSettings({ options, redact }: Cluster): void {
   const maps = ['kafka', 'consumer', 'producer'] as const;
   for (const map of maps) settingRules[map](options[map] ?? {}, map);
-  loadLibrary();
+  useClientPackage(options.kafkaClient);
   for (const map of maps) {
     for (const [name, value] of Object.entries(options[map] ?? {})) {
       try {
@@ -27,7 +28,7 @@ export function checkSettings({ options, redact }: Cluster): void {
         refuseOption(
           `${map}[${quote(name)}]`,
           `is refused by librdkafka: ${quote(redact(messageOf(error)))}. Its CONFIGURATION.md, ` +
-            'under node_modules/node-rdkafka/deps/librdkafka, lists the settings.',
+            "under deps/librdkafka in the Kafka client's package, lists the settings.",
         );
       }
     }

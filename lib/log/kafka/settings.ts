@@ -9,6 +9,8 @@ export type ClientSettings = Readonly<Record<string, string | number | boolean>>
 export interface KafkaLogOptions {
   readonly applicationId: string;
   readonly brokers: readonly string[];
+  /** node-rdkafka or Confluent's fork of it. Default: the one that is installed. */
+  readonly kafkaClient?: object;
   /** For every client. `consumer` and `producer` take precedence. */
   readonly kafka?: ClientSettings;
   readonly consumer?: ClientSettings;

@@ -1,0 +1,194 @@
+// All that we ask of the Kafka client package, which is node-rdkafka or Confluent's fork of it: to
+// check settings, and to create and destroy clients.
+import path from 'node:path';
+import { isMainThread } from 'node:worker_threads';
+import { addon, addonFile } from '../../support/addon';
+import { StreambedError, messageOf, quote } from '../../support/errors';
+import { type Rule, refuseOption } from '../../support/options';
+import type { ClientSettings } from './settings';
+
+/**
+ * The package's native object, which owns the client. Its JavaScript wrapper would hold a thread
+ * of libuv's pool while it waits for metadata or flushes; these two calls wait for no broker.
+ */
+export interface Owner {
+  connect(done: (error: unknown) => void): void;
+  disconnect(done: () => void): void;
+}
+
+export type ClientKind = 'Producer' | 'KafkaConsumer';
+type ClientPackage = Record<
+  ClientKind,
+  new (global: object, topic: object) => { getClient(): Owner }
+> & { readonly librdkafkaVersion: string };
+
+/** In order of preference. Each name is spelled out in its `require`, for bundlers. */
+const PACKAGES: Record<string, () => unknown> = {
+  /* eslint-disable @typescript-eslint/no-require-imports -- optional peers */
+  'node-rdkafka': () => require('node-rdkafka') as unknown,
+  '@confluentinc/kafka-javascript': () => require('@confluentinc/kafka-javascript') as unknown,
+  /* eslint-enable @typescript-eslint/no-require-imports */
+};
+
+/** node-rdkafka drops these unless they come apart from the others. */
+const TOPIC_LEVEL =
+  /^(acks|auto\.offset\.reset|compression\.level|(message|request)\.timeout\.ms)$/;
+
+/** No client has this ticket. */
+const TRIAL_TICKET = 0;
+
+/** The addon calls one librdkafka, so the first package that works serves the whole process. */
+let inUse: ClientPackage | undefined;
+
+/** `import * as` finds the classes of either package only under `default`. */
+function asPackage(value: unknown): ClientPackage | undefined {
+  return [value, (value as { default?: unknown } | null | undefined)?.default].find(
+    (each): each is ClientPackage => {
+      const { Producer, KafkaConsumer } = (each ?? {}) as Partial<ClientPackage>;
+      return typeof Producer === 'function' && typeof KafkaConsumer === 'function';
+    },
+  );
+}
+
+/** Never shows the value, which could be a client with its credentials. */
+export const aClientPackage: Rule = (value, optionPath) => {
+  if (asPackage(value)) return;
+  refuseOption(
+    optionPath,
+    `must be what importing ${Object.keys(PACKAGES).map(quote).join(' or ')} gives.`,
+  );
+};
+
+function firstLineOf(error: unknown): string {
+  return messageOf(error).replace(/\n.*/s, '');
+}
+
+function findInstalled(): ClientPackage {
+  const failures = new Map<string, unknown>();
+  for (const [name, load] of Object.entries(PACKAGES)) {
+    try {
+      return load() as ClientPackage;
+    } catch (error) {
+      failures.set(name, error);
+    }
+  }
+  throw new StreambedError(
+    'KAFKA_CLIENT_MISSING',
+    'The brokers option needs a Kafka client, and none loaded. Run "npm install ' +
+      '@confluentinc/kafka-javascript", which is prebuilt, or "npm install node-rdkafka", which ' +
+      'compiles itself. Either needs its install script to run. ' +
+      [...failures].map(([name, error]) => `${name}: ${firstLineOf(error)}`).join('; '),
+    { cause: new AggregateError(failures.values()) },
+  );
+}
+
+/** The guarantees rest on calls that only the plugin reaches, so there is no way on without it. */
+function tryPlugin(candidate: ClientPackage): void {
+  // Loaded first, so that librdkafka finds it in the process, and its absence is not the client's fault.
+  addon();
+  try {
+    newOwner(candidate, 'Producer', {}, TRIAL_TICKET);
+  } catch (cause) {
+    throw new StreambedError(
+      'KAFKA_CLIENT_MISSING',
+      `Streambed cannot attach to this build of the Kafka client: ${quote(messageOf(cause))}. It ` +
+        'needs a current node-rdkafka or @confluentinc/kafka-javascript, whose librdkafka loads ' +
+        'plugins and exports its functions.',
+      { cause },
+    );
+  }
+}
+
+/**
+ * Settles the package that the other functions use: the one given, or else the one in use, or else
+ * the first that is installed.
+ */
+export function useClientPackage(given?: unknown): void {
+  // It does load in a worker that asks first. But its clients would outlive the worker, staying in
+  // their group and keeping the process alive.
+  if (!isMainThread) {
+    throw new StreambedError(
+      'KAFKA_CLIENT_MISSING',
+      'The brokers option needs a Kafka client, which works on the main thread only. Run the app ' +
+        'there, or in a child process in place of this worker thread.',
+    );
+  }
+  const wanted = asPackage(given) ?? inUse ?? findInstalled();
+  if (!inUse) {
+    tryPlugin(wanted);
+    inUse = wanted;
+  } else if (wanted.Producer !== inUse.Producer) {
+    refuseOption(
+      'options.kafkaClient',
+      'is not the client that an earlier app of this process used. Give every app the same one.',
+    );
+  }
+}
+
+function newOwner(
+  from: ClientPackage,
+  kind: ClientKind,
+  settings: ClientSettings,
+  ticket?: number,
+): Owner {
+  const global: Record<string, string> = {};
+  const topic: Record<string, string> = {};
+  if (ticket !== undefined) {
+    // Windows would read a path in the ANSI code page, but finds a loaded library by its name.
+    global['plugin.library.paths'] =
+      process.platform === 'win32' ? path.basename(addonFile()) : addonFile();
+    global['streambed.ticket'] = String(ticket);
+  }
+  for (const [name, value] of Object.entries(settings)) {
+    (TOPIC_LEVEL.test(name) ? topic : global)[name] = String(value);
+  }
+  return new from[kind](global, topic).getClient();
+}
+
+async function connect(owner: Owner): Promise<Owner> {
+  const error = await new Promise((resolve) => {
+    owner.connect(resolve);
+  });
+  if (!error) return owner;
+  // Confluent's package can fail after it has created the client.
+  await destroyClient(owner);
+  throw new Error(messageOf(error));
+}
+
+/** Throws librdkafka's own error unless it knows the setting and takes the value. */
+export function checkSetting(name: string, value: ClientSettings[string]): void {
+  newOwner(inUse!, 'Producer', { [name]: value });
+}
+
+/**
+ * From 2.16 on, librdkafka discards its brokers when all are down, and starts over from
+ * `bootstrap.servers`. But a producer remembers the group's coordinator among the discarded, and
+ * the offsets of its next transaction wait for that one until they time out.
+ */
+function defaultsFor(settings: ClientSettings): ClientSettings {
+  const [major = 0, minor = 0] = inUse!.librdkafkaVersion.split('.').map(Number);
+  const discards = major > 2 || minor >= 16;
+  return discards && 'transactional.id' in settings ? { 'metadata.recovery.strategy': 'none' } : {};
+}
+
+/** Rejects with librdkafka's own error for settings that it does not take. */
+export async function createClient(
+  kind: ClientKind,
+  settings: ClientSettings,
+  ticket: number,
+): Promise<Owner> {
+  // When TLS or SASL cannot be set up, librdkafka frees a plugin's interceptors twice and crashes.
+  // So a client without the plugin, and without brokers, tries those settings first.
+  if (String(settings['security.protocol'] ?? 'plaintext').toLowerCase() !== 'plaintext') {
+    await destroyClient(
+      await connect(newOwner(inUse!, kind, { ...settings, 'bootstrap.servers': '' })),
+    );
+  }
+  return connect(newOwner(inUse!, kind, { ...defaultsFor(settings), ...settings }, ticket));
+}
+
+export function destroyClient(owner: Owner): Promise<void> {
+  return new Promise((resolve) => {
+    owner.disconnect(resolve);
+  });
+}
