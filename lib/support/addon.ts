@@ -1,9 +1,15 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { isMainThread } from 'node:worker_threads';
 import { StreambedError, messageOf, quote } from './errors';
 
 interface Locator {
   path(packageRoot: string): string;
+}
+
+interface Exports {
+  setErrorClass(errorClass: unknown): void;
+  readonly rocksdb: { readonly flushAll: () => void };
 }
 
 const PACKAGE_ROOT = path.resolve(__dirname, '..', '..');
@@ -54,8 +60,10 @@ function load(): { file: string; exports: unknown } {
   const file = locate();
   try {
     // eslint-disable-next-line @typescript-eslint/no-require-imports -- it is found at run time
-    const exports = require(file) as { setErrorClass(errorClass: unknown): void };
+    const exports = require(file) as Exports;
     exports.setErrorClass(StreambedError);
+    // Elsewhere the addon's own exit handler flushes, and a worker's databases close with it.
+    if (process.platform === 'win32' && isMainThread) process.on('exit', exports.rocksdb.flushAll);
     return { file, exports };
   } catch (cause) {
     const advice = process.env.STREAMBED_ADDON ? 'STREAMBED_ADDON names it.' : remedy();

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "rocksdb/maintenance.h"
 #include "rocksdb/settings.h"
 #include "rocksdb/view.h"
 #include "support/async.h"
@@ -261,6 +262,11 @@ Napi::Value Claim(const Info& info) {
   return Box(info.Env(), ClaimBudget(ToSize(info[0], "The budget")));
 }
 
+Napi::Value FlushAll(const Info& /*info*/) {
+  FlushEveryDatabase();
+  return {};
+}
+
 Napi::Value Lock(const Info& info) {
   return Box<Reservation>(info.Env(), std::make_shared<FileLock>(ToText(info[0], "The path")));
 }
@@ -287,6 +293,7 @@ void ExportRocksDb(Napi::Env env, Napi::Object exports) {
   Export<TakeSnapshot>(rocksdb, "snapshot");
   Export<CloseSnapshot>(rocksdb, "closeSnapshot");
   Export<Flush>(rocksdb, "flush");
+  Export<FlushAll>(rocksdb, "flushAll");
   Export<CompactRange>(rocksdb, "compactRange");
   Export<Checkpoint>(rocksdb, "checkpoint");
   Export<VerifyChecksums>(rocksdb, "verifyChecksums");

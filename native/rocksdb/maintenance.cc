@@ -99,12 +99,14 @@ void RelieveManagers(const std::list<Lease>& leases) {
   }
 }
 
+#ifndef _WIN32
 // process.exit() closes nothing, and a flush or compaction must not run into static destructors.
 // This also flushes what was written without the write-ahead log.
 void StopBackgroundWork() {
   TheSignals().round.lock();
   for (const Lease& lease : LeaseWritable()) rocksdb::CancelAllBackgroundWork(&lease.db(), true);
 }
+#endif
 
 }  // namespace
 
@@ -113,8 +115,14 @@ void StartMaintenance() {
   std::call_once(once, [] {
     std::thread(Maintain).detach();
     StartHeapTrimmer();
+#ifndef _WIN32
     static_cast<void>(std::atexit(StopBackgroundWork));
+#endif
   });
+}
+
+void FlushEveryDatabase() {
+  for (const Lease& lease : LeaseWritable()) lease.Flush(/*wait=*/true).PermitUncheckedError();
 }
 
 void Watcher::OnMemTableSealed(const rocksdb::MemTableInfo& /*info*/) { Raise(&Signals::crowded); }

@@ -12,6 +12,10 @@ namespace streambed {
 // Starts the thread, once. Also arranges for background work to end before the process exits.
 void StartMaintenance();
 
+// For Windows, which kills a process's other threads before it runs a library's exit handlers. A
+// flush from those would wait for ever, so JavaScript calls this while the threads still live.
+void FlushEveryDatabase();
+
 // Listens to one database, and wakes the thread.
 class Watcher : public rocksdb::EventListener {
  public:

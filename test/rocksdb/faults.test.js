@@ -4,6 +4,7 @@ const path = require('node:path');
 const { run, temporaryDirectory } = require('../support');
 const {
   CLEAN_EXIT,
+  KILLED,
   coded,
   databases,
   filesIn,
@@ -92,8 +93,6 @@ if (process.platform === 'linux') {
       const compile = ['-shared', '-fPIC', '-o', preload, 'test/native/full_disk.c'];
       expect(await run('cc', compile)).toMatchObject(CLEAN_EXIT);
     });
-
-    const KILLED = { signal: 'SIGKILL', stderr: '' };
 
     test.each([
       ['resumeUnasked', ['1', '2', '3'], CLEAN_EXIT],

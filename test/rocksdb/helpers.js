@@ -55,9 +55,13 @@ function runScenario(name, directory = temporaryDirectory()) {
 }
 
 const CLEAN_EXIT = { status: 0, signal: null, stderr: '' };
+/** Of a process that sends itself SIGKILL. */
+const KILLED =
+  process.platform === 'win32' ? { status: 1, stderr: '' } : { signal: 'SIGKILL', stderr: '' };
 
 module.exports = {
   CLEAN_EXIT,
+  KILLED,
   MIB,
   SCENARIOS,
   coded,

@@ -5,7 +5,15 @@ const fs = require('node:fs');
 const path = require('node:path');
 const { lockFile } = require('../../dist/rocksdb/lock');
 const { temporaryDirectory } = require('../support');
-const { CLEAN_EXIT, SCENARIOS, coded, databases, keysOf, runScenario } = require('./helpers');
+const {
+  CLEAN_EXIT,
+  KILLED,
+  SCENARIOS,
+  coded,
+  databases,
+  keysOf,
+  runScenario,
+} = require('./helpers');
 const { checkSteps } = require('./scenarios');
 
 const open = databases();
@@ -48,7 +56,7 @@ test('worker threads read consistent state while the main thread writes and clos
 
 test('a killed store keeps what was flushed or logged, with its metadata', async () => {
   const directory = temporaryDirectory();
-  expect(await runScenario('killStore', directory)).toMatchObject({ signal: 'SIGKILL' });
+  expect(await runScenario('killStore', directory)).toMatchObject(KILLED);
   const db = await open({}, directory);
   expect(keysOf(db.range())).toEqual(['flushed', 'synced']);
   expect(String(db.columnFamily('streambed').get('last'))).toBe('synced');
