@@ -59,7 +59,11 @@ export interface KafkaStreamsOptions {
    * What importing `node-rdkafka` or `@confluentinc/kafka-javascript` gives. All apps of a process
    * use the same one. Default: the first of the two that is installed.
    */
-  readonly kafkaClient?: { readonly Producer: object; readonly KafkaConsumer: object };
+  readonly kafkaClient?: {
+    readonly Producer: object;
+    readonly KafkaConsumer: object;
+    readonly librdkafkaVersion: string;
+  };
   /** librdkafka settings for every client. */
   readonly kafka?: Settings;
   /** librdkafka settings for consumers, over those of `kafka`. */

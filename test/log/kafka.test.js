@@ -127,14 +127,17 @@ test('a client whose librdkafka takes no plugin is refused, and does not bar ano
   });
 });
 
-test.each([null, 'node-rdkafka', { Kafka: class {} }, { Producer: class {} }])(
-  'kafkaClient: %p is INVALID_OPTION',
-  (kafkaClient) => {
-    expect(() => resolveOptions({ applicationId: 'app', kafkaClient })).toThrow(
-      /options\.kafkaClient must be what importing "node-rdkafka" or "@confluentinc/,
-    );
-  },
-);
+test.each([
+  null,
+  'node-rdkafka',
+  { Kafka: class {} },
+  { Producer: class {} },
+  { Producer: class {}, KafkaConsumer: class {} },
+])('kafkaClient: %p is INVALID_OPTION', (kafkaClient) => {
+  expect(() => resolveOptions({ applicationId: 'app', kafkaClient })).toThrow(
+    /options\.kafkaClient must be what importing "node-rdkafka" or "@confluentinc/,
+  );
+});
 
 test('a worker thread is refused, even as the first to ask for the client', async () => {
   const options = JSON.stringify({ ...logOptions([address]), connectTimeoutMs: 200 });

@@ -44,8 +44,12 @@ let inUse: ClientPackage | undefined;
 function asPackage(value: unknown): ClientPackage | undefined {
   return [value, (value as { default?: unknown } | null | undefined)?.default].find(
     (each): each is ClientPackage => {
-      const { Producer, KafkaConsumer } = (each ?? {}) as Partial<ClientPackage>;
-      return typeof Producer === 'function' && typeof KafkaConsumer === 'function';
+      const { Producer, KafkaConsumer, librdkafkaVersion } = (each ?? {}) as Partial<ClientPackage>;
+      return (
+        typeof Producer === 'function' &&
+        typeof KafkaConsumer === 'function' &&
+        typeof librdkafkaVersion === 'string'
+      );
     },
   );
 }
@@ -125,6 +129,12 @@ export function useClientPackage(given?: unknown): void {
   }
 }
 
+/** Windows would read a path in the ANSI code page, but also finds a loaded library by its name. */
+function pluginPath(): string {
+  const file = addonFile();
+  return process.platform === 'win32' && /\P{ASCII}/u.test(file) ? path.basename(file) : file;
+}
+
 function newOwner(
   from: ClientPackage,
   kind: ClientKind,
@@ -134,9 +144,7 @@ function newOwner(
   const global: Record<string, string> = {};
   const topic: Record<string, string> = {};
   if (ticket !== undefined) {
-    // Windows would read a path in the ANSI code page, but finds a loaded library by its name.
-    global['plugin.library.paths'] =
-      process.platform === 'win32' ? path.basename(addonFile()) : addonFile();
+    global['plugin.library.paths'] = pluginPath();
     global['streambed.ticket'] = String(ticket);
   }
   for (const [name, value] of Object.entries(settings)) {
