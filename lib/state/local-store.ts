@@ -11,6 +11,7 @@ import {
   openStoreDatabase,
   openStoreDatabaseSync,
 } from '../rocksdb/store-database';
+import { removePatiently, renamePatiently } from '../support/files';
 import { ignore } from '../support/waiting';
 import {
   CHECKPOINT_KEY,
@@ -257,9 +258,9 @@ function openUserBytes({ spec, partition }: StoreSettings): UserBytes | undefine
 /** Deletes a closed store's files. The rename comes first, so a crash cannot leave half a store. */
 export async function deleteStoreFiles(directory: string): Promise<void> {
   const doomed = `${directory}~deleted`;
-  await fs.rm(doomed, { recursive: true, force: true });
-  await fs.rename(directory, doomed);
-  await fs.rm(doomed, { recursive: true });
+  await removePatiently(doomed);
+  await renamePatiently(directory, doomed);
+  await removePatiently(doomed);
 }
 
 /** Moves a closed store's files out of the way without deleting them, and returns where to. */
@@ -268,6 +269,6 @@ export async function setStoreFilesAside(directory: string): Promise<string> {
   const name = `${path.basename(task)}-${path.basename(directory).slice(0, 200)}-${Date.now()}`;
   const target = path.join(path.dirname(task), 'set-aside', name);
   await fs.mkdir(path.dirname(target), { recursive: true });
-  await fs.rename(directory, target);
+  await renamePatiently(directory, target);
   return target;
 }
