@@ -5,17 +5,29 @@ const path = require('node:path');
 const { compilerEnvironment, prepareToCompile } = require('./lib/addon');
 const { ScriptError, capture, main, root, say, step } = require('./lib/system');
 
-/** In a process of its own, since a binary for another C library can crash it. */
-function addonLoads() {
-  const load = "require('node-gyp-build')('.')";
-  return capture(process.execPath, ['-e', load], { cwd: root }) !== undefined;
+/**
+ * In a process of its own, since a binary for another C library can crash it.
+ * @param {string} code
+ */
+function succeeds(code) {
+  return capture(process.execPath, ['-e', code], { cwd: root }) !== undefined;
 }
 
 main(async () => {
   // A checkout's commands build what they need.
   if (fs.existsSync(path.join(root, 'lib'))) return;
-  if (process.env.npm_config_build_from_source !== 'true' && addonLoads()) return;
+  const { env } = process;
   const platform = `${process.platform}-${process.arch}`;
+  const wanted = `${env.npm_config_platform || process.platform}-${env.npm_config_arch || process.arch}`;
+  // A bundle for another machine, where this host's addon would hide the right prebuild.
+  if (wanted !== platform) {
+    if (succeeds("require('node-gyp-build').path('.')")) return;
+    throw new ScriptError(
+      `this package has no prebuild for ${wanted}, and ${platform} cannot build one on install`,
+    );
+  }
+  if (env.npm_config_build_from_source !== 'true' && succeeds("require('node-gyp-build')('.')"))
+    return;
   if (process.platform === 'win32') {
     throw new ScriptError(
       `no prebuild of this package loads on ${platform}, and Windows cannot build it on install. ` +

@@ -5,10 +5,13 @@ const path = require('node:path');
 const { compileTypeScript } = require('./lib/build');
 const { installPackages } = require('./lib/dependencies');
 const { isCurrent, prebuild, prebuildLocally, removePrebuild } = require('./lib/prebuild');
-const { main, root, say } = require('./lib/system');
+const { ScriptError, main, root, say } = require('./lib/system');
 const { TARGETS, hostTarget, prebuildFile } = require('./lib/targets');
 
 main(async () => {
+  if (process.env.STREAMBED_PACK_LOCAL && process.env.npm_command === 'publish') {
+    throw new ScriptError("STREAMBED_PACK_LOCAL would publish this host's own build. Unset it");
+  }
   await installPackages();
   const own = hostTarget();
   for (const target of TARGETS) {

@@ -11,6 +11,7 @@ const {
   cmakePath,
   fingerprint,
   hasTool,
+  host,
   packageFile,
   requireTools,
   root,
@@ -18,7 +19,7 @@ const {
   sha256,
   step,
 } = require('./system');
-const { host, prebuildFile } = require('./targets');
+const { prebuildFile } = require('./targets');
 const { buildVendored, vendorPrefix } = require('./vendor');
 const { zigLibraries, zigToolchain } = require('./zig');
 

@@ -53,6 +53,14 @@ async function cached(parts, fill) {
   return directory;
 }
 
+/** @returns {{ platform: string, arch: string, libc?: 'glibc' | 'musl' }} */
+function host() {
+  const { platform, arch } = process;
+  if (platform !== 'linux') return { platform, arch };
+  const { header } = /** @type {{ header: object }} */ (process.report.getReport());
+  return { platform, arch, libc: 'glibcVersionRuntime' in header ? 'glibc' : 'musl' };
+}
+
 /**
  * @param {string} tool
  * @returns {boolean}
@@ -237,6 +245,7 @@ module.exports = {
   filesUnder,
   fingerprint,
   hasTool,
+  host,
   main,
   npm,
   packageFile,

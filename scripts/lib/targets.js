@@ -1,7 +1,7 @@
 // The platforms that have a prebuild.
 'use strict';
 const path = require('node:path');
-const { ScriptError, root } = require('./system');
+const { ScriptError, host, root } = require('./system');
 
 /**
  * @typedef {object} Target
@@ -59,14 +59,6 @@ function targetNamed(name) {
   throw new ScriptError(`there is no target ${JSON.stringify(name)}. Choose from ${names}`);
 }
 
-/** @returns {Pick<Target, 'libc'> & { platform: string, arch: string }} */
-function host() {
-  const { platform, arch } = process;
-  if (platform !== 'linux') return { platform, arch };
-  const { header } = /** @type {{ header: object }} */ (process.report.getReport());
-  return { platform, arch, libc: 'glibcVersionRuntime' in header ? 'glibc' : 'musl' };
-}
-
 /** @returns {Target | undefined} */
 function hostTarget() {
   const { platform, arch, libc } = host();
@@ -85,4 +77,4 @@ function prebuildFile({ platform, arch, libc }) {
   return path.join(root, 'prebuilds', `${platform}-${arch}`, name);
 }
 
-module.exports = { GLIBC_FLOOR, MACOS_FLOOR, TARGETS, host, hostTarget, prebuildFile, targetNamed };
+module.exports = { GLIBC_FLOOR, MACOS_FLOOR, TARGETS, hostTarget, prebuildFile, targetNamed };

@@ -10,6 +10,7 @@ const {
   capture,
   cmakePath,
   fingerprint,
+  host,
   requireTools,
   root,
   say,
@@ -112,7 +113,8 @@ async function unpack(name, library, directory) {
  * @returns {string}
  */
 function vendorPrefix(toolchain) {
-  const key = toolchain?.key ?? `${process.platform}-${process.arch}`;
+  const { platform, arch, libc } = host();
+  const key = toolchain?.key ?? `${platform}-${arch}${libc === 'musl' ? '-musl' : ''}`;
   return cachePath('vendor', `${key}-${fingerprint(['native/vendor'])}`);
 }
 
@@ -129,7 +131,8 @@ async function buildVendored(toolchain) {
     tar: 'tar',
     ...(!toolchain && { make: 'make', 'c++': 'g++' }),
   });
-  const work = `${prefix}.work`;
+  // Each checkout or install has its own, since several may build at once.
+  const work = `${prefix}.work-${sha256(root).slice(0, 8)}`;
   const staged = path.join(work, 'staged');
   const defines = (await toolchain?.cmakeArguments()) ?? [];
   for (const [name, library] of Object.entries(manifest)) {
@@ -143,12 +146,10 @@ async function buildVendored(toolchain) {
       );
     }
   }
-  const build = path.join(work, `build-${sha256(root).slice(0, 8)}`);
+  const build = path.join(work, 'build');
   // One unity group of RocksDB takes up to 1.6 GB to compile.
-  const jobs = Math.max(
-    1,
-    Math.min(os.availableParallelism(), Math.floor(os.totalmem() / 2 ** 31)),
-  );
+  const memory = Math.min(os.totalmem(), process.constrainedMemory() || Infinity);
+  const jobs = Math.max(1, Math.min(os.availableParallelism(), Math.floor(memory / 2 ** 31)));
   await step('configuring RocksDB', 'cmake', [
     '-S',
     root,
@@ -165,7 +166,7 @@ async function buildVendored(toolchain) {
     { env: { CCACHE_BASEDIR: work } },
   );
   await step('installing RocksDB in the cache', 'cmake', ['--install', build, '--prefix', staged]);
-  fs.renameSync(staged, prefix);
+  if (!fs.existsSync(prefix)) fs.renameSync(staged, prefix);
   fs.rmSync(work, { recursive: true });
   return prefix;
 }

@@ -2,6 +2,7 @@
 const fs = require('node:fs');
 const path = require('node:path');
 const { exports: entryPoints, version } = require('../../package.json');
+const { run } = require('../support');
 const { TARBALL, barePath, expectSuccess, newProject, readmeExample } = require('./project');
 
 async function installed(...flags) {
@@ -62,6 +63,20 @@ describe('with no prebuild that loads', () => {
       status: 1,
       stderr: expect.stringContaining(windows ? remedy : 'needs make, c++, python3'),
     });
+  });
+
+  test('an install for another platform takes its prebuild, or else builds nothing', async () => {
+    const env = { PATH: barePath(), npm_config_platform: 'sunos', npm_config_arch: 's390x' };
+    const install = () =>
+      run(process.execPath, ['scripts/install.js'], { cwd: project.installed, env });
+    expect(await install()).toMatchObject({
+      status: 1,
+      stderr: expect.stringContaining('no prebuild for sunos-s390x'),
+    });
+    const other = path.join(own, '..', 'sunos-s390x');
+    fs.mkdirSync(other);
+    fs.writeFileSync(path.join(other, 'streambed.node'), 'for another system');
+    expectSuccess(await install());
   });
 
   test('the error names a damaged one', async () => {
