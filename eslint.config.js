@@ -71,6 +71,11 @@ module.exports = defineConfig(
     },
   },
   {
+    // Its enum names bytes that are read as numbers, and is an enum so that they are inlined.
+    files: ['lib/serdes/json/**'],
+    rules: { '@typescript-eslint/no-unsafe-enum-comparison': 'off' },
+  },
+  {
     files: ['**/*.js'],
     languageOptions: { sourceType: 'commonjs' },
     rules: { '@typescript-eslint/no-require-imports': 'off' },

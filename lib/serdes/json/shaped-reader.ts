@@ -13,7 +13,7 @@ const [TRUE, NULL, ALSE] = ['true', 'null', 'alse'].map((word) => Buffer.from(wo
 const state = { bytes: EMPTY_BYTES, view: EMPTY_VIEW, start: 0, at: 0, end: 0, text: '' };
 
 /** Leaves `at` past the end, where every later step gives up too. */
-function giveUp(): undefined {
+function giveUp(): unknown {
   state.at = state.end + 1;
   return undefined;
 }
@@ -82,7 +82,7 @@ function endsValue(byte: number): boolean {
   return byte === Byte.comma || byte === Byte.closeBrace || byte === Byte.closeBracket;
 }
 
-function readWord<T>(skip: number, word: number | undefined, value: T): T | undefined {
+function readWord(skip: number, word: number | undefined, value: unknown): unknown {
   const at = state.at + skip;
   if (at + 4 > state.end || state.view.getInt32(at, true) !== word) return giveUp();
   state.at = at + 4;
