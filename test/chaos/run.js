@@ -180,6 +180,7 @@ class Run {
     await this.#broker.restart();
     this.brokerUpSince = performance.now();
     this.log('broker', 'ready');
+    this.#traffic.renewReader();
   }
 
   async #verify() {

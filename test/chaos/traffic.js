@@ -24,38 +24,33 @@ class Traffic {
   #closed = false;
   #ticks = 0;
   #endsSeen = 0;
+  #positions = new Map(OUTPUT_PARTITIONS.map((at) => [`${at.topic} ${at.partition}`, at]));
+  #readerIsStale = false;
 
   constructor(address, model, random, run) {
     Object.assign(this, { model, random, run });
-    const settings = { 'bootstrap.servers': address, 'reconnect.backoff.max.ms': 500 };
+    this.settings = { 'bootstrap.servers': address, 'reconnect.backoff.max.ms': 500 };
     this.producer = new Producer(
-      { ...settings, 'enable.idempotence': true, dr_cb: true },
+      { ...this.settings, 'enable.idempotence': true, dr_cb: true },
       { 'message.timeout.ms': 0, partitioner: 'murmur2' },
     );
     this.producer.on('delivery-report', (error) => {
       if (error) run.fail(`an input was not written: ${error.message}`);
     });
-    this.consumer = new KafkaConsumer(
-      {
-        ...settings,
-        'group.id': 'judge',
-        'enable.auto.commit': false,
-        'isolation.level': 'read_committed',
-        'fetch.wait.max.ms': 100,
-      },
-      { 'auto.offset.reset': 'error' },
-    );
   }
 
   /** The topics must exist. */
   async start() {
     await call(this.producer, 'connect', { timeout: TIMEOUT_MS });
-    await call(this.consumer, 'connect', { timeout: TIMEOUT_MS });
     this.producer.setPollInterval(100);
-    this.consumer.setDefaultConsumeTimeout(10);
-    this.consumer.assign(OUTPUT_PARTITIONS);
+    await this.#openReader();
     this.#reading = this.#read().catch((error) => this.run.fail(`the reader: ${error.message}`));
     this.#feeding = setInterval(() => this.#feed(), TICK_MS);
+  }
+
+  /** Call it after a broker's restart, when librdkafka may have stopped fetching a partition. */
+  renewReader() {
+    this.#readerIsStale = true;
   }
 
   endInput() {
@@ -112,9 +107,32 @@ class Traffic {
     this.producer.produce('timed', lane, value, key, START_MS + second * SECOND);
   }
 
+  async #openReader() {
+    this.consumer = new KafkaConsumer(
+      {
+        ...this.settings,
+        'group.id': 'judge',
+        'enable.auto.commit': false,
+        'isolation.level': 'read_committed',
+        'fetch.wait.max.ms': 100,
+      },
+      { 'auto.offset.reset': 'error' },
+    );
+    await call(this.consumer, 'connect', { timeout: TIMEOUT_MS });
+    this.consumer.setDefaultConsumeTimeout(10);
+    this.consumer.assign([...this.#positions.values()]);
+  }
+
   async #read() {
     while (!this.#closed) {
-      for (const { topic, key, value } of await call(this.consumer, 'consume', 5000)) {
+      if (this.#readerIsStale) {
+        this.#readerIsStale = false;
+        await call(this.consumer, 'disconnect');
+        await this.#openReader();
+      }
+      const records = await call(this.consumer, 'consume', 5000);
+      for (const { topic, partition, offset, key, value } of records) {
+        this.#positions.set(`${topic} ${partition}`, { topic, partition, offset: offset + 1 });
         if (value === null) this.#endsSeen++;
         else if (topic === 'results') this.model.results.see(String(key), JSON.parse(value));
         else this.model.see(topic, String(key), JSON.parse(value));

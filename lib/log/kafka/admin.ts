@@ -115,6 +115,11 @@ export class Admin {
     return starts.map((start, index) => ({ start, end: ends[index]! }));
   }
 
+  /** The offset after each partition's last record, be that committed or not. */
+  ends(partitions: readonly TopicPartition[]): Promise<number[]> {
+    return this.offsetsAt(LATEST, partitions, this.client.cluster.deadline());
+  }
+
   /** The brokers hold the answer back while a transaction has offsets pending for a partition. */
   async committed(partitions: readonly TopicPartition[]): Promise<(CommittedOffset | undefined)[]> {
     const found = await this.askEach(

@@ -1,4 +1,5 @@
-import { hasCode } from '../../support/errors';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { hasCode, quote } from '../../support/errors';
 import type { PartitionOffset, PartitionReader, Reader } from '../log';
 import type { Admin } from './admin';
 import { Client, type Cluster } from './client';
@@ -8,63 +9,160 @@ import { outsiderSettings } from './settings';
 
 /** librdkafka waits in silence for a partition to appear, so after this long we ask if it exists. */
 const SILENCE_MS = 1000;
+const CHECK_INTERVAL_MS = 10_000;
+/** How many checks in a row find a partition stuck before the client is replaced. */
+const LEAST_PATIENCE = 3;
+const MOST_PATIENCE = 48;
+
+interface Fetcher {
+  readonly client: Client;
+  readonly drain: DrainHandle;
+}
+
+interface Source {
+  readonly from: PartitionOffset;
+  readonly wake: () => void;
+  id: number;
+  position: number;
+  /** Nothing has come since it was opened, or since a read gave nothing. */
+  isAwaited: boolean;
+  stuckChecks: number;
+}
+
+async function openFetcher(cluster: Cluster): Promise<Fetcher> {
+  const settings = outsiderSettings(cluster.options);
+  const client = await Client.open(cluster, 'KafkaConsumer', settings);
+  const idleWaitMs = Number(settings['fetch.wait.max.ms']);
+  const drain = native().openDrain(client.handle, idleWaitMs, !('fetch.max.bytes' in settings));
+  return { client, drain };
+}
 
 export class KafkaReader implements Reader {
-  private readonly wakes = new Map<number, () => void>();
+  private readonly sources = new Map<number, Source>();
+  private fetcher!: Fetcher;
+  private patience = LEAST_PATIENCE;
 
-  private constructor(
-    private readonly client: Client,
-    private readonly admin: Admin,
-    private readonly drain: DrainHandle,
-  ) {
-    client.listener = (event) => {
-      if (event.type === 'wake') this.wakes.get(event.id)?.();
-    };
-  }
+  private constructor(private readonly admin: Admin) {}
 
-  static async open(cluster: Cluster, admin: Admin): Promise<KafkaReader> {
-    const settings = outsiderSettings(cluster.options);
-    const client = await Client.open(cluster, 'KafkaConsumer', settings);
-    const idleWaitMs = Number(settings['fetch.wait.max.ms']);
-    const drain = native().openDrain(client.handle, idleWaitMs, !('fetch.max.bytes' in settings));
-    return new KafkaReader(client, admin, drain);
+  static async open(
+    cluster: Cluster,
+    admin: Admin,
+    checkIntervalMs = CHECK_INTERVAL_MS,
+  ): Promise<KafkaReader> {
+    const reader = new KafkaReader(admin);
+    reader.use(await openFetcher(cluster));
+    void reader.watch(checkIntervalMs);
+    return reader;
   }
 
   open(from: PartitionOffset, wake: () => void): PartitionReader {
-    const { drain, wakes } = this;
     const kafka = native();
-    const id = kafka.openPartition(drain, from.topic, from.partition, from.offset);
-    let position = from.offset;
     let missing: Error | undefined;
+    const source: Source = {
+      from,
+      id: -1,
+      position: from.offset,
+      isAwaited: false,
+      stuckChecks: 0,
+      wake() {
+        clearTimeout(silence);
+        source.isAwaited = false;
+        source.stuckChecks = 0;
+        wake();
+      },
+    };
+    const isOpen = (): boolean => this.sources.get(source.id) === source;
+    this.fetch(source);
     const silence = setTimeout(() => {
       this.admin.requireAll([from]).catch((error: unknown) => {
-        if (!hasCode(error, 'MISSING_TOPIC') || this.client.closed) return;
+        if (!hasCode(error, 'MISSING_TOPIC') || this.isClosed() || !isOpen()) return;
         missing = error;
-        wakes.get(id)?.();
+        source.wake();
       });
     }, SILENCE_MS).unref();
-    wakes.set(id, () => {
-      clearTimeout(silence);
-      wake();
-    });
+    // Ids start again in each client, so a closed partition keeps the one that it had.
+    let lastDrain: DrainHandle | undefined;
     return {
-      read() {
-        const result = kafka.readPartition(drain, id);
+      read: () => {
+        const result = kafka.readPartition(lastDrain ?? this.fetcher.drain, source.id);
+        source.isAwaited = result === undefined;
         if (result === undefined && missing) throw missing;
         if (result === undefined) return undefined;
-        if ('code' in result) throw readFailure(from, position, result);
-        position = result.nextOffset;
+        if ('code' in result) throw readFailure(from, source.position, result);
+        source.position = result.nextOffset;
+        source.stuckChecks = 0;
         return result;
       },
-      close() {
+      close: () => {
+        if (!isOpen()) return;
         clearTimeout(silence);
-        wakes.delete(id);
-        kafka.closePartition(drain, id);
+        this.sources.delete(source.id);
+        lastDrain = this.fetcher.drain;
+        kafka.closePartition(lastDrain, source.id);
       },
     };
   }
 
   close(): Promise<void> {
-    return this.client.close();
+    return this.fetcher.client.close();
+  }
+
+  private isClosed(): boolean {
+    return this.fetcher.client.closed;
+  }
+
+  private fetch(source: Source): void {
+    const { topic, partition } = source.from;
+    source.id = native().openPartition(this.fetcher.drain, topic, partition, source.position);
+    source.isAwaited = true;
+    source.stuckChecks = 0;
+    this.sources.set(source.id, source);
+  }
+
+  /** Every open partition goes on from where its last read ended. */
+  private use(fetcher: Fetcher): void {
+    const sources = [...this.sources.values()];
+    this.sources.clear();
+    this.fetcher = fetcher;
+    fetcher.client.listener = (event) => {
+      if (event.type === 'wake') this.sources.get(event.id)?.wake();
+    };
+    for (const source of sources) this.fetch(source);
+  }
+
+  /**
+   * After a change of leader, librdkafka can stop fetching a partition for good and say nothing.
+   * It can keep a wrong leader epoch, which only a new client forgets.
+   */
+  private async watch(intervalMs: number): Promise<void> {
+    for (;;) {
+      await sleep(intervalMs, undefined, { ref: false });
+      if (this.isClosed()) return;
+      // Reading waits through an outage, and the next check tries again.
+      await this.replaceIfStuck().catch(() => undefined);
+    }
+  }
+
+  private async replaceIfStuck(): Promise<void> {
+    const awaited = [...this.sources.values()].filter(({ isAwaited }) => isAwaited);
+    const ends = await this.admin.ends(awaited.map(({ from }) => from));
+    for (const [index, source] of awaited.entries()) {
+      if (source.isAwaited && ends[index]! > source.position) source.stuckChecks++;
+    }
+    const stuck = [...this.sources.values()].find((each) => each.stuckChecks >= this.patience);
+    if (!stuck || this.isClosed()) return;
+    // An open transaction or a quota looks the same, so each replacement waits longer.
+    this.patience = Math.min(2 * this.patience, MOST_PATIENCE);
+    const { client } = this.fetcher;
+    client.cluster.options.logger.warn(
+      `Partition ${stuck.from.partition} of ${quote(stuck.from.topic)} has records from offset ` +
+        `${stuck.position} that do not arrive. A transaction may be open there. In case the ` +
+        'Kafka client is stuck, a new one takes over.',
+    );
+    const next = await openFetcher(client.cluster);
+    if (this.isClosed()) return next.client.close();
+    const closing = client.close();
+    this.use(next);
+    await closing;
   }
 }
