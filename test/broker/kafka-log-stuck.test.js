@@ -7,7 +7,7 @@ const { KafkaReader } = require('../../dist/log/kafka/reader');
 const { batchOf, joined, until } = require('../log/helpers');
 const { brokers } = require('../support');
 const { unpack } = require('../support/records');
-const { logOpener, logOptions, newTopic } = require('./kafka-log');
+const { logOpener, logOptions, newTopic, nextOf } = require('./kafka-log');
 
 const open = logOpener(brokers);
 const CHECK_INTERVAL_MS = 100;
@@ -62,9 +62,20 @@ test('a new client takes over, and no partition skips or repeats a record', asyn
     ['x', 'y'],
     ['a', 'b'],
   ]);
-  expect(warnings).toContainEqual(expect.stringContaining(`"${stuckTopic}" has records from`));
+  expect(warnings).toContainEqual(expect.stringContaining(`"${stuckTopic}" is silent`));
   expect(() => closed.read()).toThrow(expect.objectContaining({ code: 'CLOSED' }));
   await until(() => cluster.clients.size === 2);
+});
+
+test('an empty partition reaches its end, though another cannot be asked about', async () => {
+  const topic = await newTopic(log);
+  reader.open({ topic, partition: 7, offset: 0 }, () => undefined);
+  const { openPartition } = native();
+  jest
+    .spyOn(native(), 'openPartition')
+    .mockImplementationOnce((drain) => openPartition(drain, topic, 8, 0));
+  const partition = reader.open({ topic, partition: 0, offset: 0 }, () => undefined);
+  expect(await nextOf(partition)).toMatchObject({ nextOffset: 0, atEnd: true });
 });
 
 test('partitions that end in a marker, or that nobody reads, are not stuck', async () => {

@@ -116,8 +116,8 @@ export class Admin {
   }
 
   /** The offset after each partition's last record, be that committed or not. */
-  ends(partitions: readonly TopicPartition[]): Promise<number[]> {
-    return this.offsetsAt(LATEST, partitions, this.client.cluster.deadline());
+  ends(partitions: readonly TopicPartition[], deadline: Deadline): Promise<number[]> {
+    return this.offsetsAt(LATEST, partitions, deadline);
   }
 
   /** The brokers hold the answer back while a transaction has offsets pending for a partition. */

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { hasCode, quote } from '../../support/errors';
 import type { PartitionOffset, PartitionReader, Reader } from '../log';
 import type { Admin } from './admin';
-import { Client, type Cluster } from './client';
+import { Client, type Cluster, Deadline } from './client';
 import { readFailure } from './codes';
 import { type DrainHandle, native } from './native';
 import { outsiderSettings } from './settings';
@@ -10,6 +10,7 @@ import { outsiderSettings } from './settings';
 /** librdkafka waits in silence for a partition to appear, so after this long we ask if it exists. */
 const SILENCE_MS = 1000;
 const CHECK_INTERVAL_MS = 10_000;
+const CHECK_TIMEOUT_MS = 3000;
 /** How many checks in a row find a partition stuck before the client is replaced. */
 const LEAST_PATIENCE = 3;
 const MOST_PATIENCE = 48;
@@ -26,6 +27,7 @@ interface Source {
   position: number;
   /** Nothing has come since it was opened, or since a read gave nothing. */
   isAwaited: boolean;
+  atEnd: boolean;
   stuckChecks: number;
 }
 
@@ -63,6 +65,7 @@ export class KafkaReader implements Reader {
       id: -1,
       position: from.offset,
       isAwaited: false,
+      atEnd: false,
       stuckChecks: 0,
       wake() {
         clearTimeout(silence);
@@ -90,6 +93,7 @@ export class KafkaReader implements Reader {
         if (result === undefined) return undefined;
         if ('code' in result) throw readFailure(from, source.position, result);
         source.position = result.nextOffset;
+        source.atEnd = result.atEnd;
         source.stuckChecks = 0;
         return result;
       },
@@ -115,6 +119,7 @@ export class KafkaReader implements Reader {
     const { topic, partition } = source.from;
     source.id = native().openPartition(this.fetcher.drain, topic, partition, source.position);
     source.isAwaited = true;
+    source.atEnd = false;
     source.stuckChecks = 0;
     this.sources.set(source.id, source);
   }
@@ -138,26 +143,36 @@ export class KafkaReader implements Reader {
     for (;;) {
       await sleep(intervalMs, undefined, { ref: false });
       if (this.isClosed()) return;
-      // Reading waits through an outage, and the next check tries again.
+      // The next check tries again.
       await this.replaceIfStuck().catch(() => undefined);
+    }
+  }
+
+  /** A partition that has a leader owes us its records, or word that there are no more. */
+  private async check(sources: readonly Source[]): Promise<void> {
+    const partitions = sources.map(({ from }) => from);
+    const ends = await this.admin.ends(partitions, new Deadline(CHECK_TIMEOUT_MS));
+    for (const [index, source] of sources.entries()) {
+      const isOwed = !source.atEnd || ends[index]! > source.position;
+      if (source.isAwaited && isOwed) source.stuckChecks++;
     }
   }
 
   private async replaceIfStuck(): Promise<void> {
     const awaited = [...this.sources.values()].filter(({ isAwaited }) => isAwaited);
-    const ends = await this.admin.ends(awaited.map(({ from }) => from));
-    for (const [index, source] of awaited.entries()) {
-      if (source.isAwaited && ends[index]! > source.position) source.stuckChecks++;
-    }
+    // A partition with no leader fails the whole request.
+    await this.check(awaited).catch(() =>
+      Promise.allSettled(awaited.map((source) => this.check([source]))),
+    );
     const stuck = [...this.sources.values()].find((each) => each.stuckChecks >= this.patience);
     if (!stuck || this.isClosed()) return;
     // An open transaction or a quota looks the same, so each replacement waits longer.
     this.patience = Math.min(2 * this.patience, MOST_PATIENCE);
     const { client } = this.fetcher;
     client.cluster.options.logger.warn(
-      `Partition ${stuck.from.partition} of ${quote(stuck.from.topic)} has records from offset ` +
-        `${stuck.position} that do not arrive. A transaction may be open there. In case the ` +
-        'Kafka client is stuck, a new one takes over.',
+      `Partition ${stuck.from.partition} of ${quote(stuck.from.topic)} is silent at offset ` +
+        `${stuck.position}. A transaction may be open there. In case the Kafka client is stuck, ` +
+        'a new one takes over.',
     );
     const next = await openFetcher(client.cluster);
     if (this.isClosed()) return next.client.close();
