@@ -111,12 +111,27 @@ test('without a Kafka client the addon loads, and asking for Kafka tells how to 
   });
 });
 
+test('a client that nothing else holds outlives its disconnection', async () => {
+  const script = `
+    const { destroyClient } = require('./dist/log/kafka/client-package');
+    let finish;
+    const owner = new WeakRef({ disconnect: (callback) => (finish = callback) });
+    const isHeld = () => new Promise(setImmediate).then(() => (gc(), !!owner.deref()));
+    destroyClient(owner.deref());
+    isHeld().then(async (during) => {
+      finish();
+      console.log(during, await isHeld());
+    });`;
+  const { stdout } = await run(process.execPath, ['--expose-gc', '-e', script]);
+  expect(stdout).toBe('true false\n');
+});
+
 test('a client whose librdkafka takes no plugin is refused, and does not bar another', async () => {
   const script = `
     const { useClientPackage } = require('./dist/log/kafka/client-package');
     function Refusing() { throw new Error('No such configuration property: "plugin.library.paths"'); }
     try {
-      useClientPackage({ Producer: Refusing, KafkaConsumer: Refusing });
+      useClientPackage({ Producer: Refusing, KafkaConsumer: Refusing, librdkafkaVersion: '2' });
     } catch (e) {
       console.log(e.code, e.message);
     }

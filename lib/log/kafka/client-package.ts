@@ -195,8 +195,13 @@ export async function createClient(
   return connect(newOwner(inUse!, kind, { ...defaultsFor(settings), ...settings }, ticket));
 }
 
-export function destroyClient(owner: Owner): Promise<void> {
-  return new Promise((resolve) => {
+/** The package uses an owner until it has disconnected, but does not keep it from being collected. */
+const disconnecting = new Set<Owner>();
+
+export async function destroyClient(owner: Owner): Promise<void> {
+  disconnecting.add(owner);
+  await new Promise<void>((resolve) => {
     owner.disconnect(resolve);
   });
+  disconnecting.delete(owner);
 }
