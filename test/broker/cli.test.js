@@ -3,12 +3,13 @@ const { once } = require('node:events');
 const fs = require('node:fs');
 const net = require('node:net');
 const path = require('node:path');
+const { native } = require('../../dist/log/kafka/native');
 const { openKafkaAdmin } = require('../../dist/log/kafka/log-admin');
 const helpers = require('../cli/helpers');
 const { joined } = require('../log/helpers');
 const { brokers, eventually, run, temporaryDirectory, uniqueName } = require('../support');
 const { pack } = require('../support/records');
-const { logOpener, logOptions } = require('./kafka-log');
+const { logOpener, logOptions, newTopic } = require('./kafka-log');
 
 const { BIN, cli, counting, differencesOf, keeping, rulingsOf, runApp, stamped, tamper } = helpers;
 const openLog = logOpener(brokers);
@@ -68,6 +69,23 @@ test('verify skips aborted records, allows for a timestamp of 0, and finds real 
     5,
     ['b value', 'c missing', 'x extra'],
   ]);
+});
+
+test('a topic that goes while it is described is absent', async () => {
+  const admin = await openKafkaAdmin(logOptions(brokers(), { requestTimeoutMs: 30_000 }));
+  const { describeConfigs } = native();
+  const spy = jest.spyOn(native(), 'describeConfigs');
+  try {
+    const topic = await newTopic(await openLog());
+    spy.mockImplementationOnce(async (...args) => {
+      await admin.deleteTopics([topic]);
+      return describeConfigs(...args);
+    });
+    expect((await admin.describeTopics([topic])).size).toBe(0);
+  } finally {
+    spy.mockRestore();
+    await admin.close();
+  }
 });
 
 test('reset waits for the group to empty, and deletes only its own topics', async () => {

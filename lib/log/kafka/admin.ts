@@ -9,7 +9,7 @@ import type {
 } from '../log';
 import { Client, type Cluster, Deadline } from './client';
 import { Code, isPassing, isUnknownTopic, missingPartition } from './codes';
-import { type Request, type Status, native } from './native';
+import { type ClientHandle, type Request, type Status, native } from './native';
 import { outsiderSettings } from './settings';
 
 const EARLIEST = -2;
@@ -63,14 +63,18 @@ export class Admin {
 
   async describeTopics(names: readonly string[]): Promise<Map<string, TopicInfo>> {
     const deadline = this.client.cluster.deadline();
-    const topics = await this.existing(names, deadline);
-    const configs = await this.ask(
-      'read the settings',
-      deadline,
-      native().describeConfigs,
-      topics.map(({ topic }) => topic),
-      { expected: ({ code }) => code === Code.TOPIC_NOT_AUTHORIZED, passing: isSpreading },
-    );
+    let topics: Awaited<ReturnType<Admin['existing']>> = [];
+    // Each attempt looks anew, since an unknown topic may as well have been deleted as be new.
+    const describe = async (handle: ClientHandle, timeoutMs: number) => {
+      topics = await this.existing(names, deadline);
+      const found = topics.map(({ topic }) => topic);
+      if (found.length === 0) return { code: 0, reason: '', items: [] };
+      return native().describeConfigs(handle, timeoutMs, found);
+    };
+    const configs = await this.ask('read the settings', deadline, describe, names, {
+      expected: ({ code }) => code === Code.TOPIC_NOT_AUTHORIZED,
+      passing: isSpreading,
+    });
     const configOf = new Map(configs.map(({ topic, config }) => [topic, config]));
     return new Map(
       topics.map(({ topic, id, partitions }) => [
