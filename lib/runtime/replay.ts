@@ -112,6 +112,7 @@ export class Replay {
           );
           this.bytes += fetched.batch.length;
           atEnd = fetched.atEnd;
+          if (!follows) this.showInMetrics();
           if (this.bytes < this.bytesPerWrite || this.offset >= limit) continue;
           await this.save(!follows);
           if (!follows) this.report('progress');
@@ -174,14 +175,18 @@ export class Replay {
     );
   }
 
+  private showInMetrics(): void {
+    this.store.restored = {
+      done: this.offset - this.startOffset,
+      left: Math.max(0, this.target.limit - this.offset),
+    };
+  }
+
   private report(phase: RestoreProgress['phase']): void {
     const { topic, limit } = this.target;
     const { spec, partition } = this.store.settings;
     const { startOffset } = this;
-    this.store.restored = {
-      done: this.offset - startOffset,
-      left: Math.max(0, limit - this.offset),
-    };
+    this.showInMetrics();
     this.context.report({
       phase,
       store: spec.name,
