@@ -52,5 +52,6 @@ testInMemory('a flush that writes far more than expected does so only at first',
     }),
   );
   expect(peaks[0]).toBeGreaterThan(2);
-  expect(Math.max(...peaks.slice(2))).toBeLessThan(1.25);
+  // Fullness is checked after each run of up to 1,024 records, whose length depends on timing.
+  expect(Math.max(...peaks.slice(2))).toBeLessThan(2);
 });
