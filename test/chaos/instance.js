@@ -5,13 +5,22 @@ const { STORES, buildTopology } = require('./topology');
 
 const REPORT_INTERVAL_MS = 100;
 
-/** Commits the input offsets first, and the caches, changelogs and stores after them. */
+/** Commits the input offsets first, and the commit's outputs and changelogs after them. */
 function breakCommitOrder() {
   const compiled = require('../../dist/runtime/commit');
   const { commit } = compiled;
-  compiled.commit = function* (tasks, outputs, target, onFrozen) {
-    yield target.commit(tasks.flatMap(({ inputs }) => inputs.map((input) => input.toCommit())));
-    yield* commit(tasks, outputs, target, onFrozen);
+  compiled.commit = (tasks, outputs, target, onFrozen) => {
+    const heldBack = [];
+    const broken = {
+      send: (topic, batch) => heldBack.push([topic, Buffer.from(batch)]),
+      flush: () => undefined,
+      async commit(offsets) {
+        await target.commit(offsets);
+        for (const [topic, batch] of heldBack) target.send(topic, batch);
+        return target.commit(offsets);
+      },
+    };
+    return commit(tasks, outputs, broken, onFrozen);
   };
 }
 

@@ -1,4 +1,5 @@
 'use strict';
+const fs = require('node:fs');
 const { runChaos } = require('../chaos/run');
 
 // Ten faults hold one of every kind, and one of the broker's.
@@ -13,3 +14,11 @@ test.each([
   },
   600_000,
 );
+
+// It ends at the first loss, which takes a few faults.
+test('a commit that writes its offsets first is caught by what it loses', async () => {
+  const settings = { faults: 100, seed: 3, guarantee: 'exactly-once', brokenCommit: true };
+  const { summary } = await runChaos(settings);
+  expect(summary).toMatch(/FAILED: (?!.*ended by itself|.*in vain for the start)/);
+  fs.rmSync(/data are in (.*)/.exec(summary)[1], { recursive: true });
+}, 600_000);
