@@ -10,12 +10,19 @@ set(CMAKE_CXX_CREATE_SHARED_MODULE
 set(CMAKE_CXX_STANDARD_LIBRARIES "")
 
 if(WIN32)
-  # An import library, which binds the Node-API functions to node.exe.
-  set(imports ${CMAKE_BINARY_DIR}/libnode.a)
-  execute_process(COMMAND_ERROR_IS_FATAL ANY
-    COMMAND ${ZIG} dlltool -m i386:x86-64 -D node.exe -d ${node_api}/def/node_api.def -l ${imports})
+  # Links an import library, which binds the functions of a .def file to a module.
+  function(import_from module definitions)
+    set(library ${CMAKE_BINARY_DIR}/lib${module}.a)
+    execute_process(COMMAND_ERROR_IS_FATAL ANY
+      COMMAND ${ZIG} dlltool -m i386:x86-64 -D ${module} -d ${definitions} -l ${library})
+    target_link_libraries(streambed PRIVATE ${library})
+  endfunction()
+  import_from(node.exe ${node_api}/def/node_api.def)
+  # Without this, Zig links its own plain loops.
+  file(CONFIGURE OUTPUT memory.def CONTENT "EXPORTS\nmemcpy\nmemmove\nmemcmp\nmemset\n")
+  import_from(ucrtbase.dll ${CMAKE_BINARY_DIR}/memory.def)
   target_compile_definitions(streambed PRIVATE NOMINMAX WIN32_LEAN_AND_MEAN)
-  target_link_libraries(streambed PRIVATE ${imports} shlwapi rpcrt4 -Wl,--gc-sections)
+  target_link_libraries(streambed PRIVATE shlwapi rpcrt4 -Wl,--gc-sections)
 elseif(APPLE)
   target_link_libraries(streambed PRIVATE -Wl,-undefined,dynamic_lookup -Wl,-dead_strip)
 else()
