@@ -6,33 +6,53 @@ const fs = require('node:fs');
 const os = require('node:os');
 const path = require('node:path');
 const { compileTypeScript } = require('./lib/build');
-const { installPackages } = require('./lib/dependencies');
+const { installPackages, installedVersion } = require('./lib/dependencies');
 const { prebuild } = require('./lib/prebuild');
 const {
   ScriptError,
   cachePath,
+  cached,
   capture,
   main,
+  npm,
   packageFile,
   parseArguments,
   requireTools,
   runInForeground,
   say,
+  step,
 } = require('./lib/system');
 const { hostTarget, prebuildFile, targetNamed } = require('./lib/targets');
+const { findZig } = require('./lib/zig');
 
 const TESTS = ['test/rocksdb/', 'test/state/', 'test/examples/word-count', 'test/log/embedded'];
 
+/** Jest's resolver needs this function of Windows 10, whose library Wine 8 lacks. */
+const PROCESS_PRNG = `
+  unsigned char SystemFunction036(void* bytes, unsigned long size);
+  __declspec(dllexport) int ProcessPrng(void* bytes, unsigned long long size) {
+    return SystemFunction036(bytes, size);
+  }`;
+
 /**
  * @param {string} node
- * @returns {[string, ...string[]]}
+ * @param {string} scratch
+ * @returns {Promise<[string, ...string[]]>}
  */
-function underWine(node) {
+async function underWine(node, scratch) {
   requireTools('Running a Windows Node.js', { wine: 'wine' });
   process.env.WINEPREFIX ??= cachePath('wine');
   process.env.WINEDEBUG ??= '-all';
   // Node refuses the Windows 7 that Wine 8 claims to be.
   capture('wine', ['winecfg', '-v', 'win10']);
+  const source = path.join(scratch, 'prng.c');
+  fs.writeFileSync(source, PROCESS_PRNG);
+  await step("completing Wine's libraries", await findZig(), [
+    ...['cc', '--target=x86_64-windows-gnu', '-O2', '-shared', source, '-ladvapi32'],
+    ...['-o', path.join(scratch, 'bcryptprimitives.dll')],
+  ]);
+  // Searched after the system's own.
+  process.env.WINEPATH = `Z:${scratch}`;
   return ['wine', node];
 }
 
@@ -52,6 +72,25 @@ function underQemu(node, scratch) {
   process.env.EMULATED_NODE = node;
   process.env.NODE_OPTIONS = `--require=${JSON.stringify(preload)}`;
   return [script];
+}
+
+/**
+ * Jest resolves modules with native code, which npm installs for the host alone.
+ * @param {import('./lib/targets').Target} target
+ * @returns {Promise<string>} A directory of packages that has the target's.
+ */
+async function installResolver({ platform, arch, libc }) {
+  const abi = { win32: '-msvc', linux: libc === 'musl' ? '-musl' : '-gnu', darwin: '' }[platform];
+  const version = String(installedVersion('node_modules/unrs-resolver'));
+  const name = `resolver-binding-${platform}-${arch}${abi}@${version}`;
+  const flags = ['--force', '--ignore-scripts', '--no-audit', '--no-fund'];
+  const directory = await cached(['jest', name], (prefix) =>
+    step(
+      `installing ${name}`,
+      ...npm(['install', `--prefix=${prefix}`, ...flags, `@unrs/${name}`]),
+    ),
+  );
+  return path.join(directory, 'node_modules');
 }
 
 main(async () => {
@@ -74,8 +113,14 @@ main(async () => {
   try {
     const wine = target.platform === 'win32' && process.platform !== 'win32';
     const qemu = target.name === 'linux-arm64' && process.arch !== 'arm64';
-    const [command, ...args] = wine ? underWine(node) : qemu ? underQemu(node, scratch) : [node];
-    process.env.STREAMBED_ADDON = (wine ? 'Z:' : '') + prebuildFile(target);
+    const [command, ...args] = wine
+      ? await underWine(node, scratch)
+      : qemu
+        ? underQemu(node, scratch)
+        : [node];
+    const drive = wine ? 'Z:' : '';
+    process.env.STREAMBED_ADDON = drive + prebuildFile(target);
+    if (target !== hostTarget()) process.env.NODE_PATH = drive + (await installResolver(target));
     // They preload a library of the host's.
     if (qemu) say('leaving out the tests of a full disk');
     process.exitCode = runInForeground(command, [

@@ -13,7 +13,8 @@ const SYSTEM_LIBRARIES = {
   glibc: /^(lib(c|m|dl|rt|pthread)|ld-linux-(x86-64|aarch64))\.so\.\d$/,
   musl: /^libc\.so$/,
   darwin: /^\/usr\/lib\/libSystem\.B\.dylib$/,
-  win32: /^(node\.exe|(kernel32|ntdll|advapi32|shlwapi|rpcrt4|ucrtbase|api-ms-win-crt-[a-z\d-]+)\.dll)$/,
+  win32:
+    /^(node\.exe|(kernel32|ntdll|advapi32|shlwapi|rpcrt4|ucrtbase|api-ms-win-crt-[a-z\d-]+)\.dll)$/,
 };
 
 /** @type {(left: string, right: string) => number} */

@@ -77,4 +77,4 @@ async function zigLibraries() {
   return path.resolve(Buffer.from(bytes, 'latin1').toString());
 }
 
-module.exports = { zigLibraries, zigToolchain };
+module.exports = { findZig, zigLibraries, zigToolchain };
