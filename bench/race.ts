@@ -51,9 +51,7 @@ class Race {
     const warmUp = await this.#load({ records, keys: Math.min(this.#size.keys, records) });
     const input = await this.#load(this.#size);
     const ours: Entrant = { ...(await this.#warmStreambed(warmUp)), runs: [] };
-    const java: Entrant | undefined = alone
-      ? undefined
-      : { ...(await this.#warmJava(warmUp)), runs: [] };
+    const java = alone ? undefined : await this.#warmJava(warmUp, input);
     await this.#takeTurns(java ? [ours, java] : [ours], input);
     const further = java && {
       liveRecordsPerSecond: await this.#addLatency(ours, java, input),
@@ -82,7 +80,7 @@ class Race {
   async #takeTurns(entrants: Entrant[], input: Input): Promise<void> {
     const { runs } = this.context;
     for (let number = 1; number <= runs; number++) {
-      for (const entrant of entrants) {
+      for (const entrant of entrants.filter((each) => each.runs.length < number)) {
         const run = await this.track.run(entrant, input);
         entrant.runs.push(run);
         this.#say(`run ${number} of ${runs}, ${entrant.name}: ${describe(run)}`);
@@ -139,19 +137,25 @@ class Race {
     return ours;
   }
 
-  /** After a first warm-up, two more are the trial between one stream thread and two. */
-  async #warmJava(warmUp: Input): Promise<Contender> {
+  /**
+   * One stream thread and two each get a whole run, and the faster is Java's first. A short trial
+   * would mislead, since the compiler takes a core from the second thread.
+   */
+  async #warmJava(warmUp: Input, input: Input): Promise<Entrant> {
     const { threads } = this.context.race;
     const one = this.#start('java', ['java', ...(await javaCommand(this.context, 'JavaApp'))]);
     const other = { ...one, threads: threads ?? 2 };
     await this.track.run(other, warmUp);
-    if (threads !== undefined) return other;
+    if (threads !== undefined) return { ...other, runs: [] };
     const trial = async (contender: Contender) => {
-      const run = await this.track.run(contender, warmUp);
+      const run = await this.track.run(contender, input);
       this.#say(`trial of java, ${threadsOf(contender)}: ${describe(run)}`);
-      return run.recordsPerSecond;
+      return run;
     };
-    return (await trial(one)) > (await trial(other)) ? one : other;
+    const [ofOne, ofOther] = [await trial(one), await trial(other)];
+    return ofOne.recordsPerSecond > ofOther.recordsPerSecond
+      ? { ...one, runs: [ofOne] }
+      : { ...other, runs: [ofOther] };
   }
 
   #start(name: string, [command, ...args]: string[]): Contender {
