@@ -46,7 +46,11 @@ class TableFile : public rocksdb::WriteBatch::Handler {
     rocksdb::IngestExternalFileArg file;
     file.column_family = family_;
     file.external_files = {path_};
+#ifndef _WIN32
+    // Windows may keep a deleted link while its table is open, and the next file would overwrite
+    // the table through it. So there RocksDB copies the file.
     file.options.move_files = true;
+#endif
     return file;
   }
 

@@ -29,7 +29,8 @@ async function crashedDirectory() {
   await db.flush();
   for (let batch = 0; batch < 20; batch++) fill(db, 1, { from: 1000 + batch });
   const copy = temporaryDirectory();
-  fs.cpSync(db.directory, copy, { recursive: true });
+  // Windows lets nobody read a held lock.
+  fs.cpSync(db.directory, copy, { recursive: true, filter: (file) => !file.endsWith('LOCK') });
   return copy;
 }
 

@@ -18,7 +18,9 @@ function databases() {
 }
 
 function coded(code, text = '') {
-  return expect.objectContaining({ code, message: expect.stringContaining(text) });
+  // Messages quote a path, which doubles its backslashes.
+  const shown = path.isAbsolute(text) ? text.replaceAll('\\', '\\\\') : text;
+  return expect.objectContaining({ code, message: expect.stringContaining(shown) });
 }
 
 const keyOf = (index) => String(index).padStart(8, '0');

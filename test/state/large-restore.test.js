@@ -76,7 +76,9 @@ test('after a crash the rows are those of the checkpoint, and leftovers do no ha
   // As if the crash had come between RocksDB's link and our unlink.
   const sizeOf = (name) => fs.statSync(path.join(crashed, name)).size;
   const [largest] = names.sort((a, b) => sizeOf(b) - sizeOf(a));
-  fs.linkSync(path.join(crashed, largest), path.join(crashed, 'incoming-0'));
+  // On Windows it makes a copy.
+  const leave = process.platform === 'win32' ? fs.copyFileSync : fs.linkSync;
+  leave(path.join(crashed, largest), path.join(crashed, 'incoming-0'));
 
   const reopened = await LocalStore.open(settingsOf({ directory: crashed }));
   expect(reopened.checkpoint).toMatchObject(positionAt(2));
