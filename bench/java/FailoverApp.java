@@ -26,7 +26,6 @@ import org.apache.kafka.streams.kstream.Produced;
 import org.apache.kafka.streams.processor.internals.DefaultKafkaClientSupplier;
 import org.apache.kafka.streams.state.KeyValueStore;
 import org.apache.kafka.streams.state.QueryableStoreTypes;
-import org.rocksdb.LRUCache;
 import org.rocksdb.RocksDB;
 import org.rocksdb.WriteBufferManager;
 
@@ -88,7 +87,7 @@ public final class FailoverApp {
   private static KafkaStreams start(JsonNode job, String transactionalStores) {
     long budget = job.get("memoryBudgetBytes").asLong();
     long recordCache = (long) (budget * JavaApp.RECORD_CACHE_SHARE);
-    var cache = new LRUCache(budget - recordCache, -1, false, 0.1);
+    var cache = JavaApp.BoundedMemory.newCache(budget - recordCache);
     JavaApp.BoundedMemory.cache = cache;
     JavaApp.BoundedMemory.memtables = new WriteBufferManager((budget - recordCache) / 2, cache);
     Properties settings = JavaApp.settings(job, "1", recordCache);

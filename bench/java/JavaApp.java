@@ -37,6 +37,11 @@ public final class JavaApp {
     static Cache cache;
     static WriteBufferManager memtables;
 
+    /** With Streambed's few shards. RocksDB's own number leaves none room for a large filter. */
+    static Cache newCache(long bytes) {
+      return new LRUCache(bytes, bytes >= 64 << 20 ? 3 : 0, false, 0.1);
+    }
+
     @Override
     public void setConfig(String store, Options options, Map<String, Object> config) {
       BlockBasedTableConfig table = (BlockBasedTableConfig) options.tableFormatConfig();
@@ -80,7 +85,7 @@ public final class JavaApp {
     // An idle thread would otherwise be up to 100 ms late for a commit, or for closing.
     settings.put("poll.ms", 10);
     Topology topology = Topologies.define(job, this::start, this::count).build(settings);
-    try (var cache = new LRUCache(rocksdb, -1, false, 0.1);
+    try (var cache = BoundedMemory.newCache(rocksdb);
         var memtables = new WriteBufferManager(rocksdb / 2, cache);
         var streams = new KafkaStreams(topology, settings)) {
       BoundedMemory.cache = cache;

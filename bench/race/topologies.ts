@@ -97,8 +97,10 @@ export function defineTopology(job: RaceJob, start: () => void, tally: () => voi
         .to(output, { value: Serdes.json() });
     },
 
+    // A source always decodes, and text or a number costs less than the copy of `Serdes.bytes`.
     ceiling() {
-      builder.stream(inputs, { key: Serdes.bytes, value: Serdes.bytes }).foreach(tally);
+      const value: Serde<unknown> = inputs[0]!.endsWith('-changelog') ? Serdes.long : Serdes.string;
+      builder.stream(inputs, { key: Serdes.string, value }).foreach(tally);
     },
   };
   topologies[job.topology]();
