@@ -77,12 +77,13 @@ function underQemu(node, scratch) {
 /**
  * Jest resolves modules with native code, which npm installs for the host alone.
  * @param {import('./lib/targets').Target} target
- * @returns {Promise<string>} A directory of packages that has the target's.
+ * @returns {Promise<string>} The directory of the target's.
  */
 async function installResolver({ platform, arch, libc }) {
   const abi = { win32: '-msvc', linux: libc === 'musl' ? '-musl' : '-gnu', darwin: '' }[platform];
   const version = String(installedVersion('node_modules/unrs-resolver'));
-  const name = `resolver-binding-${platform}-${arch}${abi}@${version}`;
+  const binding = `resolver-binding-${platform}-${arch}${abi}`;
+  const name = `${binding}@${version}`;
   const flags = ['--force', '--ignore-scripts', '--no-audit', '--no-fund'];
   const directory = await cached(['jest', name], (prefix) =>
     step(
@@ -90,7 +91,7 @@ async function installResolver({ platform, arch, libc }) {
       ...npm(['install', `--prefix=${prefix}`, ...flags, `@unrs/${name}`]),
     ),
   );
-  return path.join(directory, 'node_modules');
+  return path.join(directory, 'node_modules', '@unrs', binding);
 }
 
 main(async () => {
@@ -120,7 +121,8 @@ main(async () => {
         : [node];
     const drive = wine ? 'Z:' : '';
     process.env.STREAMBED_ADDON = drive + prebuildFile(target);
-    if (target !== hostTarget()) process.env.NODE_PATH = drive + (await installResolver(target));
+    if (target !== hostTarget())
+      process.env.NAPI_RS_NATIVE_LIBRARY_PATH = drive + (await installResolver(target));
     // They preload a library of the host's.
     if (qemu) say('leaving out the tests of a full disk');
     process.exitCode = runInForeground(command, [

@@ -2,7 +2,7 @@ const fs = require('node:fs');
 const path = require('node:path');
 const { openEmbeddedLog } = require('../../dist/log/embedded');
 const { RocksDB, StreambedError } = require('../../dist/rocksdb');
-const { run, temporaryDirectory } = require('../support');
+const { aliasOf, run, temporaryDirectory } = require('../support');
 const { pack } = require('../support/records');
 const { logContract } = require('./contract');
 const { batchOf, joined, recordingListener, valuesOf } = require('./helpers');
@@ -105,9 +105,7 @@ describe('the embedded log', () => {
 
   test('is shared within a process under any path, until the last app closes', async () => {
     const one = await openWithTopic();
-    const link = path.join(temporaryDirectory(), 'link');
-    fs.symlinkSync(directory, link, 'junction');
-    const two = await open({ directory: link, applicationId: 'two' });
+    const two = await open({ directory: aliasOf(directory), applicationId: 'two' });
     await one.append('t', batchOf(['a']));
     await one.close();
     expect(await valuesOf(two, 't')).toEqual(['a']);

@@ -4,7 +4,7 @@ const { once } = require('node:events');
 const fs = require('node:fs');
 const path = require('node:path');
 const { lockFile } = require('../../dist/rocksdb/lock');
-const { temporaryDirectory } = require('../support');
+const { aliasOf, temporaryDirectory } = require('../support');
 const {
   CLEAN_EXIT,
   KILLED,
@@ -91,8 +91,7 @@ test('a lock excludes other processes, and dies with its own', async () => {
 
 test('a lock and a database exclude this process too, by any path', async () => {
   const db = await open();
-  const alias = path.join(temporaryDirectory(), 'alias');
-  fs.symlinkSync(db.directory, alias, 'junction');
+  const alias = aliasOf(db.directory);
   await expect(open({}, alias)).rejects.toEqual(coded('STATE_LOCKED'));
 
   const first = lockFile(path.join(db.directory, 'other'));

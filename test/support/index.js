@@ -25,6 +25,19 @@ function temporaryDirectory() {
   return fs.mkdtempSync(path.join(process.env.STREAMBED_TEST_DIR, 'dir-'));
 }
 
+/** Another path to a directory: a link or, since Wine can make none, its name in capitals. */
+function aliasOf(directory) {
+  const link = path.join(temporaryDirectory(), 'alias');
+  try {
+    fs.symlinkSync(directory, link, 'junction');
+    fs.readlinkSync(link);
+    return link;
+  } catch (error) {
+    if (process.platform !== 'win32') throw error;
+    return directory.toUpperCase();
+  }
+}
+
 /** A repeatable generator. Calling it gives a number in [0, 1); its methods build on that. */
 function seededRandom(seed) {
   let state = seed >>> 0;
@@ -85,6 +98,7 @@ async function runJava(sources, mainClass, args = [], { input, ...options } = {}
 }
 
 module.exports = {
+  aliasOf,
   brokers,
   eventually,
   run,
