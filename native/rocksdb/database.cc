@@ -1,5 +1,6 @@
 #include "rocksdb/database.h"
 
+#include <rocksdb/convenience.h>
 #include <rocksdb/env.h>
 #include <rocksdb/merge_operator.h>
 #include <rocksdb/table.h>
@@ -262,6 +263,16 @@ rocksdb::Status Database::FinishClose() {
   charge_.reset();
   lock_.reset();
   return flushed.ok() ? closed : flushed;
+}
+
+void Database::FlushForExit(bool halt) {
+  const std::lock_guard closing(close_mutex_);
+  if (!db_ || read_only_) return;
+  if (halt) {
+    rocksdb::CancelAllBackgroundWork(db_.get(), /*wait=*/true);
+  } else {
+    Flush(/*wait=*/true).PermitUncheckedError();
+  }
 }
 
 uint64_t Database::Keep(std::shared_ptr<void> resource, const void* holder) {

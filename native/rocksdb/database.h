@@ -52,6 +52,9 @@ class Database {
   bool BeginClose();
   // Flushes and closes, whatever status it returns. BeginClose must have returned true.
   rocksdb::Status FinishClose();
+  // Flushes for a process that is about to end, even if a close has begun and is still waiting.
+  // With `halt`, background work also ends for good.
+  void FlushForExit(bool halt);
 
   // Takes charge of an iterator or snapshot, until Drop, DropAll for its `holder`, or the close.
   uint64_t Keep(std::shared_ptr<void> resource, const void* holder);

@@ -1,10 +1,7 @@
 #include "rocksdb/maintenance.h"
 
-#include <rocksdb/convenience.h>
-
 #include <chrono>
 #include <condition_variable>
-#include <cstdlib>
 #include <functional>
 #include <list>
 #include <map>
@@ -13,6 +10,7 @@
 
 #include "rocksdb/database.h"
 #include "rocksdb/heap_trimmer.h"
+#include "support/exit.h"
 #include "support/failure.h"
 
 namespace streambed {
@@ -100,11 +98,10 @@ void RelieveManagers(const std::list<Lease>& leases) {
 }
 
 #ifndef _WIN32
-// process.exit() closes nothing, and a flush or compaction must not run into static destructors.
-// This also flushes what was written without the write-ahead log.
+// process.exit() closes nothing. This flushes what was written without the write-ahead log.
 void StopBackgroundWork() {
   TheSignals().round.lock();
-  for (const Lease& lease : LeaseWritable()) rocksdb::CancelAllBackgroundWork(&lease.db(), true);
+  for (const auto& database : Database::All()) database->FlushForExit(/*halt=*/true);
 }
 #endif
 
@@ -116,13 +113,13 @@ void StartMaintenance() {
     std::thread(Maintain).detach();
     StartHeapTrimmer();
 #ifndef _WIN32
-    static_cast<void>(std::atexit(StopBackgroundWork));
+    AtExit(StopBackgroundWork);
 #endif
   });
 }
 
 void FlushEveryDatabase() {
-  for (const Lease& lease : LeaseWritable()) lease.Flush(/*wait=*/true).PermitUncheckedError();
+  for (const auto& database : Database::All()) database->FlushForExit(/*halt=*/false);
 }
 
 void Watcher::OnMemTableSealed(const rocksdb::MemTableInfo& /*info*/) { Raise(&Signals::crowded); }

@@ -36,6 +36,7 @@ async function beside(name, directory, body) {
 test.each([
   'endWithHandlesOpen',
   'exitWithWorkInFlight',
+  'exitWhileCloseWaits',
   'exitDuringCompactions',
   'endWorkerWithHandlesOpen',
   'terminateWorkers',

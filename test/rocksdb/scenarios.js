@@ -2,6 +2,7 @@
 'use strict';
 const assert = require('node:assert/strict');
 const { execFileSync } = require('node:child_process');
+const { pbkdf2 } = require('node:crypto');
 const { once } = require('node:events');
 const fs = require('node:fs');
 const path = require('node:path');
@@ -48,6 +49,15 @@ const scenarios = {
 
   async exitWithWorkInFlight(directory) {
     startWork(await busyDatabase(directory));
+    process.exit(0);
+  },
+
+  async exitWhileCloseWaits(directory) {
+    const db = await busyDatabase(directory);
+    // With libuv's pool busy, the read is still in flight when the close looks.
+    for (let thread = 0; thread < 4; thread++) pbkdf2('', '', 100_000, 8, 'sha256', () => {});
+    db.getManyAsync(['k']);
+    db.close();
     process.exit(0);
   },
 
