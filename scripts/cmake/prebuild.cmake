@@ -24,10 +24,22 @@ if(WIN32)
   target_compile_definitions(streambed PRIVATE NOMINMAX WIN32_LEAN_AND_MEAN)
   target_link_libraries(streambed PRIVATE shlwapi rpcrt4 -Wl,--gc-sections)
 elseif(APPLE)
-  target_link_libraries(streambed PRIVATE -Wl,-undefined,dynamic_lookup -Wl,-dead_strip)
+  # scripts/lib/mach-o.js then removes the other exports.
+  target_link_libraries(streambed PRIVATE -Wl,-undefined,dynamic_lookup -Wl,-dead_strip -Wl,-x)
 else()
   set(exports ${CMAKE_BINARY_DIR}/exports.map)
   file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: ${EXPORTS}; local: *; };")
   target_link_libraries(streambed PRIVATE
     -Wl,--version-script=exports.map -Wl,--gc-sections -Wl,-z,nodelete)
+  if(ZIG_TRIPLE MATCHES "^aarch64-linux-gnu")
+    # Arm's long double pulls in Zig's runtime, whose plain loops would replace glibc's functions.
+    # These come first, and jump to glibc's by their versioned names.
+    set(jumps "")
+    foreach(name memcpy memmove memcmp memset bcmp)
+      string(APPEND jumps "__asm__(\".text; .p2align 2; .symver glibc_${name}, ${name}@GLIBC_2.17;"
+        " .globl ${name}; .hidden ${name}; .type ${name}, %function; ${name}: b glibc_${name}\");\n")
+    endforeach()
+    file(CONFIGURE OUTPUT memory.c CONTENT "${jumps}" @ONLY)
+    target_sources(streambed PRIVATE ${CMAKE_BINARY_DIR}/memory.c)
+  endif()
 endif()

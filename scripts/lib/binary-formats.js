@@ -73,20 +73,30 @@ function readElf(bytes) {
   };
 }
 
+const [SYMTAB, DYLD_INFO] = [0x2, 0x80000022];
+
 /**
  * @param {Buffer} bytes
- * @returns {Binary}
+ * @param {number} type
+ * @returns {number[]} Where the load commands of that type begin.
  */
-function readMachO(bytes) {
-  const [SYMTAB, LOAD_DYLIB, BUILD_VERSION] = [0x2, 0xc, 0x32];
-  const [EXTERNAL, KIND, DYNAMIC_LOOKUP] = [0x01, 0x0e, 0xfe];
+function machOCommands(bytes, type) {
   /** @type {number[]} */
   const starts = [];
   for (let at = 32; starts.length < bytes.readUInt32LE(16); at += bytes.readUInt32LE(at + 4)) {
     starts.push(at);
   }
-  const commands = (/** @type {number} */ type) =>
-    starts.filter((at) => bytes.readUInt32LE(at) === type);
+  return starts.filter((at) => bytes.readUInt32LE(at) === type);
+}
+
+/**
+ * @param {Buffer} bytes
+ * @returns {Binary}
+ */
+function readMachO(bytes) {
+  const [LOAD_DYLIB, BUILD_VERSION] = [0xc, 0x32];
+  const [EXTERNAL, KIND, DYNAMIC_LOOKUP] = [0x01, 0x0e, 0xfe];
+  const commands = (/** @type {number} */ type) => machOCommands(bytes, type);
   const symbols = commands(SYMTAB).flatMap((command) =>
     table(bytes.readUInt32LE(command + 8), bytes.readUInt32LE(command + 12), 16).map((at) => ({
       name: textAt(bytes, bytes.readUInt32LE(command + 16) + bytes.readUInt32LE(at)).replace(
@@ -105,7 +115,12 @@ function readMachO(bytes) {
     libraries: commands(LOAD_DYLIB).map((at) => textAt(bytes, at + bytes.readUInt32LE(at + 8))),
     exports: symbols.filter(({ external, defined }) => external && defined).map(({ name }) => name),
     imports: imports.map(({ name }) => name),
-    unbound: imports.filter(({ bound }) => !bound).map(({ name }) => name),
+    unbound: [
+      ...imports.filter(({ bound }) => !bound).map(({ name }) => name),
+      ...(commands(DYLD_INFO).some((at) => bytes.readUInt32LE(at + 28) > 0)
+        ? ['weak symbols']
+        : []),
+    ],
     versions: commands(BUILD_VERSION).map((at) =>
       [bytes.readUInt16LE(at + 14), bytes.readUInt8(at + 13)].join('.'),
     ),
@@ -165,4 +180,4 @@ function readBinary(bytes) {
   return start.startsWith('MZ') ? readPe(bytes) : undefined;
 }
 
-module.exports = { readBinary };
+module.exports = { DYLD_INFO, SYMTAB, machOCommands, readBinary, table, textAt };

@@ -6,6 +6,7 @@ const path = require('node:path');
 const { buildAddon } = require('./addon');
 const { EXPORTS, checkBinary } = require('./binary-rules');
 const { installedVersion } = require('./dependencies');
+const { keepOnlyExports } = require('./mach-o');
 const {
   cachePath,
   cmakePath,
@@ -44,7 +45,12 @@ function stampOf(target) {
   return sha256(
     zigToolchain(target).key,
     String(installedVersion('node_modules/node-addon-api')),
-    fingerprint(['native', 'CMakeLists.txt', 'scripts/cmake/prebuild.cmake']),
+    fingerprint([
+      'native',
+      'CMakeLists.txt',
+      'scripts/cmake/prebuild.cmake',
+      'scripts/lib/mach-o.js',
+    ]),
   );
 }
 
@@ -97,7 +103,10 @@ async function prebuild(target) {
   // Lets every checkout share ccache's entries.
   const env = { CCACHE_BASEDIR: root };
   await step('compiling the addon', 'cmake', ['--build', build, '-j', jobs], { env });
-  const built = path.join(build, 'streambed.node');
+  const bytes = fs.readFileSync(path.join(build, 'streambed.node'));
+  if (target.platform === 'darwin') keepOnlyExports(bytes, EXPORTS);
+  const built = path.join(build, 'finished.node');
+  fs.writeFileSync(built, bytes, { mode: 0o755 });
   checkBinary(built, target);
 
   copyLicenses(vendor);
