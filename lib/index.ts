@@ -6,7 +6,7 @@ export type { Header, PrepareContext, Serde, SerdeContext } from './serdes/serde
 export { Serdes } from './serdes/serdes';
 export { Windows, type Windowed } from './serdes/windows';
 export type { StoreHandle, Topology } from './topology/topology';
-export type { AsyncContext } from './dsl/async/call-context';
+export type { AsyncRecordContext } from './dsl/async/call-context';
 export type { AsyncOptions } from './dsl/async/operator';
 export type { GlobalKTable } from './dsl/global-table';
 export { StreamsBuilder } from './dsl/builder';
@@ -36,7 +36,7 @@ export type {
   VersionedStore,
   WindowStore,
 } from './dsl/processors/store-types';
-export { type StateStore, Stores } from './dsl/processors/stores';
+export { type StoreDefinition, Stores } from './dsl/processors/stores';
 export { TopologyBuilder } from './dsl/processors/topology-builder';
 export type { Cancellable, ScheduleOptions } from './topology/task-services';
 
@@ -47,22 +47,26 @@ export type { AppMetrics, InputMetrics, StoreMetrics, TaskMetrics } from './runt
 export type {
   InternalTopicOptions,
   KafkaStreamsOptions,
-  Settings,
+  KafkaSettings,
   TopicOptions,
 } from './runtime/options';
 export type { HeaderInput, TopicRecord, TopicSerdes } from './runtime/records';
 export type { RestoreProgress } from './runtime/replay';
 export type { SendOptions, TopicInput } from './runtime/topic-input';
 export type { OutputOptions, OutputRecord } from './runtime/topic-output';
-export type { ByteChange, ByteStore, OpenByteStore } from './state/byte-store';
+export type { ByteChange, ByteStore, ByteStoreSupplier } from './state/byte-store';
 export { attachStore, type SharedStore } from './state/shared-store';
 export type {
   KeyRange,
   ReadOnlyKeyValueStore,
+  ReadOnlyStore,
   ReadOnlyVersionedStore,
   ReadOnlyWindowStore,
+  StoreKindName,
   TimeRange,
-  Version,
+  UsualKind,
+  VersionedValue,
+  WithoutWindow,
 } from './state/read-only-stores';
 export type { Logger } from './support/logger';
 
@@ -73,6 +77,7 @@ export type { QueryServerOptions } from './runtime/cluster/query-options';
 export type {
   KeyValueQuery,
   LookupOptions,
+  Query,
   QueryOptions,
   VersionedQuery,
   WindowQuery,

@@ -25,7 +25,7 @@ import {
 } from './options';
 import { Plan } from './plan';
 import { addStateStore } from './processors/attach';
-import type { StateStore } from './processors/stores';
+import type { StoreDefinition } from './processors/stores';
 import { Rows, storeOptionsOf, storeSpec } from './rows';
 import { KStream } from './stream';
 import { KTable } from './table';
@@ -127,7 +127,7 @@ export class StreamsBuilder {
   }
 
   /** Lets processors list the store by its name. One that lists the store itself adds it. */
-  addStateStore(store: StateStore<unknown>): this {
+  addStateStore(store: StoreDefinition<unknown>): this {
     addStateStore(this.plan, store);
     return this;
   }

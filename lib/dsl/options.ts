@@ -2,7 +2,7 @@
 import type { RecordContext } from '../log/batch';
 import { aSerde } from '../serdes/codec';
 import type { Serde, SerdeContext } from '../serdes/serde';
-import type { OpenByteStore } from '../state/byte-store';
+import type { ByteStoreSupplier } from '../state/byte-store';
 import { StreambedError, messageOf } from '../support/errors';
 import {
   type Rule,
@@ -63,7 +63,7 @@ export interface StoreOptions {
   /** Makes the store versioned: it also keeps each key's past values, for this long. */
   readonly historyRetentionMs?: number | undefined;
   /** Keeps the rows in a byte store of your own, in place of RocksDB. It needs logging. */
-  readonly byteStore?: OpenByteStore | undefined;
+  readonly byteStore?: ByteStoreSupplier | undefined;
 }
 
 export interface Stored {

@@ -10,7 +10,7 @@ import {
   rule,
 } from '../support/options';
 import { fanOut } from '../topology/graph';
-import type { AsyncContext } from './async/call-context';
+import type { AsyncRecordContext } from './async/call-context';
 import { type AsyncOptions, addAsyncOperator } from './async/operator';
 import { type Flow, changing, merged, requireSerdes, withSerdes } from './flow';
 import type { GlobalKTable } from './global-table';
@@ -187,7 +187,7 @@ export class KStream<K, V> {
    * a key. After a failure a call may be repeated, but under exactly-once its result counts once.
    */
   mapValuesAsync<R>(
-    mapper: (value: V, key: K, context: AsyncContext) => PromiseLike<R> | R,
+    mapper: (value: V, key: K, context: AsyncRecordContext) => PromiseLike<R> | R,
     options?: AsyncOptions & WithValue<R>,
   ): KStream<K, Returned<R>> {
     return new KStream(addAsyncOperator(this.flow, 'mapValuesAsync', mapper, options));
@@ -195,7 +195,7 @@ export class KStream<K, V> {
 
   /** Calls `action` for each record and awaits it, as `mapValuesAsync` does. */
   foreachAsync(
-    action: (key: K, value: V, context: AsyncContext) => unknown,
+    action: (key: K, value: V, context: AsyncRecordContext) => unknown,
     options?: AsyncOptions,
   ): void {
     addAsyncOperator(this.flow, 'foreachAsync', action, options);
@@ -331,18 +331,7 @@ export class KStream<K, V> {
     );
   }
 
-  /** A result for each pair of records with the same key whose times are within `window`. */
-  join<VO, R>(
-    other: KStream<K | null, VO>,
-    joiner: Joiner<NonNullable<K>, NonNullable<V>, NonNullable<VO>, R>,
-    options: StreamJoinOptions<R>,
-  ): KStream<NonNullable<K>, Returned<R>>;
-  /** A result for each record whose key the table has. */
-  join<VO, R>(
-    other: KTable<NonNullable<K>, VO>,
-    joiner: Joiner<NonNullable<K>, NonNullable<V>, NonNullable<VO>, R>,
-    options?: StreamTableJoinOptions<R>,
-  ): KStream<NonNullable<K>, Returned<R>>;
+  // A type error describes the last overload, so the usual ones come last.
   /** A result for each record whose `foreignKey` the global table has. */
   join<KO, VO, R>(
     other: GlobalKTable<KO, VO>,
@@ -355,22 +344,22 @@ export class KStream<K, V> {
     joiner: Joiner<NonNullable<K>, NonNullable<V>, NonNullable<VO>, R>,
     options?: WithValue<R>,
   ): KStream<NonNullable<K>, Returned<R>>;
+  /** A result for each record whose key the table has. */
+  join<VO, R>(
+    other: KTable<NonNullable<K>, VO>,
+    joiner: Joiner<NonNullable<K>, NonNullable<V>, NonNullable<VO>, R>,
+    options?: StreamTableJoinOptions<R>,
+  ): KStream<NonNullable<K>, Returned<R>>;
+  /** A result for each pair of records with the same key whose times are within `window`. */
+  join<VO, R>(
+    other: KStream<K | null, VO>,
+    joiner: Joiner<NonNullable<K>, NonNullable<V>, NonNullable<VO>, R>,
+    options: StreamJoinOptions<R>,
+  ): KStream<NonNullable<K>, Returned<R>>;
   join(other: unknown, joiner: unknown, options?: unknown): unknown {
     return new KStream(joinStream('join', this.flow, other, joiner, options));
   }
 
-  /** As `join`, and a result with null for each of this stream's records that finds no match. */
-  leftJoin<VO, R>(
-    other: KStream<K | null, VO>,
-    joiner: Joiner<K, NonNullable<V>, NonNullable<VO> | null, R>,
-    options: OuterStreamJoinOptions<R>,
-  ): KStream<K, Returned<R>>;
-  /** A result for each record, with its key's row or null. */
-  leftJoin<VO, R>(
-    other: KTable<NonNullable<K>, VO>,
-    joiner: Joiner<K, NonNullable<V>, NonNullable<VO> | null, R>,
-    options?: StreamTableJoinOptions<R>,
-  ): KStream<K, Returned<R>>;
   /** A result for each record, with the row of its `foreignKey` or null. */
   leftJoin<KO, VO, R>(
     other: GlobalKTable<KO, VO>,
@@ -382,6 +371,18 @@ export class KStream<K, V> {
     other: GlobalKTable<NonNullable<K>, VO>,
     joiner: Joiner<K, NonNullable<V>, NonNullable<VO> | null, R>,
     options?: WithValue<R>,
+  ): KStream<K, Returned<R>>;
+  /** A result for each record, with its key's row or null. */
+  leftJoin<VO, R>(
+    other: KTable<NonNullable<K>, VO>,
+    joiner: Joiner<K, NonNullable<V>, NonNullable<VO> | null, R>,
+    options?: StreamTableJoinOptions<R>,
+  ): KStream<K, Returned<R>>;
+  /** As `join`, and a result with null for each of this stream's records that finds no match. */
+  leftJoin<VO, R>(
+    other: KStream<K | null, VO>,
+    joiner: Joiner<K, NonNullable<V>, NonNullable<VO> | null, R>,
+    options: OuterStreamJoinOptions<R>,
   ): KStream<K, Returned<R>>;
   leftJoin(other: unknown, joiner: unknown, options?: unknown): unknown {
     return new KStream(joinStream('leftJoin', this.flow, other, joiner, options));

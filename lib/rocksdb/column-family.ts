@@ -17,7 +17,7 @@ import {
   PagedIterator,
   aKeyRange,
   toInterval,
-  type KeyRange,
+  type ByteRange,
   type RangeIterator,
   type RangeOptions,
   type Session,
@@ -172,7 +172,7 @@ export class ColumnFamily extends Reader {
   }
 
   /** Rewrites the files that hold these keys, by default all, to drop what was deleted or replaced. */
-  async compactRange(range: KeyRange = {}): Promise<void> {
+  async compactRange(range: ByteRange = {}): Promise<void> {
     aKeyRange(range, 'range');
     await native().compactRange(this.handle, ...toInterval(range));
   }

@@ -4,5 +4,5 @@ export { RocksDB, type Histogram, type SharedDatabase, type Statistics } from '.
 export type { Bytes } from './fields';
 export { LRUCache, WriteBufferManager } from './memory';
 export type { Compression, OpenOptions, RocksDBOptions, BlockBasedTableOptions } from './options';
-export type { Entry, KeyRange, RangeIterator, RangeOptions } from './range';
+export type { Entry, ByteRange, RangeIterator, RangeOptions } from './range';
 export { WriteBatch } from './write-batch';

@@ -5,7 +5,7 @@ import { FieldReader, toKey, type Bytes } from './fields';
 import { native, type Cursor, type View } from './native';
 
 /** Keys sort by their unsigned bytes. A key must satisfy every bound that is given. */
-export interface KeyRange {
+export interface ByteRange {
   gt?: Bytes;
   gte?: Bytes;
   lt?: Bytes;
@@ -13,7 +13,7 @@ export interface KeyRange {
   prefix?: Bytes;
 }
 
-export interface RangeOptions extends KeyRange {
+export interface RangeOptions extends ByteRange {
   /** From the greatest key down. */
   reverse?: boolean;
   /** The most entries to give. */
@@ -61,7 +61,7 @@ function keyAfterPrefix(prefix: Uint8Array): Uint8Array | undefined {
 }
 
 /** The same keys as one half-open interval. */
-export function toInterval(range: KeyRange): [gte: Uint8Array, lt: Uint8Array | undefined] {
+export function toInterval(range: ByteRange): [gte: Uint8Array, lt: Uint8Array | undefined] {
   const { gt, gte, lt, lte, prefix } = range;
   const lower: Uint8Array[] = [];
   const upper: Uint8Array[] = [];

@@ -2,7 +2,7 @@
 import { type StoreKind, isWindowedKind } from '../state/store-kind';
 import type { StoreSpec } from '../state/store-spec';
 import { quote } from '../support/errors';
-import type { InternalTopicOptions, Settings } from './options';
+import type { InternalTopicOptions, KafkaSettings } from './options';
 
 const DAY_MS = 86_400_000;
 
@@ -10,7 +10,7 @@ const DAY_MS = 86_400_000;
 export function changelogSettings(
   { kind, changelog }: Pick<StoreSpec, 'kind' | 'changelog'>,
   { config, extraRetentionMs = DAY_MS }: InternalTopicOptions = {},
-): Settings {
+): KafkaSettings {
   return {
     'cleanup.policy': isWindowedKind(kind) ? 'compact,delete' : 'compact',
     'message.timestamp.type': 'CreateTime',

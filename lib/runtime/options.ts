@@ -21,19 +21,19 @@ import { type QueryServerOptions, someQueryServerOptions } from './cluster/query
 import { type ErrorHandlers, someErrorHandlers } from './error-policy';
 
 /** Settings under Kafka's or librdkafka's own dotted names. */
-export type Settings = Readonly<Record<string, string | number | boolean>>;
+export type KafkaSettings = Readonly<Record<string, string | number | boolean>>;
 
 export interface TopicOptions {
   /** Default: the broker's, and 1 on the embedded log. */
-  readonly partitions?: number;
+  readonly partitions?: number | undefined;
   /** Default: the broker's. */
-  readonly replicationFactor?: number;
-  readonly config?: Settings;
+  readonly replicationFactor?: number | undefined;
+  readonly config?: KafkaSettings | undefined;
 }
 
 export interface InternalTopicOptions extends Omit<TopicOptions, 'partitions'> {
   /** How much longer than a window or session store its changelog keeps records. Default a day. */
-  readonly extraRetentionMs?: number;
+  readonly extraRetentionMs?: number | undefined;
 }
 
 export interface KafkaStreamsOptions {
@@ -42,19 +42,19 @@ export interface KafkaStreamsOptions {
   /** `host:port` of one or more brokers. Leave it out, key and all, to run on the embedded log. */
   readonly brokers?: readonly string[];
   /** Default `./streambed-state`. */
-  readonly stateDir?: string;
+  readonly stateDir?: string | undefined;
   /** Default `at-least-once`. */
-  readonly guarantee?: 'at-least-once' | 'exactly-once';
+  readonly guarantee?: 'at-least-once' | 'exactly-once' | undefined;
   /** Default 1000, and 100 under exactly-once. A full buffer commits sooner. */
-  readonly commitIntervalMs?: number;
+  readonly commitIntervalMs?: number | undefined;
   /** How often stores are flushed to disk, which bounds what a crash replays. Default 10000. */
-  readonly flushIntervalMs?: number;
+  readonly flushIntervalMs?: number | undefined;
   /** For the caches and buffers of all stores of the process. Default: by the memory it may use. */
-  readonly memoryBudgetBytes?: number;
+  readonly memoryBudgetBytes?: number | undefined;
   /** Topics to create at start when they are missing. Existing ones are left as they are. */
-  readonly topics?: Readonly<Record<string, TopicOptions>>;
+  readonly topics?: Readonly<Record<string, TopicOptions>> | undefined;
   /** For the changelog and repartition topics that the app creates. A store's own settings win. */
-  readonly internalTopics?: InternalTopicOptions;
+  readonly internalTopics?: InternalTopicOptions | undefined;
   /**
    * What importing `node-rdkafka` or `@confluentinc/kafka-javascript` gives. All apps of a process
    * use the same one. Default: the first of the two that is installed.
@@ -65,33 +65,33 @@ export interface KafkaStreamsOptions {
     readonly librdkafkaVersion: string;
   };
   /** librdkafka settings for every client. */
-  readonly kafka?: Settings;
+  readonly kafka?: KafkaSettings | undefined;
   /** librdkafka settings for consumers, over those of `kafka`. */
-  readonly consumer?: Settings;
+  readonly consumer?: KafkaSettings | undefined;
   /** librdkafka settings for producers, over those of `kafka`. */
-  readonly producer?: Settings;
+  readonly producer?: KafkaSettings | undefined;
   /** How long `start()` tries to reach a broker. Default 10000. */
-  readonly connectTimeoutMs?: number;
+  readonly connectTimeoutMs?: number | undefined;
   /** How long the app retries a request to Kafka before it fails. Default 120000. */
-  readonly requestTimeoutMs?: number;
+  readonly requestTimeoutMs?: number | undefined;
   /** Under exactly-once, how long a dead instance's transaction holds readers back. Default 10000. */
-  readonly transactionTimeoutMs?: number;
+  readonly transactionTimeoutMs?: number | undefined;
   /**
    * How long a task waits for an input with no new records before it goes on with its others, out
    * of timestamp order. Default 0: it waits only for records that are on their way. -1 never waits.
    */
-  readonly maxTaskIdleMs?: number;
+  readonly maxTaskIdleMs?: number | undefined;
   /** How many other instances keep a warm copy of each task's stores. Default 0. */
-  readonly standbyReplicas?: number;
+  readonly standbyReplicas?: number | undefined;
   /** Lets the instances of the application query each other. Default: off. */
-  readonly queries?: QueryServerOptions;
+  readonly queries?: QueryServerOptions | undefined;
   /** What to do with a record that cannot be decoded, processed or written. Default: fail. */
-  readonly errorHandlers?: ErrorHandlers;
+  readonly errorHandlers?: ErrorHandlers | undefined;
   /** How long the files of a task that has left are kept, in case it returns. Default 600000. */
-  readonly stateCleanupDelayMs?: number;
-  readonly rocksdbConfigSetter?: RocksDBConfigSetter;
+  readonly stateCleanupDelayMs?: number | undefined;
+  readonly rocksdbConfigSetter?: RocksDBConfigSetter | undefined;
   /** Default: standard error. */
-  readonly logger?: Logger;
+  readonly logger?: Logger | undefined;
 }
 
 type Defaulted =
@@ -107,11 +107,12 @@ type Defaulted =
   | 'stateCleanupDelayMs'
   | 'logger';
 
-export type AppConfig = KafkaStreamsOptions &
-  Required<Pick<KafkaStreamsOptions, Defaulted>> & {
-    /** Where an input starts when the group has no usable offset for it. */
-    readonly offsetReset: 'earliest' | 'latest' | 'error';
-  };
+export type AppConfig = KafkaStreamsOptions & {
+  readonly [Name in Defaulted]: NonNullable<KafkaStreamsOptions[Name]>;
+} & {
+  /** Where an input starts when the group has no usable offset for it. */
+  readonly offsetReset: 'earliest' | 'latest' | 'error';
+};
 
 /** The longest delay that a timer takes. */
 export const aDuration = (min: number): Rule => optional(anInteger(min, 2 ** 31 - 1));

@@ -4,7 +4,7 @@ import { StreambedError, quote } from '../support/errors';
 import { aTopicName } from '../support/options';
 import type { Graph, Subtopology } from '../topology/graph';
 import { changelogSettings, changelogShortfall } from './changelog-settings';
-import type { AppConfig, Settings } from './options';
+import type { AppConfig, KafkaSettings } from './options';
 import { countPartitions } from './partition-counts';
 import { changelogName, sinkTopics, sourceTopics, topicName } from './topic-names';
 
@@ -38,7 +38,7 @@ export interface TopicPlan {
   readonly written: readonly string[];
 }
 
-export function asText(settings: Settings | undefined): Record<string, string> {
+export function asText(settings: KafkaSettings | undefined): Record<string, string> {
   return Object.fromEntries(
     Object.entries(settings ?? {}).map(([name, value]) => [name, String(value)]),
   );
@@ -118,7 +118,7 @@ export async function planTopics(
     return { subtopology, sources: sources as [SourceTopic, ...SourceTopic[]] };
   });
 
-  const internalSpec = (name: string, partitions: number, settings: Settings): TopicSpec => {
+  const internalSpec = (name: string, partitions: number, settings: KafkaSettings): TopicSpec => {
     aTopicName(
       name,
       'An internal topic, whose name joins the applicationId to a store or operator name,',

@@ -25,7 +25,7 @@ export interface ByteStore {
 }
 
 /** Called whenever this instance takes on a partition of the store. */
-export type OpenByteStore = (place: {
+export type ByteStoreSupplier = (place: {
   readonly store: string;
   readonly partition: number;
 }) => ByteStore;

@@ -3,13 +3,13 @@ import type { Windowed } from '../serdes/windows';
 
 /** Bounds compare serialized keys as unsigned bytes. A bound that is left out is open. */
 export interface KeyRange<K> {
-  readonly gt?: K;
-  readonly gte?: K;
-  readonly lt?: K;
-  readonly lte?: K;
+  readonly gt?: K | undefined;
+  readonly gte?: K | undefined;
+  readonly lt?: K | undefined;
+  readonly lte?: K | undefined;
   /** Only keys whose bytes start with this one's. */
-  readonly prefix?: K;
-  readonly reverse?: boolean;
+  readonly prefix?: K | undefined;
+  readonly reverse?: boolean | undefined;
 }
 
 /**
@@ -41,7 +41,7 @@ export interface ReadOnlyWindowStore<K, V> extends Omit<
 }
 
 /** A value that a key had from `timestamp` on. */
-export interface Version<V> {
+export interface VersionedValue<V> {
   readonly value: V;
   readonly timestamp: number;
   /** When it was replaced or deleted. Undefined for the latest. */
@@ -51,9 +51,9 @@ export interface Version<V> {
 /** The reads that it shares with a key-value store give the latest versions. */
 export interface ReadOnlyVersionedStore<K, V> extends ReadOnlyKeyValueStore<K, V> {
   /** Before the start of the history, only the latest version can be found. */
-  getAsOf(key: K, timestampMs: number): Version<V> | undefined;
+  getAsOf(key: K, timestampMs: number): VersionedValue<V> | undefined;
   /** Oldest first. */
-  versions(key: K, range?: Omit<TimeRange, 'reverse'>): IterableIterator<Version<V>>;
+  versions(key: K, range?: Omit<TimeRange, 'reverse'>): IterableIterator<VersionedValue<V>>;
 }
 
 export type StoreKindName = 'key-value' | 'window' | 'session' | 'versioned';

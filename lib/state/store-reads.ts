@@ -17,7 +17,7 @@ import {
 } from '../support/options';
 import { changelogKeyCodec, windowStartAt } from './changelog-keys';
 import type { ByteRange } from './key-value-store';
-import type { KeyRange, StoreKindName, TimeRange, Version } from './read-only-stores';
+import type { KeyRange, StoreKindName, TimeRange, VersionedValue } from './read-only-stores';
 import type { RowRange } from './row-order';
 import { type StoreKind, isWindowedKind } from './store-kind';
 import type { StoreSpec } from './store-spec';
@@ -163,7 +163,7 @@ export class StoreReads {
     return { range: this.ofKey(key, rest), decode: this.entryOf };
   }
 
-  versions(key: unknown, range: TimeRange = {}): Read<Version<unknown>> {
+  versions(key: unknown, range: TimeRange = {}): Read<VersionedValue<unknown>> {
     if (this.kind.type !== 'versioned')
       refuseKind(this.spec, "so it keeps no versions. That takes the store's historyRetentionMs");
     requireKey(key);
@@ -178,7 +178,7 @@ export class StoreReads {
     };
   }
 
-  asOf(key: unknown, timestampMs: number): Read<Version<unknown>> {
+  asOf(key: unknown, timestampMs: number): Read<VersionedValue<unknown>> {
     aTime(timestampMs, 'timestampMs');
     return this.versions(key, { from: timestampMs, to: timestampMs });
   }

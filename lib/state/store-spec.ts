@@ -1,7 +1,7 @@
 // A store as a topology declares it, and as its operators see it.
 import type { RecordCursor } from '../log/batch';
 import type { Codec, Header, HeaderSource, Serde } from '../serdes/serde';
-import type { OpenByteStore } from './byte-store';
+import type { ByteStoreSupplier } from './byte-store';
 import type { ByteRange } from './key-value-store';
 import type { ReadMode } from './native';
 import type { RowScan, Selection } from './row-scan';
@@ -23,7 +23,7 @@ export interface StoreSpec {
   readonly timestamped: boolean;
   readonly persistent: boolean;
   /** Keeps the rows in place of RocksDB. The store then has a changelog and is not `persistent`. */
-  readonly byteStore?: OpenByteStore | undefined;
+  readonly byteStore?: ByteStoreSupplier | undefined;
   readonly caching: boolean;
   readonly changelog: ChangelogSpec;
   /** Every changelog record but a delete carries these. */

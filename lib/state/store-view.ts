@@ -10,7 +10,7 @@ import type {
   ReadOnlyStore,
   StoreKindName,
   TimeRange,
-  Version,
+  VersionedValue,
 } from './read-only-stores';
 import { mergeRows, rowsIn } from './row-order';
 import { isWindowedKind } from './store-kind';
@@ -75,11 +75,11 @@ class StoreView {
     return this.#each(this.#reads.fetch(key, range));
   }
 
-  getAsOf(key: unknown, timestampMs: number): Version<unknown> | undefined {
+  getAsOf(key: unknown, timestampMs: number): VersionedValue<unknown> | undefined {
     return this.#first(this.#reads.asOf(key, timestampMs));
   }
 
-  versions(key: unknown, range?: TimeRange): IterableIterator<Version<unknown>> {
+  versions(key: unknown, range?: TimeRange): IterableIterator<VersionedValue<unknown>> {
     return this.#each(this.#reads.versions(key, range));
   }
 

@@ -4,7 +4,7 @@ import { ORIGIN, RecordCursor } from '../log/batch';
 import { kindOf } from '../serdes/codec';
 import { StreambedError, messageOf, quote } from '../support/errors';
 import { ignore } from '../support/waiting';
-import type { ByteChange, ByteStore, OpenByteStore } from './byte-store';
+import type { ByteChange, ByteStore, ByteStoreSupplier } from './byte-store';
 import { keyOf } from './key-value-store';
 import type { SortedBytes } from './store-reader';
 
@@ -20,7 +20,7 @@ export class UserBytes implements SortedBytes {
   private readonly label: string;
   private closing: Promise<void> | undefined;
 
-  constructor(open: OpenByteStore, store: string, partition: number) {
+  constructor(open: ByteStoreSupplier, store: string, partition: number) {
     this.label = `The byteStore of ${quote(store)}, partition ${partition},`;
     const opened: unknown = this.now('open', () => open({ store, partition }));
     for (const method of ['get', 'range', 'write']) {

@@ -62,7 +62,11 @@ export class StreambedError extends Error {
   declare readonly partition?: number;
   declare readonly offset?: number;
 
+  /** For testing your handlers. */
+  constructor(code: ErrorCode, message: string, details?: { cause?: unknown });
   /** @internal */
+  // eslint-disable-next-line @typescript-eslint/unified-signatures -- only the first is public
+  constructor(code: ErrorCode, message: string, details?: { cause?: unknown; at?: RecordLocation });
   constructor(
     code: ErrorCode,
     message: string,

@@ -1,5 +1,5 @@
 // Compiled against the published declarations by test/examples/samples.test.js, and never run.
-import type { KTable, KafkaStreams, Version, Windowed } from 'streambed';
+import type { KTable, KafkaStreams, VersionedValue, Windowed } from 'streambed';
 
 declare const app: KafkaStreams;
 declare const plain: KTable<string, number>;
@@ -10,7 +10,7 @@ export const remote: AsyncIterable<[Windowed<string>, number]> = app.query(windo
 export const named: [Windowed<string>, number][] = [
   ...app.store<string, number, 'session'>('sessions', { kind: 'session' }).all(),
 ];
-export const old: Version<number> | undefined = app
+export const old: VersionedValue<number> | undefined = app
   .store(plain, { kind: 'versioned' })
   .getAsOf('a', 1);
 app.metadataForKey(windowed, 'a');

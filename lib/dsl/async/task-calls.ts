@@ -5,7 +5,7 @@ import type { Codec } from '../../serdes/serde';
 import type { StreambedError } from '../../support/errors';
 import type { Handler, TaskContext } from '../../topology/graph';
 import type { Backlog, Ticket } from '../../topology/task-services';
-import { type AsyncContext, CallContext } from './call-context';
+import { type AsyncRecordContext, CallContext } from './call-context';
 import type { CallPool, PooledCall } from './call-pool';
 import { Fifo } from './fifo';
 import { type PendingRow, PendingRows } from './pending-rows';
@@ -16,7 +16,7 @@ const SLAB_BYTES = 8 << 10;
 const OWN_SHARE = 32;
 
 export interface CallSettings {
-  readonly invoke: (key: unknown, value: unknown, context: AsyncContext) => unknown;
+  readonly invoke: (key: unknown, value: unknown, context: AsyncRecordContext) => unknown;
   readonly store: string;
   readonly keyCodec: Codec<unknown>;
   readonly valueCodec: Codec<unknown>;

@@ -7,7 +7,7 @@ import { type CreateHandler, type Plan, type StoreHolder, refuseTopology } from 
 import { Forwarding } from './forwarding';
 import { ProcessorHost, type ProcessorSettings } from './host';
 import type { StoreReference } from './processor';
-import { StateStore, nameOfStore } from './stores';
+import { StoreDefinition, nameOfStore } from './stores';
 
 export interface WithStores {
   /** The stores that the processor uses. Processors that share one run in the same task. */
@@ -16,9 +16,9 @@ export interface WithStores {
 
 export const STORES = { stores: optional(rule('an array of stores', Array.isArray)) };
 
-const aStateStore = rule('a store from Stores', (value) => value instanceof StateStore);
+const aStateStore = rule('a store from Stores', (value) => value instanceof StoreDefinition);
 
-export function addStateStore(plan: Plan, store: StateStore<unknown>): void {
+export function addStateStore(plan: Plan, store: StoreDefinition<unknown>): void {
   checkArgument(aStateStore, store, 'The argument of addStateStore()');
   plan.addStore(store.spec);
 }
@@ -29,7 +29,7 @@ function holdersOf(
   stores: readonly StoreReference[],
 ): StoreHolder[] {
   const names = stores.map((store) => {
-    if (store instanceof StateStore) plan.addStore(store.spec);
+    if (store instanceof StoreDefinition) plan.addStore(store.spec);
     return nameOfStore(store, `Each store of ${quote(processor)}`);
   });
   // A global table is in no task, and every processor can read it.

@@ -5,7 +5,7 @@ import type { Cancellable, ScheduleOptions } from '../../topology/task-services'
 import type { StoreHandle } from '../../topology/topology';
 import type { GlobalKTable } from '../global-table';
 import type { KeyValueStore } from './store-types';
-import type { StateStore } from './stores';
+import type { StoreDefinition } from './stores';
 
 /** One task's instance of a processor. Its methods are synchronous. */
 export interface Processor<K, V, Context = ProcessorContext<unknown, unknown>> {
@@ -23,7 +23,7 @@ export interface Processor<K, V, Context = ProcessorContext<unknown, unknown>> {
 export type ProcessorSupplier<K, V, Context> = (context: Context) => Processor<K, V, Context>;
 
 /** A store from `Stores`, a table that has one, or a store's name. */
-export type StoreReference = StateStore<unknown> | StoreHandle<unknown, unknown> | string;
+export type StoreReference = StoreDefinition<unknown> | StoreHandle<unknown, unknown> | string;
 
 /** What differs between a forwarded record and the one that is being processed. */
 export interface ForwardOptions {
@@ -44,7 +44,7 @@ export interface ProcessingContext {
   /** `Date.now()`, or the test driver's clock. */
   readonly wallClockMs: number;
   /** This task's part of a store that is listed in the processor's `stores`. */
-  store<Store>(store: StateStore<Store>): Store;
+  store<Store>(store: StoreDefinition<Store>): Store;
   /** A global table, which need not be listed. */
   store<K, V>(table: GlobalKTable<K, V>): Pick<KeyValueStore<K, V>, 'get'>;
   store<K, V>(table: StoreHandle<K, V>): KeyValueStore<K, V>;

@@ -4,7 +4,7 @@ import type {
   KeyRange,
   ReadOnlyKeyValueStore,
   TimeRange,
-  Version,
+  VersionedValue,
 } from '../../state/read-only-stores';
 
 export interface KeyValueStore<K, V> extends ReadOnlyKeyValueStore<K, V> {
@@ -42,7 +42,7 @@ export interface SessionStore<K, V> {
 /** Each key's values over time. Reads other than `getAsOf` give the latest version. */
 export interface VersionedStore<K, V> extends ReadOnlyKeyValueStore<K, V> {
   /** The version that was valid then. `validTo` is when the next began, if there is one. */
-  getAsOf(key: K, timestamp: number): Version<V> | undefined;
+  getAsOf(key: K, timestamp: number): VersionedValue<V> | undefined;
   /**
    * Adds a version from `timestamp` on, by default the record's. Null is a delete. Returns when the
    * next version begins, or `latest`, or `rejected` for one from before the store's history.

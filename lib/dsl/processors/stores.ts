@@ -21,7 +21,7 @@ import { storeSpec } from '../rows';
 import type { KeyValueStore, SessionStore, VersionedStore, WindowStore } from './store-types';
 
 /** The definition of a store. Each task has its own part, which `context.store()` gives as `Store`. */
-export class StateStore<Store, K = unknown, V = unknown> implements StoreHandle<K, V> {
+export class StoreDefinition<Store, K = unknown, V = unknown> implements StoreHandle<K, V> {
   /** Carries the type for the compiler. It is undefined at run time. */
   declare readonly '~store': Store | undefined;
   declare readonly '~types': { readonly key: K; readonly value: V } | undefined;
@@ -61,10 +61,10 @@ function define<Store, K, V>(
   name: string,
   options: StoreOptions & KnownSerdes,
   kind?: StoreKind,
-): StateStore<Store, K, V> {
+): StoreDefinition<Store, K, V> {
   const { caching = false, ttlMs, historyRetentionMs } = options;
   const { timestamped = (ttlMs ?? historyRetentionMs) !== undefined } = options;
-  return new StateStore(storeSpec(name, options, { ...options, caching, timestamped }, kind));
+  return new StoreDefinition(storeSpec(name, options, { ...options, caching, timestamped }, kind));
 }
 
 /** Defines stores for processors. Unlike a table's, these are not cached or timestamped by default. */
@@ -72,7 +72,7 @@ export const Stores = Object.freeze({
   keyValue<K, V>(
     name: string,
     options: Defined<K, V, 'caching' | 'timestamped' | 'ttlMs'>,
-  ): StateStore<KeyValueStore<K, V>, K, V> {
+  ): StoreDefinition<KeyValueStore<K, V>, K, V> {
     check('keyValue', name, options, { ...STAMPED, ttlMs: optional(anInteger(1)) });
     return define(name, options);
   },
@@ -85,7 +85,7 @@ export const Stores = Object.freeze({
       readonly retentionMs: number;
       readonly duplicates?: boolean | undefined;
     },
-  ): StateStore<WindowStore<K, V>, Windowed<K>, V> {
+  ): StoreDefinition<WindowStore<K, V>, Windowed<K>, V> {
     const spans = { sizeMs: aDuration, retentionMs: aDuration };
     check('window', name, options, { ...STAMPED, ...spans, duplicates: optional(aBoolean) });
     const { sizeMs, retentionMs, duplicates = false } = options;
@@ -101,7 +101,7 @@ export const Stores = Object.freeze({
   session<K, V>(
     name: string,
     options: Defined<K, V, 'caching'> & { readonly retentionMs: number },
-  ): StateStore<SessionStore<K, V>, Windowed<K>, V> {
+  ): StoreDefinition<SessionStore<K, V>, Windowed<K>, V> {
     check('session', name, options, { ...CACHING, retentionMs: aDuration });
     return define(name, options, { type: 'session', retentionMs: options.retentionMs });
   },
@@ -109,7 +109,7 @@ export const Stores = Object.freeze({
   versioned<K, V>(
     name: string,
     options: Defined<K, V, never> & { readonly historyRetentionMs: number },
-  ): StateStore<VersionedStore<K, V>, K, V> {
+  ): StoreDefinition<VersionedStore<K, V>, K, V> {
     check('versioned', name, options, { historyRetentionMs: aDuration });
     return define(name, options);
   },

@@ -14,7 +14,7 @@ import { Plan, refuseTopology } from '../plan';
 import { partitionerFrom } from '../repartition';
 import { STORES, type WithStores, addProcessor, addStateStore } from './attach';
 import type { ProcessorContext, ProcessorSupplier } from './processor';
-import type { StateStore } from './stores';
+import type { StoreDefinition } from './stores';
 
 interface WithParents {
   /** The names of the sources and processors that it gets its records from. */
@@ -87,7 +87,7 @@ export class TopologyBuilder {
   }
 
   /** Lets processors list the store by its name. One that lists the store itself adds it. */
-  addStateStore(store: StateStore<unknown>): this {
+  addStateStore(store: StoreDefinition<unknown>): this {
     addStateStore(this.#plan, store);
     return this;
   }

@@ -4,7 +4,7 @@ import type {
   KeyRange,
   StoreKindName,
   TimeRange,
-  Version,
+  VersionedValue,
   WithoutWindow,
 } from '../../state/read-only-stores';
 
@@ -50,12 +50,16 @@ export interface WindowQuery<K, V> extends Omit<KeyValueQuery<Windowed<K>, V>, '
 
 /** As a `ReadOnlyVersionedStore`, over every partition. */
 export interface VersionedQuery<K, V> extends KeyValueQuery<K, V> {
-  getAsOf(key: K, timestampMs: number, options?: LookupOptions): Promise<Version<V> | undefined>;
+  getAsOf(
+    key: K,
+    timestampMs: number,
+    options?: LookupOptions,
+  ): Promise<VersionedValue<V> | undefined>;
   versions(
     key: K,
     range?: Omit<TimeRange, 'reverse'>,
     options?: LookupOptions,
-  ): AsyncIterableIterator<Version<V>>;
+  ): AsyncIterableIterator<VersionedValue<V>>;
 }
 
 export type Query<K, V, Kind extends StoreKindName> = {

@@ -3,7 +3,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { RecordCursor } from '../../log/batch';
 import { retryPrepared } from '../../serdes/preparation';
 import { Unprepared } from '../../serdes/preparing-codec';
-import type { KeyRange, TimeRange, Version } from '../../state/read-only-stores';
+import type { KeyRange, TimeRange, VersionedValue } from '../../state/read-only-stores';
 import {
   MergeQueue,
   type RowPlace,
@@ -114,7 +114,7 @@ export class StoreQuery {
     key: unknown,
     timestampMs: number,
     options?: LookupOptions,
-  ): Promise<Version<unknown> | undefined> {
+  ): Promise<VersionedValue<unknown> | undefined> {
     return this.#first(this.#store.reads.asOf(key, timestampMs), options);
   }
 
@@ -122,7 +122,7 @@ export class StoreQuery {
     key: unknown,
     range?: TimeRange,
     options?: LookupOptions,
-  ): AsyncIterableIterator<Version<unknown>> {
+  ): AsyncIterableIterator<VersionedValue<unknown>> {
     return this.#each(this.#store.reads.versions(key, range), options);
   }
 
