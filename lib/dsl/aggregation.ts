@@ -1,7 +1,7 @@
 // What the aggregations of a grouped stream and of a grouped table share.
 import type { RecordCursor } from '../log/batch';
 import { Serdes } from '../serdes/serdes';
-import type { Aggregator } from './aggregator';
+import { type Aggregator, COUNTER } from './aggregator';
 import {
   type Flow,
   type KnownSerdes,
@@ -74,18 +74,21 @@ export function planAggregation(
 /** How a stream's records update a table that has no windows. */
 export function folding({ initialize, add }: Omit<Aggregator, 'operator'>): Updates {
   return {
+    counts: add === COUNTER.add,
     update: (key, value, stored, record) => add(key, value, stored ?? initialize(), record),
     firstOldValue: initialize,
   };
 }
 
-type Updates = Pick<Aggregation, 'update' | 'firstOldValue'>;
+type Updates = Pick<Aggregation, 'update' | 'counts' | 'firstOldValue'>;
 
 export interface Aggregation {
   readonly name: string;
   readonly storeName: string;
   readonly serdes: KnownSerdes;
   readonly update: Update;
+  /** `update` only adds one to a Long, which a store can do by itself. */
+  readonly counts?: boolean;
   /** The old row that a key's first change carries when no cache is in between. */
   readonly firstOldValue: () => unknown;
 }
@@ -101,12 +104,21 @@ export function addAggregation<K, V>(
   return new KTable({ ...withSerdes(input, serdes), node }, rows);
 }
 
-export function updating(rows: Rows, { update, firstOldValue }: Updates): CreateHandler {
+export function updating(rows: Rows, { update, counts, firstOldValue }: Updates): CreateHandler {
   return (task, children) => {
     const writer = new RowWriter(task, rows, children);
+    // What a user's byte store throws must be laid at the right record, and expiry must hear of
+    // each row's true timestamp.
+    const { byteStore, kind } = rows.store!;
+    const expires = kind.type === 'key-value' && kind.ttlMs !== undefined;
+    const storeCounts = counts === true && writer.isCached && !byteStore && !expires;
     return (key, input, record) => {
       if (key === null || input === null) {
         task.countDropped();
+        return;
+      }
+      if (storeCounts) {
+        writer.store.add(key, 1, record);
         return;
       }
       // The old row is a read of its own, because a callback may change the total in place.

@@ -121,7 +121,8 @@ export class RowWriter {
   readonly store: TaskStore;
   /** Whether `write` uses its `oldValue`. Otherwise the read that finds it can be saved. */
   readonly needsOldValue: boolean;
-  /** Undefined if the cache sends the changes on. */
+  /** The cache sends the changes on, so the operator itself need not know what it writes. */
+  readonly isCached: boolean;
   private readonly forward: Handler | undefined;
   private readonly isVersioned: boolean;
 
@@ -137,12 +138,12 @@ export class RowWriter {
       forward(key, value, record, oldValue);
     };
     // Without a listener, the cache's changes are never decoded.
-    const isCached =
+    this.isCached =
       children.length === 0
         ? rows.store!.caching
         : this.store.listen(listener, rows.sendsOldValues);
-    this.forward = isCached ? undefined : forward;
-    this.needsOldValue = rows.sendsOldValues && !isCached;
+    this.forward = this.isCached ? undefined : forward;
+    this.needsOldValue = rows.sendsOldValues && !this.isCached;
   }
 
   read(key: unknown, record: RecordCursor): unknown {

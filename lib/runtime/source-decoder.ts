@@ -55,6 +55,6 @@ export function blame(error: unknown, record: RecordLocation): StreambedError {
     const message = `A callback threw ${quote(messageOf(error))}`;
     return new StreambedError('PROCESSING_FAILED', message, { cause: error, at });
   }
-  if (error.topic !== undefined || !at) return error;
+  if (error.topic !== undefined || !at || error.code === 'INVALID_TOPOLOGY') return error;
   return new StreambedError(error.code, error.message, { cause: error.cause ?? error, at });
 }

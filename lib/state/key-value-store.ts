@@ -13,7 +13,7 @@ import { Serdes } from '../serdes/serdes';
 import { ByteWriter, EMPTY_BYTES, copyOf, viewOf } from '../support/bytes';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import { changelogKeyCodec } from './changelog-keys';
-import { type NativeStore, ReadMode } from './native';
+import { ADDITION, type NativeStore, ReadMode } from './native';
 import { type PageSource, type RowPosition, RowScan, type Selection } from './row-scan';
 import { ScanTally } from './scan-tally';
 import { writeSelectRequest } from './select-request';
@@ -60,6 +60,9 @@ export class KeyValueStore implements TaskStore, PageSource {
   private listener: FlushListener | undefined;
   private wantsOldValues = false;
   private readsUntilAhead = 0;
+  private hasAdditions = false;
+  /** Any call may be the one that applies additions, even a query. So every later one fails too. */
+  private failure: { error: unknown } | undefined;
 
   /** `topic` is what the serdes are told. */
   constructor(
@@ -97,6 +100,12 @@ export class KeyValueStore implements TaskStore, PageSource {
 
   put(key: unknown, value: unknown, record: RecordCursor): void {
     this.append(key, value, record);
+    if (this.pending.length > MAX_PENDING_BYTES) this.applyPending();
+  }
+
+  add(key: unknown, amount: number, record: RecordCursor): void {
+    this.hasAdditions = true;
+    this.pending.setPartition(this.append(key, amount, record), ADDITION);
     if (this.pending.length > MAX_PENDING_BYTES) this.applyPending();
   }
 
@@ -144,6 +153,7 @@ export class KeyValueStore implements TaskStore, PageSource {
     maxRows: number,
     record: HeaderSource,
   ): Buffer {
+    if (this.failure) throw this.failure.error;
     const { pending } = this;
     const putsLength = pending.length;
     let requestLength;
@@ -159,8 +169,7 @@ export class KeyValueStore implements TaskStore, PageSource {
     try {
       page = this.native.select(pending.buffer, putsLength, requestLength);
     } catch (error) {
-      this.noteFailure(error);
-      throw error;
+      this.fail(error);
     }
     if (typeof page !== 'number') return page;
     return page === 0 ? EMPTY_BYTES : copyOf(pending.buffer, 0, page);
@@ -241,20 +250,21 @@ export class KeyValueStore implements TaskStore, PageSource {
 
   /** Hands the waiting puts to the native store, and returns the last one's VersionPut. */
   applyPending(): number {
+    if (this.failure) throw this.failure.error;
     const { buffer, length } = this.pending;
     if (length === 0) return -1;
     this.pending.clear();
     try {
       return this.native.put(buffer, length);
     } catch (error) {
-      this.noteFailure(error);
-      throw error;
+      this.fail(error);
     }
   }
 
   /** Forgets every write that no commit has written. */
   discard(): void {
     this.pending.clear();
+    this.failure = undefined;
     this.keepFrom = 0;
     this.limitTime(Infinity);
     this.native.discard();
@@ -265,7 +275,17 @@ export class KeyValueStore implements TaskStore, PageSource {
     if (hasCode(error, 'CORRUPTION')) this.corrupt = true;
   }
 
-  private append(key: unknown, value: unknown, record: RecordCursor): void {
+  private fail(error: unknown): never {
+    this.noteFailure(error);
+    const named = hasCode(error, 'INVALID_TOPOLOGY')
+      ? new StreambedError(error.code, `Store ${quote(this.spec.name)}: ${error.message}`)
+      : error;
+    if (this.hasAdditions && !hasCode(error, 'CLOSED')) this.failure = { error: named };
+    throw named;
+  }
+
+  /** Returns where the record starts. */
+  private append(key: unknown, value: unknown, record: RecordCursor): number {
     const { pending } = this;
     const start = pending.append(this.keyCodec, key, this.valueCodec, value, record);
     const size = pending.length - start;
@@ -273,14 +293,14 @@ export class KeyValueStore implements TaskStore, PageSource {
       this.checkRow(start);
     this.meter.bytes += size;
     if (record.timestamp < this.earliestPut && value !== null) this.earliestPut = record.timestamp;
+    return start;
   }
 
   private watched<T>(call: () => T): T {
     try {
       return call();
     } catch (error) {
-      this.noteFailure(error);
-      throw error;
+      this.fail(error);
     }
   }
 
@@ -303,14 +323,14 @@ export class KeyValueStore implements TaskStore, PageSource {
   }
 
   private lookUp(putsLength: number, keyLength: number, mode: ReadMode): number {
+    if (this.failure) throw this.failure.error;
     const { pending } = this;
     pending.length = 0;
     let size;
     try {
       size = this.native.get(pending.buffer, putsLength, keyLength, mode);
     } catch (error) {
-      this.noteFailure(error);
-      throw error;
+      this.fail(error);
     }
     if (size <= pending.buffer.length) return size;
     const key = copyOf(pending.buffer, putsLength, putsLength + keyLength);

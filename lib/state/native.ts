@@ -14,6 +14,9 @@ export const ReadMode = {
 } as const;
 export type ReadMode = (typeof ReadMode)[keyof typeof ReadMode];
 
+/** In place of a put's partition: its value is a Long, to be added to the one that is stored. */
+export const ADDITION = -2;
+
 export interface CacheCounters {
   readonly hits: number;
   readonly misses: number;

@@ -70,6 +70,11 @@ export interface TaskStore {
   /** Stores the value with `record.timestamp`. Null deletes. */
   put(key: unknown, value: unknown, record: RecordCursor): void;
   /**
+   * For a key-value store of `Serdes.long`: adds to the row, which keeps the later timestamp. It
+   * spares the call into C++ of a `get`. A row that is no Long fails a later call, and the commit.
+   */
+  add(key: unknown, amount: number, record: RecordCursor): void;
+  /**
    * With caching on, returns true, and each commit gives the listener the last write to every
    * changed key, in the order of those writes and with their context. With caching off it returns
    * false, and the operator forwards each change itself: the listener hears only of expiry by a TTL.

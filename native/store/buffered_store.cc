@@ -9,7 +9,8 @@ namespace streambed {
 namespace {
 
 constexpr size_t kRecordsAhead = 512;
-constexpr size_t kProcessorCacheBytes = size_t{1} << 20;
+constexpr int64_t kMaxSafeInteger = (int64_t{1} << 53) - 1;
+constexpr size_t kProcessorCacheBytes = size_t{128} << 10;
 
 size_t SizeOf(const NullableBytes& bytes) { return bytes ? bytes->size() : 0; }
 
@@ -150,15 +151,43 @@ int64_t BufferedStore::Put(std::string_view batch) {
   const bool had_lost_writes = std::exchange(has_lost_writes_, true);
   int64_t result = kPutLatest;
   uncached_until();
+  size_t read_ahead = 0;
   for (PackedReader reader(batch); !reader.done();) {
+    const std::string_view rest = batch.substr(batch.size() - reader.remaining());
+    PackedRecord record = reader.NextRecord();
+    uint64_t sum = 0;
+    if (record.partition == kAddition) {
+      if (read_ahead == 0) read_ahead = ReadAhead(rest);
+      read_ahead--;
+      AddStored(record, sum);
+    }
     const size_t bytes = cache_bytes();
     const size_t open_bytes = rows_.open_bytes();
-    result = PutRecord(reader.NextRecord());
+    result = PutRecord(record);
     open_charge_.Add(rows_.open_bytes() - open_bytes);
     if (cache_bytes() > bytes) MakeRoom();
   }
   has_lost_writes_ = had_lost_writes;
   return result;
+}
+
+void BufferedStore::AddStored(PackedRecord& record, uint64_t& sum) {
+  if (!record.key || SizeOf(record.value) != kInt64Size || layout().segmented()) {
+    throw Failure("INVALID_ARGUMENT", "An addition needs a key, a Long and a key-value store");
+  }
+  PackedRecord stored;
+  layout().Decode(Get(*record.key, ReadMode::kTask), stored);
+  if (!stored.value) return;
+  const int64_t total = stored.value->size() == kInt64Size ? Int64At(*stored.value, 0) : INT64_MAX;
+  // As Serdes.long refuses these, which catches doubles and texts.
+  if (total > kMaxSafeInteger || total < -kMaxSafeInteger) {
+    throw Failure("INVALID_TOPOLOGY",
+                  "A row is not a count, so another operator wrote it. Give the store a new name");
+  }
+  sum = __builtin_bswap64(static_cast<uint64_t>(total) +
+                          static_cast<uint64_t>(Int64At(record.value.value_or(""), 0)));
+  record.value = std::string_view(reinterpret_cast<const char*>(&sum), kInt64Size);
+  record.timestamp = std::max(record.timestamp, stored.timestamp);
 }
 
 int64_t BufferedStore::PutRecord(const PackedRecord& record) {

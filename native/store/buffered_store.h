@@ -51,6 +51,9 @@ class BufferedStore {
     bool copies_headers = false;
   };
 
+  // In place of a put's partition: its value is a Long, to be added to the one that is stored.
+  static constexpr int32_t kAddition = -2;
+
   // Within a call. A user's backend may then use other stores, which must leave this one alone.
   bool is_in_use = false;
 
@@ -126,6 +129,8 @@ class BufferedStore {
   // Of a key that the cache lacks.
   bool MayBeStored(std::string_view key);
   void BufferRecentRows();
+  // Turns an addition into the put of its sum, whose bytes are `sum`.
+  void AddStored(PackedRecord& record, uint64_t& sum);
   int64_t PutRecord(const PackedRecord& record);
   void PutDuplicate(PackedRecord record);
   NullableBytes ValueBefore(const Change& change);
