@@ -37,9 +37,9 @@ export interface ReplayContext {
   readonly report: (progress: RestoreProgress) => void;
 }
 
-/** Larger writes make fewer files. Three restores run at once, and each holds three copies. */
+/** Larger writes make fewer files. Three restores run at once, and each holds four of these. */
 function bytesPerWrite(): number {
-  return Math.min(Math.max(acquireMemoryBudget(undefined).bufferBytes / 9, 4 * MIB), 32 * MIB);
+  return Math.min(Math.max(acquireMemoryBudget(undefined).bufferBytes / 12, 4 * MIB), 32 * MIB);
 }
 
 export class Replay {
@@ -94,8 +94,15 @@ export class Replay {
     const readable = new Signal();
     const source = reader.open({ topic, partition, offset: this.offset }, readable.notify);
     signal.addEventListener('abort', readable.notify);
+    // One write at a time runs beside the reading of the next.
+    let writing: Promise<void> | undefined;
+    const write = { hasFailed: false };
+    const stopReading = (): void => {
+      write.hasFailed = true;
+      readable.notify();
+    };
     try {
-      for (let atEnd = false; this.offset < limit;) {
+      for (let atEnd = false; this.offset < limit && !write.hasFailed;) {
         signal.throwIfAborted();
         if (this.batches.length === 0 && Date.now() > untilMs) return;
         const fetched = source.read();
@@ -114,8 +121,10 @@ export class Replay {
           atEnd = fetched.atEnd;
           if (!follows) this.showInMetrics();
           if (this.bytes < this.bytesPerWrite || this.offset >= limit) continue;
-          await this.save(!follows);
-          if (!follows) this.report('progress');
+          await writing;
+          signal.throwIfAborted();
+          if (follows) await this.save();
+          else (writing = this.saveStep()).catch(stopReading);
         } else if (follows && this.batches.length > 0) {
           if (atEnd) this.currentAtMs = Date.now();
           await this.save();
@@ -128,6 +137,7 @@ export class Replay {
     } finally {
       signal.removeEventListener('abort', readable.notify);
       source.close();
+      await writing;
     }
   }
 
@@ -161,6 +171,12 @@ export class Replay {
     return writer.written();
   }
 
+  private async saveStep(): Promise<void> {
+    const { offset } = this;
+    await this.save(true);
+    this.report('progress', offset);
+  }
+
   private save(hasMore = false): Promise<void> {
     const { topic, timestamped, keepFrom, timeLimit, info } = this.target;
     const { offset, currentAtMs } = this;
@@ -182,7 +198,7 @@ export class Replay {
     };
   }
 
-  private report(phase: RestoreProgress['phase']): void {
+  private report(phase: RestoreProgress['phase'], offset = this.offset): void {
     const { topic, limit } = this.target;
     const { spec, partition } = this.store.settings;
     const { startOffset } = this;
@@ -193,7 +209,7 @@ export class Replay {
       topic,
       partition,
       startOffset,
-      offset: Math.min(this.offset, limit),
+      offset: Math.min(offset, limit),
       endOffset: limit,
     });
   }

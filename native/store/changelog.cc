@@ -116,6 +116,12 @@ void DropSegments(rocksdb::WriteBatch& batch, const Layout& layout, int64_t firs
 
 }  // namespace
 
+size_t Changelog::bytes() const {
+  size_t bytes = 0;
+  for (const std::string& chunk : chunks_) bytes += chunk.size();
+  return bytes;
+}
+
 void Changelog::Append(const PackedRecord& record) {
   if (chunks_.empty() || chunks_.back().size() >= kChunkBytes) {
     // Only a store that has filled one chunk gets room for a whole one at once.

@@ -20,6 +20,9 @@ class Changelog {
   // Packed batches.
   [[nodiscard]] const std::vector<std::string>& chunks() const { return chunks_; }
 
+  // The size of the chunks, which a write batch of their rows seldom exceeds.
+  [[nodiscard]] size_t bytes() const;
+
   void Append(const PackedRecord& record);
   void AppendChunk(std::string_view batch);
 

@@ -76,7 +76,12 @@ void Sort(Items::iterator first, Items::iterator last, Items& spare, int round) 
 }  // namespace
 
 Items SortByKey(const std::vector<std::string>& chunks) {
+  size_t count = 0;
+  for (const std::string& chunk : chunks) {
+    for (PackedReader reader(chunk); !reader.done(); count++) reader.NextRecord();
+  }
   Items items;
+  items.reserve(count);
   for (const std::string& chunk : chunks) {
     for (PackedReader reader(chunk); !reader.done();) {
       const size_t remaining = reader.remaining();

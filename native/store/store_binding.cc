@@ -237,7 +237,7 @@ class Store : public Wrapper<Store> {
             defers = !info[3].IsUndefined() && ToBoolean(info[3], "defersCompaction"),
             backend = store->backend(), layout = store->layout()] {
       if (reads_much) files->FilterMemtables();
-      rocksdb::WriteBatch batch;
+      rocksdb::WriteBatch batch(changelog->bytes());
       changelog->AddTo(batch, *backend, layout, keep_from);
       is_commit ? files->Write(batch, checkpoint) : files->Load(batch, checkpoint, defers);
       return Completion();
