@@ -14,7 +14,7 @@ import { runSteps } from './steps';
 import type { TaskSet } from './task-set';
 
 /** How long processing may keep the event loop. */
-const SLICE_MS = 8;
+const SLICE_MS = 5;
 const MOST_RECORDS_PER_RUN = 1024;
 /** Output that waits to be sent or acknowledged. More forces a commit. */
 const MAX_OUTPUT_BYTES = 16 << 20;

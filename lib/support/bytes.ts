@@ -12,7 +12,8 @@ export const EMPTY_VIEW = viewOf(EMPTY_BYTES);
 /** A copy that the caller owns, and that no later batch overwrites. */
 export function copyOf(bytes: Buffer, start: number, end: number): Buffer {
   const copy = Buffer.allocUnsafe(end - start);
-  bytes.copy(copy, 0, start, end);
+  if (end - start > SHORT) bytes.copy(copy, 0, start, end);
+  else for (let index = start; index < end; index++) copy[index - start] = bytes[index]!;
   return copy;
 }
 

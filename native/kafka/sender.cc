@@ -43,6 +43,27 @@ size_t CountRecords(std::string_view bytes) {
   return count;
 }
 
+struct Place {
+  int32_t partition;
+  size_t start;
+};
+
+// librdkafka allocates an object for each record, and walks a partition's list of them several
+// times. Fed together, they lie together in memory. Each partition's records keep their order.
+std::vector<Place> GroupByPartition(std::string_view bytes, size_t count) {
+  std::vector<Place> places;
+  places.reserve(count);
+  for (PackedReader reader(bytes); !reader.done();) {
+    const size_t start = bytes.size() - reader.remaining();
+    places.push_back({reader.NextRecord().partition, start});
+  }
+  const auto is_lower = [](Place left, Place right) { return left.partition < right.partition; };
+  if (!std::is_sorted(places.begin(), places.end(), is_lower)) {
+    std::stable_sort(places.begin(), places.end(), is_lower);
+  }
+  return places;
+}
+
 }  // namespace
 
 void Sender::Send(const std::string& topic, std::string_view bytes) {
@@ -97,8 +118,7 @@ void Sender::Run() {
       Batch& batch = batches_[fed_count_++ - retired_count_];
       const size_t count = batch.unsettled - 1;
       lock.unlock();
-      batch.receipts.reserve(count);
-      Status status = Feed(batch);
+      Status status = Feed(batch, count);
       std::string().swap(batch.bytes);
       lock.lock();
       const size_t fed = batch.receipts.size() - (status.code == 0 ? 0 : 1);
@@ -120,7 +140,7 @@ void Sender::Run() {
 }
 
 // Stops at the first record that librdkafka does not take, whose receipt is then the last.
-Status Sender::Feed(Batch& batch) {
+Status Sender::Feed(Batch& batch, size_t count) {
   Destination& destination = *batch.destination;
   Status status;
   if (!destination.topic) {
@@ -139,8 +159,11 @@ Status Sender::Feed(Batch& batch) {
   fields[kKey].type = rd::kFieldKey;
   fields[kValue].type = rd::kFieldValue;
   fields[kHeaders].type = rd::kFieldHeaders;
-  for (PackedReader reader(batch.bytes); !reader.done();) {
-    const PackedRecord record = reader.NextRecord();
+  // librdkafka keeps the address of each receipt.
+  batch.receipts.reserve(count);
+  const std::string_view bytes = batch.bytes;
+  for (const Place place : GroupByPartition(bytes, count)) {
+    const PackedRecord record = PackedReader(bytes.substr(place.start)).NextRecord();
     fields[kOpaque].pointer = &batch.receipts.emplace_back(
         Receipt{&batch, record.offset, record.origin, record.partition});
     if (status.code != 0) return status;
@@ -207,7 +230,7 @@ void Sender::OnDelivery(rd::Event* report) {
   Retire();
 }
 
-// A batch keeps its earliest failure, but prefers a cause to a consequence.
+// A batch keeps the failure that was fed first, but prefers a cause to a consequence.
 void Sender::Reject(const Receipt& receipt, Status status) {
   if (halts_) halted_ = true;
   Batch& batch = *receipt.batch;

@@ -84,7 +84,7 @@ class Sender : public Pump {
   };
 
   // These two run without the lock.
-  Status Feed(Batch& batch);
+  Status Feed(Batch& batch, size_t count);
   Status Produce(rd::Field* fields, const PackedRecord& record);
 
   // These need it.

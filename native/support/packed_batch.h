@@ -75,9 +75,14 @@ class PackedReader {
   }
 
  private:
+  // Out of line, so that the checks are small enough to inline.
+  [[noreturn, gnu::noinline]] static void Refuse(const char* reason) {
+    throw Failure("CORRUPT_BATCH", reason);
+  }
+
   std::string_view TakeBytes(int32_t length) {
     if (length < 0 || static_cast<size_t>(length) > rest_.size()) {
-      throw Failure("CORRUPT_BATCH", "A length in a record batch reaches past its end");
+      Refuse("A length in a record batch reaches past its end");
     }
     const std::string_view bytes(rest_.data(), static_cast<size_t>(length));
     rest_.remove_prefix(bytes.size());
@@ -88,7 +93,7 @@ class PackedReader {
     constexpr double kLimit = 9223372036854775808.0;
     const auto number = Take<double>();
     if (!(number >= -kLimit && number <= kLimit)) {
-      throw Failure("CORRUPT_BATCH", "An offset or timestamp in a record batch is out of range");
+      Refuse("An offset or timestamp in a record batch is out of range");
     }
     return number == kLimit ? INT64_MAX : static_cast<int64_t>(number);
   }

@@ -3,7 +3,7 @@ const { randomBytes } = require('node:crypto');
 const { setTimeout: sleep } = require('node:timers/promises');
 const rdkafka = require('node-rdkafka');
 const { batchOf, joined, until, valuesOf } = require('../log/helpers');
-const { brokers, uniqueName } = require('../support');
+const { brokers, seededRandom, uniqueName } = require('../support');
 const { pack, readToEnd, unpack } = require('../support/records');
 const { logOpener, newTopic, nextOf } = require('./kafka-log');
 
@@ -105,6 +105,25 @@ describe('sending', () => {
     expect(member.pendingBytes).toBe(last.length);
     expect(await member.commit([])).toEqual([{ topic, partition: 0, offset: 2050 }]);
     expect(await valuesOf(log, topic)).toEqual(values);
+  });
+
+  test('a batch that mixes partitions keeps the order within each', async () => {
+    const log = await open();
+    const topic = await newTopic(log, 5);
+    const random = seededRandom(1);
+    const records = Array.from({ length: 5000 }, (_, index) => ({
+      value: String(index),
+      partition: random.int(5),
+    }));
+    const member = await joined(log, { anchors: [topic] });
+    member.send(topic, pack(records));
+    await member.commit([]);
+    await log.append(topic, pack(records));
+    for (let partition = 0; partition < 5; partition++) {
+      const own = records.filter((record) => record.partition === partition);
+      const values = own.map(({ value }) => value);
+      expect(await valuesOf(log, topic, { partition })).toEqual([...values, ...values]);
+    }
   });
 
   test('small records are never batched past the limit of their topic', async () => {
