@@ -65,6 +65,7 @@ export const someErrorHandlers: Rule = optional((value, path) => {
 export class ErrorPolicy {
   private warnedAtMs = 0;
   private unreported = 0;
+  private readonly lateJoins = new Set<string>();
   private writeDeadLetter: Handler | undefined;
   /** Errors that a handler has seen, on their way up through the operators above. */
   private readonly fatal = new WeakSet<object>();
@@ -110,6 +111,16 @@ export class ErrorPolicy {
   /** The task's work is committed or dropped by now, so there is nothing left to fail. */
   warnOfStop(task: string, error: unknown): void {
     this.logger.warn(`A processor of task ${task} threw as it closed: ${quote(messageOf(error))}`);
+  }
+
+  /** Once for each store. */
+  warnOfLateJoin(store: string, lateByMs: number): void {
+    if (this.lateJoins.has(store)) return;
+    this.lateJoins.add(store);
+    this.logger.warn(
+      `A record reached the join of store ${quote(store)} ${lateByMs} ms after its window and grace ` +
+        "had passed, so it may lack matches. Raise the join's graceMs. recordsLateTotal counts such records",
+    );
   }
 
   private decide(

@@ -67,6 +67,10 @@ export function createContext(
       task.dropped++;
       task.late++;
     },
+    countLateForJoin: (store, lateByMs) => {
+      task.late++;
+      errors.warnOfLateJoin(store, lateByMs);
+    },
   };
   return { context, agenda, progress };
 }

@@ -46,6 +46,8 @@ export interface TaskServices {
   wallClockMs(): number;
   /** Counts a record that came too late for its window or store. It counts as dropped too. */
   countLate(): void;
+  /** Counts a record that a join took after some of its matches may have expired, and warns. */
+  countLateForJoin(store: string, lateByMs: number): void;
   /** Under exactly this name, as Java's emit-final keeps it. Ask for it when the operator is made. */
   saved(name: string): Saved;
   /** An operator's own time, under a short name that is made from `owner`, such as a store's name. */

@@ -116,13 +116,13 @@ export function joinStreams(
     plan.addProcessor(
       after(options.name, leftRole, leftId),
       [keepers[0]],
-      matching(left, right, stateOf),
+      matching(left, right, waitMs.left, stateOf),
       [right, { store: waiting }],
     ),
     plan.addProcessor(
       after(options.name, rightRole, rightId),
       [keepers[1]],
-      matching(right, left, stateOf),
+      matching(right, left, waitMs.right, stateOf),
       [left, { store: waiting }],
     ),
   ];
@@ -174,7 +174,8 @@ function keeping({ store }: Side): CreateHandler {
 /** What the two sides share in a task. */
 type StateOf = (task: TaskContext) => { time: { value: number }; room: WaitingRoom | undefined };
 
-function matching(own: Side, other: Side, stateOf: StateOf): CreateHandler {
+/** A record's window and grace have passed `waitMs` after its time. */
+function matching(own: Side, other: Side, waitMs: number, stateOf: StateOf): CreateHandler {
   const { combine } = own;
   return (task, children) => {
     const forward = fanOut(children);
@@ -193,6 +194,8 @@ function matching(own: Side, other: Side, stateOf: StateOf): CreateHandler {
         return;
       }
       if (timestamp === time.value) room?.advance(own.name, record);
+      else if (timestamp + waitMs < time.value)
+        task.countLateForJoin(own.store.name, time.value - timestamp - waitMs);
 
       const to = Math.max(0, timestamp + own.afterMs);
       const matches = others.fetch(key, Math.max(0, timestamp - own.beforeMs), to, record);

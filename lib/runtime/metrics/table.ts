@@ -56,7 +56,7 @@ export const METRICS = {
       (task: TaskFacts) => Number(task.running)),
     recordsProcessedTotal: counter('task.records.processed', '{record}', 'Records processed, again if a commit is rolled back.', 'processed'),
     recordsDroppedTotal: counter('task.records.dropped', '{record}', 'Records skipped, such as for a null key.', 'dropped'),
-    recordsLateTotal: counter('task.records.late', '{record}', 'Dropped records that came too late for a window or a store.', 'late'),
+    recordsLateTotal: counter('task.records.late', '{record}', 'Records too late for a window, a store or a join of streams.', 'late'),
     pendingCalls: gauge('task.pending_calls', '{call}', 'Async calls that wait, run, or have a result to send on.',
       (task: TaskFacts) => task.backlogSize),
   },
