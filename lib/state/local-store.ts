@@ -77,9 +77,16 @@ export class LocalStore {
 
   /** For the test driver: in memory, and `write` finishes before it returns. */
   static openSync(settings: StoreSettings & { directory: undefined }): LocalStore {
-    const userBytes = openUserBytes(settings);
     const database = openStoreDatabaseSync({ ...settings, storeName: settings.spec.name });
-    return new LocalStore(settings, database, userBytes, true);
+    let userBytes;
+    try {
+      userBytes = openUserBytes(settings);
+      return new LocalStore(settings, database, userBytes, true);
+    } catch (error) {
+      userBytes?.close().catch(ignore);
+      database.close().catch(ignore);
+      throw error;
+    }
   }
 
   /** With a byte store of the user's, the database stays empty. */

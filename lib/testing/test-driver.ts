@@ -124,19 +124,6 @@ export class TopologyTestDriver {
       stepsAlone: true,
       runsAll: true,
     });
-    for (const spec of whole.stores) {
-      const topic = changelogName(applicationId, spec);
-      const settings = {
-        spec,
-        topic,
-        serdeTopic: serdeTopicOf(applicationId, spec),
-        partition: 0,
-        directory: undefined,
-        meter: outputs.meter,
-        config: {},
-      };
-      this.#task.openStores.set(spec.name, LocalStore.openSync(settings));
-    }
     const starts = this.#sources.map((topic) => ({
       topic,
       partition: 0,
@@ -145,6 +132,19 @@ export class TopologyTestDriver {
       isCommitted: true,
     }));
     try {
+      for (const spec of whole.stores) {
+        const topic = changelogName(applicationId, spec);
+        const settings = {
+          spec,
+          topic,
+          serdeTopic: serdeTopicOf(applicationId, spec),
+          partition: 0,
+          directory: undefined,
+          meter: outputs.meter,
+          config: {},
+        };
+        this.#task.openStores.set(spec.name, LocalStore.openSync(settings));
+      }
       const stores = whole.stores.map((spec) => storeDestination(applicationId, spec));
       this.#waits.prepare([...stores, ...sinkDestinations(applicationId, whole)]);
       this.#call(() => {

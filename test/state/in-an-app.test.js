@@ -3,6 +3,7 @@ const fs = require('node:fs');
 const { StreamsBuilder, Stores } = require('streambed');
 const { TopologyTestDriver } = require('streambed/testing');
 const { failure, text, topologyOf } = require('../dsl/support');
+const { eventually } = require('../support');
 const { testInMemory, testOnEmbeddedLog } = require('../runtime/rig');
 const { CONTENTS, INPUT, KEEP_CHANGELOGS, contentsOf, everyKind } = require('./every-kind');
 const { MapBytes } = require('./support');
@@ -186,6 +187,18 @@ describe("in a user's byte store, it", () => {
       driver.store('s').all().next();
     }).toThrow(failure('IO_ERROR', message));
     await driver?.close();
+  });
+
+  test('is closed, with the stores before it, if a test driver fails to open it', async () => {
+    const close = jest.fn();
+    const topology = topologyOf((stream) => {
+      for (const fault of [{}, { get: () => null }]) {
+        const byteStore = () => Object.assign(new MapBytes(), { close }, fault);
+        stream.groupByKey().count({ store: { byteStore } });
+      }
+    });
+    expect(() => new TopologyTestDriver(topology)).toThrow(failure('IO_ERROR', 'gave null'));
+    await eventually(() => close.mock.calls.length === 2);
   });
 
   test.each(['logging', 'persistent'])('is refused with %s: false', (option) => {
