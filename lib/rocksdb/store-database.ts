@@ -1,6 +1,7 @@
 // Opens the database of one store and task, as the user's config setter wants it.
 import { isPromise } from 'node:util/types';
 import { StreambedError, messageOf, quote } from '../support/errors';
+import { isRecord, refuseOption } from '../support/options';
 import type { RocksDBConfigSetter } from './config-setter';
 import { Opening, type RocksDB } from './database';
 import { defaultOptions, type RocksDBOptions } from './options';
@@ -35,7 +36,14 @@ class Tuning {
   constructor(private readonly request: StoreDatabaseRequest) {
     const { setter, storeName, config } = request;
     if (request.directory === undefined) this.options.compression = 'none';
-    this.call('setConfig', () => setter?.setConfig(storeName, this.options, config));
+    const result = this.call('setConfig', () => setter?.setConfig(storeName, this.options, config));
+    // An arrow function may return anything by accident, but hardly a copy of the options.
+    if (result !== this.options && isRecord(result) && 'writeBufferSize' in result) {
+      refuseOption(
+        `rocksdbConfigSetter.setConfig for store ${quote(storeName)}`,
+        'returned new options, which nothing reads. Change those that it is given',
+      );
+    }
   }
 
   opening(): Opening {
@@ -69,7 +77,7 @@ class Tuning {
     this.call('close', () => this.request.setter?.close?.(this.request.storeName, this.options));
   }
 
-  private call(method: string, body: () => unknown): void {
+  private call(method: string, body: () => unknown): unknown {
     const who = `rocksdbConfigSetter.${method} for store ${quote(this.request.storeName)}`;
     let result;
     try {
@@ -81,6 +89,7 @@ class Tuning {
       result.catch(() => undefined);
       throw new StreambedError('ASYNC_CALLBACK', `${who} returned a promise. Make it synchronous`);
     }
+    return result;
   }
 }
 

@@ -2,6 +2,8 @@
 import { inspect } from 'node:util';
 import { StreambedError, quote } from './errors';
 
+const MOST_LISTED = 10;
+
 /** Throws INVALID_OPTION unless `value` is acceptable for the option at `path`. */
 export type Rule = (value: unknown, path: string) => void;
 
@@ -92,7 +94,7 @@ export function recordOf(item: Rule, key?: Rule): Rule {
 
 /**
  * An object with these fields and no others. An unknown field is answered with its entry in
- * `hints`, or else with the nearest known name.
+ * `hints`, or else with what it could have been.
  */
 export function shape(fields: Record<string, Rule>, hints: Record<string, string> = {}): Rule {
   return (value, path) => {
@@ -103,16 +105,25 @@ export function shape(fields: Record<string, Rule>, hints: Record<string, string
       const hint = Object.hasOwn(hints, name) ? hints[name] : undefined;
       refuseOption(
         path,
-        `has no option ${quote(name)}. ${hint ?? `Did you mean ${quote(nearest(name, Object.keys(fields)))}?`}`,
+        `has no option ${quote(name)}. ${hint ?? suggest(name, Object.keys(fields))}`,
       );
     }
     for (const [name, check] of Object.entries(fields)) check(given[name], `${path}.${name}`);
   };
 }
 
+/** A short list of options says more than a name that is nothing like the given one. */
+function suggest(name: string, known: readonly string[]): string {
+  const best = nearest(name, known);
+  const isAlike = editDistance(plain(name), plain(best)) <= name.length / 2;
+  if (isAlike || known.length > MOST_LISTED) return `Did you mean ${quote(best)}?`;
+  return `It takes ${known.map(quote).join(', ') || 'none'}`;
+}
+
+const plain = (text: string): string => text.slice(0, 100).toLowerCase().replace(/[._-]/g, '');
+
 /** The candidate at the least edit distance, ignoring case and separators. */
 export function nearest(name: string, candidates: readonly string[]): string {
-  const plain = (text: string): string => text.slice(0, 100).toLowerCase().replace(/[._-]/g, '');
   const distances = candidates.map((candidate) => editDistance(plain(name), plain(candidate)));
   return candidates[distances.indexOf(Math.min(...distances))] ?? '';
 }

@@ -106,7 +106,7 @@ test('without a Kafka client the addon loads, and asking for Kafka tells how to 
   expect(await run(process.execPath, ['-e', script])).toMatchObject({
     status: 0,
     stdout: expect.stringMatching(
-      /^KAFKA_CLIENT_MISSING .*"npm install @confluentinc\/kafka-javascript".*"npm install node-rdkafka"/,
+      /^KAFKA_CLIENT_MISSING .*"npm install node-rdkafka".*"npm install @confluentinc\/kafka-javascript"/,
     ),
   });
 });

@@ -65,3 +65,12 @@ test('a misspelt setting fails the start, with the nearest name, and close is st
   expect(close).toHaveBeenCalledTimes(1);
   expect(app.metrics()).toMatchObject({ app: { running: 0 }, stores: [] });
 });
+
+test('a setter that returns a changed copy is refused, since nothing would read it', async () => {
+  const setConfig = (_name, options) => ({ ...options, compression: 'zstd' });
+  const { app } = createApp({ rocksdbConfigSetter: { setConfig } });
+  await expect(app.start()).rejects.toMatchObject({
+    code: 'INVALID_OPTION',
+    message: expect.stringMatching(/store "rows" returned new options/),
+  });
+});

@@ -78,9 +78,9 @@ function findInstalled(): ClientPackage {
   }
   throw new StreambedError(
     'KAFKA_CLIENT_MISSING',
-    'The brokers option needs a Kafka client, and none loaded. Run "npm install ' +
-      '@confluentinc/kafka-javascript", which is prebuilt, or "npm install node-rdkafka", which ' +
-      'compiles itself. Either needs its install script to run. ' +
+    'The brokers option needs a Kafka client, and none loaded. Run "npm install node-rdkafka", ' +
+      'which compiles itself, or "npm install @confluentinc/kafka-javascript", which is prebuilt. ' +
+      'Either needs its install script to run. ' +
       [...failures].map(([name, error]) => `${name}: ${firstLineOf(error)}`).join('; '),
     { cause: new AggregateError(failures.values()) },
   );

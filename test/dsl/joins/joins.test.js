@@ -34,6 +34,7 @@ test.each([
   [(s) => [1, 2].map(() => streams({ store: 'n' })(s)), 'INVALID_TOPOLOGY', 'Two stores are named "n-this-join-store"'],
   [streams({ store: { caching: true } }), 'INVALID_OPTION', 'caching must be false'],
   [streams({ store: { ttlMs: 1 } }), 'INVALID_OPTION', 'no option "ttlMs"'],
+  [(s) => s.stream.groupByKey().count({ emit: 'final' }), 'INVALID_OPTION', 'no option "emit". It takes "'],
   [streams({ store: { logging: 1 } }), 'INVALID_OPTION', 'store.logging must be'],
   [(s) => s.stream.join(s.other, pair, { window, idleTimeoutMs: 1 }), 'INVALID_OPTION', 'no option "idleTimeoutMs"'],
   [(s) => s.stream.mapValues(String).join(s.other, pair, { window }), 'INVALID_TOPOLOGY', 'options of mapValues()'],
