@@ -20,8 +20,9 @@ function expectPositive(values, keys) {
   expect(keys.filter((key) => !(values[key] > 0))).toEqual([]);
 }
 
+/** To a whole millisecond: with a fraction, rounding can leave two skips less than `ms` apart. */
 function skipAhead(ms) {
-  const skipped = performance.now() + ms;
+  const skipped = Math.ceil(performance.now()) + ms;
   jest.spyOn(performance, 'now').mockReturnValue(skipped);
 }
 
