@@ -45,8 +45,14 @@ export interface Log {
   createTopics(topics: readonly TopicSpec[]): Promise<void>;
   /** In the order asked. */
   offsetRanges(partitions: readonly TopicPartition[]): Promise<OffsetRange[]>;
-  /** What the application's group has committed, in the order asked. Needs no membership. */
-  committed(partitions: readonly TopicPartition[]): Promise<(CommittedOffset | undefined)[]>;
+  /**
+   * What the application's group has committed, in the order asked. Needs no membership. For
+   * partitions that our member owns, `asOwner` rules out an old answer, and may wait for a rebalance.
+   */
+  committed(
+    partitions: readonly TopicPartition[],
+    asOwner?: boolean,
+  ): Promise<(CommittedOffset | undefined)[]>;
   deleteRecordsBefore(offsets: readonly PartitionOffset[]): Promise<void>;
   /**
    * Writes a packed batch outside any commit, and resolves once it is durable. Calls keep their
@@ -130,7 +136,7 @@ export interface Member {
   close(): Promise<void>;
 }
 
-/** The first record that the log did not take, with the `origin` and `offset` fields it was sent with. */
+/** A record that the log did not take, with the `origin` and `offset` fields it was sent with. */
 export class DeliveryError extends StreambedError {
   constructor(
     target: TopicPartition,

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { GroupListener, Log, Member, Reader, TopicPartition } from '../log/log';
 import type { StateDirectory } from '../state/state-directory';
-import { StreambedError, quote } from '../support/errors';
+import { StreambedError, hasCode, quote } from '../support/errors';
 import { Signal, deferred, repeat } from '../support/waiting';
 import type { Graph } from '../topology/graph';
 import type { InstanceRegistry } from './cluster/registry';
@@ -151,7 +151,7 @@ export class Engine implements GroupListener {
     };
     every(config.flushIntervalMs, () => this.flushStores());
     every(PURGE_INTERVAL_MS, () => this.purger.purge(this.plan, this.tasks.running));
-    every(REPLAN_INTERVAL_MS, () => this.inTurn(() => this.replan()));
+    every(REPLAN_INTERVAL_MS, () => this.reviewTopics());
     every(Math.min(config.stateCleanupDelayMs, 60_000), () => this.cleanUp());
     if (config.standbyReplicas > 0)
       every(STANDBY_REVIEW_MS, () => {
@@ -193,15 +193,34 @@ export class Engine implements GroupListener {
         throw new StreambedError('TIMEOUT', message);
       }
       if (attempt > 0) await sleep(REPLAN_RETRY_MS);
-      await this.replan();
+      await this.replan(await this.lookAtTopics());
     }
   }
 
-  /** Follows topics whose partitions have grown. Planning refuses growth that would misplace state. */
-  private async replan(): Promise<void> {
+  /** Refuses growth that would misplace state. */
+  private lookAtTopics(): Promise<TopicPlan> {
     const { log, graph, config } = this.environment;
+    return planTopics(log, graph, config, { create: false });
+  }
+
+  /** Nothing depends on it yet, so an outage neither stops the app nor holds a rebalance back. */
+  private async reviewTopics(): Promise<void> {
     const before = this.plan;
-    const plan = await planTopics(log, graph, config, { create: false });
+    try {
+      const plan = await this.lookAtTopics();
+      await this.inTurn(async () => {
+        if (this.plan === before && !this.closing) await this.replan(plan);
+      });
+    } catch (error) {
+      if (!hasCode(error, 'TIMEOUT', 'BROKERS_UNREACHABLE')) throw error;
+      if (this.closing) return;
+      this.environment.config.logger.warn(`New partitions were not looked for: ${error.message}`);
+    }
+  }
+
+  /** Follows topics whose partitions have grown. */
+  private async replan(plan: TopicPlan): Promise<void> {
+    const before = this.plan;
     const grown = anchorsOf(plan).find((anchor) => !anchorsOf(before).includes(anchor));
     if (grown !== undefined) {
       const message = `${quote(grown)} now has more partitions than the topics that are read with it. Restart every instance of the app.`;

@@ -118,7 +118,7 @@ export class Restorer {
     signal: AbortSignal,
     report: (progress: RestoreProgress) => void,
   ): StoreRecovery {
-    const { config, directory, outputs, reader, errors } = this.environment;
+    const { config, log, directory, outputs, reader, errors } = this.environment;
     const { partition, subtopology } = task;
     const settings: StoreSettings = {
       spec,
@@ -134,14 +134,14 @@ export class Restorer {
       setter: config.rocksdbConfigSetter,
       config: { ...config },
     };
-    const exactlyOnce = config.guarantee === 'exactly-once';
     return new StoreRecovery(settings, {
       task,
       facts,
       signal,
       reader,
       errors,
-      exactlyOnce,
+      log,
+      config,
       logger: config.logger,
       report,
     });

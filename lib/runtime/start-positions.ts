@@ -8,6 +8,8 @@ import { changelogName } from './topic-names';
 import type { PlannedSubtopology } from './topic-plan';
 
 const SECOND_LOOKUP_DELAY_MS = 100;
+const SHORT_END_RETRIES = 6;
+const SHORT_END_DELAY_MS = 500;
 
 type ResetPolicy = Pick<AppConfig, 'offsetReset'> & Partial<Pick<AppConfig, 'logger'>>;
 
@@ -47,6 +49,24 @@ async function byPartition<T>(
   return new Map([...unique.keys()].map((key, index) => [key, answers[index]!]));
 }
 
+/**
+ * A log that ends before an offset that it once had has lost records, or else a leader has answered
+ * that does not know that it is deposed. So this asks again for a while, and gives the last answer.
+ */
+export async function doubtShortEnds<Answer>(
+  { brokers }: Pick<AppConfig, 'brokers'>,
+  first: Answer,
+  isShort: (answer: Answer) => boolean,
+  ask: () => Promise<Answer>,
+): Promise<Answer> {
+  let answer = first;
+  for (let retry = 0; brokers && retry < SHORT_END_RETRIES && isShort(answer); retry++) {
+    await sleep(SHORT_END_DELAY_MS);
+    answer = await ask();
+  }
+  return answer;
+}
+
 export function inputsOf({
   sources,
   partition,
@@ -83,7 +103,7 @@ export async function lookUpTasks(
 
   // The offsets come first: that waits for the last owner's transaction, which moves the ends.
   let committed = await byPartition(inputs, async (asked) =>
-    replica === 'global' ? [] : log.committed(asked),
+    replica === 'global' ? [] : log.committed(asked, !replica),
   );
   if (
     !replica &&
@@ -92,11 +112,18 @@ export async function lookUpTasks(
   ) {
     // A coordinator that is still loading can answer "none", which would empty a source-backed table.
     await sleep(SECOND_LOOKUP_DELAY_MS);
-    const again = await byPartition(inputs, (asked) => log.committed(asked));
+    const again = await byPartition(inputs, (asked) => log.committed(asked, true));
     committed = new Map([...committed].map(([key, first]) => [key, again.get(key) ?? first]));
   }
   const askedAtMs = Date.now();
-  const ranges = await byPartition([...inputs, ...changelogs], (asked) => log.offsetRanges(asked));
+  const askRanges = (): Promise<Map<string, OffsetRange>> =>
+    byPartition([...inputs, ...changelogs], (asked) => log.offsetRanges(asked));
+  const ranges = await doubtShortEnds(
+    config,
+    await askRanges(),
+    (found) => [...committed].some(([key, last]) => last && last.offset > found.get(key)!.end),
+    askRanges,
+  );
   const infos = await log.describeTopics([...new Set(changelogs.map(({ topic }) => topic))]);
 
   return places.map((place) => ({

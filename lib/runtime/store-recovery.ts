@@ -1,4 +1,5 @@
 // Opens one store of a task and makes it agree with what the group has committed.
+import type { Log } from '../log/log';
 import { readJournal, writeJournal } from '../state/journal';
 import {
   LocalStore,
@@ -7,9 +8,11 @@ import {
   setStoreFilesAside,
 } from '../state/local-store';
 import { StreambedError, hasCode, messageOf, quote } from '../support/errors';
+import { untilAborted } from '../support/waiting';
+import type { AppConfig } from './options';
 import { Replay, type ReplayContext } from './replay';
 import { SourceDecoder } from './source-decoder';
-import type { TaskFacts } from './start-positions';
+import { type ChangelogFacts, type TaskFacts, doubtShortEnds } from './start-positions';
 import {
   type RestoreTarget,
   committedKeepFrom,
@@ -25,7 +28,8 @@ import type { Task } from './task';
 export interface RecoveryContext extends ReplayContext {
   readonly task: Task;
   readonly facts: TaskFacts;
-  readonly exactlyOnce: boolean;
+  readonly log: Log;
+  readonly config: AppConfig;
 }
 
 export class StoreRecovery {
@@ -65,13 +69,16 @@ export class StoreRecovery {
   }
 
   private async recoverLogged(): Promise<void> {
-    const { task, facts, exactlyOnce } = this.context;
+    const { task, facts, config, signal } = this.context;
+    const exactlyOnce = config.guarantee === 'exactly-once';
     const { spec, topic } = this.settings;
     let store = await this.open();
-    const changelog = facts.changelogs.get(topic);
+    const lookedUp = facts.changelogs.get(topic);
     // A table's topic may have fewer partitions than its task's widest input.
-    if (!changelog) return;
+    if (!lookedUp) return;
+    const changelog = await untilAborted(this.confirmEnd(store, lookedUp), signal);
     const isSource = spec.changelog.kind === 'source';
+    const endsAtInput = isSource && !task.subtopology.global;
     const mayExpireEarly = !exactlyOnce && !isSource && spec.kind.type !== 'key-value';
     const target: RestoreTarget = {
       ...changelog,
@@ -80,7 +87,9 @@ export class StoreRecovery {
       timestamped: spec.timestamped,
       keepFrom: committedKeepFrom(spec, facts.committed),
       timeLimit: mayExpireEarly ? committedTime(facts.committed) : Infinity,
-      limit: isSource ? facts.starts.find((start) => start.topic === topic)!.offset : changelog.end,
+      limit: endsAtInput
+        ? facts.starts.find((start) => start.topic === topic)!.offset
+        : changelog.end,
       slack: exactlyOnce && !isSource ? 1 : 0,
     };
     const misfit = store.checkpoint && reasonToRefuse(store.checkpoint, target);
@@ -98,6 +107,19 @@ export class StoreRecovery {
     const decoder = isSource ? new SourceDecoder(task.sourceOf(topic), topic) : undefined;
     this.replay = new Replay(store, target, decoder, this.context);
     await this.replay.restore();
+  }
+
+  /** An end below the store's own offset would cost the store, and all rows past that end. */
+  private confirmEnd({ checkpoint }: LocalStore, first: ChangelogFacts): Promise<ChangelogFacts> {
+    const { log, config } = this.context;
+    const { topic, partition } = this.settings;
+    const saved = checkpoint?.changelog;
+    return doubtShortEnds(
+      config,
+      first,
+      ({ info, end }) => saved?.topicId === info.id && saved.offset > end,
+      async () => ({ ...first, ...(await log.offsetRanges([{ topic, partition }]))[0] }),
+    );
   }
 
   private async recoverUnlogged(): Promise<void> {

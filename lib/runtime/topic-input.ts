@@ -23,8 +23,9 @@ export interface SendOptions {
 
 export interface TopicInput<K, V> {
   /**
-   * Resolves once the record is durable. Records keep their order, and those sent with no `await`
-   * between them travel together. It rejects at once while 256 MiB wait to be written.
+   * Resolves once the record is durable. A partition's records keep their order, and those sent
+   * with no `await` between them travel together. It rejects at once while 256 MiB wait to be
+   * written.
    */
   send(key: K | null, value: V | null, options?: SendOptions): Promise<void>;
 }

@@ -7,7 +7,7 @@ import type {
   TopicPartition,
   TopicSpec,
 } from '../log';
-import { Client, type Cluster, Deadline } from './client';
+import { Client, type Cluster, Deadline, NO_ANSWER } from './client';
 import { Code, isPassing, isUnknownTopic, missingPartition } from './codes';
 import { type ClientHandle, type Request, type Status, native } from './native';
 import { outsiderSettings } from './settings';
@@ -17,6 +17,8 @@ const LATEST = -1;
 const ATTEMPT_MS = 10_000;
 /** Shorter, because closing has to wait for this kind of attempt. */
 const BLOCKING_ATTEMPT_MS = 3000;
+/** How long a broker may lag behind the one that told us of a topic or a partition. */
+const BROKER_LAG_MS = 3000;
 
 export function keyOf({ topic, partition }: TopicPartition): string {
   return `${partition} ${topic}`;
@@ -32,11 +34,26 @@ function isSpreading(status: Status): boolean {
   return isPassing(status) || isUnknownTopic(status);
 }
 
+/** If the request to a partition's leader fails, librdkafka gives a negative offset and no error. */
+const listOffsets: Request<PartitionOffset, PartitionOffset> = async (...request) => {
+  const outcome = await native().listOffsets(...request);
+  const items = outcome.items?.map((item) =>
+    item.code === 0 && item.offset < 0 ? { ...item, ...NO_ANSWER } : item,
+  );
+  return { ...outcome, items };
+};
+
 export class Admin {
-  private constructor(readonly client: Client) {}
+  /** The partition count of each topic, as last believed. */
+  private readonly known = new Map<string, number>();
+
+  private constructor(
+    readonly client: Client,
+    private readonly brokerLagMs: number,
+  ) {}
 
   /** Resolves once a broker has answered. */
-  static async connect(cluster: Cluster): Promise<Admin> {
+  static async connect(cluster: Cluster, brokerLagMs = BROKER_LAG_MS): Promise<Admin> {
     const client = await Client.open(cluster, 'KafkaConsumer', outsiderSettings(cluster.options));
     const deadline = new Deadline(cluster.options.connectTimeoutMs);
     const refused = new Promise<never>((_resolve, reject) => {
@@ -58,7 +75,7 @@ export class Admin {
       throw error;
     }
     cluster.connected = true;
-    return new Admin(client);
+    return new Admin(client, brokerLagMs);
   }
 
   async describeTopics(names: readonly string[]): Promise<Map<string, TopicInfo>> {
@@ -105,6 +122,7 @@ export class Admin {
     const topics = await this.ask('see new topics', deadline, native().describeTopics, names, {
       passing: isSpreading,
     });
+    for (const { topic, partitions } of topics) this.known.set(topic, partitions);
     const partitions = topics.flatMap(({ topic, partitions: length }) =>
       Array.from({ length }, (_, partition) => ({ topic, partition })),
     );
@@ -124,13 +142,20 @@ export class Admin {
     return this.offsetsAt(LATEST, partitions, deadline);
   }
 
-  /** The brokers hold the answer back while a transaction has offsets pending for a partition. */
-  async committed(partitions: readonly TopicPartition[]): Promise<(CommittedOffset | undefined)[]> {
+  /**
+   * Asks the coordinator that `consumer` knows. It holds the answer back while a transaction has
+   * offsets pending for a partition.
+   */
+  async committed(
+    partitions: readonly TopicPartition[],
+    consumer = this.client,
+    deadline = consumer.cluster.deadline(),
+  ): Promise<(CommittedOffset | undefined)[]> {
     const found = await this.askEach(
       'read the committed offsets',
-      this.client.cluster.deadline(),
-      (handle, timeoutMs, asked) =>
-        native().committed(handle, Math.min(timeoutMs, BLOCKING_ATTEMPT_MS), asked),
+      deadline,
+      (_handle, timeoutMs, asked) =>
+        native().committed(consumer.handle, Math.min(timeoutMs, BLOCKING_ATTEMPT_MS), asked),
       partitions.map(({ topic, partition }) => ({ topic, partition })),
     );
     return found.map(({ topic, partition, offset, metadata }) =>
@@ -158,12 +183,20 @@ export class Admin {
     if (missing) throw missingPartition(missing);
   }
 
+  /** An answer with less than we know of is believed only if it lasts. */
   private async existing(names: readonly string[], deadline: Deadline) {
     const unique = [...new Set(names)];
-    const topics = await this.ask('describe topics', deadline, native().describeTopics, unique, {
-      expected: isUnknownTopic,
-    });
-    return topics.filter(({ code }) => code === 0);
+    for (let doubt: Deadline | undefined; ;) {
+      const topics = await this.ask('describe topics', deadline, native().describeTopics, unique, {
+        expected: isUnknownTopic,
+      });
+      if (topics.some(({ topic, partitions }) => partitions < (this.known.get(topic) ?? 0))) {
+        doubt ??= new Deadline(Math.min(this.brokerLagMs, deadline.remainingMs() / 2));
+        if (await doubt.backOff()) continue;
+      }
+      for (const { topic, partitions } of topics) this.known.set(topic, partitions);
+      return topics.filter(({ code }) => code === 0);
+    }
   }
 
   private async offsetsAt(
@@ -172,7 +205,7 @@ export class Admin {
     deadline: Deadline,
   ): Promise<number[]> {
     const asked = partitions.map(({ topic, partition }) => ({ topic, partition, offset: end }));
-    const found = await this.askEach('list offsets', deadline, native().listOffsets, asked);
+    const found = await this.askEach('list offsets', deadline, listOffsets, asked);
     return found.map(({ offset }) => offset);
   }
 

@@ -48,7 +48,11 @@ export class Appender {
     const limit = info.config['max.message.bytes'];
     const maxBatchBytes = limit === undefined ? undefined : Number(limit);
     return remembered(this.byLimit, maxBatchBytes, async () => {
-      const producer = await Producer.open(this.cluster, { maxBatchBytes, halts: false });
+      const producer = await Producer.open(this.cluster, {
+        maxBatchBytes,
+        halts: false,
+        isSerial: true,
+      });
       producer.client.listener = (event) => {
         if (event.type !== 'error' || !event.fatal) return;
         this.byLimit.delete(maxBatchBytes);

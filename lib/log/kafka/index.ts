@@ -57,7 +57,12 @@ export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
     describeTopics: (names) => admin.describeTopics(names),
     createTopics: (topics) => admin.createTopics(topics),
     offsetRanges: (partitions) => admin.offsetRanges(partitions),
-    committed: (partitions) => admin.committed(partitions),
+    async committed(partitions, asOwner) {
+      // Even an owner asks this first: it notices an outage within requestTimeoutMs.
+      const found = await admin.committed(partitions);
+      const member = asOwner ? [...members].at(-1) : undefined;
+      return member ? member.committed(partitions) : found;
+    },
     deleteRecordsBefore: (offsets) => admin.deleteRecordsBefore(offsets),
     append: (topic, batch) => appender.append(topic, batch),
     openReader: () => KafkaReader.open(cluster, admin),

@@ -1,9 +1,15 @@
-import type { CommittedOffset, GroupListener, JoinOptions, Member, PartitionOffset } from '../log';
+import type {
+  CommittedOffset,
+  GroupListener,
+  JoinOptions,
+  Member,
+  PartitionOffset,
+  TopicPartition,
+} from '../log';
 import type { Admin } from './admin';
 import { Client, type Cluster, Deadline, closedError, within } from './client';
 import { commitFailure } from './codes';
 import { Membership, NOT_A_MEMBER, type Tenure } from './membership';
-import { native } from './native';
 import { Producer } from './producer';
 import { memberSettings } from './settings';
 
@@ -44,7 +50,7 @@ export class KafkaMember implements Member {
       await producer.initialize(cluster.deadline());
       const membership = new Membership(consumer, admin, options.anchors, listener);
       const member = new KafkaMember(cluster, options, membership, producer);
-      membership.subscribe();
+      membership.subscription.subscribe();
       return member;
     } catch (error) {
       await Promise.all([producer.client.close(), consumer?.close()]);
@@ -104,6 +110,10 @@ export class KafkaMember implements Member {
     return (this.closing ??= this.leave());
   }
 
+  committed(partitions: readonly TopicPartition[]): Promise<(CommittedOffset | undefined)[]> {
+    return this.membership.committed(partitions);
+  }
+
   get clients(): Client[] {
     return [this.membership.client, this.producer.client];
   }
@@ -122,22 +132,17 @@ export class KafkaMember implements Member {
     deadline: Deadline,
   ): Promise<void> {
     const { producer, membership } = this;
-    const [own, group] = [producer.client, membership.client];
     this.dirty = true;
-    while (offsets.length > 0) {
-      const timeoutMs = deadline.remainingMs();
-      const status = await own.wait(
-        native().sendOffsets(own.handle, timeoutMs, offsets, group.handle, tenure.memberId),
-      );
-      if (status.code === 0) break;
-      if (!status.retriable || !(await deadline.backOff())) throw commitFailure(status);
-    }
+    if (offsets.length > 0)
+      await producer.sendOffsets(offsets, membership.client.handle, tenure.memberId, deadline);
     await membership.confirm(tenure, offsets);
     await producer.commit(deadline);
   }
 
   private async replaceProducer(deadline: Deadline): Promise<void> {
-    await this.producer.client.close();
+    const closed = this.producer.client.close();
+    // A stuck one has no record on its way, and the next one fences its offsets.
+    if (!this.producer.isStuck) await closed;
     const producer = await Producer.open(this.cluster, { ...this.options, halts: true });
     try {
       this.requireOpen();

@@ -2,7 +2,7 @@
 import { StreambedError, hasCode, messageOf } from '../../support/errors';
 import type { CommittedOffset, GroupListener, TopicPartition } from '../log';
 import { type Admin, keyOf } from './admin';
-import { type Client, type Deadline, NO_ANSWER, within } from './client';
+import { type Client, Deadline, NO_ANSWER, within } from './client';
 import {
   Code,
   commitFailure,
@@ -13,6 +13,8 @@ import {
   kafkaError,
 } from './codes';
 import { type Rebalance, type Report, type Status, native } from './native';
+import { longestRebalanceMs } from './settings';
+import { Subscription } from './subscription';
 
 /** One unbroken stay in the group. A loss ends it, and with it every commit that began in it. */
 export interface Tenure {
@@ -29,6 +31,8 @@ export class Membership {
   tenure: Tenure = { memberId: '', ended: true };
   /** Called before the listener hears of lost partitions, and again when it has let go of them. */
   onLoss: () => void = () => undefined;
+  /** The listener hears nothing before the event loop's turn after `subscribe`. */
+  readonly subscription: Subscription;
   private readonly granted = new Map<string, TopicPartition>();
   /** What the listener knows of `granted`. */
   private readonly announced = new Map<string, TopicPartition>();
@@ -39,26 +43,17 @@ export class Membership {
   constructor(
     readonly client: Client,
     private readonly admin: Admin,
-    private readonly anchors: readonly string[],
+    anchors: readonly string[],
     private readonly listener: GroupListener,
   ) {
+    const fail = (error: unknown): void => {
+      this.fail(error);
+    };
+    this.subscription = new Subscription(client, admin, anchors, fail);
     client.listener = (event) => {
-      const fail = (error: unknown): void => {
-        this.fail(error);
-      };
       if (event.type === 'rebalance') this.rebalance(event).catch(fail);
       else if (event.type === 'error') this.judge(event).catch(fail);
     };
-  }
-
-  /** The listener hears nothing before the event loop's next turn. */
-  subscribe(): void {
-    const topics = [...new Set(this.anchors)].map((topic) => ({ topic, partition: -1 }));
-    void native()
-      .subscribe(this.client.handle, topics)
-      .then((status) => {
-        if (status.code !== 0) this.fail(kafkaError('join the group', status));
-      });
   }
 
   /** Stops calling the listener. */
@@ -72,6 +67,16 @@ export class Membership {
     const status = await client.wait(native().checkMembership(client.handle, tenure.memberId));
     const anyLost = partitions.some((partition) => this.lost.has(keyOf(partition)));
     if (status.code !== 0 || tenure.ended || anyLost) throw commitFailure(NOT_A_MEMBER);
+  }
+
+  /**
+   * Only a member notices that its coordinator was deposed, and so has old offsets. The request
+   * waits behind the member's own request to join.
+   */
+  committed(partitions: readonly TopicPartition[]): Promise<(CommittedOffset | undefined)[]> {
+    const { options } = this.client.cluster;
+    const deadline = new Deadline(options.requestTimeoutMs + longestRebalanceMs(options));
+    return this.admin.committed(partitions, this.client, deadline);
   }
 
   /** Commits outside a transaction. */
@@ -98,6 +103,7 @@ export class Membership {
   /** librdkafka sends the next of these only once this one is answered. */
   private async rebalance({ assigned, lost, memberId, partitions }: Rebalance): Promise<void> {
     this.revoking = !assigned;
+    this.subscription.noteRebalance();
     // librdkafka misses a loss in the midst of a rebalance, but the member's id then changes.
     if (lost || memberId !== this.tenure.memberId) await this.loseAll();
     for (const { topic, partition } of partitions) {
@@ -121,6 +127,9 @@ export class Membership {
     }
     this.revoking = false;
     if (this.silent) return;
+    const { tenure } = this;
+    if (assigned)
+      this.subscription.noteAssignment([...this.granted.values()], () => this.confirm(tenure));
     const status = await native().finishRebalance(this.client.handle);
     if (status.code !== 0) throw kafkaError('finish a rebalance', status);
   }
@@ -145,8 +154,8 @@ export class Membership {
   private async judge(error: Report): Promise<void> {
     if (error.fatal || isLasting(error)) throw kafkaError('stay in the group', error);
     if (!isUnknownTopic(error)) return;
-    await this.admin
-      .requireAll(this.anchors.map((topic) => ({ topic, partition: 0 })))
+    await this.subscription
+      .findAnchors(() => !this.revoking)
       .catch((failure: unknown) => {
         if (hasCode(failure, 'MISSING_TOPIC')) throw failure;
       });

@@ -66,6 +66,7 @@ interface NativeKafka {
   release(client: ClientHandle): Promise<void>;
 
   describeCluster(client: ClientHandle, timeoutMs: number): Promise<Status>;
+  listTopics: (client: ClientHandle, timeoutMs: number) => Promise<Outcome<{ name: string }>>;
   describeTopics: Request<string, Omit<TopicInfo, 'config'>>;
   describeConfigs: Request<string, Pick<TopicInfo, 'config'>>;
   createTopics: Request<Required<TopicSpec>, unknown>;

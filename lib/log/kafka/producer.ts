@@ -1,12 +1,20 @@
 import { StreambedError } from '../../support/errors';
-import { DeliveryError, type PartitionOffset } from '../log';
-import { Client, type Cluster, type Deadline } from './client';
+import { type CommittedOffset, DeliveryError, type PartitionOffset } from '../log';
+import { Client, type Cluster, type Deadline, within } from './client';
 import { Code, commitFailure, isLasting, isTransactionFailure, kafkaError } from './codes';
-import { type SenderHandle, type Status, type TransactionStep, native } from './native';
+import {
+  type ClientHandle,
+  type SenderHandle,
+  type Status,
+  type TransactionStep,
+  native,
+} from './native';
 import { type ProducerOptions, producerSettings } from './settings';
 
 /** A step of a transaction cannot be interrupted, so closing may have to wait this long. */
 const STEP_MS = 2000;
+/** How long past its own timeout librdkafka may take to give up on sending offsets. */
+const OVERRUN_MS = 1000;
 
 const ADVICE = new Map<number, string>([
   [
@@ -19,10 +27,14 @@ const ADVICE = new Map<number, string>([
 
 /** An idempotent producer. A transactional one is always in a transaction, which costs nothing. */
 export class Producer {
+  /** A call of it has not returned in time, and closing it has to wait for that. */
+  isStuck = false;
+
   private constructor(
     readonly client: Client,
     private readonly sender: SenderHandle,
     readonly transactional: boolean,
+    private readonly timeoutMs: number,
   ) {}
 
   /** With `halts`, nothing more is sent after a failure. */
@@ -33,7 +45,8 @@ export class Producer {
     const settings = producerSettings(cluster.options, options);
     const client = await Client.open(cluster, 'Producer', settings);
     const sender = native().openSender(client.handle, options.halts);
-    return new Producer(client, sender, options.transactionalId !== undefined);
+    const timeoutMs = Number(settings['message.timeout.ms']);
+    return new Producer(client, sender, options.transactionalId !== undefined, timeoutMs);
   }
 
   /** Fences any earlier producer with this transactional id, and ends its transaction. */
@@ -86,6 +99,34 @@ export class Producer {
       .map(({ topic, partition, offset }) => ({ topic, partition, offset }));
   }
 
+  /**
+   * Adds offsets to the transaction, as the member `memberId` of `consumer`. If the group's
+   * coordinator has left the cluster, librdkafka ignores its timeout, and waits until some
+   * connection opens or closes.
+   */
+  async sendOffsets(
+    offsets: readonly CommittedOffset[],
+    consumer: ClientHandle,
+    memberId: string,
+    deadline: Deadline,
+  ): Promise<void> {
+    const { client } = this;
+    for (;;) {
+      const timeoutMs = deadline.remainingMs(this.timeoutMs);
+      const sent = native().sendOffsets(client.handle, timeoutMs, offsets, consumer, memberId);
+      const status = await within(timeoutMs + OVERRUN_MS, client.wait(sent));
+      if (!status) {
+        this.isStuck = true;
+        throw commitFailure({
+          code: Code.TIMED_OUT,
+          reason: "the group's coordinator did not answer",
+        });
+      }
+      if (status.code === 0) return;
+      if (!status.retriable || !(await deadline.backOff())) throw commitFailure(status);
+    }
+  }
+
   async commit(deadline: Deadline): Promise<void> {
     const status = await this.step(native().commitTransaction, deadline);
     if (status.code !== 0) throw commitFailure(status);
@@ -93,7 +134,7 @@ export class Producer {
 
   /** Once it resolves, no record is on its way. Returns whether the producer can be used again. */
   async abort(deadline: Deadline): Promise<boolean> {
-    if (this.client.closed) return false;
+    if (this.client.closed || this.isStuck) return false;
     this.halt();
     const rejection = await this.client.wait(native().settle(this.sender));
     const ended =

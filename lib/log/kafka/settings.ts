@@ -175,21 +175,46 @@ export function memberSettings(options: KafkaLogOptions): Settings {
   };
 }
 
+export function longestRebalanceMs(options: KafkaLogOptions): number {
+  return Number(memberSettings(options)['max.poll.interval.ms'] ?? 300_000);
+}
+
+/** Every attempt queues on the same connection, so a silent one must go while there is time left. */
+function silenceLimit({ requestTimeoutMs }: KafkaLogOptions): Settings {
+  return { 'socket.timeout.ms': Math.ceil(Math.min(Math.max(requestTimeoutMs / 3, 5000), 30_000)) };
+}
+
 /** For a consumer that never joins the group. */
 export function outsiderSettings(options: KafkaLogOptions): Settings {
-  const settings = memberSettings(options);
+  const settings = { ...silenceLimit(options), ...memberSettings(options) };
   delete settings['group.instance.id'];
   return settings;
 }
 
-export type ProducerOptions = Pick<JoinOptions, 'transactionalId' | 'maxBatchBytes'>;
+export interface ProducerOptions extends Pick<JoinOptions, 'transactionalId' | 'maxBatchBytes'> {
+  /**
+   * A request waits for the answer to the last. Otherwise a change of leader can make librdkafka
+   * take a new epoch and write records again, unless they are in a transaction.
+   */
+  readonly isSerial?: boolean;
+}
 
 const BROKER_MAX_MESSAGE_BYTES = 1_048_588;
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 
+/**
+ * A producer that waits for a departed coordinator goes on only when one connection closes while
+ * another is up. So the transaction's connection idles out, and refreshes keep a second one busy.
+ */
+const STUCK_PRODUCER_RELEASE = {
+  'connections.max.idle.ms': 30_000,
+  'topic.metadata.refresh.interval.ms': 15_000,
+  'metadata.max.age.ms': 900_000,
+};
+
 export function producerSettings(
   options: KafkaLogOptions,
-  { transactionalId, maxBatchBytes = BROKER_MAX_MESSAGE_BYTES }: ProducerOptions,
+  { transactionalId, maxBatchBytes = BROKER_MAX_MESSAGE_BYTES, isSerial }: ProducerOptions,
 ): Settings {
   const timeoutMs =
     transactionalId === undefined
@@ -200,6 +225,7 @@ export function producerSettings(
     'batch.size': 1_000_000,
     'message.max.bytes': Math.min(Math.max(maxBatchBytes, BROKER_MAX_MESSAGE_BYTES), 1e9),
     'queue.buffering.max.kbytes': 32 * 1024,
+    ...(transactionalId === undefined ? silenceLimit(options) : STUCK_PRODUCER_RELEASE),
   };
   const settings = merged(options, defaults, options.producer);
   delete settings['group.instance.id'];
@@ -209,6 +235,7 @@ export function producerSettings(
     'enable.idempotence': true,
     acks: 'all',
     'message.timeout.ms': timeoutMs,
+    ...(isSerial && { 'max.in.flight.requests.per.connection': 1 }),
     ...(transactionalId !== undefined && {
       'transactional.id': transactionalId,
       'transaction.timeout.ms': timeoutMs,
