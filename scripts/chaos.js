@@ -1,4 +1,4 @@
-// `npm run chaos`: three instances and a broker go through random faults. See test/chaos/.
+// `npm run chaos`: three instances and their brokers go through random faults. See test/chaos/.
 'use strict';
 const { randomInt } = require('node:crypto');
 const path = require('node:path');
@@ -8,11 +8,12 @@ const { ScriptError, main, root, say } = require('./lib/system');
 
 const GUARANTEES = ['exactly-once', 'at-least-once'];
 
-const USAGE = `Usage: npm run chaos -- [--faults N] [--seed S] [--guarantee G] [--broken-commit]
+const USAGE = `Usage: npm run chaos -- [--faults N] [--seed S] [--guarantee G] [--cluster] [--broken-commit]
 
   --faults N       faults in each run (default 200)
   --seed S         picks the faults and the input (default: random)
   --guarantee G    ${GUARANTEES.join(' or ')} (default: one run of each)
+  --cluster        three brokers in place of one, with a failover at every fifth fault
   --broken-commit  commits the offsets first, to show that the run then fails`;
 
 function readArguments() {
@@ -22,6 +23,7 @@ function readArguments() {
         faults: { type: 'string', default: '200' },
         seed: { type: 'string', default: String(randomInt(1e9)) },
         guarantee: { type: 'string' },
+        cluster: { type: 'boolean' },
         'broken-commit': { type: 'boolean' },
         help: { type: 'boolean', short: 'h' },
       },
@@ -35,7 +37,12 @@ function readArguments() {
     return {
       help: values.help,
       guarantees: guarantee === undefined ? GUARANTEES : [guarantee],
-      shared: { faults: Number(faults), seed: Number(seed), brokenCommit: values['broken-commit'] },
+      shared: {
+        faults: Number(faults),
+        seed: Number(seed),
+        isCluster: values.cluster,
+        brokenCommit: values['broken-commit'],
+      },
     };
   } catch (error) {
     throw new ScriptError(`${/** @type {Error} */ (error).message}\n\n${USAGE}`);

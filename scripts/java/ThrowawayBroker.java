@@ -57,7 +57,9 @@ public final class ThrowawayBroker {
   private static void awaitFencing(KafkaRaftServer server) throws Exception {
     Field field = KafkaRaftServer.class.getDeclaredField("controller");
     field.setAccessible(true);
-    ControllerServer controller = (ControllerServer) ((Option<?>) field.get(server)).get();
+    Option<?> own = (Option<?>) field.get(server);
+    if (own.isEmpty()) return;
+    ControllerServer controller = (ControllerServer) own.get();
     controller.startup();
     while (!controller.metadataCache().isBrokerFenced(controller.config().nodeId()))
       Thread.sleep(20);

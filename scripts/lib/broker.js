@@ -14,7 +14,6 @@ const HOST = '127.0.0.1';
 const START_TIMEOUT_MS = 180_000;
 
 const SINGLE_NODE_SETTINGS = {
-  'process.roles': 'broker,controller',
   'node.id': 1,
   'controller.listener.names': 'CONTROLLER',
   'inter.broker.listener.name': 'PLAINTEXT',
@@ -159,6 +158,7 @@ class Broker {
  * @property {Record<string, string>} [listeners] Further listeners, such as `{ SECURE: 'SASL_SSL' }`.
  * @property {string[]} [formatArguments] For the storage formatter, such as `--add-scram` and its value.
  * @property {string[]} [jvmFlags] In place of the flags for a light JVM.
+ * @property {'broker' | 'controller'} [role] For a node of a cluster. By default it is both.
  * @property {'error' | 'info'} [logLevel] Of its log, `error` by default.
  */
 
@@ -167,10 +167,15 @@ class Broker {
  * @param {BrokerOptions} [options]
  * @returns {Promise<Broker>}
  */
-async function startBroker({ settings, listeners, formatArguments = [], ...javaOptions } = {}) {
+async function startBroker(options = {}) {
+  const { settings, listeners, formatArguments = [], role, ...javaOptions } = options;
   const java = await javaArguments('scripts/java', 'ThrowawayBroker', javaOptions);
   const protocols = { PLAINTEXT: 'PLAINTEXT', CONTROLLER: 'PLAINTEXT', ...listeners };
-  const addresses = await freeAddresses(Object.keys(protocols));
+  const addresses = await freeAddresses(
+    Object.keys(protocols).filter(
+      (name) => role === undefined || (name === 'CONTROLLER') === (role === 'controller'),
+    ),
+  );
   const directory = fs.mkdtempSync(path.join(os.tmpdir(), 'streambed-kafka-'));
   const join = (/** @type {object} */ pairs, /** @type {string} */ within, between = ',') =>
     Object.entries(pairs)
@@ -178,6 +183,7 @@ async function startBroker({ settings, listeners, formatArguments = [], ...javaO
       .join(between);
   const properties = {
     ...SINGLE_NODE_SETTINGS,
+    'process.roles': role ?? 'broker,controller',
     'log.dirs': path.join(directory, 'data').replaceAll('\\', '/'),
     listeners: join(addresses, '://'),
     'listener.security.protocol.map': join(protocols, ':'),

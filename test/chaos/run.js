@@ -6,7 +6,8 @@ const path = require('node:path');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { openKafkaLog } = require('../../dist/log/kafka');
 const { logOptions } = require('../broker/kafka-log');
-const { eventually, seededRandom, startBroker } = require('../support');
+const { eventually, seededRandom } = require('../support');
+const { Cluster } = require('./cluster');
 const { corrupt } = require('./damage');
 const { Model } = require('./model');
 const { SLOTS, planBursts } = require('./schedule');
@@ -18,12 +19,6 @@ const SESSION_TIMEOUT_MS = 2000;
 const TRANSACTION_TIMEOUT_MS = 3000;
 /** Waiting this long without any progress fails the run. */
 const STALL_MS = 120_000;
-
-const BROKER_SETTINGS = {
-  'transaction.abort.timed.out.transaction.cleanup.interval.ms': 250,
-  'broker.heartbeat.interval.ms': 500,
-  'broker.session.timeout.ms': 4000,
-};
 
 const APP_OPTIONS = {
   applicationId: 'chaos',
@@ -44,7 +39,7 @@ const count = (counts, name) => counts.set(name, (counts.get(name) ?? 0) + 1);
 const list = (counts) => [...counts].map(([name, times]) => `${name} ${times}`).join(', ');
 
 class Run {
-  /** Infinity while it is down. */
+  /** Infinity while one is down. */
   brokerUpSince = 0;
   #directory = fs.mkdtempSync(path.join(os.tmpdir(), 'streambed-chaos-'));
   #logFile = path.join(this.#directory, 'events.log');
@@ -54,7 +49,7 @@ class Run {
   #figures = { faults: 0, onInstance: 0, onProcessing: 0, harmed: 0, bursts: 0, slowestMs: 0 };
   #failure;
   #slots = [];
-  #broker;
+  #cluster = new Cluster();
   #brokerWork = Promise.resolve();
   #traffic;
   #model;
@@ -77,11 +72,11 @@ class Run {
   }
 
   async perform() {
-    const { faults, guarantee, seed } = this.settings;
+    const { faults, guarantee, seed, isCluster } = this.settings;
     const exactlyOnce = guarantee === 'exactly-once';
     const random = seededRandom(seed);
     // Only a transaction fences a zombie.
-    const bursts = planBursts(faults, random, { pauses: exactlyOnce });
+    const bursts = planBursts(faults, random, { pauses: exactlyOnce, isCluster });
     this.#model = new Model(exactlyOnce, (reason) => this.fail(reason));
     const killAll = () => Promise.all(this.#slots.map((slot) => slot.kill()));
     // A paused process would not notice that this one has gone.
@@ -98,18 +93,15 @@ class Run {
     await this.#brokerWork;
     await this.#traffic?.close();
     const passed = this.#failure === undefined;
-    await this.#broker?.kill();
-    if (!passed && this.#broker)
-      fs.renameSync(this.#broker.directory, path.join(this.#directory, 'broker'));
-    await this.#broker?.destroy();
+    await this.#cluster.destroy({ keepIn: passed ? undefined : this.#directory });
     if (passed) fs.rmSync(this.#directory, { recursive: true });
     return { passed, summary: this.#summary() };
   }
 
   async #setUp(random) {
     const { guarantee, brokenCommit } = this.settings;
-    this.#broker = await startBroker({ settings: BROKER_SETTINGS, logLevel: 'info' });
-    const brokers = [this.#broker.address];
+    await this.#cluster.start(this.settings.isCluster);
+    const brokers = this.#cluster.addresses;
     const log = await openKafkaLog(logOptions(brokers));
     const topics = [...SIDES, ...OUTPUTS, ...TABLES, 'timed'].map((name) => ({
       name,
@@ -124,7 +116,7 @@ class Run {
       return new Slot(name, { options, brokenCommit }, this);
     });
     for (const slot of this.#slots) slot.start();
-    this.#traffic = new Traffic(this.#broker.address, this.#model, random, this);
+    this.#traffic = new Traffic(brokers.join(), this.#model, random, this);
     await this.#traffic.start();
     await this.#until('the start', () => this.#slots.every((slot) => slot.isProcessing));
   }
@@ -153,7 +145,7 @@ class Run {
       case 'broker kill':
       case 'broker restart':
         this.#brokerWork = this.#brokerWork
-          .then(() => this.#restartBroker({ cleanly: kind === 'broker restart' }))
+          .then(() => this.#restartBroker(random, { cleanly: kind === 'broker restart' }))
           .catch((error) => this.fail(error.message));
         return;
       case 'pause':
@@ -174,10 +166,12 @@ class Run {
     slot.start();
   }
 
-  async #restartBroker({ cleanly }) {
+  async #restartBroker(random, { cleanly }) {
+    const broker = random.pick(this.#cluster.brokers);
     this.brokerUpSince = Infinity;
-    if (!cleanly) await this.#broker.kill();
-    await this.#broker.restart();
+    this.log('broker', `${broker.address} ${cleanly ? 'stops' : 'is killed'}`);
+    if (!cleanly) await broker.kill();
+    await broker.restart();
     this.brokerUpSince = performance.now();
     this.log('broker', 'ready');
     this.#traffic.renewReader();
@@ -228,11 +222,12 @@ class Run {
   }
 
   #summary() {
-    const { guarantee, seed, brokenCommit } = this.settings;
+    const { guarantee, seed, isCluster, brokenCommit } = this.settings;
     const { faults, onInstance, onProcessing, harmed, bursts, slowestMs } = this.#figures;
     const order = brokenCommit ? ', broken commit order' : '';
+    const size = isCluster ? ', on a cluster' : '';
     return [
-      `${guarantee}, seed ${seed}${order}: ${faults} faults in ${this.#seconds().toFixed(0)} s`,
+      `${guarantee}, seed ${seed}${size}${order}: ${faults} faults in ${this.#seconds().toFixed(0)} s`,
       `  faults: ${list(this.#faults)}; ${harmed} files harmed`,
       `  ${onProcessing} of the ${onInstance} faults on an instance hit one that was processing`,
       `  the output caught up after ${bursts} bursts, within ${(slowestMs / 1000).toFixed(1)} s`,
@@ -245,7 +240,7 @@ class Run {
   }
 }
 
-/** Takes `{ faults, seed, guarantee, brokenCommit }`, and gives `{ passed, summary }`. */
+/** Takes `{ faults, seed, guarantee, isCluster, brokenCommit }`, and gives `{ passed, summary }`. */
 function runChaos(settings, say = () => undefined) {
   return new Run(settings, say).perform();
 }

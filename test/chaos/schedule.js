@@ -5,7 +5,9 @@ const SLOTS = 3;
 const LONGEST_BURST = 5;
 const LONGEST_GAP_MS = 700;
 /** A broker takes many times longer to come back than an instance does. */
-const FAULTS_PER_BROKER_RESTART = 40;
+const FAULTS_PER_OUTAGE = 40;
+/** A cluster serves on without one of its brokers. */
+const FAULTS_PER_FAILOVER = 5;
 const DECK = ['kill', 'kill', 'pause', 'pause', 'leave', 'join', 'delete', 'corrupt', 'corrupt'];
 
 function shuffled(items, random) {
@@ -16,10 +18,11 @@ function shuffled(items, random) {
 }
 
 /** Bursts of `{ kind, slot, gapMs, seed }`. The faults of a burst overlap. */
-function planBursts(count, random, { pauses }) {
+function planBursts(count, random, { pauses, isCluster }) {
+  const faultsPerRestart = isCluster ? FAULTS_PER_FAILOVER : FAULTS_PER_OUTAGE;
   const kinds = DECK.filter((kind) => pauses || kind !== 'pause');
   const brokerFaults = shuffled(['broker kill', 'broker restart'], random);
-  const firstBrokerFault = random.int(Math.min(count, FAULTS_PER_BROKER_RESTART));
+  const firstBrokerFault = random.int(Math.min(count, faultsPerRestart));
   const present = new Set(Array(SLOTS).keys());
   const bursts = [];
   let [deck, victims, absent] = [[], [], undefined];
@@ -31,7 +34,7 @@ function planBursts(count, random, { pauses }) {
     }
     const fault = { gapMs: random.int(LONGEST_GAP_MS), seed: random.int(2 ** 32) };
     bursts.at(-1).push(fault);
-    if (index % FAULTS_PER_BROKER_RESTART === firstBrokerFault) {
+    if (index % faultsPerRestart === firstBrokerFault) {
       fault.kind = brokerFaults.reverse()[0];
       continue;
     }

@@ -31,7 +31,8 @@ class Traffic {
     Object.assign(this, { model, random, run });
     this.settings = { 'bootstrap.servers': address, 'reconnect.backoff.max.ms': 500 };
     this.producer = new Producer(
-      { ...this.settings, 'enable.idempotence': true, dr_cb: true },
+      // With more requests in flight, a change of leader can write an input twice.
+      { ...this.settings, 'enable.idempotence': true, 'max.in.flight': 1, dr_cb: true },
       { 'message.timeout.ms': 0, partitioner: 'murmur2' },
     );
     this.producer.on('delivery-report', (error) => {
