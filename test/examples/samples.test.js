@@ -27,7 +27,7 @@ beforeAll(async () => {
   const files = new Map([
     ...pages.flatMap(samplesOf),
     ...usages.map((file) => [file, read(file)]),
-    ['embedded.mts', samplesOf('README.md')[0][1].replace(/^ *brokers:.*\n/m, '')],
+    ['embedded.mts', samplesOf('README.md')[0][1]],
   ]);
   const compilerOptions = {
     strict: true,

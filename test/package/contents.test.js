@@ -9,7 +9,7 @@ const { TARBALL, expectSuccess, newProject } = require('./project');
 const NEEDED = [
   /^(package\.json|README\.md|LICENSE)$/,
   /^dist\/.*\.(js|d\.ts)$/,
-  /^dashboards\//,
+  /^(dashboards|docs)\//,
   /^prebuilds\/(licenses\/|[\w-]+\/streambed(\.glibc|\.musl)?\.node$)/,
   // To build from source.
   /^(binding\.gyp|CMakeLists\.txt|native\/.*\.(cc|h|cmake|json))$/,

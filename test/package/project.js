@@ -12,7 +12,7 @@ const TARBALL = process.env.STREAMBED_TARBALL;
 const OUTSIDE = Object.fromEntries(
   Object.keys(process.env)
     .filter((name) =>
-      /^(npm_(package|lifecycle)_|npm_config_local_prefix|STREAMBED_ADDON)/i.test(name),
+      /^(npm_(package|lifecycle)_|npm_config_(local_prefix|loglevel)|STREAMBED_ADDON)/i.test(name),
     )
     .map((name) => [name, undefined]),
 );
@@ -33,7 +33,7 @@ function readmeExample(brokers) {
   );
   const setting = brokers ? `brokers: ${JSON.stringify(brokers)},` : '';
   const compilerOptions = { target: 'es2022', module: 'es2022' };
-  return ts.transpileModule(sample.replace(/^ *brokers:.*/m, setting), { compilerOptions })
+  return ts.transpileModule(sample.replace(/^ *\/\/ brokers:.*/m, setting), { compilerOptions })
     .outputText;
 }
 
