@@ -113,6 +113,11 @@ Status Client::AnswerRebalance() {
   return Status::Take(answer(handle_, NewPartitionList().get()));
 }
 
+bool Client::IsOvertaken(int generation) const {
+  const int revoked_in = revoked_in_;
+  return overtaken_ || (revoked_in >= 0 && generation >= 0 && generation != revoked_in);
+}
+
 void Client::Serve() {
   const auto finished = [this] {
     const std::scoped_lock lock(mutex_);
@@ -188,9 +193,13 @@ void Client::ReportRebalance(rd::Event* event) {
   const rd::Owned<rd::GroupMetadata> group(rd::consumer_group_metadata(handle_),
                                            rd::consumer_group_metadata_destroy);
   const std::string member_id = group ? rd::consumer_group_metadata_member_id(group.get()) : "";
-  open_rebalance_ = rd::event_error(event);
+  const int generation = group ? rd::consumer_group_metadata_generation_id(group.get()) : -1;
   const bool assigned = rd::event_error(event) == rd::kErrAssignPartitions;
   const bool lost = rd::assignment_lost(handle_) != 0;
+  const bool was_open = open_rebalance_.exchange(rd::event_error(event)) != 0;
+  const bool overtaken = was_open || IsOvertaken(generation);
+  overtaken_ = overtaken;
+  revoked_in_ = assigned || lost ? -1 : generation;
   // A plain copy, since the event's own list refers to the client.
   const PartitionList partitions = NewPartitionList();
   const rd::PartitionList* listed = rd::event_topic_partition_list(event);
@@ -198,11 +207,12 @@ void Client::ReportRebalance(rd::Event* event) {
     const rd::Partition& each = listed->elems[index];
     rd::topic_partition_list_add(partitions.get(), each.topic, each.partition);
   }
-  Post([member_id, assigned, lost, partitions](Napi::Env env, Napi::Function listener) {
+  Post([member_id, assigned, lost, overtaken, partitions](Napi::Env env, Napi::Function listener) {
     Napi::Object report = Napi::Object::New(env);
     report["type"] = Napi::String::New(env, "rebalance");
     report["assigned"] = assigned;
     report["lost"] = lost;
+    report["overtaken"] = overtaken;
     report["memberId"] = member_id;
     report["partitions"] = FromPartitionList(env, partitions.get());
     listener.Call({report});

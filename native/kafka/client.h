@@ -63,6 +63,10 @@ class Client : public std::enable_shared_from_this<Client> {
   // Lets the rebalance that librdkafka is waiting on, if any, go on. It blocks, so not for the
   // JavaScript thread.
   Status AnswerRebalance();
+  // Whether the member, now in `generation`, joined anew with a rebalance still open. librdkafka
+  // does that when a subscribed topic changes, and so gives away what is still being revoked. For
+  // any thread.
+  [[nodiscard]] bool IsOvertaken(int generation) const;
   // For any thread.
   void Post(Mailbox::Letter letter) { mailbox_.Post(std::move(letter)); }
 
@@ -91,6 +95,11 @@ class Client : public std::enable_shared_from_this<Client> {
   std::atomic<int> unread_reports_{0};
   // The code of the rebalance event that awaits an answer, or 0.
   std::atomic<int> open_rebalance_{0};
+  // The generation of the last rebalance event, if that was an orderly revocation, or -1. The
+  // assignment that follows one belongs to the same generation.
+  std::atomic<int> revoked_in_{-1};
+  // It is never cleared, and is set before `revoked_in_` changes.
+  std::atomic<bool> overtaken_{false};
 
   std::mutex mutex_;
   int uses_ = 0;

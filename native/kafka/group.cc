@@ -24,12 +24,14 @@ Napi::Value CallForStatus(Napi::Env env, Client& client, Body body) {
 // What a commit is fenced with, or null unless the consumer is still the member `member_id`.
 // Brokers do not fence a commit that names no member and no generation, which is just what
 // librdkafka would send after losing its place.
-rd::Owned<rd::GroupMetadata> MembershipOf(rd::Handle* consumer, const std::string& member_id) {
-  rd::Owned<rd::GroupMetadata> group(rd::consumer_group_metadata(consumer),
+rd::Owned<rd::GroupMetadata> MembershipOf(const Client& consumer, const std::string& member_id) {
+  rd::Owned<rd::GroupMetadata> group(rd::consumer_group_metadata(consumer.handle()),
                                      rd::consumer_group_metadata_destroy);
-  if (group && (member_id.empty() || rd::assignment_lost(consumer) != 0 ||
-                member_id != rd::consumer_group_metadata_member_id(group.get()) ||
-                rd::consumer_group_metadata_generation_id(group.get()) < 0)) {
+  if (!group) return group;
+  const int generation = rd::consumer_group_metadata_generation_id(group.get());
+  if (member_id.empty() || member_id != rd::consumer_group_metadata_member_id(group.get()) ||
+      generation < 0 || rd::assignment_lost(consumer.handle()) != 0 ||
+      consumer.IsOvertaken(generation)) {
     group.reset();
   }
   return group;
@@ -51,8 +53,9 @@ Napi::Value FinishRebalance(const Napi::CallbackInfo& info) {
 
 Napi::Value CheckMembership(const Napi::CallbackInfo& info) {
   const std::string member_id = ToText(info[1], "The member id");
-  return CallForStatus(info.Env(), ConsumerFrom(info[0]), [member_id](rd::Handle* handle) {
-    return Status::Of(MembershipOf(handle, member_id) ? 0 : rd::kErrAssignmentLost);
+  Client& consumer = ConsumerFrom(info[0]);
+  return CallForStatus(info.Env(), consumer, [&consumer, member_id](rd::Handle* /*handle*/) {
+    return Status::Of(MembershipOf(consumer, member_id) ? 0 : rd::kErrAssignmentLost);
   });
 }
 
@@ -88,11 +91,12 @@ Napi::Value SendOffsets(const Napi::CallbackInfo& info) {
   const int timeout_ms = ToInt32(info[1], "The timeout");
   const PartitionList offsets = ToPartitionList(info[2]);
   const std::string member_id = ToText(info[4], "The member id");
+  Client& consumer = ConsumerFrom(info[3]);
   return producer.Call(
       info.Env(),
-      [=, consumer = ConsumerFrom(info[3]).Borrow()](rd::Handle* handle) mutable -> Completion {
-        const auto group = MembershipOf(consumer.get(), member_id);
-        consumer.reset();  // The member can leave while the producer waits.
+      [=, &consumer, use = consumer.Borrow()](rd::Handle* handle) mutable -> Completion {
+        const auto group = MembershipOf(consumer, member_id);
+        use.reset();  // The member can leave while the producer waits.
         const Status status = group ? Status::Take(rd::send_offsets_to_transaction(
                                           handle, offsets.get(), group.get(), timeout_ms))
                                     : Status::Of(rd::kErrAssignmentLost);

@@ -32,4 +32,15 @@ async function deleteTopic(rig, topic) {
   await eventually(async () => (await log.describeTopics([topic])).size === 0);
 }
 
-module.exports = { deleteTopic, writeInTransaction };
+async function growTopic(rig, topic, partitions) {
+  const admin = AdminClient.create({ 'bootstrap.servers': brokers().join() });
+  await call(admin, 'createPartitions', topic, partitions, TIMEOUT_MS).finally(() =>
+    admin.disconnect(),
+  );
+  const log = await rig.log();
+  await eventually(
+    async () => (await log.describeTopics([topic])).get(topic).partitions === partitions,
+  );
+}
+
+module.exports = { deleteTopic, growTopic, writeInTransaction };

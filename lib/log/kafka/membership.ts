@@ -1,8 +1,9 @@
 // The app's place in its group: a consumer that is granted anchors, and fetches nothing.
 import { StreambedError, hasCode, messageOf } from '../../support/errors';
+import { ignore } from '../../support/waiting';
 import type { CommittedOffset, GroupListener, TopicPartition } from '../log';
 import { type Admin, keyOf } from './admin';
-import { type Client, Deadline, NO_ANSWER, within } from './client';
+import { Client, Deadline, NO_ANSWER, within } from './client';
 import {
   Code,
   commitFailure,
@@ -13,7 +14,7 @@ import {
   kafkaError,
 } from './codes';
 import { type Rebalance, type Report, type Status, native } from './native';
-import { longestRebalanceMs } from './settings';
+import { longestRebalanceMs, memberSettings } from './settings';
 import { Subscription } from './subscription';
 
 /** One unbroken stay in the group. A loss ends it, and with it every commit that began in it. */
@@ -32,28 +33,25 @@ export class Membership {
   /** Called before the listener hears of lost partitions, and again when it has let go of them. */
   onLoss: () => void = () => undefined;
   /** The listener hears nothing before the event loop's turn after `subscribe`. */
-  readonly subscription: Subscription;
+  subscription: Subscription;
   private readonly granted = new Map<string, TopicPartition>();
   /** What the listener knows of `granted`. */
   private readonly announced = new Map<string, TopicPartition>();
   private readonly lost = new Set<string>();
+  /** The handling of the last rebalance event. It never rejects. */
+  private rebalancing = Promise.resolve();
+  /** The client was overtaken, and is being replaced. */
+  private retiring = false;
   private revoking = false;
   private silent = false;
 
   constructor(
-    readonly client: Client,
+    public client: Client,
     private readonly admin: Admin,
-    anchors: readonly string[],
+    private readonly anchors: readonly string[],
     private readonly listener: GroupListener,
   ) {
-    const fail = (error: unknown): void => {
-      this.fail(error);
-    };
-    this.subscription = new Subscription(client, admin, anchors, fail);
-    client.listener = (event) => {
-      if (event.type === 'rebalance') this.rebalance(event).catch(fail);
-      else if (event.type === 'error') this.judge(event).catch(fail);
-    };
+    this.subscription = this.listenTo(client);
   }
 
   /** Stops calling the listener. */
@@ -100,7 +98,40 @@ export class Membership {
     }
   }
 
-  /** librdkafka sends the next of these only once this one is answered. */
+  private listenTo(client: Client): Subscription {
+    const fail = (error: unknown): void => {
+      if (client === this.client) this.fail(error);
+    };
+    client.listener = (event) => {
+      if (event.type === 'error') this.judge(event).catch(fail);
+      if (event.type !== 'rebalance') return;
+      if (event.overtaken) this.replaceClient().catch(fail);
+      else this.rebalancing = this.rebalance(event).catch(fail);
+    };
+    return new Subscription(client, this.admin, this.anchors, fail);
+  }
+
+  /** What was being revoked may have a new owner, and librdkafka would never join again. */
+  private async replaceClient(): Promise<void> {
+    const { client: old } = this;
+    const { cluster } = old;
+    old.listener = ignore;
+    this.retiring = this.tenure.ended = true;
+    this.onLoss();
+    await this.rebalancing;
+    await this.loseAll();
+    this.granted.clear();
+    const client = await Client.open(cluster, 'KafkaConsumer', memberSettings(cluster.options));
+    if (this.silent) return client.close();
+    this.client = client;
+    this.subscription = this.listenTo(client);
+    this.retiring = false;
+    // Until the old member has left, the group waits for it, or it holds the static member's name.
+    await old.close();
+    if (!client.closed) this.subscription.subscribe();
+  }
+
+  /** The next of these comes only once this one is answered, unless it is `overtaken`. */
   private async rebalance({ assigned, lost, memberId, partitions }: Rebalance): Promise<void> {
     this.revoking = !assigned;
     this.subscription.noteRebalance();
@@ -112,6 +143,7 @@ export class Membership {
       else this.granted.delete(key);
     }
     if (assigned) {
+      if (this.retiring) return;
       if (this.tenure.ended) this.tenure = { memberId, ended: false };
       const added = [...this.granted].filter(([key]) => !this.announced.has(key));
       for (const [key, anchor] of added) {
@@ -126,7 +158,7 @@ export class Membership {
       );
     }
     this.revoking = false;
-    if (this.silent) return;
+    if (this.silent || this.retiring) return;
     const { tenure } = this;
     if (assigned)
       this.subscription.noteAssignment([...this.granted.values()], () => this.confirm(tenure));

@@ -39,6 +39,8 @@ export interface Rebalance {
   readonly type: 'rebalance';
   readonly assigned: boolean;
   readonly lost: boolean;
+  /** The member joined anew before an earlier rebalance was over. The client is of no more use. */
+  readonly overtaken: boolean;
   readonly memberId: string;
   readonly partitions: readonly TopicPartition[];
 }
