@@ -135,10 +135,12 @@ void Client::LeaveGroup() {
   // It is refused after a fatal error, when there is no group left to leave.
   if (Status::Take(rd::consumer_close_queue(handle_, events_)).code != 0) return;
   while (rd::consumer_closed(handle_) == 0) {
-    AnswerRebalance();
     const rd::Owned<rd::Event> event(rd::queue_poll(events_, kClosingPollMs), rd::event_destroy);
     if (rd::event_type(event.get()) == rd::kEventRebalance)
       open_rebalance_ = rd::event_error(event.get());
+    // One answer now serves every open event, and a needless one that meets the group's end never
+    // returns. So it is given only when librdkafka has come to rest without it.
+    if (!event && rd::consumer_closed(handle_) == 0) AnswerRebalance();
   }
 }
 

@@ -63,10 +63,10 @@ class Client : public std::enable_shared_from_this<Client> {
   // Lets the rebalance that librdkafka is waiting on, if any, go on. It blocks, so not for the
   // JavaScript thread.
   Status AnswerRebalance();
-  // Whether the member, now in `generation`, joined anew with a rebalance still open. librdkafka
-  // does that when a subscribed topic changes, and so gives away what is still being revoked. For
-  // any thread.
-  [[nodiscard]] bool IsOvertaken(int generation) const;
+  // Whether the member, now in `generation` if that is known, joined anew with a rebalance still
+  // open. librdkafka does that when a subscribed topic changes, and so gives away what is still
+  // being revoked. For any thread.
+  [[nodiscard]] bool IsOvertaken(int generation = -1) const;
   // For any thread.
   void Post(Mailbox::Letter letter) { mailbox_.Post(std::move(letter)); }
 

@@ -80,7 +80,10 @@ Napi::Array ParseCommit(Napi::Env env, rd::Event* event) {
 Napi::Value CommitOffsets(const Napi::CallbackInfo& info) {
   Client& consumer = ConsumerFrom(info[0]);
   const PartitionList offsets = ToPartitionList(info[1]);
-  const auto request = [&](rd::Queue* queue, void* opaque) {
+  const auto request = [&](rd::Queue* queue, void* opaque) -> int {
+    // The caller's check is stale if JavaScript was busy since. This one waits for no thread.
+    if (rd::assignment_lost(consumer.handle()) != 0 || consumer.IsOvertaken())
+      return rd::kErrAssignmentLost;
     return rd::commit_queue(consumer.handle(), offsets.get(), queue, nullptr, opaque);
   };
   return consumer.Ask(info.Env(), request, ParseCommit);

@@ -1,55 +1,102 @@
 // When a subscribed topic changes, librdkafka joins anew, even if a revocation is still open.
+const { setTimeout: sleep } = require('node:timers/promises');
+const { Code } = require('../../dist/log/kafka/codes');
 const { native } = require('../../dist/log/kafka/native');
-const { joined, recordingListener, until } = require('../log/helpers');
+const { openLog } = require('../../dist/runtime/open-log');
+const { resolveOptions } = require('../../dist/runtime/options');
+const { batchOf, joined, recordingListener, until } = require('../log/helpers');
 const { growTopic } = require('../runtime/outside-clients');
 const { GUARANTEES, testOnKafka } = require('../runtime/rig');
+const { loggerOf } = require('../runtime/tampering');
 
-/** Starts a handover to `second`, grows the topic in it, and then lets `beforeRelease` delay it. */
-async function overtakeRevocation(rig, guarantee, beforeRelease) {
-  await rig.createTopics({ in: { partitions: 2 } });
-  const [topic, log] = [rig.topic('in'), await rig.log()];
-  const optionsOf = (name) => ({
-    anchors: [topic],
-    ...(guarantee === 'exactly-once' && { transactionalId: `${rig.id}-${name}` }),
-  });
-  const [first, second, third] = [recordingListener(), recordingListener(), recordingListener()];
-  const member = await joined(log, optionsOf('first'), first);
-  const { revoked } = first;
-  first.revoked = async (anchors, lost) => {
-    first.revoked = revoked;
-    await growTopic(rig, topic, 3);
-    await native().listTopics(member.membership.client.handle, 60_000);
-    await beforeRelease({ member, second, anchor: anchors[0] });
-    return first.revoked(anchors, lost);
+const PARTITIONS = 13;
+
+/** Members a, b and c of one group, which own nothing until they `join`. */
+function membersOf(rig, { guarantee, isStatic }) {
+  return ['a', 'b', 'c'].map((name) => ({
+    ...recordingListener(),
+    warnings: [],
+    async join() {
+      const consumer = isStatic ? { 'group.instance.id': name } : {};
+      const logger = loggerOf((message) => this.warnings.push(message));
+      const log = await openLog(resolveOptions(rig.options({ consumer, logger })));
+      rig.atEnd(() => log.close());
+      const transactionalId = guarantee === 'exactly-once' ? `${rig.id}-${name}` : undefined;
+      const options = { anchors: [rig.topic('in')], transactionalId };
+      this.member = await (name === 'a' ? joined(log, options, this) : log.join(options, this));
+      // A young member's renewals cause rebalances, which would hide one that is missing.
+      this.member.membership.subscription.startedAtMs = -Infinity;
+    },
+  }));
+}
+
+/** Has `a` hand over to `b`, and run `inRevocation`. Checks that a group of three then works. */
+async function handOver(rig, settings, inRevocation) {
+  await rig.createTopics({ in: { partitions: PARTITIONS - 1 } });
+  const members = membersOf(rig, settings);
+  const [a, b, c] = members;
+  await a.join();
+  const { client } = a.member.membership;
+  async function overtake() {
+    await growTopic(rig, rig.topic('in'), PARTITIONS);
+    await native().listTopics(client.handle, 60_000);
+  }
+  const { revoked } = a;
+  let scenario;
+  a.revoked = async (anchors, lost) => {
+    a.revoked = revoked;
+    await (scenario = inRevocation({ a, b, c, anchors, overtake }));
+    return a.revoked(anchors, lost);
   };
-  await joined(log, optionsOf('second'), second);
-  await until(() => first.events.some(([name]) => name === 'revoked'));
+  await b.join();
+  await until(() => scenario !== undefined);
+  await scenario;
 
-  // A member that was left stuck would hold this rebalance back, or never commit again.
-  await joined(log, optionsOf('third'), third);
-  await until(() => [first, second, third].every(({ owned }) => owned.size === 1));
-  const owned = [first, second, third].flatMap((listener) => [...listener.owned]);
-  expect(new Set(owned).size).toBe(3);
-  const partition = Number(owned[0].at(-1));
-  await member.commit([{ topic, partition, offset: 7, metadata: '' }]);
+  await until(() => !client.cluster.clients.has(client));
+  if (!c.member) await c.join();
+  const owned = () => members.flatMap((each) => [...each.owned]);
+  await until(() => members.every((each) => each.owned.size >= 4) && owned().length === PARTITIONS);
+  expect(new Set(owned()).size).toBe(PARTITIONS);
+  const partition = Number(owned()[0].split('/')[1]);
+  await a.member.commit([{ topic: rig.topic('in'), partition, offset: 7, metadata: '' }]);
   expect(await rig.committed('in', partition)).toBe(7);
-  expect(first.events.filter(([name]) => name === 'failed')).toEqual([]);
+  expect(a.events.filter(([name]) => name === 'failed')).toEqual([]);
+  expect(a.warnings).toContainEqual(expect.stringMatching(/changed during a rebalance/));
 }
 
 for (const guarantee of GUARANTEES) {
-  testOnKafka(`${guarantee}: a partition that has a new owner is not committed`, async (rig) => {
-    let outcome;
-    await overtakeRevocation(rig, guarantee, async ({ member, second, anchor }) => {
-      await until(() => second.owned.size > 0);
-      const committed = member.commit([{ ...anchor, offset: 5, metadata: '' }]);
-      const code = await committed.catch((error) => error.code);
+  testOnKafka(`${guarantee}: nothing is written for a partition that has a new owner`, (rig) =>
+    handOver(rig, { guarantee }, async ({ a: { member }, b, anchors, overtake }) => {
+      await overtake();
+      const moved = await until(() =>
+        anchors.find(({ topic, partition }) => b.owned.has(`${topic}/${partition}`)),
+      );
+      const offsets = [{ ...moved, offset: 5, metadata: '' }];
+      const refused = expect.objectContaining({ code: 'COMMIT_REFUSED' });
+      await expect(member.commit(offsets)).rejects.toEqual(refused);
       await member.abort();
-      outcome = [code, await rig.committed('in', anchor.partition)];
-    });
-    expect(outcome).toEqual(['COMMIT_REFUSED', 0]);
-  });
+
+      await until(() => member.membership.retiring);
+      expect(() => member.send(moved.topic, batchOf(['stale']))).toThrow(refused);
+      // As after a check that passed just before a slow handler.
+      const { code } = await native().commitOffsets(member.membership.client.handle, offsets);
+      expect([code, await rig.committed('in', moved.partition)]).toEqual([Code.ASSIGNMENT_LOST, 0]);
+    }),
+  );
 }
 
 testOnKafka('a revocation that ends before the new rebalance leaves no member stuck', (rig) =>
-  overtakeRevocation(rig, 'at-least-once', () => undefined),
+  handOver(rig, {}, ({ overtake }) => overtake()),
 );
+
+for (const isStatic of [false, true]) {
+  testOnKafka(`what a second revocation takes finds an owner (static: ${isStatic})`, (rig) =>
+    handOver(rig, { isStatic }, async ({ a, c, overtake }) => {
+      await c.join();
+      // If c is late for the overtaking rebalance, the test only proves less.
+      await sleep(1000);
+      await overtake();
+      await until(() => a.member.membership.retiring);
+    }),
+  );
+}

@@ -60,6 +60,8 @@ export class KafkaMember implements Member {
 
   send(topic: string, batch: Buffer): void {
     this.requireOpen();
+    // The listener cannot hear of this loss until its revocation is over, which may send.
+    if (this.membership.retiring) throw commitFailure(NOT_A_MEMBER);
     this.producer.send(topic, batch);
     this.dirty = true;
   }

@@ -34,14 +34,16 @@ export class Membership {
   onLoss: () => void = () => undefined;
   /** The listener hears nothing before the event loop's turn after `subscribe`. */
   subscription: Subscription;
+  /** The client was overtaken, and is being replaced. */
+  retiring = false;
   private readonly granted = new Map<string, TopicPartition>();
   /** What the listener knows of `granted`. */
   private readonly announced = new Map<string, TopicPartition>();
   private readonly lost = new Set<string>();
   /** The handling of the last rebalance event. It never rejects. */
   private rebalancing = Promise.resolve();
-  /** The client was overtaken, and is being replaced. */
-  private retiring = false;
+  /** A static member's successor inherits its assignment, and not the rejoin that was due. */
+  private owesRejoin = false;
   private revoking = false;
   private silent = false;
 
@@ -116,13 +118,18 @@ export class Membership {
     const { client: old } = this;
     const { cluster } = old;
     old.listener = ignore;
+    cluster.options.logger.warn(
+      'A topic changed during a rebalance. This instance drops its tasks, and joins the group anew.',
+    );
     this.retiring = this.tenure.ended = true;
     this.onLoss();
     await this.rebalancing;
     await this.loseAll();
     this.granted.clear();
-    const client = await Client.open(cluster, 'KafkaConsumer', memberSettings(cluster.options));
+    const settings = memberSettings(cluster.options);
+    const client = await Client.open(cluster, 'KafkaConsumer', settings);
     if (this.silent) return client.close();
+    this.owesRejoin = 'group.instance.id' in settings;
     this.client = client;
     this.subscription = this.listenTo(client);
     this.retiring = false;
@@ -162,7 +169,12 @@ export class Membership {
     const { tenure } = this;
     if (assigned)
       this.subscription.noteAssignment([...this.granted.values()], () => this.confirm(tenure));
-    const status = await native().finishRebalance(this.client.handle);
+    const { client } = this;
+    if (assigned && this.owesRejoin) {
+      this.owesRejoin = false;
+      await this.subscription.send();
+    }
+    const status = await native().finishRebalance(client.handle);
     if (status.code !== 0) throw kafkaError('finish a rebalance', status);
   }
 

@@ -64,7 +64,8 @@ export class Subscription {
     } while (await deadline.backOff());
   }
 
-  private async send(): Promise<void> {
+  /** During a rebalance, it causes another. */
+  async send(): Promise<void> {
     const topics = [...new Set(this.anchors)].map((topic) => ({ topic, partition: -1 }));
     const status = await native().subscribe(this.client.handle, topics);
     if (status.code !== 0) throw kafkaError('join the group', status);
