@@ -25,6 +25,8 @@ struct GroupMetadata;
 struct GroupResult;
 struct Handle;
 struct Headers;
+struct MemberAssignment;
+struct MemberDescription;
 struct NewTopic;
 struct OffsetInfo;
 struct OffsetQuery;
@@ -258,6 +260,9 @@ using OnQueueFilled = void(Handle*, void*);
   X(DescribeConsumerGroups, void(Handle*, const char**, size_t, const AdminOptions*, Queue*)) \
   X(DescribeConsumerGroups_result_groups, const GroupDescription**(const Event*, size_t*)) \
   X(ConsumerGroupDescription_error, const Error*(const GroupDescription*)) \
+  X(ConsumerGroupDescription_member, const MemberDescription*(const GroupDescription*, size_t)) \
+  X(MemberDescription_assignment, const MemberAssignment*(const MemberDescription*)) \
+  X(MemberAssignment_partitions, const PartitionList*(const MemberAssignment*)) \
   X(ConsumerGroupDescription_member_count, size_t(const GroupDescription*)) \
   X(ListConsumerGroupOffsets_new, OffsetQuery*(const char*, const PartitionList*)) \
   X(ListConsumerGroupOffsets_destroy, void(OffsetQuery*)) \

@@ -1,4 +1,4 @@
-// Requests that only an operator's tools make. Each takes (client, timeoutMs), and most a name.
+// Requests about a whole cluster, topic or group. Each takes (client, timeoutMs), and most a name.
 #include <string>
 #include <utility>
 #include <vector>
@@ -75,7 +75,15 @@ Napi::Value ListGroups(const Napi::CallbackInfo& info) {
 Napi::Array ParseMembers(Napi::Env env, rd::Event* event) {
   return FromResult(env, event, rd::DescribeConsumerGroups_result_groups, [&](const auto* group) {
     Napi::Object item = Status::Of(rd::ConsumerGroupDescription_error(group)).ToObject(env);
-    item["members"] = static_cast<double>(rd::ConsumerGroupDescription_member_count(group));
+    const size_t members = rd::ConsumerGroupDescription_member_count(group);
+    int assigned = 0;
+    for (size_t index = 0; index < members; index++) {
+      const rd::PartitionList* partitions = rd::MemberAssignment_partitions(
+          rd::MemberDescription_assignment(rd::ConsumerGroupDescription_member(group, index)));
+      if (partitions != nullptr) assigned += partitions->cnt;
+    }
+    item["members"] = static_cast<double>(members);
+    item["assigned"] = assigned;
     return item;
   });
 }

@@ -3,27 +3,23 @@ import { quote } from '../../support/errors';
 import type { LogAdmin } from '../admin';
 import type { PartitionOffset } from '../log';
 import { Admin } from './admin';
-import { Client, Cluster, NO_ANSWER, within } from './client';
+import { Cluster } from './client';
 import { isUnknownTopic, kafkaError } from './codes';
+import { askCoordinator } from './coordinator';
 import { checkSettings } from './index';
-import { type ClientHandle, type Outcome, type Status, native } from './native';
+import { type NamedRequest, type Outcome, type Status, native } from './native';
 import { KafkaReader } from './reader';
-import { type KafkaLogOptions, outsiderSettings } from './settings';
+import type { KafkaLogOptions } from './settings';
 
 const ATTEMPT_MS = 10_000;
-/** The most that librdkafka takes. */
-const LONGEST_REQUEST_MS = 3_600_000;
 const GROUP_NOT_FOUND = 69;
-
-type Call<Item> = (client: ClientHandle, timeoutMs: number, name: string) => Promise<Outcome<Item>>;
 
 /** native/kafka/tools.cc. `listGroups` ignores the name. */
 interface NativeTools {
-  deleteTopic: Call<unknown>;
-  listGroups: Call<{ name: string }>;
-  describeGroup: Call<{ members: number }>;
-  groupOffsets: Call<{ offsets: (PartitionOffset & Status)[] }>;
-  deleteGroup: Call<unknown>;
+  deleteTopic: NamedRequest<unknown>;
+  listGroups: NamedRequest<{ name: string }>;
+  groupOffsets: NamedRequest<{ offsets: (PartitionOffset & Status)[] }>;
+  deleteGroup: NamedRequest<unknown>;
 }
 
 function isAbsent(status: Status): boolean {
@@ -46,24 +42,12 @@ export async function openKafkaAdmin(options: KafkaLogOptions): Promise<LogAdmin
     });
   }
 
-  function ask<Item>(action: string, call: Call<Item>, name = '') {
+  function ask<Item>(action: string, call: NamedRequest<Item>, name = '') {
     return request(action, (timeoutMs) => call(client.handle, timeoutMs, name));
   }
 
-  /**
-   * Each attempt has a client of its own, and ends by closing it. librdkafka can go on waiting for
-   * a coordinator that has left, and aborts the process if it finds one after its own timeout.
-   */
-  function askCoordinator<Item>(action: string, call: Call<Item>) {
-    return request<Item>(action, async (timeoutMs) => {
-      const asker = await Client.open(cluster, 'KafkaConsumer', outsiderSettings(options));
-      try {
-        const answer = call(asker.handle, LONGEST_REQUEST_MS, options.applicationId);
-        return (await within(timeoutMs, asker.wait(answer))) ?? NO_ANSWER;
-      } finally {
-        void asker.close();
-      }
-    });
+  function askGroup<Item>(action: string, call: NamedRequest<Item>) {
+    return request(action, (timeoutMs) => askCoordinator(cluster, call, timeoutMs));
   }
 
   return {
@@ -73,12 +57,12 @@ export async function openKafkaAdmin(options: KafkaLogOptions): Promise<LogAdmin
     listTopics: async () => (await ask('list topics', native().listTopics)).map(({ name }) => name),
     listGroups: async () => (await ask('list groups', tools.listGroups)).map(({ name }) => name),
     async countMembers() {
-      const [found] = await askCoordinator(`describe ${group}`, tools.describeGroup);
+      const [found] = await askGroup(`describe ${group}`, native().describeGroup);
       return found?.members ?? 0;
     },
     async groupOffsets() {
       const action = `read the offsets of ${group}`;
-      const answers = await askCoordinator(action, tools.groupOffsets);
+      const answers = await askGroup(action, tools.groupOffsets);
       const offsets = answers.flatMap((found) => found.offsets);
       const failure = offsets.find((status) => status.code !== 0 && !isAbsent(status));
       if (failure) throw kafkaError(action, failure);
@@ -96,7 +80,7 @@ export async function openKafkaAdmin(options: KafkaLogOptions): Promise<LogAdmin
       }
     },
     async deleteGroup() {
-      await askCoordinator(`delete ${group}`, tools.deleteGroup);
+      await askGroup(`delete ${group}`, tools.deleteGroup);
     },
     async close() {
       cluster.closed = true;

@@ -42,8 +42,6 @@ export class Membership {
   private readonly lost = new Set<string>();
   /** The handling of the last rebalance event. It never rejects. */
   private rebalancing = Promise.resolve();
-  /** A static member's successor inherits its assignment, and not the rejoin that was due. */
-  private owesRejoin = false;
   private revoking = false;
   private silent = false;
 
@@ -126,10 +124,8 @@ export class Membership {
     await this.rebalancing;
     await this.loseAll();
     this.granted.clear();
-    const settings = memberSettings(cluster.options);
-    const client = await Client.open(cluster, 'KafkaConsumer', settings);
+    const client = await Client.open(cluster, 'KafkaConsumer', memberSettings(cluster.options));
     if (this.silent) return client.close();
-    this.owesRejoin = 'group.instance.id' in settings;
     this.client = client;
     this.subscription = this.listenTo(client);
     this.retiring = false;
@@ -149,9 +145,10 @@ export class Membership {
       if (assigned) this.granted.set(key, { topic, partition });
       else this.granted.delete(key);
     }
+    const beginsTenure = assigned && this.tenure.ended;
     if (assigned) {
       if (this.retiring) return;
-      if (this.tenure.ended) this.tenure = { memberId, ended: false };
+      if (beginsTenure) this.tenure = { memberId, ended: false };
       const added = [...this.granted].filter(([key]) => !this.announced.has(key));
       for (const [key, anchor] of added) {
         this.announced.set(key, anchor);
@@ -166,14 +163,10 @@ export class Membership {
     }
     this.revoking = false;
     if (this.silent || this.retiring) return;
-    const { tenure } = this;
-    if (assigned)
-      this.subscription.noteAssignment([...this.granted.values()], () => this.confirm(tenure));
-    const { client } = this;
-    if (assigned && this.owesRejoin) {
-      this.owesRejoin = false;
-      await this.subscription.send();
-    }
+    const { client, subscription, tenure } = this;
+    const confirmTenure = () => this.confirm(tenure);
+    if (beginsTenure) await subscription.rejoinIfOwed(confirmTenure);
+    if (assigned) subscription.noteAssignment([...this.granted.values()], confirmTenure);
     const status = await native().finishRebalance(client.handle);
     if (status.code !== 0) throw kafkaError('finish a rebalance', status);
   }

@@ -60,6 +60,11 @@ export type Request<Subject, Item> = (
   timeoutMs: number,
   subjects: readonly Subject[],
 ) => Promise<Outcome<Item>>;
+export type NamedRequest<Item> = (
+  client: ClientHandle,
+  timeoutMs: number,
+  name: string,
+) => Promise<Outcome<Item>>;
 export type TransactionStep = (client: ClientHandle, timeoutMs: number) => Promise<Status>;
 
 interface NativeKafka {
@@ -69,6 +74,8 @@ interface NativeKafka {
 
   describeCluster(client: ClientHandle, timeoutMs: number): Promise<Status>;
   listTopics: (client: ClientHandle, timeoutMs: number) => Promise<Outcome<{ name: string }>>;
+  /** `assigned` counts the partitions of all members, and is 0 during a rebalance. */
+  describeGroup: NamedRequest<{ members: number; assigned: number }>;
   describeTopics: Request<string, Omit<TopicInfo, 'config'>>;
   describeConfigs: Request<string, Pick<TopicInfo, 'config'>>;
   createTopics: Request<Required<TopicSpec>, unknown>;

@@ -1,10 +1,12 @@
-// Keeps a member subscribed to every anchor, even if a broker has not yet heard of a new one.
+// Keeps a member subscribed, and asks for the rebalances that librdkafka and the brokers miss.
 import { ignore } from '../../support/waiting';
 import type { TopicPartition } from '../log';
 import type { Admin } from './admin';
-import type { Client } from './client';
+import { type Client, within } from './client';
 import { kafkaError } from './codes';
+import { askCoordinator } from './coordinator';
 import { native } from './native';
+import { memberSettings } from './settings';
 
 const METADATA_ATTEMPT_MS = 3000;
 const FIRST_RENEWAL_DELAY_MS = 1000;
@@ -64,8 +66,27 @@ export class Subscription {
     } while (await deadline.backOff());
   }
 
-  /** During a rebalance, it causes another. */
-  async send(): Promise<void> {
+  /**
+   * A static member that returns is given its last assignment, with no rebalance. If it stopped
+   * while giving up a partition, that one still has no owner. Call this before the first rebalance
+   * of a tenure is answered: a subscription that meets one causes another.
+   */
+  async rejoinIfOwed(confirmTenure: () => Promise<void>): Promise<void> {
+    if (!('group.instance.id' in memberSettings(this.client.cluster.options))) return;
+    if (await within(METADATA_ATTEMPT_MS, this.isAllAssigned().catch(ignore))) return;
+    await confirmTenure().then(() => this.send(), ignore);
+  }
+
+  private async isAllAssigned(): Promise<boolean> {
+    const [{ items = [] }, topics] = await Promise.all([
+      askCoordinator(this.client.cluster, native().describeGroup, METADATA_ATTEMPT_MS),
+      this.admin.describeTopics(this.anchors),
+    ]);
+    const total = [...topics.values()].reduce((sum, { partitions }) => sum + partitions, 0);
+    return items.some(({ assigned }) => assigned >= total);
+  }
+
+  private async send(): Promise<void> {
     const topics = [...new Set(this.anchors)].map((topic) => ({ topic, partition: -1 }));
     const status = await native().subscribe(this.client.handle, topics);
     if (status.code !== 0) throw kafkaError('join the group', status);

@@ -1,10 +1,11 @@
-// When a subscribed topic changes, librdkafka joins anew, even if a revocation is still open.
+// Revocations that are cut short: by a restart, or because librdkafka joins anew when a subscribed
+// topic changes.
 const { setTimeout: sleep } = require('node:timers/promises');
 const { Code } = require('../../dist/log/kafka/codes');
 const { native } = require('../../dist/log/kafka/native');
 const { openLog } = require('../../dist/runtime/open-log');
 const { resolveOptions } = require('../../dist/runtime/options');
-const { batchOf, joined, recordingListener, until } = require('../log/helpers');
+const { batchOf, recordingListener, until } = require('../log/helpers');
 const { growTopic } = require('../runtime/outside-clients');
 const { GUARANTEES, testOnKafka } = require('../runtime/rig');
 const { loggerOf } = require('../runtime/tampering');
@@ -20,10 +21,10 @@ function membersOf(rig, { guarantee, isStatic }) {
       const consumer = isStatic ? { 'group.instance.id': name } : {};
       const logger = loggerOf((message) => this.warnings.push(message));
       const log = await openLog(resolveOptions(rig.options({ consumer, logger })));
-      rig.atEnd(() => log.close());
+      rig.atEnd((this.leave = () => log.close()));
       const transactionalId = guarantee === 'exactly-once' ? `${rig.id}-${name}` : undefined;
       const options = { anchors: [rig.topic('in')], transactionalId };
-      this.member = await (name === 'a' ? joined(log, options, this) : log.join(options, this));
+      this.member = await log.join(options, this);
       // A young member's renewals cause rebalances, which would hide one that is missing.
       this.member.membership.subscription.startedAtMs = -Infinity;
     },
@@ -36,6 +37,7 @@ async function handOver(rig, settings, inRevocation) {
   const members = membersOf(rig, settings);
   const [a, b, c] = members;
   await a.join();
+  await until(() => a.owned.size > 0);
   const { client } = a.member.membership;
   async function overtake() {
     await growTopic(rig, rig.topic('in'), PARTITIONS);
@@ -100,3 +102,28 @@ for (const isStatic of [false, true]) {
     }),
   );
 }
+
+testOnKafka('a static member that returns starts a rebalance only if one is owed', async (rig) => {
+  await rig.createTopics({ in: { partitions: 2 } });
+  const [[a], [, b]] = [membersOf(rig, { isStatic: true }), membersOf(rig, {})];
+  async function restart(member) {
+    await member.leave();
+    Object.assign(member, recordingListener());
+    await member.join();
+    await until(() => member.owned.size > 0);
+  }
+  await a.join();
+  await until(() => a.owned.size === 2);
+  let isRevoking = false;
+  a.revoked = () => new Promise(() => (isRevoking = true));
+  await b.join();
+  await until(() => isRevoking);
+  await restart(a);
+  await until(() => a.owned.size === 1 && b.owned.size === 1);
+
+  const heard = b.events.length;
+  await restart(a);
+  // Long enough for a heartbeat to bring news of a rebalance.
+  await sleep(2000);
+  expect([a.events.length, b.events.length]).toEqual([1, heard]);
+});
