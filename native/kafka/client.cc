@@ -1,5 +1,6 @@
 #include "kafka/client.h"
 
+#include <chrono>
 #include <string>
 #include <thread>
 #include <utility>
@@ -10,7 +11,7 @@ namespace streambed::kafka {
 namespace {
 
 constexpr int kIdlePollMs = 500;
-constexpr int kClosingPollMs = 10;
+constexpr std::chrono::duration<int, std::milli> kClosingPoll{10};
 // Log lines and passing errors beyond this many are dropped while JavaScript is busy.
 constexpr int kMaxUnreadReports = 1000;
 
@@ -132,15 +133,22 @@ void Client::Serve() {
 }
 
 void Client::LeaveGroup() {
-  // It is refused after a fatal error, when there is no group left to leave.
-  if (Status::Take(rd::consumer_close_queue(handle_, events_)).code != 0) return;
+  // It is refused after a fatal error, when there is no group left to leave. An open rebalance
+  // would still keep the client from being destroyed.
+  const bool refused = Status::Take(rd::consumer_close_queue(handle_, events_)).code != 0;
+  auto last_event_at = std::chrono::steady_clock::now();
   while (rd::consumer_closed(handle_) == 0) {
-    const rd::Owned<rd::Event> event(rd::queue_poll(events_, kClosingPollMs), rd::event_destroy);
+    const rd::Owned<rd::Event> event(rd::queue_poll(events_, kClosingPoll.count()),
+                                     rd::event_destroy);
+    const auto now = std::chrono::steady_clock::now();
+    if (event) last_event_at = now;
     if (rd::event_type(event.get()) == rd::kEventRebalance)
       open_rebalance_ = rd::event_error(event.get());
     // One answer now serves every open event, and a needless one that meets the group's end never
     // returns. So it is given only when librdkafka has come to rest without it.
-    if (!event && rd::consumer_closed(handle_) == 0) AnswerRebalance();
+    if (now - last_event_at < kClosingPoll) continue;
+    if (rd::consumer_closed(handle_) == 0) AnswerRebalance();
+    if (refused) return;
   }
 }
 

@@ -127,3 +127,16 @@ testOnKafka('a static member that returns starts a rebalance only if one is owed
   await sleep(2000);
   expect([a.events.length, b.events.length]).toEqual([1, heard]);
 });
+
+testOnKafka('a member that a twin fences in a rebalance still closes', async (rig) => {
+  await rig.createTopics({ in: {} });
+  const [[a], [twin]] = [1, 2].map(() => membersOf(rig, { isStatic: true }));
+  await a.join();
+  const { client, subscription } = a.member.membership;
+  subscription.rejoinIfOwed = () => new Promise(() => undefined);
+  await until(() => a.owned.size === 1);
+  await twin.join();
+  await until(() => client.broken);
+  await a.leave();
+  expect(client.cluster.clients.has(client)).toBe(false);
+});

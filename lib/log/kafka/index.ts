@@ -13,8 +13,8 @@ import { type KafkaLogOptions, settingRules } from './settings';
 export { aClientPackage } from './client-package';
 export { type ClientSettings, type KafkaLogOptions, settingRules } from './settings';
 
-/** How long closing waits for appends that are under way. */
-const APPEND_GRACE_MS = 2000;
+/** How long closing waits for appends and questions that are under way. */
+const GRACE_MS = 2000;
 
 export function checkSettings({ options, redact }: Cluster): void {
   const maps = ['kafka', 'consumer', 'producer'] as const;
@@ -46,7 +46,8 @@ export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
 
   async function close(): Promise<void> {
     const left = Promise.all([...members].map((member) => member.close()));
-    await within(APPEND_GRACE_MS, appender.settled());
+    const asking = [...members].map((member) => member.asking);
+    await within(GRACE_MS, Promise.all([appender.settled(), ...asking]));
     cluster.closed = true;
     const ofMembers = new Set([...members].flatMap((member) => member.clients));
     const others = [...cluster.clients].filter((client) => !ofMembers.has(client));

@@ -116,6 +116,10 @@ export class KafkaMember implements Member {
     return this.membership.committed(partitions);
   }
 
+  get asking(): Promise<unknown> {
+    return this.membership.subscription.asking;
+  }
+
   get clients(): Client[] {
     return [this.membership.client, this.producer.client];
   }

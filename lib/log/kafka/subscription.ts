@@ -14,6 +14,8 @@ const FIRST_RENEWAL_DELAY_MS = 1000;
 const RENEWAL_PERIOD_MS = 60_000;
 
 export class Subscription {
+  /** The last question to the coordinator. librdkafka can hang if its client is closed early. */
+  asking: Promise<boolean | undefined> = Promise.resolve(undefined);
   private readonly startedAtMs = performance.now();
   private renewalDelayMs = FIRST_RENEWAL_DELAY_MS;
   private renewal: NodeJS.Timeout | undefined;
@@ -73,7 +75,8 @@ export class Subscription {
    */
   async rejoinIfOwed(confirmTenure: () => Promise<void>): Promise<void> {
     if (!('group.instance.id' in memberSettings(this.client.cluster.options))) return;
-    if (await within(METADATA_ATTEMPT_MS, this.isAllAssigned().catch(ignore))) return;
+    this.asking = this.isAllAssigned().catch(ignore);
+    if (await within(METADATA_ATTEMPT_MS, this.asking)) return;
     await confirmTenure().then(() => this.send(), ignore);
   }
 
