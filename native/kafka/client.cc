@@ -136,17 +136,18 @@ void Client::LeaveGroup() {
   // It is refused after a fatal error, when there is no group left to leave. An open rebalance
   // would still keep the client from being destroyed.
   const bool refused = Status::Take(rd::consumer_close_queue(handle_, events_)).code != 0;
-  auto last_event_at = std::chrono::steady_clock::now();
+  auto changed_at = std::chrono::steady_clock::now();
   while (rd::consumer_closed(handle_) == 0) {
     const rd::Owned<rd::Event> event(rd::queue_poll(events_, kClosingPoll.count()),
                                      rd::event_destroy);
     const auto now = std::chrono::steady_clock::now();
-    if (event) last_event_at = now;
-    if (rd::event_type(event.get()) == rd::kEventRebalance)
+    if (rd::event_type(event.get()) == rd::kEventRebalance) {
       open_rebalance_ = rd::event_error(event.get());
+      changed_at = now;
+    }
     // One answer now serves every open event, and a needless one that meets the group's end never
-    // returns. So it is given only when librdkafka has come to rest without it.
-    if (now - last_event_at < kClosingPoll) continue;
+    // returns. So it is given only when the group has had a moment to end without it.
+    if (now - changed_at < kClosingPoll) continue;
     if (rd::consumer_closed(handle_) == 0) AnswerRebalance();
     if (refused) return;
   }

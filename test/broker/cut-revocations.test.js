@@ -5,10 +5,11 @@ const { Code } = require('../../dist/log/kafka/codes');
 const { native } = require('../../dist/log/kafka/native');
 const { openLog } = require('../../dist/runtime/open-log');
 const { resolveOptions } = require('../../dist/runtime/options');
-const { batchOf, recordingListener, until } = require('../log/helpers');
+const { batchOf, joined, recordingListener, until } = require('../log/helpers');
 const { growTopic } = require('../runtime/outside-clients');
 const { GUARANTEES, testOnKafka } = require('../runtime/rig');
 const { loggerOf } = require('../runtime/tampering');
+const { Relay } = require('./relay');
 
 const PARTITIONS = 13;
 
@@ -139,4 +140,16 @@ testOnKafka('a member that a twin fences in a rebalance still closes', async (ri
   await until(() => client.broken);
   await a.leave();
   expect(client.cluster.clients.has(client)).toBe(false);
+});
+
+testOnKafka('a member that logs without pause still closes', async (rig) => {
+  await rig.createTopics({ in: {} });
+  const relay = await Relay.start(rig);
+  const kafka = { debug: 'all', 'reconnect.backoff.ms': 1, 'reconnect.backoff.max.ms': 2 };
+  const log = await relay.connect(rig, { kafka, logger: loggerOf(() => undefined) });
+  const { client } = (await joined(log, { anchors: [rig.topic('in')] })).membership;
+  await relay.close();
+  await sleep(500);
+  await log.close();
+  await until(() => !client.cluster.clients.has(client));
 });
