@@ -4,6 +4,7 @@ import { pathToFileURL } from 'node:url';
 import { isUtf8 } from 'node:buffer';
 import { types } from 'node:util';
 import { aSerde, codecFor } from '../serdes/codec';
+import { parseExactly } from '../serdes/json/exact-reader';
 import { whenPrepared } from '../serdes/preparation';
 import type { HeaderSource, Serde } from '../serdes/serde';
 import { Serdes } from '../serdes/serdes';
@@ -24,7 +25,8 @@ export function prepared<T>(attempt: () => T): T | Promise<T> {
 
 export const SERDE_HELP = [
   'A serde is auto (the default: text as it is, other bytes as hex:00ff), hex, base64, string,',
-  'json, long, bigint, int, short, double, float, boolean, uuid, bytes, or ./module.js#export.',
+  'json, structured, long, bigint, int, short, double, float, boolean, uuid, bytes, or',
+  './module.js#export.',
 ];
 
 function encodedAs(encoding: 'hex' | 'base64'): Serde<string> {
@@ -66,6 +68,10 @@ function jsonOrText(text: string): unknown {
   }
 }
 
+function exactJsonOrText(text: string): unknown {
+  return jsonOrText(text) === text ? text : parseExactly(text, true);
+}
+
 const asText = (text: string): string => text;
 const asBigint = (text: string): unknown => (/^-?\d+$/.test(text) ? BigInt(text) : text);
 const asFloat = (text: string): unknown =>
@@ -79,7 +85,8 @@ const NAMED = new Map<string, readonly [Serde<unknown>, (text: string) => unknow
   ['base64', [encodedAs('base64'), asText]],
   ['string', [Serdes.string, asText]],
   ['uuid', [Serdes.uuid, asText]],
-  ['json', [Serdes.json(), jsonOrText]],
+  ['json', [Serdes.json(), exactJsonOrText]],
+  ['structured', [Serdes.structured(), exactJsonOrText]],
   ['long', [Serdes.long, jsonOrText]],
   ['bigint', [Serdes.bigint, asBigint]],
   ['int', [Serdes.int, jsonOrText]],
@@ -124,8 +131,8 @@ export class Format {
   ) {}
 
   /** Throws DESERIALIZATION_FAILED. */
-  read(bytes: Buffer, topic: string, record = NO_RECORD): unknown {
-    const codec = codecFor(this.serde, topic, this.isKey);
+  read(bytes: Buffer, topic: string, record = NO_RECORD, isInternal = true): unknown {
+    const codec = codecFor(this.serde, topic, this.isKey, isInternal);
     return codec.read(bytes, viewOf(bytes), 0, bytes.length, record);
   }
 

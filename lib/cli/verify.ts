@@ -79,7 +79,7 @@ async function transcoderFor({ options, operands }: Invocation): Promise<Transco
     ([key, value], record) => {
       const { topic } = record;
       const pass = (format: Format, bytes: Buffer | null): Buffer | null =>
-        bytes && format.write(format.read(bytes, topic, record), storeTopic, record);
+        bytes && format.write(format.read(bytes, topic, record, false), storeTopic, record);
       return prepared((): Update => [pass(keys, key), pass(values, value)]);
     };
 }

@@ -84,8 +84,8 @@ export class Outputs {
     checksSize: boolean,
   ): Handler {
     const output = this.topics.get(topic)!;
-    const keyCodec = codecFor(keySerde, topic, true);
-    const valueCodec = codecFor(valueSerde, topic, false);
+    const keyCodec = codecFor(keySerde, topic, true, ref?.internal === true);
+    const valueCodec = codecFor(valueSerde, topic, false, ref?.internal === true);
     // As in Java, a key's windows share a partition of a user's topic, but not of an internal one.
     const tailSize = ref?.internal ? 0 : timeSizeOf(keySerde);
     const { meter } = this;

@@ -60,8 +60,8 @@ export class TopicCodecs<K, V> {
   constructor(topic: string, serdes: TopicSerdes<K, V>) {
     aTopicName(topic, 'topic');
     someSerdes(serdes, 'serdes');
-    this.key = codecFor(serdes.key, topic, true);
-    this.value = codecFor(serdes.value, topic, false);
+    this.key = codecFor(serdes.key, topic, true, false);
+    this.value = codecFor(serdes.value, topic, false, false);
   }
 
   /** Decodes the record that the cursor is on. */

@@ -15,8 +15,9 @@ export class SourceDecoder {
   private readonly extractTimestamp: SourceNode['timestamp'];
 
   constructor(node: SourceNode, topic: string) {
-    this.keyCodec = codecFor(node.key, topic, true);
-    this.valueCodec = codecFor(node.value, topic, false);
+    const isInternal = node.topics.some(({ internal }) => internal);
+    this.keyCodec = codecFor(node.key, topic, true, isInternal);
+    this.valueCodec = codecFor(node.value, topic, false, isInternal);
     this.extractTimestamp = node.timestamp;
   }
 

@@ -7,10 +7,14 @@ import { SerdeUse, preparingCodec } from './preparing-codec';
 import type { Codec, Header, HeaderSource, Serde, SerdeContext } from './serde';
 import { refusePromise } from './synchronous';
 
-/** Where a codec is used, for its error messages. */
+export const USE_WRITERS_SERDE = 'Use the serde that the data was written with';
+
+/** Where a codec is used. */
 export interface Site {
   readonly topic: string;
   readonly isKey: boolean;
+  /** It serves a store or an internal topic, so Streambed will read back what it writes. */
+  readonly isInternal?: boolean;
   /** Replaces the fix that a failed write would name. */
   readonly advice?: string;
 }
@@ -35,10 +39,17 @@ export const aSerde: Rule = (value, path) => {
   optional(aFunction)((value as { prepare?: unknown }).prepare, `${path}.prepare`);
 };
 
-export function codecFor<T>(serde: Serde<T>, topic: string, isKey: boolean): Codec<T> {
+/** `isInternal` is false for a user's topic, and for bytes that nobody reads. */
+export function codecFor<T>(
+  serde: Serde<T>,
+  topic: string,
+  isKey: boolean,
+  isInternal = true,
+): Codec<T> {
+  const site = { topic, isKey, isInternal };
   const bind = binders.get(serde) as Binder<T> | undefined;
-  if (bind) return bind({ topic, isKey });
-  const codec = new UserCodec(serde, { topic, isKey });
+  if (bind) return bind(site);
+  const codec = new UserCodec(serde, site);
   return serde.prepare
     ? preparingCodec(codec, SerdeUse.of(serde, topic, isKey, codec.culprit))
     : codec;
@@ -48,29 +59,34 @@ export function codecFor<T>(serde: Serde<T>, topic: string, isKey: boolean): Cod
 export function builtIn<T>(bind: Binder<T>): Serde<T> {
   // Plain JavaScript may call a serde by hand, with no context and with Kafka's null.
   const outside: SerdeContext = { topic: '', isKey: false, headers: [] };
+  // A user's serde that calls this one may restore what it converts, such as a Date.
+  const siteOf = ({ topic, isKey }: SerdeContext): Site => ({ topic, isKey, isInternal: false });
   const serde: Serde<T> = Object.freeze({
     serialize(value: T | null | undefined, context = outside) {
       if (value === null || value === undefined) return null;
       const writer = new ByteWriter(64);
-      return bind(context).write(writer, value, context) ? writer.written() : null;
+      return bind(siteOf(context)).write(writer, value, context) ? writer.written() : null;
     },
     deserialize(bytes: Uint8Array | null | undefined, context = outside) {
       if (bytes === null || bytes === undefined) return null;
       if (!types.isUint8Array(bytes)) {
-        failRead(context, `deserialize takes a Buffer, but got ${kindOf(bytes)}`);
+        failRead(siteOf(context), `deserialize takes a Buffer, but got ${kindOf(bytes)}`);
       }
       const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
-      return bind(context).read(buffer, viewOf(buffer), 0, buffer.length, context);
+      return bind(siteOf(context)).read(buffer, viewOf(buffer), 0, buffer.length, context);
     },
   });
   binders.set(serde, bind);
   return serde;
 }
 
-/** A built-in serde whose failed writes name `advice` as the fix. Undefined for users' serdes. */
+/**
+ * A built-in serde for values that no callback will see again. Its failed writes name `advice` as
+ * the fix. Undefined for users' serdes.
+ */
 export function withAdvice(serde: Serde<unknown>, advice: string): Serde<unknown> | undefined {
   const bind = binders.get(serde);
-  return bind && builtIn(({ topic, isKey }) => bind({ topic, isKey, advice }));
+  return bind && builtIn(({ topic, isKey }) => bind({ topic, isKey, isInternal: false, advice }));
 }
 
 function describeSite({ topic, isKey }: Site): string {
@@ -108,6 +124,7 @@ class LazyContext implements SerdeContext {
   constructor(
     readonly topic: string,
     readonly isKey: boolean,
+    readonly isInternal: boolean,
   ) {}
 
   get headers(): readonly Header[] {
@@ -120,6 +137,11 @@ class LazyContext implements SerdeContext {
   }
 }
 
+/** Whether a serde was called for a store or an internal topic. */
+export function isInternal(context: SerdeContext): boolean {
+  return context instanceof LazyContext && context.isInternal;
+}
+
 class UserCodec<T> implements Codec<T> {
   private readonly context: LazyContext;
   readonly culprit: string;
@@ -128,7 +150,7 @@ class UserCodec<T> implements Codec<T> {
     private readonly serde: Serde<T>,
     private readonly site: Site,
   ) {
-    this.context = new LazyContext(site.topic, site.isKey);
+    this.context = new LazyContext(site.topic, site.isKey, site.isInternal === true);
     this.culprit = `The serde for a ${describeSite(site)}`;
   }
 

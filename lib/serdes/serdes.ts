@@ -1,16 +1,25 @@
 import { types } from 'node:util';
 import { copyOf } from '../support/bytes';
-import { messageOf, quote } from '../support/errors';
 import { readInt64, writeInt64 } from '../support/int64';
-import { type Site, aSerde, builtIn, failRead, failWrite, kindOf } from './codec';
-import { Json } from './json';
+import {
+  type Site,
+  USE_WRITERS_SERDE,
+  aSerde,
+  builtIn,
+  failRead,
+  failWrite,
+  kindOf,
+} from './codec';
+import { fitsFloat } from './float';
+import { jsonCodec } from './json/codec';
 import type { Serde } from './serde';
+import { structuredCodec } from './structured';
+import { A_LONE_SURROGATE } from './unfit';
 import { readText, writeText } from './utf8';
 import { windowedSerde } from './windowed';
 import type { Windowed, Windows } from './windows';
 
 const UUID = /^[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}$/i;
-const USE_WRITERS_SERDE = 'Use the serde that the data was written with';
 
 function refuseValue(site: Site, name: string, expected: string, value: unknown): never {
   const problem = `Serdes.${name} takes ${expected}, but got ${kindOf(value)}`;
@@ -26,11 +35,17 @@ function refuseLength(site: Site, name: string, expected: number, length: number
 }
 
 const string = builtIn<string>((site) => ({
-  read: (bytes, _view, start, end) => readText(bytes, start, end),
+  read: (bytes, _view, start, end) =>
+    readText(bytes, start, end) ??
+    failRead(site, 'it is not UTF-8. Read it with Serdes.bytes, and decode it yourself'),
   write(writer, value: unknown) {
     if (typeof value !== 'string') refuseValue(site, 'string', 'a string', value);
-    writeText(writer, value);
-    return true;
+    if (writeText(writer, value)) return true;
+    failWrite(
+      site,
+      `UTF-8 cannot hold ${A_LONE_SURROGATE}`,
+      'Cut text between whole characters, or call toWellFormed() on it',
+    );
   },
 }));
 
@@ -59,7 +74,7 @@ interface FixedWidth<T> {
   readonly name: string;
   readonly size: number;
   readonly expected: string;
-  readonly accepts: (value: unknown) => boolean;
+  readonly accepts: (value: unknown, site: Site) => boolean;
   readonly get: (view: DataView, at: number, site: Site) => T;
   readonly set: (view: DataView, at: number, value: T) => void;
 }
@@ -71,7 +86,7 @@ function fixedWidth<T>({ name, size, expected, accepts, get, set }: FixedWidth<T
       return get(view, start, site);
     },
     write(writer, value) {
-      if (!accepts(value)) refuseValue(site, name, expected, value);
+      if (!accepts(value, site)) refuseValue(site, name, expected, value);
       const at = writer.skip(size);
       set(writer.view, at, value);
       return true;
@@ -128,8 +143,9 @@ const double = fixedWidth<number>({
 const float = fixedWidth<number>({
   name: 'float',
   size: 4,
-  expected: 'a number',
-  accepts: (value) => typeof value === 'number',
+  expected:
+    "a number in a float's range, and as a key only an exact float (Serdes.double takes all)",
+  accepts: (value, site) => typeof value === 'number' && fitsFloat(value, site.isKey),
   get: (view, at) => view.getFloat32(at),
   set(view, at, value) {
     if (Number.isNaN(value)) view.setUint32(at, 0x7fc00000);
@@ -155,7 +171,7 @@ const boolean = fixedWidth<boolean>({
 
 const uuid = builtIn<string>((site) => ({
   read(bytes, _view, start, end) {
-    const text = readText(bytes, start, end);
+    const text = readText(bytes, start, end) ?? '';
     if (!UUID.test(text)) failRead(site, `it is not the text of a UUID. ${USE_WRITERS_SERDE}`);
     return text.toLowerCase();
   },
@@ -177,32 +193,12 @@ const bytes = builtIn<Buffer>((site) => ({
   },
 }));
 
-const json = builtIn<unknown>((site) => {
-  const format = new Json();
-  return {
-    read(source, view, start, end) {
-      try {
-        return format.parse(source, view, start, end);
-      } catch (cause) {
-        failRead(site, `it is not JSON. ${USE_WRITERS_SERDE}`, { cause });
-      }
-    },
-    write(writer, value) {
-      try {
-        if (format.write(writer, value)) return true;
-      } catch (cause) {
-        const problem = `JSON.stringify threw ${quote(messageOf(cause))}`;
-        failWrite(site, problem, 'Convert it to plain data, or pass another serde', { cause });
-      }
-      // NaN and the infinities become "null", which would be read back as a tombstone.
-      refuseValue(site, 'json()', 'what JSON can hold', value);
-    },
-  };
-});
+const json = builtIn(jsonCodec);
+const structured = builtIn(structuredCodec);
 
-/** The built-in serdes. Each writes the bytes of its namesake in Java. */
+/** The built-in serdes. Each that has a namesake in Java writes the same bytes. */
 export const Serdes = Object.freeze({
-  /** UTF-8. */
+  /** UTF-8. Malformed bytes and lone surrogates are errors. */
   string,
   /** Java's `Long` as a number. A value of 2^53 or more in size is an error: use `bigint`. */
   long,
@@ -216,8 +212,16 @@ export const Serdes = Object.freeze({
   /** A UUID as its 36 characters, in lower case. */
   uuid,
   bytes,
-  /** JSON text in UTF-8. Nothing checks that what is read is a `T`. */
+  /**
+   * JSON text in UTF-8. An integer of 2^53 or more in size is a `bigint`, and a value that JSON
+   * would change is an error. Nothing checks that what is read is a `T`.
+   */
   json: <T = unknown>(): Serde<T> => json as Serde<T>,
+  /**
+   * What JSON holds, and also `Map`, `Set`, `Date`, `bigint`, bytes, `undefined` and non-finite
+   * numbers, in a format of Streambed's own. Nothing checks that what is read is a `T`.
+   */
+  structured: <T = unknown>(): Serde<T> => structured as Serde<T>,
   /** The keys of results in these windows. `to()` partitions them by the inner key alone. */
   windowed: <K>(inner: Serde<K>, windows: Windows): Serde<Windowed<K>> =>
     windowedSerde(inner, windows),

@@ -1,4 +1,5 @@
-// UTF-8 as Java reads and writes it, which differs from Node only where the text is malformed.
+// UTF-8 that replaces nothing: Node and Java would both turn different malformed texts into one.
+import { isUtf8 } from 'node:buffer';
 import type { ByteWriter } from '../support/bytes';
 
 /** One reusable argument list for each length at which JavaScript beats a call into Node. */
@@ -25,7 +26,8 @@ export function latin1Text(bytes: Buffer, start: number, end: number): string {
   return decodeLatin1.call(bytes, start, end);
 }
 
-export function readText(bytes: Buffer, start: number, end: number): string {
+/** Undefined if the bytes are not UTF-8. */
+export function readText(bytes: Buffer, start: number, end: number): string | undefined {
   const length = end - start;
   if (length < CODES.length) {
     const codes = CODES[length]!;
@@ -34,19 +36,20 @@ export function readText(bytes: Buffer, start: number, end: number): string {
     if (seen < 0x80) return String.fromCharCode.apply(null, codes);
   }
   const text = decodeUtf8.call(bytes, start, end);
-  if (!text.includes('\ufffd')) return text;
-  // Java replaces an encoded surrogate as a whole, where Node replaces each of its bytes.
-  const mended = latin1Text(bytes, start, end).replace(/\xed[\xa0-\xbf][\x80-\xbf]?/g, '\xff');
-  return Buffer.from(mended, 'latin1').toString();
+  return !text.includes('\ufffd') || isUtf8(bytes.subarray(start, end)) ? text : undefined;
 }
 
-const LONE_SURROGATE = /\p{Surrogate}/gu;
+/** Whether the text has no lone surrogate, which UTF-8 cannot hold. */
+export function isWellFormed(text: string): boolean {
+  return (text as string & { isWellFormed(): boolean }).isWellFormed();
+}
 
-export function writeText(writer: ByteWriter, text: string): void {
+/** Returns false, having written nothing, if the text has a lone surrogate. */
+export function writeText(writer: ByteWriter, text: string): boolean {
   const start = writer.length;
   writer.writeUtf8(text);
   const isOneBytePerUnit = writer.length - start === text.length;
-  if (isOneBytePerUnit || (text as string & { isWellFormed(): boolean }).isWellFormed()) return;
+  if (isOneBytePerUnit || isWellFormed(text)) return true;
   writer.length = start;
-  writer.writeUtf8(text.replace(LONE_SURROGATE, '?'));
+  return false;
 }

@@ -40,7 +40,7 @@ export function isWindowed(value: unknown): value is Windowed<unknown> {
 function create(inner: Serde<unknown>, sizeMs: number): Serde<unknown> {
   const timeSize = sizeMs === 0 ? 2 * TIME_SIZE : TIME_SIZE;
   const serde = builtIn<unknown>((site) => {
-    const codec = codecFor(inner, site.topic, site.isKey);
+    const codec = codecFor(inner, site.topic, site.isKey, site.isInternal === true);
     return {
       read(bytes, view, from, to, record) {
         const fits = to - from >= timeSize;

@@ -133,6 +133,14 @@ describe('dump and get', () => {
     expect(json).toMatchObject([{ key: shown, value: shown }]);
   });
 
+  test('a typed JSON key keeps the digits of a large integer', async () => {
+    const serdes = { key: Serdes.json(), value: Serdes.string };
+    const rows = [0n, 1n].map((step) => [{ id: 2n ** 60n + step }, `row ${step}`]);
+    const stateDir = await runApp(keeping('words', serdes), rows, { serdes });
+    const { json } = await cli(stateDir, 'get rows --json -k json {"id":1152921504606846977}');
+    expect(json).toMatchObject([{ value: 'row 1' }]);
+  });
+
   test('bytes are shown without loss, and never reach the terminal as controls', async () => {
     const texts = ['', ' a', '"a"', 'hex:00', 'a\tb\r\n', '\x1b[2J', '\x9b', '\u202ea', '\ufeffé'];
     const keys = [...texts.map((key) => Buffer.from(key)), Buffer.of(0), Buffer.of(0xff, 0xfe)];
@@ -155,7 +163,11 @@ describe('dump and get', () => {
       expect(stdout + stderr).not.toMatch(/(?![\t\n])\p{Cc}|\u202e/u);
     }
     const { lines } = await cli(stateDir, 'dump rows -k string -v string');
-    expect(lines.map((line) => line.split('\t').length)).toEqual(keys.map(() => 4));
+    // The last key is not UTF-8, so its row also has an error.
+    expect(lines.map((line) => line.split('\t').length)).toEqual([
+      ...keys.slice(1).map(() => 4),
+      5,
+    ]);
   });
 
   test('a row that the serde refuses is shown as bytes, and fails the command', async () => {

@@ -214,6 +214,11 @@ describe('grouped tables', () => {
     ['k', 'b'],
   ];
 
+  const isoDate = {
+    serialize: (date) => Buffer.from(date.toISOString()),
+    deserialize: (bytes) => new Date(String(bytes)),
+  };
+
   test.each([
     ['equal objects', () => ({ a: [1], b: null }), Serdes.json(), [1, 1]],
     ['equal bytes', () => Buffer.from('g'), Serdes.bytes, [1, 1]],
@@ -223,7 +228,7 @@ describe('grouped tables', () => {
       Serdes.json(),
       [1, 0, 1],
     ],
-    ['dates that differ', (v) => new Date(v === 'a' ? 1 : 2), Serdes.json(), [1, 0, 1]],
+    ['dates that differ', (v) => new Date(v === 'a' ? 1 : 2), isoDate, [1, 0, 1]],
   ])('compare keys by content: %s', (_name, keyOf, key, expected) => {
     const read = pipeThrough(
       (stream) =>

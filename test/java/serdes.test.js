@@ -44,23 +44,45 @@ const EDGES = [
 
 const VALUES = {
   string: several(2000, () =>
-    String.fromCharCode(...several(random.pick([0, 1, 2, 5, 40]), () => random.pick(UNITS))),
+    String.fromCharCode(
+      ...several(random.pick([0, 1, 2, 5, 40]), () => random.pick(UNITS)),
+    ).toWellFormed(),
   ),
   long: [...EDGES, ...several(200, () => Number(random.bytes(8).readBigInt64BE() >> 11n))],
   bigint: [2n ** 63n - 1n, -(2n ** 63n), ...several(50, () => random.bytes(8).readBigInt64BE())],
   int: [2 ** 31 - 1, -(2 ** 31), ...several(50, () => random.bytes(4).readInt32BE())],
   short: [32767, -32768, 0, -1],
   double: [...REALS, NAN_WITH_PAYLOAD, ...several(50, () => random.bytes(8).readDoubleBE())],
-  float: [...REALS, NAN_WITH_PAYLOAD, ...several(50, () => random.bytes(4).readFloatBE())],
+  float: [
+    ...REALS.filter((real) => real !== Number.MAX_VALUE),
+    NAN_WITH_PAYLOAD,
+    ...several(50, () => random.bytes(4).readFloatBE()),
+  ],
   boolean: [true, false],
   uuid: ['00000000-0000-0000-0000-000000000000', '123E4567-e89b-12d3-A456-426614174000'],
 };
+
+const REFUSED = 'refused';
+
+function decoded(bytes) {
+  try {
+    return unitsOf(Serdes.string.deserialize(bytes));
+  } catch {
+    return REFUSED;
+  }
+}
+
+/** Java replaces malformed bytes, so that its text has other bytes. Exactly those are refused here. */
+function refusingReplaced(hex, units) {
+  const text = Buffer.from(units, 'hex').swap16().toString('utf16le');
+  return Buffer.from(text).toString('hex') === hex ? units : REFUSED;
+}
 
 /** For each question to Java, pairs of an argument and our answer. */
 const CASES = {
   decode: several(20_000, () => {
     const bytes = Buffer.from(several(random.pick([1, 2, 3, 4, 6, 20]), () => random.pick(BYTES)));
-    return [bytes.toString('hex'), unitsOf(Serdes.string.deserialize(bytes))];
+    return [bytes.toString('hex'), decoded(bytes)];
   }),
   partition: several(1000, (_, index) => {
     const padded = random.bytes((index % 40) + 5);
@@ -93,7 +115,8 @@ test.each(Object.keys(CASES))("%s gives Java's result", (name) => {
   const compared = CASES[name].map(([argument, ours], index) => ({
     argument,
     ours,
-    java: answers[name][index],
+    java:
+      name === 'decode' ? refusingReplaced(argument, answers[name][index]) : answers[name][index],
   }));
   expect(compared.filter(({ ours, java }) => ours !== java).slice(0, 10)).toEqual([]);
 });

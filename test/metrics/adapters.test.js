@@ -173,7 +173,7 @@ test('the main entry point loads and type-checks without the optional peers', as
   const modules = path.join(project, 'node_modules');
   for (const part of ['dist', 'package.json'])
     fs.cpSync(path.join(root, part), path.join(modules, 'streambed', part), { recursive: true });
-  for (const needed of ['@types', 'node-gyp-build'])
+  for (const needed of ['@types', '@msgpack', 'node-gyp-build'])
     fs.symlinkSync(path.join(root, 'node_modules', needed), path.join(modules, needed));
   fs.copyFileSync(path.join(__dirname, 'typed-usage.ts'), path.join(project, 'usage.ts'));
   const node = (...args) => run(process.execPath, args, { cwd: project });

@@ -3,6 +3,7 @@
 const assert = require('node:assert/strict');
 const { Serdes } = require('streambed');
 const { codecFor } = require('../../dist/serdes/codec');
+const { parseExactly } = require('../../dist/serdes/json/exact-reader');
 const { writePlain } = require('../../dist/serdes/json/plain-writer');
 const { shapeOf } = require('../../dist/serdes/json/shape');
 const { readShaped } = require('../../dist/serdes/json/shaped-reader');
@@ -12,7 +13,7 @@ const { run, seededRandom } = require('../support');
 const SEEDS = Array.from({ length: Number(process.env.JSON_SEEDS ?? 4) }, (_, seed) => seed + 1);
 const NAMES = ['a', 'id', 'name', '', '0', '7', '__proto__', 'toJSON', 'é', 'a"b', 'constructor'];
 const TEXTS = ['', 'x', 'a longer text', 'é😀', '"', '\\', '\n', '\ud800', '\x7f', ' !', '}]'];
-const NUMBERS = [0, -0, 7, -7, 2 ** 31, 2 ** 53, 0.1, -12.75, 1e21, 1e-7, 123456789012345.6];
+const NUMBERS = [0, -0, 7, -7, 2 ** 31, 2 ** 53 - 1, 0.1, -12.75, 1e21, 1e-7, 123456789012345.6];
 const DAMAGE = ['', ' ', '"', '\\', ',', '.', '-', '0', 'e', 'E5', '}', ']', '{', '[', '\t', 'é'];
 
 /** A maker of values that mostly share one shape. */
@@ -20,7 +21,7 @@ function makerOf(random, depth = 0) {
   const leaves = [
     () => random.pick(TEXTS),
     () => random.pick(NUMBERS),
-    () => Math.round(random() * 10 ** random.int(17)) / 10 ** random.int(17),
+    () => Math.round(random() * 10 ** random.int(16)) / 10 ** random.int(17),
     () => random.pick([true, false, null]),
   ];
   const choice = depth === 0 ? 1 : random();
@@ -62,19 +63,35 @@ function within(text, read) {
   return read(bytes, viewOf(bytes), 2, bytes.length - 5);
 }
 
-test.each(SEEDS)('reading equals JSON.parse, on damaged text too, with seed %i', (seed) => {
+/** Numbers that JSON.parse would change, or that are close to those. */
+const LITERALS = [
+  '9007199254740992',
+  '-1234567890123456789',
+  '1234567890123456.78',
+  '0.1000000000000000055',
+  '1e999',
+  '1.50',
+];
+
+test.each(SEEDS)('shortcuts change no reading, of damaged text too, with seed %i', (seed) => {
   const random = seededRandom(seed);
   let shortcuts = 0;
   for (let round = 0; round < 30; round++) {
     const make = makerOf(random);
     const shape = shapeOf(JSON.parse(JSON.stringify(make())));
-    const codec = codecFor(Serdes.json(), 't', false);
+    const isKey = round % 3 === 0;
+    const codec = codecFor(Serdes.json(), 't', isKey);
     for (let count = 0; count < 300; count++) {
-      const whole = JSON.stringify(make()).replace(/(?<=:)0(?=,)/, '-0');
+      const whole = JSON.stringify(make())
+        .replace(/(?<=:)0(?=,)/, '-0')
+        .replace(/(?<=:)-?7(?=[,}])/, random.pick(LITERALS));
       const text = Buffer.from(random() < 0.15 ? damaged(random, whole) : whole).toString();
-      const expected = outcome(() => JSON.parse(text));
+      const expected = outcome(() => parseExactly(text, isKey));
+      // Only long numbers, and a key's repeated names, are read otherwise than by JSON.parse.
+      if (!/[\d.]{15}|e\+?\d{3}/i.test(text) && (!isKey || expected !== 'refused'))
+        assert.deepEqual([text, expected], [text, outcome(() => JSON.parse(text))]);
       assert.deepEqual([text, outcome(() => within(text, codec.read))], [text, expected]);
-      const quick = within(text, (...place) => readShaped(shape, ...place));
+      const quick = within(text, (...place) => readShaped(shape, ...place, isKey));
       if (quick === undefined) continue;
       shortcuts++;
       assert.deepEqual([text, described(quick)], [text, expected]);
@@ -95,7 +112,7 @@ test.each(SEEDS)('writing equals JSON.stringify, with seed %i', (seed) => {
   let shortcuts = 0;
   for (let round = 0; round < 30; round++) {
     const make = makerOf(random);
-    const codec = codecFor(Serdes.json(), 't', false);
+    const codec = codecFor(Serdes.json(), 't', false, false);
     for (let count = 0; count < 100; count++) {
       const value = make();
       assert.equal(written(codec, value), `<${JSON.stringify(value)}`);
@@ -106,17 +123,20 @@ test.each(SEEDS)('writing equals JSON.stringify, with seed %i', (seed) => {
 });
 
 test.each([
-  ['gaps', () => ({ a: undefined, b: [undefined, NaN, -Infinity, -0], c: new Array(2) })],
-  ['functions and symbols', () => ({ a() {}, b: [Symbol('b')], [Symbol('c')]: 1 })],
+  ['gaps', () => ({ a: undefined, b: [undefined, -0], c: new Array(2) })],
+  ['methods and symbols as names', () => ({ a() {}, [Symbol('c')]: 1 })],
   ['toJSON', () => ({ at: new Date(0), own: { toJSON: (name) => name } })],
   ['boxed values', () => [Object(1), Object('a'), Object(true)]],
-  ['classes', () => ({ map: new Map([[1, 2]]), bytes: Buffer.of(1), bare: Object.create(null) })],
-  ['inherited members', () => ({ child: Object.create({ inherited: 1 }) })],
+  ['classes', () => ({ typed: Uint8Array.of(1), bytes: Buffer.of(1), bare: Object.create(null) })],
+  [
+    'inherited members',
+    () => ({ child: Object.assign(Object.create({ inherited: 1 }), { own: 2 }) }),
+  ],
   ['a proxy', () => new Proxy({ a: [1] }, {})],
   ['depth', () => JSON.parse(`${'['.repeat(40)}1${']'.repeat(40)}`)],
   ['length', () => ({ text: 'x'.repeat(5000), more: Array.from({ length: 999 }, () => 1) })],
-])('writing a value with %s equals JSON.stringify', (_name, make) => {
-  const codec = codecFor(Serdes.json(), 't', false);
+])('writing %s to a topic equals JSON.stringify', (_name, make) => {
+  const codec = codecFor(Serdes.json(), 't', false, false);
   expect(written(codec, make())).toBe(`<${JSON.stringify(make())}`);
 });
 
@@ -130,7 +150,7 @@ test('a cycle is refused, and leaves no bytes behind', () => {
 
 test('it works where Node forbids code from strings', async () => {
   const program = `
-    const json = new (require('./dist/serdes/json').Json)();
+    const json = new (require('./dist/serdes/json').Json)({ isKey: false });
     const bytes = Buffer.from('{"a":1}');
     const view = new DataView(bytes.buffer, bytes.byteOffset);
     let sum = 0;

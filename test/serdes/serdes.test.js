@@ -65,13 +65,22 @@ describe('built-in serdes', () => {
     expect(serde.deserialize(new Uint8Array(fromHex(`ee${hex}`)).subarray(1))).toEqual(value);
   });
 
-  test('malformed text is replaced as in Java', () => {
-    expect(write(Serdes.string, 'a\ud800b')).toBe('613f62');
-    expect(read(Serdes.string, '61eda080ff62')).toBe('a\ufffd\ufffdb');
+  test('U+FFFD is text like any other', () => {
+    expect(read(Serdes.string, write(Serdes.string, 'a\ufffd'))).toBe('a\ufffd');
+  });
+
+  test('a float is rounded as a value, and never as a key', () => {
+    const asKey = (number) => Serdes.float.serialize(number, { topic: 't', isKey: true });
+    expect(read(Serdes.float, write(Serdes.float, 0.1))).toBe(Math.fround(0.1));
+    expect(asKey(2 ** 24).toString('hex')).toBe('4b800000');
+    expect(() => asKey(2 ** 24 + 1)).toThrow(failure('SERIALIZATION_FAILED', 'an exact float'));
   });
 
   test.each([
     ['string', 5, 'Serdes.string takes a string, but got the number 5'],
+    ['string', 'a\ud800b', 'a lone surrogate'],
+    ['string', '😀'.repeat(40).slice(1), 'toWellFormed()'],
+    ['float', 1e39, "in a float's range"],
     ['long', '5', 'but got a string'],
     ['long', 1.5, 'Serdes.double'],
     ['long', 2 ** 53, 'Serdes.bigint'],
@@ -87,7 +96,7 @@ describe('built-in serdes', () => {
     ['bytes', 'ab', 'a Buffer'],
     ['json', () => 1, 'but got a function'],
     ['json', NaN, 'but got the number NaN'],
-    ['json', { a: 1n }, 'BigInt'],
+    ['json', { a: 1n }, 'the bigint 1'],
   ])('%s refuses to write case %#', (name, value, text) => {
     expect(() => write(serdeNamed(name), value)).toThrow(failure('SERIALIZATION_FAILED', text));
     expect(() => write(serdeNamed(name), value)).toThrow('a value of "orders"');
@@ -101,6 +110,9 @@ describe('built-in serdes', () => {
     ['double', '3fc00000', 'reads 8 bytes'],
     ['boolean', '02', '0 or 1'],
     ['uuid', '6162', 'UUID'],
+    ['string', '61ff', 'not UTF-8'],
+    ['string', '61eda08062', 'Serdes.bytes'],
+    ['json', '22ff22', 'not JSON'],
     ['json', '7b', 'not JSON'],
   ])('%s refuses to read %p', (name, hex, text) => {
     expect(() => read(serdeNamed(name), hex)).toThrow(failure('DESERIALIZATION_FAILED', text));

@@ -70,7 +70,7 @@ export function joinByForeignKey(
         foreignKeyOf: selecting(operator, options.foreignKey),
         combine,
         keyCodec: codecFor(rights.key, `${task.applicationId}-${topic}-fk`, true),
-        valueCodec: codecFor(lefts.value, `${task.applicationId}-${topic}-vh`, false),
+        valueCodec: codecFor(lefts.value, `${task.applicationId}-${topic}-vh`, false, false),
         sent:
           usesOf({ topic, key: Serdes.bytes, value: lefts.value }).length > 0
             ? new SentHashes(codecFor(lefts.key, `${task.applicationId}-${topic}-pk`, true))

@@ -1,7 +1,10 @@
-// JSON.parse and JSON.stringify, with shortcuts for what streams mostly hold: small records of one
-// shape. For those the built-ins spend most of their time on setting up and on making strings.
+// Reads and writes JSON, with shortcuts for what streams mostly hold: small records of one shape.
+// For those JSON.parse and JSON.stringify spend most of their time on setting up and making strings.
 import type { ByteWriter } from '../../support/bytes';
+import type { Site } from '../codec';
 import { readText } from '../utf8';
+import { parseExactly } from './exact-reader';
+import { stringifyExactly } from './exact-writer';
 import { writePlain } from './plain-writer';
 import { type Shape, shapeOf } from './shape';
 import { readShaped } from './shaped-reader';
@@ -43,36 +46,40 @@ export class Json {
   private readonly reading = new Shortcut();
   private readonly writing = new Shortcut();
 
+  constructor(private readonly site: Site) {}
+
   parse(bytes: Buffer, view: DataView, start: number, end: number): unknown {
     const { reading } = this;
-    if (end - start > MOST_BYTES || !reading.isOpen())
-      return JSON.parse(readText(bytes, start, end));
+    if (end - start > MOST_BYTES || !reading.isOpen()) return this.parseAny(bytes, start, end);
     if (!this.isShapeStale) {
-      const value = readShaped(this.shape, bytes, view, start, end);
+      const value = readShaped(this.shape, bytes, view, start, end, this.site.isKey);
       if (value !== undefined) {
         reading.hit();
         return value;
       }
     }
-    const value: unknown = JSON.parse(readText(bytes, start, end));
+    const value = this.parseAny(bytes, start, end);
     if (this.isShapeStale) this.shape = shapeOf(value);
     this.isShapeStale = !this.isShapeStale && reading.miss();
     return value;
   }
 
-  /** Returns false, having written nothing, for a value that has no JSON or whose JSON is null. */
-  write(writer: ByteWriter, value: unknown): boolean {
+  /** If it throws, it has written nothing. */
+  write(writer: ByteWriter, value: unknown): void {
     const { writing } = this;
     if (typeof value === 'object' && value !== null && writing.isOpen()) {
       if (writePlain(writer, value, MOST_BYTES)) {
         writing.hit();
-        return true;
+        return;
       }
       writing.miss();
     }
-    const text: unknown = JSON.stringify(value);
-    if (typeof text !== 'string' || text === 'null') return false;
-    writer.writeUtf8(text);
-    return true;
+    writer.writeUtf8(stringifyExactly(value, this.site));
+  }
+
+  private parseAny(bytes: Buffer, start: number, end: number): unknown {
+    const text = readText(bytes, start, end);
+    if (text === undefined) throw new SyntaxError('The bytes are not UTF-8');
+    return parseExactly(text, this.site.isKey);
   }
 }

@@ -1,6 +1,10 @@
-// Writes small plain data straight to bytes, which are those of JSON.stringify.
+// Writes small plain data straight to bytes. It takes only what `stringifyExactly` writes alike for
+// every topic and store, and gives up on anything else.
 import type { ByteWriter } from '../../support/bytes';
+import { isMereArray } from '../unfit';
 import { Byte } from './bytes';
+import { isPastSafe } from './exact-writer';
+import { numberText } from './numbers';
 
 const MOST_DEPTH = 8;
 const LONGEST_COPIED = 256;
@@ -33,11 +37,13 @@ function writeString(writer: ByteWriter, text: string): void {
   writer.writeUtf8(JSON.stringify(text));
 }
 
-function writeNumber(writer: ByteWriter, number: number): void {
+function writeNumber(writer: ByteWriter, number: number): boolean {
   if ((number | 0) !== number || number < 0) {
-    writer.writeUtf8(Number.isFinite(number) ? String(number) : 'null');
-    return;
+    if (!Number.isFinite(number)) return false;
+    writer.writeUtf8(numberText(number));
+    return true;
   }
+  if (Object.is(number, -0)) return false;
   let count = 1;
   for (let rest = number | 0; rest > 9; rest = (rest / 10) | 0) count++;
   const first = writer.skip(count);
@@ -45,13 +51,21 @@ function writeNumber(writer: ByteWriter, number: number): void {
   for (let rest = number | 0, at = first + count; at > first; rest = (rest / 10) | 0) {
     buffer[--at] = Byte.zero + (rest % 10);
   }
+  return true;
+}
+
+function writeBigint(writer: ByteWriter, value: bigint): boolean {
+  // Some programs give every bigint a toJSON.
+  if (!isPastSafe(value) || 'toJSON' in BigInt.prototype) return false;
+  writer.writeUtf8(String(value));
+  return true;
 }
 
 function writeArray(writer: ByteWriter, items: unknown[], depth: number, limit: number): boolean {
   writeByte(writer, Byte.openBracket);
   for (let index = 0, { length } = items; index < length; index++) {
     if (index > 0) writeByte(writer, Byte.comma);
-    if (!writeValue(writer, items[index] ?? null, depth, limit)) return false;
+    if (!writeValue(writer, items[index], depth, limit)) return false;
   }
   writeByte(writer, Byte.closeBracket);
   return true;
@@ -82,9 +96,10 @@ function writeObject(
 
 function writeValue(writer: ByteWriter, value: unknown, depth: number, limit: number): boolean {
   if (typeof value === 'string') writeString(writer, value);
-  else if (typeof value === 'number') writeNumber(writer, value);
+  else if (typeof value === 'number') return writeNumber(writer, value) && writer.length <= limit;
   else if (typeof value === 'boolean') writer.writeUtf8(value ? 'true' : 'false');
   else if (value === null) writer.writeUtf8('null');
+  else if (typeof value === 'bigint') return writeBigint(writer, value) && writer.length <= limit;
   else return typeof value === 'object' && writeNested(writer, value, depth + 1, limit);
   return writer.length <= limit;
 }
@@ -92,7 +107,7 @@ function writeValue(writer: ByteWriter, value: unknown, depth: number, limit: nu
 function writeNested(writer: ByteWriter, value: object, depth: number, limit: number): boolean {
   if (depth > MOST_DEPTH || writer.length > limit) return false;
   if ((value as { toJSON?: unknown }).toJSON !== undefined) return false;
-  if (Array.isArray(value)) return writeArray(writer, value, depth, limit);
+  if (isMereArray(value)) return writeArray(writer, value, depth, limit);
   return (
     Object.getPrototypeOf(value) === Object.prototype &&
     writeObject(writer, value as Record<string, unknown>, depth, limit)

@@ -1,8 +1,9 @@
-// Reads JSON of an expected shape straight from its bytes. It accepts a subset of what JSON.parse
-// does, with the same result, and gives up on anything else.
+// Reads JSON of an expected shape straight from its bytes. It accepts a subset of what
+// `parseExactly` does, with the same result, and gives up on anything else.
 import { EMPTY_BYTES, EMPTY_VIEW } from '../../support/bytes';
 import { latin1Text, readText } from '../utf8';
 import { Byte } from './bytes';
+import { LEAST_COARSE, numberOf } from './numbers';
 import type { Member, Shape } from './shape';
 
 const MOST_EXACT_DIGITS = 15;
@@ -10,7 +11,15 @@ const MOST_NESTED_ARRAYS = 4;
 const [TRUE, NULL, ALSE] = ['true', 'null', 'alse'].map((word) => Buffer.from(word).readInt32LE());
 
 // No user's code runs during a read, so one state serves all.
-const state = { bytes: EMPTY_BYTES, view: EMPTY_VIEW, start: 0, at: 0, end: 0, text: '' };
+const state = {
+  bytes: EMPTY_BYTES,
+  view: EMPTY_VIEW,
+  start: 0,
+  at: 0,
+  end: 0,
+  text: '',
+  isKey: false,
+};
 
 /** Leaves `at` past the end, where every later step gives up too. */
 function giveUp(): unknown {
@@ -18,15 +27,19 @@ function giveUp(): unknown {
   return undefined;
 }
 
-/** Leaves one string or number to JSON.parse. */
+/** Leaves one string or number to JSON.parse, and a number that it may round to `numberOf`. */
 function parseUpTo(end: number): unknown {
-  const text = readText(state.bytes, state.at, end);
+  const { isKey } = state;
+  const text = readText(state.bytes, state.at, end) ?? '';
   state.at = end;
+  let value: unknown;
   try {
-    return JSON.parse(text);
+    value = JSON.parse(text);
   } catch {
     return giveUp();
   }
+  if (typeof value !== 'number' || (!isKey && Math.abs(value) < LEAST_COARSE)) return value;
+  return numberOf(text.trimEnd(), isKey) ?? giveUp();
 }
 
 function readString(): unknown {
@@ -144,12 +157,14 @@ export function readShaped(
   view: DataView,
   start: number,
   end: number,
+  isKey: boolean,
 ): unknown {
   state.bytes = bytes;
   state.view = view;
   state.start = state.at = start;
   state.end = end;
   state.text = '';
+  state.isKey = isKey;
   const value = readValue(shape, 0);
   return state.at === end ? value : undefined;
 }

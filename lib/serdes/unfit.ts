@@ -1,0 +1,80 @@
+// How the serdes of nested data say which part of a value they cannot keep as it is.
+import { types } from 'node:util';
+import { quote } from '../support/errors';
+
+const MOST_STEPS_SHOWN = 16;
+
+export const A_LONE_SURROGATE = 'a string with a lone surrogate';
+
+/** A serde throws this at the part, and each container adds its own step on the way out. */
+export class UnfitPart extends Error {
+  private readonly steps: (string | number)[] = [];
+
+  /** `what` is a noun phrase, such as "a Map". */
+  constructor(readonly what: string) {
+    super(what);
+  }
+
+  /** Returns `error`, with `step` at the front of its path if it has one. */
+  static within(step: string | number, error: unknown): unknown {
+    if (error instanceof UnfitPart) error.steps.unshift(step);
+    return error;
+  }
+
+  /** For example, "a Map in the field orders[2].tags". */
+  describe(): string {
+    if (this.steps.length === 0) return this.what;
+    const path = this.steps.slice(0, MOST_STEPS_SHOWN).map((step, index) => {
+      if (typeof step === 'number') return `[${step}]`;
+      if (!/^[A-Za-z_$][\w$]*$/.test(step)) return `[${quote(step)}]`;
+      return index === 0 ? step : `.${step}`;
+    });
+    const rest = this.steps.length > MOST_STEPS_SHOWN ? '...' : '';
+    return `${this.what} in the field ${path.join('')}${rest}`;
+  }
+}
+
+/** Refuses a value that contains itself. */
+export class Ancestors {
+  private readonly objects = new Set<object>();
+
+  enter(object: object): void {
+    if (this.objects.has(object)) throw new UnfitPart('a circular reference');
+    this.objects.add(object);
+  }
+
+  leave(object: object): void {
+    this.objects.delete(object);
+  }
+}
+
+/** Whether the object's class, if it has one, adds no methods or accessors that a copy would lack. */
+export function isMereData(object: object): boolean {
+  let prototype = Object.getPrototypeOf(object) as object | null;
+  while (prototype !== null) {
+    const parent = Object.getPrototypeOf(prototype) as object | null;
+    // Each realm has its own Object.prototype, so it is known by its place and its contents.
+    if (parent === null && Object.hasOwn(prototype, 'isPrototypeOf')) break;
+    if (Reflect.ownKeys(prototype).some((name) => name !== 'constructor')) return false;
+    prototype = parent;
+  }
+  return true;
+}
+
+/** Whether the value is an array, and not of a class that extends Array. */
+export function isMereArray(value: object): value is unknown[] {
+  return Array.isArray(value) && Array.isArray(Object.getPrototypeOf(value));
+}
+
+/** Whether the object's data is outside its properties, as that of a Map or an Error is. */
+export function hidesData(object: object): boolean {
+  if (types.isMap(object) || types.isSet(object) || types.isNativeError(object)) return true;
+  return Object.keys(object).length === 0 && !isMereData(object);
+}
+
+/** Names an object's class for a message. */
+export function instanceOf(object: object): string {
+  const name = (object.constructor as { name?: unknown } | undefined)?.name;
+  const isNamed = typeof name === 'string' && /^[\w$]+$/.test(name) && name !== 'Object';
+  return isNamed ? `an instance of ${name}` : 'an object with inherited members';
+}
