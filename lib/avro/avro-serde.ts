@@ -1,33 +1,42 @@
 // Avro in Confluent's wire format: a zero byte, the schema's id as a big-endian i32, and the value.
-import { type Schema, Type } from 'avsc';
-import { kindOf } from '../serdes/codec';
+import type { Type } from 'avsc';
+import { isInternal, kindOf } from '../serdes/codec';
 import type { PrepareContext, Serde, SerdeContext } from '../serdes/serde';
+import { UnfitPart } from '../serdes/unfit';
 import { messageOf, quote } from '../support/errors';
 import { aString, refuseOption } from '../support/options';
 import { ignore } from '../support/waiting';
-import { FramingCheck } from './framing';
+import { encode } from './exact-tap';
+import { type LossCheck, lossCheckOf } from './loss-check';
 import type { AvroSerdeOptions } from './options';
+import { parseSchemas } from './parse';
+import { type OwnSchema, type Read, lacksLength, readerOf } from './reader';
 import { type RegisteredSchema, type SchemaCache, remember } from './schema-cache';
 
 const PREFIX_SIZE = 5;
 /** How long a task that could run without the registry waits to hear of newer schemas. */
 const REFRESH_TIMEOUT_MS = 2000;
 
-type Read = (bytes: Buffer) => unknown;
+/** What a serde knows of the keys or of the values of one topic. */
+interface Side {
+  readonly subject: string;
+  /** Of the serde's own schema, once it is ready to write. */
+  id?: number;
+  /** By the writer's id: those of users' topics, and those of stores and internal topics. */
+  readonly reads: readonly [Map<number, Read>, Map<number, Read>];
+}
 
 function idOf(bytes: Buffer): number | undefined {
   return bytes.length >= PREFIX_SIZE && bytes[0] === 0 ? bytes.readInt32BE(1) : undefined;
 }
 
-/** Parses the last text, which may use the names that the others define. */
-function parse(texts: readonly string[], typeOptions: object = {}): Type {
-  const registry = { ...(typeOptions as { registry?: Record<string, Type> }).registry };
-  const options = { omitRecordMethods: true, ...typeOptions, registry };
-  return texts.map((text) => Type.forSchema(JSON.parse(text) as Schema, options)).at(-1)!;
-}
-
 function textOf(schema: string | object): string {
   return typeof schema === 'string' && !/^\w+$/.test(schema) ? schema : JSON.stringify(schema);
+}
+
+/** Drops the varint that a value of Avro's type bytes starts with. */
+function withoutLength(body: Buffer): Buffer {
+  return body.subarray(body.findIndex((byte) => byte < 0x80) + 1);
 }
 
 /** avsc's own message would show the value. */
@@ -46,10 +55,11 @@ function describeMismatch(type: Type, value: unknown): string {
 export class AvroSerde<T> implements Serde<T> {
   readonly #cache: SchemaCache;
   readonly #options: AvroSerdeOptions;
-  readonly #own: { readonly text: string; readonly type: Type } | undefined;
-  readonly #reads = new Map<number, Read>();
-  /** The schema's id by topic, for values and for keys. */
-  readonly #ids = [new Map<string, number>(), new Map<string, number>()] as const;
+  readonly #own: OwnSchema | undefined;
+  /** By topic, for values and for keys. */
+  readonly #sides = [new Map<string, Side>(), new Map<string, Side>()] as const;
+  /** Only a value on its way to a user's topic may be cut down to the schema's fields. */
+  readonly #lossChecks: Partial<Record<'key' | 'internal' | 'output', LossCheck>> = {};
   readonly #loadedSubjects = new Set<string>();
 
   constructor(cache: SchemaCache, options: AvroSerdeOptions) {
@@ -58,61 +68,92 @@ export class AvroSerde<T> implements Serde<T> {
     if (options.schema === undefined) return;
     try {
       const text = textOf(options.schema);
-      this.#own = { text, type: parse([text], options.typeOptions) };
+      const type = parseSchemas([text], options.typeOptions);
+      this.#own = { text, type };
+      this.#lossChecks = {
+        key: lossCheckOf(type, { isKey: true, allowsExtraFields: false }),
+        internal: lossCheckOf(type, { isKey: false, allowsExtraFields: false }),
+        output: lossCheckOf(type, { isKey: false, allowsExtraFields: true }),
+      };
     } catch (error) {
       refuseOption('options.schema', `is not an Avro schema: ${quote(messageOf(error))}`);
     }
   }
 
-  serialize(value: T, { topic, isKey }: SerdeContext): Buffer {
-    const id = this.#ids[isKey ? 1 : 0].get(topic);
+  serialize(value: T, context: SerdeContext): Buffer {
+    const { id } = this.#sideOf(context);
     const { type } = this.#writer();
     if (id === undefined) throw new Error('its schema has no id yet. Await prepare(null) first');
     let body;
     try {
-      body = type.toBuffer(value);
+      body = encode(type, value);
     } catch {
       throw new Error(describeMismatch(type, value));
     }
-    // Confluent's serializers write the schema "bytes" with no length.
-    if (type.typeName === 'bytes') body = value as Buffer;
+    this.#refuseLoss(value, context);
+    if (lacksLength(type, isInternal(context))) body = withoutLength(body);
     const bytes = Buffer.allocUnsafe(PREFIX_SIZE + body.length);
     bytes[0] = 0;
     bytes.set(body, bytes.writeInt32BE(id, 1));
     return bytes;
   }
 
-  deserialize(bytes: Buffer): T | null {
+  deserialize(bytes: Buffer, context: SerdeContext): T | null {
     const id = idOf(bytes);
     if (id === undefined) throw new Error("it does not start with a zero byte and a schema's id");
-    let read = this.#reads.get(id);
+    const side = this.#sideOf(context);
+    const reads = side.reads[isInternal(context) ? 1 : 0];
+    let read = reads.get(id);
     if (!read) {
-      const schema = this.#cache.get(id);
+      const schema = this.#cache.get(side.subject, id);
       if (schema === null) throw new Error(`the registry has no schema ${id}`);
       if (!schema) throw new Error(`schema ${id} has not been fetched`);
-      read = remember(this.#reads, id, this.#readerOf(id, schema));
+      read = remember(reads, id, this.#readerOf(id, schema, isInternal(context)));
     }
-    return read(bytes) as T | null;
+    return read(bytes, PREFIX_SIZE) as T | null;
   }
 
   prepare(bytes: Buffer | null, context: PrepareContext): Promise<void> | undefined {
     if (bytes === null) return this.#prepareToWrite(context);
     const id = idOf(bytes);
-    if (id === undefined || this.#cache.get(id) !== undefined) return undefined;
-    return this.#cache.load(id, context.signal);
+    if (id === undefined) return undefined;
+    const { subject } = this.#sideOf(context);
+    if (this.#cache.get(subject, id) !== undefined) return undefined;
+    return this.#cache.load(subject, id, context.signal);
   }
 
-  #writer(): { text: string; type: Type } {
+  #sideOf({ topic, isKey }: SerdeContext): Side {
+    const sides = this.#sides[isKey ? 1 : 0];
+    let side = sides.get(topic);
+    if (!side) {
+      const { subject: subjectOf } = this.#options;
+      const subject = subjectOf ? subjectOf(topic, isKey) : `${topic}-${isKey ? 'key' : 'value'}`;
+      aString(subject, 'The result of options.subject');
+      sides.set(topic, (side = { subject, reads: [new Map(), new Map()] }));
+    }
+    return side;
+  }
+
+  #refuseLoss(value: T, context: SerdeContext): void {
+    const use = context.isKey ? 'key' : isInternal(context) ? 'internal' : 'output';
+    try {
+      this.#lossChecks[use]?.(value);
+    } catch (cause) {
+      if (!(cause instanceof UnfitPart)) throw cause;
+      throw new Error(`Avro would change ${cause.describe()}`, { cause });
+    }
+  }
+
+  #writer(): OwnSchema {
     return this.#own ?? refuseOption('options.schema', 'is needed for an Avro serde that writes');
   }
 
-  async #prepareToWrite({ topic, isKey, isStore, signal }: PrepareContext): Promise<void> {
-    const { subject: subjectOf, autoRegister = true } = this.#options;
-    const subject = subjectOf ? subjectOf(topic, isKey) : `${topic}-${isKey ? 'key' : 'value'}`;
-    aString(subject, 'The result of options.subject');
-    const ids = this.#ids[isKey ? 1 : 0];
-    if (!ids.has(topic))
-      ids.set(topic, await this.#cache.idOf(subject, this.#writer().text, autoRegister, signal));
+  async #prepareToWrite(context: PrepareContext): Promise<void> {
+    const { isStore, signal } = context;
+    const { autoRegister = true } = this.#options;
+    const side = this.#sideOf(context);
+    const { subject } = side;
+    side.id ??= await this.#cache.idOf(subject, this.#writer().text, autoRegister, signal);
     if (!isStore) return;
     if (this.#loadedSubjects.has(subject)) return this.#refresh(subject, signal);
     await this.#cache.loadSubject(subject, signal);
@@ -132,21 +173,10 @@ export class AvroSerde<T> implements Serde<T> {
     clearTimeout(timer);
   }
 
-  #readerOf(id: number, { format, texts }: RegisteredSchema): Read {
+  #readerOf(id: number, { format, texts }: RegisteredSchema, isInternal: boolean): Read {
     try {
       if (format !== 'AVRO') throw new Error(`it is a ${format} schema`);
-      const writer = parse(texts, this.#options.typeOptions);
-      const reader = this.#own?.type ?? writer;
-      const resolver = reader.equals(writer) ? undefined : reader.createResolver(writer);
-      if (writer.typeName === 'bytes') {
-        const decode = (bytes: Buffer): unknown => reader.fromBuffer(bytes, resolver);
-        return (bytes) => decode(writer.toBuffer(bytes.subarray(PREFIX_SIZE)));
-      }
-      const framing = new FramingCheck(parse(texts));
-      return (bytes) => {
-        framing.check(bytes, PREFIX_SIZE);
-        return reader.decode(bytes, PREFIX_SIZE, resolver).value as unknown;
-      };
+      return readerOf(texts, this.#own, this.#options.typeOptions, isInternal);
     } catch (error) {
       const problem = `data of schema ${id} cannot be read: ${messageOf(error)}`;
       return () => {

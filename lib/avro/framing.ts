@@ -1,21 +1,13 @@
 // Checks the lengths and counts in Avro's bytes before avsc decodes them. avsc believes a count,
 // so a few damaged bytes could make it loop or allocate without end.
 import type { Type } from 'avsc';
+import type { Shape } from './shape';
 
 /** Items such as nulls take no bytes, so the bytes left do not bound their number. */
 const SPARE_ITEMS = 1 << 20;
 const MAX_VARINT_SIZE = 10;
+const PROTO = Buffer.from('__proto__');
 const FIXED_SIZES: Partial<Record<string, number>> = { null: 0, boolean: 1, float: 4, double: 8 };
-
-/** What is read of avsc's types. Each kind has only its own fields. */
-interface Shape {
-  readonly typeName: string;
-  readonly size?: number;
-  readonly itemsType?: Shape;
-  readonly valuesType?: Shape;
-  readonly fields?: readonly { readonly type: Shape }[];
-  readonly types?: readonly Shape[];
-}
 
 type Skip = () => void;
 
@@ -27,6 +19,8 @@ export class FramingCheck {
   private bytes: Buffer = Buffer.alloc(0);
   private at = 0;
   private itemsLeft = 0;
+  /** The fields that the last failed check was in, outermost first. */
+  private readonly path: string[] = [];
   private readonly records = new Map<Shape, Skip>();
   private readonly skipValue: Skip;
 
@@ -40,7 +34,18 @@ export class FramingCheck {
     this.bytes = bytes;
     this.at = start;
     this.itemsLeft = bytes.length + SPARE_ITEMS;
+    if (this.path.length > 0) this.path.length = 0;
     this.skipValue();
+  }
+
+  /** The path of the field whose bytes start at `at`, in a value that has passed `check`. */
+  fieldAt(bytes: Buffer, start: number, at: number): string {
+    try {
+      this.check(bytes.subarray(0, at), start);
+    } catch {
+      // The bytes end where the field begins, so the check fails in that field.
+    }
+    return this.path.join('.');
   }
 
   private compile(type: Shape): Skip {
@@ -57,7 +62,7 @@ export class FramingCheck {
       case 'array':
         return this.blocksOf([this.compile(type.itemsType!)]);
       case 'map':
-        return this.blocksOf([this.skipBytes, this.compile(type.valuesType!)]);
+        return this.blocksOf([this.skipMapKey, this.compile(type.valuesType!)]);
       case 'record':
       case 'error':
         return this.records.get(type) ?? this.compileRecord(type);
@@ -73,7 +78,13 @@ export class FramingCheck {
   private compileRecord(type: Shape): Skip {
     const fields: Skip[] = [];
     const skipRecord = (): void => {
-      for (const field of fields) field();
+      let index = 0;
+      try {
+        for (; index < fields.length; index++) fields[index]!();
+      } catch (error) {
+        this.path.unshift(type.fields![index]!.name);
+        throw error;
+      }
     };
     // A record can hold itself.
     this.records.set(type, skipRecord);
@@ -99,6 +110,14 @@ export class FramingCheck {
 
   private readonly skipBytes = (): void => {
     this.skip(this.readLong());
+  };
+
+  /** avsc assigns each entry to a plain object, where this key would be lost. */
+  private readonly skipMapKey = (): void => {
+    const size = this.readLong();
+    this.skip(size);
+    if (size === PROTO.length && PROTO.compare(this.bytes, this.at - size, this.at) === 0)
+      throw new Error('a map has the key __proto__, which avsc cannot read');
   };
 
   private readonly readLong = (): number => {

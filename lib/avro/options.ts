@@ -38,7 +38,7 @@ export interface AvroSerdeOptions {
   readonly schema?: string | object;
   /** With false, the schema must be in each subject already. Default true. */
   readonly autoRegister?: boolean;
-  /** Default `<topic>-key` or `<topic>-value`. */
+  /** Asked for each topic that is read or written. Default `<topic>-key` or `<topic>-value`. */
   readonly subject?: (topic: string, isKey: boolean) => string;
   /** For avsc's `Type.forSchema`, such as `logicalTypes` and `wrapUnions`. */
   readonly typeOptions?: object;

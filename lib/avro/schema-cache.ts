@@ -4,6 +4,7 @@ import { isRecord } from '../support/options';
 import { Limiter, ignore, untilAborted } from '../support/waiting';
 import { type RegistryClient, type RegistryRequest, registryError } from './registry-client';
 
+const PATH_NOT_FOUND = 404;
 const SUBJECT_NOT_FOUND = 40401;
 const VERSION_NOT_FOUND = 40402;
 const SCHEMA_NOT_FOUND = 40403;
@@ -22,6 +23,7 @@ export interface RegisteredSchema {
 
 interface Entry {
   readonly id?: number;
+  readonly subject?: string | null;
   readonly schema: string;
   readonly schemaType?: string;
   readonly references?: readonly { subject: string; version: number }[] | null;
@@ -35,6 +37,21 @@ export function remember<K, V>(map: Map<K, V>, key: K, value: V): V {
 
 function subjectPath(subject: string): string {
   return `/subjects/${encodeURIComponent(subject)}`;
+}
+
+/** An id is unique only within a context. `scope` is a context, or a subject, which implies one. */
+function keyOf(scope: string, id: number): string {
+  return `${id} ${scope}`;
+}
+
+/** The prefix of a subject such as `:.staging:orders`, or nothing if it names no context. */
+function contextOf(subject: string): string {
+  return /^:\.[^:]+:/.exec(subject)?.[0] ?? '';
+}
+
+/** A reference that names no context is in that of the schema which has it. */
+function inContextOf(parent: string, subject: string): string {
+  return subject.startsWith(':.') ? subject : contextOf(parent) + subject;
 }
 
 function malformed(what: string): never {
@@ -53,30 +70,40 @@ function idIn(answer: unknown): number {
 }
 
 export class SchemaCache {
-  private readonly schemas = new Map<number, RegisteredSchema>();
-  private readonly absentAtMs = new Map<number, number>();
+  private readonly schemas = new Map<string, RegisteredSchema>();
+  private readonly absentAtMs = new Map<string, number>();
   private readonly versions = new Map<string, Entry>();
   private readonly underWay = new Map<string, { answer: Promise<unknown>; signal: AbortSignal }>();
   private readonly limiter = new Limiter(CONCURRENT_REQUESTS);
+  /**
+   * For a subject that names no context, the registry also searches the other contexts. So such
+   * subjects share their ids only if there is no other. Undefined until it matters.
+   */
+  private hasOneContext: boolean | undefined;
 
   constructor(private readonly client: RegistryClient) {}
 
   /** Null if the registry has just said that it has none, and undefined if it must be asked. */
-  get(id: number): RegisteredSchema | null | undefined {
-    const schema = this.schemas.get(id);
+  get(subject: string, id: number): RegisteredSchema | null | undefined {
+    const key = keyOf(subject, id);
+    const context = contextOf(subject);
+    const sharesIds = context !== '' || this.hasOneContext === true;
+    const schema = this.schemas.get(sharesIds ? keyOf(context, id) : key);
     if (schema) return schema;
-    return performance.now() - (this.absentAtMs.get(id) ?? -Infinity) < ABSENCE_MS
+    return performance.now() - (this.absentAtMs.get(key) ?? -Infinity) < ABSENCE_MS
       ? null
       : undefined;
   }
 
-  async load(id: number, signal: AbortSignal): Promise<void> {
-    const answer = await this.ask(
-      { path: `/schemas/ids/${id}`, absent: [SCHEMA_NOT_FOUND] },
-      signal,
-    );
-    if (answer === undefined) remember(this.absentAtMs, id, performance.now());
-    else await this.add(id, asEntry(answer), signal);
+  async load(subject: string, id: number, signal: AbortSignal): Promise<void> {
+    if (this.hasOneContext === undefined && this.schemas.has(keyOf(contextOf(subject), id))) {
+      this.hasOneContext = await this.lacksOtherContexts(signal);
+      if (this.get(subject, id)) return;
+    }
+    const path = `/schemas/ids/${id}?subject=${encodeURIComponent(subject)}`;
+    const answer = await this.ask({ path, absent: [SCHEMA_NOT_FOUND] }, signal);
+    if (answer === undefined) remember(this.absentAtMs, keyOf(subject, id), performance.now());
+    else await this.add(subject, id, asEntry(answer), signal);
   }
 
   /** Loads every version that the subject has had. */
@@ -86,7 +113,8 @@ export class SchemaCache {
     if (!Array.isArray(versions)) malformed('a list of versions');
     for (const version of versions) {
       const entry = await this.version(subject, version as number, signal);
-      if (entry && !this.schemas.has(idIn(entry))) await this.add(idIn(entry), entry, signal);
+      if (entry && !this.get(subject, idIn(entry)))
+        await this.add(subject, idIn(entry), entry, signal);
     }
   }
 
@@ -109,28 +137,47 @@ export class SchemaCache {
     }
     answer ??= await this.ask({ ...lookup, path: `${lookup.path}/versions` }, signal);
     const id = idIn(answer);
-    remember(this.schemas, id, { format: 'AVRO', texts: [schema] });
+    this.keep(subject, id, { format: 'AVRO', texts: [schema] });
     return id;
   }
 
-  private async add(id: number, root: Entry, signal: AbortSignal): Promise<void> {
+  private keep(subject: string, id: number, schema: RegisteredSchema): void {
+    const context = contextOf(subject);
+    remember(this.schemas, keyOf(context, id), schema);
+    if (context === '') remember(this.schemas, keyOf(subject, id), schema);
+  }
+
+  /** False also if the registry does not say, as when it forbids the question. */
+  private async lacksOtherContexts(signal: AbortSignal): Promise<boolean> {
+    try {
+      const contexts = await this.ask({ path: '/contexts', absent: [PATH_NOT_FOUND] }, signal);
+      if (contexts === undefined) return true;
+      return Array.isArray(contexts) && contexts.every((name) => name === '.');
+    } catch {
+      signal.throwIfAborted();
+      return false;
+    }
+  }
+
+  private async add(owner: string, id: number, root: Entry, signal: AbortSignal): Promise<void> {
     const texts: string[] = [];
     const seen = new Set<string>();
-    const visit = async ({ schema, references }: Entry): Promise<void> => {
-      for (const { subject, version } of references ?? []) {
+    const visit = async ({ schema, references }: Entry, parent: string): Promise<void> => {
+      for (const { subject: named, version } of references ?? []) {
+        const subject = inContextOf(parent, named);
         const name = `version ${version} of ${quote(subject)}`;
         if (seen.has(name)) continue;
         if (seen.add(name).size > MAX_REFERENCES)
           throw registryError(`has over ${MAX_REFERENCES} references in schema ${id}`);
         const entry = await this.version(subject, version, signal);
         if (!entry) throw registryError(`has lost ${name}, which schema ${id} refers to`);
-        await visit(entry);
+        await visit(entry, subject);
       }
       texts.push(schema);
     };
     const format = root.schemaType ?? 'AVRO';
-    if (format === 'AVRO') await visit(root);
-    remember(this.schemas, id, { format, texts });
+    if (format === 'AVRO') await visit(root, inContextOf(owner, root.subject ?? ''));
+    this.keep(owner, id, { format, texts });
   }
 
   private async version(

@@ -1,0 +1,76 @@
+// avsc resolves schemas by their underlying types alone, so it would read microseconds as
+// milliseconds, or a decimal at another scale. This compares what the two schemas' numbers mean.
+import { type Schema, Type } from 'avsc';
+import { quote } from '../support/errors';
+import { isRecord } from '../support/options';
+import { parseSchemas } from './parse';
+import type { Shape } from './shape';
+
+const meanings = new WeakMap<Shape, string>();
+
+/** Parses schemas with no logical types of avsc's, and notes those that their texts declare. */
+export function parseUnderlying(texts: readonly string[], registry?: object): Type {
+  const entered = new Set<unknown>();
+  const typeHook = (schema: Schema, options: object): Type | undefined => {
+    const declared: unknown = schema;
+    if (!isRecord(declared) || typeof declared.logicalType !== 'string') return undefined;
+    // Parsing the type calls this hook again.
+    if (entered.has(schema)) return undefined;
+    entered.add(schema);
+    const type = Type.forSchema(schema, options);
+    const { logicalType, scale = 0 } = declared;
+    const name = quote(logicalType);
+    meanings.set(type, logicalType === 'decimal' ? `${name} of scale ${Number(scale)}` : name);
+    return type;
+  };
+  return parseSchemas(texts, { registry, typeHook });
+}
+
+function canRead(reader: Shape, writer: Shape): boolean {
+  try {
+    reader.createResolver(writer);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/**
+ * Throws if the reader gives a value another logical type than its writer did. Both types come from
+ * `parseUnderlying`. A side that declares none says nothing about the value, and so fits any.
+ */
+export function checkLogicalTypes(reader: Shape, writer: Shape): void {
+  const visited = new Map<Shape, Set<Shape>>();
+
+  function compare(ours: Shape | undefined, theirs: Shape | undefined, path: string[]): void {
+    if (!ours || !theirs || visited.get(ours)?.has(theirs)) return;
+    visited.set(ours, (visited.get(ours) ?? new Set<Shape>()).add(theirs));
+    if (theirs.types) {
+      for (const branch of theirs.types) compare(ours, branch, path);
+      return;
+    }
+    if (ours.types) {
+      const chosen = ours.types.find((branch) => canRead(branch, theirs));
+      compare(chosen, theirs, path);
+      return;
+    }
+    const [wanted, written] = [meanings.get(ours), meanings.get(theirs)];
+    // A string is the same text whatever it is called.
+    const isText = ours.typeName === 'string' && theirs.typeName === 'string';
+    if (wanted && written && wanted !== written && !isText) {
+      const where = path.length > 0 ? `the field ${path.join('.')}` : 'the value';
+      throw new Error(
+        `${where} was written as ${written}, and would be read as ${wanted}. ` +
+          "Read it with its writer's logical type, and convert it yourself",
+      );
+    }
+    compare(ours.itemsType, theirs.itemsType, path);
+    compare(ours.valuesType, theirs.valuesType, path);
+    for (const { name, aliases, type } of ours.fields ?? []) {
+      const source = theirs.fields?.find((of) => of.name === name || aliases.includes(of.name));
+      compare(type, source?.type, [...path, name]);
+    }
+  }
+
+  compare(reader, writer, []);
+}

@@ -1,0 +1,51 @@
+// Reads the bodies that one writer's schema wrote, as values of the serde's own schema.
+import { Type } from 'avsc';
+import { InexactRead, decode } from './exact-tap';
+import { FramingCheck } from './framing';
+import { checkLogicalTypes, parseUnderlying } from './logical-types';
+import { parseSchemas } from './parse';
+
+const BYTES = Type.forSchema('bytes');
+
+export interface OwnSchema {
+  readonly text: string;
+  readonly type: Type;
+}
+
+export type Read = (bytes: Buffer, start: number) => unknown;
+
+/**
+ * Confluent's serializers write a schema of bytes with no length. Where avsc has a logical type for
+ * it, such as a decimal, stores and internal topics do hold the length.
+ */
+export function lacksLength(type: Type, isInternal: boolean): boolean {
+  return type.typeName === 'bytes' || (!isInternal && type.branchName === 'bytes');
+}
+
+/** Throws if the schemas do not resolve. Without `own`, values are read as their writer's. */
+export function readerOf(
+  texts: readonly string[],
+  own: OwnSchema | undefined,
+  typeOptions: { readonly registry?: object } | undefined,
+  isInternal: boolean,
+): Read {
+  const writer = parseSchemas(texts, typeOptions);
+  const underlying = parseUnderlying(texts);
+  if (own) checkLogicalTypes(parseUnderlying([own.text], typeOptions?.registry), underlying);
+  const type = own?.type ?? writer;
+  const reader = type.equals(writer) ? type : type.createResolver(writer);
+  const framing = new FramingCheck(underlying);
+  const read: Read = (bytes, start) => {
+    framing.check(bytes, start);
+    try {
+      return decode(reader, bytes, start);
+    } catch (error) {
+      if (!(error instanceof InexactRead)) throw error;
+      const path = framing.fieldAt(bytes, start, error.at);
+      const where = path === '' ? 'the value' : `the field ${path}`;
+      throw new Error(`${where} is ${error.what}. ${error.remedy}`, { cause: error });
+    }
+  };
+  if (!lacksLength(writer, isInternal)) return read;
+  return (bytes, start) => read(BYTES.toBuffer(bytes.subarray(start)), 0);
+}
