@@ -1,9 +1,11 @@
 // The opt-in idle timeout: while input is quiet, an operator's time follows the wall clock.
 import type { RecordCursor } from '../log/batch';
+import type { Clock } from '../topology/clock';
 import type { Saved, TaskServices } from '../topology/task-services';
 
 export interface Idling {
   readonly idleTimeoutMs: number;
+  readonly clock: Clock;
   /** The latest timestamp of the operator's records, or -1. */
   readonly latest: () => number;
   /** The time at which all that the operator holds is due. Its time goes no further. */
@@ -27,7 +29,7 @@ export function advanceWhenIdle(task: TaskServices, owner: string, idling: Idlin
     const latest = idling.latest();
     if (latest < 0) return false;
     const limit = idling.limit(latest);
-    const time = Math.min(latest + Math.floor(quietMs), limit);
+    const time = Math.min(latest + Math.floor(quietMs), limit, idling.clock.idleLimit);
     if (time > idle.value) {
       idle.value = time;
       idling.advanced(record);

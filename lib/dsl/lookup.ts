@@ -4,12 +4,14 @@ import { ReadMode } from '../state/native';
 import type { StoreSpec } from '../state/store-spec';
 import { VersionedStore } from '../state/timed-stores';
 import type { TaskContext } from '../topology/graph';
+import { reportIfBeforeHistory } from './late-versions';
 import type { StoreHolder } from './plan';
 
 /**
  * - `latest`: the row now.
  * - `forwarded`: the row as the operators below know it, which lags while a cache holds a change.
- * - `as-of`: a versioned table's row at the record's timestamp, and any other's latest.
+ * - `as-of`: a versioned table's row at the record's timestamp, and any other's latest, unless its
+ *   TTL has passed by then.
  */
 export type View = 'latest' | 'forwarded' | 'as-of';
 
@@ -36,15 +38,17 @@ export function storeLookup(spec: StoreSpec): Lookup {
     open(task, view) {
       const store = task.store(spec.name);
       if (kind.type === 'versioned' && view === 'as-of')
-        return versionReader(new VersionedStore(store));
+        return versionReader(task, spec.name, kind.historyRetentionMs);
       const mode = view === 'forwarded' ? ReadMode.forwarded : ReadMode.task;
       if (view === 'forwarded') store.keepForwardedValues();
+      // A record that is ahead of the watermark can meet a row that has expired by its own time.
+      const ttlMs = (view === 'as-of' && kind.type === 'key-value' && kind.ttlMs) || Infinity;
       const reader = {
         timestamp: -1,
         get(key: unknown, record: RecordCursor): unknown {
           const value = store.get(key, record, mode) ?? null;
           reader.timestamp = store.lastTimestamp;
-          return value;
+          return reader.timestamp + ttlMs > record.timestamp ? value : null;
         },
       };
       return reader;
@@ -52,9 +56,15 @@ export function storeLookup(spec: StoreSpec): Lookup {
   };
 }
 
-function versionReader(versions: VersionedStore): RowReader {
+function versionReader(task: TaskContext, store: string, historyRetentionMs: number): RowReader {
+  const versions = new VersionedStore(task.store(store));
+  const history = { store, historyRetentionMs };
   return {
-    get: (key, record) => versions.getAsOf(key, record.timestamp, record) ?? null,
+    get(key, record) {
+      const row = versions.getAsOf(key, record.timestamp, record) ?? null;
+      if (row === null) reportIfBeforeHistory(task, history, record);
+      return row;
+    },
     get timestamp() {
       return versions.lastTimestamp;
     },

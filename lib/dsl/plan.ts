@@ -8,6 +8,7 @@ import {
   type ProcessorNode,
   type SinkNode,
   type SourceNode,
+  type Timing,
   parentsOf,
 } from '../topology/graph';
 import { splitIntoSubtopologies } from '../topology/subtopologies';
@@ -84,8 +85,10 @@ export class Plan {
     parents: readonly string[],
     create: CreateHandler,
     holders: readonly StoreHolder[] = [],
+    timing: Timing = {},
   ): string {
-    this.add({ kind: 'processor', name, parents: [...new Set(parents)], stores: [], create });
+    const unique = [...new Set(parents)];
+    this.add({ ...timing, kind: 'processor', name, parents: unique, stores: [], create });
     this.holders.set(name, holders);
     return name;
   }

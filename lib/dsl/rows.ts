@@ -5,6 +5,7 @@ import type { ChangelogSpec, FlushListener, StoreSpec, TaskStore } from '../stat
 import { VersionPut } from '../state/timed-stores';
 import { type Handler, type TaskContext, fanOut } from '../topology/graph';
 import type { KnownSerdes } from './flow';
+import { reportRejectedVersion } from './late-versions';
 import { type Lookup, storeLookup } from './lookup';
 import type { Options, StoreOptions } from './options';
 import type { StoreHolder } from './plan';
@@ -125,13 +126,15 @@ export class RowWriter {
   readonly isCached: boolean;
   private readonly forward: Handler | undefined;
   private readonly isVersioned: boolean;
+  private readonly storeName: string;
 
   constructor(
     private readonly task: TaskContext,
     rows: Rows,
     children: readonly Handler[],
   ) {
-    this.store = task.store(rows.store!.name);
+    this.storeName = rows.store!.name;
+    this.store = task.store(this.storeName);
     this.isVersioned = rows.isVersioned;
     const forward = fanOut(children);
     const listener: FlushListener = (key, value, oldValue, record) => {
@@ -175,7 +178,7 @@ export class RowWriter {
   private addVersion(key: unknown, value: unknown, record: RecordCursor, oldValue: unknown): void {
     const outcome = this.store.putNow(key, value, record);
     if (outcome === VersionPut.rejected) {
-      this.task.countLate();
+      reportRejectedVersion(this.task, this.storeName, record);
       return;
     }
     const { isSuperseded } = record;

@@ -53,6 +53,8 @@ export interface Log {
     partitions: readonly TopicPartition[],
     asOwner?: boolean,
   ): Promise<(CommittedOffset | undefined)[]>;
+  /** As `committed`, but it waits for no open transaction, and so its answer may be a little old. */
+  lastCommitted(partitions: readonly TopicPartition[]): Promise<(CommittedOffset | undefined)[]>;
   deleteRecordsBefore(offsets: readonly PartitionOffset[]): Promise<void>;
   /**
    * Writes a packed batch outside any commit, and resolves once it is durable. Calls keep their

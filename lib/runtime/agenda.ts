@@ -1,13 +1,14 @@
 // All that one run of a task does between its input records: hooks, timers and resumed work.
 import { RecordCursor } from '../log/batch';
+import type { Clock } from '../topology/clock';
 import type { Cancellable, Saved, ScheduleOptions, TaskServices } from '../topology/task-services';
 import { IdleHooks, type IdleHost } from './idle-hooks';
-import { PUNCTUATED_ENTRY } from './offset-metadata';
+import { PUNCTUATED_ENTRY, entryNameOf } from './offset-metadata';
 import { PunctuationQueue } from './punctuation-queue';
 import { blame } from './source-decoder';
 
 export interface AgendaHost
-  extends IdleHost, Pick<TaskServices, 'partition' | 'streamTime' | 'saved' | 'handleError'> {
+  extends IdleHost, Pick<TaskServices, 'partition' | 'clock' | 'saved' | 'handleError'> {
   readonly wake: () => void;
   /** The task has written so much that its caller must check the buffers. */
   readonly isSpent: () => boolean;
@@ -31,6 +32,14 @@ interface FanOut {
   readonly step: Hook<'resume'>;
 }
 
+/** The stream-time schedules that go by one clock. */
+interface StreamSchedules {
+  readonly clock: Clock;
+  readonly queue: PunctuationQueue;
+  /** The time of the last punctuation. */
+  readonly punctuated: Saved;
+}
+
 export class Agenda {
   /** The init hooks have run. Until then the task has done nothing. */
   hasBegun = false;
@@ -39,9 +48,11 @@ export class Agenda {
   /** Input waits while this is above 0: one for each fan-out, and each operator that is full. */
   holds = 0;
   fanOutSteps = 0;
-  readonly streamSchedules = new PunctuationQueue();
+  /** No stream-time schedule is due before this. */
+  streamDueAt = Infinity;
+  /** By the entry that commits their last punctuation. */
+  private readonly streamSchedules = new Map<string, StreamSchedules>();
   private readonly wallSchedules = new PunctuationQueue();
-  private punctuated: Saved | undefined;
   /** Fan-outs have put it off, or a stop may have come between it and its record. */
   private owesPunctuation = true;
   private readonly initHooks: ((record: RecordCursor) => void)[] = [];
@@ -68,7 +79,7 @@ export class Agenda {
     },
     beforeCommit: (store, hook) =>
       this.commitHooks.set(store, [hook, ...(this.commitHooks.get(store) ?? [])]),
-    schedule: (options, callback) => this.schedule(options, callback),
+    schedule: (options, callback, clock) => this.schedule(options, callback, clock),
     resume: (record, step, { holdsCommits = false } = {}) => {
       const fanOut = { record: Object.assign(new RecordCursor(), record), step };
       this.fanOuts.add(fanOut);
@@ -123,13 +134,28 @@ export class Agenda {
 
   /** Returns whether a schedule was due. One waits for the fan-outs of the record before it. */
   punctuateStreamTime(): boolean {
-    const time = this.host.streamTime();
-    const isDue = time >= this.streamSchedules.dueAt;
-    this.owesPunctuation = isDue && this.isMidway;
-    if (!isDue || this.isMidway) return false;
-    this.streamSchedules.run(time);
-    this.punctuated!.value = time;
-    return true;
+    let hasRun = false;
+    this.owesPunctuation = false;
+    for (const { clock, queue, punctuated } of this.streamSchedules.values()) {
+      const { time } = clock;
+      if (time < queue.dueAt) continue;
+      if (this.isMidway) {
+        this.owesPunctuation = true;
+        break;
+      }
+      queue.run(time);
+      punctuated.value = time;
+      hasRun = true;
+    }
+    this.streamDueAt = Infinity;
+    for (const { queue } of this.streamSchedules.values())
+      this.streamDueAt = Math.min(this.streamDueAt, queue.dueAt);
+    return hasRun;
+  }
+
+  /** Calls a hook with a record that has only this timestamp. A failure goes to the error handler. */
+  call(timestamp: number, hook: (record: RecordCursor) => void): void {
+    this.attempt(this.blank(timestamp), hook);
   }
 
   /** After each run of input, with whether there was any. Returns how many steps it took. */
@@ -167,15 +193,35 @@ export class Agenda {
     return this.initHooks.length;
   }
 
-  private schedule({ intervalMs, type }: ScheduleOptions, callback: Hook<'schedule'>): Cancellable {
+  private schedule(
+    { intervalMs, type }: ScheduleOptions,
+    callback: Hook<'schedule'>,
+    clock: string,
+  ): Cancellable {
     const run = (time: number): void => {
-      this.attempt(this.blank(time), callback);
+      this.call(time, callback);
     };
     if (type === 'wall-clock')
       return this.wallSchedules.add(this.host.wallClockMs() + intervalMs, intervalMs, run);
-    const { value: last } = (this.punctuated ??= this.host.saved(PUNCTUATED_ENTRY));
+    const { queue, punctuated } = this.schedulesOf(clock);
+    const { value: last } = punctuated;
     const dueAt = this.hasBegun || last < 0 ? 0 : last - (last % intervalMs) + intervalMs;
-    return this.streamSchedules.add(dueAt, intervalMs, run);
+    this.streamDueAt = Math.min(this.streamDueAt, dueAt);
+    return queue.add(dueAt, intervalMs, run);
+  }
+
+  /** Clocks that no watermark limits all show the task's stream time, and so share their schedules. */
+  private schedulesOf(name: string): StreamSchedules {
+    const clock = this.host.clock(name);
+    const entry = clock.isOrdered ? PUNCTUATED_ENTRY : entryNameOf(`${name} punctuated`);
+    let schedules = this.streamSchedules.get(entry);
+    if (!schedules) {
+      const punctuated = this.host.saved(entry);
+      if (punctuated.value < 0) punctuated.value = this.host.saved(PUNCTUATED_ENTRY).value;
+      this.streamSchedules.set(entry, (schedules = { clock, queue: new PunctuationQueue(), punctuated }));
+      clock.onAdvance(() => this.punctuateStreamTime());
+    }
+    return schedules;
   }
 
   private stepFanOut(): void {

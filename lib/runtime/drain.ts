@@ -12,6 +12,7 @@ import { changelogName } from './topic-names';
 
 const LOCAL_POLL_MS = 4;
 const REMOTE_POLL_MS = 100;
+const WATERMARK_POLL_MS = 25;
 
 export interface DrainContext {
   readonly engine: Engine;
@@ -23,7 +24,37 @@ export interface DrainContext {
 
 export async function drain(context: DrainContext): Promise<void> {
   await drainTasks(context);
+  if (context.engine.snapshots.isNeeded) await drainWatermarks(context);
   await drainGlobalTables(context);
+}
+
+/** Waits until the watermarks have closed all that the input so far can close, on any instance. */
+async function drainWatermarks(context: DrainContext): Promise<void> {
+  const { engine, config, signal } = context;
+  const checkProgress = progressCheck(context);
+  // Results move one topic further with each change of the ends. Under steady traffic the ends never
+  // stand still, so the wait ends after as many changes as there are topics, once the partitions
+  // that have no traffic have had the time to become idle.
+  let changesLeft = engine.plan.written.length + 1;
+  const earliestEndAtMs = performance.now() + 2 * config.partitionIdleMs;
+  let lastEnds = '';
+  // A snapshot that is under way may be older than the input that is waited for.
+  await untilAborted(engine.snapshots.poll(), signal);
+  for (;;) {
+    const snapshot = await untilAborted(engine.snapshots.poll(), signal);
+    if (snapshot?.isSettled) return;
+    const partitions = [...(snapshot?.partitions.values() ?? [])];
+    const ends = partitions.map(({ end }) => end).join();
+    if (snapshot && ends !== lastEnds) {
+      if (changesLeft-- <= 0 && performance.now() > earliestEndAtMs) return;
+      lastEnds = ends;
+      await drainTasks(context);
+    }
+    const marks = partitions.flatMap(({ entries }) => [...entries.values()]);
+    checkProgress([ends, ...marks], 'the watermarks of that input');
+    engine.loop.requestCommit();
+    await untilAborted(sleep(config.brokers ? WATERMARK_POLL_MS : LOCAL_POLL_MS), signal);
+  }
 }
 
 async function drainGlobalTables(context: DrainContext): Promise<void> {
@@ -49,18 +80,23 @@ type Mark = number | string;
 function progressCheck({
   engine,
   config,
-}: DrainContext): (marks: Mark[], behind: PartitionOffset | undefined) => void {
+}: DrainContext): (marks: Mark[], behind: PartitionOffset | string | undefined) => void {
   const patienceMs =
-    config.requestTimeoutMs + config.commitIntervalMs + Math.max(0, config.maxTaskIdleMs);
+    config.requestTimeoutMs +
+    config.commitIntervalMs +
+    Math.max(config.partitionIdleMs, config.maxTaskIdleMs);
   let last = { marks: '', atMs: performance.now() };
   return (marks, behind) => {
     if (engine.phase === 'restoring' || marks.join() !== last.marks)
       last = { marks: marks.join(), atMs: performance.now() };
     if (!behind || performance.now() - last.atMs <= patienceMs) return;
+    const goal =
+      typeof behind === 'string'
+        ? behind
+        : `offset ${behind.offset} in partition ${behind.partition} of ${quote(behind.topic)}`;
     throw new StreambedError(
       'TIMEOUT',
-      `drain() saw no progress for requestTimeoutMs, short of offset ${behind.offset} in partition ` +
-        `${behind.partition} of ${quote(behind.topic)}. Look for a stuck instance, async call or transaction.`,
+      `drain() saw no progress for requestTimeoutMs, short of ${goal}. Look for a stuck instance, async call or transaction.`,
     );
   };
 }

@@ -17,6 +17,9 @@ import { shouldStandBy } from './standby-choice';
 import type { TaskPlace } from './start-positions';
 import { taskIdOf } from './task';
 import { TaskSet } from './task-set';
+import { Present } from './time/latest-timestamp';
+import { SnapshotPoller } from './time/snapshot-poller';
+import { planTime } from './time/time-plan';
 import {
   type PlannedSubtopology,
   type TopicPlan,
@@ -45,6 +48,7 @@ export interface EngineEnvironment {
 
 export class Engine implements GroupListener {
   readonly tasks: TaskSet;
+  readonly snapshots: SnapshotPoller;
   /** Set by `start`, which is the only way to get an engine. */
   loop!: ProcessingLoop;
   private member!: Member;
@@ -72,7 +76,18 @@ export class Engine implements GroupListener {
     public plan: TopicPlan,
     reader: Reader,
   ) {
-    const { config, log } = environment;
+    const { graph, config, log } = environment;
+    const time = {
+      plan: planTime(graph, config.applicationId),
+      present: new Present(config.trustFutureTimestamps ?? false),
+      partitionIdleMs: config.partitionIdleMs,
+    };
+    this.snapshots = new SnapshotPoller({
+      ...time,
+      log,
+      subtopologies: () => this.plan.subtopologies,
+      onSnapshot: this.wakeUp.notify,
+    });
     this.groupWork = this.started.promise;
     this.purger = new RepartitionPurger(log, config.logger);
     this.tasks = new TaskSet({
@@ -87,6 +102,7 @@ export class Engine implements GroupListener {
       },
       wallClockMs: () => Date.now(),
       maxTaskIdleMs: config.maxTaskIdleMs,
+      time: { ...time, snapshots: this.snapshots },
       onChange: () => {
         this.wakeUp.notify();
         environment.onChange();
@@ -153,6 +169,11 @@ export class Engine implements GroupListener {
     every(PURGE_INTERVAL_MS, () => this.purger.purge(this.plan, this.tasks.running));
     every(REPLAN_INTERVAL_MS, () => this.reviewTopics());
     every(Math.min(config.stateCleanupDelayMs, 60_000), () => this.cleanUp());
+    if (this.snapshots.isNeeded) {
+      every(this.snapshots.pauseMs, async () => {
+        if (this.tasks.all.length > 0) await this.snapshots.poll();
+      });
+    }
     if (config.standbyReplicas > 0)
       every(STANDBY_REVIEW_MS, () => {
         this.reviewStandbys();

@@ -7,7 +7,9 @@ import { type ErrorCode, StreambedError, messageOf, quote } from '../support/err
 import type { Logger } from '../support/logger';
 import { type Rule, aTopicName, oneOf, optional, refuseOption, shape } from '../support/options';
 import type { Handler, TaskContext } from '../topology/graph';
+import type { Lateness } from '../topology/task-services';
 import type { Outputs } from './outputs';
+import { RateLimitedWarning } from './rate-limited-warning';
 import { causeOf } from './records';
 import { blame } from './source-decoder';
 
@@ -16,7 +18,7 @@ export type ErrorAction = 'fail' | 'skip' | 'dead-letter';
 /** A function is given the error, with the record's topic, partition and offset, and chooses. */
 export type ErrorHandler = ErrorAction | ((error: StreambedError) => ErrorAction);
 
-/** Each handler defaults to `fail`. */
+/** Each handler but `late` defaults to `fail`. */
 export interface ErrorHandlers {
   /** For an input record that its serdes or its timestamp extractor refuse. */
   readonly deserialization?: ErrorHandler;
@@ -24,6 +26,11 @@ export interface ErrorHandlers {
   readonly processing?: ErrorHandler;
   /** For an output that its serdes refuse, or that is too large for its topic. */
   readonly production?: ErrorHandler;
+  /**
+   * For a record whose window, join or store has moved past its timestamp. Default `skip`, which
+   * logs a warning.
+   */
+  readonly late?: ErrorHandler;
   /** Where `dead-letter` writes the input record, with Java's `__streams.errors.*` headers. */
   readonly deadLetterTopic?: string;
 }
@@ -36,11 +43,13 @@ const RECORD_FAULTS: readonly ErrorCode[] = [
   'SERIALIZATION_FAILED',
   'PROCESSING_FAILED',
   'INVALID_TIMESTAMP',
+  'LATE_RECORD',
   'INVALID_ARGUMENT',
   'TOO_LARGE',
   'TIMEOUT',
 ];
 const WARNING_INTERVAL_MS = 1000;
+const FUTURE_WARNING_INTERVAL_MS = 60_000;
 const MAX_HEADER_CHARACTERS = 4096;
 
 const anAction = oneOf('fail', 'skip', 'dead-letter');
@@ -51,6 +60,7 @@ const handlerFields = shape({
   deserialization: aHandler,
   processing: aHandler,
   production: aHandler,
+  late: aHandler,
   deadLetterTopic: optional(aTopicName),
 });
 
@@ -63,9 +73,9 @@ export const someErrorHandlers: Rule = optional((value, path) => {
 });
 
 export class ErrorPolicy {
-  private warnedAtMs = 0;
-  private unreported = 0;
-  private readonly lateJoins = new Set<string>();
+  private readonly faultWarning: RateLimitedWarning;
+  private readonly lateWarning: RateLimitedWarning;
+  private readonly futureWarning: RateLimitedWarning;
   private writeDeadLetter: Handler | undefined;
   /** Errors that a handler has seen, on their way up through the operators above. */
   private readonly fatal = new WeakSet<object>();
@@ -74,7 +84,11 @@ export class ErrorPolicy {
     private readonly handlers: ErrorHandlers,
     private readonly outputs: Outputs,
     private readonly logger: Logger,
-  ) {}
+  ) {
+    this.faultWarning = new RateLimitedWarning(logger, WARNING_INTERVAL_MS);
+    this.lateWarning = new RateLimitedWarning(logger, WARNING_INTERVAL_MS);
+    this.futureWarning = new RateLimitedWarning(logger, FUTURE_WARNING_INTERVAL_MS);
+  }
 
   handles(stage: Stage): boolean {
     return (this.handlers[stage] ?? 'fail') !== 'fail';
@@ -100,7 +114,9 @@ export class ErrorPolicy {
   handle(stage: Stage, thrown: unknown, record: RecordCursor): void {
     const [action, error] = this.decide(stage, thrown, record);
     if (action === 'dead-letter') this.deadLetter(error, record);
-    this.warn(action, error);
+    if (!this.faultWarning.isDue()) return;
+    const done = action === 'skip' ? 'Skipped a record' : `Sent a record to ${this.deadLetters}`;
+    this.faultWarning.log(done, error.message);
   }
 
   /** For a record that is read again, to restore or copy a table: it is not reported again. */
@@ -113,14 +129,35 @@ export class ErrorPolicy {
     this.logger.warn(`A processor of task ${task} threw as it closed: ${quote(messageOf(error))}`);
   }
 
-  /** Once for each store. */
-  warnOfLateJoin(store: string, lateByMs: number): void {
-    if (this.lateJoins.has(store)) return;
-    this.lateJoins.add(store);
-    this.logger.warn(
-      `A record reached the join of store ${quote(store)} ${lateByMs} ms after its window and grace ` +
-        "had passed, so it may lack matches. Raise the join's graceMs. recordsLateTotal counts such records",
+  /** Returns if the app goes on, and throws otherwise. */
+  handleLate(record: RecordCursor, { store, time, consequence }: Lateness): void {
+    const describe = (): StreambedError => {
+      const message =
+        `The timestamp ${record.timestamp} is ${time - record.timestamp} ms behind the time of ` +
+        `store ${quote(store)}, ${consequence}`;
+      return blame(new StreambedError('LATE_RECORD', message), record);
+    };
+    // Making an error is slow, and whole topics can be late.
+    const [action, error] =
+      (this.handlers.late ?? 'skip') === 'skip' ? [] : this.decide('late', describe(), record);
+    if (action === 'dead-letter') this.deadLetter(error!, record);
+    if (!this.lateWarning.isDue()) return;
+    const done = action === 'dead-letter' ? `Sent a late record to ${this.deadLetters}` : 'A record is late';
+    this.lateWarning.log(done, (error ?? describe()).message);
+  }
+
+  warnOfFutureRecord(record: RecordCursor, leadMs: number): void {
+    if (!this.futureWarning.isDue()) return;
+    this.futureWarning.log(
+      'A record is from the future',
+      `Its timestamp ${record.timestamp} is ${leadMs} ms ahead of the wall clock, so it is processed ` +
+        "but does not move time. Check its producer's clock and unit of time, or set " +
+        `trustFutureTimestamps (topic ${quote(record.topic)}, partition ${record.partition}, offset ${record.offset})`,
     );
+  }
+
+  private get deadLetters(): string {
+    return quote(this.handlers.deadLetterTopic!);
   }
 
   private decide(
@@ -183,21 +220,5 @@ export class ErrorPolicy {
     Object.assign(cause, { origin: record.origin, offset: record.offset });
     const raw = codecFor(bytes, topic, false);
     this.writeDeadLetter(record.readKey(raw), record.readValue(raw), cause);
-  }
-
-  private warn(action: ErrorAction, error: StreambedError): void {
-    if (Date.now() - this.warnedAtMs < WARNING_INTERVAL_MS) {
-      this.unreported++;
-      return;
-    }
-    const done =
-      action === 'skip'
-        ? 'Skipped a record'
-        : `Sent a record to ${quote(this.handlers.deadLetterTopic!)}`;
-    const others =
-      this.unreported > 0 ? ` (and handled ${this.unreported} more since the last warning)` : '';
-    this.logger.warn(`${done}${others}: ${error.message}`);
-    this.warnedAtMs = Date.now();
-    this.unreported = 0;
   }
 }

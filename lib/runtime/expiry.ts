@@ -4,6 +4,8 @@ import type { KeyValueStore } from '../state/key-value-store';
 import type { LocalStore } from '../state/local-store';
 import type { RowScan } from '../state/row-scan';
 import type { TaskServices } from '../topology/task-services';
+import type { OperatorClock } from './time/operator-clock';
+import type { TaskTime } from './time/task-time';
 
 /** One store's rows in the order of their timestamps, read ahead of when they are due. */
 class Sweep {
@@ -14,6 +16,7 @@ class Sweep {
   constructor(
     private readonly rows: KeyValueStore,
     private readonly ttlMs: number,
+    readonly clock: OperatorClock,
   ) {
     rows.earliestPut = -Infinity;
   }
@@ -51,11 +54,18 @@ export class Expiry {
   /** Undefined if no store has a TTL. Of rows that are due together, earlier stores' go first. */
   static of(
     stores: readonly LocalStore[],
-    task: Pick<TaskServices, 'partition' | 'streamTime' | 'handleError'>,
+    task: Pick<TaskServices, 'partition' | 'handleError'>,
+    time: TaskTime,
   ): Expiry | undefined {
-    const sweeps = stores.flatMap(({ rows, spec: { kind } }) =>
-      kind.type === 'key-value' && kind.ttlMs !== undefined ? new Sweep(rows, kind.ttlMs) : [],
-    );
+    const sweeps = stores.flatMap(({ rows, spec: { name, kind } }) => {
+      if (kind.type !== 'key-value' || kind.ttlMs === undefined) return [];
+      const sweep = new Sweep(rows, kind.ttlMs, time.clock(name));
+      // The delete of a row has the time at which the row was due.
+      time.holdWatermarkAtUsersOf(name, () =>
+        sweep.dueAt <= sweep.clock.time ? sweep.dueAt : Infinity,
+      );
+      return sweep;
+    });
     return sweeps.length > 0 ? new Expiry(sweeps, task) : undefined;
   }
 
@@ -66,11 +76,14 @@ export class Expiry {
     this.record.partition = task.partition;
   }
 
-  /** Takes one step, unless no row is due by stream time or by the next record's timestamp. */
+  /** Takes one step, unless no row is due by its store's clock as the next record will leave it. */
   step(nextTimestamp: number): boolean {
-    let first = this.sweeps[0]!;
-    for (const sweep of this.sweeps) if (sweep.dueAt < first.dueAt) first = sweep;
-    if (first.dueAt > Math.max(nextTimestamp, this.task.streamTime())) return false;
+    let first: Sweep | undefined;
+    for (const sweep of this.sweeps) {
+      if (sweep.dueAt > sweep.clock.timeAfter(nextTimestamp)) continue;
+      if (!first || sweep.dueAt < first.dueAt) first = sweep;
+    }
+    if (!first) return false;
     this.steps++;
     try {
       first.step(this.record);

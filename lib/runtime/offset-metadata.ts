@@ -1,6 +1,7 @@
 // Java's metadata on a committed offset: Base64 of a version byte, then the partition's time as a
 // big-endian i64. Version 2 may go on with named numbers: an i32 count, and for each an i32 length,
 // the name and an i64. Java's names are store names; ours start with "~", which those cannot hold.
+import { createHash } from 'node:crypto';
 import type { CommittedOffset } from '../log/log';
 
 /** The offset below which nothing is left to do, if that is not the committed one. */
@@ -18,6 +19,11 @@ export const MAX_METADATA_LENGTH = 4096;
 const HEAD_SIZE = 9;
 
 export type MetadataEntry = readonly [name: string, value: number];
+
+/** Shortens a name, since brokers limit the metadata and a store's name can have 249 characters. */
+export function entryNameOf(owner: string): string {
+  return `~${createHash('sha256').update(owner).digest('base64url').slice(0, 7)}`;
+}
 
 export function encodeOffsetMetadata(
   partitionTime: number,

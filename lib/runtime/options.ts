@@ -5,6 +5,7 @@ import { type RocksDBConfigSetter, aConfigSetter } from '../rocksdb/config-sette
 import { type Logger, standardErrorLogger } from '../support/logger';
 import {
   type Rule,
+  aBoolean,
   aSetting,
   aString,
   aTopicName,
@@ -81,6 +82,13 @@ export interface KafkaStreamsOptions {
    * of timestamp order. Default 0: it waits only for records that are on their way. -1 never waits.
    */
   readonly maxTaskIdleMs?: number | undefined;
+  /**
+   * How long an input partition that is read to its end must stay without new records before
+   * watermarks stop waiting for it. Default 1000.
+   */
+  readonly partitionIdleMs?: number | undefined;
+  /** Lets timestamps that are ahead of the wall clock move time, for simulations. Default false. */
+  readonly trustFutureTimestamps?: boolean | undefined;
   /** How many other instances keep a warm copy of each task's stores. Default 0. */
   readonly standbyReplicas?: number | undefined;
   /** Lets the instances of the application query each other. Default: off. */
@@ -103,6 +111,7 @@ type Defaulted =
   | 'requestTimeoutMs'
   | 'transactionTimeoutMs'
   | 'maxTaskIdleMs'
+  | 'partitionIdleMs'
   | 'standbyReplicas'
   | 'stateCleanupDelayMs'
   | 'logger';
@@ -191,6 +200,8 @@ const someOptions = shape(
     requestTimeoutMs: aDuration(1),
     transactionTimeoutMs: aDuration(1000),
     maxTaskIdleMs: aDuration(-1),
+    partitionIdleMs: aDuration(10),
+    trustFutureTimestamps: optional(aBoolean),
     standbyReplicas: optional(anInteger(0, 100)),
     queries: optional(someQueryServerOptions),
     errorHandlers: someErrorHandlers,
@@ -242,6 +253,7 @@ export function resolveOptions(options: KafkaStreamsOptions): AppConfig {
     requestTimeoutMs: options.requestTimeoutMs ?? 120_000,
     transactionTimeoutMs: options.transactionTimeoutMs ?? 10_000,
     maxTaskIdleMs: options.maxTaskIdleMs ?? 0,
+    partitionIdleMs: options.partitionIdleMs ?? 1000,
     standbyReplicas: options.standbyReplicas ?? 0,
     stateCleanupDelayMs: options.stateCleanupDelayMs ?? 600_000,
     logger: options.logger ?? standardErrorLogger,

@@ -16,7 +16,6 @@ import { type ChangelogFacts, type TaskFacts, doubtShortEnds } from './start-pos
 import {
   type RestoreTarget,
   committedKeepFrom,
-  committedTime,
   journalIsDue,
   layoutChange,
   reasonToRebuild,
@@ -24,6 +23,7 @@ import {
   taskRanElsewhere,
 } from './store-verdict';
 import type { Task } from './task';
+import { committedTimeLimit } from './time/entries';
 
 export interface RecoveryContext extends ReplayContext {
   readonly task: Task;
@@ -79,14 +79,13 @@ export class StoreRecovery {
     const changelog = await untilAborted(this.confirmEnd(store, lookedUp), signal);
     const isSource = spec.changelog.kind === 'source';
     const endsAtInput = isSource && !task.subtopology.global;
-    const mayExpireEarly = !exactlyOnce && !isSource && spec.kind.type !== 'key-value';
     const target: RestoreTarget = {
       ...changelog,
       topic,
       kind: spec.kind,
       timestamped: spec.timestamped,
       keepFrom: committedKeepFrom(spec, facts.committed),
-      timeLimit: mayExpireEarly ? committedTime(facts.committed) : Infinity,
+      timeLimit: committedTimeLimit(spec, facts.committed.values()),
       limit: endsAtInput
         ? facts.starts.find((start) => start.topic === topic)!.offset
         : changelog.end,
@@ -153,7 +152,8 @@ export class StoreRecovery {
     const journal = store.heldJournal ?? readJournal(store.db);
     if (journal) {
       if (journalIsDue(journal.inputs, store.checkpoint?.inputs, facts.committed)) {
-        await store.restore(journal.batches, { timestamped, inputs: journal.inputs });
+        const timeLimit = committedTimeLimit(this.settings.spec, facts.committed.values());
+        await store.restore(journal.batches, { timestamped, inputs: journal.inputs }, 0, timeLimit);
       }
       store.heldJournal = undefined;
       if (store.journalled) await writeJournal(store.db, undefined);
@@ -172,7 +172,7 @@ export class StoreRecovery {
     }
     // The next journal is judged by how its offsets differ from these.
     const starts = Object.fromEntries(facts.starts.map(({ topic, offset }) => [topic, offset]));
-    await store.restore([], { timestamped, inputs: starts });
+    await store.restore([], { timestamped, inputs: starts }, 0, -1);
   }
 
   /** Files that may be the only copy of their data are kept. */

@@ -70,12 +70,6 @@ export function committedKeepFrom(
   return Math.max(0, Math.max(...closeTimes) - (kind.type === 'window' ? kind.sizeMs : 0));
 }
 
-/** The task's stream time at its last commit, or -1. */
-export function committedTime(committed: ReadonlyMap<string, CommittedOffset>): number {
-  const times = [...committed.values()].map(({ metadata }) => decodePartitionTime(metadata) ?? -1);
-  return Math.max(-1, ...times);
-}
-
 /** Why a store with a changelog must be rebuilt from it, or undefined if its tail is enough. */
 export function reasonToRebuild(checkpoint: Checkpoint, target: RestoreTarget): string | undefined {
   const { changelog } = checkpoint;

@@ -7,6 +7,10 @@ import type { ErrorPolicy } from './error-policy';
 import { decodePartitionTime, finishedOffset } from './offset-metadata';
 import { type SourceDecoder, blame } from './source-decoder';
 import type { SerdeWaits } from './task-serdes';
+import { LatestTimestamp, type Present } from './time/latest-timestamp';
+
+/** A timestamp that is further ahead of the wall clock than this is reported. */
+const REPORTED_LEAD_MS = 60_000;
 
 export interface InputStart extends CommittedOffset {
   /** The group has committed exactly this offset. */
@@ -17,10 +21,10 @@ export interface InputStart extends CommittedOffset {
 
 export interface InputWiring {
   readonly decoder: SourceDecoder;
-  readonly forward: Handler;
+  readonly present: Present;
+  readonly isGlobal: boolean;
   readonly origin: number;
   readonly errors: ErrorPolicy;
-  readonly serdeWaits: SerdeWaits;
   readonly countDropped: () => void;
   readonly reader: Pick<Reader, 'open'>;
   readonly wake: () => void;
@@ -29,13 +33,18 @@ export interface InputWiring {
 export class TaskInput {
   readonly topic: string;
   readonly partition: number;
+  /** The test driver runs global tables in its one task, but they have no say in its time. */
+  readonly isGlobal: boolean;
   readonly record = new RecordCursor();
   /** -1 before the first commit. */
   committed: number;
   /** As `committed`, but short of records whose async calls or fan-outs were not done by then. */
   finished: number;
-  /** The highest timestamp of a processed record, or -1. */
-  partitionTime: number;
+  /** The highest timestamp of a processed record that is not in the future. */
+  readonly latest: LatestTimestamp;
+  /** Gets each record. The task sets it once its operators are made. */
+  forward!: Handler;
+  serdeWaits!: SerdeWaits;
   /** Since when the task has found it empty and at its end, for `maxTaskIdleMs`. */
   emptySinceMs: number | undefined;
   /** All that the log had, when it last said, has been fetched. */
@@ -51,10 +60,9 @@ export class TaskInput {
   private fetchedAtMs = 0;
   private readable = true;
   private readonly decoder: SourceDecoder;
-  private readonly forward: Handler;
+  private readonly present: Present;
   private readonly countDropped: () => void;
   private readonly errors: ErrorPolicy;
-  private readonly serdeWaits: SerdeWaits;
   private readonly source: PartitionReader;
 
   constructor(start: InputStart, wiring: InputWiring) {
@@ -63,16 +71,30 @@ export class TaskInput {
     this.record.origin = wiring.origin;
     this.committed = start.isCommitted ? start.offset : -1;
     this.finished = start.isCommitted ? finishedOffset(start) : -1;
-    this.partitionTime = decodePartitionTime(start.metadata) ?? -1;
+    const partitionTime = { value: decodePartitionTime(start.metadata) ?? -1 };
+    this.latest = new LatestTimestamp(partitionTime, wiring.present);
     this.fetchedUpTo = start.offset;
     const { repeatsUntil = start.offset } = start;
     this.repeatsUntil = repeatsUntil > finishedOffset(start) ? repeatsUntil : -1;
-    ({ decoder: this.decoder, forward: this.forward, countDropped: this.countDropped } = wiring);
-    ({ errors: this.errors, serdeWaits: this.serdeWaits } = wiring);
+    ({ decoder: this.decoder, present: this.present, countDropped: this.countDropped } = wiring);
+    ({ errors: this.errors, isGlobal: this.isGlobal } = wiring);
     this.source = wiring.reader.open(start, () => {
       this.readable = true;
       wiring.wake();
     });
+  }
+
+  /** The value of `latest`, which is -1 at first. */
+  get partitionTime(): number {
+    return this.latest.saved.value;
+  }
+
+  /** What `partitionTime` will be once the record that waits, if one does, is processed. */
+  get nextTime(): number {
+    const { partitionTime } = this;
+    const { timestamp } = this.record;
+    const isNewer = this.hasHead && timestamp > partitionTime;
+    return isNewer && this.present.leadOf(timestamp) === 0 ? timestamp : partitionTime;
   }
 
   /** The offset of the first record that is not processed. */
@@ -123,7 +145,8 @@ export class TaskInput {
   processHead(): void {
     const { record, decoder } = this;
     this.hasHead = false;
-    if (record.timestamp > this.partitionTime) this.partitionTime = record.timestamp;
+    const leadMs = this.latest.observe(record.timestamp);
+    if (leadMs > REPORTED_LEAD_MS) this.errors.warnOfFutureRecord(record, leadMs);
     try {
       this.forward(decoder.key, decoder.value, record);
     } catch (error) {

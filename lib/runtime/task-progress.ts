@@ -1,5 +1,4 @@
 // What a task commits with its offsets: its operators' saved numbers, and how far its work is done.
-import { createHash } from 'node:crypto';
 import type { CommittedOffset } from '../log/log';
 import { StreambedError } from '../support/errors';
 import type { Backlog, Saved, Ticket } from '../topology/task-services';
@@ -11,6 +10,7 @@ import {
   WORK_ENTRY,
   decodeEntries,
   encodeOffsetMetadata,
+  entryNameOf,
   finishedOffset,
   longestMetadata,
 } from './offset-metadata';
@@ -57,6 +57,8 @@ class OperatorBacklog implements Backlog {
 export class TaskProgress {
   private readonly committed = new Map<string, number>();
   private readonly values = new Map<string, Saved>();
+  /** The names of those that are committed even while they are -1. */
+  private readonly required = new Set<string>();
   /** Parents first. */
   private readonly backlogs: OperatorBacklog[] = [];
   private finished: Offsets;
@@ -79,15 +81,20 @@ export class TaskProgress {
     return this.backlogs.reduce((size, backlog) => size + backlog.size, 0);
   }
 
-  saved(name: string): Saved {
-    const saved = this.values.get(name) ?? { value: this.committed.get(name) ?? -1 };
+  saved(name: string, initial = -1): Saved {
+    const saved = this.values.get(name) ?? { value: this.committed.get(name) ?? initial };
     this.values.set(name, saved);
     return saved;
   }
 
-  /** Brokers limit the metadata to 4096 characters, and a store's name can have 249. */
+  /** For a number whose readers must tell -1 from a commit by Java, which lacks the entry. */
+  alwaysSaved(name: string, initial = -1): Saved {
+    this.required.add(name);
+    return this.saved(name, initial);
+  }
+
   observedTime(owner: string): Saved {
-    return this.saved(`~${createHash('sha256').update(owner).digest('base64url').slice(0, 7)}`);
+    return this.saved(entryNameOf(owner));
   }
 
   /** Once the operators are made. Some numbers are saved rarely, so a commit could fail much later. */
@@ -134,7 +141,7 @@ export class TaskProgress {
     );
     const shared = [...this.values]
       .map(([name, { value }]): MetadataEntry => [name, value])
-      .filter(([, value]) => value !== -1);
+      .filter(([name, value]) => value !== -1 || this.required.has(name));
     if (stamp !== undefined) shared.push([STAMP_ENTRY, stamp]);
     const work = stepsBetweenRecords - this.backlogSize;
     if (work !== this.frozenWork) shared.push([WORK_ENTRY, (this.frozenWork = work)]);

@@ -5,38 +5,53 @@ import { Agenda } from './agenda';
 import type { Task, TaskEnvironment } from './task';
 import type { InputStart } from './task-input';
 import { TaskProgress } from './task-progress';
+import { TaskTime } from './time/task-time';
 import { serdeTopicOf, topicName } from './topic-names';
 
 /** How much a task may write before its caller gets to check the buffers. */
 export const BYTES_PER_RUN = 256 << 10;
 
-/** For one run of the task, from these positions. */
-export function createContext(
+/** What the operators of one run of a task share. */
+export interface TaskRun {
+  readonly context: TaskContext;
+  readonly agenda: Agenda;
+  readonly progress: TaskProgress;
+  readonly time: TaskTime;
+  /** The name of the node whose operator is being made. */
+  readonly building: { node: string };
+}
+
+/** For one run of the task from these positions, at which its inputs stand. */
+export function createRun(
   task: Task,
   environment: TaskEnvironment,
   starts: readonly InputStart[],
-): { context: TaskContext; agenda: Agenda; progress: TaskProgress } {
+): TaskRun {
   const { applicationId, outputs, errors, wake, wallClockMs, requestCommit } = environment;
   const { id, partition, inputs } = task;
   const progress = new TaskProgress(starts);
-  // The test driver runs global tables in its one task, but they have no say in its time.
-  const isTimed = starts.map(({ topic }) => !task.sourceOf(topic).global);
+  const building = { node: '' };
+  const time = new TaskTime(task.subtopology.id, environment.time, {
+    applicationId,
+    inputs,
+    stores: task.openStores,
+    progress,
+    call: (timestamp, hook) => {
+      agenda.call(timestamp, hook);
+    },
+    isMidway: (): boolean => agenda.isMidway,
+  });
   const basics = {
     partition,
     wallClockMs,
-    streamTime: (): number => {
-      let time = -1;
-      for (let index = 0; index < inputs.length; index++)
-        if (isTimed[index]) time = Math.max(time, inputs[index]!.partitionTime);
-      return time;
-    },
+    clock: (name: string) => time.clock(name),
     saved: (name: string) => progress.saved(name),
     handleError: (error: unknown, record: RecordCursor): void => {
       errors.handle('processing', error, record);
       task.dropped++;
     },
   };
-  const agenda = new Agenda({
+  const agenda: Agenda = new Agenda({
     ...basics,
     wake,
     requestCommit,
@@ -63,26 +78,26 @@ export function createContext(
     countDropped: () => {
       task.dropped++;
     },
-    countLate: () => {
-      task.dropped++;
-      task.late++;
-    },
-    countLateForJoin: (store, lateByMs) => {
-      task.late++;
-      errors.warnOfLateJoin(store, lateByMs);
+    holdWatermark: (earliest) => time.holdWatermark(building.node, earliest),
+    observeForwards: () => time.observeForwards(building.node),
+    handleLate: (record, lateness, dropped) => {
+      task.dropped += dropped;
+      task.late += Math.max(dropped, 1);
+      errors.handleLate(record, lateness);
     },
   };
-  return { context, agenda, progress };
+  return { context, agenda, progress, time, building };
 }
 
 /** By the name of each node. */
 export function buildHandlers(
   { nodes }: Subtopology,
   { applicationId, outputs, errors }: TaskEnvironment,
-  context: TaskContext,
+  { context, building }: TaskRun,
 ): Map<string, Handler> {
   const handlers = new Map<string, Handler>();
   for (const node of nodes.toReversed()) {
+    building.node = node.name;
     const childNames = nodes
       .filter((child) => child.kind !== 'source' && child.parents.includes(node.name))
       .map(({ name }) => name);

@@ -10,11 +10,11 @@ import type { ErrorPolicy } from './error-policy';
 import { Expiry } from './expiry';
 import type { Outputs } from './outputs';
 import { SourceDecoder, blame } from './source-decoder';
-import { StoresAhead } from './stores-ahead';
 import { type InputStart, TaskInput } from './task-input';
 import type { TaskProgress } from './task-progress';
 import { SerdeWaits } from './task-serdes';
-import { BYTES_PER_RUN, buildHandlers, createContext } from './task-wiring';
+import { BYTES_PER_RUN, buildHandlers, createRun } from './task-wiring';
+import type { TaskTime, TimeEnvironment } from './time/task-time';
 import { topicName } from './topic-names';
 
 /** Brokers expire the offsets of topics other than the anchors, even in a live group. */
@@ -31,6 +31,7 @@ export interface TaskEnvironment {
   readonly wallClockMs: () => number;
   readonly globalStore: (name: string) => GlobalRead;
   readonly maxTaskIdleMs: number;
+  readonly time: TimeEnvironment;
   /** A call of `process` takes input only if it has no other work. */
   readonly stepsAlone?: boolean;
   /** The task stands for every sub-topology, so the limits of one do not apply. */
@@ -65,7 +66,7 @@ export class Task {
   private readonly flushed = new RecordCursor();
   /** These four are made anew by each `start`. */
   private expiry: Expiry | undefined;
-  private storesAhead!: StoresAhead;
+  private time!: TaskTime;
   private agenda!: Agenda;
   private progress!: TaskProgress;
   /** When the wait for an empty input ends, while `maxTaskIdleMs` holds records back. */
@@ -96,36 +97,31 @@ export class Task {
     this.storesUpstreamFirst = storesUpstreamFirst(this.subtopology).map(({ name }) =>
       this.openStores.get(name)!,
     );
-    const { context, agenda, progress } = createContext(this, this.environment, starts);
-    this.agenda = agenda;
-    this.progress = progress;
-    const serdeWaits = (this.serdeWaits = new SerdeWaits(context));
-    let handlers!: Map<string, Handler>;
-    serdeWaits.untilWritable(
-      usesBoundBy(() => (handlers = buildHandlers(this.subtopology, this.environment, context))),
-    );
-    if (!this.environment.runsAll) progress.checkLength(this.subtopology.id);
-    this.expiry = Expiry.of(this.storesUpstreamFirst, context);
-    const countDropped = context.countDropped.bind(context);
+    const countDropped = (): void => {
+      this.dropped++;
+    };
     for (const start of starts) {
       const node = this.sourceOf(start.topic);
       const decoder = new SourceDecoder(node, start.topic);
-      const forward = handlers.get(node.name)!;
       const origin = outputs.originOf(start);
-      this.inputs.push(
-        new TaskInput(start, {
-          decoder,
-          forward,
-          origin,
-          errors,
-          serdeWaits,
-          countDropped,
-          reader,
-          wake,
-        }),
-      );
+      const { present } = this.environment.time;
+      const isGlobal = node.global ?? false;
+      const wiring = { decoder, present, isGlobal, origin, errors, countDropped, reader, wake };
+      this.inputs.push(new TaskInput(start, wiring));
     }
-    this.storesAhead = new StoresAhead(this.stores, this.inputs);
+    const run = createRun(this, this.environment, starts);
+    ({ agenda: this.agenda, progress: this.progress, time: this.time } = run);
+    const serdeWaits = (this.serdeWaits = new SerdeWaits(run.context));
+    let handlers!: Map<string, Handler>;
+    serdeWaits.untilWritable(
+      usesBoundBy(() => (handlers = buildHandlers(this.subtopology, this.environment, run))),
+    );
+    if (!this.environment.runsAll) run.progress.checkLength(this.subtopology.id);
+    this.expiry = Expiry.of(this.storesUpstreamFirst, run.context, run.time);
+    for (const input of this.inputs) {
+      input.forward = handlers.get(this.sourceOf(input.topic).name)!;
+      input.serdeWaits = serdeWaits;
+    }
     this.committedAtMs = Date.now();
     this.running = true;
   }
@@ -153,32 +149,38 @@ export class Task {
 
   /** Returns how many records and other steps it took, which is 0 only if none is ready. */
   process(maxRecords: number): number {
-    const { agenda } = this;
+    const { agenda, time } = this;
     const { meter } = this.environment.outputs;
     meter.bytes = 0;
     const steps = agenda.run(maxRecords);
     // The test driver commits after each call, and must do so between such a step and a record.
     if (steps > 0 && this.environment.stepsAlone) return steps;
-    const { streamSchedules } = agenda;
+    this.refreshTime();
     let count = 0;
     for (; count < maxRecords && meter.bytes < BYTES_PER_RUN && agenda.holds === 0; count++) {
       const input = this.nextInput();
-      if (this.expiry?.step(input?.hasHead ? input.record.timestamp : -1)) {
+      if (time.advancesByRecord && input?.hasHead && time.advance()) {
+        agenda.hasWorked = true;
+        if (agenda.isMidway) continue;
+      }
+      if (this.expiry?.step(input?.hasHead ? input.nextTime : -1)) {
         agenda.hasWorked = true;
         continue;
       }
       if (!input) break;
       if (!input.hasHead) continue;
+      if (!input.isGlobal) time.observeInput(input.record.timestamp);
       input.processHead();
       this.processed++;
-      if (input.partitionTime >= streamSchedules.dueAt) agenda.punctuateStreamTime();
+      if (input.partitionTime >= agenda.streamDueAt) agenda.punctuateStreamTime();
     }
     return steps + count + agenda.watchForQuiet(count > 0);
   }
 
   /** By the wall clock: when `process` will have work even if nothing wakes the loop. */
   get dueAtMs(): number {
-    return Math.min(this.agenda.dueAtMs, this.agenda.holds > 0 ? Infinity : this.waitsUntilMs);
+    if (this.agenda.holds > 0) return Infinity;
+    return Math.min(this.agenda.dueAtMs, this.waitsUntilMs, this.time.dueAtMs);
   }
 
   /** A fan-out has steps left. */
@@ -216,7 +218,6 @@ export class Task {
   freeze(): { offsets: CommittedOffset[]; stamp: number | undefined } {
     const { agenda, progress, stores } = this;
     for (const store of stores) store.freeze();
-    this.storesAhead.advance();
     const needsStamp =
       agenda.hasWorked && stores.some(({ spec }) => spec.changelog.kind === 'none');
     const stamp = needsStamp ? progress.nextStamp() : undefined;
@@ -248,7 +249,16 @@ export class Task {
           throw rows.corrupt ? error : blame(error, this.flushed);
         }
       }
+      // The watermark passes a cache once it is empty, and may close windows below it.
+      if (this.refreshTime()) changed = true;
     }
+  }
+
+  /** Moves the clocks and watermarks on, and returns whether any of them has changed. */
+  private refreshTime(): boolean {
+    const hasChanged = this.agenda.hasBegun && this.time.refresh();
+    if (hasChanged) this.agenda.hasWorked = true;
+    return hasChanged;
   }
 
   /**

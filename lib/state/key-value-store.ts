@@ -47,6 +47,8 @@ export class KeyValueStore implements TaskStore, PageSource {
   timeLimit = Infinity;
   /** The lowest timestamp of a row that was put since a sweep for the TTL last set this. */
   earliestPut = Infinity;
+  /** The lowest timestamp among the changes that the cache has yet to give to its listener. */
+  earliestUnsent = Infinity;
   readonly kind: StoreKind;
   /** RocksDB found damage in the files. */
   corrupt = false;
@@ -59,6 +61,7 @@ export class KeyValueStore implements TaskStore, PageSource {
   private readonly pending = new BatchWriter();
   private listener: FlushListener | undefined;
   private wantsOldValues = false;
+  private holdsChanges = false;
   private readsUntilAhead = 0;
   private hasAdditions = false;
   /** Any call may be the one that applies additions, even a query. So every later one fails too. */
@@ -129,6 +132,7 @@ export class KeyValueStore implements TaskStore, PageSource {
     const old = tells && this.wantsOldValues && copyOf(pending.buffer, TIMESTAMP_SIZE, size);
     pending.append(RAW_KEY, key, valueCodec, null, record);
     this.meter.bytes += pending.length;
+    this.noteChange(record.timestamp);
     if (!tells) return;
     const oldValue = old ? valueCodec.read(old, viewOf(old), 0, old.length, record) : null;
     listener(scan.key(), null, oldValue, record);
@@ -183,6 +187,7 @@ export class KeyValueStore implements TaskStore, PageSource {
     this.listener = listener;
     this.wantsOldValues = wantsOldValues;
     if (!this.spec.caching) return false;
+    this.holdsChanges = true;
     if (wantsOldValues) this.native.keepOldValues();
     return true;
   }
@@ -201,6 +206,7 @@ export class KeyValueStore implements TaskStore, PageSource {
     this.applyPending();
     const page = this.watched(() => this.native.takeChanges(CHANGES_PAGE_BYTES, everyDelete));
     const { listener, keyCodec, valueCodec } = this;
+    if (page.length === 0) this.earliestUnsent = Infinity;
     if (page.length === 0 || !listener) return page.length > 0;
     const old = new RecordCursor().load(page);
     record.load(page);
@@ -266,6 +272,7 @@ export class KeyValueStore implements TaskStore, PageSource {
     this.pending.clear();
     this.failure = undefined;
     this.keepFrom = 0;
+    this.earliestUnsent = Infinity;
     this.limitTime(Infinity);
     this.native.discard();
   }
@@ -293,7 +300,12 @@ export class KeyValueStore implements TaskStore, PageSource {
       this.checkRow(start);
     this.meter.bytes += size;
     if (record.timestamp < this.earliestPut && value !== null) this.earliestPut = record.timestamp;
+    this.noteChange(record.timestamp);
     return start;
+  }
+
+  private noteChange(timestamp: number): void {
+    if (timestamp < this.earliestUnsent && this.holdsChanges) this.earliestUnsent = timestamp;
   }
 
   private watched<T>(call: () => T): T {

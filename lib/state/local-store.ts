@@ -56,6 +56,7 @@ export class LocalStore {
   private readonly native: NativeStore;
   private frozenChunks = 0;
   private frozenKeepFrom = 0;
+  private frozenTimeLimit = Infinity;
   private writtenKeepFrom = 0;
   private unflushed = false;
 
@@ -141,6 +142,7 @@ export class LocalStore {
     this.rows.applyPending();
     this.frozenChunks = this.native.freeze();
     this.frozenKeepFrom = this.rows.keepFrom;
+    this.frozenTimeLimit = this.rows.timeLimit;
   }
 
   /** The frozen generation, as packed batches of changelog records. */
@@ -178,7 +180,14 @@ export class LocalStore {
     const keepFrom = this.frozenKeepFrom;
     const hasNews = this.hasFrozenRecords || keepFrom !== this.writtenKeepFrom;
     if (hasNews || !isDeepStrictEqual(checkpoint, this.checkpoint)) {
-      if (!this.synchronous) return this.save(undefined, keepFrom, checkpoint).then(settle);
+      if (!this.synchronous) {
+        // The task's clock has moved on since the freeze, but only its committed time may drop rows.
+        const { timeLimit } = this.rows;
+        this.rows.limitTime(this.frozenTimeLimit);
+        const saving = this.save(undefined, keepFrom, checkpoint);
+        this.rows.limitTime(timeLimit);
+        return saving.then(settle);
+      }
       const text = encodeCheckpoint(checkpoint);
       if (!this.userBytes) this.native.writeSync(undefined, keepFrom, text);
       else this.userBytes.writeSync(this.native.changesFor(undefined, keepFrom), text);
@@ -199,13 +208,10 @@ export class LocalStore {
     timeLimit = Infinity,
     hasMore = false,
   ): Promise<void> {
-    // A write takes the limit as it starts, and a standby's readers must not see it.
     this.rows.limitTime(timeLimit);
     // In memory, the rows that later ones replace must not pile up.
     const defersCompaction = hasMore && this.settings.directory !== undefined;
-    const saving = this.save(batches, keepFrom, this.withKind(position), defersCompaction);
-    this.rows.limitTime(Infinity);
-    await saving;
+    await this.save(batches, keepFrom, this.withKind(position), defersCompaction);
     this.native.discard();
   }
 

@@ -30,6 +30,8 @@ export interface StoreSpec {
   readonly changelogHeaders?: readonly Header[] | undefined;
   /** Or else, in a store without a cache, each carries those of the record that caused it. */
   readonly copiesHeaders?: boolean | undefined;
+  /** Rows expire by this clock, and this much later. By default the clock has the store's name. */
+  readonly expiry?: { readonly clock: string; readonly delayMs: number } | undefined;
 }
 
 /** `oldValue` is what the store held at the last flush: null if nothing, or if it was not asked for. */
@@ -51,7 +53,7 @@ export interface TaskStore {
    * later, expired or not. It starts at 0, and its operator raises it.
    */
   keepFrom: number;
-  /** Rows expire as if the store's time were no later. Finite only while input is repeated. */
+  /** Rows expire as if the store's time were no later. The store's clock sets it. */
   readonly timeLimit: number;
   /** The latest window start, session end or version that was written, or -1. */
   storeTime(mode?: ReadMode): number;

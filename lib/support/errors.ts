@@ -18,6 +18,7 @@ export type ErrorCode =
   | 'PREPARE_FAILED'
   | 'PROCESSING_FAILED'
   | 'INVALID_TIMESTAMP'
+  | 'LATE_RECORD'
   | 'DELIVERY_FAILED'
   | 'BUFFER_FULL'
   // Topics

@@ -16,6 +16,8 @@ import { runStepsSync } from '../runtime/steps';
 import { findStore, graphOf } from '../runtime/store-lookup';
 import { Task } from '../runtime/task';
 import { sinkDestinations, storeDestination } from '../runtime/task-serdes';
+import { Present } from '../runtime/time/latest-timestamp';
+import { planTime } from '../runtime/time/time-plan';
 import {
   changelogName,
   serdeTopicOf,
@@ -120,6 +122,12 @@ export class TopologyTestDriver {
       requestCommit: ignore,
       wallClockMs: () => this.#wallClockMs,
       maxTaskIdleMs: 0,
+      time: {
+        plan: planTime({ subtopologies: [whole] }, applicationId),
+        present: new Present(true),
+        partitionIdleMs: 0,
+        snapshots: undefined,
+      },
       globalStore: (name) => globalReader(name, () => [{ standbyStores: this.#task.openStores }]),
       stepsAlone: true,
       runsAll: true,

@@ -2,6 +2,7 @@
 import type { RecordContext, RecordCursor } from '../log/batch';
 import type { Serde } from '../serdes/serde';
 import type { StoreSpec, TaskStore } from '../state/store-spec';
+import type { ClockSpec } from './clock';
 import type { TaskServices } from './task-services';
 
 /**
@@ -47,7 +48,14 @@ export interface SourceNode {
   readonly timestamp?: (key: unknown, value: unknown, record: RecordContext) => number;
 }
 
-export interface ProcessorNode {
+/** How a processor deals with event time. The runtime plans its watermarks from this. */
+export interface Timing {
+  readonly clock?: ClockSpec | undefined;
+  /** It forwards records later than it gets them, and in another order, whatever the time is. */
+  readonly reorders?: boolean | undefined;
+}
+
+export interface ProcessorNode extends Timing {
   readonly kind: 'processor';
   readonly name: string;
   readonly parents: readonly string[];

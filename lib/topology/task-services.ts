@@ -1,8 +1,9 @@
 // What a task does for its operators besides handing them records: time, timers, saved numbers,
 // and work that no input record starts. Every callback runs in the processing loop, between records.
 import type { RecordCursor } from '../log/batch';
+import type { Clock, ForwardObserver } from './clock';
 
-/** A whole number that is committed with the input offsets. It is -1 at first, and must only grow. */
+/** A whole number that is committed with the input offsets. It is -1 at first. */
 export interface Saved {
   value: number;
 }
@@ -18,6 +19,15 @@ export interface ScheduleOptions {
 export interface Cancellable {
   /** The punctuator is not called again. */
   cancel(): void;
+}
+
+/** What a record came too late for. */
+export interface Lateness {
+  readonly store: string;
+  /** The time that the store's operator had reached. */
+  readonly time: number;
+  /** What that means for the record, and the remedy, as the end of a sentence. */
+  readonly consequence: string;
 }
 
 /** Stands for one piece of a backlog. */
@@ -41,13 +51,22 @@ export interface TaskServices {
   readonly partition: number;
   /** The same object for all tasks of one app or test driver. */
   readonly instance: object;
-  /** The highest timestamp that the task has taken from its inputs, or -1. */
-  streamTime(): number;
   wallClockMs(): number;
-  /** Counts a record that came too late for its window or store. It counts as dropped too. */
-  countLate(): void;
-  /** Counts a record that a join took after some of its matches may have expired, and warns. */
-  countLateForJoin(store: string, lateByMs: number): void;
+  /** The clock that a node has declared under this name, or that of the store with this name. */
+  clock(name: string): Clock;
+  /**
+   * For the operator that is being made: keeps the watermark below it from passing the records that
+   * it has yet to forward. `earliest` gives a lower bound of their timestamps, or Infinity. Returns
+   * false if nothing below the operator goes by time, in which case `earliest` is never called.
+   */
+  holdWatermark(earliest: () => number): boolean;
+  /** For a processor that is being made. Undefined if nothing below it goes by time. */
+  observeForwards(): ForwardObserver | undefined;
+  /**
+   * Counts a late record and asks the `late` error handler, which may throw. `dropped` is the number
+   * of windows or stores that the record was left out of, which is 0 in a join.
+   */
+  handleLate(record: RecordCursor, lateness: Lateness, dropped: number): void;
   /** Under exactly this name, as Java's emit-final keeps it. Ask for it when the operator is made. */
   saved(name: string): Saved;
   /** An operator's own time, under a short name that is made from `owner`, such as a store's name. */
@@ -68,8 +87,15 @@ export interface TaskServices {
    * for the backlogs of the operators before its own, and for caches to be flushed.
    */
   onIdle(afterMs: number, hook: (record: RecordCursor, quietMs: number) => boolean): void;
-  /** As Java's punctuation. The record's timestamp is the current time of that type. */
-  schedule(options: ScheduleOptions, callback: (record: RecordCursor) => void): Cancellable;
+  /**
+   * As Java's punctuation. The record's timestamp is the current time of that type, and stream time
+   * is that of the named clock.
+   */
+  schedule(
+    options: ScheduleOptions,
+    callback: (record: RecordCursor) => void,
+    clock: string,
+  ): Cancellable;
   /**
    * Calls `step` until it returns false, with a copy of `record`, after the steps that were queued
    * earlier and before the next input record. Each call does a bounded piece. Commits fall between

@@ -88,8 +88,7 @@ export function addAsyncOperator(
       forward: fanOut(children),
     }).accept;
   };
-  const node = plan.addProcessor(plan.nextName(prefix, checked.name), [flow.node], create, [
-    { store },
-  ]);
+  const name = plan.nextName(prefix, checked.name);
+  const node = plan.addProcessor(name, [flow.node], create, [{ store }], { reorders: true });
   return { ...withSerdes(changing(flow, operator, 'value'), checked), node };
 }

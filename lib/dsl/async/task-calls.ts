@@ -1,6 +1,6 @@
 // One task's pending calls of one operator: their order within a key, their bound, and their way
 // back into the task. A call is pending from its record's arrival until its result is sent on.
-import { BatchWriter, KEY_LENGTH, PREFIX_SIZE, RecordCursor } from '../../log/batch';
+import { BatchWriter, KEY_LENGTH, PREFIX_SIZE, RecordCursor, TIMESTAMP } from '../../log/batch';
 import type { Codec } from '../../serdes/serde';
 import type { StreambedError } from '../../support/errors';
 import type { Handler, TaskContext } from '../../topology/graph';
@@ -9,6 +9,7 @@ import { type AsyncRecordContext, CallContext } from './call-context';
 import type { CallPool, PooledCall } from './call-pool';
 import { Fifo } from './fifo';
 import { type PendingRow, PendingRows } from './pending-rows';
+import { PendingTimes, type TimeGroup } from './pending-times';
 
 const MAX_PENDING_BYTES = 16 << 20;
 const SLAB_BYTES = 8 << 10;
@@ -41,6 +42,7 @@ class Call implements PooledCall {
   constructor(
     private readonly owner: TaskCalls,
     public row: PendingRow,
+    public timeGroup: TimeGroup | undefined,
     readonly lane: string | undefined,
     readonly ticket: Ticket,
   ) {}
@@ -79,6 +81,8 @@ export class TaskCalls {
   isStopped = false;
   private readonly rows: PendingRows;
   private readonly backlog: Backlog;
+  /** Undefined if nothing below the operator goes by time. */
+  private readonly times: PendingTimes | undefined;
   private readonly lastOfLane = new Map<string, Call>();
   private readonly results = new Fifo<Call>();
   private readonly notify: () => void;
@@ -97,6 +101,8 @@ export class TaskCalls {
     const { store, pool } = settings;
     this.rows = new PendingRows(task.store(store));
     this.backlog = task.backlog();
+    const times = new PendingTimes();
+    this.times = task.holdWatermark(times.earliest) ? times : undefined;
     this.notify = task.whenReady(() => this.sendOnResult());
     task.beforeCommit(store, (record) => this.rows.writeSome(record));
     task.onInit((record) => {
@@ -150,13 +156,15 @@ export class TaskCalls {
     const lane =
       keyLength < 0 ? undefined : bytes.toString('latin1', keyStart, keyStart + keyLength);
     const last = lane === undefined ? undefined : this.lastOfLane.get(lane);
+    const timeGroup = this.times?.add(view.getFloat64(start + TIMESTAMP, true));
     this.count++;
     this.bytes += end - start;
     if (last && this.settings.latestOnly && !last.record) {
-      this.forget(last.row);
+      this.forget(last);
       last.row = row;
+      last.timeGroup = timeGroup;
     } else {
-      const call = new Call(this, row, lane, this.backlog.add());
+      const call = new Call(this, row, timeGroup, lane, this.backlog.add());
       if (lane !== undefined) this.lastOfLane.set(lane, call);
       if (last) last.next = call;
       else this.queue(call);
@@ -202,13 +210,14 @@ export class TaskCalls {
         this.task.handleError(error, record);
       }
     }
-    this.forget(call.row);
+    this.forget(call);
     this.backlog.remove(call.ticket);
     this.releaseIfRoom();
     return true;
   }
 
-  private forget(row: PendingRow): void {
+  private forget({ row, timeGroup }: Call): void {
+    if (timeGroup) this.times!.remove(timeGroup);
     this.rows.remove(row);
     this.count--;
     this.bytes -= row.end - row.start;

@@ -6,6 +6,7 @@ import type { Serde } from '../../serdes/serde';
 import type { RowScan } from '../../state/row-scan';
 import type { StoreSpec, TaskStore } from '../../state/store-spec';
 import { readInt64, writeInt64 } from '../../support/int64';
+import type { Clock } from '../../topology/clock';
 import type { Handler, TaskContext } from '../../topology/graph';
 import type { Saved } from '../../topology/task-services';
 import { type BufferInput, type Buffered, bufferValueSerde } from '../buffer-value';
@@ -71,7 +72,7 @@ export class GraceBuffer {
   private readonly store: TaskStore;
   private readonly storeName: string;
   private readonly graceMs: number;
-  private readonly latest: Saved;
+  private readonly clock: Clock;
   private readonly idle: Saved | undefined;
   private readonly release: ReturnType<typeof stepwise>;
   /** No record in the store is older. */
@@ -88,19 +89,27 @@ export class GraceBuffer {
     this.store = task.store(store);
     this.storeName = store;
     this.graceMs = graceMs;
-    this.latest = task.observedTime(store);
+    this.clock = task.clock(store);
     this.release = stepwise(task, (record) => this.releaseSome(record));
+    this.clock.onAdvance((record) => {
+      if (this.oldest <= this.dueUpTo) this.release(record);
+    });
+    task.holdWatermark(() => this.oldest);
     if (idleTimeoutMs !== undefined) {
       this.idle = advanceWhenIdle(task, store, {
         idleTimeoutMs,
-        latest: () => this.latest.value,
+        clock: this.clock,
+        latest: () => this.clock.latest,
         limit: (latest) => latest + graceMs,
         advanced: this.release,
       });
     }
     task.onInit((record) => {
       const newest = this.store.select({ reverse: true, pageRows: 1 }, record);
-      if (!newest.next()) return;
+      if (!newest.next()) {
+        this.oldest = Infinity;
+        return;
+      }
       this.inheritedUpTo = (newest.key() as BufferKey).timestamp;
       this.release(record, false);
     });
@@ -108,7 +117,7 @@ export class GraceBuffer {
 
   /** Records up to this timestamp need not wait any longer. */
   private get dueUpTo(): number {
-    return Math.max(this.latest.value, this.idle?.value ?? -1) - this.graceMs;
+    return Math.max(this.clock.time, this.idle?.value ?? -1) - this.graceMs;
   }
 
   readonly take: Handler = (key, value, record) => {
@@ -122,7 +131,7 @@ export class GraceBuffer {
     while (timestamp <= this.inheritedUpTo && this.store.get(storeKey, record) !== undefined);
     const buffered: BufferInput = { record, time: 0, value, oldValue: null };
     this.store.put(storeKey, buffered, record);
-    if (timestamp > this.latest.value) this.latest.value = timestamp;
+    this.clock.observe(timestamp);
     if (timestamp < this.oldest) this.oldest = timestamp;
     if (this.oldest <= this.dueUpTo) this.release(record);
   };

@@ -3,6 +3,7 @@
 import type { StoreSpec } from '../../state/store-spec';
 import { WindowStore } from '../../state/timed-stores';
 import { quote } from '../../support/errors';
+import type { Clock } from '../../topology/clock';
 import { type Handler, type TaskContext, fanOut } from '../../topology/graph';
 import { type Flow, changing, requireSerdes, withSerdes } from '../flow';
 import type { Options, StoreOptions } from '../options';
@@ -33,6 +34,9 @@ interface Side {
   /** Takes this side's value first. */
   readonly combine: Combine;
 }
+
+const LATE_FOR_JOIN =
+  "so its window and grace have passed, and it may lack matches. Raise the join's graceMs";
 
 export function joinStreams(
   operator: JoinOperator,
@@ -71,12 +75,17 @@ export function joinStreams(
     const storeName = plan.nextStoreName(id, own.name ?? `${after(base, role, id)}-store`);
     return windowStoreSpec(operator, storeName, flow, { ...shared, ...own }, options.window);
   };
+  const leftStore = storeOf(leftFlow, leftOwn, leftRole, leftId);
+  const clock = { name: leftStore.name, scope: 'node', holdsRecords: keepsLeft } as const;
+  // Java's retention hides a record while one that is exactly a window later can still match it,
+  // and for longer if a window lies wholly before or after its record.
+  const expiry = { clock: clock.name, delayMs: 1 - Math.min(0, beforeMs, afterMs) };
   const left: Side = {
     name: 'left',
     isKept: keepsLeft,
     beforeMs,
     afterMs,
-    store: storeOf(leftFlow, leftOwn, leftRole, leftId),
+    store: { ...leftStore, expiry },
     combine,
   };
   const right: Side = {
@@ -84,7 +93,7 @@ export function joinStreams(
     isKept: isOuter,
     beforeMs: afterMs,
     afterMs: beforeMs,
-    store: storeOf(rightFlow, rightOwn, rightRole, rightId),
+    store: { ...storeOf(rightFlow, rightOwn, rightRole, rightId), expiry },
     combine: swapped(combine),
   };
 
@@ -104,10 +113,10 @@ export function joinStreams(
   }
   const waitMs = { left: afterMs + graceMs, right: beforeMs + graceMs };
   const stateOf = perTask((task) => {
-    const time = task.observedTime(left.store.name);
+    const shared = { clock: task.clock(clock.name) };
     const { idleTimeoutMs } = options;
-    const settings = waiting && { store: waiting.name, waitMs, isOuter, idleTimeoutMs, time };
-    return { time, room: settings && new WaitingRoom(task, settings) };
+    const settings = waiting && { store: waiting.name, waitMs, isOuter, idleTimeoutMs, ...shared };
+    return { ...shared, room: settings && new WaitingRoom(task, settings) };
   });
 
   plan.addProcessor(keepers[0], [leftFlow.node], keeping(left), [left]);
@@ -118,12 +127,14 @@ export function joinStreams(
       [keepers[0]],
       matching(left, right, waitMs.left, stateOf),
       [right, { store: waiting }],
+      { clock },
     ),
     plan.addProcessor(
       after(options.name, rightRole, rightId),
       [keepers[1]],
       matching(right, left, waitMs.right, stateOf),
       [left, { store: waiting }],
+      { clock },
     ),
   ];
   const node = plan.addProcessor(name('KSTREAM-MERGE', '-merge'), parents, passThrough);
@@ -172,7 +183,7 @@ function keeping({ store }: Side): CreateHandler {
 }
 
 /** What the two sides share in a task. */
-type StateOf = (task: TaskContext) => { time: { value: number }; room: WaitingRoom | undefined };
+type StateOf = (task: TaskContext) => { clock: Clock; room: WaitingRoom | undefined };
 
 /** A record's window and grace have passed `waitMs` after its time. */
 function matching(own: Side, other: Side, waitMs: number, stateOf: StateOf): CreateHandler {
@@ -180,22 +191,25 @@ function matching(own: Side, other: Side, waitMs: number, stateOf: StateOf): Cre
   return (task, children) => {
     const forward = fanOut(children);
     const others = new WindowStore(task.store(other.store.name));
-    const { time, room } = stateOf(task);
+    const { clock, room } = stateOf(task);
     const sendAlone: Handler = (key, value, record) => {
       forward(key, combine(value, null, key, record), record);
     };
-    if (room) room.exits[own.name] = sendAlone;
+    if (room) {
+      room.exits[own.name] = sendAlone;
+      task.holdWatermark(() => room.earliest);
+    }
     return (key, value, record) => {
       const { timestamp } = record;
-      if (timestamp > time.value) time.value = timestamp;
+      const time = clock.observe(timestamp);
       if (key === null || value === null) {
         if (value !== null && own.isKept) sendAlone(key, value, record);
         else task.countDropped();
         return;
       }
-      if (timestamp === time.value) room?.advance(own.name, record);
-      else if (timestamp + waitMs < time.value)
-        task.countLateForJoin(own.store.name, time.value - timestamp - waitMs);
+      if (timestamp === time) room?.advance(own.name, record);
+      else if (timestamp + Math.max(0, waitMs) < time)
+        task.handleLate(record, { store: own.store.name, time, consequence: LATE_FOR_JOIN }, 0);
 
       const to = Math.max(0, timestamp + own.afterMs);
       const matches = others.fetch(key, Math.max(0, timestamp - own.beforeMs), to, record);
@@ -209,7 +223,7 @@ function matching(own: Side, other: Side, waitMs: number, stateOf: StateOf): Cre
         record.timestamp = timestamp;
       }
       if (isMatched || !own.isKept) return;
-      if (to >= time.value) room!.add(own.name, key, value, record);
+      if (to >= time) room!.add(own.name, key, value, record);
       else sendAlone(key, value, record);
     };
   };

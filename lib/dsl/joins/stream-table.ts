@@ -70,7 +70,10 @@ export function joinToTable(
       ? new GraceBuffer(task, { store: store.name, graceMs: graceMs!, idleTimeoutMs }, join).take
       : join;
   };
-  const node = plan.addProcessor(name, [input.node], create, [{ store }, ...lookup.stores]);
+  const waitsFor = [table.flow.node];
+  const clock = store && ({ name: store.name, scope: 'node', holdsRecords: true, waitsFor } as const);
+  const stores = [{ store }, ...lookup.stores];
+  const node = plan.addProcessor(name, [input.node], create, stores, { clock });
   plan.copartition([node, table.flow.node]);
   if (operator === 'leftJoin') plan.passNullKeysTo(node);
   return { ...withSerdes(changing(input, operator, 'value'), options), node };

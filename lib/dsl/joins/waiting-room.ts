@@ -3,6 +3,7 @@ import { PREFIX_SIZE, RecordCursor } from '../../log/batch';
 import type { RowScan } from '../../state/row-scan';
 import type { TaskStore } from '../../state/store-spec';
 import { readInt64 } from '../../support/int64';
+import type { Clock } from '../../topology/clock';
 import type { Handler, TaskContext } from '../../topology/graph';
 import type { Saved } from '../../topology/task-services';
 import { stopAtUnreadableRow } from '../unreadable-row';
@@ -16,8 +17,7 @@ export interface WaitingSettings {
   /** Whether right records wait too. */
   readonly isOuter: boolean;
   readonly idleTimeoutMs: number | undefined;
-  /** The latest timestamp of the join's records. */
-  readonly time: Saved;
+  readonly clock: Clock;
 }
 
 const NONE = -1;
@@ -57,13 +57,27 @@ export class WaitingRoom {
     this.sweep = stepwise(task, (record) => this.sweepSome(record));
     if (!settings.isOuter) this.oldest.right = Infinity;
     if (settings.idleTimeoutMs !== undefined) this.expelWhenIdle(settings.idleTimeoutMs);
+    settings.clock.onAdvance((record) => {
+      const { time } = settings.clock;
+      const { left, right } = this.oldest;
+      if (Math.min(left + settings.waitMs.left, right + settings.waitMs.right) < time)
+        this.expelDue(time, record);
+    });
     task.onInit((record) => {
       const first = this.rowsFrom(0);
-      if (!first.next()) return;
+      const earliest = first.next() ? timestampOf(first) : Infinity;
+      this.oldest.left = earliest;
+      if (settings.isOuter) this.oldest.right = earliest;
+      if (earliest === Infinity) return;
       // Java saves neither number, and a commit can fall in the middle of a sweep.
       if (this.nextDue.value === NONE) this.nextDue.value = timestampOf(first);
       if (this.nextDue.value === MIDWAY) this.sweep(record, false);
     });
+  }
+
+  /** No record that waits is older. */
+  get earliest(): number {
+    return Math.min(this.oldest.left, this.oldest.right);
   }
 
   add(side: SideName, key: unknown, value: unknown, record: RecordCursor): void {
@@ -96,12 +110,13 @@ export class WaitingRoom {
 
   /** Only the records that wait by then are affected: later ones get their full wait again. */
   private expelWhenIdle(idleTimeoutMs: number): void {
-    const { time, waitMs } = this.settings;
+    const { clock, waitMs } = this.settings;
     const limitMs = Math.max(waitMs.left, waitMs.right, 0) + 1;
     this.task.onIdle(idleTimeoutMs, (record, quietMs) => {
       if (this.nextDue.value === NONE) return false;
-      this.expelDue(time.value + Math.min(Math.floor(quietMs), limitMs), record);
-      return quietMs < limitMs;
+      const time = clock.latest + Math.min(Math.floor(quietMs), limitMs);
+      this.expelDue(Math.min(time, clock.idleLimit), record);
+      return quietMs < limitMs || time > clock.idleLimit;
     });
   }
 

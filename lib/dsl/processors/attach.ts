@@ -5,7 +5,7 @@ import { type Flow, changing, withSerdes } from '../flow';
 import { SERDES, VALUE, checkArgument, checkCall } from '../options';
 import { type CreateHandler, type Plan, type StoreHolder, refuseTopology } from '../plan';
 import { Forwarding } from './forwarding';
-import { ProcessorHost, type ProcessorSettings } from './host';
+import { ProcessorHost, type ProcessorSettings, clockNameOf } from './host';
 import type { StoreReference } from './processor';
 import { StoreDefinition, nameOfStore } from './stores';
 
@@ -59,8 +59,9 @@ export function addProcessor(
     isGlobalStore: (store) => plan.isGlobalStore(store),
   };
   const create: CreateHandler = (task, children, childNames) =>
-    new ProcessorHost(task, settings, new Forwarding(name, children, childNames)).handler;
-  return plan.addProcessor(name, parents, create, holders);
+    new ProcessorHost(task, settings, new Forwarding(name, children, childNames, task.observeForwards())).handler;
+  const clock = { name: clockNameOf(name), scope: 'task' } as const;
+  return plan.addProcessor(name, parents, create, holders, { clock });
 }
 
 /** Unlike other operators, these take an index only if they are not named. */

@@ -3,6 +3,7 @@ import { RecordCursor } from '../../log/batch';
 import { type HeaderInput, aTimestamp, causeOf, someHeaders } from '../../runtime/records';
 import { StreambedError, quote } from '../../support/errors';
 import { aString, optional, shape } from '../../support/options';
+import type { ForwardObserver } from '../../topology/clock';
 import { type Handler, fanOut } from '../../topology/graph';
 import { checkArgument } from '../options';
 import type { ForwardOptions } from './processor';
@@ -29,6 +30,7 @@ export class Forwarding {
     private readonly parent: string,
     children: readonly Handler[],
     names: readonly string[],
+    private readonly observe: ForwardObserver | undefined,
   ) {
     this.toAll = fanOut(children);
     this.byName = new Map(names.map((name, index) => [name, children[index]!]));
@@ -44,6 +46,7 @@ export class Forwarding {
       if (options.headers) record = withHeaders(cause, options.headers);
       record.timestamp = options.timestamp ?? timestamp;
     }
+    this.observe?.(record.timestamp, timestamp);
     try {
       forward(key ?? null, value ?? null, record);
     } finally {

@@ -37,6 +37,9 @@ export interface ProcessorSettings {
   readonly isGlobalStore: (name: string) => boolean;
 }
 
+/** The name has a space, so that no store's clock can have it. */
+export const clockNameOf = (processor: string): string => `${processor} processor`;
+
 export class ProcessorHost implements Scope {
   private processor: AnyProcessor | undefined;
   /** Set while one of the processor's callbacks runs. */
@@ -99,11 +102,12 @@ export class ProcessorHost implements Scope {
 
   private createContext(): object {
     const { task } = this;
+    const clock = task.clock(clockNameOf(this.settings.name));
     return {
       taskId: task.id,
       partition: task.partition,
       get streamTime() {
-        return task.streamTime();
+        return clock.time;
       },
       get wallClockMs() {
         return task.wallClockMs();
@@ -134,9 +138,10 @@ export class ProcessorHost implements Scope {
     this.current('called schedule()');
     someScheduleOptions(options, 'schedule(): options');
     checkArgument(aFunction, punctuator, 'The punctuator of schedule()');
-    return this.task.schedule(options, (record) => {
+    const punctuate = (record: RecordCursor): void => {
       this.within(record, () => punctuator(record.timestamp));
-    });
+    };
+    return this.task.schedule(options, punctuate, clockNameOf(this.settings.name));
   };
 
   private open(store: StoreReference): unknown {

@@ -11,6 +11,7 @@ import { ByteWriter } from '../../support/bytes';
 import { StreambedError, quote } from '../../support/errors';
 import { aBoolean, anInteger, anObject, optional, rule, shape } from '../../support/options';
 import type { TaskContext } from '../../topology/graph';
+import { reportRejectedVersion } from '../late-versions';
 import { checkArgument } from '../options';
 import type { KeyValueStore, SessionStore, VersionedStore, WindowStore } from './store-types';
 
@@ -150,7 +151,7 @@ class VersionedFace extends KeyedFace implements VersionedStore<unknown, unknown
   put(key: unknown, value: unknown, timestamp?: number): number | 'latest' | 'rejected' {
     const outcome = this.write(key, value, this.recordFor(key), timestamp);
     if (outcome !== timed.VersionPut.rejected) return outcome < 0 ? 'latest' : outcome;
-    this.task.countLate();
+    reportRejectedVersion(this.task, this.spec.name, this.scope.current());
     return 'rejected';
   }
 }

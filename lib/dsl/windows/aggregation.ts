@@ -75,33 +75,38 @@ export class WindowedAggregation {
   add(input: Flow, name: string, add: Fold): Flow {
     const { windowing, rows } = this;
     const { storeName, serdes } = this.totals;
-    // Java gives each stream of a cogroup its own time. Final results need them to agree.
-    const member = windowing.isFinal ? 0 : this.memberCount++;
-    const create = this.handler(member === 0 ? storeName : `${storeName} ${member}`, add);
-    const node = input.plan.addProcessor(name, [input.node], create, [rows]);
+    const create = this.handler(`${storeName} ${this.memberCount++}`, add);
+    const clock = { name: storeName, scope: 'node', holdsRecords: windowing.isFinal } as const;
+    const node = input.plan.addProcessor(name, [input.node], create, [rows], { clock });
     declareWindowSource(input.plan, node, { windowing, storeName });
     const key = windowedSerde(serdes.key, windowing.windows);
     return { ...withSerdes(input, { key, value: serdes.value }), node };
   }
 
-  private handler(timeOwner: string, add: Fold): CreateHandler {
+  private handler(member: string, add: Fold): CreateHandler {
     const { kind } = this.windowing.windows;
     return (task, children) => {
       // The streams of a cogroup have the same child, so any one's will do.
       const rows =
         this.running.get(task) ?? new WindowRows(task, this.windowing, this.rows, children);
       this.running.set(task, rows);
-      const latest = rows.clock(timeOwner);
+      const { clock, finalResults } = rows;
+      if (finalResults) task.holdWatermark(() => finalResults.earliestUnsent);
+      // Java gives each stream of a cogroup its own time. Final results and watermarks need them to agree.
+      const hasOwnTime = this.memberCount > 1 && !finalResults && clock.isOrdered;
+      const latest = hasOwnTime ? task.observedTime(member) : undefined;
       const place = PLACERS[kind](rows, { ...this.totals, add });
       return (key, value, record) => {
         if (key === null || (value === null && kind === 'sliding')) {
           task.countDropped();
           return;
         }
-        if (record.timestamp > latest.value) latest.value = record.timestamp;
-        const firstOpen = rows.firstOpenAt(latest.value);
-        place(key, value, record, firstOpen);
-        rows.finalResults?.sendBefore(firstOpen, record);
+        let time = clock.observe(record.timestamp);
+        if (latest) time = latest.value = Math.max(latest.value, Math.min(record.timestamp, time));
+        const firstOpen = rows.firstOpenAt(time);
+        const missed = place(key, value, record, firstOpen);
+        if (missed > 0) rows.reportLate(record, firstOpen, missed);
+        finalResults?.sendBefore(firstOpen, record);
       };
     };
   }

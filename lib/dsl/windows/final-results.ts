@@ -49,12 +49,19 @@ export class FinalResults {
     return Math.max(0, this.entry.value - this.entryOffsetMs);
   }
 
+  /** No result that has yet to be sent has an earlier timestamp. */
+  get earliestUnsent(): number {
+    return this.scan ? this.firstUnsent : Math.max(this.earliest, this.firstUnsent);
+  }
+
   noteWrite(time: number): void {
     if (time < this.earliest) this.earliest = time;
   }
 
   /** At the task's start: goes on with what the last owner left. */
   pickUp(firstOpen: number, record: RecordCursor): void {
+    const first = this.store.select({ byTime: true, from: this.firstUnsent, pageRows: 1 }, record);
+    this.earliest = first.next() ? first.time : Infinity;
     if (firstOpen <= this.firstOpen) return;
     this.firstOpen = firstOpen;
     this.pieces.queue(record);

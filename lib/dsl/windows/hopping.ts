@@ -4,15 +4,15 @@ import type { Folds } from '../aggregator';
 import type { Place, WindowRows } from './window-rows';
 
 export function hopping(rows: WindowRows, { initialize, add }: Folds): Place {
-  const { task } = rows;
   const { spanMs: sizeMs, advanceMs } = rows.windowing.windows;
   const store = new WindowStore(rows.store);
   return (key, value, record, firstOpen) => {
     const { timestamp } = record;
+    let missed = 0;
     const earliest = Math.max(0, timestamp - sizeMs + advanceMs);
     for (let start = earliest - (earliest % advanceMs); start <= timestamp; start += advanceMs) {
       if (start < firstOpen) {
-        task.countLate();
+        missed++;
         continue;
       }
       // The old row is a read of its own, because a callback may change the total in place.
@@ -22,5 +22,6 @@ export function hopping(rows: WindowRows, { initialize, add }: Folds): Place {
       const total = add(key, value, stored ?? initialize(), record);
       rows.write(key, start, start + sizeMs, total, record, oldValue, latest);
     }
+    return missed;
   };
 }

@@ -39,10 +39,7 @@ export function session(rows: WindowRows, { initialize, add, merge }: Folds): Pl
       total = merge!(key, total, row.value(), record);
     }
     if (overlaps && task.mayRepeat()) total = totalOfOutermost(key, record);
-    if (end < firstOpen) {
-      task.countLate();
-      return;
-    }
+    if (end < firstOpen) return 1;
     // If a callback throws and the record is skipped, the old sessions must still be there.
     total = add(key, value, total, record);
     for (let at = 0; start < end && at < bounds.length; at += 2) {
@@ -51,5 +48,6 @@ export function session(rows: WindowRows, { initialize, add, merge }: Folds): Pl
       rows.write(key, oldStart, oldEnd, null, record, oldValue, oldEnd);
     }
     rows.write(key, start, end, total, record, null, end);
+    return 0;
   };
 }

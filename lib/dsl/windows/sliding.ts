@@ -16,6 +16,7 @@ class Slider {
   private value: unknown;
   private record!: RecordCursor;
   private firstOpen = 0;
+  private missed = 0;
   /** The starts of the windows that were found around it. */
   private readonly starts: number[] = [];
   /** What its right window must be made with, if that is missing and not empty. */
@@ -31,10 +32,8 @@ class Slider {
   }
 
   readonly place: Place = (key, value, record, firstOpen) => {
-    if (record.timestamp < firstOpen) {
-      this.rows.task.countLate();
-      return;
-    }
+    if (record.timestamp < firstOpen) return 1;
+    this.missed = 0;
     this.key = key;
     this.value = value;
     this.record = record;
@@ -43,6 +42,7 @@ class Slider {
     this.rightTimestamp = NONE;
     if (record.timestamp < this.differenceMs) this.placeEarly(record.timestamp);
     else this.placeAt(record.timestamp);
+    return this.missed;
   };
 
   private placeAt(time: number): void {
@@ -110,7 +110,7 @@ class Slider {
   private update(start: number, source: number, timestamp: number, read?: unknown): void {
     const { rows, record } = this;
     if (start < this.firstOpen) {
-      rows.task.countLate();
+      this.missed++;
       return;
     }
     // Each use of a total is a read of its own, because a callback may change it in place.

@@ -5,6 +5,7 @@ import type { RowScan } from '../../state/row-scan';
 import type { TaskStore } from '../../state/store-spec';
 import { ByteWriter } from '../../support/bytes';
 import { StreambedError, quote } from '../../support/errors';
+import type { Clock } from '../../topology/clock';
 import { type Handler, type TaskContext, fanOut } from '../../topology/graph';
 import type { Saved } from '../../topology/task-services';
 import type { BufferInput, Buffered } from '../buffer-value';
@@ -20,6 +21,8 @@ export interface Suppression {
   /** A key's time is its window's end, and not the timestamp of its first change. */
   readonly isByWindow: boolean;
   readonly waitMs: number;
+  /** How far the timestamp of a change can lie before its key's time. */
+  readonly spanMs: number;
   readonly maxRecords: number;
   readonly maxBytes: number;
   readonly failsWhenFull: boolean;
@@ -31,7 +34,7 @@ export interface Suppression {
 class SuppressBuffer {
   private readonly store: TaskStore;
   private readonly pieces: Pieces;
-  private readonly latest: Saved;
+  private readonly clock: Clock;
   private idle: Saved = { value: -1 };
   /** No key's time is earlier, so most changes need no scan. */
   private earliest = Infinity;
@@ -46,8 +49,12 @@ class SuppressBuffer {
     private readonly forward: Handler,
   ) {
     this.store = task.store(settings.storeName);
-    this.latest = task.observedTime(settings.storeName);
+    this.clock = task.clock(settings.storeName);
     this.pieces = new Pieces(task, (record) => this.sendPiece(record));
+    this.clock.onAdvance((record) => {
+      this.pieces.run(record);
+    });
+    task.holdWatermark(() => this.earliest - settings.spanMs);
     this.watchForQuiet();
     task.onInit((record) => {
       this.measure(record);
@@ -58,13 +65,15 @@ class SuppressBuffer {
   readonly hold: Handler = (key, value, record, oldValue = null) => {
     const { store } = this;
     const replaces = store.get(key, record) as Buffered | undefined;
-    const time = replaces?.time ?? this.timeOf(key, record);
+    let time = replaces?.time ?? this.timeOf(key, record);
+    // The change that came first is not the first in event time if it came ahead of the watermark.
+    if (replaces && time > this.clock.time) time = Math.min(time, this.timeOf(key, record));
     const input: BufferInput = { record, time, value, oldValue, replaces, size: 0 };
     store.put(key, input, record);
     this.bytes += input.size! - (replaces ? replaces.size : -this.keySize(key, record));
     if (!replaces) this.records++;
     if (time < this.earliest) this.earliest = time;
-    if (record.timestamp > this.latest.value) this.latest.value = record.timestamp;
+    this.clock.observe(record.timestamp);
     this.pieces.run(record);
   };
 
@@ -74,7 +83,7 @@ class SuppressBuffer {
 
   private mustSend(time: number): boolean {
     const { waitMs, failsWhenFull } = this.settings;
-    if (time + waitMs <= Math.max(this.latest.value, this.idle.value)) return true;
+    if (time + waitMs <= Math.max(this.clock.time, this.idle.value)) return true;
     return time !== Infinity && !failsWhenFull && this.isOverfull;
   }
 
@@ -163,7 +172,8 @@ class SuppressBuffer {
     if (idleTimeoutMs !== undefined) {
       this.idle = advanceWhenIdle(task, storeName, {
         idleTimeoutMs,
-        latest: () => this.latest.value,
+        clock: this.clock,
+        latest: () => this.clock.latest,
         limit: (latest) => latest + waitMs,
         advanced(record) {
           pieces.run(record);

@@ -78,7 +78,7 @@ const WINDOW_CLOSES = {
   idleTimeoutMs: absent('belongs in the options of windowedBy(), which closes the windows'),
 };
 
-function untilWindowCloses({ plan, node }: Flow): Pick<Suppression, 'waitMs' | 'idleSources'> {
+function untilWindowCloses({ plan, node }: Flow): Pick<Suppression, 'waitMs' | 'spanMs' | 'idleSources'> {
   const sources = windowSourcesAbove(plan, node);
   if (!sources) {
     refuseTopology(
@@ -89,6 +89,7 @@ function untilWindowCloses({ plan, node }: Flow): Pick<Suppression, 'waitMs' | '
   const allIdle = sources.every(({ windowing }) => windowing.idleTimeoutMs !== undefined);
   return {
     waitMs: Math.max(...sources.map(({ windowing }) => windowing.lagMs)),
+    spanMs: Math.max(...sources.map(({ windowing }) => windowing.windows.spanMs)),
     idleSources: allIdle ? sources : [],
   };
 }
@@ -133,7 +134,7 @@ export function addSuppression(input: Flow, parent: Rows, given: unknown): [Flow
   const { key, value } = requireSerdes(flow, 'suppress');
   const timing = isByWindow
     ? untilWindowCloses(flow)
-    : { waitMs: options.timeLimitMs, idleSources: [] };
+    : { waitMs: options.timeLimitMs, spanMs: 0, idleSources: [] };
   const { plan } = flow;
   const name = checked.name ?? plan.nextName('KTABLE-SUPPRESS');
   const storeName = plan.nextStoreName(
@@ -156,7 +157,8 @@ export function addSuppression(input: Flow, parent: Rows, given: unknown): [Flow
     idleTimeoutMs: options.idleTimeoutMs,
   });
   parent.sendOldValues('suppress');
-  const node = plan.addProcessor(name, [flow.node], create, [{ store }]);
+  const clock = { name: storeName, scope: 'node', holdsRecords: true } as const;
+  const node = plan.addProcessor(name, [flow.node], create, [{ store }], { clock });
   const lookup = (neededBy: string): Lookup => suppressedLookup(store, parent.lookup(neededBy));
   return [{ ...flow, node }, new Rows({ parent, lookup, holdsBack: true })];
 }

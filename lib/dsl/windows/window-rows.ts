@@ -3,6 +3,7 @@ import { RecordCursor } from '../../log/batch';
 import type { Windowed } from '../../serdes/windows';
 import type { WindowKind } from '../../state/store-kind';
 import type { TaskStore } from '../../state/store-spec';
+import type { Clock } from '../../topology/clock';
 import { type Handler, type TaskContext, fanOut } from '../../topology/graph';
 import type { Saved } from '../../topology/task-services';
 import { advanceWhenIdle } from '../idle-time';
@@ -10,19 +11,22 @@ import type { Rows } from '../rows';
 import { FinalResults } from './final-results';
 import type { Windowing } from './windowing';
 
-/** Adds a record to its windows. Those whose time in the store is before `firstOpen` are closed. */
-export type Place = (key: unknown, value: unknown, record: RecordCursor, firstOpen: number) => void;
+/**
+ * Adds a record to its windows, and returns how many of them were closed. Those are the ones whose
+ * time in the store is before `firstOpen`.
+ */
+export type Place = (key: unknown, value: unknown, record: RecordCursor, firstOpen: number) => number;
 
 export class WindowRows {
   readonly store: TaskStore;
+  readonly clock: Clock;
   readonly finalResults: FinalResults | undefined;
   /** Whether `write` uses its `oldValue`. */
   readonly needsOldValue: boolean;
   /** Undefined if a cache or `finalResults` sends the changes on. */
   private readonly forward: Handler | undefined;
   private readonly isSession: boolean;
-  /** The latest timestamp of each stream. */
-  private readonly clocks: Saved[] = [];
+  private readonly storeName: string;
   private readonly idle: Saved;
   /**
    * The store's time, less any extra retention. It is ahead of a stream's own time in a cogroup, and
@@ -40,7 +44,9 @@ export class WindowRows {
     children: readonly Handler[],
   ) {
     const { name, kind } = rows.store!;
+    this.storeName = name;
     this.store = task.store(name);
+    this.clock = task.clock(name);
     this.isSession = kind.type === 'session';
     this.extraRetentionMs = (kind as WindowKind).retentionMs - windowing.minRetentionMs;
     const forward = fanOut(children);
@@ -52,19 +58,20 @@ export class WindowRows {
     task.onInit((record) => {
       const { store } = this;
       this.expiryTime = Math.min(store.storeTime(), store.timeLimit) - this.extraRetentionMs;
-      this.finalResults?.pickUp(this.firstOpenAt(this.latest), record);
+      this.finalResults?.pickUp(this.firstOpenAt(this.clock.time), record);
     });
+    if (this.finalResults) this.clock.onAdvance(this.sendClosed);
   }
 
-  /** The latest timestamp of the stream that `owner` names, for it to keep. */
-  clock(owner: string): Saved {
-    const clock = this.task.observedTime(owner);
-    this.clocks.push(clock);
-    return clock;
+  reportLate(record: RecordCursor, firstOpen: number, missed: number): void {
+    const windows = missed === 1 ? 'a window that has' : `${missed} windows that have`;
+    const consequence = `so it is left out of ${windows} closed. Raise graceMs to count such records`;
+    const time = firstOpen + this.windowing.openForMs;
+    this.task.handleLate(record, { store: this.storeName, time, consequence }, missed);
   }
 
-  firstOpenAt(latest: number): number {
-    const firstOpen = Math.max(latest, this.idle.value, this.expiryTime) - this.windowing.openForMs;
+  firstOpenAt(time: number): number {
+    const firstOpen = Math.max(time, this.idle.value, this.expiryTime) - this.windowing.openForMs;
     return this.finalResults ? Math.max(firstOpen, this.finalResults.firstOpen) : firstOpen;
   }
 
@@ -99,9 +106,9 @@ export class WindowRows {
     record.timestamp = inputTimestamp;
   }
 
-  private get latest(): number {
-    return Math.max(...this.clocks.map(({ value }) => value));
-  }
+  private readonly sendClosed = (record: RecordCursor): void => {
+    this.finalResults?.sendBefore(this.firstOpenAt(this.clock.time), record);
+  };
 
   private listen(forward: Handler, wantsOldValues: boolean): boolean {
     return this.store.listen((key, value, oldValue, record) => {
@@ -115,9 +122,10 @@ export class WindowRows {
     if (idleTimeoutMs === undefined) return { value: -1 };
     return advanceWhenIdle(this.task, owner, {
       idleTimeoutMs,
-      latest: () => Math.max(this.latest, this.store.storeTime()),
+      clock: this.clock,
+      latest: () => Math.max(this.clock.latest, Math.min(this.store.storeTime(), this.store.timeLimit)),
       limit: (latest) => this.windowing.allClosedAt(latest),
-      advanced: (record) => this.finalResults?.sendBefore(this.firstOpenAt(this.latest), record),
+      advanced: this.sendClosed,
     });
   }
 }

@@ -69,6 +69,10 @@ export class EmbeddedLog implements Log {
     return this.use((store) => store.committed(this.applicationId, partitions));
   }
 
+  lastCommitted(partitions: readonly TopicPartition[]): Promise<(CommittedOffset | undefined)[]> {
+    return this.committed(partitions);
+  }
+
   deleteRecordsBefore(offsets: readonly PartitionOffset[]): Promise<void> {
     return this.use((store) => store.deleteRecordsBefore(offsets));
   }

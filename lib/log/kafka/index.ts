@@ -4,11 +4,11 @@ import { refuseOption } from '../../support/options';
 import type { Log } from '../log';
 import { Admin } from './admin';
 import { Appender } from './appender';
-import { Cluster, within } from './client';
+import { Client, Cluster, within } from './client';
 import { checkSetting, useClientPackage } from './client-package';
 import { KafkaMember } from './member';
 import { KafkaReader } from './reader';
-import { type KafkaLogOptions, settingRules } from './settings';
+import { type KafkaLogOptions, outsiderSettings, settingRules } from './settings';
 
 export { aClientPackage } from './client-package';
 export { type ClientSettings, type KafkaLogOptions, settingRules } from './settings';
@@ -43,6 +43,7 @@ export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
   const appender = new Appender(cluster, admin);
   const members = new Set<KafkaMember>();
   let closing: Promise<void> | undefined;
+  let uncommittedReader: Promise<Client> | undefined;
 
   async function close(): Promise<void> {
     const left = Promise.all([...members].map((member) => member.close()));
@@ -63,6 +64,14 @@ export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
       const found = await admin.committed(partitions);
       const member = asOwner ? [...members].at(-1) : undefined;
       return member ? member.committed(partitions) : found;
+    },
+    async lastCommitted(partitions) {
+      // librdkafka makes the coordinator wait for transactions unless the client reads uncommitted.
+      uncommittedReader ??= Client.open(cluster, 'KafkaConsumer', {
+        ...outsiderSettings(options),
+        'isolation.level': 'read_uncommitted',
+      });
+      return admin.committed(partitions, await uncommittedReader);
     },
     deleteRecordsBefore: (offsets) => admin.deleteRecordsBefore(offsets),
     append: (topic, batch) => appender.append(topic, batch),

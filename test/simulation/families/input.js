@@ -8,7 +8,7 @@ const { pack } = require('../../support/records');
 const TICK_MS = 10_000;
 /** Only an `isLate` event is this far behind the latest one. */
 const GRACE_MS = 3 * TICK_MS;
-const START_MS = 1_800_000_000_000;
+const START_MS = 1_680_000_000_000;
 const PARTITIONS = 2;
 const KEYS = ['a', 'aa', 'b', 'c', 'd', 'e'];
 /** More rows than any operator sends on in one step. */

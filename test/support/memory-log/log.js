@@ -88,6 +88,12 @@ class MemoryLog {
     });
   }
 
+  lastCommitted(partitions) {
+    return this.call('lastCommitted', [partitions], () =>
+      partitions.map((at) => this.group.offsets.get(nameOf(at))),
+    );
+  }
+
   deleteRecordsBefore(offsets) {
     return this.call('deleteRecordsBefore', [offsets], () => {
       for (const at of offsets) {

@@ -1,0 +1,61 @@
+// Keeps timestamps from the future from moving time for other records.
+import type { Saved } from '../../topology/task-services';
+
+/**
+ * A timestamp that is further ahead than this never moves time. It is the default of a broker's
+ * `log.message.timestamp.after.max.ms`, and no clock that merely drifts is so far off.
+ */
+const MAX_CLOCK_SKEW_MS = 3_600_000;
+
+/** Tells whether the wall clock has reached a timestamp, and seldom needs to read it for that. */
+export class Present {
+  private nowMs: number;
+
+  /** With `trustsFuture`, every timestamp counts as reached. */
+  constructor(trustsFuture: boolean) {
+    this.nowMs = trustsFuture ? Infinity : -1;
+  }
+
+  /** How far the timestamp is ahead of the wall clock, or 0. */
+  leadOf(timestamp: number): number {
+    if (timestamp <= this.nowMs) return 0;
+    this.nowMs = Date.now();
+    return Math.max(0, timestamp - this.nowMs);
+  }
+}
+
+/**
+ * The highest timestamp that the wall clock has reached. One that is a little ahead counts as soon
+ * as the clock gets there, so that time still moves behind a producer whose clock is fast.
+ */
+export class LatestTimestamp {
+  /** By the wall clock: when `catchUp` will raise the value. */
+  dueAtMs = Infinity;
+  private furthestAhead = -1;
+
+  constructor(
+    readonly saved: Saved,
+    private readonly present: Present,
+  ) {}
+
+  /** Returns how far the timestamp is ahead of the wall clock, or 0. */
+  observe(timestamp: number): number {
+    if (timestamp <= this.saved.value) return 0;
+    const leadMs = this.present.leadOf(timestamp);
+    if (leadMs === 0) {
+      this.saved.value = timestamp;
+    } else if (leadMs <= MAX_CLOCK_SKEW_MS) {
+      this.dueAtMs = Math.min(this.dueAtMs, timestamp);
+      this.furthestAhead = Math.max(this.furthestAhead, timestamp);
+    }
+    return leadMs;
+  }
+
+  /** Counts the timestamps that the wall clock has reached since they were observed. */
+  catchUp(): void {
+    while (this.dueAtMs !== Infinity && this.present.leadOf(this.dueAtMs) === 0) {
+      this.saved.value = Math.max(this.saved.value, this.dueAtMs);
+      this.dueAtMs = this.furthestAhead > this.dueAtMs ? this.furthestAhead : Infinity;
+    }
+  }
+}

@@ -1,0 +1,121 @@
+// One clock in one task: the latest timestamp that it has seen, limited by the watermark.
+import type { RecordCursor } from '../../log/batch';
+import type { KeyValueStore } from '../../state/key-value-store';
+import type { Clock } from '../../topology/clock';
+import type { Saved } from '../../topology/task-services';
+import type { LatestTimestamp } from './latest-timestamp';
+import { type Watermark, WatermarkMerger } from './watermark';
+
+export interface ExpiringStore {
+  readonly rows: KeyValueStore;
+  /**
+   * How far the store's expiry stays behind the clock. Undefined if only timestamps that the clock
+   * has observed are put, in which case the store needs no limit while none is ahead of the clock.
+   */
+  readonly delayMs: number | undefined;
+}
+
+export interface ClockSettings {
+  readonly time: Saved;
+  readonly latest: LatestTimestamp;
+  readonly stores: readonly ExpiringStore[];
+  /** The watermarks that it waits for. There are none if nothing can reorder its records. */
+  readonly sources: readonly Readonly<Watermark>[];
+  readonly partitionIdleMs: number;
+  /** Gives the time that the tasks which feed this one have not passed yet, unless they are idle. */
+  readonly upstreamLimit: () => number;
+}
+
+export class OperatorClock implements Clock {
+  readonly isOrdered: boolean;
+  /** The highest timestamp that the same clock has seen in the other tasks. */
+  latestElsewhere = -1;
+  readonly hooks: ((record: RecordCursor) => void)[] = [];
+  private readonly saved: Saved;
+  private readonly observed: LatestTimestamp;
+  private readonly stores: readonly ExpiringStore[];
+  private readonly merger: WatermarkMerger;
+  /** Time may rise up to here. */
+  private watermark: number;
+  /** The highest timestamp that the stores may hold, even if it lies in the future. */
+  private highest: number;
+  private announced: number;
+
+  constructor(private readonly settings: ClockSettings) {
+    ({ time: this.saved, latest: this.observed, stores: this.stores } = settings);
+    this.isOrdered = settings.sources.length === 0;
+    this.watermark = this.isOrdered ? Infinity : -1;
+    this.merger = new WatermarkMerger(settings.partitionIdleMs);
+    this.highest = Math.max(-1, ...this.stores.map(({ rows }) => rows.storeTime()));
+    this.observed.observe(this.saved.value);
+    this.raise();
+    this.announced = this.saved.value;
+  }
+
+  get time(): number {
+    return this.saved.value;
+  }
+
+  get latest(): number {
+    return this.observed.saved.value;
+  }
+
+  get idleLimit(): number {
+    if (this.isOrdered) return Infinity;
+    return Math.min(this.merger.merged.heldFrom, this.settings.upstreamLimit());
+  }
+
+  /** By the wall clock: when a timestamp from the near future comes to count. */
+  get dueAtMs(): number {
+    return this.observed.dueAtMs;
+  }
+
+  /** Time will not rise any further unless a record comes, or one that is held back is let go. */
+  get isSettled(): boolean {
+    return this.time >= Math.min(this.target, this.merger.merged.heldFrom);
+  }
+
+  observe(timestamp: number): number {
+    if (timestamp > this.observed.saved.value) {
+      this.observed.observe(timestamp);
+      if (timestamp > this.highest) this.highest = timestamp;
+      this.raise();
+    }
+    return this.saved.value;
+  }
+
+  /** What `time` would be after `observe`, for a timestamp that is not in the future. */
+  timeAfter(timestamp: number): number {
+    return Math.max(this.saved.value, Math.min(this.watermark, timestamp));
+  }
+
+  onAdvance(hook: (record: RecordCursor) => void): void {
+    this.hooks.push(hook);
+  }
+
+  /** Takes on the current watermark. Returns whether the hooks must be called. */
+  update(nowMs: number): boolean {
+    const before = this.isOrdered ? this.saved.value : this.announced;
+    this.observed.catchUp();
+    if (!this.isOrdered) {
+      const { time, heldFrom } = this.merger.merge(this.settings.sources, this.target, nowMs);
+      this.watermark = Math.min(time, heldFrom);
+    }
+    this.raise();
+    this.announced = this.saved.value;
+    return this.announced > before;
+  }
+
+  private get target(): number {
+    return Math.max(this.observed.saved.value, this.latestElsewhere);
+  }
+
+  private raise(): void {
+    const { saved } = this;
+    const time = (saved.value = Math.max(saved.value, Math.min(this.watermark, this.target)));
+    for (const { rows, delayMs } of this.stores) {
+      if (delayMs !== undefined) rows.limitTime(time - delayMs);
+      else rows.limitTime(this.highest > time ? time : Infinity);
+    }
+  }
+}

@@ -1,0 +1,166 @@
+// Turns what the group has committed, and where its partitions end, into watermarks for the topics
+// that the app writes and reads back.
+//
+// The committed offsets are read first and the end offsets after them. So all that those commits
+// produced lies below those ends, and a task that has processed a partition up to its end may take
+// on the watermarks of those commits. That holds whichever instances have died since.
+import { createHash } from 'node:crypto';
+import type { CommittedOffset, OffsetRange, TopicPartition } from '../../log/log';
+import {
+  STAMP_ENTRY,
+  WORK_ENTRY,
+  decodeEntries,
+  decodePartitionTime,
+  finishedOffset,
+} from '../offset-metadata';
+import { keyOfPartition } from '../start-positions';
+import type { PlannedSubtopology } from '../topic-plan';
+import { SETTLED_ENTRY, clockEntries, sinkEntries } from './entries';
+import type { Feeder, TimePlan } from './time-plan';
+import { ABSENT, NOT_IDLE, type Watermark, WatermarkMerger, greatestOf } from './watermark';
+
+/** What the log said of one input partition. */
+export interface Reading extends TopicPartition, OffsetRange {
+  readonly committed: CommittedOffset | undefined;
+  readonly internal: boolean;
+}
+
+export interface PartitionProgress {
+  readonly end: number;
+  /** As a watermark's, for writers other than the app. An internal topic has none of those. */
+  readonly idleAtMs: number;
+  /** Every record is processed and committed, with all the work that it left. */
+  readonly isFinished: boolean;
+  readonly partitionTime: number;
+  readonly entries: ReadonlyMap<string, number>;
+}
+
+export interface Snapshot {
+  /** By `keyOfPartition`. */
+  readonly partitions: ReadonlyMap<string, PartitionProgress>;
+  /** By topic: the watermark that holds in each of its partitions from `end` on. */
+  readonly watermarks: ReadonlyMap<string, Readonly<Watermark>>;
+  /** By the name of a clock that spans tasks: the highest timestamp that it has seen in any. */
+  readonly latest: ReadonlyMap<string, number>;
+  /** Stands for all offsets and times. It is undefined unless every partition is finished. */
+  readonly fingerprint: number | undefined;
+  /** Every task has committed all that follows from this snapshot. */
+  readonly isSettled: boolean;
+}
+
+/** These entries change with commits that move no time. */
+const VOLATILE_ENTRIES = [SETTLED_ENTRY, STAMP_ENTRY, WORK_ENTRY];
+
+function fingerprintOf(partitions: Snapshot['partitions']): number | undefined {
+  if ([...partitions.values()].some(({ isFinished }) => !isFinished)) return undefined;
+  const facts = [...partitions].map(([key, { end, partitionTime, entries }]) => [
+    [key, end, partitionTime],
+    [...entries].filter(([name]) => !VOLATILE_ENTRIES.includes(name)),
+  ]);
+  return createHash('sha256').update(JSON.stringify(facts)).digest().readUIntBE(0, 6);
+}
+
+export class SnapshotBuilder {
+  private readonly ends = new Map<string, { readonly end: number; readonly sinceMs: number }>();
+  private readonly mergers = new Map<string, WatermarkMerger>();
+
+  constructor(
+    private readonly plan: TimePlan,
+    private readonly partitionIdleMs: number,
+  ) {}
+
+  /** After an outage, a partition that stood still proves nothing: its producers were cut off too. */
+  restartIdleTimers(): void {
+    for (const [key, { end }] of this.ends) this.ends.set(key, { end, sinceMs: performance.now() });
+  }
+
+  /** `askedAtMs` lies between the reading of the committed offsets and that of the ends. */
+  build(
+    subtopologies: readonly PlannedSubtopology[],
+    readings: readonly Reading[],
+    askedAtMs: number,
+  ): Snapshot {
+    const partitions = new Map(
+      readings.map((reading) => [keyOfPartition(reading), this.progressOf(reading, askedAtMs)]),
+    );
+    const watermarks = new Map<string, Watermark>();
+    const latest = new Map<string, number>();
+    const fingerprint = fingerprintOf(partitions);
+    const tasksOf = (id: number): PartitionProgress[] => {
+      const [anchor] = subtopologies.find(({ subtopology }) => subtopology.id === id)!.sources;
+      return Array.from({ length: anchor.partitions }, (_, partition) =>
+        partitions.get(keyOfPartition({ topic: anchor.name, partition }))!,
+      );
+    };
+
+    const ofTopic = (topic: string): Watermark | undefined => {
+      const feeders = this.plan.feeders.get(topic);
+      if (!feeders || watermarks.has(topic)) return watermarks.get(topic);
+      const sources = feeders.flatMap((feeder) =>
+        tasksOf(feeder.subtopology.id).map((task, partition) => ofSink(feeder, task, partition)),
+      );
+      const merger = this.mergers.get(topic) ?? new WatermarkMerger(this.partitionIdleMs);
+      this.mergers.set(topic, merger);
+      watermarks.set(topic, { ...merger.merge(sources, greatestOf(sources), askedAtMs) });
+      return watermarks.get(topic);
+    };
+
+    // Only a task's time comes from its commit. Whether it is idle is judged here, from the ends of
+    // its inputs, because a task that has no owner cannot take back what it said.
+    const ofSink = (feeder: Feeder, task: PartitionProgress, partition: number): Watermark => {
+      const inputs = feeder.topics.flatMap((topic) => {
+        const progress = partitions.get(keyOfPartition({ topic, partition }));
+        return progress ? { ...progress, above: ofTopic(topic) } : [];
+      });
+      if (inputs.length === 0) return ABSENT;
+      const names = sinkEntries(feeder.sink);
+      const idleAtMs = inputs.map(({ isFinished, idleAtMs: own, above }) =>
+        isFinished ? Math.min(above?.idleAtMs ?? Infinity, own) : NOT_IDLE,
+      );
+      return {
+        // Java and earlier releases commit only the times of their inputs.
+        time:
+          task.entries.get(names.time) ??
+          Math.min(...inputs.map(({ partitionTime }) => partitionTime)),
+        heldFrom: Math.min(
+          task.entries.get(names.heldFrom) ?? Infinity,
+          ...inputs.map(({ above }) => above?.heldFrom ?? Infinity),
+        ),
+        idleAtMs: Math.min(...idleAtMs),
+      };
+    };
+
+    let isSettled = fingerprint !== undefined;
+    for (const topic of this.plan.feeders.keys()) ofTopic(topic);
+    for (const [id, { clocks, needsSnapshots }] of this.plan.subtopologies) {
+      if (!needsSnapshots) continue;
+      const tasks = tasksOf(id);
+      isSettled &&= tasks.every(({ entries }) => entries.get(SETTLED_ENTRY) === fingerprint);
+      for (const { name } of clocks.filter(({ spansTasks }) => spansTasks)) {
+        const names = Object.values(clockEntries(name));
+        const times = tasks.flatMap(({ entries }) => names.map((of) => entries.get(of) ?? -1));
+        latest.set(
+          name,
+          times.reduce((greatest, time) => Math.max(greatest, time)),
+        );
+      }
+    }
+    return { partitions, watermarks, latest, fingerprint, isSettled };
+  }
+
+  private progressOf(reading: Reading, askedAtMs: number): PartitionProgress {
+    const { start, end, committed, internal } = reading;
+    const key = keyOfPartition(reading);
+    if (this.ends.get(key)?.end !== end) this.ends.set(key, { end, sinceMs: performance.now() });
+    const isIdle = internal || askedAtMs - this.ends.get(key)!.sinceMs >= this.partitionIdleMs;
+    const metadata = committed?.metadata ?? '';
+    const finished = committed ? finishedOffset(committed) : start;
+    return {
+      end,
+      idleAtMs: isIdle ? askedAtMs : NOT_IDLE,
+      isFinished: finished >= end,
+      partitionTime: decodePartitionTime(metadata) ?? -1,
+      entries: decodeEntries(metadata),
+    };
+  }
+}
