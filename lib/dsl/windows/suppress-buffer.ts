@@ -132,7 +132,8 @@ class SuppressBuffer {
     const record = held.record((topic) => task.originOf(topic));
     let value, oldValue;
     try {
-      oldValue = held.oldValue;
+      // The operators below saw none of the held changes, so their old row is that of the first.
+      oldValue = held.priorValue;
       value = held.value;
     } catch (error) {
       task.handleError(error, record);
