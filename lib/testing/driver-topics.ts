@@ -13,6 +13,8 @@ class DriverTopic {
 }
 
 export class DriverTopics implements CommitTarget {
+  /** Whether the topology's sources get the records that its sinks send. */
+  feedsBack = true;
   private readonly topics = new Map<string, DriverTopic>();
 
   open({ topic }: PartitionOffset, wake: () => void): PartitionReader {
@@ -34,7 +36,7 @@ export class DriverTopics implements CommitTarget {
   }
 
   send(name: string, records: Buffer): void {
-    this.topic(name).unread.push(this.feed(name, records));
+    this.topic(name).unread.push(this.feedsBack ? this.feed(name, records) : Buffer.from(records));
   }
 
   flush(): undefined {

@@ -40,7 +40,7 @@ import { viewStore } from '../state/store-view';
 import { StreambedError, quote } from '../support/errors';
 import { aTopicName, anInteger, nearest, optional, shape } from '../support/options';
 import { Signal, ignore } from '../support/waiting';
-import type { Graph } from '../topology/graph';
+import type { GlobalRead, Graph } from '../topology/graph';
 import type { StoreHandle, Topology } from '../topology/topology';
 import { DriverTopics } from './driver-topics';
 import { DriverWaits } from './driver-waits';
@@ -91,6 +91,7 @@ export class TopologyTestDriver {
   readonly #waits = new DriverWaits(() => Boolean(this.#task.serdeWaits?.count));
   #wallClockMs: number;
   #processing = false;
+  #commitsEachRecord = true;
   #unusable: StreambedError | undefined;
 
   constructor(topology: Topology, options: TestDriverOptions = {}) {
@@ -128,7 +129,7 @@ export class TopologyTestDriver {
         partitionIdleMs: 0,
         snapshots: undefined,
       },
-      globalStore: (name) => globalReader(name, () => [{ standbyStores: this.#task.openStores }]),
+      globalStore: (name) => this.#globalStore(name),
       stepsAlone: true,
       runsAll: true,
     });
@@ -238,6 +239,23 @@ export class TopologyTestDriver {
     });
   }
 
+  /**
+   * For the comparison with Java, which chooses the moment of each commit and the order of records
+   * from different repartition topics. From now on only the returned function commits, and a record
+   * that the topology writes reaches its sources only if the caller reads it and pipes it in.
+   *
+   * @internal
+   */
+  driveByHand(): () => void {
+    this.#commitsEachRecord = false;
+    this.#topics.feedsBack = false;
+    return () => {
+      this.#call(() => {
+        this.#commit();
+      });
+    };
+  }
+
   /** Frees the stores. Calling it again does nothing. */
   async close(): Promise<void> {
     this.#unusable = closed();
@@ -256,6 +274,19 @@ export class TopologyTestDriver {
     if (this.#waits.call(call)) this.#run();
   }
 
+  /** An app's global table does not wait for a task's commit, so neither does it when driven by hand. */
+  #globalStore(name: string): GlobalRead {
+    const committed = globalReader(name, () => [{ standbyStores: this.#task.openStores }]);
+    return (key, record) =>
+      this.#commitsEachRecord
+        ? committed(key, record)
+        : (this.#task.openStores.get(name)!.rows.get(key, record) ?? null);
+  }
+
+  #commit(): void {
+    runStepsSync(commit([this.#task], this.#outputs, this.#topics));
+  }
+
   #run(): void {
     // A record that a callback pipes waits its turn.
     if (this.#processing || !this.#task.running) return;
@@ -263,8 +294,8 @@ export class TopologyTestDriver {
     try {
       // A fan-out ends before the commit, as it does in Java, where it is part of its record.
       while (this.#task.process(1) > 0) {
-        if (!this.#task.isMidway || this.#task.backlogSize > 0)
-          runStepsSync(commit([this.#task], this.#outputs, this.#topics));
+        if (!this.#commitsEachRecord) this.#outputs.sendTo(this.#topics);
+        else if (!this.#task.isMidway || this.#task.backlogSize > 0) this.#commit();
       }
     } catch (cause) {
       this.#task.stop();

@@ -1,34 +1,76 @@
 // Runs seeded random topologies through our test driver and Java's, and compares all they write.
-//
-//   DIFFERENTIAL_SCENARIOS  how many; by default enough to use every operator twice
-//   DIFFERENTIAL_SEED       the seed of the first
-//   DIFFERENTIAL_FOCUS      a pattern for ids such as `core:stream.merge`: each scenario uses a match
-//   DIFFERENTIAL_CACHE      a directory that keeps Java's results for the next run
+// docs/development.md describes the modes and the variables.
 'use strict';
-const { isRefusedByJavaAlone } = require('./differential/differences');
+const { comparable, isVersionedCogroupRefusal } = require('./differential/comparison');
+const { DIFFERENCES, Tally, exempting } = require('./differential/differences');
 const { OPERATORS } = require('./differential/operators');
 const { runOurs, runTheirs } = require('./differential/run');
 const { drawScenario } = require('./differential/scenarios');
 
-const { env } = process;
-const count = Number(env.DIFFERENTIAL_SCENARIOS ?? OPERATORS.length * 2);
-const scenarios = Array.from({ length: count }, (_, index) =>
-  drawScenario(Number(env.DIFFERENTIAL_SEED ?? 1) + index, env.DIFFERENTIAL_FOCUS),
+const MODES = ['each', 'batched'];
+const {
+  DIFFERENTIAL_SCENARIOS: count = OPERATORS.length,
+  DIFFERENTIAL_SEED: firstSeed = 1,
+  DIFFERENTIAL_FOCUS: focus,
+  DIFFERENTIAL_MODE: onlyMode,
+  DIFFERENTIAL_CACHE: cache,
+} = process.env;
+if (onlyMode && !MODES.includes(onlyMode))
+  throw new Error(`DIFFERENTIAL_MODE must be ${MODES.join(' or ')}`);
+
+/** The bounds in differences.js are for the default mix of scenarios. */
+const isDefaultRun = ['SCENARIOS', 'SEED', 'FOCUS', 'MODE'].every(
+  (name) => process.env[`DIFFERENTIAL_${name}`] === undefined,
 );
+const drawn = (onlyMode ? [onlyMode] : MODES).flatMap((mode) =>
+  Array.from({ length: Number(count) }, (_, index) => ({ mode, seed: Number(firstSeed) + index })),
+);
+const witnesses = Object.values(DIFFERENCES).flatMap(({ witness }) => witness ?? []);
+const cases = [...drawn, ...(isDefaultRun ? witnesses : [])].map(({ mode, seed }) => ({
+  mode,
+  seed,
+  scenario: drawScenario(seed, focus, mode === 'batched'),
+}));
 
 let javaResultOf;
 
 beforeAll(
   async () => {
-    javaResultOf = await runTheirs(scenarios, env.DIFFERENTIAL_CACHE);
+    javaResultOf = await runTheirs(
+      cases.map(({ scenario }) => scenario),
+      cache,
+    );
   },
-  300_000 + count * 500,
+  300_000 + cases.length * 500,
 );
 
-test.each(scenarios)("the scenario of seed $seed has Java's results", async (scenario) => {
+const tally = new Tally();
+
+test.each(cases)("seed $seed has Java's results in the mode $mode", async ({ scenario }) => {
   const [ours, theirs] = [await runOurs(scenario), javaResultOf(scenario)];
-  if (!isRefusedByJavaAlone(scenario, theirs)) expect(ours).toEqual(theirs);
+  const applied = new Set(theirs.exemptions);
+  const exempt = exempting(applied);
+  const isRefused = exempt('versionedCogroup', isVersionedCogroupRefusal(scenario, theirs));
+  const results = isRefused ? undefined : comparable(ours, theirs, exempt);
+  tally.add(scenario, applied);
+  if (results) expect(results[0]).toEqual(results[1]);
 });
+
+if (isDefaultRun) {
+  test('every exemption applies, and none too often', () => {
+    expect(tally.scenarioCount).toBe(cases.length);
+    expect({ unused: tally.unused, overused: tally.overused }).toEqual({ unused: [], overused: [] });
+  });
+
+  test('the batched mode makes caches leave out changes', async () => {
+    const { scenario } = cases.find(({ mode, scenario }) => mode === 'batched' && scenario.commitEvery > 10);
+    const lengthOf = ({ topics }) => Object.values(topics).flat().length;
+    const unbatched = await runOurs({ ...scenario, commitEvery: undefined });
+    expect(lengthOf(javaResultOf(scenario))).toBeLessThan(lengthOf(unbatched));
+  });
+} else {
+  afterAll(() => console.log(`Exemptions in ${tally.scenarioCount} scenarios:`, tally.counts));
+}
 
 test('no two areas define the same operator', () => {
   expect(new Set(OPERATORS.map(({ on, op }) => `${on}.${op}`)).size).toBe(OPERATORS.length);

@@ -15,12 +15,15 @@ import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
 import java.util.Properties;
+import java.util.Set;
 import java.util.TreeMap;
+import java.util.TreeSet;
+import java.util.function.BiConsumer;
 import org.apache.kafka.common.header.Header;
 import org.apache.kafka.common.header.internals.RecordHeaders;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
+import org.apache.kafka.common.serialization.ByteArraySerializer;
 import org.apache.kafka.common.serialization.Serdes;
-import org.apache.kafka.common.serialization.StringSerializer;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.StreamsConfig;
 import org.apache.kafka.streams.StreamsConfig.InternalConfig;
@@ -41,6 +44,7 @@ public final class Scenarios {
   public static void main(String[] args) throws Exception {
     Properties settings = new Properties();
     settings.put(StreamsConfig.APPLICATION_ID_CONFIG, "app");
+    // differences.js lists the settings that are not Java's defaults.
     settings.put(
         StreamsConfig.TOPOLOGY_OPTIMIZATION_CONFIG, StreamsConfig.REUSE_KTABLE_SOURCE_TOPICS);
     settings.put(StreamsConfig.DEFAULT_KEY_SERDE_CLASS_CONFIG, Serdes.StringSerde.class);
@@ -74,43 +78,68 @@ public final class Scenarios {
     Map<String, List<String>> calls = new TreeMap<>();
     for (JsonNode step : scenario.get("steps")) new Step(step, builder, results, calls).build();
     Topology topology = builder.build(settings);
-    Map<String, Object> topics = new TreeMap<>();
+    Map<String, List<Object>> topics = new TreeMap<>();
+    Set<String> exemptions = new TreeSet<>();
     try (TopologyTestDriver driver = new TopologyTestDriver(topology, settings, Instant.EPOCH)) {
-      for (JsonNode record : scenario.get("records")) pipe(driver, record);
-      for (String topic : driver.producedTopicNames()) topics.put(topic, read(driver, topic));
+      SuppressedOldRows.correct(driver, () -> exemptions.add("suppressedOldRows"));
+      BiConsumer<String, TestRecord<byte[], byte[]>> note = (topic, record) ->
+          topics.computeIfAbsent(topic, name -> new ArrayList<>()).add(shown(record));
+      int commitEvery = scenario.path("commitEvery").intValue();
+      if (commitEvery > 0) runBatched(new HandDriver(driver, note), scenario, commitEvery);
+      else runEach(driver, scenario, note);
     }
-    return Map.of(
-        "description", topology.describe().toString(), "topics", topics, "calls", calls);
+    return Map.of("description", topology.describe().toString(), "topics", topics, "calls", calls,
+        "exemptions", exemptions);
   }
 
-  private static void pipe(TopologyTestDriver driver, JsonNode record) {
+  private static void runEach(TopologyTestDriver driver, JsonNode scenario,
+      BiConsumer<String, TestRecord<byte[], byte[]>> note) {
+    for (JsonNode record : scenario.get("records")) {
+      driver
+          .createInputTopic(
+              record.get("topic").textValue(), new ByteArraySerializer(), new ByteArraySerializer())
+          .pipeInput(parse(record));
+      long advanceMs = record.path("advanceMs").longValue();
+      if (advanceMs > 0) driver.advanceWallClockTime(Duration.ofMillis(advanceMs));
+    }
+    ByteArrayDeserializer bytes = new ByteArrayDeserializer();
+    for (String topic : driver.producedTopicNames()) {
+      driver.createOutputTopic(topic, bytes, bytes)
+          .readRecordsToList()
+          .forEach(record -> note.accept(topic, record));
+    }
+  }
+
+  private static void runBatched(HandDriver driver, JsonNode scenario, int commitEvery) {
+    int count = 0;
+    for (JsonNode record : scenario.get("records")) {
+      driver.pipe(record.get("topic").textValue(), parse(record));
+      long advanceMs = record.path("advanceMs").longValue();
+      if (advanceMs > 0) driver.advanceWallClock(advanceMs);
+      if (++count % commitEvery == 0) driver.commit();
+    }
+    driver.commit();
+  }
+
+  private static TestRecord<byte[], byte[]> parse(JsonNode record) {
     RecordHeaders headers = new RecordHeaders();
     for (JsonNode header : record.get("headers")) {
       String value = header.get(1).textValue();
       headers.add(header.get(0).textValue(), value == null ? null : HEX.parseHex(value));
     }
-    Instant time = Instant.ofEpochMilli(record.get("timestamp").longValue());
-    driver
-        .createInputTopic(
-            record.get("topic").textValue(), new StringSerializer(), new StringSerializer())
-        .pipeInput(new TestRecord<>(
-            record.get("key").textValue(), record.get("value").textValue(), headers, time));
-    long advanceMs = record.path("advanceMs").longValue();
-    if (advanceMs > 0) driver.advanceWallClockTime(Duration.ofMillis(advanceMs));
+    return new TestRecord<>(utf8(record.get("key")), utf8(record.get("value")), headers,
+        record.get("timestamp").longValue());
   }
 
-  private static List<Object> read(TopologyTestDriver driver, String topic) {
-    List<Object> records = new ArrayList<>();
-    ByteArrayDeserializer bytes = new ByteArrayDeserializer();
-    for (TestRecord<byte[], byte[]> record :
-        driver.createOutputTopic(topic, bytes, bytes).readRecordsToList()) {
-      List<Object> headers = new ArrayList<>();
-      for (Header header : record.headers())
-        headers.add(Arrays.asList(header.key(), hex(header.value())));
-      records.add(
-          Arrays.asList(hex(record.key()), hex(record.value()), record.timestamp(), headers));
-    }
-    return records;
+  private static byte[] utf8(JsonNode text) {
+    return text.isNull() ? null : text.textValue().getBytes(StandardCharsets.UTF_8);
+  }
+
+  private static List<Object> shown(TestRecord<byte[], byte[]> record) {
+    List<Object> headers = new ArrayList<>();
+    for (Header header : record.headers())
+      headers.add(Arrays.asList(header.key(), hex(header.value())));
+    return Arrays.asList(hex(record.key()), hex(record.value()), record.timestamp(), headers);
   }
 
   private static String hex(byte[] bytes) {

@@ -15,10 +15,22 @@ function drawSource(step, { random }, count = 1) {
   step.extracts = random() < 0.25;
 }
 
+/**
+ * For a join of tables: keeps each batch of input to one side, and returns `other`. A join that
+ * `agreesWhenFlushed` is spared that if both sides send their changes in the same flush.
+ */
+function changeOneSideAtATime(step, { input, isBatched, exempt }, other, agreesWhenFlushed) {
+  if (!other || !isBatched) return other;
+  const flushTogether = [input, other].every(({ isCached, via }) => isCached && !via);
+  if (exempt('bothSidesInOneCommit', !(agreesWhenFlushed && flushTogether)))
+    step.sides = [input.sources, other.sources];
+  return other;
+}
+
 const sourceOptions = ({ f, step, options }) => ({
   ...options,
   ...text,
   timestamp: step.extracts ? f.timestamp : undefined,
 });
 
-module.exports = { drawSource, drawStore, sourceOptions, text };
+module.exports = { changeOneSideAtATime, drawSource, drawStore, sourceOptions, text };

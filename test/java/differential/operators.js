@@ -8,9 +8,8 @@
 //   draw          adds the step's random settings, or returns false if it does not fit here
 //   build         applies it to `input`; `f` has the callbacks, `options` the name and the store
 //
-// It may also export `normalize(result, scenario)`, which removes from both sides' results what is
-// meant to differ. Serdes are given only where a type changes, so that scenarios test how they flow.
-// And `amend(steps)` may take out of a whole scenario what would have no defined result.
+// Serdes are given only where a type changes, so that scenarios test how they flow. An area may also
+// export `amend(steps, { exempt })`, which takes out of a whole scenario what has no defined result.
 'use strict';
 const fs = require('node:fs');
 const path = require('node:path');

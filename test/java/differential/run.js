@@ -6,56 +6,75 @@ const path = require('node:path');
 const { Serdes } = require('streambed');
 const { TopologyTestDriver } = require('streambed/testing');
 const { runJava, temporaryDirectory } = require('../../support');
-const { withoutClockDeletes } = require('./differences');
-const { text } = require('./draw');
-const { AREAS } = require('./operators');
+const { HandDriver } = require('./hand-driver');
 const { buildTopology } = require('./scenarios');
 
-const hex = (bytes) => bytes && bytes.toString('hex');
+const bytes = { key: Serdes.bytes, value: Serdes.bytes };
+const hex = (data) => data && data.toString('hex');
+const bytesOf = (text, encoding) => (text === null ? null : Buffer.from(text, encoding));
 
-/** Each as `[topic]`, or `[changelog, store]`. */
+const parsed = ({ key, value, timestamp, headers }) => ({
+  key: bytesOf(key),
+  value: bytesOf(value),
+  timestamp,
+  headers: headers.map(([name, data]) => ({ key: name, value: bytesOf(data, 'hex') })),
+});
+
+const shown = ({ key, value, timestamp, headers }) => [
+  hex(key),
+  hex(value),
+  timestamp,
+  headers.map((header) => [header.key, hex(header.value)]),
+];
+
+/** The topics that a topology writes: `outputs`, `repartitions`, and each changelog's store. */
 function writtenTopics({ graph }) {
-  return graph.subtopologies.flatMap(({ nodes, stores }) => [
-    ...nodes
-      .filter(({ kind }) => kind === 'sink')
-      .map(({ topic }) => [topic.internal ? `app-${topic.name}` : topic.name]),
-    ...stores
-      .filter(({ changelog }) => changelog.kind === 'own')
-      .map((store) => [`app-${store.name}-changelog`, store]),
-  ]);
+  const sinks = graph.subtopologies
+    .flatMap(({ nodes }) => nodes.filter(({ kind }) => kind === 'sink'))
+    .map(({ topic }) => topic);
+  const logged = graph.subtopologies
+    .flatMap(({ stores }) => stores)
+    .filter(({ changelog }) => changelog.kind === 'own');
+  return {
+    outputs: sinks.filter(({ internal }) => !internal).map(({ name }) => name),
+    repartitions: [
+      ...new Set(sinks.filter(({ internal }) => internal).map(({ name }) => `app-${name}`)),
+    ],
+    stores: Object.fromEntries(logged.map((store) => [`app-${store.name}-changelog`, store])),
+  };
 }
 
-function normalized(result, scenario) {
-  if (!result.error) for (const { normalize } of AREAS) normalize?.(result, scenario);
-  return result;
+function runEach(driver, { records }) {
+  for (const record of records) {
+    const { key, value, timestamp, headers } = parsed(record);
+    driver.input(record.topic, bytes).pipe(key, value, timestamp, headers);
+    if (record.advanceMs) driver.advanceWallClock(record.advanceMs);
+  }
 }
 
+function runBatched(driver, { records, commitEvery }) {
+  for (const [index, record] of records.entries()) {
+    driver.pipe(record.topic, parsed(record));
+    if (record.advanceMs) driver.advanceWallClock(record.advanceMs);
+    if ((index + 1) % commitEvery === 0) driver.commit();
+  }
+  driver.commit();
+}
+
+/** Beside what Java's result has, ours has the `stores` of the changelogs among its `topics`. */
 async function runOurs(scenario) {
   const calls = {};
   const topology = buildTopology(scenario, calls);
+  const { outputs, repartitions, stores } = writtenTopics(topology);
   const driver = new TopologyTestDriver(topology, { wallClockMs: 0, applicationId: 'app' });
   try {
-    for (const { topic, key, value, timestamp, headers, advanceMs } of scenario.records) {
-      const parsed = headers.map(([name, bytes]) => ({
-        key: name,
-        value: bytes === null ? null : Buffer.from(bytes, 'hex'),
-      }));
-      driver.input(topic, text).pipe(key, value, timestamp, parsed);
-      if (advanceMs) driver.advanceWallClock(advanceMs);
-    }
     const topics = {};
-    for (const [topic, store] of writtenTopics(topology)) {
-      const written = driver.output(topic, { key: Serdes.bytes, value: Serdes.bytes }).read();
-      const records = store ? withoutClockDeletes(written, store) : written;
-      if (records.length === 0) continue;
-      topics[topic] = records.map(({ key, value, timestamp, headers }) => [
-        hex(key),
-        hex(value),
-        timestamp,
-        headers.map((header) => [header.key, hex(header.value)]),
-      ]);
-    }
-    return normalized({ description: topology.describe(), topics, calls }, scenario);
+    const note = (topic, record) => (topics[topic] ??= []).push(shown(record));
+    if (scenario.commitEvery) runBatched(new HandDriver(driver, repartitions, note), scenario);
+    else runEach(driver, scenario);
+    for (const topic of [...outputs, ...repartitions, ...Object.keys(stores)])
+      for (const record of driver.output(topic, bytes).read()) note(topic, record);
+    return { description: topology.describe(), topics, calls, stores };
   } finally {
     await driver.close();
   }
@@ -76,7 +95,7 @@ async function runTheirs(scenarios, cache = temporaryDirectory()) {
     const input = missing.map((scenario) => `${fileOf(scenario)}\n${JSON.stringify(scenario)}\n`);
     await runJava(__dirname, 'Scenarios', [temporaryDirectory()], { input: input.join('') });
   }
-  return (scenario) => normalized(JSON.parse(fs.readFileSync(fileOf(scenario), 'utf8')), scenario);
+  return (scenario) => JSON.parse(fs.readFileSync(fileOf(scenario), 'utf8'));
 }
 
 module.exports = { runOurs, runTheirs };

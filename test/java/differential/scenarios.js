@@ -3,12 +3,15 @@
 const { StreamsBuilder } = require('streambed');
 const { seededRandom } = require('../../support');
 const { KEYS, callbacks } = require('./callbacks');
+const { exempting } = require('./differences');
 const { AREAS, OPERATORS } = require('./operators');
 
 const RECORD_COUNT = 40;
+const COMMIT_INTERVALS = [2, 3, 5, 8, 13, RECORD_COUNT];
 const MAX_ATTEMPTS = 5000;
 const FOCUS_WEIGHT = 8;
 const KEEPS_KEYS = /^(stream|table|filter|filterNot|peek|split|merge|toStream|\w*[mM]apValues)$/;
+const HAS_OWN_STORE = /^(table|toTable|count|reduce|aggregate)$/;
 const BUILDER = { kind: 'builder', type: 'string', sources: [], lineage: [], traits: {} };
 
 const find = (on, op) => OPERATORS.find((operator) => operator.on === on && operator.op === op);
@@ -19,14 +22,19 @@ const overlap = (a, b) => a.sources.some((source) => b.sources.includes(source))
  *
  *   random, unitMs  record times are about 5 units apart, so durations should be multiples of 5 units
  *   input           its input's `{ kind, type, traits }`, the `sources` and operators (`lineage`) above
- *                   it, whether it `isVersioned` or may be `rekeyed`, and `via`, which is set below a repartition
+ *                   it, whether it `isVersioned`, `isCached` or may be `rekeyed`, and `via`, which is
+ *                   set below a repartition
  *   drawOther       sets `step.other` to a result that `fits` and returns it, or false. Given the
  *                   names of builder operators too, it may add one of those sources for the purpose
+ *   isBatched       whether the scenario commits every few records, and not after each
+ *   exempt          `exempt(id, condition)` returns the condition, and if that holds, counts a use of
+ *                   the entry `id` of differences.js. Whatever avoids a difference goes through it
  *
  * It may set `step.gives`, `step.type`, `step.resultCount`, `step.traits` (facts that flow
  * downstream until a step sets them again), and `step.usesWallClock`, so that the input advances it.
  */
-function drawSteps(random, unitMs, focus) {
+function drawSteps(common, focus) {
+  const { random, isBatched, exempt } = common;
   const steps = [];
   const results = [];
   let nextSalt = 0;
@@ -37,9 +45,8 @@ function drawSteps(random, unitMs, focus) {
       step.other = results.length - 1;
       return fits(results.at(-1)) && results.at(-1);
     }
-    // The records that one input sends through two repartition topics have no defined order.
     const isOrdered = (other) =>
-      !other.via || !input.via || other.via === input.via || !overlap(input, other);
+      !exempt('twoPaths', !isBatched && other.via && input.via && other.via !== input.via && overlap(input, other));
     const other = random.pick(results.filter((result) => fits(result) && isOrdered(result)));
     step.other = results.indexOf(other);
     return other ?? false;
@@ -49,7 +56,7 @@ function drawSteps(random, unitMs, focus) {
     const input = results[from] ?? BUILDER;
     const step = { area, on, op, from, gives, salt: nextSalt++, type: type ?? input.type };
     if (random() < 0.3) step.name = `name${step.salt}`;
-    const context = { random, unitMs, input, drawOther: drawOther.bind(null, step, input) };
+    const context = { ...common, input, drawOther: drawOther.bind(null, step, input) };
     if (draw?.(step, context) === false) return false;
     steps.push(step);
     const other = results[step.other] ?? BUILDER;
@@ -64,7 +71,8 @@ function drawSteps(random, unitMs, focus) {
       isVersioned: step.store
         ? 'historyRetentionMs' in step.store
         : input.isVersioned && step.gives === 'table' && /^(filter|filterNot|mapValues)$/.test(op),
-      // Java moves a named grouping to its last use, and then fails on a join that reads a store below.
+      isCached: HAS_OWN_STORE.test(op) && step.store?.caching !== false,
+      // See `movedGrouping` in differences.js.
       mayMove: input.mayMove || other.mayMove || (op.startsWith('groupBy') && 'name' in step),
       traits: { ...input.traits, ...step.traits },
     };
@@ -114,24 +122,37 @@ function drawRecord(random, index, unitMs, topics) {
   };
 }
 
+/** The topics that each batch may use: for each step that has `sides`, none of one side's. */
+function drawBatchTopics(random, steps, topics, commitEvery) {
+  return Array.from({ length: Math.ceil(RECORD_COUNT / commitEvery) }, () => {
+    const resting = steps.flatMap(({ sides }) => (sides ? random.pick(sides) : []));
+    const open = topics.filter((topic) => !resting.includes(topic));
+    return open.length > 0 ? open : [random.pick(topics)];
+  });
+}
+
 /** Successive seeds take turns at the operators whose ids match `pattern`, and surely use theirs. */
-function drawScenario(seed, pattern = '') {
+function drawScenario(seed, pattern = '', isBatched = false) {
   const candidates = OPERATORS.filter(({ id }) => new RegExp(pattern).test(id));
   if (candidates.length === 0) throw new Error(`No operator's id matches ${pattern}`);
   const focus = candidates[seed % candidates.length];
   const random = seededRandom(seed);
+  const commitEvery = isBatched ? random.pick(COMMIT_INTERVALS) : undefined;
   // The larger unit spreads the input over several of a store's segments, which last a minute.
   const unitMs = random.pick([1, 1, 2000]);
   for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-    const steps = drawSteps(random, unitMs, focus);
+    const exemptions = new Set();
+    const common = { random, unitMs, isBatched, exempt: exempting(exemptions) };
+    const steps = drawSteps(common, focus);
     if (!steps.some(({ on, op }) => on === focus.on && op === focus.op)) continue;
-    for (const { amend } of AREAS) amend?.(steps);
+    for (const { amend } of AREAS) amend?.(steps, common);
     const topics = steps.flatMap((step) => step.topics ?? []);
+    const batches = commitEvery && drawBatchTopics(random, steps, topics, commitEvery);
     const records = Array.from({ length: RECORD_COUNT }, (_, index) => ({
-      ...drawRecord(random, index, unitMs, topics),
+      ...drawRecord(random, index, unitMs, batches?.[Math.floor(index / commitEvery)] ?? topics),
       ...(steps.some((step) => step.usesWallClock) && { advanceMs: random.int(4) * 5 * unitMs }),
     }));
-    return { seed, steps, records };
+    return { seed, commitEvery, steps, records, exemptions: [...exemptions] };
   }
   throw new Error(`No scenario of seed ${seed} uses ${focus.id}`);
 }

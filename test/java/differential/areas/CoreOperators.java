@@ -91,7 +91,7 @@ final class CoreOperators implements Step.Area {
     return result;
   }
 
-  /** Java forgets that a table is versioned when a step without a store is given serdes. We do not. */
+  /** See `derivedTableStaysVersioned` in differences.js. */
   private static void keepVersioned(KTable<?, ?> table) {
     try {
       Field node = AbstractStream.class.getDeclaredField("graphNode");

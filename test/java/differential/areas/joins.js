@@ -1,10 +1,11 @@
 // Joins, global tables and versioned tables.
 'use strict';
-const { drawSource, drawStore, sourceOptions, text } = require('../draw');
+const { changeOneSideAtATime, drawSource, drawStore, sourceOptions, text } = require('../draw');
 
 const { value } = text;
 const isKind = (wanted) => (result) => result.kind === wanted;
-const isReadable = ({ kind, mayMove }) => kind === 'table' && !mayMove;
+const isReadable = ({ kind, mayMove }, exempt) =>
+  kind === 'table' && !exempt('movedGrouping', mayMove);
 const overlap = (a, b) => a.sources.some((source) => b.sources.includes(source));
 const joiner = (f) => (left, right) => f.fold('j', `${left}`, right);
 const keyedJoiner = (f) => (left, right, key) => f.fold(`j${key}`, `${left}`, right);
@@ -25,8 +26,8 @@ const builder = {
     gives: 'globalTable',
     draw(step, context) {
       drawSource(step, context);
-      // Java keeps the records that an extractor drops, and fails on an unnamed store.
-      step.extracts = false;
+      if (context.exempt('globalTableExtractor', step.extracts)) step.extracts = false;
+      context.exempt('globalTableName');
       step.store = { name: `store${step.salt}` };
     },
     build: (input, call) => input.globalTable(call.step.topics[0], sourceOptions(call)),
@@ -44,11 +45,12 @@ const builder = {
 const TABLE_SOURCES = ['table', 'table', 'versionedTable'];
 
 /** Java gives an explicit store for each side, or a prefix for all. */
-function drawJoinStores(step, { random }) {
+function drawJoinStores(step, { random, exempt }) {
   const choice = random();
   if (choice < 0.5) step.store = { logging: random() < 0.9, persistent: random() < 0.2 };
   if (choice < 0.3) step.store.name = `store${step.salt}`;
   if (choice > 0.9) step.sideStores = { leftStore: `l${step.salt}`, rightStore: `r${step.salt}` };
+  exempt('joinStoresLikeRocksDb', !step.store?.persistent);
 }
 
 const withStream = (op) => ({
@@ -56,10 +58,9 @@ const withStream = (op) => ({
   type: 'string',
   repartitions: true,
   draw(step, context) {
-    const { random, unitMs, input, drawOther } = context;
-    // Two sides that repartition the same input have no defined order.
+    const { random, unitMs, input, drawOther, isBatched, exempt } = context;
     const fits = (other) =>
-      other.kind === 'stream' && !(overlap(input, other) && (input.rekeyed || other.rekeyed));
+      other.kind === 'stream' && !exempt('twoPaths', !isBatched && overlap(input, other) && (input.rekeyed || other.rekeyed));
     const other = drawOther(fits, ['stream']);
     if (!other) return false;
     const units = (choices) => random.pick(choices) * unitMs;
@@ -68,6 +69,7 @@ const withStream = (op) => ({
     step.graceMs = units([0, 0, 10, 40]);
     Object.assign(step, { leftType: input.type, rightType: other.type });
     drawJoinStores(step, context);
+    exempt('emitIntervals', op !== 'join');
   },
   build(input, { f, step, other, options }) {
     const { beforeMs, afterMs, graceMs } = step;
@@ -80,13 +82,12 @@ const withTable = (op, hasGrace) => ({
   gives: 'stream',
   type: 'string',
   repartitions: true,
-  draw(step, { random, unitMs, input, drawOther }) {
-    // Java's buffer fails on the null keys of a left join.
-    if (hasGrace && op === 'leftJoin') step.skipsNullKeys = true;
+  draw(step, { random, unitMs, input, drawOther, isBatched, exempt }) {
+    if (exempt('nullKeysWithGrace', hasGrace && op === 'leftJoin')) step.skipsNullKeys = true;
     const fits = (other) =>
-      isReadable(other) &&
+      isReadable(other, exempt) &&
       (!hasGrace || other.isVersioned) &&
-      !(overlap(input, other) && input.rekeyed && other.via);
+      !exempt('twoPaths', !isBatched && overlap(input, other) && input.rekeyed && other.via);
     const other = drawOther(fits, hasGrace ? ['versionedTable'] : TABLE_SOURCES);
     if (!other) return false;
     step.leftType = input.type;
@@ -126,23 +127,28 @@ const groupedStream = {
   reduceToVersionedTable: {
     gives: 'table',
     repartitions: true,
-    draw: drawVersionedStore,
-    // No deletes: Java forgets one that has the time of its key's only version.
+    draw(step, context) {
+      drawVersionedStore(step, context);
+      context.exempt('versionedDeletes');
+    },
     build: (input, { f, options }) =>
       input.reduce((total, v) => f.fold('+', total, v) ?? v, options),
   },
 };
 
-/** Where one record changes both sides, Java's results are wrong and ours differ. */
-const drawOtherTable = (step, { input, drawOther }) =>
-  drawOther((other) => isReadable(other) && !overlap(input, other), TABLE_SOURCES);
+const drawOtherTable = (step, { input, drawOther, exempt }) =>
+  drawOther(
+    (other) => isReadable(other, exempt) && !exempt('tablesOfOneSource', overlap(input, other)),
+    TABLE_SOURCES,
+  );
 
 const byKey = (op) => ({
   gives: 'table',
   type: 'string',
   draw(step, context) {
     if (context.random() < 0.7) drawStore(step, context);
-    return drawOtherTable(step, context);
+    const agreesWhenFlushed = op !== 'join' && step.store?.caching;
+    return changeOneSideAtATime(step, context, drawOtherTable(step, context), agreesWhenFlushed);
   },
   // A serde would give the join a store, so a mapValues brings it.
   build: (input, { f, step, other, options }) =>
@@ -156,10 +162,10 @@ const byForeignKey = (op) => ({
   type: 'string',
   repartitions: true,
   draw(step, context) {
-    // Several changes in flight race with their answers.
-    if (!context.input.lineage.every((name) => ONE_TO_ONE.test(name))) return false;
+    const fansOut = !context.input.lineage.every((name) => ONE_TO_ONE.test(name));
+    if (context.exempt('foreignKeyChangesInFlight', fansOut)) return false;
     drawStore(step, context);
-    return drawOtherTable(step, context);
+    return changeOneSideAtATime(step, context, drawOtherTable(step, context), true);
   },
   build: (input, { f, other, options }) =>
     input[op](other, joiner(f), { ...options, value, foreignKey: (v, k) => f.key(k, v) }),
@@ -170,11 +176,4 @@ const table = {
   ...each(['join', 'leftJoin'], 'ByForeignKey', byForeignKey),
 };
 
-/** Java's driver gives the buffer's changelog no timestamps. */
-function normalize({ topics }) {
-  for (const [topic, records] of Object.entries(topics)) {
-    if (topic.endsWith('-Buffer-changelog')) for (const record of records) record[2] = null;
-  }
-}
-
-module.exports = { operators: { builder, stream, groupedStream, table }, normalize };
+module.exports = { operators: { builder, stream, groupedStream, table } };

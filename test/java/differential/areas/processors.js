@@ -6,7 +6,7 @@ const { text } = require('../draw');
 const KINDS = ['keyValue', 'keyValue', 'window', 'window', 'session', 'versioned'];
 const OTHER_KEYS = ['', 'a', 'ab', 'b'];
 
-function drawProcessor(step, { random, unitMs, input }) {
+function drawProcessor(step, { random, unitMs, input, exempt }) {
   const tick = 5 * unitMs;
   const kind = random.pick(KINDS);
   const duplicates = kind === 'window' && random() < 0.3;
@@ -14,22 +14,22 @@ function drawProcessor(step, { random, unitMs, input }) {
   step.own = {
     kind,
     duplicates,
-    // Java's in-memory store with duplicates misses rows where one key is a prefix of another.
-    persistent: kind === 'versioned' || duplicates || random() < 0.2,
+    persistent: kind === 'versioned' || exempt('duplicatesInMemory', duplicates) || random() < 0.2,
     logging: random() < 0.9,
-    // Java's cache of sessions can show a row's old value beside its new one.
-    caching: ['keyValue', 'window'].includes(kind) && !duplicates && random() < 0.3,
+    caching: !exempt('cachedSessionScans', kind === 'session') && kind !== 'versioned' && !duplicates && random() < 0.3,
     timestamped: ['keyValue', 'window'].includes(kind) && !duplicates && random() < 0.4,
-    // Java's cache shows expired rows until it is flushed, so a cached store keeps all.
     retentionMs: random.pick([2, 8, 100]) * tick,
   };
-  if (step.own.caching) step.own.retentionMs = 100 * tick;
-  // Drivers run all sub-topologies as one task, but start them in different orders. A schedule
-  // made outside an input record first runs at a moment that depends on such orders too.
+  if (exempt('expiredRowsInCache', step.own.caching && kind === 'window'))
+    step.own.retentionMs = 100 * tick;
+  exempt('reverseScansOfCache', step.own.caching);
+  exempt('orderOfWindowScans', kind === 'window' || kind === 'session');
+  exempt('versionedDeletes', kind === 'versioned');
   const starts = [
     ...(!input.via && input.sources.includes('in0-0') ? [0, 0] : []),
     ...(!input.via && !input.lineage.some((op) => /^(process|toStream)/.test(op)) ? [1, 3] : []),
   ];
+  exempt('firstPunctuation', starts.length < 4);
   step.schedules = Array.from({ length: starts.length && random.int(4) }, () => ({
     type: random.pick(['stream-time', 'wall-clock']),
     intervalMs: random.pick([1, 3, 4, 7]) * tick,
@@ -56,8 +56,8 @@ const windows = (rows) =>
 const stamped = (row) => (row ? `${row.value}@${row.timestamp}` : 'null');
 
 /**
- * Each changes the store and returns what it read. Java lists several keys' windows in an order of
- * its own. Its cache shows deleted rows to reverse scans.
+ * Each changes the store and returns what it read. For the sorting and the reverse scans, see
+ * `orderOfWindowScans` and `reverseScansOfCache` in differences.js.
  */
 const USES = {
   keyValue(store, { key, other, value, time, roll, own }) {
@@ -96,7 +96,7 @@ const USES = {
     return windows(store.fetch(key, times)).sort();
   },
   versioned(store, { key, other, value, time, roll, tickMs }) {
-    // Java forgets a delete that has the time of the key's latest value, so none has.
+    // Deletes have odd times and values even ones: see `versionedDeletes` in differences.js.
     const from = Math.max(0, time - (roll % 3) * tickMs);
     const outcome = store.put(key, value, from - (from % 2) + (value === null ? 1 : 0));
     const past = store.getAsOf(other, Math.max(0, time - roll * tickMs));
@@ -220,23 +220,10 @@ const stream = {
   },
 };
 
-/** A cache logs no delete of a row that the store does not hold. Java's does, for a processor. */
-function normalize({ topics }, { steps }) {
-  for (const { own, salt } of steps.filter(({ area }) => area === 'processors')) {
-    const topic = `app-own${salt}-changelog`;
-    if (!own?.caching || !topics[topic]) continue;
-    const held = new Set();
-    topics[topic] = topics[topic].filter(([key, value]) =>
-      value === null ? held.delete(key) : held.add(key),
-    );
-    if (topics[topic].length === 0) delete topics[topic];
-  }
+function amend(steps, { exempt }) {
+  const meets = steps.filter((step) => step.topics).length > 1 && steps.some((step) => 'other' in step);
+  for (const step of steps)
+    if (exempt('punctuatorRaces', meets && step.schedules?.length > 0)) step.schedules = [];
 }
 
-/** Any input can set off a punctuator, whose output then races it through a repartition topic. */
-function amend(steps) {
-  if (steps.filter((step) => step.topics).length > 1 && steps.some((step) => 'other' in step))
-    for (const step of steps.filter(({ schedules }) => schedules)) step.schedules = [];
-}
-
-module.exports = { operators: { stream }, amend, normalize };
+module.exports = { operators: { stream }, amend };

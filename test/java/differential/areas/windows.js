@@ -1,15 +1,14 @@
 // Windowed aggregations, what follows them, suppress and cogroup.
 'use strict';
 const { Windows } = require('streambed');
-const { drawStore, text } = require('../draw');
+const { changeOneSideAtATime, drawStore, text } = require('../draw');
 
 const { key, value } = text;
 /** Longer than any scenario, so that Java's stores lose nothing. */
 const FOR_EVER_MS = 10_000_000;
 
 const flat = (k) => k && `${k.key}@${k.window.start}-${k.window.end}`;
-const isStreamApart = ({ kind, sources }, input) =>
-  kind === 'stream' && !sources.some((source) => input.sources.includes(source));
+const overlap = (a, b) => a.sources.some((source) => b.sources.includes(source));
 
 function drawWindows(step, { random, unitMs }) {
   const ticks = (most) => random.int(most + 1) * 5 * unitMs;
@@ -25,15 +24,14 @@ function drawWindows(step, { random, unitMs }) {
   step.traits = { windowKind: kind, windows: step.windows, isFinal: false };
 }
 
-/** Final sessions need Java's RocksDB store, which drops nothing in its first minute. */
 function drawWindowedBy(step, context) {
   drawWindows(step, context);
   const { traits } = step;
-  const mayBeFinal = traits.windowKind !== 'session' || context.unitMs === 1;
-  traits.isFinal = mayBeFinal && context.random() < 0.35;
+  const isLongSession = traits.windowKind === 'session' && context.unitMs > 1;
+  traits.isFinal = !context.exempt('longFinalSessions', isLongSession) && context.random() < 0.35;
 }
 
-/** Java's retention hides sessions and sliding windows a moment before ours, while they still matter. */
+/** The retention that keeps a row for as long as a record can need it. */
 function neededMs({ gapMs, differenceMs, sizeMs, graceMs }) {
   return graceMs + (sizeMs ?? (gapMs === undefined ? 2 * differenceMs + 2 : gapMs + 1));
 }
@@ -41,19 +39,22 @@ function neededMs({ gapMs, differenceMs, sizeMs, graceMs }) {
 /** Keeps out of the cases in which Java's results depend on what its store has lost. */
 function drawWindowStore(step, context) {
   drawStore(step, context);
+  const { exempt } = context;
   const { windowKind, windows, isFinal } = context.input.traits;
   const isCached = !isFinal && step.store?.caching !== false;
   step.windowKind = windowKind;
-  // It can crash on a sliding window that is deleted in its cache.
-  step.keepsRows = isCached && windowKind === 'sliding';
-  if (isFinal) step.store = { ...step.store, name: `final${step.salt}` };
-  if (isFinal && windowKind !== 'session') {
-    // It loses a final result whose row has expired.
+  step.keepsRows = exempt('deletedSlidingWindows', isCached && windowKind === 'sliding');
+  if (exempt('emitIntervals', isFinal)) step.store = { ...step.store, name: `final${step.salt}` };
+  if (exempt('expiredFinalResults', isFinal && windowKind !== 'session')) {
     step.javaRetentionMs = FOR_EVER_MS;
-  } else if (isCached ? windowKind === 'session' : !isFinal && context.random() < 0.3) {
-    // Its cache still shows expired rows, so a record can merge with a session that is long gone.
+  } else if (
+    isCached
+      ? exempt('expiredRowsInCache', windowKind === 'session')
+      : !isFinal && context.random() < 0.3
+  ) {
     step.store = { ...step.store, retentionMs: FOR_EVER_MS };
   } else if (!isCached) {
+    exempt('lastMillisecond', windows.sizeMs === undefined);
     step.javaRetentionMs = neededMs(windows);
     step.usesRocksDb = isFinal;
   }
@@ -146,15 +147,18 @@ const windowedTable = {
     gives: 'windowedTable',
     type: 'string',
     draw(step, context) {
-      const { input, random } = context;
+      const { input, random, exempt } = context;
       noteWindows(step, context);
       step.windowKind = input.traits.windowKind;
       step.isOtherCached = random() < 0.5;
-      // Java cannot look a window up in a cogroup.
-      if (!input.traits.expiresAlike || input.lineage.includes('cogroup')) return false;
+      if (exempt('expiredRowsInCache', !input.traits.expiresAlike)) return false;
+      if (exempt('joinOfCogroupWindows', input.lineage.includes('cogroup'))) return false;
       const fits = (other) =>
-        isStreamApart(other, input) && !other.rekeyed && other.type === 'string';
-      return context.drawOther(fits, ['stream']);
+        other.kind === 'stream' &&
+        !other.rekeyed &&
+        other.type === 'string' &&
+        !exempt('tablesOfOneSource', overlap(input, other));
+      return changeOneSideAtATime(step, context, context.drawOther(fits, ['stream']), false);
     },
     build(input, { f, step, other, options }) {
       const counts = other
@@ -193,7 +197,7 @@ const windowedStream = {
   },
 };
 
-/** Java's cogroups cannot share a named grouping's topic, so each aggregation groups anew. */
+/** Each aggregation groups anew: see `cogroupTopics` in differences.js. */
 function cogroup({ members }, aggregation) {
   let groups;
   for (const { stream, f, step } of members) {
@@ -207,10 +211,10 @@ function cogroup({ members }, aggregation) {
   return groups;
 }
 
-function drawMember(step, { random, input }, valueType) {
+function drawMember(step, { random, input, exempt }, valueType) {
   step.changesKeys = random() < 0.3;
   step.memberType = valueType;
-  // Two members without a name would both name their topic after the store.
+  exempt('cogroupTopics');
   const isNamed = input.traits.hasUnnamedMember || random() < 0.5;
   if (isNamed) step.groupName = `group${step.salt}`;
   step.traits = { hasUnnamedMember: input.traits.hasUnnamedMember || !isNamed };
@@ -227,8 +231,8 @@ const cogrouped = {
     gives: 'cogrouped',
     weight: 2,
     draw(step, context) {
-      // Members may each be repartitioned, which leaves the copies of one record in no order.
-      const fits = (other) => isStreamApart(other, context.input);
+      const fits = (other) =>
+        other.kind === 'stream' && !context.exempt('twoPaths', !context.isBatched && overlap(context.input, other));
       const other = context.drawOther(fits, ['stream']);
       if (other) drawMember(step, context, other.type);
       return other;
@@ -264,10 +268,10 @@ const operators = {
   windowedCogrouped: {
     aggregate: {
       ...aggregation,
-      // Java starts an expired window afresh for a member that lags behind, where we drop the record.
       draw(step, context) {
         drawWindowStore(step, context);
         step.store = { ...step.store, retentionMs: FOR_EVER_MS };
+        context.exempt('expiredCogroupWindows');
         delete step.javaRetentionMs;
       },
       build: cogroupAggregate,
@@ -275,30 +279,4 @@ const operators = {
   },
 };
 
-/** Where a cache has no listener, Java logs the delete of a row that the changelog never had. */
-function withoutIdleDeletes(records) {
-  const live = new Set();
-  return records.filter(([key, bytes]) => (bytes === null ? live.delete(key) : live.add(key)));
-}
-
-/** Java logs a buffer's keys in the order of a hash table, and with the wall clock's time. */
-function byKey(records) {
-  const histories = {};
-  for (const [key, bytes, , headers] of records) (histories[key] ??= []).push([bytes, headers]);
-  return histories;
-}
-
-function normalize({ topics }, { steps }) {
-  const names = steps.filter(({ op }) => op.startsWith('suppress')).map(({ name }) => name);
-  for (const [topic, records] of Object.entries(topics)) {
-    const isBuffer =
-      topic.includes('KTABLE-SUPPRESS-STATE-STORE') ||
-      names.some((name) => topic === `app-${name}-store-changelog`);
-    if (!isBuffer && !/^app-final\d+-changelog$/.test(topic)) continue;
-    const kept = withoutIdleDeletes(records);
-    if (kept.length === 0) delete topics[topic];
-    else topics[topic] = isBuffer ? byKey(kept) : kept;
-  }
-}
-
-module.exports = { normalize, operators };
+module.exports = { operators };
