@@ -17,6 +17,7 @@ async function startApp(job: StatisticsJob, applicationId: string, builder: Stre
   const app = new KafkaStreams(builder.build(), {
     applicationId,
     stateDir: job.stateDir,
+    guarantee: 'at-least-once',
     // Its record cache holds few of the keys, so most records read RocksDB.
     memoryBudgetBytes: 32 * 2 ** 20,
     logger: { info: () => undefined, warn: console.error },

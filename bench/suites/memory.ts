@@ -88,6 +88,7 @@ export async function* memory(context: Context): AsyncIterable<Result> {
       applicationId,
       brokers: [brokers],
       stateDir,
+      guarantee: 'at-least-once' as const,
       memoryBudgetBytes: BUDGET_BYTES,
     };
     await app.ask({ input, options });

@@ -56,7 +56,13 @@ async function measure(context: Context, workload: Workload, input: string, keys
   const brokers = await context.brokers();
   const applicationId = `app-${randomUUID()}`;
   const stateDir = path.join(context.scratch, applicationId);
-  const options = { applicationId, brokers: [brokers], stateDir, memoryBudgetBytes: BUDGET_BYTES };
+  const options = {
+    applicationId,
+    brokers: [brokers],
+    stateDir,
+    guarantee: 'at-least-once' as const,
+    memoryBudgetBytes: BUDGET_BYTES,
+  };
   const progress = await Progress.watch(brokers, applicationId);
   const app = new Program('the app', process.execPath, [path.join(__dirname, 'retention/app.js')]);
   try {

@@ -44,9 +44,9 @@ export interface KafkaStreamsOptions {
   readonly brokers?: readonly string[];
   /** Default `./streambed-state`. */
   readonly stateDir?: string | undefined;
-  /** Default `at-least-once`. */
+  /** Default `exactly-once`. */
   readonly guarantee?: 'at-least-once' | 'exactly-once' | undefined;
-  /** Default 1000, and 100 under exactly-once. A full buffer commits sooner. */
+  /** Default 100, and 1000 under at-least-once. A full buffer or transaction commits sooner. */
   readonly commitIntervalMs?: number | undefined;
   /** How often stores are flushed to disk, which bounds what a crash replays. Default 10000. */
   readonly flushIntervalMs?: number | undefined;
@@ -239,11 +239,11 @@ export function resolveOptions(options: KafkaStreamsOptions): AppConfig {
       "is undefined. Give it ['host:port'], or remove the key to run on the embedded log",
     );
   }
-  const { guarantee = 'at-least-once' } = options;
+  const { guarantee = 'exactly-once' } = options;
   const reset =
     options.consumer?.['auto.offset.reset'] ?? options.kafka?.['auto.offset.reset'] ?? 'earliest';
 
-  const config = {
+  return {
     ...options,
     guarantee,
     stateDir: options.stateDir ?? './streambed-state',
@@ -259,11 +259,4 @@ export function resolveOptions(options: KafkaStreamsOptions): AppConfig {
     logger: options.logger ?? standardErrorLogger,
     offsetReset: OFFSET_RESETS[String(reset)]!,
   };
-  if (guarantee === 'exactly-once' && config.commitIntervalMs >= config.transactionTimeoutMs) {
-    refuseOption(
-      'options.commitIntervalMs',
-      `is ${config.commitIntervalMs}, but under exactly-once it must be below transactionTimeoutMs, which is ${config.transactionTimeoutMs}`,
-    );
-  }
-  return config;
 }

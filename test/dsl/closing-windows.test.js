@@ -143,11 +143,12 @@ describe.each(Object.keys(WAYS))('with %s,', (way) => {
   testInMemory('input that at-least-once repeats gives no partial result', async (rig) => {
     const topology = await prepare(rig, way);
     await rig.append('in', events(['a', 'a'], 1000));
-    await rig.run(topology);
+    const guarantee = 'at-least-once';
+    await rig.run(topology, { guarantee });
     await rig.append('in', [...events(['a'], 2000), ...events(['b'], 25_000)]);
     const commit = () => Promise.reject(new StreambedError('KAFKA_ERROR', 'Dead'));
-    await rig.failureOf(topology, { hooks: { commit } });
-    await rig.run(topology);
+    await rig.failureOf(topology, { guarantee, hooks: { commit } });
+    await rig.run(topology, { guarantee });
     // The repeated record may be counted again.
     const [first, ...repeats] = await results(rig);
     expect(first).toBe('a@0=3');

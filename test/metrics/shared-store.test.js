@@ -53,7 +53,10 @@ test.each([{ timestamped: true }, { timestamped: false }, { persistent: false }]
 );
 
 test('it shows only what is committed', async () => {
-  const { app, table } = await startApp({ commitIntervalMs: 3_600_000 });
+  const { app, table } = await startApp({
+    guarantee: 'at-least-once',
+    commitIntervalMs: 3_600_000,
+  });
   const attached = attachStore(app.shareStore(table), text);
   await send(app, 0, 5);
   await eventually(() => app.store(table).get(keyAt(4)) !== undefined);

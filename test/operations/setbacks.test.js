@@ -58,7 +58,8 @@ describe.each(['at-least-once', 'exactly-once'])('under %s', (guarantee) => {
 test('a commit that learns of a loss sends no changelog over the rows of the next owner', async () => {
   const { memory, start } = cluster();
   const topology = counting();
-  const first = await start(topology, { topics });
+  const options = { topics, guarantee: 'at-least-once' };
+  const first = await start(topology, options);
   const [flushing, reconnected, told] = [deferred(), deferred(), deferred()];
   first.log.intercept = async ({ name }, proceed) => {
     if (name === 'lost') setImmediate(told.resolve);
@@ -72,7 +73,7 @@ test('a commit that learns of a loss sends no changelog over the rows of the nex
   await flushing.promise;
   first.log.expireSession();
   await told.promise;
-  const second = await start(topology, { topics });
+  const second = await start(topology, options);
   await sendAll(second, 'in', [['a', 'x']]);
   await second.drain();
   reconnected.resolve();

@@ -27,7 +27,6 @@ describe('options', () => {
     [{ guarantee: 'exactly_once_v2' }, 'exactly-once'],
     [{ commitIntervalMs: '100' }, 'options.commitIntervalMs'],
     [{ commitIntervalMs: -1 }, 'options.commitIntervalMs'],
-    [{ guarantee: 'exactly-once', commitIntervalMs: 10_000 }, 'transactionTimeoutMs'],
     [{ memoryBudgetBytes: 1024 }, 'options.memoryBudgetBytes'],
     [{ topics: { in: { partitions: 0 } } }, 'partitions'],
     [{ topics: { in: 4 } }, 'options.topics'],

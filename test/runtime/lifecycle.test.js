@@ -37,7 +37,8 @@ testOnEmbeddedLog('an app goes through its states once', async (rig) => {
 });
 
 testOnEmbeddedLog('close() commits what was processed', async (rig) => {
-  const app = await rig.start(counting(rig.id), { commitIntervalMs: 600_000 });
+  const options = { guarantee: 'at-least-once', commitIntervalMs: 600_000 };
+  const app = await rig.start(counting(rig.id), options);
   await send(rig, app, 'a');
   await eventually(() => app.store('counts').get('a') === 1);
   await app.close();
@@ -169,11 +170,12 @@ testInMemory('a row that a failed attempt sent on is deleted by the next one', a
   const topology = builder.build();
   await rig.append('in', [{ key: 'a', value: '1' }]);
   const commit = (proceed) => proceed([]).then(() => Promise.reject(new Error('Down')));
-  const first = await rig.start(topology, { commitIntervalMs: 600_000, hooks: { commit } });
+  const options = { guarantee: 'at-least-once', commitIntervalMs: 600_000 };
+  const first = await rig.start(topology, { ...options, hooks: { commit } });
   await expect(first.drain()).rejects.toThrow('Down');
 
   await rig.append('in', [{ key: 'a', value: null }]);
-  const second = await rig.start(topology, { commitIntervalMs: 600_000 });
+  const second = await rig.start(topology, options);
   await second.drain();
   // Past what the first attempt could have seen, a row that comes and goes is no change.
   await rig.append('in', [

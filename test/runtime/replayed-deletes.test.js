@@ -12,6 +12,7 @@ function copying(rig) {
   return builder.build();
 }
 
+const guarantee = 'at-least-once';
 const TOPICS = { in: { config: { 'cleanup.policy': 'compact' } }, out: {} };
 const outputOf = async (rig) => (await rig.read('out')).map(({ value }) => value && String(value));
 
@@ -20,11 +21,15 @@ testInMemory('a row that was sent on before a crash is deleted after it', async 
   await rig.append('in', [{ key: 'a', value: 'row' }]);
   const commit = (proceed, [{ offset }]) =>
     offset === 0 ? proceed() : Promise.reject(new Error('crash'));
-  await rig.failureOf(copying(rig), { hooks: { commit } });
+  await rig.failureOf(copying(rig), { guarantee, hooks: { commit } });
   expect(await outputOf(rig)).toEqual(['row']);
 
   await rig.append('in', [{ key: 'a', value: null }]);
-  const { rows } = await rig.run(copying(rig), { stores: ['copies'], commitIntervalMs: 60_000 });
+  const { rows } = await rig.run(copying(rig), {
+    guarantee,
+    stores: ['copies'],
+    commitIntervalMs: 60_000,
+  });
   expect(rows.copies).toEqual({});
   expect(await outputOf(rig)).toEqual(['row', null]);
 });
@@ -32,7 +37,7 @@ testInMemory('a row that was sent on before a crash is deleted after it', async 
 testInMemory('past the input that may repeat, deleting no row sends nothing on', async (rig) => {
   await rig.createTopics(TOPICS);
   await rig.append('in', [{ key: 'a', value: 'row' }]);
-  const app = await rig.start(copying(rig));
+  const app = await rig.start(copying(rig), { guarantee });
   await app.drain();
   await rig.append('in', [{ key: 'b', value: null }]);
   await app.drain();

@@ -29,7 +29,12 @@ async function runApp({ cluster, topology }, cutAt = Infinity, isGap = false) {
       return proceed();
     },
   });
-  const options = { applicationId: 'cut', stateDir: temporaryDirectory(), logger };
+  const options = {
+    applicationId: 'cut',
+    guarantee: 'at-least-once',
+    stateDir: temporaryDirectory(),
+    logger,
+  };
   const app = new KafkaStreams(topology, options, async () => log).on('error', die);
   const stores = {};
   try {

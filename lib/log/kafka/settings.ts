@@ -31,7 +31,7 @@ function byName(groups: Record<string, string>): Map<string, string> {
 const OWNED = byName({
   'bootstrap.servers metadata.broker.list': 'the brokers option sets it',
   'group.id': 'the group is named by the applicationId option',
-  'transactional.id': "guarantee: 'exactly-once' sets it, and keeps it in the state directory",
+  'transactional.id': 'Streambed makes one, and keeps it in the state directory',
   'transaction.timeout.ms': 'the transactionTimeoutMs option sets it',
   'message.timeout.ms delivery.timeout.ms retries message.send.max.retries':
     'a record is retried until the requestTimeoutMs option, or its transaction, runs out',
@@ -212,6 +212,17 @@ const STUCK_PRODUCER_RELEASE = {
   'metadata.max.age.ms': 900_000,
 };
 
+/**
+ * librdkafka refuses a transactional producer that may wait for longer than its transaction lasts.
+ * Such a wait could never be used up, so it is shortened.
+ */
+function fitTransaction(settings: Settings, timeoutMs: number): void {
+  const limits = { 'linger.ms': timeoutMs / 2, 'socket.timeout.ms': timeoutMs };
+  for (const [name, limit] of Object.entries(limits)) {
+    if (Number(settings[name]) > limit) settings[name] = limit;
+  }
+}
+
 export function producerSettings(
   options: KafkaLogOptions,
   { transactionalId, maxBatchBytes = BROKER_MAX_MESSAGE_BYTES, isSerial }: ProducerOptions,
@@ -229,6 +240,7 @@ export function producerSettings(
   };
   const settings = merged(options, defaults, options.producer);
   delete settings['group.instance.id'];
+  if (transactionalId !== undefined) fitTransaction(settings, timeoutMs);
   return {
     ...settings,
     'batch.size': Math.max(1, Math.min(Number(settings['batch.size']), maxBatchBytes)),

@@ -182,11 +182,12 @@ testInMemory(
       commit: (proceed) =>
         flushesLeft < Infinity ? Promise.reject(new Error('crash')) : proceed(),
     };
+    const options = { topics: ONE_EACH, guarantee: 'at-least-once' };
     const expected = [];
     // Five stores make five flushes, and the last round fails only at the offsets.
     for (let round = 1; round <= 6; round++) {
       const [a, b, c, time] = [`a${round}`, `b${round}`, `c${round}`, round * 1000];
-      const app = await rig.start(topology, { topics: ONE_EACH, hooks, ...NO_TIMED_COMMIT });
+      const app = await rig.start(topology, { ...options, hooks, ...NO_TIMED_COMMIT });
       await send(app, [row('left', a, a, time), row('left', b, b, time)]);
       await app.drain();
       flushesLeft = round;
@@ -203,7 +204,7 @@ testInMemory(
         ...[`${a}+r`, `${b}+null`, `${c}+null`].flatMap((both) => [`0:${both}`, `1:${both}`]),
       );
     }
-    await rig.run(topology, { topics: ONE_EACH });
+    await rig.run(topology, options);
     expect(Object.keys(tableOf(recordsOf(rig, 'out')))).toEqual(expect.arrayContaining(expected));
   },
 );
