@@ -64,6 +64,8 @@ export interface Log {
   openReader(): Promise<Reader>;
   /** Resolves once the member exists; partitions come later, through the listener. */
   join(options: JoinOptions, listener: GroupListener): Promise<Member>;
+  /** Calls `listener` when no broker answers, and when one does again. It may repeat itself. */
+  watchBrokers?(listener: (isReachable: boolean) => void): void;
   /** Also closes every reader and member. Afterwards nothing keeps the process alive. */
   close(): Promise<void>;
 }
@@ -132,10 +134,22 @@ export interface Member {
    * lives, but the commit failed or its outcome is unknown: abort, and start again from `committed`.
    */
   commit(offsets: readonly CommittedOffset[]): Promise<PartitionOffset[]>;
-  /** Drops what can still be dropped. Once it resolves, no earlier record is still on its way. */
-  abort(): Promise<void>;
+  /** Present if a commit must end within this time of the first `send` since the last one. */
+  readonly transactionTimeoutMs?: number | undefined;
+  /**
+   * Drops what can still be dropped. Once it resolves, no earlier record is still on its way, and
+   * later transactions have the given timeout if the log allows it. It can be repeated if it fails.
+   */
+  abort(transactionTimeoutMs?: number): Promise<void>;
   /** Leaves the group without calling the listener again, and commits nothing. */
   close(): Promise<void>;
+}
+
+/** A commit that is refused because the brokers did not take it in time, or did not answer. */
+export class CommitTimeout extends StreambedError {
+  constructor(message: string) {
+    super('COMMIT_REFUSED', message);
+  }
 }
 
 /** A record that the log did not take, with the `origin` and `offset` fields it was sent with. */

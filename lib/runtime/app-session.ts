@@ -9,6 +9,7 @@ import { InstanceRegistry } from './cluster/registry';
 import { Engine, type EngineEnvironment } from './engine';
 import type { LogOpener } from './open-log';
 import type { AppConfig } from './options';
+import { Outage } from './outage';
 import { TopicWriter } from './topic-input';
 import { createDeclaredTopics, describeUserTopics } from './topic-plan';
 
@@ -17,6 +18,7 @@ export class AppSession {
   engine: Engine | undefined;
   registry: InstanceRegistry | undefined;
   readonly queries: QueryService;
+  readonly outage: Outage;
   private directory: StateDirectory | undefined;
   private budget: { release(): void } | undefined;
   private opening: Promise<unknown> = Promise.resolve();
@@ -29,6 +31,7 @@ export class AppSession {
     private readonly signal: AbortSignal,
   ) {
     this.queries = new QueryService(graph, config, signal);
+    this.outage = new Outage(config.logger, signal);
   }
 
   /** Resolves once the app has asked to join its group. `close` must follow, even if this fails. */
@@ -36,7 +39,7 @@ export class AppSession {
     openLog: LogOpener,
     listeners: Pick<EngineEnvironment, 'onChange' | 'onRestore'>,
   ): Promise<Engine> {
-    const { graph, config, signal } = this;
+    const { graph, config, signal, outage } = this;
     const open = async (): Promise<Engine> => {
       const directory = (this.directory = new StateDirectory(
         config.stateDir,
@@ -47,6 +50,8 @@ export class AppSession {
       signal.throwIfAborted();
       const log = (this.log = await openLog(config));
       signal.throwIfAborted();
+      outage.onChange = listeners.onChange;
+      outage.watch(log);
       await createDeclaredTopics(log, config);
       const onChange = (): void => {
         this.publishTasks();
@@ -54,7 +59,7 @@ export class AppSession {
       };
       if (config.standbyReplicas > 0 || config.queries) {
         this.registry = await InstanceRegistry.open({
-          log,
+          log: outage.retrying(log),
           config,
           signal,
           processId: directory.processId,
@@ -64,7 +69,7 @@ export class AppSession {
         });
       }
       const { registry } = this;
-      const environment = { graph, config, log, directory, registry, ...listeners, onChange };
+      const environment = { graph, config, log, outage, directory, registry, ...listeners, onChange };
       this.engine = await Engine.start(environment);
       this.queries.attach(this.engine, registry);
       this.publishTasks();

@@ -7,6 +7,7 @@ import { untilAborted } from '../support/waiting';
 import type { Engine } from './engine';
 import { finishedOffset } from './offset-metadata';
 import type { AppConfig } from './options';
+import type { Outage } from './outage';
 import { keyOfPartition } from './start-positions';
 import { changelogName } from './topic-names';
 
@@ -17,6 +18,7 @@ const WATERMARK_POLL_MS = 25;
 export interface DrainContext {
   readonly engine: Engine;
   readonly log: Log;
+  readonly outage: Outage;
   readonly config: AppConfig;
   /** Aborts when the app stops. */
   readonly signal: AbortSignal;
@@ -80,6 +82,7 @@ type Mark = number | string;
 function progressCheck({
   engine,
   config,
+  outage,
 }: DrainContext): (marks: Mark[], behind: PartitionOffset | string | undefined) => void {
   const patienceMs =
     config.requestTimeoutMs +
@@ -89,7 +92,8 @@ function progressCheck({
   return (marks, behind) => {
     if (engine.phase === 'restoring' || marks.join() !== last.marks)
       last = { marks: marks.join(), atMs: performance.now() };
-    if (!behind || performance.now() - last.atMs <= patienceMs) return;
+    const sinceMs = Math.max(last.atMs, outage.lastActiveAtMs);
+    if (!behind || performance.now() - sinceMs <= patienceMs) return;
     const goal =
       typeof behind === 'string'
         ? behind

@@ -9,6 +9,7 @@ import type { InstanceRegistry } from './cluster/registry';
 import { ErrorPolicy } from './error-policy';
 import { joinGroup } from './join-group';
 import type { AppConfig } from './options';
+import type { Outage } from './outage';
 import { Outputs } from './outputs';
 import { ProcessingLoop } from './processing-loop';
 import { RepartitionPurger } from './repartition-purger';
@@ -38,6 +39,7 @@ export interface EngineEnvironment {
   readonly graph: Graph;
   readonly config: AppConfig;
   readonly log: Log;
+  readonly outage: Outage;
   readonly directory: StateDirectory;
   /** Present if the app has standbys or serves queries. */
   readonly registry?: InstanceRegistry;
@@ -92,6 +94,7 @@ export class Engine implements GroupListener {
     this.purger = new RepartitionPurger(log, config.logger);
     this.tasks = new TaskSet({
       ...environment,
+      log: environment.outage.retrying(log),
       applicationId: config.applicationId,
       outputs: this.outputs,
       errors: new ErrorPolicy(config.errorHandlers ?? {}, this.outputs, config.logger),
@@ -128,12 +131,16 @@ export class Engine implements GroupListener {
 
   revoked(anchors: readonly TopicPartition[], lost: boolean): Promise<void> {
     const release = (): void => {
-      // Outside the group, having no tasks does not mean that others have them.
-      if (lost) this.hasAssignment = false;
       const ids = this.placesOf(anchors).map(taskIdOf);
       this.tasks.remove(this.tasks.all.filter(({ id }) => ids.includes(id)));
     };
-    return this.inTurn(() => this.loop.pauseFor(release, { abandon: lost }));
+    return this.inTurn(() => {
+      // Queries must end at once, since the rollback lasts as long as an outage does. And outside
+      // the group, having no tasks does not mean that others have them.
+      if (lost) this.hasAssignment = false;
+      this.environment.onChange();
+      return this.loop.pauseFor(release, { abandon: lost });
+    });
   }
 
   readonly failed = (error: unknown): void => {
@@ -150,7 +157,7 @@ export class Engine implements GroupListener {
     this.loop.stop();
     try {
       await this.loop.ended;
-      await this.purger.purge(this.plan, tasks.running);
+      if (this.environment.outage.isReachable) await this.purger.purge(this.plan, tasks.running);
     } finally {
       tasks.remove([...tasks.all, ...tasks.standbys, ...tasks.globals]);
       await this.member.close();
@@ -158,9 +165,9 @@ export class Engine implements GroupListener {
   }
 
   private run(member: Member): void {
-    const { config } = this.environment;
+    const { config, outage } = this.environment;
     this.member = member;
-    this.loop = new ProcessingLoop(this.tasks, this.outputs, member, config, this.wakeUp);
+    this.loop = new ProcessingLoop(this.tasks, this.outputs, member, config, this.wakeUp, outage);
     this.adopt(this.plan);
     const every = (pauseMs: number, chore: () => Promise<void> | void): void => {
       this.chores.push(repeat(pauseMs, async () => chore(), this.failed));
@@ -214,7 +221,7 @@ export class Engine implements GroupListener {
         throw new StreambedError('TIMEOUT', message);
       }
       if (attempt > 0) await sleep(REPLAN_RETRY_MS);
-      await this.replan(await this.lookAtTopics());
+      await this.replan(await this.environment.outage.waitOut(() => this.lookAtTopics()));
     }
   }
 

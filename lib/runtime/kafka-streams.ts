@@ -40,7 +40,10 @@ const CLOSE_TIMEOUT_MS = 30_000;
 /** Above the five minutes for which a stuck member can hold a rebalance. */
 const JOIN_TIMEOUT_MS = 400_000;
 
-/** `restoring`: some task is, while the others process, or the instance must rejoin its group. */
+/**
+ * An app is `restoring` while some task is being restored and the others process, while it must
+ * rejoin its group, and while it waits for Kafka.
+ */
 export type AppState =
   'created' | 'starting' | 'restoring' | 'running' | 'closing' | 'closed' | 'failed';
 
@@ -93,7 +96,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     return this.#state !== 'closed' && this.#state !== 'failed';
   }
 
-  /** For a readiness probe: every task that this instance owns is restored and running. */
+  /** For a readiness probe: every task that this instance owns is running, and Kafka answers. */
   isReady(): boolean {
     return this.#state === 'running';
   }
@@ -121,9 +124,11 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     const engine = this.#requireStarted('drain()');
     await this.#waitFor(async () => {
       await this.#session.sendsSettled();
+      const { outage } = this.#session;
       await drain({
         engine,
-        log: this.#session.log!,
+        log: outage.retrying(this.#session.log!),
+        outage,
         config: this.#config,
         signal: this.#stopping.signal,
       });
@@ -246,13 +251,22 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
       this.#fail(error);
     });
     this.#follow();
-    const { signal } = this.#stopping;
-    await withTimeout(
-      untilAborted(this.#assigned.promise, signal),
-      JOIN_TIMEOUT_MS,
-      'The consumer group did not finish its rebalance',
-    );
+    await this.#joined();
     await this.#running.promise;
+  }
+
+  /** Time in an outage does not count against the group. */
+  async #joined(): Promise<void> {
+    const assigned = untilAborted(this.#assigned.promise, this.#stopping.signal);
+    for (;;) {
+      const sinceMs = performance.now();
+      try {
+        await withTimeout(assigned, JOIN_TIMEOUT_MS, 'The consumer group did not finish its rebalance');
+        return;
+      } catch (error) {
+        if (this.#stopping.signal.aborted || this.#session.outage.lastActiveAtMs < sinceMs) throw error;
+      }
+    }
   }
 
   #follow(): void {
@@ -260,8 +274,9 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     if ((phase === 'joining' && this.#state === 'starting') || this.#stopping.signal.aborted)
       return;
     this.#assigned.resolve();
-    if (phase === 'running') this.#running.resolve();
-    this.#enter(phase === 'running' ? phase : 'restoring');
+    const isRunning = phase === 'running' && !this.#session.outage.isActive;
+    if (isRunning) this.#running.resolve();
+    this.#enter(isRunning ? 'running' : 'restoring');
   }
 
   #enter(state: AppState): void {

@@ -73,7 +73,10 @@ export interface KafkaStreamsOptions {
   readonly producer?: KafkaSettings | undefined;
   /** How long `start()` tries to reach a broker. Default 10000. */
   readonly connectTimeoutMs?: number | undefined;
-  /** How long the app retries a request to Kafka before it fails. Default 120000. */
+  /**
+   * How long a request to Kafka is retried. After that `start()` and `send()` reject, while a running
+   * app warns and keeps trying. Default 120000.
+   */
   readonly requestTimeoutMs?: number | undefined;
   /** Under exactly-once, how long a dead instance's transaction holds readers back. Default 10000. */
   readonly transactionTimeoutMs?: number | undefined;

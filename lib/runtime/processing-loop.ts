@@ -1,23 +1,24 @@
 // The one loop that processes, sends and commits. Whatever else needs the tasks to stand still,
 // such as a rebalance or a stop, runs as a job between two of its turns.
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { DeliveryError, type Member } from '../log/log';
+import { CommitTimeout, DeliveryError, type Member } from '../log/log';
 import { Unprepared } from '../serdes/preparing-codec';
 import { storeAddon } from '../state/native';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import { Signal, deferred, ignore } from '../support/waiting';
-import { type CommitTarget, commit } from './commit';
+import { commit } from './commit';
+import { MAX_OUTPUT_BYTES, MemberTarget } from './member-target';
 import type { AppConfig } from './options';
+import type { Outage } from './outage';
 import type { Outputs } from './outputs';
 import { Setbacks } from './setbacks';
 import { runSteps } from './steps';
 import type { TaskSet } from './task-set';
+import { TransactionLimits } from './transaction-limits';
 
 /** How long processing may keep the event loop. */
 const SLICE_MS = 5;
 const MOST_RECORDS_PER_RUN = 1024;
-/** Output that waits to be sent or acknowledged. More forces a commit. */
-const MAX_OUTPUT_BYTES = 16 << 20;
 
 export interface CommitStatistics {
   count: number;
@@ -34,10 +35,10 @@ export class ProcessingLoop {
   /** A commit that is past its freeze. It never rejects: its failure goes to `raise`. */
   private committing: Promise<void> | undefined;
   private raised: { error: unknown } | undefined;
-  /** The tasks are lost, and have not been taken back yet. */
-  private abandoning = false;
   private nextCommitAt: number;
   private readonly setbacks: Setbacks;
+  private readonly limits: TransactionLimits;
+  private readonly target: MemberTarget;
   private turnOfTask = 0;
   private recordsPerRun = 1;
 
@@ -47,9 +48,12 @@ export class ProcessingLoop {
     private readonly member: Member,
     private readonly config: AppConfig,
     private readonly wakeUp: Signal,
+    private readonly outage: Outage,
   ) {
     this.nextCommitAt = performance.now() + config.commitIntervalMs;
     this.setbacks = new Setbacks(config.requestTimeoutMs);
+    this.limits = new TransactionLimits(member, config);
+    this.target = new MemberTarget(member, this.limits, config.guarantee === 'at-least-once');
     this.ended = this.run();
   }
 
@@ -70,14 +74,14 @@ export class ProcessingLoop {
    * `abandon`, or if the commit is refused, what is not committed is dropped. Never rejects.
    */
   pauseFor(change: () => void, { abandon = false } = {}): Promise<void> {
-    this.abandoning ||= abandon;
+    this.target.refusesSends ||= abandon;
     return this.enqueue(async () => {
       try {
         await (abandon ? this.rollBack() : this.commitAll());
       } catch (error) {
         await this.recover(error);
       }
-      if (abandon) this.abandoning = false;
+      if (abandon) this.target.refusesSends = false;
       change();
     });
   }
@@ -127,12 +131,20 @@ export class ProcessingLoop {
       return;
     }
 
+    const { limits } = this;
+    // Each step of a commit waits for the thread, so processing must not make it miss its timeout.
+    if (this.committing && (limits.holdsOutput || limits.remainingMs <= 0)) return this.committing;
     const busy = this.processSlice();
     if (this.committing) {
       if (this.isFull()) return this.committing;
     } else {
-      this.outputs.sendTo(this.member);
-      if (this.isFull() || performance.now() >= this.nextCommitAt) await this.beginCommit();
+      if (!limits.holdsOutput && !this.target.refusesSends) this.outputs.sendTo(this.target);
+      if (this.isFull() || this.untilCommitMs() <= 0) await this.beginCommit();
+    }
+    if (limits.mayShortenTimeout) {
+      await this.commitAll();
+      limits.shortenTimeout();
+      await this.abort();
     }
 
     const fallen = this.tasks.running.filter(({ inputs }) =>
@@ -146,12 +158,16 @@ export class ProcessingLoop {
     else await this.wakeUp.wait(this.idleMs());
   }
 
+  private untilCommitMs(): number {
+    return Math.min(this.nextCommitAt - performance.now(), this.limits.remainingMs);
+  }
+
   private idleMs(): number {
     const dueAtMs = this.tasks.running.reduce(
       (first, task) => Math.min(first, task.dueAtMs),
       Infinity,
     );
-    const untilCommitMs = this.committing ? 1000 : this.nextCommitAt - performance.now();
+    const untilCommitMs = this.committing ? 1000 : this.untilCommitMs();
     return Math.min(untilCommitMs, dueAtMs - Date.now());
   }
 
@@ -170,8 +186,11 @@ export class ProcessingLoop {
       idle = 0;
       // Aim for runs of a millisecond, so that slow callbacks delay no commit or timer for long.
       const tookMs = -now + (now = performance.now());
+      const { bytes } = this.outputs.meter;
+      this.limits.noteWork(bytes, tookMs);
+      const fitting = Math.max(1, (count * this.limits.room) / (bytes + 1));
       this.recordsPerRun = Math.ceil(
-        Math.min(MOST_RECORDS_PER_RUN, this.recordsPerRun * 2, count / tookMs),
+        Math.min(MOST_RECORDS_PER_RUN, this.recordsPerRun * 2, count / tookMs, fitting),
       );
       if (now >= deadline || this.isFull()) return true;
     }
@@ -180,7 +199,7 @@ export class ProcessingLoop {
 
   private isFull(): boolean {
     const unsent = this.outputs.bytes + (this.committing ? 0 : this.member.pendingBytes);
-    return unsent > MAX_OUTPUT_BYTES || storeAddon().buffersNeedCommit();
+    return unsent > MAX_OUTPUT_BYTES || this.limits.room <= 0 || storeAddon().buffersNeedCommit();
   }
 
   /** Resolves once the tasks may process again. The commit goes on in `committing`. */
@@ -191,11 +210,19 @@ export class ProcessingLoop {
     if (tasks.length === 0) {
       // With no interval, an idle loop would spin.
       this.nextCommitAt = Math.max(this.nextCommitAt, startedAt + 10);
+      this.limits.reset();
+      if (this.outage.isActive && this.isCaughtUp()) this.outage.report(this, false);
       return;
     }
     const frozen = deferred();
-    this.committing = runSteps(commit(tasks, this.outputs, this.target(), frozen.resolve))
+    const onFrozen = (): void => {
+      this.target.noteFlushEnd();
+      frozen.resolve();
+    };
+    this.target.noteFlushStart();
+    this.committing = runSteps(commit(tasks, this.outputs, this.target, onFrozen))
       .then(() => {
+        this.outage.report(this, false);
         this.setbacks.noteCommit();
         this.commits.count++;
         this.commits.totalMs += this.commits.lastMs = performance.now() - startedAt;
@@ -212,20 +239,9 @@ export class ProcessingLoop {
     this.throwRaised();
   }
 
-  /** Without a transaction, nothing fences a changelog that is sent after its task was lost. */
-  private target(): CommitTarget {
-    const { member } = this;
-    return {
-      canBeCutShort: this.config.guarantee === 'at-least-once',
-      send: (topic, batch) => {
-        if (this.abandoning)
-          throw new StreambedError('COMMIT_REFUSED', 'The tasks were lost during their commit');
-        member.send(topic, batch);
-      },
-      flush: () => member.flush(),
-      makeRoom: () => (member.pendingBytes > MAX_OUTPUT_BYTES ? member.makeRoom?.() : undefined),
-      commit: (offsets) => member.commit(offsets),
-    };
+  private isCaughtUp(): boolean {
+    const { all } = this.tasks;
+    return all.every(({ running, inputs }) => running && inputs.every(({ atEnd }) => atEnd));
   }
 
   private async commitAll(): Promise<void> {
@@ -247,10 +263,16 @@ export class ProcessingLoop {
     await this.committing;
     this.throwUnrecoverable();
     this.outputs.discard();
-    await this.member.abort();
+    this.target.discard();
+    this.limits.reset();
+    await this.abort();
     // Damage that was reported meanwhile is mended by this same restart.
     this.throwUnrecoverable();
     this.tasks.restart(this.tasks.running);
+  }
+
+  private abort(): Promise<void> {
+    return this.outage.waitOut(() => this.member.abort(this.limits.wantedTimeoutMs));
   }
 
   private throwUnrecoverable(): void {
@@ -272,11 +294,20 @@ export class ProcessingLoop {
     if (this.stopped || !this.isRecoverable(error)) throw error;
     // Each of these is progress, since the same bytes cannot cause a second one.
     if (error.code === 'SERDE_NOT_READY') this.tasks.holdNextStart(error);
-    else if (this.setbacks.add(this.tasks.running)) throw error;
+    else if (this.isHopeless(error)) throw error;
     this.config.logger.warn(
       `Going back to the last commit, after ${error.code}: ${quote(error.message)}`,
     );
     await this.rollBack();
+  }
+
+  /** Time that is spent waiting for the brokers never counts towards giving up. */
+  private isHopeless(error: StreambedError): boolean {
+    const { limits, outage, setbacks } = this;
+    const canPass = hasCode(error, 'COMMIT_REFUSED') && limits.noteRefusal(error, !outage.isReachable);
+    setbacks.excuseUntil(canPass ? performance.now() : outage.lastActiveAtMs);
+    outage.report(this, canPass && error instanceof CommitTimeout);
+    return setbacks.add(this.tasks.running);
   }
 
   /** Names the input record that an undelivered one came from. */

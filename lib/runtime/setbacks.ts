@@ -17,6 +17,11 @@ export class Setbacks {
     this.hasCommitted = true;
   }
 
+  /** Setbacks before this moment, by `performance.now()`, have a cause that passes. */
+  excuseUntil(atMs: number): void {
+    this.sinceMs = Math.max(this.sinceMs, atMs);
+  }
+
   /**
    * Before `tasks` go back. Returns whether to give up. A commit in between is no progress while an
    * input stays stuck, since timers and other tasks commit too.

@@ -151,7 +151,7 @@ test('with the broker down, calls end or wait as told, and the thread pool stays
   for (let round = 0; round < 5; round++) {
     await Promise.all([sleep(50), fs.promises.readFile(__filename)]);
   }
-  expect(await expired).toEqual(['DELIVERY_FAILED', ...Array(4).fill('BROKERS_UNREACHABLE')]);
+  expect(await expired).toEqual(['COMMIT_REFUSED', ...Array(4).fill('BROKERS_UNREACHABLE')]);
   await expect(open({ connectTimeoutMs: 300 })).rejects.toThrow(/127\.0\.0\.1.*refused/);
   await Promise.all([closing.close(), hasty.close()]);
   expect(await closed).toEqual(Array(5).fill('CLOSED'));

@@ -26,6 +26,17 @@ function counting(id, { store, globalTopic, onRecord = () => undefined } = {}) {
   return builder.build();
 }
 
+/** Counts `in` by value, through a repartition, into the store `counts`. */
+function regrouping(id, { onRecord = () => undefined } = {}) {
+  const builder = new StreamsBuilder();
+  builder
+    .stream(`${id}-in`, text)
+    .peek(onRecord)
+    .groupBy((_key, value) => value, { key: Serdes.string })
+    .count({ store: 'counts' });
+  return builder.build();
+}
+
 /**
  * For values that number each key's records from 0. `next` stops at the first one that was lost,
  * and `applied` also counts repeats.
@@ -91,4 +102,4 @@ function bulky(id) {
   return builder.build();
 }
 
-module.exports = { LOGGED_KINDS, bulky, choosy, counting, everyKind, noise, tally, text };
+module.exports = { LOGGED_KINDS, block, bulky, choosy, counting, everyKind, noise, regrouping, tally, text };

@@ -8,6 +8,7 @@ import type {
   TopicSpec,
 } from '../log';
 import { Client, type Cluster, Deadline, NO_ANSWER } from './client';
+import { adminDefaults } from './client-package';
 import { Code, isPassing, isUnknownTopic, missingPartition } from './codes';
 import { type ClientHandle, type Request, type Status, native } from './native';
 import { outsiderSettings } from './settings';
@@ -54,7 +55,8 @@ export class Admin {
 
   /** Resolves once a broker has answered. */
   static async connect(cluster: Cluster, brokerLagMs = BROKER_LAG_MS): Promise<Admin> {
-    const client = await Client.open(cluster, 'KafkaConsumer', outsiderSettings(cluster.options));
+    const settings = { ...adminDefaults(), ...outsiderSettings(cluster.options) };
+    const client = await Client.open(cluster, 'KafkaConsumer', settings);
     const deadline = new Deadline(cluster.options.connectTimeoutMs);
     const refused = new Promise<never>((_resolve, reject) => {
       client.listener = (event) => {

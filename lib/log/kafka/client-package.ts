@@ -168,15 +168,29 @@ export function checkSetting(name: string, value: ClientSettings[string]): void 
   newOwner(inUse!, 'Producer', { [name]: value });
 }
 
+/** From 2.16 on, librdkafka discards its brokers when all are down, and starts over. */
+function discardsBrokers(): boolean {
+  const [major = 0, minor = 0] = inUse!.librdkafkaVersion.split('.').map(Number);
+  return major > 2 || minor >= 16;
+}
+
 /**
- * From 2.16 on, librdkafka discards its brokers when all are down, and starts over from
- * `bootstrap.servers`. But a producer remembers the group's coordinator among the discarded, and
- * the offsets of its next transaction wait for that one until they time out.
+ * A producer remembers the group's coordinator among the discarded brokers, and the offsets of its
+ * next transaction wait for that one until they time out.
  */
 function defaultsFor(settings: ClientSettings): ClientSettings {
-  const [major = 0, minor = 0] = inUse!.librdkafkaVersion.split('.').map(Number);
-  const discards = major > 2 || minor >= 16;
-  return discards && 'transactional.id' in settings ? { 'metadata.recovery.strategy': 'none' } : {};
+  const keepsBrokers = discardsBrokers() && 'transactional.id' in settings;
+  return keepsBrokers ? { 'metadata.recovery.strategy': 'none' } : {};
+}
+
+/**
+ * An admin request that waits for a broker asks for a connection each time that one fails, and
+ * librdkafka then skips its backoff: it tries thousands of times a second. A client that keeps
+ * connections to all brokers is never asked. One that discards its brokers has none to wait for in
+ * an outage, and with this setting would connect to each new one without a backoff.
+ */
+export function adminDefaults(): ClientSettings {
+  return discardsBrokers() ? {} : { 'enable.sparse.connections': false };
 }
 
 /** Rejects with librdkafka's own error for settings that it does not take. */

@@ -66,6 +66,7 @@ export class Cluster {
   /** Until the first answer, failures go into the error of `openKafkaLog`, not to the logger. */
   connected = false;
   closed = false;
+  onConnectionFailure: () => void = () => undefined;
   private connectionFailure: (Status & { at: number }) | undefined;
   private readonly warnedAt = new Map<string, number>();
 
@@ -80,6 +81,7 @@ export class Cluster {
   /** Takes note of an error or a log line, and tells the logger of each kind now and then. */
   hear(report: Report): void {
     const { type, code, facility, level } = report;
+    if (code === Code.ALL_BROKERS_DOWN || isConnectionFailure(report)) this.onConnectionFailure();
     if (code === Code.ALL_BROKERS_DOWN || facility === 'CONFWARN') return;
     const text = `Kafka client: ${quote(this.redact(report.reason))}`;
     if (type === 'log' && level > SYSLOG_WARNING) {

@@ -1,6 +1,6 @@
 // librdkafka's error codes, and what each kind means for us.
 import { StreambedError, quote } from '../../support/errors';
-import type { TopicPartition } from '../log';
+import { CommitTimeout, type TopicPartition } from '../log';
 import type { Outcome, Status } from './native';
 
 export const Code = {
@@ -57,6 +57,7 @@ export const Code = {
   INVALID_PRODUCER_EPOCH: 47,
   INVALID_TRANSACTION_STATE: 48,
   INVALID_PRODUCER_ID: 49,
+  INVALID_TRANSACTION_TIMEOUT: 50,
   TRANSACTION_NOT_AUTHORIZED: 53,
   STORAGE: 56,
   UNKNOWN_PRODUCER_ID: 59,
@@ -110,6 +111,8 @@ export const isPassing = kind(
   Code.THROTTLED,
 );
 
+export const isTimeout = kind(Code.MESSAGE_TIMED_OUT, Code.TIMED_OUT, Code.TIMED_OUT_IN_QUEUE);
+
 export const isUnknownTopic = kind(
   Code.UNKNOWN_TOPIC_OR_PARTITION,
   Code.UNKNOWN_TOPIC,
@@ -155,9 +158,30 @@ export function failuresOf(outcome: Outcome): (Status & { topic?: string })[] {
   return [outcome, ...(outcome.items ?? [])].filter(({ code }) => code !== 0);
 }
 
+const PERMISSIONS = new Map<number, string>([
+  [Code.GROUP_NOT_AUTHORIZED, 'Read on the group that its applicationId names'],
+  [
+    Code.TRANSACTION_NOT_AUTHORIZED,
+    "Write on the transactional ids that start with its applicationId, which exactly-once needs, or give the app guarantee: 'at-least-once'",
+  ],
+  [
+    Code.TOPIC_NOT_AUTHORIZED,
+    'Read on the topics that it reads, Write on those that it writes, and Create, Read, Write, Delete and DescribeConfigs on those that start with its applicationId',
+  ],
+  [Code.CLUSTER_NOT_AUTHORIZED, 'Write on the topics that it writes, and on brokers before 2.8 IdempotentWrite on the cluster'],
+]);
+
+/** librdkafka's reason, and the remedy if an ACL is missing. */
+export function explain({ code, reason }: Status): string {
+  const permission = PERMISSIONS.get(code);
+  return permission === undefined
+    ? reason
+    : `${reason.replace(/\.$/, '')}. Add an ACL that allows the app's principal ${permission}`;
+}
+
 export function kafkaError(action: string, status: Status & { topic?: string }): StreambedError {
   const subject = status.topic === undefined ? '' : ` for the topic ${quote(status.topic)}`;
-  return new StreambedError('KAFKA_ERROR', `Could not ${action}${subject}: ${status.reason}`);
+  return new StreambedError('KAFKA_ERROR', `Could not ${action}${subject}: ${explain(status)}`);
 }
 
 export function commitFailure(status: Status): StreambedError {
@@ -165,7 +189,8 @@ export function commitFailure(status: Status): StreambedError {
   if (isUnknownTopic(status)) {
     return new StreambedError('MISSING_TOPIC', `A topic of the commit is gone: ${status.reason}`);
   }
-  return new StreambedError('COMMIT_REFUSED', `The commit did not go through: ${status.reason}`);
+  const message = `The commit did not go through: ${status.reason}`;
+  return isPassing(status) ? new CommitTimeout(message) : new StreambedError('COMMIT_REFUSED', message);
 }
 
 export function missingPartition({ topic, partition }: TopicPartition): StreambedError {
@@ -198,6 +223,6 @@ export function readFailure(
     codec && status.code === Code.NOT_IMPLEMENTED
       ? `they are compressed with ${codec.name}, which this build of the Kafka client lacks. For ` +
         `node-rdkafka, install the development files of ${codec.library}, then run "npm rebuild node-rdkafka"`
-      : status.reason;
+      : explain(status);
   return new StreambedError('KAFKA_ERROR', `Could not read records: ${problem}`, { at });
 }

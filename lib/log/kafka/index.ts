@@ -7,6 +7,7 @@ import { Appender } from './appender';
 import { Client, Cluster, within } from './client';
 import { checkSetting, useClientPackage } from './client-package';
 import { KafkaMember } from './member';
+import { watchReachability } from './reachability';
 import { KafkaReader } from './reader';
 import { type KafkaLogOptions, outsiderSettings, settingRules } from './settings';
 
@@ -81,6 +82,9 @@ export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
       // One that joins while the log closes is closed with the other clients.
       if (!closing) members.add(member);
       return member;
+    },
+    watchBrokers(listener) {
+      watchReachability(admin.client, listener);
     },
     close: () => (closing ??= close()),
   };

@@ -1,3 +1,4 @@
+import { hasCode } from '../../support/errors';
 import type {
   CommittedOffset,
   GroupListener,
@@ -9,6 +10,7 @@ import type {
 import type { Admin } from './admin';
 import { Client, type Cluster, Deadline, closedError, within } from './client';
 import { commitFailure } from './codes';
+import { requireTransactionLog } from './internal-topics';
 import { Membership, NOT_A_MEMBER, type Tenure } from './membership';
 import { Producer } from './producer';
 import { memberSettings } from './settings';
@@ -17,10 +19,12 @@ import { memberSettings } from './settings';
 const ABORT_ON_CLOSE_MS = 2000;
 
 export class KafkaMember implements Member {
-  /** Something was sent, or a commit was tried, since the last commit or abort that succeeded. */
+  /** Something was sent, or a commit or an abort was tried, since the last commit or abort that succeeded. */
   private dirty = false;
   /** What was sent may stem from partitions that were lost. */
   private tainted = false;
+  /** A timeout from which on the brokers are known to refuse a transactional producer. */
+  private refusedTimeoutMs = Infinity;
   private closing: Promise<void> | undefined;
 
   private constructor(
@@ -46,8 +50,10 @@ export class KafkaMember implements Member {
     const producer = await Producer.open(cluster, { ...options, halts: true });
     let consumer: Client | undefined;
     try {
+      await requireTransactionLog(admin, producer.initialize(cluster.deadline()));
+      // librdkafka reports a refusal of the group only once, so nothing may be awaited between
+      // opening the consumer and listening to it.
       consumer = await Client.open(cluster, 'KafkaConsumer', memberSettings(cluster.options));
-      await producer.initialize(cluster.deadline());
       const membership = new Membership(consumer, admin, options.anchors, listener);
       const member = new KafkaMember(cluster, options, membership, producer);
       membership.subscription.subscribe();
@@ -68,6 +74,10 @@ export class KafkaMember implements Member {
 
   get pendingBytes(): number {
     return this.producer.pendingBytes;
+  }
+
+  get transactionTimeoutMs(): number | undefined {
+    return this.producer.transactional ? this.producer.timeoutMs : undefined;
   }
 
   async flush(): Promise<void> {
@@ -100,11 +110,22 @@ export class KafkaMember implements Member {
     return producer.reset();
   }
 
-  async abort(): Promise<void> {
+  async abort(transactionTimeoutMs = Infinity): Promise<void> {
     this.requireOpen();
+    const { producer } = this;
     const deadline = this.cluster.deadline();
-    if (!this.dirty && !this.producer.client.broken) return;
-    if (!(await this.producer.abort(deadline))) await this.replaceProducer(deadline);
+    const isAllowed = producer.transactional && transactionTimeoutMs < this.refusedTimeoutMs;
+    const timeoutMs = isAllowed ? transactionTimeoutMs : producer.timeoutMs;
+    const keepsTimeout = timeoutMs === producer.timeoutMs;
+    if (!this.dirty && !producer.client.broken && keepsTimeout) return;
+    this.dirty = true;
+    if (!(await producer.abort(deadline)) || !keepsTimeout) {
+      await this.replaceProducer(timeoutMs).catch((error: unknown) => {
+        if (keepsTimeout || !hasCode(error, 'INVALID_OPTION')) throw error;
+        this.refusedTimeoutMs = timeoutMs;
+        return this.replaceProducer(producer.timeoutMs);
+      });
+    }
     this.dirty = this.tainted = false;
   }
 
@@ -145,15 +166,15 @@ export class KafkaMember implements Member {
     await producer.commit(deadline);
   }
 
-  private async replaceProducer(deadline: Deadline): Promise<void> {
+  private async replaceProducer(transactionTimeoutMs: number): Promise<void> {
     const closed = this.producer.client.close();
     // A stuck one has no record on its way, and the next one fences its offsets.
     if (!this.producer.isStuck) await closed;
-    const producer = await Producer.open(this.cluster, { ...this.options, halts: true });
+    const producer = await Producer.open(this.cluster, { ...this.options, transactionTimeoutMs, halts: true });
     try {
       this.requireOpen();
       this.producer = producer;
-      await producer.initialize(deadline);
+      await producer.initialize(this.cluster.deadline());
     } catch (error) {
       await producer.client.close();
       throw error;

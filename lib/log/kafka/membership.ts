@@ -13,6 +13,7 @@ import {
   isUnknownTopic,
   kafkaError,
 } from './codes';
+import { requireOffsetsTopic } from './internal-topics';
 import { type Rebalance, type Report, type Status, native } from './native';
 import { longestRebalanceMs, memberSettings } from './settings';
 import { Subscription } from './subscription';
@@ -44,6 +45,7 @@ export class Membership {
   private rebalancing = Promise.resolve();
   private revoking = false;
   private silent = false;
+  private readonly firstRebalanceTimer: NodeJS.Timeout;
 
   constructor(
     public client: Client,
@@ -52,11 +54,17 @@ export class Membership {
     private readonly listener: GroupListener,
   ) {
     this.subscription = this.listenTo(client);
+    this.firstRebalanceTimer = setTimeout(() => {
+      requireOffsetsTopic(admin, anchors[0]!).catch((error: unknown) => {
+        if (this.tenure.memberId === '') this.fail(error);
+      });
+    }, client.cluster.options.connectTimeoutMs).unref();
   }
 
   /** Stops calling the listener. */
   silence(): void {
     this.silent = true;
+    clearTimeout(this.firstRebalanceTimer);
   }
 
   /** Throws unless `tenure` goes on, as far as this process can know, and has lost none of these. */
@@ -136,6 +144,7 @@ export class Membership {
 
   /** The next of these comes only once this one is answered, unless it is `overtaken`. */
   private async rebalance({ assigned, lost, memberId, partitions }: Rebalance): Promise<void> {
+    clearTimeout(this.firstRebalanceTimer);
     this.revoking = !assigned;
     this.subscription.noteRebalance();
     // librdkafka misses a loss in the midst of a rebalance, but the member's id then changes.

@@ -1,7 +1,7 @@
-import { StreambedError } from '../../support/errors';
-import { type CommittedOffset, DeliveryError, type PartitionOffset } from '../log';
+import { StreambedError, quote } from '../../support/errors';
+import { CommitTimeout, type CommittedOffset, DeliveryError, type PartitionOffset } from '../log';
 import { Client, type Cluster, type Deadline, within } from './client';
-import { Code, commitFailure, isLasting, isTransactionFailure, kafkaError } from './codes';
+import { Code, commitFailure, explain, isLasting, isPassing, isTimeout, isTransactionFailure, kafkaError } from './codes';
 import {
   type ClientHandle,
   type SenderHandle,
@@ -29,12 +29,19 @@ const ADVICE = new Map<number, string>([
 export class Producer {
   /** A call of it has not returned in time, and closing it has to wait for that. */
   isStuck = false;
+  /**
+   * A request about a transaction got no answer, so a broker may still act on it. It would take it
+   * as part of whichever transaction is open by then, unless the producer has a new epoch.
+   */
+  private hasUnansweredRequest = false;
 
   private constructor(
     readonly client: Client,
     private readonly sender: SenderHandle,
     readonly transactional: boolean,
-    private readonly timeoutMs: number,
+    /** How long a record, and a transaction, may take. */
+    readonly timeoutMs: number,
+    private readonly halts: boolean,
   ) {}
 
   /** With `halts`, nothing more is sent after a failure. */
@@ -46,7 +53,7 @@ export class Producer {
     const client = await Client.open(cluster, 'Producer', settings);
     const sender = native().openSender(client.handle, options.halts);
     const timeoutMs = Number(settings['message.timeout.ms']);
-    return new Producer(client, sender, options.transactionalId !== undefined, timeoutMs);
+    return new Producer(client, sender, options.transactionalId !== undefined, timeoutMs, options.halts);
   }
 
   /** Fences any earlier producer with this transactional id, and ends its transaction. */
@@ -55,6 +62,12 @@ export class Producer {
     const action = 'start the transactional producer';
     const status = await this.step(native().initTransactions, deadline);
     if (status.retriable) throw this.client.cluster.expired(action, deadline, status);
+    if (status.code === Code.INVALID_TRANSACTION_TIMEOUT) {
+      throw new StreambedError(
+        'INVALID_OPTION',
+        `The brokers refuse a transaction timeout of ${this.timeoutMs} ms. Lower transactionTimeoutMs, or raise their "transaction.max.timeout.ms".`,
+      );
+    }
     if (status.code !== 0) throw kafkaError(action, status);
   }
 
@@ -85,10 +98,16 @@ export class Producer {
       const state = await this.begin();
       if (state.code !== 0 && state.code !== Code.STATE) cause = state;
       if (!isLasting(cause)) {
-        throw new StreambedError('COMMIT_REFUSED', `The transaction has failed: ${cause.reason}`);
+        const message = `The transaction has failed: ${cause.reason}`;
+        throw isTimeout(rejection) || isTimeout(cause)
+          ? new CommitTimeout(message)
+          : new StreambedError('COMMIT_REFUSED', message);
       }
     }
-    const reason = cause.reason + (ADVICE.get(cause.code) ?? '');
+    // A member's records can be made again from its input, unlike those that a user has sent.
+    if (this.halts && isTimeout(cause))
+      throw new CommitTimeout(`No broker took a record for ${quote(rejection.topic)} in time`);
+    const reason = explain(cause) + (ADVICE.get(cause.code) ?? '');
     throw new DeliveryError(rejection, reason, rejection.origin, rejection.originOffset);
   }
 
@@ -123,13 +142,16 @@ export class Producer {
         });
       }
       if (status.code === 0) return;
+      this.hasUnansweredRequest ||= isPassing(status);
       if (!status.retriable || !(await deadline.backOff())) throw commitFailure(status);
     }
   }
 
   async commit(deadline: Deadline): Promise<void> {
     const status = await this.step(native().commitTransaction, deadline);
-    if (status.code !== 0) throw commitFailure(status);
+    if (status.code === 0) return;
+    this.hasUnansweredRequest ||= isPassing(status);
+    throw commitFailure(status);
   }
 
   /** Once it resolves, no record is on its way. Returns whether the producer can be used again. */
@@ -140,7 +162,7 @@ export class Producer {
     const ended =
       !this.transactional || (await this.step(native().abortTransaction, deadline)).code === 0;
     // A record that failed leaves a gap in the sequence numbers, which an abort does not mend.
-    if (!ended || rejection || this.client.broken) return false;
+    if (!ended || rejection || this.client.broken || this.hasUnansweredRequest) return false;
     this.reset();
     return true;
   }

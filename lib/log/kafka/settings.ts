@@ -197,6 +197,8 @@ export interface ProducerOptions extends Pick<JoinOptions, 'transactionalId' | '
    * take a new epoch and write records again, unless they are in a transaction.
    */
   readonly isSerial?: boolean;
+  /** Takes the place of the app's option. */
+  readonly transactionTimeoutMs?: number | undefined;
 }
 
 const BROKER_MAX_MESSAGE_BYTES = 1_048_588;
@@ -225,12 +227,12 @@ function fitTransaction(settings: Settings, timeoutMs: number): void {
 
 export function producerSettings(
   options: KafkaLogOptions,
-  { transactionalId, maxBatchBytes = BROKER_MAX_MESSAGE_BYTES, isSerial }: ProducerOptions,
+  { transactionalId, maxBatchBytes = BROKER_MAX_MESSAGE_BYTES, isSerial, transactionTimeoutMs = options.transactionTimeoutMs ?? 10_000 }: ProducerOptions,
 ): Settings {
   const timeoutMs =
     transactionalId === undefined
       ? Math.min(options.requestTimeoutMs, MAX_TIMEOUT_MS)
-      : (options.transactionTimeoutMs ?? 10_000);
+      : transactionTimeoutMs;
   const defaults = {
     'linger.ms': Math.min(100, timeoutMs / 2),
     'batch.size': 1_000_000,

@@ -1,0 +1,57 @@
+// A broker creates the topic of its groups, and that of its transactions, when a client first asks
+// for a coordinator. If it cannot, it only ever answers that no coordinator is available yet.
+import { StreambedError, hasCode, quote } from '../../support/errors';
+import type { Admin } from './admin';
+import { Deadline, within } from './client';
+import { Code, isUnknownTopic } from './codes';
+import { type Status, native } from './native';
+
+const QUESTION_MS = 3000;
+
+/** Undefined if the brokers do not answer. */
+async function lookFor({ client }: Admin, topic: string): Promise<Status | undefined> {
+  const { items = [] } = await client.wait(
+    native().describeTopics(client.handle, QUESTION_MS, [topic]),
+  );
+  return items[0];
+}
+
+/** Settles as `initializing` does, unless the brokers turn out to have no transaction log. */
+export async function requireTransactionLog(
+  admin: Admin,
+  initializing: Promise<void>,
+): Promise<void> {
+  const { connectTimeoutMs, requestTimeoutMs } = admin.client.cluster.options;
+  const patienceMs = Math.min(connectTimeoutMs, requestTimeoutMs / 2);
+  const initialized = initializing.then(() => true);
+  if (await within(patienceMs, initialized)) return;
+  const topic = '__transaction_state';
+  const found = await lookFor(admin, topic);
+  const mayBeMissing = found && (isUnknownTopic(found) || found.code === Code.TOPIC_NOT_AUTHORIZED);
+  if (!mayBeMissing || (await within(0, initialized))) return initializing;
+  throw new StreambedError(
+    'KAFKA_ERROR',
+    `Exactly-once needs a transaction coordinator, and the brokers named none within ${patienceMs} ms. ` +
+      `They cannot create ${quote(topic)} while there are fewer of them than "transaction.state.log.replication.factor", ` +
+      'which is 3 by default. On a lone broker, set that and "transaction.state.log.min.isr" to 1. ' +
+      "Or give the app guarantee: 'at-least-once'.",
+  );
+}
+
+/** For a member that has waited `connectTimeoutMs` for its first rebalance. */
+export async function requireOffsetsTopic(admin: Admin, anchor: string): Promise<void> {
+  const topic = '__consumer_offsets';
+  const found = await lookFor(admin, topic);
+  // A rebalance can take minutes by right, so a topic that we may not see is no reason to give up.
+  if (!found || !isUnknownTopic(found)) return;
+  try {
+    await admin.committed([{ topic: anchor, partition: 0 }], admin.client, new Deadline(QUESTION_MS));
+  } catch (error) {
+    if (!hasCode(error, 'TIMEOUT')) return;
+    throw new StreambedError(
+      'KAFKA_ERROR',
+      `The brokers named no coordinator for the group. They cannot create ${quote(topic)} while there are fewer ` +
+        'of them than "offsets.topic.replication.factor", which is 3 by default. On a lone broker, set that to 1.',
+    );
+  }
+}

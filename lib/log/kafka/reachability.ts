@@ -1,0 +1,42 @@
+// Tells an outage from a single broken connection, which librdkafka reports in the same way.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type Client, Deadline } from './client';
+import { native } from './native';
+
+/** How long the brokers have to answer before they count as unreachable. */
+const PROBE_MS = 3000;
+const PROBE_PAUSE_MS = 250;
+
+/** After any client's connection fails, asks the brokers through `client` until one answers. */
+export function watchReachability(client: Client, listener: (isReachable: boolean) => void): void {
+  let isProbing = false;
+
+  function answers(): Promise<boolean> {
+    const deadline = new Deadline(PROBE_MS);
+    // A description is cheap, but waits for one chosen broker. Any broker can list the topics.
+    let attempts = 0;
+    const describe = () =>
+      attempts++ === 0
+        ? native().describeCluster(client.handle, PROBE_MS / 3)
+        : native().listTopics(client.handle, deadline.remainingMs());
+    return client.request('reach the brokers', deadline, describe).then(
+      () => true,
+      () => false,
+    );
+  }
+
+  async function probe(): Promise<void> {
+    isProbing = true;
+    while (!(await answers())) {
+      if (client.closed) return;
+      listener(false);
+      await sleep(PROBE_PAUSE_MS, undefined, { ref: false });
+    }
+    isProbing = false;
+    listener(true);
+  }
+
+  client.cluster.onConnectionFailure = () => {
+    if (!isProbing) void probe();
+  };
+}

@@ -1,0 +1,128 @@
+// Apps on a broker that lacks something they need. The broker is this file's own.
+const fs = require('node:fs');
+const path = require('node:path');
+const { Serdes, StreamsBuilder } = require('streambed');
+const { Rig } = require('../runtime/rig');
+const { text } = require('../runtime/topologies');
+const { runJava, startBroker } = require('../support');
+const { pack } = require('../support/records');
+
+const TIMEOUT_MS = 300_000;
+
+/** The table of permissions in docs/kafka.md. Each user is an app of the same name. */
+const permissionsOf = (user) => ({
+  group: [`READ GROUP LITERAL ${user}`],
+  transactions: [`WRITE TRANSACTIONAL_ID PREFIXED ${user}-`],
+  input: ['READ TOPIC LITERAL in'],
+  output: ['WRITE TOPIC LITERAL out'],
+  creation: [`CREATE TOPIC PREFIXED ${user}-`],
+  internal: ['READ', 'WRITE', 'DELETE', 'DESCRIBE_CONFIGS'].map((op) => `${op} TOPIC PREFIXED ${user}-`),
+});
+
+/** The user, the permission that it lacks, what it has in its place, and what the error says. */
+const CASES = [
+  ['nogroup', 'group', [], /Read on the group/],
+  ['seesgroup', 'group', ['DESCRIBE GROUP LITERAL seesgroup'], /Read on the group/],
+  ['notxn', 'transactions', [], /Write on the transactional ids.*at-least-once/],
+  ['noinput', 'input', [], /"in".*Read on the topics/],
+  ['seesinput', 'input', ['DESCRIBE TOPIC LITERAL in'], /Read on the topics/],
+  ['seesoutput', 'output', ['DESCRIBE TOPIC LITERAL out'], /"out".*Write on those/],
+  ['nocreate', 'creation', [], /"nocreate-.*Create, Read/],
+];
+const USERS = [...CASES, ['complete', undefined, []]];
+
+const rigs = [];
+let broker;
+
+function topology() {
+  const builder = new StreamsBuilder();
+  builder
+    .stream('in', text)
+    .groupBy((_key, value) => value, { key: Serdes.string })
+    .count({ store: 'counts' })
+    .toStream()
+    .to('out');
+  return builder.build();
+}
+
+function rigOf(user) {
+  const asUser = user && {
+    applicationId: user,
+    brokers: [broker.addresses.USERS],
+    kafka: {
+      'security.protocol': 'sasl_plaintext',
+      'sasl.mechanism': 'PLAIN',
+      'sasl.username': user,
+      'sasl.password': 'secret',
+    },
+  };
+  // No error of these tests may wait for a request to time out.
+  const timeouts = { connectTimeoutMs: 60_000, requestTimeoutMs: 2 * TIMEOUT_MS };
+  const rig = new Rig({ brokers: [broker.address], ...timeouts, ...asUser });
+  rigs.push(rig);
+  return rig;
+}
+
+beforeAll(async () => {
+  const passwords = USERS.map(([user]) => `user_${user}="secret"`).join(' ');
+  broker = await startBroker({
+    listeners: { USERS: 'SASL_PLAINTEXT' },
+    settings: {
+      'authorizer.class.name': 'org.apache.kafka.metadata.authorizer.StandardAuthorizer',
+      'super.users': 'User:ANONYMOUS',
+      'sasl.enabled.mechanisms': 'PLAIN',
+      'listener.name.users.plain.sasl.jaas.config': `org.apache.kafka.common.security.plain.PlainLoginModule required ${passwords};`,
+      'offsets.topic.replication.factor': 3,
+      'transaction.state.log.replication.factor': 3,
+    },
+  });
+  const acls = USERS.flatMap(([user, lacking, instead]) =>
+    Object.entries(permissionsOf(user))
+      .flatMap(([name, granted]) => (name === lacking ? instead : granted))
+      .map((acl) => `allow ${user} ${acl}`),
+  );
+  await runJava('test/broker/limits', 'Limits', [broker.address], { input: acls.join('\n') });
+  const log = await rigOf().log();
+  await log.createTopics(['in', 'out'].map((name) => ({ name, partitions: 2, config: {} })));
+  await log.append('in', pack([{ key: 'a', value: 'x' }]));
+}, TIMEOUT_MS);
+afterEach(() => Promise.all(rigs.splice(0).map((rig) => rig.end())));
+afterAll(() => broker?.destroy());
+
+test('a lone broker that wants 3 replicas of its own topics is an error with the remedy', async () => {
+  const failureOf = (user, options) => rigOf(user).failureOf(topology(), { connectTimeoutMs: 5000, ...options });
+  const errors = await Promise.all([
+    failureOf(),
+    failureOf('complete'),
+    failureOf(undefined, { guarantee: 'at-least-once' }),
+  ]);
+  expect(errors.map(({ message }) => message)).toEqual([
+    expect.stringMatching(/"transaction.state.log.replication.factor".*to 1.*at-least-once/),
+    expect.stringMatching(/"transaction.state.log.replication.factor".*to 1.*at-least-once/),
+    expect.stringMatching(/"offsets.topic.replication.factor".*to 1/),
+  ]);
+});
+
+describe('with those topics mended', () => {
+  beforeAll(async () => {
+    const file = path.join(broker.directory, 'server.properties');
+    fs.writeFileSync(file, fs.readFileSync(file, 'utf8').replaceAll('factor=3', 'factor=1'));
+    await broker.restart();
+  }, TIMEOUT_MS);
+
+  test('the documented permissions are enough', async () => {
+    const { rows, warnings } = await rigOf('complete').run(topology(), { stores: ['counts'] });
+    expect([rows.counts, warnings]).toEqual([{ x: 1 }, []]);
+  });
+
+  test.each(CASES)('the user %s is told which ACL it lacks', async (user, _lacking, _instead, remedy) => {
+    expect((await rigOf(user).failureOf(topology())).message).toMatch(remedy);
+  });
+
+  test('under at-least-once, no ACL on the group is told too, and none on transactions is needed', async () => {
+    const options = { guarantee: 'at-least-once', stores: ['counts'] };
+    const error = await rigOf('nogroup').failureOf(topology(), { guarantee: options.guarantee });
+    expect(error.message).toMatch(/Read on the group/);
+    expect((await rigOf('notxn').run(topology(), options)).rows.counts).toEqual({ x: 1 });
+  });
+});
