@@ -4,6 +4,7 @@ import type { LogAdmin } from '../log/admin';
 import { PREFIX_SIZE, RecordCursor } from '../log/batch';
 import type { Reader, TopicPartition } from '../log/log';
 import { type RocksDB, WriteBatch } from '../rocksdb';
+import { versionTimeOf } from '../state/version-header';
 import { EMPTY_BYTES } from '../support/bytes';
 import { StreambedError } from '../support/errors';
 import { Signal } from '../support/waiting';
@@ -55,7 +56,7 @@ export class ChangelogIndex {
     private readonly db: RocksDB,
     private readonly storeOffset: number,
     /** Gives a record the key of its row. */
-    private readonly toRow: (update: Update, timestamp: number) => Update,
+    private readonly toRow: (update: Update, timestamp: number, isAccepted: boolean) => Update,
   ) {}
 
   async readFrom(start: number): Promise<void> {
@@ -126,10 +127,13 @@ export class ChangelogIndex {
         for (record.load(fetched.batch); record.next() && record.offset < to;) {
           if (record.offset > unseen) lastGap = record.offset - 1;
           unseen = record.offset + 1;
+          const versionTime = versionTimeOf(record);
+          record.timestamp = versionTime ?? record.timestamp;
           const update = transcode(updateOf(record), record);
           const [key, value] = this.toRow(
             update instanceof Promise ? await update : update,
             record.timestamp,
+            versionTime !== undefined,
           );
           if (key) index(batch, key, value, record);
         }

@@ -1,6 +1,7 @@
 // Compares a store's rows with its changelog, up to the store's own offset.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { TopicInfo } from '../log/log';
+import { tombstoneRetentionMs } from '../runtime/changelog-settings';
 import type { ChangelogPosition } from '../state/checkpoint';
 import {
   ChangelogIndex,
@@ -14,7 +15,6 @@ import { withScratch } from './scratch';
 import type { StoreFiles } from './store-files';
 
 const ROWS_PER_TURN = 4096;
-const DEFAULT_TOMBSTONE_RETENTION_MS = 86_400_000;
 
 /** Why a row may differ from what the log shows today, and yet be right. */
 export type Excuse = 'compaction' | 'retention' | 'serdes';
@@ -112,7 +112,7 @@ async function excuseFor(
   await index.readLater();
   if (index.hasLater(key)) return 'compaction';
   // A later tombstone takes the key's records with it, and in time goes too.
-  const retentionMs = Number(info.config['delete.retention.ms'] ?? DEFAULT_TOMBSTONE_RETENTION_MS);
+  const retentionMs = tombstoneRetentionMs(info);
   const mayHaveExpired = index.hasLaterGap && Date.now() - position.currentAtMs >= retentionMs;
   return !expected && mayHaveExpired ? 'compaction' : undefined;
 }

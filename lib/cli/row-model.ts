@@ -21,7 +21,7 @@ export interface RowName {
 
 export interface RowModel {
   /** Takes the changelog's records in order. A null key leaves the record out. */
-  readonly index: (update: Update, timestamp: number) => Update;
+  readonly index: (update: Update, timestamp: number, isAccepted: boolean) => Update;
   /** Leaves out what has expired. `indexed` starts a pass over all that `index` gave. */
   expected(indexed: () => Iterable<Expected>): Iterator<Expected, undefined>;
   rows(indexed: () => Iterable<Expected>): Iterator<SortedRow, undefined>;
@@ -90,8 +90,8 @@ function versionedModel(files: StoreFiles, retentionMs: number): RowModel {
     left.subarray(0, -TIME_SIZE).equals(right.subarray(0, -TIME_SIZE));
   let latest = -1;
   return {
-    index([key, value], timestamp) {
-      if (!key || timestamp < latest - retentionMs) return [null, null];
+    index([key, value], timestamp, isAccepted) {
+      if (!key || (!isAccepted && timestamp < latest - retentionMs)) return [null, null];
       latest = Math.max(latest, timestamp);
       return [versionKey(key, timestamp), value];
     },

@@ -2,6 +2,7 @@
 // store "eu-totals" of the app "shop", the store "totals" of "shop-eu", or a topic of the user's.
 import type { TopicInfo } from '../log/log';
 import { registryTopicName } from '../runtime/cluster/registry';
+import { isVersionedChangelog } from '../runtime/changelog-settings';
 import { REPARTITION_CONFIG } from '../runtime/topic-plan';
 import { quote } from '../support/errors';
 
@@ -78,7 +79,8 @@ export function ruleOn(topic: string, { id, config }: TopicInfo, evidence: Evide
   }
   const hasOurSettings =
     kind === 'changelog'
-      ? config['cleanup.policy']?.includes(JOIN_STORE.test(name) ? 'delete' : 'compact')
+      ? config['cleanup.policy']?.includes(JOIN_STORE.test(name) ? 'delete' : 'compact') === true ||
+        isVersionedChangelog(config)
       : (['segment.bytes', 'retention.ms'] as const).every(
           (name) => config[name] === REPARTITION_CONFIG[name],
         );

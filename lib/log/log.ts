@@ -27,6 +27,8 @@ export interface TopicSpec {
   /** Undefined, here and for `replicationFactor`, leaves the choice to the broker. */
   readonly partitions?: number;
   readonly replicationFactor?: number;
+  /** Without a `replicationFactor`: takes the place of the broker's default, unless that is higher. */
+  readonly minReplicationFactor?: number;
   readonly config: Readonly<Record<string, string>>;
 }
 
@@ -34,6 +36,8 @@ export interface TopicInfo {
   /** Differs between two lives of a topic with one name. */
   readonly id: string;
   readonly partitions: number;
+  /** Absent in a log without replication. */
+  readonly replicationFactor?: number;
   /** The settings in force. Empty if we may not read them. */
   readonly config: Readonly<Record<string, string>>;
 }
@@ -43,6 +47,8 @@ export interface Log {
   describeTopics(names: readonly string[]): Promise<Map<string, TopicInfo>>;
   /** Leaves existing topics as they are. Resolves once all can be described and used. */
   createTopics(topics: readonly TopicSpec[]): Promise<void>;
+  /** Changes the given settings of an existing topic, and leaves its others as they are. */
+  alterTopic(name: string, config: TopicSpec['config']): Promise<void>;
   /** In the order asked. */
   offsetRanges(partitions: readonly TopicPartition[]): Promise<OffsetRange[]>;
   /**

@@ -11,7 +11,7 @@ import type { LogOpener } from './open-log';
 import type { AppConfig } from './options';
 import { Outage } from './outage';
 import { TopicWriter } from './topic-input';
-import { createDeclaredTopics, describeUserTopics } from './topic-plan';
+import { createDeclaredTopics, describeUserTopics, inputReplicationFactor } from './topic-plan';
 
 export class AppSession {
   log: Log | undefined;
@@ -64,6 +64,7 @@ export class AppSession {
           signal,
           processId: directory.processId,
           address,
+          minReplicationFactor: await inputReplicationFactor(log, graph),
           onChange,
           onFailure: (error) => void this.opening.then(() => this.engine?.failed(error), ignore),
         });

@@ -12,7 +12,6 @@ import type { AppConfig } from './options';
 import type { Outage } from './outage';
 import { Outputs } from './outputs';
 import { ProcessingLoop } from './processing-loop';
-import { RepartitionPurger } from './repartition-purger';
 import type { RestoreProgress } from './replay';
 import { shouldStandBy } from './standby-choice';
 import type { TaskPlace } from './start-positions';
@@ -29,6 +28,7 @@ import {
   planTopics,
   warnOfUncompactedChangelogs,
 } from './topic-plan';
+import { TopicPurger } from './topic-purger';
 
 const PURGE_INTERVAL_MS = 30_000;
 const REPLAN_INTERVAL_MS = 300_000;
@@ -56,7 +56,7 @@ export class Engine implements GroupListener {
   private member!: Member;
   private readonly outputs = new Outputs();
   private readonly wakeUp = new Signal();
-  private readonly purger: RepartitionPurger;
+  private readonly purger: TopicPurger;
   /** The group's calls, one after another, once the loop exists. */
   private groupWork: Promise<void>;
   private readonly started = deferred();
@@ -91,7 +91,7 @@ export class Engine implements GroupListener {
       onSnapshot: this.wakeUp.notify,
     });
     this.groupWork = this.started.promise;
-    this.purger = new RepartitionPurger(log, config.logger);
+    this.purger = new TopicPurger(log, config.logger);
     this.tasks = new TaskSet({
       ...environment,
       log: environment.outage.retrying(log),
@@ -311,11 +311,7 @@ export class Engine implements GroupListener {
     const logged = graph.subtopologies
       .flatMap(({ stores }) => stores)
       .filter(({ changelog }) => changelog.kind !== 'none');
-    await this.tasks.files.cleanUp(
-      logged.map(({ name }) => name),
-      config.stateCleanupDelayMs,
-      (id) => this.closing || this.tasks.holds(id),
-    );
+    await this.tasks.files.cleanUp(logged, config, (id) => this.closing || this.tasks.holds(id));
   }
 }
 

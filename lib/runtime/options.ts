@@ -33,7 +33,7 @@ export interface TopicOptions {
 }
 
 export interface InternalTopicOptions extends Omit<TopicOptions, 'partitions'> {
-  /** How much longer than a window or session store its changelog keeps records. Default a day. */
+  /** How long, by a store's own time, its changelog keeps expired records. Default a day. */
   readonly extraRetentionMs?: number | undefined;
 }
 

@@ -9,6 +9,7 @@ import type { StateDirectory } from '../state/state-directory';
 import type { StoreSpec } from '../state/store-spec';
 import { hasCode } from '../support/errors';
 import { Limiter, ignore, untilAborted } from '../support/waiting';
+import { extraRetentionOf } from './changelog-settings';
 import type { ErrorPolicy } from './error-policy';
 import type { AppConfig } from './options';
 import type { Outputs } from './outputs';
@@ -130,6 +131,7 @@ export class Restorer {
           ? directory.globalStorePath(spec.name, partition)
           : directory.storePath(task.id, spec.name)
         : undefined,
+      extraRetentionMs: extraRetentionOf(spec, config),
       meter: outputs.meter,
       setter: config.rocksdbConfigSetter,
       config: { ...config },

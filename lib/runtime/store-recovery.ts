@@ -21,6 +21,7 @@ import {
   reasonToRebuild,
   reasonToRefuse,
   taskRanElsewhere,
+  watchForLoss,
 } from './store-verdict';
 import type { Task } from './task';
 import { committedTimeLimit } from './time/entries';
@@ -105,7 +106,10 @@ export class StoreRecovery {
     if (reason !== undefined) store = await this.startAfresh(reason);
     const decoder = isSource ? new SourceDecoder(task.sourceOf(topic), topic) : undefined;
     this.replay = new Replay(store, target, decoder, this.context);
+    const findLoss = watchForLoss(store, target);
     await this.replay.restore();
+    const loss = findLoss();
+    if (loss !== undefined) this.context.logger.warn(`${this.label} ${loss}`);
   }
 
   /** An end below the store's own offset would cost the store, and all rows past that end. */

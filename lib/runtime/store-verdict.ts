@@ -1,13 +1,15 @@
 // Decides whether a store's local files can be built on. The changelog is the truth.
 import type { CommittedOffset } from '../log/log';
 import type { Checkpoint, InputOffsets } from '../state/checkpoint';
+import type { LocalStore } from '../state/local-store';
+import { ReadMode } from '../state/native';
 import { KEY_VALUE, type StoreKind, isWindowedKind, layoutOf } from '../state/store-kind';
 import type { StoreSpec } from '../state/store-spec';
+import { quote } from '../support/errors';
+import { tombstoneRetentionMs } from './changelog-settings';
 import { STAMP_ENTRY, decodeEntries, decodePartitionTime } from './offset-metadata';
 import type { ChangelogFacts } from './start-positions';
 import { isCompacted } from './topic-plan';
-
-const DEFAULT_TOMBSTONE_RETENTION_MS = 86_400_000;
 
 export interface RestoreTarget extends ChangelogFacts {
   readonly topic: string;
@@ -82,15 +84,34 @@ export function reasonToRebuild(checkpoint: Checkpoint, target: RestoreTarget): 
   if (offset > target.limit)
     return `it is at offset ${offset}, past the ${target.limit} that the log vouches for`;
   if (target.limit - offset <= target.slack) return undefined;
-  if (offset < target.start)
+  if (offset < target.start) {
+    // The windows that it has missed have expired, or else its files have rows that the log has lost.
+    if (isWindowedKind(target.kind)) return undefined;
     return `it is at offset ${offset}, and its changelog now starts at ${target.start}`;
-  const retentionMs = Number(
-    target.info.config['delete.retention.ms'] ?? DEFAULT_TOMBSTONE_RETENTION_MS,
-  );
-  if (isCompacted(target.info) !== false && Date.now() - changelog.currentAtMs > retentionMs) {
+  }
+  // A versioned store's changelog is compacted under Java, so it may have been until just now.
+  const mayLackDeletes = isCompacted(target.info) !== false || target.kind.type === 'versioned';
+  if (mayLackDeletes && Date.now() - changelog.currentAtMs > tombstoneRetentionMs(target.info)) {
     return "it is behind, and older than its changelog's delete.retention.ms, so it could miss deletes";
   }
   return undefined;
+}
+
+/**
+ * Call it before a restore, and its result afterwards. That says what the store lacks, if records
+ * that it had not read were deleted before they had expired.
+ */
+export function watchForLoss(store: LocalStore, target: RestoreTarget): () => string | undefined {
+  const { topic, kind, start, slack } = target;
+  const offset = store.checkpoint?.changelog?.offset ?? start;
+  if (!isWindowedKind(kind) || start - offset <= slack) return () => undefined;
+  const timeBefore = store.rows.storeTime(ReadMode.committed);
+  return () => {
+    // A task deletes records only once all that precede them have expired, so this was not a task.
+    const elapsedMs = store.rows.storeTime(ReadMode.committed) - timeBefore;
+    if (timeBefore < 0 || elapsedMs > layoutOf(kind).retentionMs) return undefined;
+    return `keeps its files, but lacks the changes at offsets ${offset} to ${start - 1} of ${quote(topic)}, which were deleted too early. Reset the app to process its input anew.`;
+  };
 }
 
 /**

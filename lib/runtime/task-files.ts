@@ -2,12 +2,15 @@
 import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { deleteStoreFiles } from '../state/local-store';
+import { deleteStoreFiles, readCheckpoint, setStoreFilesAside } from '../state/local-store';
 import type { StateDirectory } from '../state/state-directory';
-import { messageOf, quote } from '../support/errors';
+import type { StoreSpec } from '../state/store-spec';
+import { hasCode, messageOf, quote } from '../support/errors';
 import type { Logger } from '../support/logger';
 import { ignore } from '../support/waiting';
+import type { AppConfig } from './options';
 import type { Task } from './task';
+import { changelogName } from './topic-names';
 
 export class TaskFiles {
   /** The last thing asked of each task's files. The next waits for it. */
@@ -43,19 +46,20 @@ export class TaskFiles {
   }
 
   /**
-   * Deletes the named stores of tasks that have not been held for `delayMs`. Only stores that a
-   * changelog can rebuild may be named: any other directory could be the only copy of its data.
+   * Removes the given stores of tasks that have not been held for `stateCleanupDelayMs`. Each must
+   * have a changelog: the directory of any other store could be the only copy of its data.
    */
   async cleanUp(
-    storeNames: readonly string[],
-    delayMs: number,
+    stores: readonly StoreSpec[],
+    config: AppConfig,
     isHeld: (taskId: string) => boolean,
   ): Promise<void> {
     for (const taskId of await fs.readdir(this.directory.path)) {
       const idleMs = performance.now() - (this.releasedAt.get(taskId) ?? this.createdAt);
-      if (!/^\d+_\d+$/.test(taskId) || isHeld(taskId) || idleMs < delayMs) continue;
+      if (!/^\d+_\d+$/.test(taskId) || isHeld(taskId)) continue;
+      if (idleMs < config.stateCleanupDelayMs) continue;
       this.enqueue(taskId, () =>
-        this.deleteStores(taskId, storeNames).catch((error: unknown) => {
+        this.removeStores(taskId, stores, config).catch((error: unknown) => {
           this.logger.warn(
             `The old files of task ${taskId} were not deleted: ${quote(messageOf(error))}`,
           );
@@ -64,13 +68,54 @@ export class TaskFiles {
     }
   }
 
-  private async deleteStores(taskId: string, storeNames: readonly string[]): Promise<void> {
+  private async removeStores(
+    taskId: string,
+    stores: readonly StoreSpec[],
+    config: AppConfig,
+  ): Promise<void> {
     const taskPath = path.join(this.directory.path, taskId);
     // A clean-up that was queued before this one may have deleted it.
     if (!existsSync(taskPath)) return;
     for (const name of await fs.readdir(taskPath)) {
-      if (storeNames.includes(name)) await deleteStoreFiles(path.join(taskPath, name));
+      const store = stores.find((spec) => spec.name === name);
+      if (!store) continue;
+      const directory = path.join(taskPath, name);
+      const reason = await reasonToKeep(directory, store, config);
+      if (reason === undefined) {
+        await deleteStoreFiles(directory);
+        continue;
+      }
+      const target = await setStoreFilesAside(directory);
+      this.logger.warn(
+        `The old files of store ${quote(name)} of task ${taskId} may be the only copy of their ` +
+          `rows, because ${reason}. They are now in ${quote(target)}.`,
+      );
     }
     await fs.rmdir(taskPath).catch(ignore);
   }
+}
+
+/** Why the changelog that a store has today may lack the rows in these files, if it may. */
+async function reasonToKeep(
+  directory: string,
+  store: StoreSpec,
+  config: AppConfig,
+): Promise<string | undefined> {
+  const setter = config.rocksdbConfigSetter;
+  let checkpoint;
+  try {
+    checkpoint = await readCheckpoint({
+      directory,
+      storeName: store.name,
+      setter,
+      config: { ...config },
+    });
+  } catch (error) {
+    if (!hasCode(error, 'CORRUPTION')) throw error;
+    return 'they are too damaged to show whether they have a changelog';
+  }
+  if (!checkpoint) return undefined;
+  if (!checkpoint.changelog) return 'they were written with logging off';
+  const isSameTopic = checkpoint.changelog.topic === changelogName(config.applicationId, store);
+  return isSameTopic ? undefined : 'they were written with another changelog';
 }

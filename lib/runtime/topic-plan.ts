@@ -6,12 +6,14 @@ import type { Graph, Subtopology } from '../topology/graph';
 import { changelogSettings, changelogShortfall } from './changelog-settings';
 import type { AppConfig, KafkaSettings } from './options';
 import { countPartitions } from './partition-counts';
+import { mendTopics } from './topic-mending';
 import { changelogName, sinkTopics, sourceTopics, topicName } from './topic-names';
 
 const DEFAULT_MAX_MESSAGE_BYTES = 1_048_588;
 export const REPARTITION_CONFIG = {
   'cleanup.policy': 'delete',
   'message.timestamp.type': 'CreateTime',
+  'retention.bytes': '-1',
   'retention.ms': '-1',
   'segment.bytes': '52428800',
 };
@@ -127,6 +129,7 @@ export async function planTopics(
       name,
       partitions,
       replicationFactor: internalTopics?.replicationFactor,
+      minReplicationFactor: mostReplicas(graph, userTopics),
       config: asText(settings),
     };
   };
@@ -150,6 +153,7 @@ export async function planTopics(
     ? ensureTopics(log, specs)
     : log.describeTopics(specs.map(({ name }) => name)));
   for (const spec of specs) checkPartitionCount(spec, internal.get(spec.name));
+  if (create) await mendTopics(log, config, specs, internal);
 
   const sinks = graph.subtopologies.flatMap(sinkTopics).map((ref) => topicName(applicationId, ref));
   const written = [...new Set([...sinks, ...deadLetters, ...internal.keys()])];
@@ -159,6 +163,21 @@ export async function planTopics(
     topics: new Map([...userTopics, ...internal]),
     written,
   };
+}
+
+/** The highest replication factor among the app's input topics, which its internal topics get too. */
+export async function inputReplicationFactor(log: Log, graph: Graph): Promise<number> {
+  return mostReplicas(graph, await log.describeTopics(inputTopics(graph)));
+}
+
+function inputTopics({ subtopologies }: Graph): string[] {
+  return subtopologies
+    .flatMap(sourceTopics)
+    .flatMap(({ name, internal }) => (internal ? [] : name));
+}
+
+function mostReplicas(graph: Graph, topics: ReadonlyMap<string, TopicInfo>): number {
+  return Math.max(1, ...inputTopics(graph).map((name) => topics.get(name)?.replicationFactor ?? 1));
 }
 
 function userTopicSpecs({ subtopologies }: Graph): TopicSpec[] {
@@ -223,7 +242,7 @@ export function warnOfUncompactedChangelogs(
   )) {
     const topic = changelogName(applicationId, store);
     if (store.changelog.kind === 'none') continue;
-    const shortfall = changelogShortfall(store.kind, plan.topics.get(topic)!.config);
+    const shortfall = changelogShortfall(store, plan.topics.get(topic)!.config);
     if (shortfall === undefined) continue;
     const alternative =
       store.changelog.kind === 'source' ? ', or give the table a changelog of its own' : '';

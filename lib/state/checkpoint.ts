@@ -10,6 +10,14 @@ const STORE_FORMAT = 2;
 /** A key-value store without an index is as it was in format 1, and says so. */
 const PLAIN_FORMAT = 1;
 
+/** No record before `offset` is needed once the store has dropped all of its rows up to `time`. */
+export interface ChangelogMark {
+  readonly offset: number;
+  readonly time: number;
+  /** In a versioned store: how many latest versions were logged again from `offset` on. */
+  readonly rows?: number;
+}
+
 export interface ChangelogPosition {
   readonly topic: string;
   readonly topicId: string;
@@ -17,6 +25,8 @@ export interface ChangelogPosition {
   readonly offset: number;
   /** No record from `offset` on was written before this wall-clock time. */
   readonly currentAtMs: number;
+  /** Oldest first. Any may be missing, so a reader that ignores them needs no newer format. */
+  readonly marks?: readonly ChangelogMark[];
 }
 
 /** The next offset of each of a task's input topics. */

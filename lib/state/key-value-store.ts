@@ -13,7 +13,7 @@ import { Serdes } from '../serdes/serdes';
 import { ByteWriter, EMPTY_BYTES, copyOf, viewOf } from '../support/bytes';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import { changelogKeyCodec } from './changelog-keys';
-import { ADDITION, type NativeStore, ReadMode } from './native';
+import { ADDITION, type NativeStore, REPEAT, ReadMode } from './native';
 import { type PageSource, type RowPosition, RowScan, type Selection } from './row-scan';
 import { ScanTally } from './scan-tally';
 import { writeSelectRequest } from './select-request';
@@ -49,6 +49,8 @@ export class KeyValueStore implements TaskStore, PageSource {
   earliestPut = Infinity;
   /** The lowest timestamp among the changes that the cache has yet to give to its listener. */
   earliestUnsent = Infinity;
+  /** The size of what `putNow` was given since a freeze last reset this. */
+  putBytes = 0;
   readonly kind: StoreKind;
   /** RocksDB found damage in the files. */
   corrupt = false;
@@ -113,8 +115,19 @@ export class KeyValueStore implements TaskStore, PageSource {
   }
 
   putNow(key: unknown, value: unknown, record: RecordCursor): number {
-    this.append(key, value, record);
+    const start = this.append(key, value, record);
+    this.putBytes += this.pending.length - start;
     return this.applyPending();
+  }
+
+  /** For a versioned store that has the key: logs its latest version with the headers of `cause`. */
+  repeatLatest(key: Uint8Array, cause: RecordCursor): void {
+    const { pending } = this;
+    pending.setPartition(
+      pending.append<Uint8Array, Uint8Array>(RAW_KEY, key, RAW_KEY, null, cause),
+      REPEAT,
+    );
+    if (pending.length > MAX_PENDING_BYTES) this.applyPending();
   }
 
   /**

@@ -8,13 +8,16 @@ import type { RocksDBConfigSetter } from '../rocksdb/config-setter';
 import {
   METADATA_FAMILY,
   type StoreDatabase,
+  type StoreDatabaseRequest,
   openStoreDatabase,
   openStoreDatabaseSync,
 } from '../rocksdb/store-database';
 import { removePatiently, renamePatiently } from '../support/files';
 import { ignore } from '../support/waiting';
+import { addMarks, expiredOffset } from './changelog-marks';
 import {
   CHECKPOINT_KEY,
+  type ChangelogMark,
   type Checkpoint,
   type InputOffsets,
   decodeCheckpoint,
@@ -22,8 +25,9 @@ import {
 } from './checkpoint';
 import { type Journal, writeJournal } from './journal';
 import { KeyValueStore, type WriteMeter } from './key-value-store';
-import { type Batches, type CacheCounters, type NativeStore, storeAddon } from './native';
-import { KEY_VALUE, layoutOf } from './store-kind';
+import { LatestVersions, marksIn } from './latest-versions';
+import { type Batches, type CacheCounters, type NativeStore, ReadMode, storeAddon } from './native';
+import { KEY_VALUE, isWindowedKind, layoutOf } from './store-kind';
 import { backendReads } from './store-reader';
 import type { StoreSpec } from './store-spec';
 import { UserBytes } from './user-bytes';
@@ -37,6 +41,11 @@ export interface StoreSettings {
   readonly serdeTopic?: string;
   /** Undefined keeps the store in memory. */
   readonly directory: string | undefined;
+  /**
+   * Present if the store's owner deletes old records of its changelog: how long, by the store's time,
+   * they outlive their rows.
+   */
+  readonly extraRetentionMs?: number | undefined;
   readonly meter: WriteMeter;
   readonly setter?: RocksDBConfigSetter;
   /** What the setter is shown. */
@@ -57,7 +66,12 @@ export class LocalStore {
   private frozenChunks = 0;
   private frozenKeepFrom = 0;
   private frozenTimeLimit = Infinity;
+  /** Of the pass over the latest versions that ends in the frozen generation. */
+  private frozenMark: ChangelogMark | undefined;
   private writtenKeepFrom = 0;
+  /** What the last write has dropped, less the extra retention. */
+  private expiredBefore = -Infinity;
+  private readonly latestVersions: LatestVersions | undefined;
   private unflushed = false;
 
   /** `afresh` says that the store's files were just deleted, so a user's byte store is emptied. */
@@ -122,6 +136,13 @@ export class LocalStore {
       settings.serdeTopic ?? settings.topic,
       settings.meter,
     );
+    if (spec.kind.type === 'versioned' && settings.extraRetentionMs !== undefined)
+      this.latestVersions = new LatestVersions(this.rows);
+  }
+
+  /** No restore needs the changelog's records before this offset. */
+  get expiredOffset(): number {
+    return expiredOffset(this.checkpoint?.changelog?.marks ?? [], this.expiredBefore);
   }
 
   get db(): RocksDB {
@@ -139,6 +160,9 @@ export class LocalStore {
 
   /** Ends the open generation. Its cache must have been flushed. */
   freeze(): void {
+    const position = this.checkpoint?.changelog;
+    this.frozenMark = position && this.latestVersions?.repeatSome(position, this.rows.putBytes);
+    this.rows.putBytes = 0;
     this.rows.applyPending();
     this.frozenChunks = this.native.freeze();
     this.frozenKeepFrom = this.rows.keepFrom;
@@ -176,16 +200,17 @@ export class LocalStore {
       this.frozenChunks = 0;
       this.heldJournal = undefined;
     };
-    const checkpoint = this.withKind(position);
+    const { frozenMark, rows } = this;
+    const checkpoint = this.withKind(this.withMarks(position, frozenMark ? [frozenMark] : []));
     const keepFrom = this.frozenKeepFrom;
     const hasNews = this.hasFrozenRecords || keepFrom !== this.writtenKeepFrom;
     if (hasNews || !isDeepStrictEqual(checkpoint, this.checkpoint)) {
       if (!this.synchronous) {
-        // The task's clock has moved on since the freeze, but only its committed time may drop rows.
-        const { timeLimit } = this.rows;
-        this.rows.limitTime(this.frozenTimeLimit);
+        // The task may have raised its limit since the freeze, and a crash would take that back.
+        const { timeLimit } = rows;
+        rows.limitTime(Math.min(timeLimit, this.frozenTimeLimit));
         const saving = this.save(undefined, keepFrom, checkpoint);
-        this.rows.limitTime(timeLimit);
+        rows.limitTime(timeLimit);
         return saving.then(settle);
       }
       const text = encodeCheckpoint(checkpoint);
@@ -208,10 +233,14 @@ export class LocalStore {
     timeLimit = Infinity,
     hasMore = false,
   ): Promise<void> {
+    this.latestVersions?.abandon();
+    const passes =
+      this.latestVersions && position.changelog ? marksIn(batches, position.changelog.topicId) : [];
+    const checkpoint = this.withKind(this.withMarks(position, passes));
     this.rows.limitTime(timeLimit);
     // In memory, the rows that later ones replace must not pile up.
     const defersCompaction = hasMore && this.settings.directory !== undefined;
-    await this.save(batches, keepFrom, this.withKind(position), defersCompaction);
+    await this.save(batches, keepFrom, checkpoint, defersCompaction);
     this.native.discard();
   }
 
@@ -243,6 +272,21 @@ export class LocalStore {
       : { ...position, kind };
   }
 
+  /** Carries the last checkpoint's marks over. `passes` are a versioned store's new ones. */
+  private withMarks(position: Checkpoint, passes: readonly ChangelogMark[]): Checkpoint {
+    const { changelog } = position;
+    const before = this.checkpoint?.changelog;
+    if (!changelog || this.settings.extraRetentionMs === undefined) return position;
+    const known = before?.topicId === changelog.topicId ? before : undefined;
+    // No window or session before the last checkpoint is later than the time that was written with it.
+    const added =
+      known && isWindowedKind(this.spec.kind)
+        ? [{ offset: known.offset, time: this.rows.storeTime(ReadMode.committed) }]
+        : passes;
+    const marks = addMarks(known?.marks ?? [], added, this.expiredBefore);
+    return { ...position, changelog: { ...changelog, marks } };
+  }
+
   private async save(
     batches: Batches,
     keepFrom: number,
@@ -254,6 +298,9 @@ export class LocalStore {
     try {
       if (userBytes) await userBytes.write(native.changesFor(batches, keepFrom), text);
       else await native.write(batches, keepFrom, text, defersCompaction);
+      const { extraRetentionMs } = this.settings;
+      if (extraRetentionMs !== undefined)
+        this.expiredBefore = native.droppedBefore() - extraRetentionMs;
     } catch (error) {
       this.rows.noteFailure(error);
       throw error;
@@ -266,6 +313,19 @@ export class LocalStore {
 
 function openUserBytes({ spec, partition }: StoreSettings): UserBytes | undefined {
   return spec.byteStore && new UserBytes(spec.byteStore, spec.name, partition);
+}
+
+/** The checkpoint in a closed store's files, or undefined if nothing was written to them. */
+export async function readCheckpoint(
+  request: StoreDatabaseRequest & { readonly directory: string },
+): Promise<Checkpoint | undefined> {
+  const database = await openStoreDatabase(request);
+  try {
+    const stored = database.db.columnFamily(METADATA_FAMILY).get(Buffer.from(CHECKPOINT_KEY));
+    return stored && decodeCheckpoint(stored, request.directory);
+  } finally {
+    await database.close();
+  }
 }
 
 /** Deletes a closed store's files. The rename comes first, so a crash cannot leave half a store. */

@@ -16,6 +16,8 @@ export type ReadMode = (typeof ReadMode)[keyof typeof ReadMode];
 
 /** In place of a put's partition: its value is a Long, to be added to the one that is stored. */
 export const ADDITION = -2;
+/** In place of a put's partition, in a versioned store: logs the key's latest version again. */
+export const REPEAT = -3;
 
 export interface CacheCounters {
   readonly hits: number;
@@ -34,6 +36,8 @@ export interface NativeStore {
    */
   select(buffer: Buffer, putsLength: number, requestLength: number): Buffer | number;
   storeTime(mode: ReadMode): number;
+  /** Writes have dropped all windows, sessions and history whose time is before this. */
+  droppedBefore(): number;
   /**
    * Applies `putsLength` bytes as `put` does, then looks up the key that follows them. Returns -1
    * on a miss, or the size of the answer: an f64 timestamp, then the value. The answer is written

@@ -58,7 +58,7 @@ export class SessionStore extends WindowedRows {
 /** What `VersionedStore.put` returns, unless it is when the next version begins. */
 export const VersionPut = {
   latest: -1,
-  /** Older than the store's time less its history retention. It is logged all the same. */
+  /** Older than the store's time less its history retention. It is not logged. */
   rejected: -2,
 } as const;
 

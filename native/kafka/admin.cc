@@ -1,4 +1,5 @@
 // Requests about topics. Each takes (client, timeoutMs, subject) and makes one attempt.
+#include <algorithm>
 #include <array>
 #include <string>
 #include <vector>
@@ -35,8 +36,27 @@ Napi::Object TopicItem(Napi::Env env, const char* topic, const Status& status) {
   return item;
 }
 
+Napi::Array ParseBrokers(Napi::Env env, rd::Event* event) {
+  return FromResult(env, event, rd::DescribeCluster_result_nodes, [&](const auto* broker) {
+    Napi::Object item = Status().ToObject(env);
+    item["id"] = rd::Node_id(broker);
+    return item;
+  });
+}
+
 Napi::Value DescribeCluster(const Napi::CallbackInfo& info) {
-  return Ask(info, nullptr, rd::DescribeCluster);
+  return Ask(info, ParseBrokers, rd::DescribeCluster);
+}
+
+// A partition that is being reassigned lists its old and its new replicas, so the least count wins.
+size_t ReplicationFactor(const rd::PartitionInfo** partitions, size_t count) {
+  size_t least = 0;
+  for (size_t index = 0; index < count; index++) {
+    size_t replicas = 0;
+    rd::TopicPartitionInfo_replicas(partitions[index], &replicas);
+    least = index == 0 ? replicas : std::min(least, replicas);
+  }
+  return least;
 }
 
 Napi::Array ParseTopics(Napi::Env env, rd::Event* event) {
@@ -44,9 +64,10 @@ Napi::Array ParseTopics(Napi::Env env, rd::Event* event) {
     const Status status = Status::Of(rd::TopicDescription_error(topic));
     Napi::Object item = TopicItem(env, rd::TopicDescription_name(topic), status);
     size_t partitions = 0;
-    rd::TopicDescription_partitions(topic, &partitions);
+    const rd::PartitionInfo** infos = rd::TopicDescription_partitions(topic, &partitions);
     const char* id = rd::Uuid_base64str(rd::TopicDescription_topic_id(topic));
     item["partitions"] = static_cast<double>(partitions);
+    item["replicationFactor"] = static_cast<double>(ReplicationFactor(infos, partitions));
     item["id"] = Napi::String::New(env, id == nullptr ? "" : id);
     return item;
   });
@@ -82,13 +103,45 @@ Napi::Array ParseConfigs(Napi::Env env, rd::Event* event) {
   });
 }
 
+// A broker is named by its id, and only one can be asked about at a time.
+template <int kResourceType>
 Napi::Value DescribeConfigs(const Napi::CallbackInfo& info) {
-  Pointers<rd::ConfigResource> topics;
-  for (const Napi::Value& name : ToElements(SubjectOf(info), "The topics")) {
-    topics.Add(rd::ConfigResource_new(rd::kTopicResource, ToText(name, "A topic").c_str()),
-               rd::ConfigResource_destroy, "A topic needs a name");
+  Pointers<rd::ConfigResource> resources;
+  for (const Napi::Value& name : ToElements(SubjectOf(info), "The names")) {
+    resources.Add(rd::ConfigResource_new(kResourceType, ToText(name, "A name").c_str()),
+                  rd::ConfigResource_destroy, "A topic or broker needs a name");
   }
-  return Ask(info, ParseConfigs, rd::DescribeConfigs, topics.plain.data(), topics.plain.size());
+  return Ask(info, ParseConfigs, rd::DescribeConfigs, resources.plain.data(),
+             resources.plain.size());
+}
+
+Napi::Array ParseAltered(Napi::Env env, rd::Event* event) {
+  const auto list = rd::IncrementalAlterConfigs_result_resources;
+  return FromResult(env, event, list, [&](const auto* topic) {
+    return TopicItem(
+        env, rd::ConfigResource_name(topic),
+        Status::Of(rd::ConfigResource_error(topic), rd::ConfigResource_error_string(topic)));
+  });
+}
+
+// Sets the given settings of each topic, and leaves its others as they are.
+Napi::Value AlterConfigs(const Napi::CallbackInfo& info) {
+  Pointers<rd::ConfigResource> topics;
+  for (const Napi::Value& element : ToElements(SubjectOf(info), "The topics")) {
+    const Napi::Object spec = ToObject(element, "A topic");
+    rd::ConfigResource* topic = rd::ConfigResource_new(
+        rd::kTopicResource, ToText(spec.Get("name"), "A topic's name").c_str());
+    topics.Add(topic, rd::ConfigResource_destroy, "A topic needs a name");
+    const Napi::Object config = ToObject(spec.Get("config"), "A topic's settings");
+    for (const Napi::Value& name : ToElements(config.GetPropertyNames(), "The settings")) {
+      const Status status = Status::Take(rd::ConfigResource_add_incremental_config(
+          topic, ToText(name, "A setting's name").c_str(), rd::kSetConfig,
+          ToText(config.Get(name), "A topic setting").c_str()));
+      if (status.code != 0) throw Failure("INVALID_ARGUMENT", status.reason);
+    }
+  }
+  return Ask(info, ParseAltered, rd::IncrementalAlterConfigs, topics.plain.data(),
+             topics.plain.size());
 }
 
 Napi::Array ParseCreated(Napi::Env env, rd::Event* event) {
@@ -146,7 +199,9 @@ Napi::Value DeleteRecords(const Napi::CallbackInfo& info) {
 void ExportAdmin(Napi::Object target) {
   Export<DescribeCluster>(target, "describeCluster");
   Export<DescribeTopics>(target, "describeTopics");
-  Export<DescribeConfigs>(target, "describeConfigs");
+  Export<DescribeConfigs<rd::kTopicResource>>(target, "describeConfigs");
+  Export<DescribeConfigs<rd::kBrokerResource>>(target, "describeBrokerConfigs");
+  Export<AlterConfigs>(target, "alterConfigs");
   Export<CreateTopics>(target, "createTopics");
   Export<ListOffsets>(target, "listOffsets");
   Export<DeleteRecords>(target, "deleteRecords");

@@ -28,6 +28,7 @@ struct Headers;
 struct MemberAssignment;
 struct MemberDescription;
 struct NewTopic;
+struct Node;
 struct OffsetInfo;
 struct OffsetQuery;
 struct PartitionInfo;
@@ -117,6 +118,8 @@ constexpr int kEventRebalance = 0x10;
 constexpr int kPurgeQueued = 0x1;
 constexpr int kPurgeInFlight = 0x2;
 constexpr int kTopicResource = 2;
+constexpr int kBrokerResource = 4;
+constexpr int kSetConfig = 0;
 constexpr int kAnyAdminOperation = 0;
 constexpr int kConfUnknown = -2;
 
@@ -218,6 +221,8 @@ using OnQueueFilled = void(Handle*, void*);
   X(AdminOptions_set_opaque, void(AdminOptions*, void*)) \
   X(AdminOptions_destroy, void(AdminOptions*)) \
   X(DescribeCluster, void(Handle*, const AdminOptions*, Queue*)) \
+  X(DescribeCluster_result_nodes, const Node**(const Event*, size_t*)) \
+  X(Node_id, int(const Node*)) \
   X(TopicCollection_of_topic_names, TopicCollection*(const char**, size_t)) \
   X(TopicCollection_destroy, void(TopicCollection*)) \
   X(DescribeTopics, void(Handle*, const TopicCollection*, const AdminOptions*, Queue*)) \
@@ -226,6 +231,7 @@ using OnQueueFilled = void(Handle*, void*);
   X(TopicDescription_error, const Error*(const TopicDescription*)) \
   X(TopicDescription_topic_id, const Uuid*(const TopicDescription*)) \
   X(TopicDescription_partitions, const PartitionInfo**(const TopicDescription*, size_t*)) \
+  X(TopicPartitionInfo_replicas, const Node**(const PartitionInfo*, size_t*)) \
   X(Uuid_base64str, const char*(const Uuid*)) \
   X(ConfigResource_new, ConfigResource*(int, const char*)) \
   X(ConfigResource_destroy, void(ConfigResource*)) \
@@ -234,6 +240,10 @@ using OnQueueFilled = void(Handle*, void*);
   X(ConfigResource_name, const char*(const ConfigResource*)) \
   X(ConfigResource_error, int(const ConfigResource*)) \
   X(ConfigResource_configs, const ConfigEntry**(const ConfigResource*, size_t*)) \
+  X(ConfigResource_error_string, const char*(const ConfigResource*)) \
+  X(ConfigResource_add_incremental_config, Error*(ConfigResource*, const char*, int, const char*)) \
+  X(IncrementalAlterConfigs, void(Handle*, ConfigResource**, size_t, const AdminOptions*, Queue*)) \
+  X(IncrementalAlterConfigs_result_resources, const ConfigResource**(const Event*, size_t*)) \
   X(ConfigEntry_name, const char*(const ConfigEntry*)) \
   X(ConfigEntry_value, const char*(const ConfigEntry*)) \
   X(NewTopic_new, NewTopic*(const char*, int, int, char*, size_t)) \

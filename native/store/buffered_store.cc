@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "store/derived_rows.h"
+#include "store/version_header.h"
 
 namespace streambed {
 namespace {
@@ -50,8 +51,8 @@ BufferedStore::TaskClock& BufferedStore::clock() {
   if (clock_) return *clock_;
   const Clock stored = Clock::Decode(rows_.ReadBackend(Clock::kKey));
   if (layout().duplicates && layout().index == Layout::Index::kNone) recent_.emplace(stored.time);
-  return clock_.emplace(
-      TaskClock{stored.time, stored.time, static_cast<uint32_t>(stored.sequence), stored.time});
+  return clock_.emplace(TaskClock{stored.time, stored.time, static_cast<uint32_t>(stored.sequence),
+                                  stored.time, layout().StartOf(stored.first_segment)});
 }
 
 // The first call must precede the first put.
@@ -80,6 +81,11 @@ int64_t BufferedStore::Time(ReadMode mode) {
   if (!layout().segmented()) return -1;
   if (mode != ReadMode::kCommitted) return clock().time;
   return Clock::Decode(rows_.ReadBackend(Clock::kKey)).time;
+}
+
+int64_t BufferedStore::DroppedBefore() {
+  if (!layout().segmented()) return 0;
+  return layout().StartOf(Clock::Decode(rows_.ReadBackend(Clock::kKey)).first_segment);
 }
 
 NullableBytes BufferedStore::Get(std::string_view key, ReadMode mode) {
@@ -192,10 +198,7 @@ void BufferedStore::AddStored(PackedRecord& record, uint64_t& sum) {
 
 int64_t BufferedStore::PutRecord(const PackedRecord& record) {
   if (!record.key) throw Failure("INVALID_ARGUMENT", "A store's key cannot be null");
-  if (layout().type == Layout::Type::kVersioned) {
-    LogNow(record);
-    return PutVersion(rows_, layout(), record, clock().time);
-  }
+  if (layout().type == Layout::Type::kVersioned) return PutVersioned(record);
   if (layout().duplicates) {
     PutDuplicate(record);
     return kPutLatest;
@@ -227,6 +230,57 @@ int64_t BufferedStore::PutRecord(const PackedRecord& record) {
     RememberChange(row, old_value, record);
   });
   return kPutLatest;
+}
+
+// A key's last record in the changelog is always its latest version, because that is the record
+// that compaction keeps. So a rejected put is not logged, and the latest follows any older version.
+int64_t BufferedStore::PutVersioned(const PackedRecord& record) {
+  if (record.partition == kRepeat) {
+    RepeatLatest(record, kPutLatest);
+    return kPutLatest;
+  }
+  TaskClock& now = clock();
+  const int64_t time = record.timestamp;
+  if (time < std::max(layout().Horizon(now.time), now.dropped_before)) return kPutRejected;
+  const int64_t next_time =
+      NextVersionTime(rows_, layout(), record.key.value_or(""), time, now.time);
+  PackedRecord bare = record;
+  bare.headers = {};
+  time < layout().RetainedFrom(now.time) ? LogWithHeader(bare, next_time) : LogNow(record);
+  PutVersion(rows_, layout(), record, next_time);
+  now.time = std::max(now.time, time);
+  if (next_time != kPutLatest) RepeatLatest(bare, next_time);
+  return next_time;
+}
+
+void BufferedStore::RepeatLatest(PackedRecord record, int64_t known_time) {
+  const std::string_view key = record.key.value_or("");
+  const int64_t now = clock().time;
+  record.timestamp = known_time;
+  layout().Decode(rows_.Peek(layout().RowKey(key, key_scratch_)), record);
+  if (!record.value) {
+    if (known_time == kPutLatest) throw Failure("INVALID_STATE", "A key has no version to repeat");
+    // A delete leaves no row of its own. Its time is that of the key's last history row.
+    VisitHistory(rows_, layout(), key, known_time, now, [&](int64_t time, std::string_view) {
+      record.timestamp = time;
+      return true;
+    });
+  }
+  LogWithHeader(record, kPutLatest);
+}
+
+void BufferedStore::LogWithHeader(PackedRecord record, int64_t next_time) {
+  std::string headers(record.headers);
+  VersionHeader{record.timestamp, next_time}.AppendTo(headers);
+  record.headers = headers;
+  record.partition = options_.partition;
+  // A version that ended before Java's history begins is one that Java should skip.
+  const int64_t earliest = layout().RetainedFrom(clock().time);
+  if (next_time == kPutLatest || next_time > earliest) {
+    record.timestamp = std::max(record.timestamp, earliest);
+  }
+  open_charge_.Add(LoggedCost(record) + headers.size());
+  open_log_->Append(record);
 }
 
 // Java's numbers, except that they go on across restarts and step over any that are taken.

@@ -53,6 +53,9 @@ class BufferedStore {
 
   // In place of a put's partition: its value is a Long, to be added to the one that is stored.
   static constexpr int32_t kAddition = -2;
+  // In place of a put's partition, in a versioned store: the key's latest version is logged again,
+  // with the put's headers, and nothing changes.
+  static constexpr int32_t kRepeat = -3;
 
   // Within a call. A user's backend may then use other stores, which must leave this one alone.
   bool is_in_use = false;
@@ -90,8 +93,12 @@ class BufferedStore {
   // The latest window start, session end or version that was put, or -1.
   int64_t Time(ReadMode mode);
 
-  // Applies a packed batch, and returns what PutVersion does for its last record. If it fails,
-  // writes may be lost, so the store refuses to freeze until Discard.
+  // The backend has dropped all windows, sessions and history whose time is before this.
+  int64_t DroppedBefore();
+
+  // Applies a packed batch. For its last record, a versioned store returns when the next version
+  // begins, kPutLatest or kPutRejected. If it fails, writes may be lost, so the store refuses to
+  // freeze until Discard.
   int64_t Put(std::string_view batch);
 
   // Moves the cache's oldest changes to the changelog, and returns them as a packed batch with
@@ -120,6 +127,8 @@ class BufferedStore {
     uint32_t sequence;
     // A duplicate at or before this time may meet an older one with its sequence number.
     int64_t reused_until;
+    // What DroppedBefore gave when the task started. Its time limit may start below that.
+    int64_t dropped_before;
     // The cache has no rows before this segment.
     int64_t first_cached_segment = 0;
   };
@@ -133,6 +142,11 @@ class BufferedStore {
   void AddStored(PackedRecord& record, uint64_t& sum);
   int64_t PutRecord(const PackedRecord& record);
   void PutDuplicate(PackedRecord record);
+  int64_t PutVersioned(const PackedRecord& record);
+  // Logs the key's latest version again. If that can be a delete, `known_time` is the time of one
+  // of the key's versions, and otherwise kPutLatest.
+  void RepeatLatest(PackedRecord record, int64_t known_time);
+  void LogWithHeader(PackedRecord record, int64_t next_time);
   NullableBytes ValueBefore(const Change& change);
   void RememberChange(Row& row, std::optional<NullableBytes> old_value, const PackedRecord& record);
   void Log(PackedRecord record);

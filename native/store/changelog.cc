@@ -7,6 +7,7 @@
 #include "store/derived_rows.h"
 #include "store/key_sort.h"
 #include "store/row_buffer.h"
+#include "store/version_header.h"
 
 namespace streambed {
 namespace {
@@ -77,6 +78,20 @@ void AddWindows(Changelog& local, const std::vector<std::string>& chunks, const 
   });
 }
 
+void AddVersion(RowBuffer& rows, const Layout& layout, PackedRecord record, int64_t& now) {
+  int64_t next_time = kPutLatest;
+  if (const std::optional<VersionHeader> header = VersionHeader::Find(record.headers)) {
+    record.timestamp = header->time;
+    next_time = header->next_time;
+  } else {
+    // Java logs the puts that it rejects.
+    if (record.timestamp < layout.RetainedFrom(now)) return;
+    next_time = NextVersionTime(rows, layout, record.key.value_or(""), record.timestamp, now);
+  }
+  PutVersion(rows, layout, record, next_time);
+  now = std::max(now, record.timestamp);
+}
+
 // For the layouts in which a record's rows depend on what the store holds.
 void AddByReading(Changelog& local, const std::vector<std::string>& chunks, const Layout& layout,
                   RowBuffer& rows, Clock& clock) {
@@ -84,7 +99,7 @@ void AddByReading(Changelog& local, const std::vector<std::string>& chunks, cons
   std::string value_scratch;
   ForEachRecord(chunks, [&](const PackedRecord& record) {
     if (layout.segmented()) {
-      PutVersion(rows, layout, record, clock.time);
+      AddVersion(rows, layout, record, clock.time);
       return;
     }
     const std::string_view row_key = layout.RowKey(record.key.value_or(""), key_scratch);

@@ -49,38 +49,40 @@ void VisitHistory(RowBuffer& rows, const Layout& layout, std::string_view key, i
   });
 }
 
-int64_t PutVersion(RowBuffer& rows, const Layout& layout, const PackedRecord& record,
-                   int64_t& now) {
-  const int64_t time = record.timestamp;
-  if (time < layout.RetainedFrom(now)) return kPutRejected;
-  const std::string_view key = record.key.value_or("");
+int64_t NextVersionTime(RowBuffer& rows, const Layout& layout, std::string_view key, int64_t time,
+                        int64_t now) {
   std::string latest_key;
-  layout.RowKey(key, latest_key);
-
-  // The version that is valid at this time is in the first history row after it, or is the latest.
-  std::string valid(rows.Peek(latest_key).value_or(""));
+  const NullableBytes latest = rows.Peek(layout.RowKey(key, latest_key));
   int64_t next_time = kPutLatest;
-  if (valid.empty() || Int64At(valid, 0) > time) {
-    VisitHistory(rows, layout, key, time, now, [&](int64_t found, std::string_view version) {
-      next_time = found;
-      valid = version;
-      return false;
-    });
-  }
-  now = std::max(now, time);
+  if (latest && Int64At(*latest, 0) <= time) return next_time;
+  VisitHistory(rows, layout, key, time, now, [&](int64_t found, std::string_view /*version*/) {
+    next_time = found;
+    return false;
+  });
+  return next_time;
+}
+
+void PutVersion(RowBuffer& rows, const Layout& layout, const PackedRecord& record,
+                int64_t next_time) {
+  const int64_t time = record.timestamp;
+  const std::string_view key = record.key.value_or("");
+  std::string scratch;
+  // This row has the version that was valid at the record's time, and gets the record's.
+  const std::string row_key = next_time == kPutLatest
+                                  ? std::string(layout.RowKey(key, scratch))
+                                  : HistoryKey(key, layout.SegmentOf(next_time), next_time);
+  const std::string valid(rows.Peek(row_key).value_or(""));
 
   const std::string own_key = HistoryKey(key, layout.SegmentOf(time), time);
   const bool replaces = valid.empty() ? rows.Peek(own_key).has_value() : Int64At(valid, 0) == time;
   if (!replaces) rows.SetPassing(own_key, valid);
 
-  std::string scratch;
   const NullableBytes stored = layout.Encode(record, scratch);
   if (next_time == kPutLatest) {
-    rows.Set(latest_key, stored);
+    rows.Set(row_key, stored);
   } else {
-    rows.SetPassing(HistoryKey(key, layout.SegmentOf(next_time), next_time), stored.value_or(""));
+    rows.SetPassing(row_key, stored.value_or(""));
   }
-  return next_time;
 }
 
 }  // namespace streambed

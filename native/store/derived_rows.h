@@ -20,10 +20,16 @@ constexpr int64_t kPutRejected = -2;
 void UpdateIndex(RowBuffer& rows, const Layout& layout, std::string_view key,
                  std::string_view row_key, const NullableBytes& stored);
 
+// When the version after this time begins, or kPutLatest if the key has none. `now` is the store's
+// time, and no history after `time` may have been dropped.
+int64_t NextVersionTime(RowBuffer& rows, const Layout& layout, std::string_view key, int64_t time,
+                        int64_t now);
+
 // Every put at a time leaves a history row for that time, which holds the version that it ended,
 // or nothing. So a row is of no use once its time is past, and expires with its segment.
-// The record must have a key. `now` is the store's time.
-int64_t PutVersion(RowBuffer& rows, const Layout& layout, const PackedRecord& record, int64_t& now);
+// The record must have a key, and `next_time` is what NextVersionTime gave for it.
+void PutVersion(RowBuffer& rows, const Layout& layout, const PackedRecord& record,
+                int64_t next_time);
 
 // Shows the key's history rows with times in (after, until], in order, while `visit` returns true.
 // `after` must not be before the store's horizon.

@@ -87,7 +87,7 @@ struct Layout {
     return RetainedFrom(std::min(now, time_limit));
   }
 
-  // The same without the limit, and so the earliest time that a versioned store takes.
+  // The same without the limit. A restore skips the plain records of versions before this time.
   [[nodiscard]] int64_t RetainedFrom(int64_t now) const {
     return now < retention ? 0 : now - retention + (windowed() && now < INT64_MAX ? 1 : 0);
   }

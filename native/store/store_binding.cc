@@ -135,7 +135,7 @@ class Store : public Wrapper<Store> {
          Method<&Store::WriteSync>("writeSync"), Method<&Store::ChangesFor>("changesFor"),
          Method<&Store::Settle>("settle"), Method<&Store::Reclaim>("reclaim"),
          Method<&Store::Discard>("discard"), Method<&Store::Counters>("counters"),
-         Method<&Store::Close>("close")});
+         Method<&Store::DroppedBefore>("droppedBefore"), Method<&Store::Close>("close")});
   }
 
   explicit Store(const Info& info) : Wrapper(info) {
@@ -188,6 +188,10 @@ class Store : public Wrapper<Store> {
 
   Napi::Value StoreTime(const Info& info) {
     return Napi::Number::New(info.Env(), static_cast<double>(Open()->Time(ToMode(info[0]))));
+  }
+
+  Napi::Value DroppedBefore(const Info& info) {
+    return Napi::Number::New(info.Env(), static_cast<double>(Open()->DroppedBefore()));
   }
 
   Napi::Value LimitTime(const Info& info) {

@@ -5,7 +5,7 @@ const { TopologyTestDriver } = require('streambed/testing');
 const { failure, text, topologyOf } = require('../dsl/support');
 const { eventually } = require('../support');
 const { testInMemory, testOnEmbeddedLog } = require('../runtime/rig');
-const { CONTENTS, INPUT, KEEP_CHANGELOGS, contentsOf, everyKind } = require('./every-kind');
+const { CONTENTS, INPUT, contentsOf, everyKind } = require('./every-kind');
 const { MapBytes } = require('./support');
 
 const DAY_MS = 86_400_000;
@@ -32,7 +32,7 @@ async function settingsOf(rig, store) {
 testOnEmbeddedLog('comes back from its files, and from its changelog alone', async (rig) => {
   await feed(rig);
   const expected = { contents: CONTENTS, warnings: [], replayed: false };
-  expect(await run(rig, {}, KEEP_CHANGELOGS)).toEqual(expected);
+  expect(await run(rig)).toEqual(expected);
   expect(await run(rig)).toEqual(expected);
   fs.rmSync(rig.path(), { recursive: true });
   expect(await run(rig)).toEqual({ ...expected, replayed: true });
@@ -51,7 +51,7 @@ testInMemory('without a changelog, comes back from its files', async (rig) => {
   expect((await run(rig, { common: { logging: false } })).contents).toEqual(CONTENTS);
 });
 
-testInMemory("has Java's topic settings, in Java's order of precedence", async (rig) => {
+testInMemory("has its topic settings, in Java's order of precedence", async (rig) => {
   await feed(rig);
   const config = { 'retention.ms': 1, 'min.compaction.lag.ms': 2, 'segment.ms': 3 };
   const sessions = { options: { retentionMs: 9, logging: { 'retention.ms': 77 } } };
@@ -60,12 +60,16 @@ testInMemory("has Java's topic settings, in Java's order of precedence", async (
   const found = await Promise.all(names.map((name) => settingsOf(rig, name)));
   expect(Object.fromEntries(names.map((name, index) => [name, found[index]]))).toMatchObject({
     ttl: { 'cleanup.policy': 'compact', 'segment.ms': '3' },
-    windows: { 'cleanup.policy': 'compact,delete', 'retention.ms': `${200_000 + DAY_MS}` },
+    windows: { 'cleanup.policy': 'compact,delete', 'retention.ms': '-1' },
     duplicates: { 'cleanup.policy': 'compact,delete' },
     sessions: { 'cleanup.policy': 'compact,delete', 'retention.ms': '77' },
-    versions: { 'cleanup.policy': 'compact', 'min.compaction.lag.ms': `${200_000 + DAY_MS}` },
+    versions: {
+      'cleanup.policy': 'delete',
+      'retention.ms': '-1',
+      'min.compaction.lag.ms': `${200_000 + DAY_MS}`,
+    },
   });
-  expect(warnings).toEqual([]);
+  expect(warnings).toEqual([expect.stringContaining('retention.ms of 77 can delete rows')]);
 });
 
 testInMemory("a join's changelogs are not compacted, and no warning says so", async (rig) => {
@@ -73,10 +77,10 @@ testInMemory("a join's changelogs are not compacted, and no warning says so", as
   const builder = new StreamsBuilder();
   const [left, right] = ['left', 'right'].map((name) => builder.stream(rig.topic(name), text));
   left.join(right, String, { window: { beforeMs: 1, afterMs: 2 }, store: 'j' });
-  const app = await rig.run(builder.build(), { internalTopics: { extraRetentionMs: 10 } });
+  const app = await rig.run(builder.build());
   expect(await settingsOf(rig, 'j-this-join-store')).toMatchObject({
     'cleanup.policy': 'delete',
-    'retention.ms': '13',
+    'retention.ms': '-1',
   });
   expect(app.warnings).toEqual([]);
 });
@@ -84,13 +88,12 @@ testInMemory("a join's changelogs are not compacted, and no warning says so", as
 describe('when its options change, it', () => {
   const longer = { sessions: { options: { retentionMs: 2 * DAY_MS } } };
 
-  testInMemory('is rebuilt for another retention, which its changelog may lack', async (rig) => {
+  testInMemory('is rebuilt for another retention', async (rig) => {
     await feed(rig);
     await run(rig);
     const { contents, warnings } = await run(rig, longer);
     expect(contents.sessions).toEqual([...CONTENTS.sessions, 'old 1000 expired']);
     expect(warnings).toEqual([
-      expect.stringContaining(`retention.ms of ${200_000 + DAY_MS} is below the store's`),
       expect.stringContaining(`its retention has changed from 200000 to ${2 * DAY_MS} ms`),
     ]);
   });

@@ -111,7 +111,7 @@ export class Cleaner {
   }
 
   private plan(partition: Partition, now: number, compacting: boolean): Step | undefined {
-    if (this.broken.has(partition)) return undefined;
+    if (this.broken.has(partition) || partition.awaitsItsApp) return undefined;
     try {
       const purge = purgeStep(partition, now);
       if (purge || !compacting) return purge;

@@ -59,6 +59,10 @@ export class EmbeddedLog implements Log {
     return this.use((store) => store.createTopics(topics));
   }
 
+  alterTopic(name: string, config: TopicSpec['config']): Promise<void> {
+    return this.use((store) => store.alterTopic(name, config));
+  }
+
   offsetRanges(partitions: readonly TopicPartition[]): Promise<OffsetRange[]> {
     return this.use((store) =>
       partitions.map((at) => store.partition(at).state).map(({ start, end }) => ({ start, end })),

@@ -21,17 +21,29 @@ export class Partition {
   /** What the cleaner has found to be too young, so that it need not look again until then. */
   purgeNotBefore = -Infinity;
   indexNotBefore = -Infinity;
+  /**
+   * A changelog that is cleaned by its records' age is left alone until it is written to. By then its
+   * app has started, and has changed any setting that would cost a store its rows.
+   */
+  awaitsItsApp: boolean;
 
   constructor(
     private readonly db: RocksDB,
     readonly topic: string,
     topicNumber: number,
     readonly partition: number,
-    readonly policy: Policy,
+    public policy: Policy,
   ) {
     this.keys = new PartitionKeys(topicNumber, partition);
+    const cleansByAge = policy.retentionMs < Infinity || policy.compactionLagMs > 0;
+    this.awaitsItsApp = cleansByAge && topic.endsWith('-changelog');
     const stored = db.get(this.keys.state);
     this.state = stored ? (decodeJson(stored) as PartitionState) : EMPTY_PARTITION;
+  }
+
+  adopt(policy: Policy): void {
+    this.policy = policy;
+    this.purgeNotBefore = this.indexNotBefore = -Infinity;
   }
 
   /** The chunks that end above `from` and at or below `to`, until they hold `bytes` or more. */
@@ -90,7 +102,9 @@ export class Change {
     for (const [partition, state] of this.states) {
       const grew = state.end > partition.state.end;
       partition.state = state;
-      if (grew) for (const watcher of partition.watchers) watcher();
+      if (!grew) continue;
+      partition.awaitsItsApp = false;
+      for (const watcher of partition.watchers) watcher();
     }
   }
 

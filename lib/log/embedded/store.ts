@@ -120,6 +120,20 @@ export class LogStore {
     });
   }
 
+  alterTopic(name: string, changed: TopicSpec['config']): Promise<void> {
+    return this.queue.run(async () => {
+      this.partition({ topic: name, partition: 0 });
+      const { stored: before, partitions } = this.topics.get(name)!;
+      const config = settingsOf({ name, config: { ...before.config, ...changed } });
+      const stored = { ...before, config };
+      const change = new Change();
+      change.batch.put(topicKey(name), encodeJson(stored));
+      await this.queue.write(change, true);
+      this.topics.set(name, { stored, partitions });
+      for (const partition of partitions) partition.adopt(policyOf(config));
+    });
+  }
+
   committed(
     applicationId: string,
     partitions: readonly TopicPartition[],

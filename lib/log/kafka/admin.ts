@@ -11,6 +11,7 @@ import { Client, type Cluster, Deadline, NO_ANSWER } from './client';
 import { adminDefaults } from './client-package';
 import { Code, isPassing, isUnknownTopic, missingPartition } from './codes';
 import { type ClientHandle, type Request, type Status, native } from './native';
+import { replicationFactors } from './replication';
 import { outsiderSettings } from './settings';
 
 const EARLIEST = -2;
@@ -96,9 +97,9 @@ export class Admin {
     });
     const configOf = new Map(configs.map(({ topic, config }) => [topic, config]));
     return new Map(
-      topics.map(({ topic, id, partitions }) => [
+      topics.map(({ topic, id, partitions, replicationFactor }) => [
         topic,
-        { id, partitions, config: { ...configOf.get(topic) } },
+        { id, partitions, replicationFactor, config: { ...configOf.get(topic) } },
       ]),
     );
   }
@@ -109,14 +110,15 @@ export class Admin {
     const names = [...wanted.keys()];
     // An app that may not create topics can still use those that were made for it.
     for (const { topic } of await this.existing(names, deadline)) wanted.delete(topic);
+    const replicasOf = await replicationFactors(this.client, [...wanted.values()], deadline);
     await this.ask(
       'create topics',
       deadline,
       native().createTopics,
-      [...wanted.values()].map(({ name, partitions = -1, replicationFactor = -1, config }) => ({
+      [...wanted.values()].map(({ name, partitions = -1, config }, index) => ({
         name,
         partitions,
-        replicationFactor,
+        replicationFactor: replicasOf[index]!,
         config,
       })),
       { expected: ({ code }) => code === Code.TOPIC_EXISTS },
@@ -129,6 +131,13 @@ export class Admin {
       Array.from({ length }, (_, partition) => ({ topic, partition })),
     );
     await this.offsetsAt(LATEST, partitions, deadline);
+  }
+
+  async alterTopic(name: string, config: TopicSpec['config']): Promise<void> {
+    const deadline = this.client.cluster.deadline();
+    await this.ask('change the settings', deadline, native().alterConfigs, [{ name, config }], {
+      passing: isSpreading,
+    });
   }
 
   async offsetRanges(partitions: readonly TopicPartition[]): Promise<OffsetRange[]> {

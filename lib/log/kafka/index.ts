@@ -59,6 +59,7 @@ export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
   return {
     describeTopics: (names) => admin.describeTopics(names),
     createTopics: (topics) => admin.createTopics(topics),
+    alterTopic: (name, config) => admin.alterTopic(name, config),
     offsetRanges: (partitions) => admin.offsetRanges(partitions),
     async committed(partitions, asOwner) {
       // Even an owner asks this first: it notices an outage within requestTimeoutMs.

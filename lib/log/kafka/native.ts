@@ -72,13 +72,16 @@ interface NativeKafka {
   claim(ticket: number, listener: (event: ClientEvent) => void): ClientHandle;
   release(client: ClientHandle): Promise<void>;
 
-  describeCluster(client: ClientHandle, timeoutMs: number): Promise<Status>;
+  describeCluster(client: ClientHandle, timeoutMs: number): Promise<Outcome<{ id: number }>>;
   listTopics: (client: ClientHandle, timeoutMs: number) => Promise<Outcome<{ name: string }>>;
   /** `assigned` counts the partitions of all members, and is 0 during a rebalance. */
   describeGroup: NamedRequest<{ members: number; assigned: number }>;
   describeTopics: Request<string, Omit<TopicInfo, 'config'>>;
   describeConfigs: Request<string, Pick<TopicInfo, 'config'>>;
-  createTopics: Request<Required<TopicSpec>, unknown>;
+  /** Takes one broker's id. */
+  describeBrokerConfigs: Request<string, Pick<TopicInfo, 'config'>>;
+  alterConfigs: Request<Pick<TopicSpec, 'name' | 'config'>, unknown>;
+  createTopics: Request<Required<Omit<TopicSpec, 'minReplicationFactor'>>, unknown>;
   listOffsets: Request<PartitionOffset, PartitionOffset>;
   deleteRecords: Request<PartitionOffset, TopicPartition>;
   committed: Request<TopicPartition, CommittedOffset>;

@@ -36,6 +36,8 @@ export interface RegistryEnvironment {
   readonly config: AppConfig;
   readonly processId: string;
   readonly address: string | undefined;
+  /** Of the topic of instances, if it has to be created. */
+  readonly minReplicationFactor?: number;
   /** Another instance came, went or changed. Never called before `open` resolves, or by `publish`. */
   readonly onChange: () => void;
   /** The topic cannot be read any more. */
@@ -82,6 +84,7 @@ export class InstanceRegistry {
         name: topic,
         partitions: 1,
         replicationFactor: internalTopics?.replicationFactor,
+        minReplicationFactor: environment.minReplicationFactor,
         config: asText({ ...internalTopics?.config, ...TOPIC_CONFIG }),
       },
     ]);

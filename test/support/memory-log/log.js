@@ -72,6 +72,12 @@ class MemoryLog {
     });
   }
 
+  alterTopic(name, config) {
+    return this.call('alterTopic', [name, config], () => {
+      Object.assign(this.cluster.partition({ topic: name, partition: 0 }).config, config);
+    });
+  }
+
   offsetRanges(partitions) {
     return this.call('offsetRanges', [partitions], () =>
       partitions.map((at) => this.cluster.partition(at)).map(({ start, end }) => ({ start, end })),

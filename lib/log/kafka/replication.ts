@@ -1,0 +1,42 @@
+// Chooses the replication factor of new topics.
+import type { TopicSpec } from '../log';
+import type { Client, Deadline } from './client';
+import { isPassing } from './codes';
+import { native } from './native';
+
+const BROKER_DEFAULT = -1;
+const ATTEMPT_MS = 10_000;
+
+/** What to ask the broker for, in the order of the topics. */
+export async function replicationFactors(
+  client: Client,
+  topics: readonly TopicSpec[],
+  deadline: Deadline,
+): Promise<number[]> {
+  const leastOf = ({ replicationFactor, minReplicationFactor = 1 }: TopicSpec): number =>
+    replicationFactor === undefined ? minReplicationFactor : 1;
+  const isNeeded = topics.some((topic) => leastOf(topic) > 1);
+  const usual = isNeeded ? await defaultReplicationFactor(client, deadline) : 1;
+  return topics.map(
+    (topic) =>
+      topic.replicationFactor ?? (leastOf(topic) > usual ? leastOf(topic) : BROKER_DEFAULT),
+  );
+}
+
+/** Gives 1 if the brokers do not tell, which takes the right to describe the cluster's settings. */
+async function defaultReplicationFactor(client: Client, deadline: Deadline): Promise<number> {
+  let attempts = 0;
+  const ask = async () => {
+    const cluster = await native().describeCluster(client.handle, deadline.remainingMs(ATTEMPT_MS));
+    if (!cluster.items?.length) return { ...cluster, items: [] };
+    // Each attempt asks another broker, since one that is listed may be down.
+    const { id } = cluster.items[attempts++ % cluster.items.length]!;
+    const timeoutMs = deadline.remainingMs(ATTEMPT_MS);
+    const outcome = await native().describeBrokerConfigs(client.handle, timeoutMs, [String(id)]);
+    return outcome.code === 0 || isPassing(outcome) ? outcome : { code: 0, reason: '', items: [] };
+  };
+  const [broker] = await client.request("read the brokers' settings", deadline, ask, {
+    expected: (status) => !isPassing(status),
+  });
+  return Number(broker?.config['default.replication.factor'] ?? 1);
+}

@@ -1,0 +1,149 @@
+// A versioned store comes back from whatever is left of its changelog.
+const fs = require('node:fs');
+const { LocalStore } = require('../../dist/state/local-store');
+const { VersionPut } = require('../../dist/state/timed-stores');
+const { GUARANTEES, testInMemory } = require('../runtime/rig');
+const { seededRandom, temporaryDirectory } = require('../support');
+const { pack, unpack } = require('../support/records');
+const { at, select, settingsOf } = require('./support');
+const { churn, versionedTable, versionsIn } = require('./versioned-table');
+
+const HISTORY_MS = 100_000;
+
+/** A store and its changelog, with no task. */
+class Logged {
+  records = [];
+
+  async open() {
+    const kind = { type: 'versioned', historyRetentionMs: HISTORY_MS };
+    this.settings = { ...settingsOf({ kind, caching: false }), extraRetentionMs: 0 };
+    this.store = await this.restored([]);
+    return this;
+  }
+
+  get checkpoint() {
+    const changelog = { topic: 't', topicId: 'id', offset: this.records.length, currentAtMs: 0 };
+    return { timestamped: true, changelog };
+  }
+
+  put(key, value, timestamp) {
+    return this.store.rows.putNow(Buffer.from(key), value && Buffer.from(value), at(timestamp));
+  }
+
+  async commit() {
+    this.store.freeze();
+    for (const batch of this.store.frozenBatches())
+      for (const record of unpack(batch)) this.records.push(record);
+    await this.store.write(this.checkpoint);
+  }
+
+  async restored(records, timeLimit = Infinity) {
+    const store = await LocalStore.open(this.settings);
+    for (let from = 0; from === 0 || from < records.length; from += 997) {
+      const batch = pack(records.slice(from, from + 997));
+      await store.restore([batch], this.checkpoint, 0, timeLimit);
+    }
+    store.rows.limitTime(timeLimit);
+    return store;
+  }
+}
+
+const latestOf = (store) =>
+  select(store, {}, (scan) => `${scan.key()} ${scan.timestamp} ${scan.value()}`);
+const historyOf = (store, keys) =>
+  keys.flatMap((key) =>
+    select(
+      store,
+      { key: Buffer.from(key), byTime: true },
+      (scan) => `${key} ${scan.timestamp} to ${scan.time} ${scan.value()}`,
+    ),
+  );
+
+test('compaction leaves the latest version after puts that were out of order or rejected', async () => {
+  const logged = await new Logged().open();
+  logged.put('rejected', 'latest', 5);
+  logged.put('late', 'latest', 500_000);
+  logged.put('late', 'older', 450_000);
+  logged.put('deleted', 'first', 460_000);
+  logged.put('deleted', null, 480_000);
+  logged.put('deleted', 'older', 450_000);
+  logged.put('kept', 'latest', 490_000);
+  logged.put('kept', null, 470_000);
+  expect(logged.put('rejected', 'too old', 6)).toBe(VersionPut.rejected);
+  expect(logged.put('absent', 'too old', 6)).toBe(VersionPut.rejected);
+  await logged.commit();
+  const compacted = logged.records.filter(
+    (record) => record === logged.records.findLast(({ key }) => key.equals(record.key)),
+  );
+  const restored = await logged.restored(compacted);
+  expect(latestOf(restored)).toEqual([
+    'kept 490000 latest',
+    'late 500000 latest',
+    'rejected 5 latest',
+  ]);
+  await Promise.all([restored.close(), logged.store.close()]);
+});
+
+test.each([
+  ['by its own time', 0],
+  ['by a time limit that lags', 400_000],
+])(
+  'a store whose history expires %s is whole in a trimmed changelog',
+  async (_name, lagMs) => {
+    const random = seededRandom(lagMs + 1);
+    const logged = await new Logged().open();
+    const keys = Array.from({ length: 3000 }, (_, index) => `k${index}`);
+    const padding = '.'.repeat(150);
+    let longest = 0;
+    for (let round = 1; round <= 90; round++) {
+      const now = 1_000_000 + round * 50_000;
+      const timeLimit = lagMs === 0 ? Infinity : now - lagMs;
+      logged.store.rows.limitTime(timeLimit);
+      for (let count = 0; count < 1000; count++) {
+        // Most keys are written early and never again, so only the passes carry them on.
+        const key = keys[random.int(round < 6 ? keys.length : 200)];
+        const time = now - random.int(HISTORY_MS + lagMs);
+        const value = random() < 0.2 ? null : `${round}.${count}${padding}`;
+        expect(logged.put(key, value, time)).not.toBe(VersionPut.rejected);
+      }
+      await logged.commit();
+      const start = logged.store.expiredOffset;
+      longest = Math.max(longest, logged.records.length - start);
+      if (round % 15 !== 0) continue;
+      const restored = await logged.restored(logged.records.slice(start), timeLimit);
+      expect(latestOf(restored)).toEqual(latestOf(logged.store));
+      expect(historyOf(restored, keys)).toEqual(historyOf(logged.store, keys));
+      // The task goes on from the restored store, as it would after a move.
+      await logged.store.close();
+      logged.store = restored;
+    }
+    expect(longest).toBeLessThan(logged.records.length / 3);
+    await logged.store.close();
+  },
+  120_000,
+);
+
+for (const guarantee of GUARANTEES) {
+  testInMemory(`under ${guarantee}, a table's changelog stays bounded as it moves`, async (rig) => {
+    await rig.createTopics({ in: {} });
+    const options = { guarantee, internalTopics: { extraRetentionMs: 0 } };
+    await rig.append('in', [{ key: 'cold', value: 'kept', timestamp: 7 }]);
+    let live;
+    for (let round = 0; round < 8; round++) {
+      await rig.append('in', churn(round));
+      const stateDir = temporaryDirectory();
+      const app = await rig.start(versionedTable(rig.id), { ...options, stateDir });
+      await app.drain();
+      live = versionsIn(app);
+      await app.close();
+    }
+    const { start, end } = await rig.range('versions-changelog');
+    expect(end - start).toBeLessThan(end / 2);
+    fs.rmSync(rig.path(), { recursive: true, force: true });
+    const app = await rig.start(versionedTable(rig.id), options);
+    await app.drain();
+    expect(versionsIn(app)).toEqual(live);
+    expect(live).toContain('cold 7 kept');
+    expect(app.warnings).toEqual([]);
+  });
+}
