@@ -22,10 +22,22 @@ function withoutIdleDeletes(records) {
   return records.filter(([key, value]) => (value === null ? live.delete(key) : live.add(key)));
 }
 
+const withoutRepeatedVersions = (records) =>
+  records.filter(([, , , headers]) => !headers.some(([name]) => name === 'streambed.version'));
+
+function withoutRejectedVersions(records, { kind }) {
+  let storeTime = -1;
+  return records.filter(([, , timestamp]) => {
+    storeTime = Math.max(storeTime, timestamp);
+    return timestamp >= storeTime - kind.historyRetentionMs;
+  });
+}
+
 const withoutTimestamps = (records) =>
   records.map(([key, value, , headers]) => [key, value, null, headers]);
 const byKey = (records) => records.toSorted(([a], [b]) => (a < b ? -1 : Number(a > b)));
 
+const isVersioned = ({ kind }) => kind.type === 'versioned';
 const isSuppressBuffer = ({ kind }) => kind.timeIndex === 'value-end';
 
 /** Each edits `ours`, `theirs` or both, in the changelogs of the stores that it `fits`. */
@@ -47,6 +59,8 @@ const NORMALISATIONS = [
     ours: withoutTimestamps,
     theirs: withoutTimestamps,
   },
+  { id: 'repeatedVersions', fits: isVersioned, ours: withoutRepeatedVersions },
+  { id: 'rejectedVersions', fits: isVersioned, theirs: withoutRejectedVersions },
   { id: 'bufferOrder', fits: isSuppressBuffer, ours: byKey, theirs: byKey },
 ];
 

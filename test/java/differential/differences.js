@@ -148,6 +148,14 @@ const NORMALISATIONS = {
     most: 0.22,
     reason: "Java logs the delete of a row that the changelog never had, for suppress, final results and a processor's cache.",
   },
+  repeatedVersions: {
+    most: 0.3,
+    reason: "We log a key's latest version again after an older one, so that compaction keeps the latest.",
+  },
+  rejectedVersions: {
+    most: 0.3,
+    reason: 'Java logs the puts that a versioned store rejects.',
+  },
   bufferTimestamps: {
     most: 0.4,
     reason: "Java leaves the timestamps of a buffer's changelog to the producer. Ours are those of their causes.",
