@@ -34,8 +34,8 @@ import { upserting } from './table-handlers';
 export interface TableOptions<K, V> extends Omit<SourceOptions<K, V | null>, 'value'>, Stored {
   readonly value: Serde<V>;
   /**
-   * Whether the store is restored from the topic itself (the default, unless it has a `ttlMs`), or
-   * has its own changelog.
+   * Whether the store is restored from the topic itself, or has its own changelog. By default it
+   * uses the topic wherever that gives the right results.
    */
   readonly reuseSourceTopic?: boolean | undefined;
 }
@@ -90,7 +90,7 @@ export class StreamsBuilder {
     if (reuseSourceTopic && isRecord(stored.logging)) {
       refuseOption(
         'table(): options.store.logging',
-        'has topic settings, but this table is restored from its own topic. Add reuseSourceTopic: false for a changelog',
+        'has topic settings, but this table may be restored from its own topic. Add reuseSourceTopic: false for a changelog',
       );
     }
     const { flow, rows } = this.readTable(
@@ -140,7 +140,7 @@ export class StreamsBuilder {
   /** @internal */
   private readTable(
     topic: string,
-    options: KnownSerdes & Named,
+    options: KnownSerdes & Named & Pick<TableOptions<unknown, unknown>, 'reuseSourceTopic'>,
     stored: StoreOptions,
     origin: 'source' | 'own' | 'global',
   ): { flow: Flow; rows: Rows } {
@@ -149,10 +149,18 @@ export class StreamsBuilder {
     const sourceName = plan.nextName('KSTREAM-SOURCE', options.name && `${options.name}-source`);
     const name = plan.nextName('KTABLE-SOURCE', options.name);
     const flow = this.read(sourceName, [topic], options, origin === 'global' ? origin : 'table');
+    let { changelog } = spec;
+    if (origin !== 'own') {
+      const isForced = options.reuseSourceTopic === true;
+      changelog = { kind: 'source', topic, isForced, sendsOldValues: () => rows.sendsOldValues };
+    } else if (changelog.kind === 'own') {
+      changelog = { ...changelog, table: { topic, wasAsked: true } };
+    }
     // A global table has its store whether or not that is named.
-    const rows = Rows.upserted(origin === 'global' ? spec : stored, () =>
-      origin === 'own' ? spec : { ...spec, changelog: { kind: 'source', topic } },
-    );
+    const rows: Rows = Rows.upserted(origin === 'global' ? spec : stored, () => ({
+      ...spec,
+      changelog,
+    }));
     return {
       flow: { ...flow, node: plan.addProcessor(name, [flow.node], upserting(rows), [rows]) },
       rows,

@@ -10,6 +10,7 @@ import { Engine, type EngineEnvironment } from './engine';
 import type { LogOpener } from './open-log';
 import type { AppConfig } from './options';
 import { Outage } from './outage';
+import { withTableChangelogs } from './table-changelogs';
 import { TopicWriter } from './topic-input';
 import { createDeclaredTopics, describeUserTopics, inputReplicationFactor } from './topic-plan';
 
@@ -70,8 +71,11 @@ export class AppSession {
         });
       }
       const { registry } = this;
-      const environment = { graph, config, log, outage, directory, registry, ...listeners, onChange };
-      this.engine = await Engine.start(environment);
+      const environment = { config, log, outage, directory, registry, ...listeners, onChange };
+      this.engine = await Engine.start({
+        ...environment,
+        graph: await withTableChangelogs(graph, log, config),
+      });
       this.queries.attach(this.engine, registry);
       this.publishTasks();
       return this.engine;

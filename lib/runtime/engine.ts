@@ -1,11 +1,19 @@
 // A running app's part in its group: turns assignments into tasks, and keeps house.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { GroupListener, Log, Member, Reader, TopicPartition } from '../log/log';
+import type {
+  CommittedOffset,
+  GroupListener,
+  Log,
+  Member,
+  Reader,
+  TopicPartition,
+} from '../log/log';
 import type { StateDirectory } from '../state/state-directory';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import { Signal, deferred, repeat } from '../support/waiting';
 import type { Graph } from '../topology/graph';
 import type { InstanceRegistry } from './cluster/registry';
+import { CommitMarks, commitClosing } from './commit-marks';
 import { ErrorPolicy } from './error-policy';
 import { joinGroup } from './join-group';
 import type { AppConfig } from './options';
@@ -103,6 +111,7 @@ export class Engine implements GroupListener {
       requestCommit: () => {
         this.loop.requestCommit();
       },
+      commitApart: (work) => this.loop.commitApart(work),
       wallClockMs: () => Date.now(),
       maxTaskIdleMs: config.maxTaskIdleMs,
       time: { ...time, snapshots: this.snapshots },
@@ -130,16 +139,20 @@ export class Engine implements GroupListener {
   }
 
   revoked(anchors: readonly TopicPartition[], lost: boolean): Promise<void> {
+    let closing: CommittedOffset[] = [];
     const release = (): void => {
       const ids = this.placesOf(anchors).map(taskIdOf);
-      this.tasks.remove(this.tasks.all.filter(({ id }) => ids.includes(id)));
+      const leaving = this.tasks.all.filter(({ id }) => ids.includes(id));
+      if (!lost) closing = CommitMarks.closing(leaving);
+      this.tasks.remove(leaving);
     };
-    return this.inTurn(() => {
+    return this.inTurn(async () => {
       // Queries must end at once, since the rollback lasts as long as an outage does. And outside
       // the group, having no tasks does not mean that others have them.
       if (lost) this.hasAssignment = false;
       this.environment.onChange();
-      return this.loop.pauseFor(release, { abandon: lost });
+      await this.loop.pauseFor(release, { abandon: lost });
+      if (closing.length > 0) await this.loop.commitApart((target) => target.commit(closing));
     });
   }
 
@@ -154,7 +167,7 @@ export class Engine implements GroupListener {
     const { tasks } = this;
     this.closing = true;
     for (const stop of this.chores) stop();
-    this.loop.stop();
+    this.loop.stop(() => commitClosing(this.member, tasks.running));
     try {
       await this.loop.ended;
       if (this.environment.outage.isReachable) await this.purger.purge(this.plan, tasks.running);

@@ -12,6 +12,13 @@ export const STAMP_ENTRY = '~c';
 export const WORK_ENTRY = '~w';
 /** The stream time of the last punctuation, so that a restart neither repeats nor misses one. */
 export const PUNCTUATED_ENTRY = '~p';
+/** The offset at which an at-least-once owner stopped in order, having produced nothing past it. */
+export const CLOSED_ENTRY = '~e';
+/** With a table's hash: the offset of its source topic up to which its changelog is complete. */
+export const LOGGED_PREFIX = '~=';
+/** With a table's hash: when its task last had processed all of its source topic. */
+export const CURRENT_PREFIX = '~@';
+export const TABLE_HASH_LENGTH = 6;
 
 /** The default of a broker's `offset.metadata.max.bytes`. */
 export const MAX_METADATA_LENGTH = 4096;
@@ -46,6 +53,8 @@ export function encodeOffsetMetadata(
 /** The length that a task's metadata can reach, if its operators save numbers under these names. */
 export function longestMetadata(names: Iterable<string>): number {
   const all = new Set([...names, FINISHED_ENTRY, STAMP_ENTRY, WORK_ENTRY, PUNCTUATED_ENTRY]);
+  const hash = '-'.repeat(TABLE_HASH_LENGTH);
+  for (const name of [CLOSED_ENTRY, LOGGED_PREFIX + hash, CURRENT_PREFIX + hash]) all.add(name);
   const entries = Array.from(all, (name): MetadataEntry => [name, 0]);
   return encodeOffsetMetadata(0, entries).length;
 }
@@ -70,6 +79,20 @@ export function decodeEntries(metadata: string): Map<string, number> {
     at = nameEnd + 8;
   }
   return entries;
+}
+
+/** The same offset with these entries set, or removed where they are undefined. */
+export function withEntries(
+  { topic, partition, offset, metadata }: CommittedOffset,
+  changes: Readonly<Record<string, number | undefined>>,
+): CommittedOffset {
+  const entries = decodeEntries(metadata);
+  for (const [name, value] of Object.entries(changes)) {
+    if (value === undefined) entries.delete(name);
+    else entries.set(name, value);
+  }
+  const partitionTime = decodePartitionTime(metadata) ?? -1;
+  return { topic, partition, offset, metadata: encodeOffsetMetadata(partitionTime, [...entries]) };
 }
 
 /** Every record below this offset is processed, and so is all the work that it left for later. */

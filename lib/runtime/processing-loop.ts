@@ -86,11 +86,35 @@ export class ProcessingLoop {
     });
   }
 
-  /** Commits what was processed and ends the loop. `ended` says how that went. */
-  stop(): void {
+  /**
+   * Lends the member to `work`, which commits for tasks that are not running. Resolves with whether
+   * it succeeded, and never rejects.
+   */
+  async commitApart(work: (target: CommitTarget) => unknown): Promise<boolean> {
+    let succeeded = false;
+    await this.enqueue(async () => {
+      try {
+        await this.committing;
+        this.throwRaised();
+        // What the running tasks have sent must not be committed without their offsets.
+        if (this.config.guarantee === 'exactly-once' || this.member.pendingBytes > 0)
+          await this.commitAll();
+        if (this.abandoning) return;
+        await work(this.target());
+        succeeded = true;
+      } catch (error) {
+        await this.recover(error);
+      }
+    });
+    return succeeded;
+  }
+
+  /** Commits what was processed, calls `afterwards`, and ends the loop. `ended` says how that went. */
+  stop(afterwards?: () => Promise<void>): void {
     void this.enqueue(async () => {
       this.stopped = true;
       await this.commitAll();
+      await afterwards?.();
     });
   }
 

@@ -52,19 +52,17 @@ export class Replay {
 
   /**
    * `decoder` is for a table's source topic. Any other changelog goes from the log into RocksDB
-   * with no JavaScript per record.
+   * with no JavaScript per record. `from` is where the store stands in the target's topic.
    */
   constructor(
     private readonly store: LocalStore,
     private readonly target: RestoreTarget,
     private readonly decoder: SourceDecoder | undefined,
     private readonly context: ReplayContext,
+    from = store.checkpoint?.changelog?.offset ?? 0,
   ) {
     const saved = store.checkpoint?.changelog;
-    this.offset = this.startOffset = Math.min(
-      Math.max(saved?.offset ?? 0, target.start),
-      target.limit,
-    );
+    this.offset = this.startOffset = Math.min(Math.max(from, target.start), target.limit);
     this.currentAtMs = saved?.currentAtMs ?? target.askedAtMs;
   }
 

@@ -1,24 +1,30 @@
 // Brings tasks' stores up to date: once for a task that is about to run, and for as long as it is
 // asked to for a replica, which is a standby or a partition of a global table.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Log, Reader } from '../log/log';
+import type { CommittedOffset, Log, Reader } from '../log/log';
 import { prepareToWrite, usesOf } from '../serdes/preparation';
 import type { StoreSettings } from '../state/local-store';
 import { prepareForRows } from '../state/row-sample';
 import type { StateDirectory } from '../state/state-directory';
 import type { StoreSpec } from '../state/store-spec';
-import { hasCode } from '../support/errors';
+import { StreambedError, hasCode } from '../support/errors';
 import { Limiter, ignore, untilAborted } from '../support/waiting';
 import { extraRetentionOf } from './changelog-settings';
+import type { CommitTarget } from './commit';
+import { CommitMarks } from './commit-marks';
 import type { ErrorPolicy } from './error-policy';
+import { withScratch } from './key-sets';
+import { LoggedTable } from './logged-table';
+import { MissedDeletes } from './missed-deletes';
 import type { AppConfig } from './options';
 import type { Outputs } from './outputs';
 import type { RestoreProgress } from './replay';
 import { type TaskFacts, type TaskPlace, lookUpTasks } from './start-positions';
 import { StoreRecovery } from './store-recovery';
+import type { SentBatch } from './table-move';
 import type { Task } from './task';
 import { sinkDestinations, storeDestination } from './task-serdes';
-import { changelogName, serdeTopicOf } from './topic-names';
+import { changelogName, serdeTopicOf, tableTopicOf } from './topic-names';
 
 const CONCURRENT_RESTORES = 3;
 /** How often a standby of a source-backed table asks how far the active task has committed. */
@@ -31,6 +37,8 @@ export interface RestorerEnvironment {
   readonly directory: StateDirectory;
   readonly outputs: Outputs;
   readonly errors: ErrorPolicy;
+  /** As `ProcessingLoop.commitApart`. */
+  readonly commitApart: (work: (target: CommitTarget) => unknown) => Promise<boolean>;
   readonly onRestore: (progress: RestoreProgress) => void;
   /** A task was added or removed, or its stores became ready or stopped being so. */
   readonly onChange: () => void;
@@ -44,12 +52,51 @@ export class Restorer {
 
   async restore(task: Task, facts: TaskFacts, signal: AbortSignal): Promise<void> {
     await this.prepareSerdes(task, signal);
-    for (const spec of task.subtopology.stores) {
+    // A table's move commits, and an unlogged store must first see the offsets as they were found.
+    const isTable = (spec: StoreSpec): number => Number(tableTopicOf(spec) !== undefined);
+    for (const spec of task.subtopology.stores.toSorted((a, b) => isTable(a) - isTable(b))) {
       await this.urgent.run(signal, () =>
         this.recovery(task, spec, facts, signal, this.environment.onRestore).run(),
       );
       await this.prepareForRows(task, spec, signal);
     }
+  }
+
+  /** After `restore`: starts the task once `whenReady` resolves. The files are free when it settles. */
+  async start(
+    task: Task,
+    facts: TaskFacts,
+    signal: AbortSignal,
+    whenReady: () => Promise<void>,
+  ): Promise<void> {
+    const { config, reader, onChange } = this.environment;
+    const tables = task.subtopology.stores.flatMap(
+      (spec) => LoggedTable.of(spec, config.applicationId, facts) ?? [],
+    );
+    const start = async (missed: readonly MissedDeletes[]): Promise<void> => {
+      const marks = new CommitMarks(facts, tables, config.guarantee === 'at-least-once');
+      await whenReady();
+      if (marks.opening.length > 0) await this.commit(signal, marks.opening);
+      signal.throwIfAborted();
+      task.marks = marks;
+      task.start(
+        facts.starts.map((input) => ({
+          ...input,
+          missedDeletes: missed.find(({ table }) => table.start === input),
+        })),
+      );
+      onChange();
+    };
+    const suspects = tables.filter((table) => MissedDeletes.arePossible(table));
+    if (suspects.length === 0) return start([]);
+    const families = suspects.flatMap((table) => MissedDeletes.familiesOf(table));
+    await withScratch(this.scratchPath(task), families, async (scratch) => {
+      const missed = [];
+      for (const table of suspects)
+        missed.push(await MissedDeletes.find(table, task, scratch, { reader, signal }));
+      await start(missed);
+      await untilAborted(Promise.all(missed.map(({ forwarded }) => forwarded)), signal);
+    });
   }
 
   /** Follows the task's changelogs until the signal aborts. Resolves once all its stores are left alone. */
@@ -84,7 +131,11 @@ export class Restorer {
       const [facts] = await untilAborted(lookUpTasks(log, config, [place], role), signal);
       const recovery = this.recovery(task, spec, facts!, signal, isGlobal ? onRestore : ignore);
       try {
-        await (isGlobal ? this.urgent : this.standbys).run(signal, () => recovery.run());
+        const limiter = isGlobal ? this.urgent : this.standbys;
+        if (!(await limiter.run(signal, () => recovery.run({ isReplica: true })))) {
+          await sleep(REPLICA_ROUND_MS, undefined, { signal });
+          continue;
+        }
         if (isGlobal) await this.prepareForRows(task, spec, signal);
         signal.throwIfAborted();
         if (!task.standbyStores.has(spec.name)) {
@@ -99,6 +150,26 @@ export class Restorer {
       }
       await sleep(REPLICA_ROUND_MS, undefined, { signal });
     }
+  }
+
+  /** The signal aborts before the task is given up, so nothing is committed for another's task. */
+  private async commit(
+    signal: AbortSignal,
+    offsets: readonly CommittedOffset[],
+    sent?: SentBatch,
+  ): Promise<void> {
+    const committing = this.environment.commitApart((target) => {
+      if (signal.aborted) return undefined;
+      if (sent && sent.batch.length > 0) target.send(sent.topic, sent.batch);
+      return target.commit(offsets);
+    });
+    if (!(await untilAborted(committing, signal)))
+      throw new StreambedError('COMMIT_REFUSED', 'A commit before the start of a task failed');
+  }
+
+  /** No store's name has a tilde. */
+  private scratchPath(task: Task): string {
+    return this.environment.directory.storePath(task.id, '~scratch');
   }
 
   private async prepareSerdes({ subtopology }: Task, signal: AbortSignal): Promise<void> {
@@ -146,6 +217,8 @@ export class Restorer {
       config,
       logger: config.logger,
       report,
+      scratchPath: this.scratchPath(task),
+      commit: (offsets, sent) => this.commit(signal, offsets, sent),
     });
   }
 }

@@ -3,8 +3,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { CommittedOffset, Log, OffsetRange, TopicInfo, TopicPartition } from '../log/log';
 import { StreambedError, quote } from '../support/errors';
 import type { AppConfig } from './options';
+import { startsClean } from './repeats';
 import type { InputStart } from './task-input';
-import { changelogName } from './topic-names';
+import { changelogName, tableTopicOf } from './topic-names';
 import type { PlannedSubtopology } from './topic-plan';
 
 const SECOND_LOOKUP_DELAY_MS = 100;
@@ -30,9 +31,11 @@ export interface ChangelogFacts extends OffsetRange {
 
 export interface TaskFacts {
   readonly starts: readonly InputStart[];
+  /** The task has never run, or its last owner stopped in order. */
+  readonly isClean: boolean;
   /** By input topic, even where the offset is no longer in the log. */
   readonly committed: ReadonlyMap<string, CommittedOffset>;
-  /** By topic. */
+  /** By topic. The source topic of every table with a store is among them. */
   readonly changelogs: ReadonlyMap<string, ChangelogFacts>;
 }
 
@@ -86,18 +89,16 @@ export async function lookUpTasks(
   places: readonly TaskPlace[],
   replica?: 'standby' | 'global',
 ): Promise<TaskFacts[]> {
-  const changelogsOf = (place: TaskPlace): TopicPartition[] =>
-    place.subtopology.stores
-      .map((store) => ({
-        topic: changelogName(config.applicationId, store),
-        partition: place.partition,
-        kind: store.changelog.kind,
-      }))
-      .filter(
-        ({ kind, topic }) =>
-          kind === 'own' ||
-          (kind === 'source' && inputsOf(place).some((input) => input.topic === topic)),
-      );
+  const ownChangelogsOf = ({ subtopology, partition }: TaskPlace): TopicPartition[] =>
+    subtopology.stores
+      .filter(({ changelog }) => changelog.kind === 'own')
+      .map((store) => ({ topic: changelogName(config.applicationId, store), partition }));
+  const changelogsOf = (place: TaskPlace): TopicPartition[] => [
+    ...ownChangelogsOf(place),
+    ...inputsOf(place).filter(({ topic }) =>
+      place.subtopology.stores.some((store) => tableTopicOf(store) === topic),
+    ),
+  ];
   const inputs = places.flatMap(inputsOf);
   const changelogs = places.flatMap(changelogsOf);
 
@@ -126,31 +127,36 @@ export async function lookUpTasks(
   );
   const infos = await log.describeTopics([...new Set(changelogs.map(({ topic }) => topic))]);
 
-  return places.map((place) => ({
-    starts: inputsOf(place).map((input) => {
-      const key = keyOfPartition(input);
-      const range = ranges.get(key)!;
-      const policy = replica ? REPLICA_POLICIES[replica] : config;
-      const repeatsUntil = config.guarantee === 'at-least-once' ? range.end : undefined;
-      return { ...startOf(input, committed.get(key), range, policy), repeatsUntil };
-    }),
-    committed: new Map(
-      inputsOf(place)
-        .flatMap((input) => committed.get(keyOfPartition(input)) ?? [])
-        .map((offset) => [offset.topic, offset]),
-    ),
-    changelogs: new Map(
-      changelogsOf(place).map((changelog) => {
-        const info = infos.get(changelog.topic);
-        if (!info)
-          throw new StreambedError(
-            'MISSING_TOPIC',
-            `The changelog ${quote(changelog.topic)} was deleted`,
-          );
-        return [changelog.topic, { ...ranges.get(keyOfPartition(changelog))!, info, askedAtMs }];
+  return places.map((place) => {
+    const offsets = inputsOf(place).flatMap((input) => committed.get(keyOfPartition(input)) ?? []);
+    const isClean = startsClean(
+      offsets,
+      ownChangelogsOf(place).map((changelog) => ranges.get(keyOfPartition(changelog))!),
+    );
+    const mayRepeat = config.guarantee === 'at-least-once' && !isClean;
+    return {
+      starts: inputsOf(place).map((input) => {
+        const key = keyOfPartition(input);
+        const range = ranges.get(key)!;
+        const policy = replica ? REPLICA_POLICIES[replica] : config;
+        const repeatsUntil = mayRepeat ? range.end : undefined;
+        return { ...startOf(input, committed.get(key), range, policy), repeatsUntil };
       }),
-    ),
-  }));
+      isClean,
+      committed: new Map(offsets.map((offset) => [offset.topic, offset])),
+      changelogs: new Map(
+        changelogsOf(place).map((changelog) => {
+          const info = infos.get(changelog.topic);
+          if (!info)
+            throw new StreambedError(
+              'MISSING_TOPIC',
+              `The changelog ${quote(changelog.topic)} was deleted`,
+            );
+          return [changelog.topic, { ...ranges.get(keyOfPartition(changelog))!, info, askedAtMs }];
+        }),
+      ),
+    };
+  });
 }
 
 function startOf(

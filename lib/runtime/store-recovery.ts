@@ -1,5 +1,4 @@
 // Opens one store of a task and makes it agree with what the group has committed.
-import type { Log } from '../log/log';
 import { readJournal, writeJournal } from '../state/journal';
 import {
   LocalStore,
@@ -9,8 +8,10 @@ import {
 } from '../state/local-store';
 import { StreambedError, hasCode, messageOf, quote } from '../support/errors';
 import { untilAborted } from '../support/waiting';
+import { LoggedTable } from './logged-table';
+import { LOGGED_PREFIX, decodeEntries } from './offset-metadata';
 import type { AppConfig } from './options';
-import { Replay, type ReplayContext } from './replay';
+import { Replay } from './replay';
 import { SourceDecoder } from './source-decoder';
 import { type ChangelogFacts, type TaskFacts, doubtShortEnds } from './start-positions';
 import {
@@ -23,13 +24,13 @@ import {
   taskRanElsewhere,
   watchForLoss,
 } from './store-verdict';
-import type { Task } from './task';
+import { mayExpire, topicExists } from './table-changelogs';
+import { type MoveContext, TableMove } from './table-move';
 import { committedTimeLimit } from './time/entries';
+import { serdeTopicOf, tableTopicOf } from './topic-names';
 
-export interface RecoveryContext extends ReplayContext {
-  readonly task: Task;
+export interface RecoveryContext extends MoveContext {
   readonly facts: TaskFacts;
-  readonly log: Log;
   readonly config: AppConfig;
 }
 
@@ -45,14 +46,19 @@ export class StoreRecovery {
     this.label = `Store ${quote(settings.spec.name)} of task ${context.task.id}`;
   }
 
-  async run(): Promise<void> {
-    if (this.settings.spec.changelog.kind === 'none') return this.recoverUnlogged();
+  /** Resolves with false if a replica must wait for the task's owner to move the table. */
+  async run({ isReplica = false } = {}): Promise<boolean> {
+    if (this.settings.spec.changelog.kind === 'none') {
+      await this.recoverUnlogged();
+      return true;
+    }
+    if (!isReplica) await this.refuseFallback();
     try {
-      await this.recoverLogged();
+      return await this.recoverLogged(isReplica);
     } catch (error) {
       if (!hasCode(error, 'CORRUPTION')) throw error;
       await this.startAfresh(`its files are damaged: ${quote(messageOf(error))}`);
-      await this.recoverLogged();
+      return this.recoverLogged(isReplica);
     }
   }
 
@@ -61,22 +67,61 @@ export class StoreRecovery {
     await this.replay?.follow();
   }
 
-  private async open(afresh = false): Promise<LocalStore> {
+  private async open(afresh = false, settings = this.settings): Promise<LocalStore> {
     const { openStores } = this.context.task;
     const store =
-      openStores.get(this.settings.spec.name) ?? (await LocalStore.open(this.settings, { afresh }));
+      openStores.get(this.settings.spec.name) ?? (await LocalStore.open(settings, { afresh }));
     openStores.set(store.spec.name, store);
     return store;
   }
 
-  private async recoverLogged(): Promise<void> {
+  /** An instance chooses its tables' changelogs when it starts, and a later one may choose better. */
+  private async refuseFallback(): Promise<void> {
+    const { facts, log, config, signal } = this.context;
+    const { spec } = this.settings;
+    if (spec.changelog.kind !== 'source' || spec.changelog.isForced) return;
+    const names = [
+      ...decodeEntries(facts.committed.get(spec.changelog.topic)?.metadata ?? '').keys(),
+    ];
+    const own = serdeTopicOf(config.applicationId, spec);
+    if (!names.some((name) => name.startsWith(LOGGED_PREFIX)) || facts.committed.has(own)) return;
+    if (!(await untilAborted(topicExists(log, own), signal))) return;
+    throw new StreambedError(
+      'INVALID_STATE',
+      `${this.label} was given the changelog ${quote(own)} after this instance started. Restart this instance.`,
+    );
+  }
+
+  private async recoverLogged(isReplica: boolean): Promise<boolean> {
+    const { facts, config } = this.context;
+    const { spec, topic } = this.settings;
+    const { checkpoint } = await this.open();
+    let changelog = facts.changelogs.get(topic);
+    const table = LoggedTable.of(spec, config.applicationId, facts);
+    const move = table && new TableMove(table, checkpoint, this.context);
+    if (move?.isDue) {
+      if (isReplica) return false;
+      changelog = await move.run({
+        restoreFromChangelog: () => this.restore(table!.changelog),
+        openAs: async (layout) => {
+          await this.takeStore()?.close();
+          return this.open(false, { ...this.settings, spec: { ...spec, ...layout } });
+        },
+      });
+      await this.takeStore()?.close();
+      if (this.settings.directory !== undefined) await deleteStoreFiles(this.settings.directory);
+      await this.open(true);
+    }
+    // A table's topic may have fewer partitions than its task's widest input.
+    if (changelog) await this.restore(changelog);
+    return true;
+  }
+
+  private async restore(lookedUp: ChangelogFacts): Promise<LocalStore> {
     const { task, facts, config, signal } = this.context;
     const exactlyOnce = config.guarantee === 'exactly-once';
     const { spec, topic } = this.settings;
     let store = await this.open();
-    const lookedUp = facts.changelogs.get(topic);
-    // A table's topic may have fewer partitions than its task's widest input.
-    if (!lookedUp) return;
     const changelog = await untilAborted(this.confirmEnd(store, lookedUp), signal);
     const isSource = spec.changelog.kind === 'source';
     const endsAtInput = isSource && !task.subtopology.global;
@@ -103,13 +148,43 @@ export class StoreRecovery {
     const reason = store.rows.corrupt
       ? 'its files are damaged'
       : store.checkpoint && reasonToRebuild(store.checkpoint, target);
-    if (reason !== undefined) store = await this.startAfresh(reason);
+    if (!this.keepsExpiredRows(store, target, reason) && reason !== undefined)
+      store = await this.startAfresh(reason);
     const decoder = isSource ? new SourceDecoder(task.sourceOf(topic), topic) : undefined;
     this.replay = new Replay(store, target, decoder, this.context);
     const findLoss = watchForLoss(store, target);
     await this.replay.restore();
     const loss = findLoss();
     if (loss !== undefined) this.context.logger.warn(`${this.label} ${loss}`);
+    return store;
+  }
+
+  /**
+   * A global table has no changelog but its topic. Once retention has deleted records of that, a
+   * rebuild would lose rows, so files that are merely behind are kept and brought up to date.
+   */
+  private keepsExpiredRows(
+    { checkpoint, rows }: LocalStore,
+    target: RestoreTarget,
+    reason: string | undefined,
+  ): boolean {
+    const { task, logger } = this.context;
+    const { topic, start, info } = target;
+    if (!task.subtopology.global || start === 0 || !mayExpire(info)) return false;
+    const saved = checkpoint?.changelog;
+    const asIfCurrent = saved && { ...checkpoint, changelog: { ...saved, offset: target.limit } };
+    const keeps =
+      asIfCurrent !== undefined &&
+      !rows.corrupt &&
+      saved!.offset <= target.limit &&
+      reasonToRebuild(asIfCurrent, target) === undefined;
+    const deleted = `retention has deleted the records of ${quote(topic)} below offset ${start}`;
+    if (!keeps) logger.warn(`${this.label} lacks the oldest rows, because ${deleted}.`);
+    else if (reason !== undefined)
+      logger.warn(
+        `${this.label} keeps its rows, because ${deleted}. Some may be outdated: ${reason}.`,
+      );
+    return keeps;
   }
 
   /** An end below the store's own offset would cost the store, and all rows past that end. */
@@ -181,15 +256,14 @@ export class StoreRecovery {
 
   /** Files that may be the only copy of their data are kept. */
   private async startAfresh(reason: string): Promise<LocalStore> {
-    const { task, logger } = this.context;
+    const { logger } = this.context;
     const { directory, spec } = this.settings;
-    const store = task.openStores.get(spec.name);
-    task.openStores.delete(spec.name);
-    task.standbyStores.delete(spec.name);
-    const isOnlyCopy = store?.checkpoint?.inputs !== undefined;
+    const store = this.takeStore();
+    const isUnlogged = store?.checkpoint?.inputs !== undefined;
+    const isOnlyCopy = isUnlogged || this.holdsExpiredRows(store);
     // Closing flushes, which damaged files can refuse.
     await store?.close().catch((error: unknown) => {
-      if (isOnlyCopy) throw error;
+      if (isUnlogged) throw error;
     });
     let kept = '';
     if (directory !== undefined && isOnlyCopy)
@@ -199,5 +273,24 @@ export class StoreRecovery {
       spec.changelog.kind === 'none' ? 'starts empty' : 'is rebuilt from its changelog';
     logger.warn(`${this.label} ${outcome}, because ${reason}.${kept}`);
     return this.open(true);
+  }
+
+  /** Whether the files were made from a source topic that has since lost records to retention. */
+  private holdsExpiredRows(store: LocalStore | undefined): boolean {
+    const saved = store?.checkpoint?.changelog;
+    if (!saved || saved.offset === 0 || saved.topic !== tableTopicOf(this.settings.spec))
+      return false;
+    const source = this.context.facts.changelogs.get(saved.topic);
+    return source?.info.id === saved.topicId && source.start > 0 && mayExpire(source.info);
+  }
+
+  /** The caller must close it. */
+  private takeStore(): LocalStore | undefined {
+    const { task } = this.context;
+    const { name } = this.settings.spec;
+    const store = task.openStores.get(name);
+    task.openStores.delete(name);
+    task.standbyStores.delete(name);
+    return store;
   }
 }

@@ -46,11 +46,6 @@ export function layoutChange(
 export function reasonToRefuse(checkpoint: Checkpoint, target: RestoreTarget): string | undefined {
   const { changelog, kind = KEY_VALUE } = checkpoint;
   if (!changelog || changelog.offset === 0) return undefined;
-  if (changelog.topic !== target.topic) {
-    const hasTtl = target.kind.type === 'key-value' && target.kind.ttlMs !== undefined;
-    if (!hasTtl || target.end > 0) return undefined;
-    return 'its ttlMs gives it a new changelog, which lacks the rows that it has read';
-  }
   const keysOf = (of: StoreKind): string =>
     isWindowedKind(of) ? `${of.type} ${String(layoutOf(of).duplicates)}` : '';
   if (changelog.topicId !== target.info.id || keysOf(kind) === keysOf(target.kind))

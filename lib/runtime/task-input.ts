@@ -4,6 +4,7 @@ import type { CommittedOffset, PartitionReader, Reader } from '../log/log';
 import { hasCode } from '../support/errors';
 import type { Handler } from '../topology/graph';
 import type { ErrorPolicy } from './error-policy';
+import type { MissedDeletes } from './missed-deletes';
 import { decodePartitionTime, finishedOffset } from './offset-metadata';
 import { type SourceDecoder, blame } from './source-decoder';
 import type { SerdeWaits } from './task-serdes';
@@ -17,6 +18,7 @@ export interface InputStart extends CommittedOffset {
   readonly isCommitted: boolean;
   /** An earlier attempt may have left results of the records from `offset` up to this one. */
   readonly repeatsUntil?: number;
+  readonly missedDeletes?: MissedDeletes;
 }
 
 export interface InputWiring {

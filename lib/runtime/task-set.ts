@@ -193,15 +193,13 @@ export class TaskSet {
   private async prepare(task: Task, facts: TaskFacts, signal: AbortSignal): Promise<void> {
     try {
       await this.restorer.restore(task, facts, signal);
+      await this.restorer.start(task, facts, signal, async () => {
+        while (!this.globalsAreLoaded) await untilAborted(this.globalsWereLoaded.promise, signal);
+      });
     } catch (error) {
-      if (signal.aborted || !hasCode(error, 'OFFSET_OUT_OF_RANGE')) throw error;
-      // Retention overtook the restore. New answers from the log say what that calls for.
+      if (signal.aborted || !hasCode(error, 'OFFSET_OUT_OF_RANGE', 'COMMIT_REFUSED')) throw error;
+      // Retention overtook the restore, or a commit failed. New answers from the log say what to do.
       this.restart([task]);
-      return;
     }
-    while (!this.globalsAreLoaded) await untilAborted(this.globalsWereLoaded.promise, signal);
-    signal.throwIfAborted();
-    task.start(facts.starts);
-    this.changed();
   }
 }

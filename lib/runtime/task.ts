@@ -6,6 +6,7 @@ import type { LocalStore } from '../state/local-store';
 import type { GlobalRead, Handler, SourceNode, Subtopology } from '../topology/graph';
 import { storesUpstreamFirst } from '../topology/store-order';
 import type { Agenda } from './agenda';
+import type { CommitMarks } from './commit-marks';
 import type { ErrorPolicy } from './error-policy';
 import { Expiry } from './expiry';
 import type { Outputs } from './outputs';
@@ -63,6 +64,8 @@ export class Task {
   late = 0;
   committedAtMs = 0;
   serdeWaits: SerdeWaits | undefined;
+  /** Set before each `start`, except in the test driver. */
+  marks: CommitMarks | undefined;
   private readonly flushed = new RecordCursor();
   /** These four are made anew by each `start`. */
   private expiry: Expiry | undefined;
@@ -118,8 +121,9 @@ export class Task {
     );
     if (!this.environment.runsAll) run.progress.checkLength(this.subtopology.id);
     this.expiry = Expiry.of(this.storesUpstreamFirst, run.context, run.time);
-    for (const input of this.inputs) {
+    for (const [index, input] of this.inputs.entries()) {
       input.forward = handlers.get(this.sourceOf(input.topic).name)!;
+      starts[index]!.missedDeletes?.forwardTo(input.forward, run.context);
       input.serdeWaits = serdeWaits;
     }
     this.committedAtMs = Date.now();
@@ -223,7 +227,7 @@ export class Task {
     const stamp = needsStamp ? progress.nextStamp() : undefined;
     agenda.hasWorked = false;
     const offsets = progress.freeze(this.inputs, agenda.isMidway, this.stepsBetweenRecords, stamp);
-    return { offsets, stamp };
+    return { offsets: this.marks?.add(offsets, this.inputs) ?? offsets, stamp };
   }
 
   /** Forwards what the caches hold, upstream stores first, pausing after each page. */

@@ -12,6 +12,12 @@ export function changelogName(applicationId: string, spec: StoreSpec): string {
     : serdeTopicOf(applicationId, spec);
 }
 
+/** The topic of the `table` or `globalTable` whose store this is, unless it is unlogged. */
+export function tableTopicOf({ changelog }: StoreSpec): string | undefined {
+  if (changelog.kind === 'none') return undefined;
+  return changelog.kind === 'source' ? changelog.topic : changelog.table?.topic;
+}
+
 /**
  * What a store's serdes are told, even if it has no changelog of its own: a serde must not register
  * our schema for a user's source topic.

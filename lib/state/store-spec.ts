@@ -9,9 +9,21 @@ import type { StoreKind } from './store-kind';
 
 export type ChangelogSpec =
   /** `<applicationId>-<store>-changelog`, created with these settings on top of the defaults. */
-  | { readonly kind: 'own'; readonly config: Readonly<Record<string, string>> }
+  | {
+      readonly kind: 'own';
+      readonly config: Readonly<Record<string, string>>;
+      /** For a table: its source topic, and whether the topology itself asks for the changelog. */
+      readonly table?: { readonly topic: string; readonly wasAsked: boolean };
+    }
   /** The user's topic that the table is read from. Nothing is ever written to it. */
-  | { readonly kind: 'source'; readonly topic: string }
+  | {
+      readonly kind: 'source';
+      readonly topic: string;
+      /** Otherwise a starting app gives the table a changelog if its topic is not safe as one. */
+      readonly isForced?: boolean;
+      /** Whether the table's changes carry the old row. It is settled once the topology is built. */
+      readonly sendsOldValues?: () => boolean;
+    }
   | { readonly kind: 'none' };
 
 export interface StoreSpec {

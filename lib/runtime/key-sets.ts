@@ -1,0 +1,134 @@
+// Collects the keys of a topic's partition on disk, since a table's may not fit in memory.
+import fs from 'node:fs/promises';
+import { BatchWriter, RecordCursor, writeNullable } from '../log/batch';
+import type { PartitionOffset, Reader } from '../log/log';
+import { type ColumnFamily, RocksDB, WriteBatch } from '../rocksdb';
+import { codecFor } from '../serdes/codec';
+import { whenPrepared } from '../serdes/preparation';
+import type { Codec, Serde } from '../serdes/serde';
+import { keyOf } from '../state/key-value-store';
+import { EMPTY_BYTES } from '../support/bytes';
+import { hasCode } from '../support/errors';
+import { removePatiently } from '../support/files';
+import { Signal } from '../support/waiting';
+
+const POLL_MS = 30_000;
+
+interface Reading {
+  readonly reader: Reader;
+  readonly signal: AbortSignal;
+}
+
+/** Lends an empty database with these column families, and deletes it afterwards. */
+export async function withScratch<T>(
+  directory: string,
+  columnFamilies: readonly string[],
+  use: (db: RocksDB) => Promise<T>,
+): Promise<T> {
+  await removePatiently(directory);
+  await fs.mkdir(directory, { recursive: true });
+  try {
+    const db = await RocksDB.open(directory, { wal: false, columnFamilies });
+    try {
+      return await use(db);
+    } finally {
+      await db.close();
+    }
+  } finally {
+    await removePatiently(directory);
+  }
+}
+
+/** Gives each batch from an offset on, until the reader is at the end and no earlier than `end`. */
+async function* batchesOf(
+  from: PartitionOffset,
+  end: number,
+  { reader, signal }: Reading,
+): AsyncGenerator<RecordCursor> {
+  const readable = new Signal();
+  const source = reader.open(from, readable.notify);
+  signal.addEventListener('abort', readable.notify);
+  try {
+    for (;;) {
+      signal.throwIfAborted();
+      const fetched = source.read();
+      if (!fetched) {
+        await readable.wait(POLL_MS);
+        continue;
+      }
+      const { topic, partition } = from;
+      yield Object.assign(new RecordCursor(), { topic, partition }).load(fetched.batch);
+      if (fetched.atEnd && fetched.nextOffset >= end) return;
+    }
+  } finally {
+    signal.removeEventListener('abort', readable.notify);
+    source.close();
+  }
+}
+
+/** Puts into `keys` each key whose last record in the changelog is not a tombstone. */
+export async function collectLiveKeys(
+  keys: ColumnFamily,
+  from: PartitionOffset,
+  end: number,
+  reading: Reading,
+): Promise<void> {
+  for await (const record of batchesOf(from, end, reading)) {
+    const batch = new WriteBatch();
+    while (record.next()) {
+      if (record.keyLength < 0) continue;
+      if (record.valueLength < 0) batch.delete(keyOf(record));
+      else batch.put(keyOf(record), EMPTY_BYTES);
+    }
+    await keys.writeAsync(batch);
+  }
+}
+
+/** The keys that have any record in a table's source topic, as its store would write them. */
+export class SourceKeys {
+  private readonly writer = new BatchWriter();
+
+  constructor(
+    readonly keys: ColumnFamily,
+    private readonly storeCodec: Codec<unknown>,
+  ) {}
+
+  /**
+   * It reads to the end as that is by then, because compaction can meanwhile remove a key's record
+   * in favour of one that was written after the reading began.
+   */
+  async collect(from: PartitionOffset, serde: Serde<unknown>, reading: Reading): Promise<void> {
+    const codec = codecFor(serde, from.topic, true);
+    for await (const record of batchesOf(from, from.offset, reading)) {
+      const batch = new WriteBatch();
+      while (record.next()) {
+        if (record.keyLength < 0) continue;
+        const raw = keyOf(record);
+        batch.put(raw, EMPTY_BYTES);
+        try {
+          const waiting = whenPrepared(() => this.rewrite(record, codec), reading.signal);
+          const key = waiting instanceof Promise ? await waiting : waiting;
+          if (!key.equals(raw)) batch.put(key, EMPTY_BYTES);
+        } catch (error) {
+          // A key that its serde refuses never made a row.
+          if (!hasCode(error, 'DESERIALIZATION_FAILED', 'SERIALIZATION_FAILED')) throw error;
+        }
+      }
+      await this.keys.writeAsync(batch);
+    }
+  }
+
+  /** For a row of the store. Java may have written the same key with other bytes. */
+  lacks(row: RecordCursor): boolean {
+    if (this.keys.get(keyOf(row)) !== undefined) return false;
+    return this.keys.get(this.rewrite(row, this.storeCodec)) === undefined;
+  }
+
+  /** The result is valid until the next call. */
+  private rewrite(record: RecordCursor, codec: Codec<unknown>): Buffer {
+    const { writer } = this;
+    writer.clear();
+    writeNullable(writer, this.storeCodec, record.readKey(codec), record);
+    return writer.written();
+  }
+}
