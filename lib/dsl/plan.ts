@@ -12,12 +12,15 @@ import {
   parentsOf,
 } from '../topology/graph';
 import { splitIntoSubtopologies } from '../topology/subtopologies';
+import { widestKeyGroups } from './key-groups';
 
 export type CreateHandler = ProcessorNode['create'];
 
 /** A table can get its store from a later operator, so the store is looked up at the build. */
 export interface StoreHolder {
   readonly store: StoreSpec | undefined;
+  /** The node writes a table's rows to the store, under the keys of its records. */
+  readonly isTable?: boolean;
 }
 
 export function refuseTopology(message: string): never {
@@ -41,6 +44,8 @@ export class Plan {
   private readonly claimed = new Set<string>();
   private readonly tableSources = new Set<SourceNode>();
   private joinedSources: Set<SourceNode>[] = [];
+  /** For each join, the names of its sources. */
+  private readonly joins: string[][] = [];
   private readonly aboveLeftJoins = new Set<string>();
   private readonly addedStores = new Set<StoreSpec>();
   private index = 0;
@@ -144,9 +149,13 @@ export class Plan {
       .map((sink) => sink.name);
   }
 
-  /** Equal keys must reach these nodes in one task. */
-  copartition(names: readonly string[]): void {
+  /**
+   * Equal keys must reach these nodes in one task. With `isAssured` the operator sees to that itself,
+   * and needs only equal partition counts.
+   */
+  copartition(names: readonly string[], { isAssured = false } = {}): void {
     const sources = this.sourcesOf(names);
+    if (!isAssured) this.joins.push(sources.map(({ name }) => name));
     const overlaps = (group: Set<SourceNode>): boolean => sources.some((node) => group.has(node));
     this.joinedSources = [
       ...this.joinedSources.filter((group) => !overlaps(group)),
@@ -197,7 +206,20 @@ export class Plan {
       for (const spec of specs) stores.set(spec.name, spec);
       return { ...node, stores: specs.map(({ name }) => name) };
     });
+    const tableSources = new Map<string, string[]>();
+    for (const [node, holders] of this.holders) {
+      for (const { store, isTable } of holders) {
+        if (!store || !isTable) continue;
+        const sources = this.sourcesOf([node]).map(({ name }) => name);
+        tableSources.set(store.name, [
+          ...new Set([...(tableSources.get(store.name) ?? []), ...sources]),
+        ]);
+      }
+    }
     return {
+      keyGroups: widestKeyGroups([...this.joins, ...tableSources.values()]),
+      tableSources,
+      processorStores: new Set([...this.addedStores].map(({ name }) => name)),
       subtopologies: splitIntoSubtopologies(nodes, stores),
       repartitionTopics: this.repartitionTopics,
       copartitionGroups: this.joinedSources.map((group) =>

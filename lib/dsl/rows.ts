@@ -63,6 +63,7 @@ interface Origin {
 }
 
 export class Rows implements StoreHolder {
+  readonly isTable = true;
   store: StoreSpec | undefined;
   sendsOldValues = false;
 

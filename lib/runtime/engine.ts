@@ -16,6 +16,7 @@ import type { InstanceRegistry } from './cluster/registry';
 import { CommitMarks, commitClosing } from './commit-marks';
 import { ErrorPolicy } from './error-policy';
 import { joinGroup } from './join-group';
+import { KeyChecks } from './keys/key-checks';
 import type { AppConfig } from './options';
 import type { Outage } from './outage';
 import { Outputs } from './outputs';
@@ -106,6 +107,7 @@ export class Engine implements GroupListener {
       applicationId: config.applicationId,
       outputs: this.outputs,
       errors: new ErrorPolicy(config.errorHandlers ?? {}, this.outputs, config.logger),
+      keyChecks: new KeyChecks(environment.graph, config.applicationId, (topic) => this.plan.topics.get(topic)!.partitions),
       reader,
       wake: this.wakeUp.notify,
       requestCommit: () => {

@@ -143,11 +143,11 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     store: string | StoreHandle<K, V>,
     options: KindOption<Kind> = {},
   ): ReadOnlyStore<K, V, Kind> {
-    const { current, partitionCount, mode } = this.#locate(store);
+    const { current, ...partitions } = this.#locate(store);
     const byPartition = (): Map<number, KeyValueStore> =>
       new Map(current().map(({ settings, rows }) => [settings.partition, rows]));
     const { reads } = this.#session.queries.storeFor(store);
-    return viewStore(reads, { current: byPartition, partitionCount, mode }, options);
+    return viewStore(reads, { ...partitions, current: byPartition }, options);
   }
 
   /**
@@ -155,8 +155,8 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
    * Post the result to the worker, which passes it to `attachStore`.
    */
   shareStore(store: string | StoreHandle<unknown, unknown>): SharedStore {
-    const { current, partitionCount } = this.#locate(store);
-    return shareStore(current(), partitionCount());
+    const { current, partitionCount, globalCopies } = this.#locate(store);
+    return shareStore(current(), partitionCount(), globalCopies !== undefined);
   }
 
   /** This instance's metrics as they are now. It works in every state, and never waits. */

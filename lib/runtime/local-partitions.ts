@@ -1,4 +1,5 @@
 // The partitions of a store that app.store() reads.
+import { GlobalPartition } from '../state/global-partition';
 import type { LocalStore } from '../state/local-store';
 import { ReadMode } from '../state/native';
 import type { StoreSpec } from '../state/store-spec';
@@ -13,6 +14,8 @@ export interface LocalPartitions {
   readonly current: () => LocalStore[];
   readonly partitionCount: () => number;
   readonly mode: ReadMode;
+  /** Present for a global table. */
+  readonly globalCopies: (() => GlobalPartition[]) | undefined;
 }
 
 /** `engine` throws while the app is not started. */
@@ -49,5 +52,6 @@ export function localPartitions(
     current,
     partitionCount,
     mode: subtopology.global ? ReadMode.committed : readModeOf(config),
+    globalCopies: subtopology.global && (() => current().map((store) => GlobalPartition.of(store))),
   };
 }

@@ -3,6 +3,7 @@ import { BatchWriter, RecordCursor, TIMESTAMP } from '../log/batch';
 import type { Reader } from '../log/log';
 import { acquireMemoryBudget } from '../rocksdb/memory';
 import { whenPrepared } from '../serdes/preparation';
+import type { GlobalPartition } from '../state/global-partition';
 import type { LocalStore } from '../state/local-store';
 import { layoutOf } from '../state/store-kind';
 import { StreambedError, quote } from '../support/errors';
@@ -59,6 +60,7 @@ export class Replay {
     private readonly target: RestoreTarget,
     private readonly decoder: SourceDecoder | undefined,
     private readonly context: ReplayContext,
+    private readonly global?: GlobalPartition,
     from = store.checkpoint?.changelog?.offset ?? 0,
   ) {
     const saved = store.checkpoint?.changelog;
@@ -166,6 +168,7 @@ export class Replay {
         errors.handleAgain(stage, error, record);
       }
     }
+    await this.global?.note(record.bytes, writer.written());
     return writer.written();
   }
 

@@ -14,6 +14,7 @@ import type { CommitTarget } from './commit';
 import { CommitMarks } from './commit-marks';
 import type { ErrorPolicy } from './error-policy';
 import { withScratch } from './key-sets';
+import type { KeyChecks } from './keys/key-checks';
 import { LoggedTable } from './logged-table';
 import { MissedDeletes } from './missed-deletes';
 import type { AppConfig } from './options';
@@ -39,6 +40,7 @@ export interface RestorerEnvironment {
   readonly errors: ErrorPolicy;
   /** As `ProcessingLoop.commitApart`. */
   readonly commitApart: (work: (target: CommitTarget) => unknown) => Promise<boolean>;
+  readonly keyChecks: KeyChecks;
   readonly onRestore: (progress: RestoreProgress) => void;
   /** A task was added or removed, or its stores became ready or stopped being so. */
   readonly onChange: () => void;
@@ -181,6 +183,7 @@ export class Restorer {
   private async prepareForRows(task: Task, spec: StoreSpec, signal: AbortSignal): Promise<void> {
     if (usesOf(storeDestination(this.environment.config.applicationId, spec)).length > 0)
       await prepareForRows(task.openStores.get(spec.name)!.rows, signal);
+    await this.environment.keyChecks.checkRows(task.openStores.get(spec.name)!, signal);
   }
 
   private recovery(

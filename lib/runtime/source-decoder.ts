@@ -6,6 +6,7 @@ import type { Codec } from '../serdes/serde';
 import { refusePromise } from '../serdes/synchronous';
 import { type RecordLocation, StreambedError, messageOf, quote } from '../support/errors';
 import type { SourceNode } from '../topology/graph';
+import type { KeyCheck } from './keys/group-check';
 
 export class SourceDecoder {
   key: unknown = null;
@@ -14,7 +15,11 @@ export class SourceDecoder {
   private readonly valueCodec: Codec<unknown>;
   private readonly extractTimestamp: SourceNode['timestamp'];
 
-  constructor(node: SourceNode, topic: string) {
+  constructor(
+    node: SourceNode,
+    topic: string,
+    private readonly keyChecks: readonly KeyCheck[],
+  ) {
     const isInternal = node.topics.some(({ internal }) => internal);
     this.keyCodec = codecFor(node.key, topic, true, isInternal);
     this.valueCodec = codecFor(node.value, topic, false, isInternal);
@@ -25,6 +30,13 @@ export class SourceDecoder {
   decode(record: RecordCursor): boolean {
     this.key = record.readKey(this.keyCodec);
     this.value = record.readValue(this.valueCodec);
+    if (!this.setTimestamp(record)) return false;
+    if (this.key !== null)
+      for (const check of this.keyChecks) check(this.key, record, record.partition);
+    return true;
+  }
+
+  private setTimestamp(record: RecordCursor): boolean {
     const { extractTimestamp } = this;
     if (!extractTimestamp) {
       if (record.timestamp >= 0) return true;

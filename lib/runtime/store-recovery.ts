@@ -1,4 +1,5 @@
 // Opens one store of a task and makes it agree with what the group has committed.
+import { GlobalPartition } from '../state/global-partition';
 import { readJournal, writeJournal } from '../state/journal';
 import {
   LocalStore,
@@ -12,7 +13,6 @@ import { LoggedTable } from './logged-table';
 import { LOGGED_PREFIX, decodeEntries } from './offset-metadata';
 import type { AppConfig } from './options';
 import { Replay } from './replay';
-import { SourceDecoder } from './source-decoder';
 import { type ChangelogFacts, type TaskFacts, doubtShortEnds } from './start-positions';
 import {
   type RestoreTarget,
@@ -150,8 +150,10 @@ export class StoreRecovery {
       : store.checkpoint && reasonToRebuild(store.checkpoint, target);
     if (!this.keepsExpiredRows(store, target, reason) && reason !== undefined)
       store = await this.startAfresh(reason);
-    const decoder = isSource ? new SourceDecoder(task.sourceOf(topic), topic) : undefined;
-    this.replay = new Replay(store, target, decoder, this.context);
+    const global = task.subtopology.global && GlobalPartition.of(store);
+    await global?.prepare(target.info.partitions, target.start, signal);
+    const decoder = isSource ? task.decoderOf(topic) : undefined;
+    this.replay = new Replay(store, target, decoder, this.context, global);
     const findLoss = watchForLoss(store, target);
     await this.replay.restore();
     const loss = findLoss();

@@ -26,7 +26,6 @@ import { SourceKeys, collectLiveKeys, withScratch } from './key-sets';
 import { type LoggedTable, MOVING } from './logged-table';
 import { decodePartitionTime } from './offset-metadata';
 import { Replay, type ReplayContext } from './replay';
-import { SourceDecoder } from './source-decoder';
 import type { ChangelogFacts } from './start-positions';
 import { mayExpire } from './table-changelogs';
 import type { Task } from './task';
@@ -150,8 +149,9 @@ export class TableMove {
     await new Replay(
       store,
       { ...target, keepFrom: 0, timeLimit: Infinity, slack: 0 },
-      new SourceDecoder(context.task.sourceOf(topic), topic),
+      context.task.decoderOf(topic),
       context,
+      undefined,
       offset,
     ).restore();
     await prepareForRows(store.rows, context.signal);

@@ -6,7 +6,7 @@ import type { LocalStore } from '../state/local-store';
 import { type StreambedError, hasCode } from '../support/errors';
 import { deferred, ignore, untilAborted } from '../support/waiting';
 import type { GlobalRead } from '../topology/graph';
-import { globalReader } from './global-reader';
+import { globalReader, sweepGlobalTables } from './global-reader';
 import { Restorer, type RestorerEnvironment } from './restorer';
 import { type TaskFacts, type TaskPlace, lookUpTasks } from './start-positions';
 import { Task, type TaskEnvironment, taskIdOf } from './task';
@@ -141,6 +141,7 @@ export class TaskSet {
         if (!hasCode(error, 'CLOSED', 'CORRUPTION')) throw error;
       });
     }
+    await sweepGlobalTables(this.globals);
   }
 
   private hold(place: TaskPlace, role: Role): Held {

@@ -9,6 +9,7 @@ import type { Agenda } from './agenda';
 import type { CommitMarks } from './commit-marks';
 import type { ErrorPolicy } from './error-policy';
 import { Expiry } from './expiry';
+import type { KeyChecks } from './keys/key-checks';
 import type { Outputs } from './outputs';
 import { SourceDecoder, blame } from './source-decoder';
 import { type InputStart, TaskInput } from './task-input';
@@ -25,6 +26,7 @@ export interface TaskEnvironment {
   readonly applicationId: string;
   readonly outputs: Outputs;
   readonly errors: ErrorPolicy;
+  readonly keyChecks: KeyChecks;
   readonly reader: Pick<Reader, 'open'>;
   /** Called when a task may have input again. */
   readonly wake: () => void;
@@ -93,6 +95,11 @@ export class Task {
     )!;
   }
 
+  decoderOf(topic: string): SourceDecoder {
+    const checks = this.environment.keyChecks.ofInput(topic);
+    return new SourceDecoder(this.sourceOf(topic), topic, checks);
+  }
+
   /** Builds the operators anew and starts reading. The stores must be restored. */
   start(starts: readonly InputStart[]): void {
     const { outputs, errors, reader, wake } = this.environment;
@@ -105,7 +112,7 @@ export class Task {
     };
     for (const start of starts) {
       const node = this.sourceOf(start.topic);
-      const decoder = new SourceDecoder(node, start.topic);
+      const decoder = this.decoderOf(start.topic);
       const origin = outputs.originOf(start);
       const { present } = this.environment.time;
       const isGlobal = node.global ?? false;

@@ -2,6 +2,7 @@
 // committed state, and keeps no hold on it between calls, so it never delays a close.
 import type { RangeOptions, Snapshot } from '../rocksdb';
 import { RocksDB, type SharedDatabase } from '../rocksdb/database';
+import { METADATA_FAMILY } from '../rocksdb/store-database';
 import { aSerde } from '../serdes/codec';
 import type { Serde } from '../serdes/serde';
 import { StreambedError, hasCode, quote } from '../support/errors';
@@ -25,13 +26,14 @@ export interface SharedStore {
     readonly kind: StoreKind;
     readonly timestamped: boolean;
     readonly partitionCount: number;
+    readonly isGlobal: boolean;
     /** In the order of `partitions`. */
     readonly databases: readonly SharedDatabase[];
   };
 }
 
 /** @internal */
-export function shareStore(stores: readonly LocalStore[], partitionCount: number): SharedStore {
+export function shareStore(stores: readonly LocalStore[], partitionCount: number, isGlobal: boolean): SharedStore {
   const [first] = stores;
   if (!first) {
     throw new StreambedError(
@@ -51,7 +53,7 @@ export function shareStore(stores: readonly LocalStore[], partitionCount: number
   return {
     name: spec.name,
     partitions: stores.map(({ settings }) => settings.partition),
-    local: { topic, kind: spec.kind, timestamped: spec.timestamped, partitionCount, databases },
+    local: { topic, kind: spec.kind, timestamped: spec.timestamped, partitionCount, isGlobal, databases },
   };
 }
 
@@ -71,6 +73,10 @@ class AttachedRows {
   get(key: Buffer): Buffer | undefined {
     return this.using((db) => (this.snapshot ?? db).get(key));
   }
+
+  readonly metadata = {
+    get: (key: Buffer) => this.using((db) => db.columnFamily(METADATA_FAMILY).get(key)),
+  };
 
   *range(range: RangeOptions): Generator<[Buffer, Buffer], void> {
     const rows = this.using((db) => (this.snapshot ?? db).range(range));
@@ -130,16 +136,16 @@ export function attachStore<K, V, Kind extends StoreKindName = 'key-value'>(
     kind: local.kind,
     timestamped: local.timestamped,
   };
-  const stores = new Map(
-    partitions.map((partition, index) => [
-      partition,
-      readStore(new AttachedRows(shared, index), spec, local.topic),
-    ]),
-  );
+  const copies = partitions.map((_, index) => {
+    const attached = new AttachedRows(shared, index);
+    return { rows: readStore(attached, spec, local.topic), metadata: attached.metadata };
+  });
+  const stores = new Map(partitions.map((partition, index) => [partition, copies[index]!.rows]));
   const all = {
     current: () => stores,
     partitionCount: () => local.partitionCount,
     mode: ReadMode.committed,
+    globalCopies: local.isGlobal ? () => copies : undefined,
   };
   return viewStore(new StoreReads(spec, local.topic), all, options);
 }

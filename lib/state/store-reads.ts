@@ -17,8 +17,9 @@ import {
 } from '../support/options';
 import { changelogKeyCodec, windowStartAt } from './changelog-keys';
 import type { ByteRange } from './key-value-store';
+import { hasPropertyOrder, inOrderOf, writesPropertyOrder } from './property-order';
 import type { KeyRange, StoreKindName, TimeRange, VersionedValue } from './read-only-stores';
-import type { RowRange } from './row-order';
+import { EVERY_ROW, type RowRange } from './row-order';
 import { type StoreKind, isWindowedKind } from './store-kind';
 import type { StoreSpec } from './store-spec';
 
@@ -29,6 +30,11 @@ export interface Read<T> {
   readonly range: () => RowRange | undefined;
   /** Undefined leaves the row out. */
   readonly decode: (row: RecordCursor) => T | undefined;
+  /**
+   * Present for a JSON key whose properties the store may have in another order. It takes any key
+   * of the store, and gives the range of the key in that order, or undefined if it is the same.
+   */
+  readonly reordered?: ((model: unknown) => RowRange | undefined) | undefined;
 }
 
 const KEY_BOUNDS = ['gt', 'gte', 'lt', 'lte', 'prefix'] as const;
@@ -100,6 +106,8 @@ export function rangeOfKey(key: Buffer, rest?: Partial<RowRange>): RowRange {
 /** Each method checks its arguments at once. */
 export class StoreReads {
   readonly kind: StoreKind;
+  /** A key of the store, once a reader has fetched one for `Read.reordered`. */
+  modelKey: unknown;
   private readonly innerKeyCodec: Codec<unknown>;
   private readonly keyCodec: Codec<unknown>;
   private readonly valueCodec: Codec<unknown>;
@@ -130,13 +138,13 @@ export class StoreReads {
       const value = row.readValue(this.valueCodec);
       return value === null ? undefined : { value, timestamp: row.timestamp };
     };
-    if (!isWindowedKind(kind)) return { range: this.ofKey(key), decode };
+    if (!isWindowedKind(kind)) return { ...this.ofKey(key), decode };
     if (!isWindowed(key)) refuseKind(this.spec, 'whose keys are { key, window: { start, end } }');
     const { start, end } = key.window;
     const time = kind.type === 'session' ? end : start;
     return {
       // Backwards, the first row is the last duplicate, or the session that starts the latest.
-      range: this.ofKey(key.key, { from: time, to: time, latestStart: start, reverse: true }),
+      ...this.ofKey(key.key, { from: time, to: time, latestStart: start, reverse: true }),
       decode: (row) =>
         windowStartAt(kind, row.view, row.valueStart) === start ? decode(row) : undefined,
     };
@@ -160,7 +168,7 @@ export class StoreReads {
     requireKey(key);
     aFetchRange(range, 'range');
     const rest = { ...timesOf(this.kind, range), reverse: range.reverse ?? false };
-    return { range: this.ofKey(key, rest), decode: this.entryOf };
+    return { ...this.ofKey(key, rest), decode: this.entryOf };
   }
 
   versions(key: unknown, range: TimeRange = {}): Read<VersionedValue<unknown>> {
@@ -169,7 +177,7 @@ export class StoreReads {
     requireKey(key);
     aTimeRange(range, 'range');
     return {
-      range: this.ofKey(key, { ...timesOf(this.kind, range), versions: true }),
+      ...this.ofKey(key, { ...timesOf(this.kind, range), versions: true }),
       decode: (row) => {
         const value = row.readValue(this.valueCodec);
         const validTo = row.offset < 0 ? undefined : row.offset;
@@ -183,10 +191,30 @@ export class StoreReads {
     return this.versions(key, { from: timestampMs, to: timestampMs });
   }
 
-  private ofKey(key: unknown, rest?: Partial<RowRange>): () => RowRange | undefined {
-    return () => {
-      const bytes = this.serializeKey(key);
+  /** Every key of the store, without any window. */
+  keys(): Read<unknown> {
+    return {
+      range: () => EVERY_ROW,
+      decode: (row) => {
+        const key = row.readKey(this.keyCodec);
+        return (isWindowedKind(this.kind) && isWindowed(key) ? key.key : key) ?? undefined;
+      },
+    };
+  }
+
+  private ofKey(key: unknown, rest?: Partial<RowRange>): Omit<Read<unknown>, 'decode'> {
+    const rangeOf = (wanted: unknown): RowRange | undefined => {
+      const bytes = this.serializeKey(wanted);
       return bytes && rangeOfKey(bytes, rest);
+    };
+    const range = (): RowRange | undefined => rangeOf(key);
+    if (!writesPropertyOrder(this.spec.key) || !hasPropertyOrder(key)) return { range };
+    return {
+      range,
+      reordered: (model) => {
+        const reordered = inOrderOf(model, key);
+        return reordered === key ? undefined : rangeOf(reordered);
+      },
     };
   }
 

@@ -2,8 +2,10 @@
 import { RecordCursor } from '../log/batch';
 import { partitionForKey } from '../serdes/partitioner';
 import { shape } from '../support/options';
+import { type GlobalCopy, isCurrentRow, partitionWithRow } from './global-partition';
 import type { KeyValueStore } from './key-value-store';
 import type { ReadMode } from './native';
+import { writesPropertyOrder } from './property-order';
 import type {
   KeyRange,
   KindOption,
@@ -12,7 +14,7 @@ import type {
   TimeRange,
   VersionedValue,
 } from './read-only-stores';
-import { mergeRows, rowsIn } from './row-order';
+import { type RowRange, mergeRows, rowsIn } from './row-order';
 import { isWindowedKind } from './store-kind';
 import { KIND_OPTION, type Read, type StoreReads, requireKey, requireKind } from './store-reads';
 
@@ -21,6 +23,8 @@ export interface StorePartitions {
   current(): ReadonlyMap<number, KeyValueStore>;
   partitionCount(): number;
   readonly mode: ReadMode;
+  /** For a global table: all its partitions, in order. */
+  readonly globalCopies?: (() => readonly GlobalCopy[]) | undefined;
 }
 
 type Entries = IterableIterator<[unknown, unknown]>;
@@ -60,7 +64,9 @@ class StoreView {
       const value = store.get(key, this.#noRecord, this.#partitions.mode);
       if (value !== undefined) return { value, timestamp: store.lastTimestamp };
     }
-    return undefined;
+    if (!writesPropertyOrder(this.#reads.spec.key)) return undefined;
+    const read = this.#reads.lookUp(key);
+    return this.#firstIn(this.#reordered(read), read);
   }
 
   range(range: KeyRange<unknown> & TimeRange): Entries {
@@ -84,40 +90,63 @@ class StoreView {
   }
 
   #first<T>(read: Read<T>): T | undefined {
-    const range = read.range();
+    return this.#firstIn(read.range(), read) ?? this.#firstIn(this.#reordered(read), read);
+  }
+
+  #firstIn<T>(range: RowRange | undefined, { decode }: Read<T>): T | undefined {
     if (!range) return undefined;
     for (const store of this.#candidates(() => range.lower)) {
       const [row] = rowsIn(store, range, this.#partitions.mode);
-      const found = row && read.decode(row);
+      const found = row && decode(row);
       if (found !== undefined) return found;
     }
     return undefined;
   }
 
-  #each<T>({ range, decode }: Read<T>): IterableIterator<T> {
+  /** A store that cannot be read, or a key that cannot be written, throws before the loop starts. */
+  #each<T>(read: Read<T>): IterableIterator<T> {
     const stores = [...this.#partitions.current().values()];
-    const bounds = range();
-    return decodeEach(bounds ? mergeRows(stores, bounds, this.#partitions.mode) : [], decode);
+    return this.#decodeEach(stores, read.range(), read);
+  }
+
+  *#decodeEach<T>(
+    stores: readonly KeyValueStore[],
+    range: RowRange | undefined,
+    read: Read<T>,
+  ): Generator<T, void> {
+    if (!range) return;
+    const copies = this.#partitions.globalCopies?.();
+    let isEmpty = true;
+    for (const [row, index] of mergeRows(stores, range, this.#partitions.mode)) {
+      isEmpty = false;
+      const item = copies && !isCurrentRow(copies, row, index) ? undefined : read.decode(row);
+      if (item !== undefined) yield item;
+    }
+    if (isEmpty)
+      yield* this.#decodeEach(stores, this.#reordered(read), { ...read, reordered: undefined });
+  }
+
+  #reordered({ reordered }: Read<unknown>): RowRange | undefined {
+    if (!reordered) return undefined;
+    const reads = this.#reads;
+    if (reads.modelKey === undefined) [reads.modelKey] = this.#each(reads.keys());
+    return reordered(reads.modelKey);
   }
 
   /** The key's usual partition comes first, but a producer may have chosen any other. */
   *#candidates(bytesOfKey: () => Buffer | undefined): Generator<KeyValueStore, void> {
     const stores = this.#partitions.current();
     const bytes = stores.size > 1 ? bytesOfKey() : undefined;
+    const copies = bytes && this.#partitions.globalCopies?.();
+    if (copies) {
+      const copy = copies[partitionWithRow(copies, bytes)];
+      if (copy) yield copy.rows;
+      return;
+    }
     const usual =
       bytes &&
       stores.get(partitionForKey(bytes, 0, bytes.length, this.#partitions.partitionCount()));
     if (usual) yield usual;
     for (const store of stores.values()) if (store !== usual) yield store;
-  }
-}
-
-function* decodeEach<T>(
-  rows: Iterable<[RecordCursor, number]>,
-  decode: Read<T>['decode'],
-): Generator<T, void> {
-  for (const [row] of rows) {
-    const item = decode(row);
-    if (item !== undefined) yield item;
   }
 }

@@ -19,6 +19,7 @@ export type ErrorCode =
   | 'PROCESSING_FAILED'
   | 'INVALID_TIMESTAMP'
   | 'LATE_RECORD'
+  | 'KEY_MISMATCH'
   | 'DELIVERY_FAILED'
   | 'BUFFER_FULL'
   // Topics

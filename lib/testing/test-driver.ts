@@ -2,6 +2,7 @@ import { BatchWriter } from '../log/batch';
 import { commit } from '../runtime/commit';
 import { type ErrorHandlers, ErrorPolicy, someErrorHandlers } from '../runtime/error-policy';
 import { globalReader } from '../runtime/global-reader';
+import { KeyChecks } from '../runtime/keys/key-checks';
 import { Outputs } from '../runtime/outputs';
 import {
   type HeaderInput,
@@ -118,6 +119,7 @@ export class TopologyTestDriver {
       applicationId,
       outputs,
       errors: new ErrorPolicy(errorHandlers, outputs, { info: ignore, warn: ignore }),
+      keyChecks: new KeyChecks(this.#graph, applicationId, () => 1),
       reader: this.#topics,
       wake: this.#woken.notify,
       requestCommit: ignore,

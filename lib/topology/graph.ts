@@ -92,6 +92,11 @@ export interface Subtopology {
   readonly stores: readonly StoreSpec[];
 }
 
+/** The source nodes, by name, whose equal keys must meet in one task for a join or a table. */
+export interface KeyGroup {
+  readonly sources: readonly string[];
+}
+
 export interface Graph {
   readonly subtopologies: readonly Subtopology[];
   /**
@@ -100,6 +105,12 @@ export interface Graph {
   readonly repartitionTopics: ReadonlyMap<string, { readonly partitions?: number }>;
   /** Topics that are joined, and so must have equal partition counts. No topic is in two groups. */
   readonly copartitionGroups: readonly (readonly TopicRef[])[];
+  /** A source can be in several groups. */
+  readonly keyGroups: readonly KeyGroup[];
+  /** For each store of a table, the source nodes whose keys it has. */
+  readonly tableSources: ReadonlyMap<string, readonly string[]>;
+  /** The stores of users' processors, which may hold any keys. */
+  readonly processorStores: ReadonlySet<string>;
 }
 
 export function parentsOf(node: GraphNode): readonly string[] {

@@ -141,7 +141,8 @@ export function joinByForeignKey(
     value: answerSerde(rights.value),
     partitioner: answerPartitioner(lefts, answerTopic),
   });
-  plan.copartition([left.flow.node, answers]);
+  // An answer returns to the partition that asked, whichever hash placed the left row there.
+  plan.copartition([left.flow.node, answers], { isAssured: true });
   const resolver = plan.addProcessor(
     name(`${PREFIX}SUBSCRIPTION-RESPONSE-RESOLVER-PROCESSOR`, '-subscription-response-resolver'),
     [answers],

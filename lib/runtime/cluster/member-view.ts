@@ -1,9 +1,12 @@
 // What queries know of a running app: where a store's partitions are, and the rows of those here.
+import type { RecordCursor } from '../../log/batch';
+import { isCurrentRow } from '../../state/global-partition';
 import type { KeyValueStore } from '../../state/key-value-store';
 import { ReadMode } from '../../state/native';
 import { rowsIn } from '../../state/row-order';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import type { Engine } from '../engine';
+import { globalCopies } from '../global-reader';
 import type { AppConfig } from '../options';
 import { type Task, taskIdOf } from '../task';
 import type { PlannedSubtopology } from '../topic-plan';
@@ -35,14 +38,16 @@ export function readModeOf({ guarantee }: AppConfig): ReadMode {
   return guarantee === 'exactly-once' ? ReadMode.committed : ReadMode.latest;
 }
 
-function readPage(store: KeyValueStore, query: PageQuery, mode: ReadMode): Page {
+function readPage(store: KeyValueStore, query: PageQuery, mode: ReadMode, isShown?: (row: RecordCursor) => boolean): Page {
   if (store.kind.type !== query.kind)
     throw notReady(`it has a ${store.kind.type} store, and the query is for a ${query.kind} store`);
   const maxRows = Math.min(query.maxRows, MAX_PAGE_ROWS);
   let room = Math.min(query.maxBytes, MAX_PAGE_BYTES);
   const rows = [];
   try {
-    for (const { bytes, start, end } of rowsIn(store, query.range, mode)) {
+    for (const row of rowsIn(store, query.range, mode)) {
+      if (isShown && !isShown(row)) continue;
+      const { bytes, start, end } = row;
       room -= end - start;
       if (rows.length === maxRows || (rows.length > 0 && room < 0))
         return { rows: Buffer.concat(rows), more: true };
@@ -99,8 +104,14 @@ export class MemberView {
     const owned = this.task(store, partition, 'active');
     if (owned?.running)
       return readPage(owned.openStores.get(store)!.rows, query, readModeOf(this.config));
+    if (owned?.subtopology.global) {
+      const replicas = this.engine.tasks.globals.filter((task) => task.subtopology === owned.subtopology);
+      const copies = globalCopies(store, replicas);
+      const isShown = (row: RecordCursor): boolean => isCurrentRow(copies, row, partition);
+      return readPage(copies[partition]!.rows, query, ReadMode.committed, isShown);
+    }
     const standby = stale ? this.task(store, partition, 'standby') : undefined;
-    const copy = (owned?.subtopology.global ? owned : standby)?.standbyStores.get(store);
+    const copy = standby?.standbyStores.get(store);
     if (copy) return readPage(copy.rows, query, ReadMode.committed);
     if (owned ?? standby) throw notReady('it is restoring the partition');
     const hint = this.config.queries ? '' : ', and needs the option queries to ask others';

@@ -11,14 +11,14 @@ export class Placement {
   /** How many bytes at the end of a key are a window's, which does not count for its partition. */
   private readonly timeSize: number;
   /**
-   * A lookup reads every partition: they are all local, the user's partitioner fills them, or the
-   * store's keys are not those of its input, as in the buffers of joins.
+   * Every key is in its usual partition, because the topology itself has put it there. That is not
+   * so if a user's producer or partitioner fills a topic, or if the store has other keys than its input.
    */
-  readonly asksAll: boolean;
+  readonly isCertain: boolean;
 
   constructor(
     graph: Graph,
-    { nodes, global }: Subtopology,
+    { nodes }: Subtopology,
     spec: StoreSpec,
     applicationId: string,
   ) {
@@ -26,7 +26,9 @@ export class Placement {
     this.timeSize = timeSizeOf(spec.key);
     // Parents come first, so the first node to use a store is the one that fills it.
     const writer = nodes.find((node) => node.kind === 'processor' && node.stores.includes(store));
-    const upstream = new Set(writer ? [writer.name] : nodes.map(({ name }) => name));
+    const upstream = new Set(
+      graph.tableSources.get(store) ?? (writer ? [writer.name] : nodes.map(({ name }) => name)),
+    );
     for (const node of nodes.toReversed())
       if (upstream.has(node.name)) for (const parent of parentsOf(node)) upstream.add(parent);
     const sources = nodes.flatMap((node) =>
@@ -35,17 +37,18 @@ export class Placement {
     this.topics = sources
       .flatMap(({ topics }) => topics)
       .map((ref) => topicName(applicationId, ref));
-    this.asksAll =
-      global === true ||
-      sources.some(({ key }) => key !== spec.key) ||
-      graph.subtopologies
+    this.isCertain =
+      graph.tableSources.has(store) &&
+      sources.every(({ key, topics }) => key === spec.key && topics[0]!.internal) &&
+      !graph.subtopologies
         .flatMap((subtopology) => subtopology.nodes)
         .some(
           (node) =>
             node.kind === 'sink' &&
             node.partitioner !== undefined &&
             this.topics.includes(topicName(applicationId, node.topic)),
-        );
+        ) &&
+      timeSizeOf(spec.key) === 0;
   }
 
   /** Where Java's partitioner puts the key, in the widest topic first. Usually one partition. */

@@ -19,8 +19,7 @@ export interface QueryOptions {
 
 export interface LookupOptions {
   /**
-   * Where the key is, or `any` to ask every partition. The default is where Java's partitioner puts
-   * it, which librdkafka's default partitioner does not match.
+   * Asks only this partition, or with `any` every one. The default asks those that can have the key.
    */
   readonly partition?: number | 'any';
 }

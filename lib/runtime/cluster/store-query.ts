@@ -71,6 +71,17 @@ interface Head {
 
 type Entries = AsyncIterableIterator<[unknown, unknown]>;
 
+/** Gives the first row in order. A row that any partition has makes the failure of another no matter. */
+async function firstFound<T>(lookups: readonly Promise<T | undefined>[]): Promise<T | undefined> {
+  const settled = Promise.allSettled(lookups);
+  for (const lookup of lookups) {
+    const found = await lookup.catch(ignore);
+    if (found !== undefined) return found;
+  }
+  for (const outcome of await settled) if (outcome.status === 'rejected') throw outcome.reason;
+  return undefined;
+}
+
 /** It has the reads of every kind, so that those of another kind can say what is wrong. */
 export class StoreQuery {
   readonly #store: QueriedStore;
@@ -128,20 +139,39 @@ export class StoreQuery {
 
   async #first<T>(read: Read<T>, options: LookupOptions = {}): Promise<T | undefined> {
     someLookupOptions(options, 'options');
-    const range = await this.#prepared(read.range);
+    const found = await this.#firstIn(await this.#prepared(read.range), read, options);
+    if (found !== undefined || !read.reordered) return found;
+    return this.#firstIn(await this.#reordered(read), read, options);
+  }
+
+  async #firstIn<T>(
+    range: RowRange | undefined,
+    { decode }: Read<T>,
+    options: LookupOptions,
+  ): Promise<T | undefined> {
     if (!range) return undefined;
     return this.#wait(async (router, patience) => {
       const queries = this.#firstQueries(router, range, options);
-      const pages = queries.map((query) => router.fetch({ ...query, maxRows: 1 }, patience));
-      // A row that is found makes the failure of a later partition no matter.
-      void Promise.allSettled(pages);
-      for (const page of pages) {
-        const row = new RecordCursor().load((await page).rows);
-        const found = row.next() ? await this.#prepared(() => read.decode(row)) : undefined;
+      // Most keys are in the first partition, which spares the requests to the others.
+      for (const round of [queries.slice(0, 1), queries.slice(1)]) {
+        const found = await firstFound(
+          round.map(async (query) => {
+            const { rows } = await router.fetch({ ...query, maxRows: 1 }, patience);
+            const row = new RecordCursor().load(rows);
+            return row.next() ? this.#prepared(() => decode(row)) : undefined;
+          }),
+        );
         if (found !== undefined) return found;
       }
       return undefined;
     });
+  }
+
+  async #reordered({ reordered }: Read<unknown>): Promise<RowRange | undefined> {
+    if (!reordered) return undefined;
+    const { reads } = this.#store;
+    reads.modelKey ??= await this.#first(reads.keys());
+    return reordered(reads.modelKey);
   }
 
   #each<T>(read: Read<T>, options: LookupOptions = {}): AsyncIterableIterator<T> {
@@ -149,16 +179,17 @@ export class StoreQuery {
     const range = Promise.resolve(this.#prepared(read.range));
     // The caller may never start the loop.
     range.catch(ignore);
-    return this.#merge(range, read.decode, options);
+    return this.#merge(range, read, options);
   }
 
   async *#merge<T>(
     serialized: Promise<RowRange | undefined>,
-    decode: Read<T>['decode'],
+    read: Read<T>,
     options: LookupOptions,
   ): AsyncGenerator<T, void> {
     const range = await serialized;
     if (!range) return;
+    const { decode } = read;
     const { kind } = this.#store.reads;
     const heads = new MergeQueue<Head>(range.reverse);
     const enqueue = (query: PageQuery, { rows, more }: Page): void => {
@@ -170,7 +201,9 @@ export class StoreQuery {
       const pages = await Promise.all(queries.map((query) => router.fetch(query, patience)));
       for (const [index, page] of pages.entries()) enqueue(queries[index]!, page);
     });
-    for (let head = heads.take(); head; head = heads.take()) {
+    let head = heads.take();
+    if (!head) yield* this.#merge(this.#reordered(read), { ...read, reordered: undefined }, options);
+    for (; head; head = heads.take()) {
       for (const signal of this.#signals) signal.throwIfAborted();
       const { row, more } = head;
       let item = this.#prepared(() => decode(row));
@@ -214,7 +247,7 @@ export class StoreQuery {
       return [partition];
     }
     const usual = range.oneKey ? placement.usualPartitions(range.lower, view.plannedFor(name)) : [];
-    if (range.oneKey && partition === undefined && !placement.asksAll) return usual;
+    if (range.oneKey && partition === undefined && placement.isCertain) return usual;
     return [...new Set([...usual, ...Array(count).keys()])];
   }
 

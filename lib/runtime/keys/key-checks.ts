@@ -1,0 +1,120 @@
+// An instance's checks that every key is where, and in the bytes that, a lookup will search for it.
+import { isDeepStrictEqual } from 'node:util';
+import type { RecordCursor } from '../../log/batch';
+import { whenPrepared } from '../../serdes/preparation';
+import type { LocalStore } from '../../state/local-store';
+import { ReadMode } from '../../state/native';
+import { EVERY_ROW, placeOf, rowsIn } from '../../state/row-order';
+import { viewOf } from '../../support/bytes';
+import { StreambedError, hasCode, quote } from '../../support/errors';
+import type { Graph, KeyGroup } from '../../topology/graph';
+import { serdeTopicOf, topicName } from '../topic-names';
+import { GroupCheck, type GroupTopic, type KeyCheck } from './group-check';
+
+/** To check all rows would make every start and every move as slow as the store is large. */
+const ROWS_FROM_EACH_END = 128;
+const BYTES_FROM_EACH_END = 1 << 20;
+
+export class KeyChecks {
+  private readonly checks = new Map<KeyGroup, { counts: string; check: GroupCheck }>();
+
+  constructor(
+    private readonly graph: Graph,
+    private readonly applicationId: string,
+    private readonly partitionCountOf: (topic: string) => number,
+  ) {}
+
+  /** The checks for the records of one partition of an input topic. */
+  ofInput(topic: string): KeyCheck[] {
+    return this.graph.keyGroups
+      .filter(({ sources }) => this.topicsOf(sources).some((input) => input.topic === topic))
+      .flatMap((group) => this.checkOf(group).ofTopic(topic));
+  }
+
+  /** Checks a sample of a restored store's rows, which another topology or program may have written. */
+  async checkRows(store: LocalStore, signal: AbortSignal): Promise<void> {
+    const { spec, rows, settings } = store;
+    const { keyGroups, tableSources, processorStores } = this.graph;
+    const sources = tableSources.get(spec.name);
+    if (!sources && !processorStores.has(spec.name)) return;
+    const topics = this.topicsOf(sources ?? []).map(({ topic }) => topic);
+    const checks = keyGroups
+      .filter((group) => sources?.every((source) => group.sources.includes(source)))
+      .flatMap((group) => this.checkOf(group).ofRows(spec.name, spec.key, topics));
+    try {
+      for (const reverse of [false, true]) {
+        let [count, bytes] = [0, 0];
+        for (const row of rowsIn(rows, { ...EVERY_ROW, reverse }, ReadMode.committed)) {
+          const waiting = whenPrepared((): undefined => {
+            const key = readStoredKey(store, row);
+            if (key !== null) for (const check of checks) check(key, row, settings.partition);
+          }, signal);
+          if (waiting) await waiting;
+          bytes += row.end - row.start;
+          if (++count === ROWS_FROM_EACH_END || bytes > BYTES_FROM_EACH_END) break;
+        }
+        if (count < ROWS_FROM_EACH_END && bytes <= BYTES_FROM_EACH_END) return;
+      }
+    } catch (error) {
+      // Whoever reads that row next reports it, or has the store rebuilt.
+      if (!hasCode(error, 'DESERIALIZATION_FAILED', 'SERIALIZATION_FAILED', 'CORRUPTION'))
+        throw error;
+    }
+  }
+
+  /** What was learnt of a group is forgotten when one of its topics gains partitions. */
+  private checkOf(group: KeyGroup): GroupCheck {
+    const { graph, applicationId } = this;
+    const topics = this.topicsOf(group.sources);
+    const counts = topics.map(({ partitionCount }) => partitionCount).join();
+    const known = this.checks.get(group);
+    if (known?.counts === counts) return known.check;
+    const stores = graph.subtopologies
+      .filter(({ nodes }) => nodes.some(({ name }) => group.sources.includes(name)))
+      .flatMap((subtopology) => subtopology.stores)
+      .map((spec) => ({ key: spec.key, topic: serdeTopicOf(applicationId, spec) }));
+    const check = new GroupCheck(topics, stores);
+    this.checks.set(group, { counts, check });
+    return check;
+  }
+
+  private topicsOf(sources: readonly string[]): GroupTopic[] {
+    const nodes = this.graph.subtopologies.flatMap((subtopology) => subtopology.nodes);
+    return nodes.flatMap((node) => {
+      if (node.kind !== 'source' || !sources.includes(node.name)) return [];
+      return node.topics.map((ref) => {
+        const topic = topicName(this.applicationId, ref);
+        const isPlacedByDefault = nodes.some(
+          (sink) =>
+            ref.internal &&
+            sink.kind === 'sink' &&
+            !sink.partitioner &&
+            isDeepStrictEqual(sink.topic, ref),
+        );
+        const partitionCount = this.partitionCountOf(topic);
+        return { topic, label: quote(topic), key: node.key, partitionCount, isPlacedByDefault };
+      });
+    });
+  }
+}
+
+/** Returns a row's key without any window, and throws if a lookup of that key would miss the row. */
+function readStoredKey({ spec, rows, settings }: LocalStore, row: RecordCursor): unknown {
+  const read = (bytes: Buffer): unknown =>
+    rows.innerKeyCodec.read(bytes, viewOf(bytes), 0, bytes.length, row);
+  const stored = placeOf(row, spec.kind, EVERY_ROW).key;
+  const key = read(stored);
+  const written = rows.serializeKey(key);
+  // A serde that cannot read back what it writes says nothing about the stored key.
+  if (!written || written.equals(stored) || !isDeepStrictEqual(read(written), key)) return key;
+  const rebuild =
+    spec.changelog.kind === 'source'
+      ? 'give the store a new name, which rebuilds it from its topic'
+      : 'reset the app to process its input anew';
+  throw new StreambedError(
+    'KEY_MISMATCH',
+    `Partition ${settings.partition} of store ${quote(spec.name)} has a key in other bytes than ` +
+      'its key serde now writes for that key, so lookups would miss the row. The serde or its ' +
+      `schema has changed, or another program wrote the store. Use a key serde that writes the stored bytes, or ${rebuild}`,
+  );
+}

@@ -1,0 +1,95 @@
+// Compares how the producers of several topics place keys, when the topology itself places none of
+// them. Any hash will do as long as all use the same, so no single record can be at fault.
+import {
+  EVERY_PARTITIONER,
+  PARTITIONERS,
+  firstPartitioner,
+  partitionersThatFit,
+} from '../../serdes/partitioner';
+
+const MAX_REMEMBERED_KEYS = 4096;
+/** Keys that agree with a hash by mere chance give this much evidence once in 2^32 times. */
+const CERTAIN_BITS = 32;
+/** How many keys of a topic must contradict another topic's hash, if they all follow a second. */
+const FEW_KEYS = 4;
+/** The same if they follow no known hash. A partitioner may well pin some keys to partitions. */
+const MANY_KEYS = 64;
+
+/** A topic, or the restored rows of a store that several topics feed. */
+export interface Side {
+  /** For messages. */
+  readonly label: string;
+  readonly partitionCount: number;
+}
+
+class Tally {
+  /** The partitioners that agree with every key so far. */
+  fitting = EVERY_PARTITIONER;
+  keyCount = 0;
+  /** For each partitioner, up to MANY_KEYS keys that it would have put elsewhere. */
+  readonly exceptions = PARTITIONERS.map(() => new Set<string>());
+
+  constructor(readonly side: Side) {}
+
+  /** How unlikely it is that the keys agree with a known hash by chance. */
+  get bits(): number {
+    return this.fitting === 0 ? 0 : this.keyCount * Math.log2(this.side.partitionCount);
+  }
+}
+
+export class PlacementEvidence {
+  private readonly tallies = new Map<string, Tally>();
+  /** By key, the partition in which each side last had it. */
+  private readonly places = new Map<string, Map<Tally, number>>();
+
+  /** Takes a key's place, and says how the sides differ once that is proved. */
+  add(side: Side, key: Buffer, partition: number): string | undefined {
+    const tally = this.tallies.get(side.label) ?? new Tally(side);
+    this.tallies.set(side.label, tally);
+    const id = key.toString('latin1');
+    const places = this.placesOf(id);
+    for (const [other, elsewhere] of places) {
+      if (other === tally || elsewhere === partition) continue;
+      return `One key is in partition ${partition} of ${side.label}, and in partition ${elsewhere} of ${other.side.label}`;
+    }
+    if (places.get(tally) !== partition) {
+      places.set(tally, partition);
+      const fitting = partitionersThatFit(EVERY_PARTITIONER, key, partition, side.partitionCount);
+      tally.keyCount++;
+      tally.fitting &= fitting;
+      for (const [index, keys] of tally.exceptions.entries())
+        if (!(fitting & (1 << index)) && keys.size < MANY_KEYS) keys.add(id);
+    }
+    for (const other of this.tallies.values()) {
+      const difference = differenceOf(tally, other) ?? differenceOf(other, tally);
+      if (difference !== undefined) return difference;
+    }
+    return undefined;
+  }
+
+  private placesOf(id: string): Map<Tally, number> {
+    let places = this.places.get(id);
+    if (!places) {
+      // Keys that both sides have come close together in time, so a fresh start loses little.
+      if (this.places.size === MAX_REMEMBERED_KEYS) this.places.clear();
+      this.places.set(id, (places = new Map<Tally, number>()));
+    }
+    return places;
+  }
+}
+
+/** One instance may never see a key on both sides, so this goes by the hashes that the keys follow. */
+function differenceOf(known: Tally, other: Tally): string | undefined {
+  if (known.fitting === 0 || known.fitting & other.fitting) return undefined;
+  if (known.bits + other.bits < CERTAIN_BITS) return undefined;
+  const needed = other.fitting === 0 ? MANY_KEYS : FEW_KEYS;
+  const isRuledOut = other.exceptions.every(
+    (keys, index) => !(known.fitting & (1 << index)) || keys.size >= needed,
+  );
+  if (!isRuledOut) return undefined;
+  const second = firstPartitioner(other.fitting)?.name ?? 'another hash, or by other bytes';
+  return (
+    `The keys of ${known.side.label} are placed by ${firstPartitioner(known.fitting)!.name}, ` +
+    `and those of ${other.side.label} by ${second}`
+  );
+}

@@ -1,0 +1,200 @@
+// Each partition of a global table is a store of its own, and a producer may put one key in several
+// of them. The key's record with the latest Kafka timestamp then decides, even if it is a tombstone,
+// and of equal timestamps the one in the higher partition. The rows cannot say all that this takes,
+// so the rest is in each store's metadata family:
+//
+//   "global"         JSON: the format, the topic's partition count, and the set of partitioners
+//                    that agree with every key of this partition
+//   "global/" ‖ key  f64 Kafka timestamp of the key's last record here ‖ f64 timestamp of the row
+//                    that it made, or NaN for a tombstone ‖ f64 wall-clock time of the entry.
+//                    Numbers are big-endian. A row that has its Kafka timestamp needs no entry.
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { RecordCursor } from '../log/batch';
+import { type ColumnFamily, WriteBatch } from '../rocksdb';
+import { METADATA_FAMILY } from '../rocksdb/store-database';
+import { EVERY_PARTITIONER, firstPartitioner, partitionersThatFit } from '../serdes/partitioner';
+import { parseVersioned } from './checkpoint';
+import { type KeyValueStore, keyOf } from './key-value-store';
+import type { LocalStore } from './local-store';
+import { ReadMode } from './native';
+import { EVERY_ROW, rowsIn } from './row-order';
+import { rangeOfKey } from './store-reads';
+
+const FORMAT = 1;
+const SUMMARY_KEY = 'global';
+const ENTRY_PREFIX = Buffer.from('global/');
+const ROW_TIME = 8;
+const NOTED_AT = 16;
+const ENTRY_SIZE = 24;
+const ROWS_PER_TURN = 2000;
+/** For this long, a tombstone waits for an older row that another partition has yet to bring. */
+const TOMBSTONE_LIFE_MS = 86_400_000;
+const SWEEP_INTERVAL_MS = 3_600_000;
+
+interface Summary {
+  readonly partitionCount: number;
+  readonly partitioners: number;
+}
+
+/** What a reader of a global table needs of one partition. */
+export interface GlobalCopy {
+  readonly rows: KeyValueStore;
+  /** Undefined if nothing is known of how its keys are placed. */
+  readonly summary?: Summary;
+  /** Reads the metadata family. */
+  readonly metadata: { get(key: Buffer): Buffer | undefined };
+}
+
+function entryKey(key: Buffer): Buffer {
+  return Buffer.concat([ENTRY_PREFIX, key]);
+}
+
+/** Returns the timestamp of the partition's row for the key, or undefined if it has none. */
+function rowTimeOf({ rows }: GlobalCopy, key: Buffer): number | undefined {
+  const [row] = rowsIn(rows, rangeOfKey(key), ReadMode.committed);
+  return row?.timestamp;
+}
+
+/** Returns a hash that has placed every record, in which case no key is in two partitions. */
+export function solePartitioner(
+  copies: readonly GlobalCopy[],
+): ReturnType<typeof firstPartitioner> {
+  let set = EVERY_PARTITIONER;
+  for (const { summary } of copies)
+    set &= summary?.partitionCount === copies.length ? summary.partitioners : 0;
+  return firstPartitioner(copies.length === 1 ? EVERY_PARTITIONER : set);
+}
+
+/**
+ * Returns the only partition whose row for the key counts, or -1 if none does. That partition may
+ * lack the row. `copies` has all partitions of the table, in order.
+ */
+export function partitionWithRow(copies: readonly GlobalCopy[], key: Buffer): number {
+  const sole = solePartitioner(copies);
+  if (sole) return sole.partitionOf(key, 0, key.length, copies.length);
+  const ofEntry = entryKey(key);
+  let [winner, latest] = [-1, -Infinity];
+  for (const [partition, copy] of copies.entries()) {
+    const rowTime = rowTimeOf(copy, key);
+    const entry = copy.metadata.get(ofEntry);
+    // An entry is written before its row, and stays when a row that needs none follows.
+    const applies = entry && Object.is(entry.readDoubleBE(ROW_TIME), rowTime ?? NaN);
+    const time = applies ? entry.readDoubleBE(0) : rowTime;
+    if (time === undefined || time < latest) continue;
+    [winner, latest] = [rowTime === undefined ? -1 : partition, time];
+  }
+  return winner;
+}
+
+/** Whether a row that one partition holds is the table's row for its key. */
+export function isCurrentRow(
+  copies: readonly GlobalCopy[],
+  row: RecordCursor,
+  partition: number,
+): boolean {
+  return solePartitioner(copies) !== undefined || partitionWithRow(copies, keyOf(row)) === partition;
+}
+
+export class GlobalPartition implements GlobalCopy {
+  private static readonly opened = new WeakMap<LocalStore, GlobalPartition>();
+  readonly rows: KeyValueStore;
+  readonly metadata: ColumnFamily;
+  summary: Summary | undefined;
+  private sweptAtMs = -Infinity;
+
+  static of(store: LocalStore): GlobalPartition {
+    const known = this.opened.get(store) ?? new GlobalPartition(store);
+    this.opened.set(store, known);
+    return known;
+  }
+
+  private constructor(readonly store: LocalStore) {
+    this.rows = store.rows;
+    this.metadata = store.db.columnFamily(METADATA_FAMILY);
+    const text = this.metadata.get(SUMMARY_KEY)?.toString();
+    const where = store.settings.directory ?? store.spec.name;
+    if (text !== undefined)
+      this.summary = parseVersioned(text, FORMAT, where) as unknown as Summary;
+  }
+
+  /**
+   * Call it before the topic is read into the store. Files without a summary know of no tombstones,
+   * so they keep their rows and read the topic once more, from `startOffset`.
+   */
+  async prepare(partitionCount: number, startOffset: number, signal: AbortSignal): Promise<void> {
+    const { store, summary } = this;
+    if (summary?.partitionCount === partitionCount) return;
+    const { checkpoint, settings } = store;
+    if (!summary && checkpoint?.changelog && partitionCount > 1) {
+      const offset = Math.min(startOffset, checkpoint.changelog.offset);
+      await store.restore([], { ...checkpoint, changelog: { ...checkpoint.changelog, offset } });
+      await store.flush();
+    }
+    let partitioners = EVERY_PARTITIONER;
+    let count = 0;
+    for (const key of this.keys()) {
+      partitioners = partitionersThatFit(partitioners, key, settings.partition, partitionCount);
+      if (partitioners === 0 || partitionCount === 1) break;
+      if (++count % ROWS_PER_TURN === 0) await nextTurn(undefined, { signal });
+    }
+    await this.write(new WriteBatch(), { partitionCount, partitioners });
+  }
+
+  /** Takes a batch of the topic and the changelog records made of it, before the store gets those. */
+  async note(topicBatch: Buffer, changes: Buffer): Promise<void> {
+    const { spec, settings } = this.store;
+    const { partitionCount } = this.summary!;
+    let { partitioners } = this.summary!;
+    const batch = new WriteBatch();
+    const entry = Buffer.alloc(ENTRY_SIZE);
+    entry.writeDoubleBE(Date.now(), NOTED_AT);
+    const original = new RecordCursor().load(topicBatch);
+    for (const change = new RecordCursor().load(changes); change.next();) {
+      while (original.offset < change.offset && original.next());
+      const key = keyOf(change);
+      if (partitionCount > 1)
+        partitioners = partitionersThatFit(partitioners, key, settings.partition, partitionCount);
+      const rowTime = change.valueLength < 0 ? NaN : spec.timestamped ? change.timestamp : -1;
+      if (rowTime === original.timestamp) continue;
+      entry.writeDoubleBE(original.timestamp, 0);
+      entry.writeDoubleBE(rowTime, ROW_TIME);
+      batch.put(entryKey(key), entry);
+    }
+    if (batch.length > 0 || partitioners !== this.summary!.partitioners)
+      await this.write(batch, { partitionCount, partitioners });
+  }
+
+  /** Forgets the old tombstones that hide no row of any partition. It does so once an hour at most. */
+  async sweep(copies: readonly GlobalCopy[]): Promise<void> {
+    if (Date.now() - this.sweptAtMs < SWEEP_INTERVAL_MS) return;
+    const now = (this.sweptAtMs = Date.now());
+    const isOldTombstone = (entry: Buffer | undefined): boolean =>
+      entry !== undefined &&
+      Number.isNaN(entry.readDoubleBE(ROW_TIME)) &&
+      now - entry.readDoubleBE(NOTED_AT) > TOMBSTONE_LIFE_MS;
+    let count = 0;
+    for (const [name, entry] of this.metadata.range({ prefix: ENTRY_PREFIX })) {
+      if (++count % ROWS_PER_TURN === 0) await nextTurn();
+      // The entry may have been replaced since the scan began.
+      if (!isOldTombstone(entry) || !isOldTombstone(this.metadata.get(name))) continue;
+      const key = name.subarray(ENTRY_PREFIX.length);
+      const hidesRow =
+        !solePartitioner(copies) &&
+        copies.some((copy) => copy !== this && rowTimeOf(copy, key) !== undefined);
+      if (!hidesRow) this.metadata.delete(name);
+    }
+  }
+
+  private *keys(): Generator<Buffer, void> {
+    for (const row of rowsIn(this.rows, EVERY_ROW, ReadMode.committed)) yield keyOf(row);
+    for (const [name] of this.metadata.range({ prefix: ENTRY_PREFIX }))
+      yield name.subarray(ENTRY_PREFIX.length);
+  }
+
+  /** The write is synced, because the checkpoint that follows must never be on disk without it. */
+  private async write(batch: WriteBatch, summary: Summary): Promise<void> {
+    batch.put(SUMMARY_KEY, JSON.stringify({ format: FORMAT, ...summary }));
+    await this.metadata.writeAsync(batch, { sync: true });
+    this.summary = summary;
+  }
+}
