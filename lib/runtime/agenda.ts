@@ -218,7 +218,10 @@ export class Agenda {
     if (!schedules) {
       const punctuated = this.host.saved(entry);
       if (punctuated.value < 0) punctuated.value = this.host.saved(PUNCTUATED_ENTRY).value;
-      this.streamSchedules.set(entry, (schedules = { clock, queue: new PunctuationQueue(), punctuated }));
+      this.streamSchedules.set(
+        entry,
+        (schedules = { clock, queue: new PunctuationQueue(), punctuated }),
+      );
       clock.onAdvance(() => this.punctuateStreamTime());
     }
     return schedules;

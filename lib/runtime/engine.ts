@@ -107,7 +107,11 @@ export class Engine implements GroupListener {
       applicationId: config.applicationId,
       outputs: this.outputs,
       errors: new ErrorPolicy(config.errorHandlers ?? {}, this.outputs, config.logger),
-      keyChecks: new KeyChecks(environment.graph, config.applicationId, (topic) => this.plan.topics.get(topic)!.partitions),
+      keyChecks: new KeyChecks(
+        environment.graph,
+        config.applicationId,
+        (topic) => this.plan.topics.get(topic)!.partitions,
+      ),
       reader,
       wake: this.wakeUp.notify,
       requestCommit: () => {

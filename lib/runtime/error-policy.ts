@@ -142,7 +142,8 @@ export class ErrorPolicy {
       (this.handlers.late ?? 'skip') === 'skip' ? [] : this.decide('late', describe(), record);
     if (action === 'dead-letter') this.deadLetter(error!, record);
     if (!this.lateWarning.isDue()) return;
-    const done = action === 'dead-letter' ? `Sent a late record to ${this.deadLetters}` : 'A record is late';
+    const done =
+      action === 'dead-letter' ? `Sent a late record to ${this.deadLetters}` : 'A record is late';
     this.lateWarning.log(done, (error ?? describe()).message);
   }
 

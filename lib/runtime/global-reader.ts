@@ -52,7 +52,8 @@ export function globalReader(name: string, replicas: () => readonly Replica[]): 
 
 function anyKeyOf(copies: readonly GlobalPartition[]): unknown {
   for (const { rows } of copies)
-    for (const row of rowsIn(rows, EVERY_ROW, ReadMode.committed)) return row.readKey(rows.keyCodec);
+    for (const row of rowsIn(rows, EVERY_ROW, ReadMode.committed))
+      return row.readKey(rows.keyCodec);
   return undefined;
 }
 

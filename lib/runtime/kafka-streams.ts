@@ -261,10 +261,15 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     for (;;) {
       const sinceMs = performance.now();
       try {
-        await withTimeout(assigned, JOIN_TIMEOUT_MS, 'The consumer group did not finish its rebalance');
+        await withTimeout(
+          assigned,
+          JOIN_TIMEOUT_MS,
+          'The consumer group did not finish its rebalance',
+        );
         return;
       } catch (error) {
-        if (this.#stopping.signal.aborted || this.#session.outage.lastActiveAtMs < sinceMs) throw error;
+        if (this.#stopping.signal.aborted || this.#session.outage.lastActiveAtMs < sinceMs)
+          throw error;
       }
     }
   }

@@ -6,7 +6,7 @@ import { Unprepared } from '../serdes/preparing-codec';
 import { storeAddon } from '../state/native';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import { Signal, deferred, ignore } from '../support/waiting';
-import { commit } from './commit';
+import { type CommitTarget, commit } from './commit';
 import { MAX_OUTPUT_BYTES, MemberTarget } from './member-target';
 import type { AppConfig } from './options';
 import type { Outage } from './outage';
@@ -99,8 +99,10 @@ export class ProcessingLoop {
         // What the running tasks have sent must not be committed without their offsets.
         if (this.config.guarantee === 'exactly-once' || this.member.pendingBytes > 0)
           await this.commitAll();
-        if (this.abandoning) return;
-        await work(this.target());
+        if (this.target.refusesSends) return;
+        this.target.noteFlushStart();
+        this.target.noteFlushEnd();
+        await work(this.target);
         succeeded = true;
       } catch (error) {
         await this.recover(error);
@@ -328,7 +330,8 @@ export class ProcessingLoop {
   /** Time that is spent waiting for the brokers never counts towards giving up. */
   private isHopeless(error: StreambedError): boolean {
     const { limits, outage, setbacks } = this;
-    const canPass = hasCode(error, 'COMMIT_REFUSED') && limits.noteRefusal(error, !outage.isReachable);
+    const canPass =
+      hasCode(error, 'COMMIT_REFUSED') && limits.noteRefusal(error, !outage.isReachable);
     setbacks.excuseUntil(canPass ? performance.now() : outage.lastActiveAtMs);
     outage.report(this, canPass && error instanceof CommitTimeout);
     return setbacks.add(this.tasks.running);

@@ -92,7 +92,9 @@ export function isCurrentRow(
   row: RecordCursor,
   partition: number,
 ): boolean {
-  return solePartitioner(copies) !== undefined || partitionWithRow(copies, keyOf(row)) === partition;
+  return (
+    solePartitioner(copies) !== undefined || partitionWithRow(copies, keyOf(row)) === partition
+  );
 }
 
 export class GlobalPartition implements GlobalCopy {

@@ -33,7 +33,11 @@ export interface SharedStore {
 }
 
 /** @internal */
-export function shareStore(stores: readonly LocalStore[], partitionCount: number, isGlobal: boolean): SharedStore {
+export function shareStore(
+  stores: readonly LocalStore[],
+  partitionCount: number,
+  isGlobal: boolean,
+): SharedStore {
   const [first] = stores;
   if (!first) {
     throw new StreambedError(
@@ -53,7 +57,14 @@ export function shareStore(stores: readonly LocalStore[], partitionCount: number
   return {
     name: spec.name,
     partitions: stores.map(({ settings }) => settings.partition),
-    local: { topic, kind: spec.kind, timestamped: spec.timestamped, partitionCount, isGlobal, databases },
+    local: {
+      topic,
+      kind: spec.kind,
+      timestamped: spec.timestamped,
+      partitionCount,
+      isGlobal,
+      databases,
+    },
   };
 }
 

@@ -79,7 +79,8 @@ function hourlyCounts(rig) {
 
 /** Sends five records for each of two partitions, and returns the counts that there are then. */
 async function countFive(rig, timestamp, options) {
-  const five = (partition) => Array(5).fill({ key: `k${partition}`, value: '', partition, timestamp });
+  const five = (partition) =>
+    Array(5).fill({ key: `k${partition}`, value: '', partition, timestamp });
   await rig.append('in', [0, 1].flatMap(five));
   const app = await rig.start(hourlyCounts(rig), options);
   await app.drain();
@@ -200,11 +201,14 @@ describe('the replicas of internal topics', () => {
     });
   }
 
-  testOnCluster('are left to the brokers unless the input has more than their default', async (rig) => {
-    const cluster = new Cluster(resolveOptions(rig.options()));
-    const { client } = await Admin.connect(cluster);
-    rig.atEnd(() => client.close());
-    const topics = [2, 3].map((minReplicationFactor) => ({ minReplicationFactor }));
-    expect(await replicationFactors(client, topics, cluster.deadline())).toEqual([-1, 3]);
-  });
+  testOnCluster(
+    'are left to the brokers unless the input has more than their default',
+    async (rig) => {
+      const cluster = new Cluster(resolveOptions(rig.options()));
+      const { client } = await Admin.connect(cluster);
+      rig.atEnd(() => client.close());
+      const topics = [2, 3].map((minReplicationFactor) => ({ minReplicationFactor }));
+      expect(await replicationFactors(client, topics, cluster.deadline())).toEqual([-1, 3]);
+    },
+  );
 });

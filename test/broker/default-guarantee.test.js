@@ -13,11 +13,18 @@ const DEFAULTS = { commitIntervalMs: undefined };
 const total = (rows) => Object.values(rows).reduce((sum, count) => sum + count, 0);
 const rollbacks = ({ warnings }) => warnings.filter((line) => line.startsWith('Going back'));
 const spread = (length, recordOf) =>
-  Array.from({ length }, (_, index) => ({ partition: index % 2, key: `${index}`, ...recordOf(index) }));
+  Array.from({ length }, (_, index) => ({
+    partition: index % 2,
+    key: `${index}`,
+    ...recordOf(index),
+  }));
 
 function copying(rig, onValue) {
   const builder = new StreamsBuilder();
-  builder.stream(rig.topic('in'), text).flatMapValues(onValue, { value: text.value }).to(rig.topic('out'));
+  builder
+    .stream(rig.topic('in'), text)
+    .flatMapValues(onValue, { value: text.value })
+    .to(rig.topic('out'));
   return builder.build();
 }
 
@@ -35,7 +42,10 @@ function setQuota(rig, bytesPerSecond) {
 testOnKafka('a SIGKILL leaves a regrouped count exact', async (rig) => {
   const RECORDS = 40_000;
   await rig.createTopics({ in: { partitions: 2 } });
-  await rig.append('in', spread(RECORDS, (index) => ({ value: `${index % 100}` })));
+  await rig.append(
+    'in',
+    spread(RECORDS, (index) => ({ value: `${index % 100}` })),
+  );
   // The child dies in a commit whose records the broker has.
   const child = await rig.spawn({ topology: 'regrouping', options: DEFAULTS, holdCommits: true });
   await child.until('held');
@@ -51,9 +61,15 @@ testOnKafka('a SIGKILL leaves a regrouped count exact', async (rig) => {
 
 testOnKafka('options that were written for at-least-once still work', async (rig) => {
   await rig.createTopics({ in: { partitions: 2 } });
-  await rig.append('in', spread(10, () => ({ value: 'a' })));
+  await rig.append(
+    'in',
+    spread(10, () => ({ value: 'a' })),
+  );
   await rig.run(regrouping(rig.id), { guarantee: 'at-least-once' });
-  await rig.append('in', spread(10, () => ({ value: 'a' })));
+  await rig.append(
+    'in',
+    spread(10, () => ({ value: 'a' })),
+  );
   const app = await rig.start(regrouping(rig.id), {
     commitIntervalMs: 600_000,
     kafka: { 'socket.timeout.ms': 60_000 },
@@ -69,9 +85,16 @@ testOnKafka('changelogs that a quota holds back are committed steadily', async (
   // 6 MB, of which the quota lets 4 MB through at once. The rest takes longer than a transaction may.
   const RECORDS = 1500;
   await rig.createTopics({ in: { partitions: 2 } });
-  await rig.append('in', spread(RECORDS, () => ({ value: 'v' })));
+  await rig.append(
+    'in',
+    spread(RECORDS, () => ({ value: 'v' })),
+  );
   await setQuota(rig, 400_000);
-  const app = await rig.start(bulky(rig.id), { commitIntervalMs: 1000, transactionTimeoutMs: 3000, requestTimeoutMs: 20_000 });
+  const app = await rig.start(bulky(rig.id), {
+    commitIntervalMs: 1000,
+    transactionTimeoutMs: 3000,
+    requestTimeoutMs: 20_000,
+  });
   await app.drain();
   expect(Object.keys(rowsOf(app, 'bulk'))).toHaveLength(RECORDS);
   expect(app.errors).toEqual([]);
@@ -87,7 +110,11 @@ testOnKafka('one record whose output outlasts the transaction gets a longer one'
     relay.latencyMs = 150;
     return Array(12).fill('x'.repeat(15_000));
   });
-  const app = await rig.start(topology, { brokers: relay.brokers, producer, transactionTimeoutMs: 1000 });
+  const app = await rig.start(topology, {
+    brokers: relay.brokers,
+    producer,
+    transactionTimeoutMs: 1000,
+  });
   await eventually(async () => (await rig.committed('in')) === 1, { timeoutMs: 120_000 });
   expect(app.warnings).toContainEqual(expect.stringContaining('transactions get 2000 ms'));
   await eventually(async () => expect(await outputOf(rig)).toEqual(Array(12).fill(0)));
@@ -102,7 +129,10 @@ describe.each([
     const rig = new Rig({ brokers: brokers(), connectTimeoutMs: 60_000 });
     try {
       await rig.createTopics({ in: {}, out: {} });
-      await rig.append('in', upTo(records).map((index) => ({ key: `${index}`, value: `${pauseMsOf(index)}` })));
+      await rig.append(
+        'in',
+        upTo(records).map((index) => ({ key: `${index}`, value: `${pauseMsOf(index)}` })),
+      );
       const topology = copying(rig, (value) => (block(Number(value)), [value]));
       const app = await rig.run(topology, { ...DEFAULTS, transactionTimeoutMs: 2000 });
       expect(await outputOf(rig)).toEqual(upTo(records));
@@ -113,30 +143,33 @@ describe.each([
   });
 });
 
-testOnKafka('offsets that reach the broker after their abort join no later transaction', async (rig) => {
-  await rig.createTopics({ in: { partitions: 2 } });
-  const relay = await Relay.start(rig);
-  const log = await relay.connect(rig, { transactionTimeoutMs: 3000 });
-  const member = await joined(log, { anchors: [rig.topic('in')], transactionalId: rig.id });
-  const at = (partition, offset) => ({ topic: rig.topic('in'), partition, offset, metadata: '' });
-  let delayed;
-  relay.tamper = ({ name, frame }) => {
-    if (name === 'TxnOffsetCommit') delayed ??= Buffer.from(frame);
-  };
-  relay.fate = (name) => name === 'TxnOffsetCommit' && 'withhold';
-  await expect(member.commit([at(1, 9)])).rejects.toMatchObject({ code: 'COMMIT_REFUSED' });
-  relay.fate = () => undefined;
-  await member.abort();
+testOnKafka(
+  'offsets that reach the broker after their abort join no later transaction',
+  async (rig) => {
+    await rig.createTopics({ in: { partitions: 2 } });
+    const relay = await Relay.start(rig);
+    const log = await relay.connect(rig, { transactionTimeoutMs: 3000 });
+    const member = await joined(log, { anchors: [rig.topic('in')], transactionalId: rig.id });
+    const at = (partition, offset) => ({ topic: rig.topic('in'), partition, offset, metadata: '' });
+    let delayed;
+    relay.tamper = ({ name, frame }) => {
+      if (name === 'TxnOffsetCommit') delayed ??= Buffer.from(frame);
+    };
+    relay.fate = (name) => name === 'TxnOffsetCommit' && 'withhold';
+    await expect(member.commit([at(1, 9)])).rejects.toMatchObject({ code: 'COMMIT_REFUSED' });
+    relay.fate = () => undefined;
+    await member.abort();
 
-  // A broker that throttles a client reads its request late, even if the client has gone.
-  const [host, port] = brokers()[0].split(':');
-  const socket = net.connect({ host, port });
-  rig.atEnd(() => socket.destroy());
-  relay.fate = (name) => {
-    if (name === 'AddOffsetsToTxn') socket.write(delayed);
-  };
-  relay.latencyMs = 100;
-  await member.commit([at(0, 1)]);
-  await once(socket, 'data');
-  expect([await rig.committed('in', 0), await rig.committed('in', 1)]).toEqual([1, 0]);
-});
+    // A broker that throttles a client reads its request late, even if the client has gone.
+    const [host, port] = brokers()[0].split(':');
+    const socket = net.connect({ host, port });
+    rig.atEnd(() => socket.destroy());
+    relay.fate = (name) => {
+      if (name === 'AddOffsetsToTxn') socket.write(delayed);
+    };
+    relay.latencyMs = 100;
+    await member.commit([at(0, 1)]);
+    await once(socket, 'data');
+    expect([await rig.committed('in', 0), await rig.committed('in', 1)]).toEqual([1, 0]);
+  },
+);

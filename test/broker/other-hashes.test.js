@@ -82,7 +82,10 @@ test("the three hashes are librdkafka's, and a query finds the rows of its defau
   for (const app of both) await app.drain();
   for (const app of both) {
     const query = app.query('rows', { timeoutMs: TIMEOUT_MS });
-    expect(await Promise.all([...odd, 'absent'].map((key) => query.get(key)))).toEqual([...odd, undefined]);
+    expect(await Promise.all([...odd, 'absent'].map((key) => query.get(key)))).toEqual([
+      ...odd,
+      undefined,
+    ]);
   }
 });
 
@@ -103,7 +106,10 @@ test('a join to a re-keyed stream stops, and with the remedy finds all on two in
   const options = { applicationId: uniqueName('mended') };
   const both = [await start(mended, options), await start(mended, options)];
   for (const app of both) await app.drain();
-  await produce(a, keys.map((key) => ['any', key]));
+  await produce(
+    a,
+    keys.map((key) => ['any', key]),
+  );
   for (const app of both) await app.drain();
   expect(await latest(observer, out)).toEqual(everyPair);
 });

@@ -23,7 +23,14 @@ async function newRig() {
   rigs.push(rig);
   await rig.createTopics({ in: { partitions: 2 } });
   rig.feed = () =>
-    rig.append('in', Array.from({ length: RECORDS }, (_, index) => ({ partition: index % 2, key: 'k', value: `${index % 2}` })));
+    rig.append(
+      'in',
+      Array.from({ length: RECORDS }, (_, index) => ({
+        partition: index % 2,
+        key: 'k',
+        value: `${index % 2}`,
+      })),
+    );
   await rig.feed();
   // This creates the topics, which can take longer than the limits allow.
   await rig.run(regrouping(rig.id));
@@ -43,18 +50,25 @@ test(
       held.add(name);
       return brokerEnded.then(() => proceed());
     };
-    const longSession = { consumer: { 'session.timeout.ms': TIMEOUT_MS, 'max.poll.interval.ms': TIMEOUT_MS } };
+    const longSession = {
+      consumer: { 'session.timeout.ms': TIMEOUT_MS, 'max.poll.interval.ms': TIMEOUT_MS },
+    };
     const gate = heldRestores();
     const scenes = {
       busy: { hooks: { commit: holding('busy') }, consumer: { 'session.timeout.ms': 6000 } },
       busyInItsGroup: { hooks: { commit: holding('busyInItsGroup') }, ...longSession },
-      atLeastOnce: { hooks: { commit: holding('atLeastOnce') }, guarantee: 'at-least-once', ...longSession },
+      atLeastOnce: {
+        hooks: { commit: holding('atLeastOnce') },
+        guarantee: 'at-least-once',
+        ...longSession,
+      },
       idle: longSession,
       closing: { hooks: { commit: holding('closing') } },
     };
     const apps = {};
     const rigOf = {};
-    for (const name of [...Object.keys(scenes), 'lookingUp', 'restoring']) rigOf[name] = await newRig();
+    for (const name of [...Object.keys(scenes), 'lookingUp', 'restoring'])
+      rigOf[name] = await newRig();
     for (const [name, options] of Object.entries(scenes))
       apps[name] = await rigOf[name].start(regrouping(rigOf[name].id), { ...LIMITS, ...options });
     await Promise.all(Object.values(apps).map((app) => app.drain()));
@@ -70,7 +84,9 @@ test(
       apps[name] = rigOf[name].app(regrouping(rigOf[name].id), { ...LIMITS, ...options });
       return apps[name].start().catch((error) => apps[name].errors.push(error));
     });
-    await Promise.all(['busy', 'busyInItsGroup', 'atLeastOnce', 'closing'].map((name) => rigOf[name].feed()));
+    await Promise.all(
+      ['busy', 'busyInItsGroup', 'atLeastOnce', 'closing'].map((name) => rigOf[name].feed()),
+    );
     await eventually(() => held.size === 5 && gate.waiting.size > 0);
     await broker.kill();
     const outage = sleep(OUTAGE_MS);
@@ -80,18 +96,25 @@ test(
 
     const { closing, ...waiting } = apps;
     await eventually(() => Object.values(apps).every((app) => !app.isReady()));
-    await expect(closing.close({ timeoutMs: 1000 })).rejects.toMatchObject({ code: expect.stringMatching(/TIMEOUT|UNREACHABLE|COMMIT_REFUSED/) });
+    await expect(closing.close({ timeoutMs: 1000 })).rejects.toMatchObject({
+      code: expect.stringMatching(/TIMEOUT|UNREACHABLE|COMMIT_REFUSED/),
+    });
     // Connecting without a backoff would take a whole core for each app.
     const [before, sinceMs] = [process.cpuUsage(), performance.now()];
     await Promise.all([outage, sleep(3000)]);
     const { user, system } = process.cpuUsage(before);
     expect((user + system) / 1000 / (performance.now() - sinceMs)).toBeLessThan(0.25);
-    const each = (pick) => Object.fromEntries(Object.entries(waiting).map(([name, app]) => [name, pick(app)]));
-    expect(each((app) => [app.errors, app.isAlive(), app.isReady()])).toEqual(each(() => [[], true, false]));
+    const each = (pick) =>
+      Object.fromEntries(Object.entries(waiting).map(([name, app]) => [name, pick(app)]));
+    expect(each((app) => [app.errors, app.isAlive(), app.isReady()])).toEqual(
+      each(() => [[], true, false]),
+    );
 
     await broker.restart();
     await Promise.all(starts);
-    await eventually(() => Object.values(waiting).every((app) => app.isReady() || !app.isAlive()), { timeoutMs: 120_000 });
+    await eventually(() => Object.values(waiting).every((app) => app.isReady() || !app.isAlive()), {
+      timeoutMs: 120_000,
+    });
     expect(each((app) => app.errors)).toEqual(each(() => []));
     await eventually(() => Promise.all(Object.values(waiting).map((app) => app.drain())));
     const { atLeastOnce, ...exact } = await eventually(() => each((app) => rowsOf(app, 'counts')));

@@ -16,7 +16,9 @@ const permissionsOf = (user) => ({
   input: ['READ TOPIC LITERAL in'],
   output: ['WRITE TOPIC LITERAL out'],
   creation: [`CREATE TOPIC PREFIXED ${user}-`],
-  internal: ['READ', 'WRITE', 'DELETE', 'DESCRIBE_CONFIGS'].map((op) => `${op} TOPIC PREFIXED ${user}-`),
+  internal: ['READ', 'WRITE', 'DELETE', 'DESCRIBE_CONFIGS'].map(
+    (op) => `${op} TOPIC PREFIXED ${user}-`,
+  ),
 });
 
 /** The user, the permission that it lacks, what it has in its place, and what the error says. */
@@ -90,7 +92,8 @@ afterEach(() => Promise.all(rigs.splice(0).map((rig) => rig.end())));
 afterAll(() => broker?.destroy());
 
 test('a lone broker that wants 3 replicas of its own topics is an error with the remedy', async () => {
-  const failureOf = (user, options) => rigOf(user).failureOf(topology(), { connectTimeoutMs: 5000, ...options });
+  const failureOf = (user, options) =>
+    rigOf(user).failureOf(topology(), { connectTimeoutMs: 5000, ...options });
   const errors = await Promise.all([
     failureOf(),
     failureOf('complete'),
@@ -115,9 +118,12 @@ describe('with those topics mended', () => {
     expect([rows.counts, warnings]).toEqual([{ x: 1 }, []]);
   });
 
-  test.each(CASES)('the user %s is told which ACL it lacks', async (user, _lacking, _instead, remedy) => {
-    expect((await rigOf(user).failureOf(topology())).message).toMatch(remedy);
-  });
+  test.each(CASES)(
+    'the user %s is told which ACL it lacks',
+    async (user, _lacking, _instead, remedy) => {
+      expect((await rigOf(user).failureOf(topology())).message).toMatch(remedy);
+    },
+  );
 
   test('under at-least-once, no ACL on the group is told too, and none on transactions is needed', async () => {
     const options = { guarantee: 'at-least-once', stores: ['counts'] };

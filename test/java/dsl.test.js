@@ -59,11 +59,16 @@ test.each(cases)("seed $seed has Java's results in the mode $mode", async ({ sce
 if (isDefaultRun) {
   test('every exemption applies, and none too often', () => {
     expect(tally.scenarioCount).toBe(cases.length);
-    expect({ unused: tally.unused, overused: tally.overused }).toEqual({ unused: [], overused: [] });
+    expect({ unused: tally.unused, overused: tally.overused }).toEqual({
+      unused: [],
+      overused: [],
+    });
   });
 
   test('the batched mode makes caches leave out changes', async () => {
-    const { scenario } = cases.find(({ mode, scenario }) => mode === 'batched' && scenario.commitEvery > 10);
+    const { scenario } = cases.find(
+      ({ mode, scenario }) => mode === 'batched' && scenario.commitEvery > 10,
+    );
     const lengthOf = ({ topics }) => Object.values(topics).flat().length;
     const unbatched = await runOurs({ ...scenario, commitEvery: undefined });
     expect(lengthOf(javaResultOf(scenario))).toBeLessThan(lengthOf(unbatched));

@@ -33,7 +33,11 @@ async function write(app, records) {
 /** Every way to read the table gives these rows, and no other of `keys`. */
 async function expectRows(app, keys, rows) {
   const entries = Object.entries(rows).sort(([left], [right]) => (left < right ? -1 : 1));
-  for (const store of [app.store('rows'), app.query('rows'), attachStore(app.shareStore('rows'), text)]) {
+  for (const store of [
+    app.store('rows'),
+    app.query('rows'),
+    attachStore(app.shareStore('rows'), text),
+  ]) {
     for (const key of keys) expect([key, await store.get(key)]).toEqual([key, rows[key]]);
     expect(await collect(store.all())).toEqual(entries);
     expect(await collect(store.range({ reverse: true }))).toEqual(entries.toReversed());
@@ -188,8 +192,20 @@ test('a join finds JSON keys that were written with spaces and in another order'
   const topology = topologyOf({ key: Serdes.json() }, (_value, id) => ({ id, shop: 1 }));
   const app = await cluster().start(topology, { topics });
   const ids = keysOf(8);
-  await place(app, 'rows', murmur2, ids.map((id) => [`{"shop": 1, "id": "${id}"}`, id]), { timestamp: 1 });
-  await place(app, 'rows', murmur2, ids.slice(4).map((id) => [`{"shop":1,"id":"${id}"}`, null]), { timestamp: 2 });
+  await place(
+    app,
+    'rows',
+    murmur2,
+    ids.map((id) => [`{"shop": 1, "id": "${id}"}`, id]),
+    { timestamp: 1 },
+  );
+  await place(
+    app,
+    'rows',
+    murmur2,
+    ids.slice(4).map((id) => [`{"shop":1,"id":"${id}"}`, null]),
+    { timestamp: 2 },
+  );
   await app.drain();
   await place(app, 'in', murmur2, ids);
   await app.drain();

@@ -139,11 +139,16 @@ describe('two topics of other producers', () => {
 
 test('a partitioner on repartition() and a foreignPartitioner can follow the other hash', async () => {
   for (const join of [
-    (builder) => rekeyed(builder).repartition({ partitioner: crc32 }).join(table(builder), pair, value),
+    (builder) =>
+      rekeyed(builder).repartition({ partitioner: crc32 }).join(table(builder), pair, value),
     (builder) =>
       builder
         .table('a', text)
-        .join(table(builder), pair, { foreignKey: (key) => key, foreignPartitioner: crc32, ...value })
+        .join(table(builder), pair, {
+          foreignKey: (key) => key,
+          foreignPartitioner: crc32,
+          ...value,
+        })
         .toStream(),
   ]) {
     const { feed, run } = await setUp();
@@ -255,7 +260,14 @@ describe('JSON keys whose properties come in two orders', () => {
     const definitions = [
       ['b', (builder) => builder.table('b', { ...json, store: 'rows' })],
       ['a', (builder) => builder.stream('a', json).join(builder.table('b', json), pair)],
-      ['b', (builder) => builder.stream('b', json).groupBy((key) => key, json).count()],
+      [
+        'b',
+        (builder) =>
+          builder
+            .stream('b', json)
+            .groupBy((key) => key, json)
+            .count(),
+      ],
     ];
     for (const [second, define] of definitions) {
       await drive(define, (_driver, pipe) => {
@@ -300,7 +312,11 @@ test('a store stops whose key serde now writes other bytes, and the remedy bring
   const rows = (version, store) => (builder) =>
     builder.table('b', { key: versioned(version), value: Serdes.string, store });
   const { feed, run } = await setUp();
-  await feed('b', murmur2, keys.map((key) => [`0${key}`, key]));
+  await feed(
+    'b',
+    murmur2,
+    keys.map((key) => [`0${key}`, key]),
+  );
   const first = await run(rows('1', 'rows'));
   const { stateDir } = first;
   await first.close();

@@ -59,7 +59,8 @@ describe.each(Object.entries(KINDS))('a %s store', (_kind, [define, read]) => {
       const local = localPartitions(app);
       for (const key of keys) {
         expect(await read(app.query('rows'), key)).toEqual([key, key]);
-        if (local.includes(crc32(key))) expect(await read(app.store('rows'), key)).toEqual([key, key]);
+        if (local.includes(crc32(key)))
+          expect(await read(app.store('rows'), key)).toEqual([key, key]);
       }
       expect((await read(app.query('rows'), 'absent')).filter(Boolean)).toEqual([]);
     }
@@ -70,8 +71,11 @@ describe.each(Object.entries(KINDS))('a %s store', (_kind, [define, read]) => {
     const records = keys.map((id) => [`{ "shop": { "b": 2, "a": 1 }, "id": "${id}" }`, id]);
     const [app] = await start(1, (builder) => define(builder, json), murmur2, records);
     for (const store of [app.query('rows'), app.store('rows')]) {
-      for (const id of keys) expect(await read(store, { id, shop: { a: 1, b: 2 } })).toEqual([id, id]);
-      expect((await read(store, { id: 'absent', shop: { a: 1, b: 2 } })).filter(Boolean)).toEqual([]);
+      for (const id of keys)
+        expect(await read(store, { id, shop: { a: 1, b: 2 } })).toEqual([id, id]);
+      expect((await read(store, { id: 'absent', shop: { a: 1, b: 2 } })).filter(Boolean)).toEqual(
+        [],
+      );
     }
   });
 });
@@ -92,7 +96,11 @@ test("a processor's store is searched for keys that are not those of its input",
 
 test('other partitions are asked only if the key can be there', async () => {
   const define = (builder) =>
-    builder.table('in', { ...text, store: 'rows' }).toStream().repartition().toTable({ store: 'moved' });
+    builder
+      .table('in', { ...text, store: 'rows' })
+      .toStream()
+      .repartition()
+      .toTable({ store: 'moved' });
   const [app] = await start(1, define, murmur2, keys);
   const asked = async (store, key) => {
     const read = jest.spyOn(MemberView.prototype, 'read');

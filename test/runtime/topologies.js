@@ -102,4 +102,15 @@ function bulky(id) {
   return builder.build();
 }
 
-module.exports = { LOGGED_KINDS, block, bulky, choosy, counting, everyKind, noise, regrouping, tally, text };
+module.exports = {
+  LOGGED_KINDS,
+  block,
+  bulky,
+  choosy,
+  counting,
+  everyKind,
+  noise,
+  regrouping,
+  tally,
+  text,
+};

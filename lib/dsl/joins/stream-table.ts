@@ -71,7 +71,8 @@ export function joinToTable(
       : join;
   };
   const waitsFor = [table.flow.node];
-  const clock = store && ({ name: store.name, scope: 'node', holdsRecords: true, waitsFor } as const);
+  const clock =
+    store && ({ name: store.name, scope: 'node', holdsRecords: true, waitsFor } as const);
   const stores = [{ store }, ...lookup.stores];
   const node = plan.addProcessor(name, [input.node], create, stores, { clock });
   plan.copartition([node, table.flow.node]);

@@ -59,7 +59,11 @@ export function addProcessor(
     isGlobalStore: (store) => plan.isGlobalStore(store),
   };
   const create: CreateHandler = (task, children, childNames) =>
-    new ProcessorHost(task, settings, new Forwarding(name, children, childNames, task.observeForwards())).handler;
+    new ProcessorHost(
+      task,
+      settings,
+      new Forwarding(name, children, childNames, task.observeForwards()),
+    ).handler;
   const clock = { name: clockNameOf(name), scope: 'task' } as const;
   return plan.addProcessor(name, parents, create, holders, { clock });
 }

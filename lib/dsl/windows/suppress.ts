@@ -78,7 +78,10 @@ const WINDOW_CLOSES = {
   idleTimeoutMs: absent('belongs in the options of windowedBy(), which closes the windows'),
 };
 
-function untilWindowCloses({ plan, node }: Flow): Pick<Suppression, 'waitMs' | 'spanMs' | 'idleSources'> {
+function untilWindowCloses({
+  plan,
+  node,
+}: Flow): Pick<Suppression, 'waitMs' | 'spanMs' | 'idleSources'> {
   const sources = windowSourcesAbove(plan, node);
   if (!sources) {
     refuseTopology(

@@ -15,7 +15,12 @@ import type { Windowing } from './windowing';
  * Adds a record to its windows, and returns how many of them were closed. Those are the ones whose
  * time in the store is before `firstOpen`.
  */
-export type Place = (key: unknown, value: unknown, record: RecordCursor, firstOpen: number) => number;
+export type Place = (
+  key: unknown,
+  value: unknown,
+  record: RecordCursor,
+  firstOpen: number,
+) => number;
 
 export class WindowRows {
   readonly store: TaskStore;
@@ -123,7 +128,8 @@ export class WindowRows {
     return advanceWhenIdle(this.task, owner, {
       idleTimeoutMs,
       clock: this.clock,
-      latest: () => Math.max(this.clock.latest, Math.min(this.store.storeTime(), this.store.timeLimit)),
+      latest: () =>
+        Math.max(this.clock.latest, Math.min(this.store.storeTime(), this.store.timeLimit)),
       limit: (latest) => this.windowing.allClosedAt(latest),
       advanced: this.sendClosed,
     });

@@ -168,7 +168,10 @@ const PERMISSIONS = new Map<number, string>([
     Code.TOPIC_NOT_AUTHORIZED,
     'Read on the topics that it reads, Write on those that it writes, and Create, Read, Write, Delete and DescribeConfigs on those that start with its applicationId',
   ],
-  [Code.CLUSTER_NOT_AUTHORIZED, 'Write on the topics that it writes, and on brokers before 2.8 IdempotentWrite on the cluster'],
+  [
+    Code.CLUSTER_NOT_AUTHORIZED,
+    'Write on the topics that it writes, and on brokers before 2.8 IdempotentWrite on the cluster',
+  ],
 ]);
 
 /** librdkafka's reason, and the remedy if an ACL is missing. */
@@ -190,7 +193,9 @@ export function commitFailure(status: Status): StreambedError {
     return new StreambedError('MISSING_TOPIC', `A topic of the commit is gone: ${status.reason}`);
   }
   const message = `The commit did not go through: ${status.reason}`;
-  return isPassing(status) ? new CommitTimeout(message) : new StreambedError('COMMIT_REFUSED', message);
+  return isPassing(status)
+    ? new CommitTimeout(message)
+    : new StreambedError('COMMIT_REFUSED', message);
 }
 
 export function missingPartition({ topic, partition }: TopicPartition): StreambedError {

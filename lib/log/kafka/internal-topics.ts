@@ -45,7 +45,11 @@ export async function requireOffsetsTopic(admin: Admin, anchor: string): Promise
   // A rebalance can take minutes by right, so a topic that we may not see is no reason to give up.
   if (!found || !isUnknownTopic(found)) return;
   try {
-    await admin.committed([{ topic: anchor, partition: 0 }], admin.client, new Deadline(QUESTION_MS));
+    await admin.committed(
+      [{ topic: anchor, partition: 0 }],
+      admin.client,
+      new Deadline(QUESTION_MS),
+    );
   } catch (error) {
     if (!hasCode(error, 'TIMEOUT')) return;
     throw new StreambedError(

@@ -170,7 +170,11 @@ export class KafkaMember implements Member {
     const closed = this.producer.client.close();
     // A stuck one has no record on its way, and the next one fences its offsets.
     if (!this.producer.isStuck) await closed;
-    const producer = await Producer.open(this.cluster, { ...this.options, transactionTimeoutMs, halts: true });
+    const producer = await Producer.open(this.cluster, {
+      ...this.options,
+      transactionTimeoutMs,
+      halts: true,
+    });
     try {
       this.requireOpen();
       this.producer = producer;

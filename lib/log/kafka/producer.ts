@@ -1,7 +1,16 @@
 import { StreambedError, quote } from '../../support/errors';
 import { CommitTimeout, type CommittedOffset, DeliveryError, type PartitionOffset } from '../log';
 import { Client, type Cluster, type Deadline, within } from './client';
-import { Code, commitFailure, explain, isLasting, isPassing, isTimeout, isTransactionFailure, kafkaError } from './codes';
+import {
+  Code,
+  commitFailure,
+  explain,
+  isLasting,
+  isPassing,
+  isTimeout,
+  isTransactionFailure,
+  kafkaError,
+} from './codes';
 import {
   type ClientHandle,
   type SenderHandle,
@@ -53,7 +62,13 @@ export class Producer {
     const client = await Client.open(cluster, 'Producer', settings);
     const sender = native().openSender(client.handle, options.halts);
     const timeoutMs = Number(settings['message.timeout.ms']);
-    return new Producer(client, sender, options.transactionalId !== undefined, timeoutMs, options.halts);
+    return new Producer(
+      client,
+      sender,
+      options.transactionalId !== undefined,
+      timeoutMs,
+      options.halts,
+    );
   }
 
   /** Fences any earlier producer with this transactional id, and ends its transaction. */

@@ -1,7 +1,7 @@
 // Tells an outage from a single broken connection, which librdkafka reports in the same way.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, Deadline } from './client';
-import { native } from './native';
+import { type Outcome, native } from './native';
 
 /** How long the brokers have to answer before they count as unreachable. */
 const PROBE_MS = 3000;
@@ -15,7 +15,7 @@ export function watchReachability(client: Client, listener: (isReachable: boolea
     const deadline = new Deadline(PROBE_MS);
     // A description is cheap, but waits for one chosen broker. Any broker can list the topics.
     let attempts = 0;
-    const describe = () =>
+    const describe = (): Promise<Outcome<unknown>> =>
       attempts++ === 0
         ? native().describeCluster(client.handle, PROBE_MS / 3)
         : native().listTopics(client.handle, deadline.remainingMs());

@@ -227,7 +227,12 @@ function fitTransaction(settings: Settings, timeoutMs: number): void {
 
 export function producerSettings(
   options: KafkaLogOptions,
-  { transactionalId, maxBatchBytes = BROKER_MAX_MESSAGE_BYTES, isSerial, transactionTimeoutMs = options.transactionTimeoutMs ?? 10_000 }: ProducerOptions,
+  {
+    transactionalId,
+    maxBatchBytes = BROKER_MAX_MESSAGE_BYTES,
+    isSerial,
+    transactionTimeoutMs = options.transactionTimeoutMs ?? 10_000,
+  }: ProducerOptions,
 ): Settings {
   const timeoutMs =
     transactionalId === undefined

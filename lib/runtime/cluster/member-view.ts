@@ -38,7 +38,12 @@ export function readModeOf({ guarantee }: AppConfig): ReadMode {
   return guarantee === 'exactly-once' ? ReadMode.committed : ReadMode.latest;
 }
 
-function readPage(store: KeyValueStore, query: PageQuery, mode: ReadMode, isShown?: (row: RecordCursor) => boolean): Page {
+function readPage(
+  store: KeyValueStore,
+  query: PageQuery,
+  mode: ReadMode,
+  isShown?: (row: RecordCursor) => boolean,
+): Page {
   if (store.kind.type !== query.kind)
     throw notReady(`it has a ${store.kind.type} store, and the query is for a ${query.kind} store`);
   const maxRows = Math.min(query.maxRows, MAX_PAGE_ROWS);
@@ -105,7 +110,9 @@ export class MemberView {
     if (owned?.running)
       return readPage(owned.openStores.get(store)!.rows, query, readModeOf(this.config));
     if (owned?.subtopology.global) {
-      const replicas = this.engine.tasks.globals.filter((task) => task.subtopology === owned.subtopology);
+      const replicas = this.engine.tasks.globals.filter(
+        (task) => task.subtopology === owned.subtopology,
+      );
       const copies = globalCopies(store, replicas);
       const isShown = (row: RecordCursor): boolean => isCurrentRow(copies, row, partition);
       return readPage(copies[partition]!.rows, query, ReadMode.committed, isShown);

@@ -16,12 +16,7 @@ export class Placement {
    */
   readonly isCertain: boolean;
 
-  constructor(
-    graph: Graph,
-    { nodes }: Subtopology,
-    spec: StoreSpec,
-    applicationId: string,
-  ) {
+  constructor(graph: Graph, { nodes }: Subtopology, spec: StoreSpec, applicationId: string) {
     const { name: store } = spec;
     this.timeSize = timeSizeOf(spec.key);
     // Parents come first, so the first node to use a store is the one that fills it.

@@ -202,7 +202,8 @@ export class StoreQuery {
       for (const [index, page] of pages.entries()) enqueue(queries[index]!, page);
     });
     let head = heads.take();
-    if (!head) yield* this.#merge(this.#reordered(read), { ...read, reordered: undefined }, options);
+    if (!head)
+      yield* this.#merge(this.#reordered(read), { ...read, reordered: undefined }, options);
     for (; head; head = heads.take()) {
       for (const signal of this.#signals) signal.throwIfAborted();
       const { row, more } = head;

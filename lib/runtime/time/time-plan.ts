@@ -138,7 +138,10 @@ function clocksOf({ nodes, stores }: Subtopology, graph: WatermarkGraph): Declar
   });
 }
 
-export function planTime({ subtopologies: all }: Pick<Graph, 'subtopologies'>, applicationId: string): TimePlan {
+export function planTime(
+  { subtopologies: all }: Pick<Graph, 'subtopologies'>,
+  applicationId: string,
+): TimePlan {
   const subtopologies = all.filter(({ global }) => !global);
   const graph = new WatermarkGraph(subtopologies, applicationId);
   const declared = subtopologies.map((subtopology) => clocksOf(subtopology, graph));

@@ -79,7 +79,10 @@ function comparable(ours, theirs, exempt) {
     const written = results.map(({ topics }) => topics[topic] ?? []);
     const edited = (normalisations) =>
       ['ours', 'theirs'].map((side, index) =>
-        normalisations.reduce((records, each) => each[side]?.(records, store) ?? records, written[index]),
+        normalisations.reduce(
+          (records, each) => each[side]?.(records, store) ?? records,
+          written[index],
+        ),
       );
     let needed = NORMALISATIONS.filter(({ fits }) => fits(store));
     for (const candidate of needed) {

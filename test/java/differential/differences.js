@@ -11,19 +11,23 @@
 const LEFT_OUT = {
   twoPaths: {
     most: 0.12,
-    reason: 'The copies of one record that meet again through repartition topics have no defined order. The batched mode fixes one, and draws these.',
+    reason:
+      'The copies of one record that meet again through repartition topics have no defined order. The batched mode fixes one, and draws these.',
   },
   tablesOfOneSource: {
     most: 0.44,
-    reason: 'Where one record changes both sides of a join of tables, Java keeps a result whose rows are both gone.',
+    reason:
+      'Where one record changes both sides of a join of tables, Java keeps a result whose rows are both gone.',
   },
   foreignKeyChangesInFlight: {
     most: 0.24,
-    reason: 'Several changes of one left row race with their answers. Java can keep an old result, where we ask again.',
+    reason:
+      'Several changes of one left row race with their answers. Java can keep an old result, where we ask again.',
   },
   movedGrouping: {
     most: 0.06,
-    reason: 'Java moves a named grouping to its last use, and then fails on a join that reads a store below it.',
+    reason:
+      'Java moves a named grouping to its last use, and then fails on a join that reads a store below it.',
   },
   joinOfCogroupWindows: {
     most: 0.02,
@@ -32,7 +36,8 @@ const LEFT_OUT = {
   },
   longFinalSessions: {
     most: 0.08,
-    reason: "Final sessions need Java's RocksDB store, which loses expired ones once the input outlasts its first minute.",
+    reason:
+      "Final sessions need Java's RocksDB store, which loses expired ones once the input outlasts its first minute.",
   },
   cachedSessionScans: {
     most: 0.08,
@@ -44,7 +49,8 @@ const LEFT_OUT = {
   },
   firstPunctuation: {
     most: 0.22,
-    reason: 'The drivers start sub-topologies in different orders, which decides when a schedule that is made outside an input record first runs.',
+    reason:
+      'The drivers start sub-topologies in different orders, which decides when a schedule that is made outside an input record first runs.',
   },
 };
 
@@ -52,23 +58,28 @@ const LEFT_OUT = {
 const AMENDMENTS = {
   bothSidesInOneCommit: {
     most: 0.3,
-    reason: "When a join of tables reads a change that a cache still holds, Java can give wrong old rows and keep a result whose rows are gone. So each batch changes one side, except for the joins that agree when both sides are flushed together.",
+    reason:
+      'When a join of tables reads a change that a cache still holds, Java can give wrong old rows and keep a result whose rows are gone. So each batch changes one side, except for the joins that agree when both sides are flushed together.',
   },
   expiredRowsInCache: {
     most: 0.22,
-    reason: "Java's cache shows expired rows until it is flushed. So cached sessions and a processor's cached windows never expire, and no join reads windows that do.",
+    reason:
+      "Java's cache shows expired rows until it is flushed. So cached sessions and a processor's cached windows never expire, and no join reads windows that do.",
   },
   expiredCogroupWindows: {
     most: 0.2,
-    reason: "Java starts an expired window afresh for a member that lags, where we drop the record. So a cogroup's windows never expire.",
+    reason:
+      "Java starts an expired window afresh for a member that lags, where we drop the record. So a cogroup's windows never expire.",
   },
   deletedSlidingWindows: {
     most: 0.18,
-    reason: 'Java can crash on a sliding window that is deleted in its cache, so those aggregators never return null.',
+    reason:
+      'Java can crash on a sliding window that is deleted in its cache, so those aggregators never return null.',
   },
   versionedDeletes: {
     most: 0.22,
-    reason: "Java forgets a delete that has the time of its key's only version, so aggregators and processors make none.",
+    reason:
+      "Java forgets a delete that has the time of its key's only version, so aggregators and processors make none.",
   },
   nullKeysWithGrace: {
     most: 0.12,
@@ -80,23 +91,28 @@ const AMENDMENTS = {
   },
   cogroupTopics: {
     most: 0.22,
-    reason: "Java's cogroups cannot share a named grouping's topic, and two members without a name would both name theirs after the store. So each aggregation groups anew, with one unnamed member at most.",
+    reason:
+      "Java's cogroups cannot share a named grouping's topic, and two members without a name would both name theirs after the store. So each aggregation groups anew, with one unnamed member at most.",
   },
   duplicatesInMemory: {
     most: 0.06,
-    reason: "Java's in-memory store with duplicates misses rows where one key is a prefix of another, so a processor's is persistent.",
+    reason:
+      "Java's in-memory store with duplicates misses rows where one key is a prefix of another, so a processor's is persistent.",
   },
   reverseScansOfCache: {
     most: 0.1,
-    reason: "Java's cache shows deleted rows to reverse scans, so a processor scans a cached store forwards.",
+    reason:
+      "Java's cache shows deleted rows to reverse scans, so a processor scans a cached store forwards.",
   },
   orderOfWindowScans: {
     most: 0.18,
-    reason: "The order in which Java lists several keys' windows, or sessions, depends on the kind of store, so a processor sorts them.",
+    reason:
+      "The order in which Java lists several keys' windows, or sessions, depends on the kind of store, so a processor sorts them.",
   },
   punctuatorRaces: {
     most: 0.16,
-    reason: "Any input can set off a punctuator, whose output then races it through a repartition topic. So there are no schedules where several sources meet.",
+    reason:
+      'Any input can set off a punctuator, whose output then races it through a repartition topic. So there are no schedules where several sources meet.',
   },
 };
 
@@ -105,36 +121,43 @@ const CHANGES_TO_JAVA = {
   sourceTopicReuse: {
     most: 0.92,
     appliesTo: ({ steps }) => steps.some(({ op }) => op === 'table' || op === 'versionedTable'),
-    reason: "Java is given reuse.ktable.source.topics, which is our default.",
+    reason: 'Java is given reuse.ktable.source.topics, which is our default.',
   },
   storesInMemory: {
     most: 1,
     appliesTo: ({ steps }) => steps.some(({ gives }) => /^(windowedT|t)able$/.test(gives)),
-    reason: "Java's tables are in memory, because its RocksDB stores would make the run many times longer.",
+    reason:
+      "Java's tables are in memory, because its RocksDB stores would make the run many times longer.",
   },
   joinStoresLikeRocksDb: {
     most: 0.28,
-    reason: "A null value moves the time of Java's in-memory window store, but not that of its default store. The stores of joins are made to follow the default.",
+    reason:
+      "A null value moves the time of Java's in-memory window store, but not that of its default store. The stores of joins are made to follow the default.",
   },
   emitIntervals: {
     most: 0.36,
-    reason: 'Java looks for final results and unmatched records once a second by the wall clock. Its intervals are set to 0, as we look after each record.',
+    reason:
+      'Java looks for final results and unmatched records once a second by the wall clock. Its intervals are set to 0, as we look after each record.',
   },
   expiredFinalResults: {
     most: 0.18,
-    reason: 'Java loses a final result whose row has expired, so its store is given a retention without end.',
+    reason:
+      'Java loses a final result whose row has expired, so its store is given a retention without end.',
   },
   lastMillisecond: {
     most: 0.16,
-    reason: "Java's least retention hides a session 1 ms, and a sliding window 2 ms, before its last use. Its store is given that much more.",
+    reason:
+      "Java's least retention hides a session 1 ms, and a sliding window 2 ms, before its last use. Its store is given that much more.",
   },
   derivedTableStaysVersioned: {
     most: 0.08,
-    reason: 'Java forgets that a table is versioned when a step without a store is given serdes. CoreOperators.java makes it remember.',
+    reason:
+      'Java forgets that a table is versioned when a step without a store is given serdes. CoreOperators.java makes it remember.',
   },
   suppressedOldRows: {
     most: 0.18,
-    reason: "Java's suppress sends the old row of a key's last change, which nothing below has seen, so sums go wrong. SuppressedOldRows.java makes it send the row that it sent last, as we do.",
+    reason:
+      "Java's suppress sends the old row of a key's last change, which nothing below has seen, so sums go wrong. SuppressedOldRows.java makes it send the row that it sent last, as we do.",
   },
 };
 
@@ -142,15 +165,18 @@ const CHANGES_TO_JAVA = {
 const NORMALISATIONS = {
   clockDeletes: {
     most: 0.04,
-    reason: "We log the delete of a row that came and went within a cache if that row moved the store's time, so that a restore finds the same time.",
+    reason:
+      "We log the delete of a row that came and went within a cache if that row moved the store's time, so that a restore finds the same time.",
   },
   idleDeletes: {
     most: 0.22,
-    reason: "Java logs the delete of a row that the changelog never had, for suppress, final results and a processor's cache.",
+    reason:
+      "Java logs the delete of a row that the changelog never had, for suppress, final results and a processor's cache.",
   },
   repeatedVersions: {
     most: 0.3,
-    reason: "We log a key's latest version again after an older one, so that compaction keeps the latest.",
+    reason:
+      "We log a key's latest version again after an older one, so that compaction keeps the latest.",
   },
   rejectedVersions: {
     most: 0.3,
@@ -158,11 +184,13 @@ const NORMALISATIONS = {
   },
   bufferTimestamps: {
     most: 0.4,
-    reason: "Java leaves the timestamps of a buffer's changelog to the producer. Ours are those of their causes.",
+    reason:
+      "Java leaves the timestamps of a buffer's changelog to the producer. Ours are those of their causes.",
   },
   bufferOrder: {
     most: 0.2,
-    reason: "Java logs the keys of a suppress buffer in the order of a hash table, so only each key's own order is compared.",
+    reason:
+      "Java logs the keys of a suppress buffer in the order of a hash table, so only each key's own order is compared.",
   },
 };
 
@@ -170,7 +198,8 @@ const NORMALISATIONS = {
 const REFUSALS = {
   versionedCogroup: {
     most: 0.02,
-    reason: 'Java takes a cogroup for versioned if a versioned table is anywhere above it, and so refuses to suppress it.',
+    reason:
+      'Java takes a cogroup for versioned if a versioned table is anywhere above it, and so refuses to suppress it.',
   },
 };
 
@@ -213,7 +242,10 @@ class Tally {
   get overused() {
     return Object.entries(DIFFERENCES)
       .filter(([id, { most }]) => this.counts[id] > most * this.scenarioCount)
-      .map(([id, { most }]) => `${id}: ${this.counts[id]} of ${this.scenarioCount}, and its most is ${most}`);
+      .map(
+        ([id, { most }]) =>
+          `${id}: ${this.counts[id]} of ${this.scenarioCount}, and its most is ${most}`,
+      );
   }
 }
 

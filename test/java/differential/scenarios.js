@@ -46,7 +46,10 @@ function drawSteps(common, focus) {
       return fits(results.at(-1)) && results.at(-1);
     }
     const isOrdered = (other) =>
-      !exempt('twoPaths', !isBatched && other.via && input.via && other.via !== input.via && overlap(input, other));
+      !exempt(
+        'twoPaths',
+        !isBatched && other.via && input.via && other.via !== input.via && overlap(input, other),
+      );
     const other = random.pick(results.filter((result) => fits(result) && isOrdered(result)));
     step.other = results.indexOf(other);
     return other ?? false;

@@ -8,7 +8,10 @@ function drawDerivedStore(step, context) {
   if (context.random() < 0.5) drawStore(step, context, true);
   step.repeatsSerdes = context.random() < 0.2;
   const hasSerdes = step.repeatsSerdes || step.op === 'mapValues';
-  context.exempt('derivedTableStaysVersioned', context.input.isVersioned && hasSerdes && !step.store);
+  context.exempt(
+    'derivedTableStaysVersioned',
+    context.input.isVersioned && hasSerdes && !step.store,
+  );
 }
 
 const filterOptions = ({ step, options }) => (step.repeatsSerdes ? { ...options, key } : options);

@@ -60,7 +60,8 @@ const withStream = (op) => ({
   draw(step, context) {
     const { random, unitMs, input, drawOther, isBatched, exempt } = context;
     const fits = (other) =>
-      other.kind === 'stream' && !exempt('twoPaths', !isBatched && overlap(input, other) && (input.rekeyed || other.rekeyed));
+      other.kind === 'stream' &&
+      !exempt('twoPaths', !isBatched && overlap(input, other) && (input.rekeyed || other.rekeyed));
     const other = drawOther(fits, ['stream']);
     if (!other) return false;
     const units = (choices) => random.pick(choices) * unitMs;

@@ -16,7 +16,11 @@ function drawProcessor(step, { random, unitMs, input, exempt }) {
     duplicates,
     persistent: kind === 'versioned' || exempt('duplicatesInMemory', duplicates) || random() < 0.2,
     logging: random() < 0.9,
-    caching: !exempt('cachedSessionScans', kind === 'session') && kind !== 'versioned' && !duplicates && random() < 0.3,
+    caching:
+      !exempt('cachedSessionScans', kind === 'session') &&
+      kind !== 'versioned' &&
+      !duplicates &&
+      random() < 0.3,
     timestamped: ['keyValue', 'window'].includes(kind) && !duplicates && random() < 0.4,
     retentionMs: random.pick([2, 8, 100]) * tick,
   };
@@ -221,7 +225,8 @@ const stream = {
 };
 
 function amend(steps, { exempt }) {
-  const meets = steps.filter((step) => step.topics).length > 1 && steps.some((step) => 'other' in step);
+  const meets =
+    steps.filter((step) => step.topics).length > 1 && steps.some((step) => 'other' in step);
   for (const step of steps)
     if (exempt('punctuatorRaces', meets && step.schedules?.length > 0)) step.schedules = [];
 }

@@ -232,7 +232,8 @@ const cogrouped = {
     weight: 2,
     draw(step, context) {
       const fits = (other) =>
-        other.kind === 'stream' && !context.exempt('twoPaths', !context.isBatched && overlap(context.input, other));
+        other.kind === 'stream' &&
+        !context.exempt('twoPaths', !context.isBatched && overlap(context.input, other));
       const other = context.drawOther(fits, ['stream']);
       if (other) drawMember(step, context, other.type);
       return other;
