@@ -300,6 +300,9 @@ export class Task {
       this.waitsUntilMs = waits ? waitsUntilMs : Infinity;
       mustWait ||= waits;
     }
-    return mustWait ? undefined : oldest;
+    if (mustWait || !oldest) return undefined;
+    const awaited = maxTaskIdleMs < 0 ? undefined : this.time.awaitedBy(oldest);
+    if (!awaited) return oldest;
+    return awaited.hasHead ? awaited : undefined;
   }
 }

@@ -53,6 +53,8 @@ export interface Timing {
   readonly clock?: ClockSpec | undefined;
   /** It forwards records later than it gets them, and in another order, whatever the time is. */
   readonly reorders?: boolean | undefined;
+  /** Its results depend on the rows that other nodes have written to its stores by then. */
+  readonly looksUp?: boolean | undefined;
 }
 
 export interface ProcessorNode extends Timing {

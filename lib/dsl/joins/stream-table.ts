@@ -74,7 +74,7 @@ export function joinToTable(
   const clock =
     store && ({ name: store.name, scope: 'node', holdsRecords: true, waitsFor } as const);
   const stores = [{ store }, ...lookup.stores];
-  const node = plan.addProcessor(name, [input.node], create, stores, { clock });
+  const node = plan.addProcessor(name, [input.node], create, stores, { clock, looksUp: !store });
   plan.copartition([node, table.flow.node]);
   if (operator === 'leftJoin') plan.passNullKeysTo(node);
   return { ...withSerdes(changing(input, operator, 'value'), options), node };

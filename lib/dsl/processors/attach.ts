@@ -65,7 +65,7 @@ export function addProcessor(
       new Forwarding(name, children, childNames, task.observeForwards()),
     ).handler;
   const clock = { name: clockNameOf(name), scope: 'task' } as const;
-  return plan.addProcessor(name, parents, create, holders, { clock });
+  return plan.addProcessor(name, parents, create, holders, { clock, looksUp: true });
 }
 
 /** Unlike other operators, these take an index only if they are not named. */

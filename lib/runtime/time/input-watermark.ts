@@ -1,25 +1,27 @@
 // The watermark of one partition that a task reads.
 import { keyOfPartition } from '../start-positions';
 import type { TaskInput } from '../task-input';
-import type { Snapshot } from './snapshot';
+import { Milestones } from './milestones';
+import type { Snapshot, TopicWatermark } from './snapshot';
 import { NOT_IDLE, type Watermark, WatermarkMerger, unknownWatermark } from './watermark';
-
-/** A task with a longer backlog than this many snapshots forgets every other one. */
-const MOST_PENDING = 256;
 
 export class InputWatermark {
   /** Set by `update`. */
   readonly watermark: Watermark;
   /** The latest watermark of the tasks that write the topic, whether or not it applies yet. */
   upstream: Readonly<Watermark> | undefined;
+  /** Where the partition ended in the last snapshot. */
+  end = Infinity;
   private readonly key: string;
   /** By the partition's own records. */
   private readonly own = unknownWatermark();
   /** By the tasks that write the topic. */
   private readonly fed = unknownWatermark();
-  /** Oldest first: watermarks that apply once the records below `offset` are processed. */
-  private pending: { readonly offset: number; watermark: Readonly<Watermark> }[] = [];
-  private end = Infinity;
+  /** By offset: watermarks that apply once the records below it are processed. */
+  private readonly pending = new Milestones<TopicWatermark>({
+    ...unknownWatermark(),
+    readAtMs: -Infinity,
+  });
   private idleAtMs = NOT_IDLE;
   private readonly merger: WatermarkMerger | undefined;
 
@@ -36,7 +38,7 @@ export class InputWatermark {
 
   /** The last snapshot's watermark applies. */
   get isCurrent(): boolean {
-    return this.pending.length === 0;
+    return this.pending.areAllReached;
   }
 
   take(snapshot: Snapshot): void {
@@ -44,23 +46,21 @@ export class InputWatermark {
     if (!progress) return;
     ({ end: this.end, idleAtMs: this.idleAtMs } = progress);
     const watermark = (this.upstream = snapshot.watermarks.get(this.input.topic));
-    if (!watermark) return;
-    const last = this.pending.at(-1);
-    // An end that is lower than before is the answer of a deposed leader.
-    if (last && last.offset >= progress.end) last.watermark = watermark;
-    else this.pending.push({ offset: progress.end, watermark });
-    if (this.pending.length > MOST_PENDING)
-      this.pending = this.pending.filter((_, index) => index % 2 === 0);
+    if (watermark) this.pending.add(progress.end, watermark);
+  }
+
+  /** That of the tasks which write the topic, as it applies to the records processed so far. */
+  fedWatermark(): TopicWatermark {
+    return this.pending.at(this.input.position);
   }
 
   update(nowMs: number): void {
-    const { input, own, fed, pending } = this;
+    const { input, own, fed } = this;
     const { position } = input;
     input.latest.catchUp();
     own.time = input.nextTime;
     own.idleAtMs = position >= this.end ? this.idleAtMs : NOT_IDLE;
-    while (pending.length > 0 && pending[0]!.offset <= position)
-      Object.assign(fed, pending.shift()!.watermark);
+    ({ time: fed.time, heldFrom: fed.heldFrom, idleAtMs: fed.idleAtMs } = this.fedWatermark());
     this.merger?.merge([own, fed], own.time, nowMs);
   }
 }

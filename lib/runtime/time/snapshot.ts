@@ -16,6 +16,7 @@ import {
 import { keyOfPartition } from '../start-positions';
 import type { PlannedSubtopology } from '../topic-plan';
 import { SETTLED_ENTRY, clockEntries, sinkEntries } from './entries';
+import { Milestones } from './milestones';
 import type { Feeder, TimePlan } from './time-plan';
 import { ABSENT, NOT_IDLE, type Watermark, WatermarkMerger, greatestOf } from './watermark';
 
@@ -29,17 +30,26 @@ export interface PartitionProgress {
   readonly end: number;
   /** As a watermark's, for writers other than the app. An internal topic has none of those. */
   readonly idleAtMs: number;
+  /** The offset below which `isFinished` holds. */
+  readonly finished: number;
   /** Every record is processed and committed, with all the work that it left. */
   readonly isFinished: boolean;
   readonly partitionTime: number;
   readonly entries: ReadonlyMap<string, number>;
 }
 
+export interface TopicWatermark extends Readonly<Watermark> {
+  /** All records that the topic's sources had at this moment have been processed on the way to it. */
+  readonly readAtMs: number;
+}
+
 export interface Snapshot {
+  /** By `performance.now()`: just before the end offsets were asked for. */
+  readonly askedAtMs: number;
   /** By `keyOfPartition`. */
   readonly partitions: ReadonlyMap<string, PartitionProgress>;
   /** By topic: the watermark that holds in each of its partitions from `end` on. */
-  readonly watermarks: ReadonlyMap<string, Readonly<Watermark>>;
+  readonly watermarks: ReadonlyMap<string, TopicWatermark>;
   /** By the name of a clock that spans tasks: the highest timestamp that it has seen in any. */
   readonly latest: ReadonlyMap<string, number>;
   /** Stands for all offsets and times. It is undefined unless every partition is finished. */
@@ -62,6 +72,8 @@ function fingerprintOf(partitions: Snapshot['partitions']): number | undefined {
 
 export class SnapshotBuilder {
   private readonly ends = new Map<string, { readonly end: number; readonly sinceMs: number }>();
+  /** By partition and end offset: the moment up to which the sources were read by then. */
+  private readonly readTimes = new Map<string, Milestones<number>>();
   private readonly mergers = new Map<string, WatermarkMerger>();
 
   constructor(
@@ -83,7 +95,7 @@ export class SnapshotBuilder {
     const partitions = new Map(
       readings.map((reading) => [keyOfPartition(reading), this.progressOf(reading, askedAtMs)]),
     );
-    const watermarks = new Map<string, Watermark>();
+    const watermarks = new Map<string, TopicWatermark>();
     const latest = new Map<string, number>();
     const fingerprint = fingerprintOf(partitions);
     const tasksOf = (id: number): PartitionProgress[] => {
@@ -93,7 +105,7 @@ export class SnapshotBuilder {
       );
     };
 
-    const ofTopic = (topic: string): Watermark | undefined => {
+    const ofTopic = (topic: string): TopicWatermark | undefined => {
       const feeders = this.plan.feeders.get(topic);
       if (!feeders || watermarks.has(topic)) return watermarks.get(topic);
       const sources = feeders.flatMap((feeder) =>
@@ -101,18 +113,25 @@ export class SnapshotBuilder {
       );
       const merger = this.mergers.get(topic) ?? new WatermarkMerger(this.partitionIdleMs);
       this.mergers.set(topic, merger);
-      watermarks.set(topic, { ...merger.merge(sources, greatestOf(sources), askedAtMs) });
+      watermarks.set(topic, {
+        ...merger.merge(sources, greatestOf(sources), askedAtMs),
+        readAtMs: sources.reduce((first, { readAtMs }) => Math.min(first, readAtMs), askedAtMs),
+      });
       return watermarks.get(topic);
     };
 
     // Only a task's time comes from its commit. Whether it is idle is judged here, from the ends of
     // its inputs, because a task that has no owner cannot take back what it said.
-    const ofSink = (feeder: Feeder, task: PartitionProgress, partition: number): Watermark => {
+    const ofSink = (feeder: Feeder, task: PartitionProgress, partition: number): TopicWatermark => {
       const inputs = feeder.topics.flatMap((topic) => {
-        const progress = partitions.get(keyOfPartition({ topic, partition }));
-        return progress ? { ...progress, above: ofTopic(topic) } : [];
+        const key = keyOfPartition({ topic, partition });
+        const progress = partitions.get(key);
+        if (!progress) return [];
+        const above = ofTopic(topic);
+        const readAtMs = this.readTimeOf(key, progress, above?.readAtMs ?? askedAtMs);
+        return { ...progress, above, readAtMs };
       });
-      if (inputs.length === 0) return ABSENT;
+      if (inputs.length === 0) return { ...ABSENT, readAtMs: Infinity };
       const names = sinkEntries(feeder.sink);
       const idleAtMs = inputs.map(({ isFinished, idleAtMs: own, above }) =>
         isFinished ? Math.min(above?.idleAtMs ?? Infinity, own) : NOT_IDLE,
@@ -127,6 +146,7 @@ export class SnapshotBuilder {
           ...inputs.map(({ above }) => above?.heldFrom ?? Infinity),
         ),
         idleAtMs: Math.min(...idleAtMs),
+        readAtMs: Math.min(...inputs.map(({ readAtMs }) => readAtMs)),
       };
     };
 
@@ -145,7 +165,14 @@ export class SnapshotBuilder {
         );
       }
     }
-    return { partitions, watermarks, latest, fingerprint, isSettled };
+    return { askedAtMs, partitions, watermarks, latest, fingerprint, isSettled };
+  }
+
+  private readTimeOf(key: string, { end, finished }: PartitionProgress, atEndMs: number): number {
+    const times = this.readTimes.get(key) ?? new Milestones(-Infinity);
+    this.readTimes.set(key, times);
+    times.add(end, atEndMs);
+    return times.at(finished);
   }
 
   private progressOf(reading: Reading, askedAtMs: number): PartitionProgress {
@@ -158,6 +185,7 @@ export class SnapshotBuilder {
     return {
       end,
       idleAtMs: isIdle ? askedAtMs : NOT_IDLE,
+      finished,
       isFinished: finished >= end,
       partitionTime: decodePartitionTime(metadata) ?? -1,
       entries: decodeEntries(metadata),

@@ -13,6 +13,7 @@ import { Backdating } from './backdating';
 import { SETTLED_ENTRY, clockEntries, sinkEntries } from './entries';
 import { InputWatermark } from './input-watermark';
 import { LatestTimestamp, type Present } from './latest-timestamp';
+import { InputWait } from './lookup-order';
 import { OperatorClock } from './operator-clock';
 import type { Snapshot } from './snapshot';
 import type { ClockPlan, SubtopologyTime, TimePlan } from './time-plan';
@@ -68,6 +69,7 @@ export class TaskTime {
   private readonly taskClocks: OperatorClock[] = [];
   private readonly plan: SubtopologyTime;
   private readonly inputs: InputWatermark[];
+  private readonly waits: InputWait[];
   private readonly stages = new Map<string, Stage>();
   private readonly ordered: Stage[];
   private readonly clocks = new Map<string, OperatorClock>();
@@ -94,6 +96,10 @@ export class TaskTime {
 
     const isMixing = snapshots !== undefined && this.plan.needsSnapshots;
     this.settled = isMixing ? host.progress.saved(SETTLED_ENTRY) : undefined;
+    this.waits = (isMixing ? this.plan.waits : []).flatMap(({ topic, awaited, awaitsTable }) => {
+      const [waiting, other] = [topic, awaited].map((name) => this.inputOf(name));
+      return waiting && other ? new InputWait(waiting, other, awaitsTable) : [];
+    });
     const belowHolds = this.nodesBelowHolds();
     for (const clock of this.plan.clocks) this.addClock(clock, belowHolds);
     this.advancesByRecord =
@@ -135,6 +141,12 @@ export class TaskTime {
     return (stage.backdating = new Backdating(saved, this.environment.partitionIdleMs)).observe;
   }
 
+  /** The input on which older records than this one's next may still be on their way, if any. */
+  awaitedBy(input: TaskInput): TaskInput | undefined {
+    for (const wait of this.waits) if (wait.holds(input)) return wait.awaited.input;
+    return undefined;
+  }
+
   /** Must precede the processing of each input record. */
   observeInput(timestamp: number): void {
     for (const clock of this.taskClocks) clock.observe(timestamp);
@@ -148,6 +160,7 @@ export class TaskTime {
     if (snapshot && snapshot !== this.snapshot && this.settled) {
       this.snapshot = snapshot;
       for (const input of this.inputs) input.take(snapshot);
+      for (const wait of this.waits) wait.take(snapshot);
       for (const [name, clock] of this.clocks)
         clock.latestElsewhere = snapshot.latest.get(name) ?? -1;
     }
@@ -197,13 +210,16 @@ export class TaskTime {
     return isSettled;
   }
 
+  private inputOf(topic: string): InputWatermark | undefined {
+    return this.inputs.find(({ input }) => input.topic === topic);
+  }
+
   private stageOf(node: GraphNode): Stage {
     const { applicationId, progress } = this.host;
     const parents =
       node.kind === 'source'
         ? node.topics
-            .map((ref) => topicName(applicationId, ref))
-            .map((topic) => this.inputs.find(({ input }) => input.topic === topic))
+            .map((ref) => this.inputOf(topicName(applicationId, ref)))
             .map((input) => input?.watermark ?? ABSENT)
         : node.parents.map((parent) => this.stages.get(parent)!.output);
     const names = sinkEntries(node.name);

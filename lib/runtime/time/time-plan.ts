@@ -27,7 +27,16 @@ export interface Feeder {
   readonly topics: readonly string[];
 }
 
+/** The records of `topic` wait for the older ones of `awaited`, which the app writes. */
+export interface WaitPlan {
+  readonly topic: string;
+  readonly awaited: string;
+  /** `awaited` has the rows that the records of `topic` look up, and not the other way round. */
+  readonly awaitsTable: boolean;
+}
+
 export interface SubtopologyTime {
+  readonly waits: readonly WaitPlan[];
   readonly clocks: readonly ClockPlan[];
   /** The nodes whose watermarks a clock or a feeder needs, parents first. */
   readonly nodes: readonly GraphNode[];
@@ -64,7 +73,7 @@ class WatermarkGraph {
   private readonly feedbackSinks = new Set<string>();
 
   constructor(
-    subtopologies: readonly Subtopology[],
+    private readonly subtopologies: readonly Subtopology[],
     private readonly applicationId: string,
   ) {
     const nodes = subtopologies.flatMap((subtopology) => subtopology.nodes);
@@ -99,6 +108,16 @@ class WatermarkGraph {
       .map((name) => this.nodes.get(name)!)
       .flatMap((node) => (node.kind === 'source' ? node.topics : []))
       .map((ref) => topicName(this.applicationId, ref));
+  }
+
+  /** Whether any of `others` is in a task that the tasks of these nodes get records from, or is one. */
+  dependsOn(names: readonly string[], others: readonly GraphNode[]): boolean {
+    const reached = closure(names, (name) => {
+      const { nodes } = this.subtopologies.find((of) => of.nodes.includes(this.nodes.get(name)!))!;
+      const all = nodes.map((node) => node.name);
+      return [...all, ...this.topicsOf(all).flatMap((topic) => this.sinksOf(topic))];
+    });
+    return others.some(({ name }) => reached.has(name));
   }
 
   sinksOf(topic: string): string[] {
@@ -138,6 +157,35 @@ function clocksOf({ nodes, stores }: Subtopology, graph: WatermarkGraph): Declar
   });
 }
 
+/** Pairs the topics of each operator that looks rows up with those that its stores are made from. */
+function waitsOf({ nodes }: Subtopology, graph: WatermarkGraph): WaitPlan[] {
+  const processors = nodes.filter((node) => node.kind === 'processor');
+  const pairs = processors
+    .filter(({ looksUp }) => looksUp)
+    .flatMap(({ name, stores }) => {
+      // The first node that uses a store is the one that writes it.
+      const writers = stores.map((store) => processors.find((of) => of.stores.includes(store))!);
+      const streams = graph.topicsOf([name]);
+      return graph
+        .topicsOf(writers.map((writer) => writer.name))
+        .filter((table) => !streams.includes(table))
+        .flatMap((table) => streams.map((stream) => ({ stream, table })));
+    });
+  // A task cannot wait for a topic that depends on its own progress.
+  const canAwait = (topic: string): boolean => {
+    const sinks = graph.sinksOf(topic);
+    return sinks.length > 0 && !graph.dependsOn(sinks, nodes);
+  };
+  // Two tables that look each other up would wait for each other.
+  const isTable = (topic: string): boolean => pairs.some(({ table }) => table === topic);
+  return pairs
+    .flatMap(({ stream, table }) => [
+      { topic: stream, awaited: table, awaitsTable: !isTable(stream) },
+      { topic: table, awaited: stream, awaitsTable: false },
+    ])
+    .filter(({ awaited }) => canAwait(awaited));
+}
+
 export function planTime(
   { subtopologies: all }: Pick<Graph, 'subtopologies'>,
   applicationId: string,
@@ -145,7 +193,15 @@ export function planTime(
   const subtopologies = all.filter(({ global }) => !global);
   const graph = new WatermarkGraph(subtopologies, applicationId);
   const declared = subtopologies.map((subtopology) => clocksOf(subtopology, graph));
-  const needed = graph.upstreamOf(declared.flat().flatMap(({ nodes }) => nodes));
+  const waits = subtopologies.map((subtopology) => waitsOf(subtopology, graph));
+  const waitingTopics = waits.flat().flatMap(({ topic, awaited }) => [topic, awaited]);
+  const waitingSources = subtopologies
+    .flatMap(({ nodes }) => nodes.filter(({ kind }) => kind === 'source').map(({ name }) => name))
+    .filter((name) => graph.topicsOf([name]).some((topic) => waitingTopics.includes(topic)));
+  const needed = graph.upstreamOf([
+    ...declared.flat().flatMap(({ nodes }) => nodes),
+    ...waitingSources,
+  ]);
   const isFed = (topic: string): boolean => graph.sinksOf(topic).length > 0;
 
   // An operator that holds records above a topic would keep a window below it open for as long as
@@ -179,11 +235,12 @@ export function planTime(
     const mixes = ({ topics }: Pick<Feeder, 'topics'>): boolean =>
       topics.length > 1 || topics.some(isFed);
     const needsSnapshots =
+      waits[index]!.length > 0 ||
       [...own, ...clocks].some(mixes) ||
       clocks.some(
         ({ scope, spansTasks }) => spansTasks || (scope === 'task' && everyTopic.length > 1),
       );
-    return [subtopology.id, { clocks, nodes, feeders: own, needsSnapshots }];
+    return [subtopology.id, { waits: waits[index]!, clocks, nodes, feeders: own, needsSnapshots }];
   });
   return { subtopologies: new Map(times), feeders };
 }
