@@ -157,7 +157,10 @@ export class KeyValueStore implements TaskStore, PageSource {
   }
 
   limitTime(time: number): void {
-    if (time !== this.timeLimit) this.native.limitTime((this.timeLimit = time));
+    if (time === this.timeLimit) return;
+    // The delete of a row that the new limit lets expire would count as no change.
+    this.applyPending();
+    this.native.limitTime((this.timeLimit = time));
   }
 
   select(selection: Selection, record: HeaderSource): RowScan {

@@ -223,7 +223,7 @@ function matching(own: Side, other: Side, waitMs: number, stateOf: StateOf): Cre
         record.timestamp = timestamp;
       }
       if (isMatched || !own.isKept) return;
-      if (to >= time) room!.add(own.name, key, value, record);
+      if (timestamp + waitMs >= time) room!.add(own.name, key, value, record);
       else sendAlone(key, value, record);
     };
   };

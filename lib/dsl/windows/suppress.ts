@@ -91,7 +91,7 @@ function untilWindowCloses({
   }
   const allIdle = sources.every(({ windowing }) => windowing.idleTimeoutMs !== undefined);
   return {
-    waitMs: Math.max(...sources.map(({ windowing }) => windowing.lagMs)),
+    waitMs: Math.max(...sources.map(({ windowing }) => windowing.closedAfterMs)),
     spanMs: Math.max(...sources.map(({ windowing }) => windowing.windows.spanMs)),
     idleSources: allIdle ? sources : [],
   };

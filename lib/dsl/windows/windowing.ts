@@ -16,7 +16,9 @@ export class Windowing {
   readonly idleTimeoutMs: number | undefined;
   /** A window is closed once its end is this far behind the time; further, if it includes its end. */
   readonly lagMs: number;
-  /** The same for the time that a store files a window under: its start, or a session's end. */
+  /** How far behind the time the end of a closed window is at least. */
+  readonly closedAfterMs: number;
+  /** As `lagMs`, for the time that a store files a window under: its start, or a session's end. */
   readonly openForMs: number;
   readonly minRetentionMs: number;
   /** That retention, which is Java's, ends just before the last read of a row that can matter. */
@@ -32,6 +34,7 @@ export class Windowing {
     this.isFinal = options?.emit === 'final';
     this.idleTimeoutMs = options?.idleTimeoutMs;
     this.lagMs = kind === 'session' ? spanMs + graceMs : graceMs;
+    this.closedAfterMs = this.lagMs + (kind === 'time' ? 0 : 1);
     this.openForMs = spanMs + graceMs - (kind === 'time' ? 1 : 0);
     this.minRetentionMs = (kind === 'sliding' ? 2 : 1) * spanMs + graceMs;
     this.neededMs = this.minRetentionMs + { time: 0, session: 1, sliding: 2 }[kind];

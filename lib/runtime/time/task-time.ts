@@ -293,7 +293,7 @@ export class TaskTime {
       time,
       latest: new LatestTimestamp(latest, present),
       stores,
-      sources: isOrdered ? [] : stages.map(({ merger, parents }) => merger?.merged ?? parents[0]!),
+      sources: isOrdered ? [] : stages.map((stage) => watermarkFor(plan, stage)),
       partitionIdleMs,
       upstreamLimit: () => this.upstreamLimit(plan.topics),
     });
@@ -310,6 +310,13 @@ export class TaskTime {
       );
     return Math.min(...limits);
   }
+}
+
+/** A node that holds records by a clock of its own uses this clock's stores as it lets them go. */
+function watermarkFor({ name }: ClockPlan, stage: Stage): Readonly<Watermark> {
+  const own = stage.node.kind === 'processor' ? stage.node.clock : undefined;
+  if (own?.holdsRecords && own.name !== name) return stage.output;
+  return stage.merger?.merged ?? stage.parents[0]!;
 }
 
 /** Returns whether the entries have changed. */
