@@ -24,7 +24,10 @@ function unread(matches) {
         const source = proceed();
         if (!matches(from)) return source;
         waiting.add(wake);
-        return { read: () => (gate.isReleased ? source.read() : undefined), close: () => source.close() };
+        return {
+          read: () => (gate.isReleased ? source.read() : undefined),
+          close: () => source.close(),
+        };
       },
     },
   };
@@ -86,7 +89,8 @@ describe.each([false, true])('a record from the future (regrouped: %s)', (regrou
 });
 
 describe('below a repartition', () => {
-  const finalMinutes = (rig) => windowedCount(rig, { sizeMs: MINUTE_MS, regroup: true, emit: 'final' });
+  const finalMinutes = (rig) =>
+    windowedCount(rig, { sizeMs: MINUTE_MS, regroup: true, emit: 'final' });
 
   testInMemory('an empty or quiet partition keeps no window open', async (rig) => {
     await rig.createTopics({ in: { partitions: 3 }, out: {} });
