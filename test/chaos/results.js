@@ -1,5 +1,6 @@
 // The windows, the stream join and the async call of the app, and their model. Each lane is one
-// partition of `timed` with events a second apart, and nothing is repartitioned, so none is late.
+// partition of `timed` with events a second apart, and the windows have no grace. They lie
+// below a repartition that mixes the lanes, so they rely on its watermarks.
 'use strict';
 const { setTimeout: sleep } = require('node:timers/promises');
 const { isDeepStrictEqual } = require('node:util');
@@ -27,18 +28,20 @@ const RESULT_OF = {
 function addResults(builder, onRecord) {
   const events = builder.stream('timed', json).peek(onRecord);
   const only = (test) => events.filter((_lane, number) => test(number));
+  const mixed = events.repartition({ name: 'lanes', partitions: 2 });
   const add = (_lane, number, numbers) => [...numbers, number];
   const merge = (_lane, left, right) => [...left, ...right];
   const byLane = (table) => table.toStream().selectKey(({ key }) => key);
   const streams = {
     window: byLane(
-      events
+      mixed
         .groupByKey()
         .windowedBy(Windows.tumbling({ sizeMs: WINDOW_EVENTS * SECOND }), { emit: 'final' })
         .aggregate(() => [], add, { ...json, store: 'windows' }),
     ),
     session: byLane(
-      only(inSession)
+      mixed
+        .filter((_lane, number) => inSession(number))
         .groupByKey()
         .windowedBy(Windows.session({ gapMs: 1.5 * SECOND }))
         .aggregate(() => [], add, merge, { ...json, store: 'sessions' })

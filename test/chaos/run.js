@@ -24,6 +24,8 @@ const APP_OPTIONS = {
   applicationId: 'chaos',
   standbyReplicas: 1,
   commitIntervalMs: 100,
+  // A restarting broker can keep one lane from the producer for longer than the others.
+  partitionIdleMs: 120_000,
   flushIntervalMs: 1500,
   stateCleanupDelayMs: 10_000,
   transactionTimeoutMs: TRANSACTION_TIMEOUT_MS,

@@ -182,14 +182,10 @@ class SuppressBuffer {
       });
     }
     if (idleSources.length === 0) return;
-    const above = idleSources.map((source) => ({
-      idle: idleTimeOf(task, source.storeName),
-      // A window that includes its end stays open for one more millisecond.
-      marginMs: source.windowing.windows.kind === 'time' ? 0 : 1,
-    }));
+    const above = idleSources.map((source) => idleTimeOf(task, source.storeName));
     // Only here have the caches above sent on the last changes of the windows that were closed.
     task.beforeCommit(storeName, (record) => {
-      const time = Math.min(...above.map(({ idle, marginMs }) => idle.value - marginMs));
+      const time = Math.min(...above.map(({ value }) => value));
       if (time <= this.idle.value) return false;
       this.idle.value = time;
       pieces.run(record);

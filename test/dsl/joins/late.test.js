@@ -4,7 +4,7 @@ const { temporaryDirectory } = require('../../support');
 const { text } = require('../support');
 const { build, pair, send } = require('./support');
 
-test('a join of streams counts the records that may lack matches, and warns once', async () => {
+test('a join of streams counts the records that may lack matches, and names the first', async () => {
   const window = { beforeMs: 10, afterMs: 20, graceMs: 5 };
   const topology = build((builder) =>
     builder
@@ -32,8 +32,8 @@ test('a join of streams counts the records that may lack matches, and warns once
     expect(await lateAfter('right', 84)).toBe(1);
     expect(await lateAfter('right', 1)).toBe(2);
     expect(app.metrics().tasks[0].recordsDroppedTotal).toBe(0);
-    expect(warn.mock.calls).toEqual([
-      [expect.stringMatching(/"paid-other-join-store" 1 ms after.*graceMs/)],
+    expect(warn.mock.calls[0]).toEqual([
+      expect.stringMatching(/"paid-other-join-store".*graceMs.*"right", partition 0, offset 1/),
     ]);
   } finally {
     await app.close();

@@ -54,7 +54,9 @@ for (const [kind, options, causes] of [
       const topology = tables((left, right) => left.leftJoin(right, pair, options), {
         caching: false,
       });
-      const app = await rig.start(topology, { topics: ONE_EACH, ...NO_TIMED_COMMIT });
+      // In a transaction, the subscription would not be read before a commit had emptied the cache.
+      const guarantee = 'at-least-once';
+      const app = await rig.start(topology, { topics: ONE_EACH, guarantee, ...NO_TIMED_COMMIT });
       await feed(
         app,
         row('right', 'k', 'r'),

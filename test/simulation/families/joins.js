@@ -2,7 +2,6 @@
 const { GRACE_MS, TICK_MS, json } = require('./input');
 const { byKey, expectResults, onTime, tableOf } = require('./judging');
 
-/** It covers the disorder, since a record whose window has passed does not wait for the grace. */
 const WINDOW = { beforeMs: 2 * TICK_MS, afterMs: 3 * TICK_MS, graceMs: GRACE_MS };
 const pair = (left, right) => [left?.id ?? null, right?.id ?? null];
 const isOnTime = (_key, { isLate }) => !isLate;
