@@ -2,6 +2,7 @@
 import type { RecordCursor } from '../log/batch';
 import { Serdes } from '../serdes/serdes';
 import { type Aggregator, COUNTER } from './aggregator';
+import { addExpiringAggregation } from './expiring-aggregation';
 import {
   type Flow,
   type KnownSerdes,
@@ -87,7 +88,7 @@ export interface Aggregation {
   readonly storeName: string;
   readonly serdes: KnownSerdes;
   readonly update: Update;
-  /** `update` only adds one to a Long, which a store can do by itself. */
+  /** For a stream: whether `update` only adds one to a Long, which a store can do by itself. */
   readonly counts?: boolean;
   /** The old row that a key's first change carries when no cache is in between. */
   readonly firstOldValue: () => unknown;
@@ -98,9 +99,16 @@ export function addAggregation<K, V>(
   aggregation: Aggregation,
   options: Options,
 ): KTable<K, V> {
-  const { name, storeName, serdes } = aggregation;
+  const { name, storeName, serdes, counts } = aggregation;
   const rows = new Rows({ store: storeSpec(storeName, serdes, storeOptionsOf(options)) });
-  const node = input.plan.addProcessor(name, [input.node], updating(rows, aggregation), [rows]);
+  const { plan } = input;
+  const update = updating(rows, aggregation);
+  const { ttlMs } = storeOptionsOf(options);
+  const isMixed = plan.sourcesOf([input.node]).some(({ topics }) => topics[0]!.internal);
+  const node =
+    ttlMs !== undefined && counts !== undefined && isMixed
+      ? addExpiringAggregation(input, { name, rows, ttlMs, counts, update })
+      : plan.addProcessor(name, [input.node], update, [rows]);
   return new KTable({ ...withSerdes(input, serdes), node }, rows);
 }
 

@@ -2,7 +2,7 @@
 const fs = require('node:fs');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { StreamsBuilder } = require('streambed');
-const { eventually, temporaryDirectory } = require('../support');
+const { eventually, seededRandom, temporaryDirectory } = require('../support');
 const { HOUR_MS, MINUTE_MS, PAST_MS, countsOf, windowedCount } = require('./event-time');
 const { testInMemory, testOnEmbeddedLog } = require('./rig');
 const { text } = require('./topologies');
@@ -122,6 +122,58 @@ describe('below a repartition', () => {
     expect(app.warnings).toEqual([expect.stringMatching(/^A record is late/)]);
   });
 });
+
+for (const caching of [true, false]) {
+  testInMemory(
+    `a TTL below a repartition gives a backlog's totals (caching: ${caching})`,
+    async (rig) => {
+      await rig.createTopics({ in: { partitions: 3 }, out: {} });
+      const random = seededRandom(7);
+      const ttlMs = 20;
+      const rows = new Map();
+      const expired = [];
+      let timestamp = PAST_MS;
+      const records = Array.from({ length: 1500 }, () => {
+        timestamp += random.int(8);
+        for (const [key, row] of rows) {
+          if (row.timestamp + ttlMs > timestamp) continue;
+          expired.push(`${key} ${row.count}`);
+          rows.delete(key);
+        }
+        const key = random.pick(['A', 'B', 'C']);
+        rows.set(key, { timestamp, count: (rows.get(key)?.count ?? 0) + 1 });
+        return at(timestamp, key, { partition: random.int(3) });
+      });
+      await rig.append('in', records);
+      const builder = new StreamsBuilder();
+      builder
+        .stream(rig.topic('in'), text)
+        .groupBy((_key, value) => value, text)
+        .count({ store: { name: 'counts', ttlMs, caching } })
+        .toStream()
+        .mapValues((count) => count && String(count))
+        .to(rig.topic('out'), text);
+      const topology = builder.build();
+      const gate = unread(({ topic, partition }) => topic === rig.topic('in') && partition === 2);
+      const first = await rig.start(topology, { ...QUICK, hooks: gate.hooks });
+      await longAfterCommit(rig, 'in', 0);
+      await first.close();
+
+      const options = { ...QUICK, stateDir: temporaryDirectory(), stores: ['counts'] };
+      const second = await rig.run(topology, options);
+      const totals = [...rows].map(([key, { count }]) => [key, count]);
+      expect(second.rows.counts).toEqual(Object.fromEntries(totals));
+      if (caching) return;
+      const last = {};
+      const found = [];
+      for (const { key, value } of await rig.read('out')) {
+        if (value === null) found.push(`${key} ${last[key]}`);
+        last[key] = value;
+      }
+      expect(found.sort()).toEqual(expired.sort());
+    },
+  );
+}
 
 describe('a stream and a table keep their order', () => {
   /** The side that is `rekeyed` comes through a repartition topic. */

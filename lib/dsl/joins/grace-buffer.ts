@@ -1,4 +1,5 @@
-// Holds a stream's records back, so that a versioned table can catch up before they are joined.
+// Holds a stream's records back and puts them in the order of their timestamps, for example so that
+// a versioned table can catch up before they are joined.
 // The key in the store is Java's: 00 ‖ i64 timestamp ‖ key ‖ i32 sequence number.
 import type { RecordCursor } from '../../log/batch';
 import { builtIn, codecFor, failRead } from '../../serdes/codec';
@@ -66,12 +67,18 @@ export interface GraceSettings {
   readonly store: string;
   readonly graceMs: number;
   readonly idleTimeoutMs: number | undefined;
+  /** Lets a record leave up to `maxMs` before it is due, if no older one waits and `isAllowed`. */
+  readonly lead?: {
+    readonly maxMs: number;
+    readonly isAllowed: (key: unknown, record: RecordCursor) => boolean;
+  };
 }
 
 export class GraceBuffer {
   private readonly store: TaskStore;
   private readonly storeName: string;
   private readonly graceMs: number;
+  private readonly lead: GraceSettings['lead'];
   private readonly clock: Clock;
   private readonly idle: Saved | undefined;
   private readonly release: ReturnType<typeof stepwise>;
@@ -83,16 +90,17 @@ export class GraceBuffer {
 
   constructor(
     private readonly task: TaskContext,
-    { store, graceMs, idleTimeoutMs }: GraceSettings,
+    { store, graceMs, idleTimeoutMs, lead }: GraceSettings,
     private readonly join: Handler,
   ) {
     this.store = task.store(store);
     this.storeName = store;
     this.graceMs = graceMs;
+    this.lead = lead;
     this.clock = task.clock(store);
     this.release = stepwise(task, (record) => this.releaseSome(record));
     this.clock.onAdvance((record) => {
-      if (this.oldest <= this.dueUpTo) this.release(record);
+      if (this.oldest <= this.dueUpTo + (lead?.maxMs ?? 0)) this.release(record);
     });
     task.holdWatermark(() => this.oldest);
     if (idleTimeoutMs !== undefined) {
@@ -126,15 +134,27 @@ export class GraceBuffer {
       this.join(key, value, record);
       return;
     }
+    this.clock.observe(timestamp);
+    // A record from the future would wait for ever, though it only needs to keep its place.
+    const isFromFuture = this.lead !== undefined && timestamp > this.clock.latest;
+    if (isFromFuture || (timestamp < this.oldest && this.mayLead(key, record))) {
+      this.join(key, value, record);
+      return;
+    }
     const storeKey: BufferKey = { timestamp, key, sequence: 0 };
     do storeKey.sequence = this.sequence = (this.sequence + 1) & 0x7fffffff;
     while (timestamp <= this.inheritedUpTo && this.store.get(storeKey, record) !== undefined);
     const buffered: BufferInput = { record, time: 0, value, oldValue: null };
     this.store.put(storeKey, buffered, record);
-    this.clock.observe(timestamp);
     if (timestamp < this.oldest) this.oldest = timestamp;
     if (this.oldest <= this.dueUpTo) this.release(record);
   };
+
+  private mayLead(key: unknown, record: RecordCursor): boolean {
+    const { lead } = this;
+    if (!lead || record.timestamp > this.dueUpTo + lead.maxMs) return false;
+    return record.timestamp <= this.dueUpTo || lead.isAllowed(key, record);
+  }
 
   private releaseSome(cause: RecordCursor): boolean {
     const { store, task, dueUpTo } = this;
@@ -143,10 +163,11 @@ export class GraceBuffer {
     for (const row = store.select(range, cause); row.next();) {
       const storeKey = this.read(row, 'key') as BufferKey;
       this.oldest = storeKey.timestamp;
-      if (this.oldest > dueUpTo) return false;
+      if (this.oldest > dueUpTo + (this.lead?.maxMs ?? 0)) return false;
       if (left-- === 0) return true;
       const buffered = this.read(row, 'value') as Buffered;
       const record = buffered.record((topic) => task.originOf(topic));
+      if (this.oldest > dueUpTo && !this.mayLead(storeKey.key, record)) return false;
       store.put(storeKey, null, cause);
       try {
         this.join(storeKey.key, buffered.value, record);
