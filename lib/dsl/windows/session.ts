@@ -1,8 +1,12 @@
 // Sessions.
 import type { RecordCursor } from '../../log/batch';
+import type { RowScan } from '../../state/row-scan';
 import { SessionStore } from '../../state/timed-stores';
 import type { Folds } from '../aggregator';
 import type { Place, WindowRows } from './window-rows';
+
+/** A record joins the session before it to the one after it, at most. */
+const MOST_MERGED = 2;
 
 export function session(rows: WindowRows, { initialize, add, merge }: Folds): Place {
   const { task, windowing } = rows;
@@ -23,6 +27,19 @@ export function session(rows: WindowRows, { initialize, add, merge }: Folds): Pl
     }
     return total;
   };
+  // Faster partitions can fill the store far ahead of a record, so a scan must not go to its end.
+  let longestMs = 0;
+  let inheritedUntil = -1;
+  task.onInit(() => {
+    inheritedUntil = rows.store.storeTime();
+  });
+  const candidates = (key: unknown, from: number, latestStart: number, record: RecordCursor): RowScan => {
+    const to = Math.max(inheritedUntil, latestStart + longestMs);
+    // Unless a crash has left some within others, a key's sessions start in the order of their ends.
+    return task.mayRepeat()
+      ? rows.store.select({ key, from, to, latestStart }, record)
+      : rows.store.select({ key, from, to, pageRows: MOST_MERGED + 1 }, record);
+  };
   return (key, value, record, firstOpen) => {
     const { timestamp } = record;
     let start = timestamp;
@@ -31,7 +48,9 @@ export function session(rows: WindowRows, { initialize, add, merge }: Folds): Pl
     bounds.length = 0;
     const earliestEnd = Math.max(0, timestamp - gapMs, rows.firstMergeable(firstOpen));
     let overlaps = false;
-    for (const row = store.find(key, earliestEnd, timestamp + gapMs, record); row.next();) {
+    const latestStart = timestamp + gapMs;
+    for (const row = candidates(key, earliestEnd, latestStart, record); row.next();) {
+      if (row.start > latestStart) break;
       overlaps ||= bounds.length > 0 && row.start <= bounds.at(-1)!;
       bounds.push(row.start, row.end);
       start = Math.min(start, row.start);
@@ -47,6 +66,7 @@ export function session(rows: WindowRows, { initialize, add, merge }: Folds): Pl
       const oldValue = rows.needsOldValue ? store.get(key, oldStart, oldEnd, record) : null;
       rows.write(key, oldStart, oldEnd, null, record, oldValue, oldEnd);
     }
+    if (end - start > longestMs) longestMs = end - start;
     rows.write(key, start, end, total, record, null, end);
     return 0;
   };
