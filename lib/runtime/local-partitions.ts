@@ -32,7 +32,7 @@ export function localPartitions(
     }
     const partitions = [];
     for (const task of subtopology.global ? globals : all) {
-      if (task.subtopology !== subtopology) continue;
+      if (task.subtopology.id !== subtopology.id) continue;
       const store = (task.running ? task.openStores : task.standbyStores).get(spec.name);
       if (!store) {
         const message = `Partition ${task.partition} of store ${quote(spec.name)} is being restored. Try again.`;
@@ -44,8 +44,9 @@ export function localPartitions(
   };
   const partitionCount = (): number => {
     const { subtopologies, globals } = engine().plan;
-    return [...subtopologies, ...globals].find((planned) => planned.subtopology === subtopology)!
-      .sources[0].partitions;
+    return [...subtopologies, ...globals].find(
+      (planned) => planned.subtopology.id === subtopology.id,
+    )!.sources[0].partitions;
   };
 
   return {
