@@ -2,7 +2,8 @@
 //
 //   c1 (a byte that starts no MessagePack and no UTF-8), the format's version, then MessagePack
 //
-// A Date is MessagePack's own timestamp. `Extension` lists the types that this format adds.
+// A Date is MessagePack's own timestamp. `Extension` lists the types that this format adds. Equal keys
+// must have equal bytes, so a key's properties are sorted, and so are the items of its maps and sets.
 import { types } from 'node:util';
 import { Decoder, Encoder, ExtData, ExtensionCodec } from '@msgpack/msgpack';
 import { copyOf } from '../support/bytes';
@@ -89,6 +90,13 @@ function isUnextended(object: object, depth = 2): boolean {
   return prototype === null;
 }
 
+function inOrderOfBytes(items: readonly unknown[]): unknown[] {
+  return items
+    .map((item) => ({ item, bytes: encoder.encode(item) }))
+    .sort((left, right) => Buffer.compare(left.bytes, right.bytes))
+    .map(({ item }) => item);
+}
+
 /** Copies a value into the types that the library writes without loss, or throws an UnfitPart. */
 class Packer {
   private readonly ancestors = new Ancestors();
@@ -146,6 +154,7 @@ class Packer {
 
   private packProperties(object: object): unknown {
     const entries = Object.entries(object);
+    if (this.isKey) entries.sort(([left], [right]) => (left < right ? -1 : 1));
     for (const entry of entries) entry[1] = this.packPart(entry[1], entry[0]);
     if (entries.every(([name]) => name !== '__proto__' && survivesUtf8(name)))
       return Object.fromEntries(entries);
@@ -154,7 +163,8 @@ class Packer {
   }
 
   private extension(type: Extension, items: Iterable<unknown>): ExtData {
-    return new ExtData(type, encoder.encode(this.packItems(items)));
+    const packed = this.packItems(items);
+    return new ExtData(type, encoder.encode(this.isKey ? inOrderOfBytes(packed) : packed));
   }
 
   private packItems(items: Iterable<unknown>): unknown[] {

@@ -51,6 +51,17 @@ test('equal keys have equal bytes', () => {
   expect(serde.serialize([-0, otherNaN], asKey)).toEqual(serde.serialize([0, NaN], asKey));
 });
 
+test('a key has the same bytes whatever the order of its properties and items', () => {
+  const keyOf = (order) => ({
+    ...Object.fromEntries(order.map((name) => [name, { name }])),
+    map: new Map(order.map((name) => [{ name }, new Set(order)])),
+  });
+  const bytes = serde.serialize(keyOf(['b', 'a', '10', '9']), asKey);
+  expect(serde.serialize(keyOf(['9', 'a', '10', 'b']), asKey)).toEqual(bytes);
+  expect(serde.deserialize(bytes, asKey)).toEqual(keyOf(['a', 'b', '9', '10']));
+  expect(serde.serialize([1, 2], asKey)).not.toEqual(serde.serialize([2, 1], asKey));
+});
+
 const cycle = new Set();
 cycle.add({ self: cycle });
 
