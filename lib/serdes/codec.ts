@@ -39,6 +39,11 @@ export const aSerde: Rule = (value, path) => {
   optional(aFunction)((value as { prepare?: unknown }).prepare, `${path}.prepare`);
 };
 
+/** Users' serdes can do what these never do, such as write other bytes for another topic. */
+export function isBuiltIn(serde: Serde<unknown>): boolean {
+  return binders.has(serde);
+}
+
 /** `isInternal` is false for a user's topic, and for bytes that nobody reads. */
 export function codecFor<T>(
   serde: Serde<T>,

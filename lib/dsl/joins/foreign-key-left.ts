@@ -2,6 +2,7 @@
 import { type RecordCursor, writeNullable } from '../../log/batch';
 import type { Codec } from '../../serdes/serde';
 import { ByteWriter } from '../../support/bytes';
+import { StreambedError } from '../../support/errors';
 import type { Handler, TaskContext } from '../../topology/graph';
 import type { Lookup } from '../lookup';
 import type { Combine, SelectKey } from './joiner';
@@ -21,6 +22,15 @@ export interface SubscriberSettings {
   readonly valueCodec: Codec<unknown>;
   /** Present if the bytes of a left value can change while the value does not. */
   readonly sent: SentHashes | undefined;
+}
+
+function refuseUnsteadyBytes(): never {
+  throw new StreambedError(
+    'INVALID_TOPOLOGY',
+    "A foreign-key join knows a left row by the bytes of its value, but the left table's value " +
+      'gave other bytes when it was read and serialized again. Give that table a value serde ' +
+      'that writes equal values as equal bytes',
+  );
 }
 
 export class Subscriber {
@@ -79,6 +89,8 @@ export class Subscriber {
       }
       task.countDropped();
       const isOutdated = sent && hash && !sent.has(key, hash, record);
+      if (isOutdated && !isSameHash(hash, this.hashOf(rows.get(key, record), record)))
+        refuseUnsteadyBytes();
       // An inner join's later subscription gets no answer if it has no match. So a stale null may
       // be the only word that the result must go, as may any answer that was joined once before.
       if (!isOutdated && !task.mayRepeat() && (isLeftJoin || answer.value !== null)) return;

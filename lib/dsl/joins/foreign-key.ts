@@ -1,17 +1,18 @@
 // Joins a table to the row of another that each of its values names. A left row subscribes to its
 // right row through one topic, and gets that row's values back through another.
-import { codecFor } from '../../serdes/codec';
+import { codecFor, isBuiltIn } from '../../serdes/codec';
 import { usesOf } from '../../serdes/preparation';
 import { Serdes } from '../../serdes/serdes';
 import { partitionForKey } from '../../serdes/partitioner';
 import { refusePromise } from '../../serdes/synchronous';
-import { type SinkNode, fanOut } from '../../topology/graph';
+import { type Handler, type SinkNode, type TaskContext, fanOut } from '../../topology/graph';
 import { type KnownSerdes, changing, requireSerdes, withSerdes } from '../flow';
 import type { Callback, Options, StoreOptions } from '../options';
 import type { Plan } from '../plan';
 import { culpritOf } from '../results';
 import { Rows, storeOptionsOf, storeSpec } from '../rows';
 import { upserting } from '../table-handlers';
+import { markingEmpty, unmarking } from './empty-answers';
 import { Subscriber } from './foreign-key-left';
 import { Publisher } from './foreign-key-right';
 import { type Combine, type JoinOperator, namer, perTask, selecting } from './joiner';
@@ -72,7 +73,8 @@ export function joinByForeignKey(
         keyCodec: codecFor(rights.key, `${task.applicationId}-${topic}-fk`, true),
         valueCodec: codecFor(lefts.value, `${task.applicationId}-${topic}-vh`, false, false),
         sent:
-          usesOf({ topic, key: Serdes.bytes, value: lefts.value }).length > 0
+          usesOf({ topic, key: Serdes.bytes, value: lefts.value }).length > 0 ||
+          (left.rows.store && !isBuiltIn(lefts.value))
             ? new SentHashes(codecFor(lefts.key, `${task.applicationId}-${topic}-pk`, true))
             : undefined,
       }),
@@ -118,17 +120,19 @@ export function joinByForeignKey(
     (task, children) => publisher(task).receiving(fanOut(children)),
     [{ store }],
   );
+  const toAnswerTopic = (task: TaskContext, children: readonly Handler[]): Handler =>
+    markingEmpty(rights.value, `${task.applicationId}-${answerTopic}`, fanOut(children));
   const answerers = [
     plan.addProcessor(
       name(PROCESSOR, '-subscription-join-foreign'),
       [receiver],
-      (task, children) => publisher(task).answering(fanOut(children)),
+      (task, children) => publisher(task).answering(toAnswerTopic(task, children)),
       rightLookup.stores,
     ),
     plan.addProcessor(
       name(PROCESSOR, '-foreign-join-subscription'),
       [right.flow.node],
-      (task, children) => publisher(task).publishing(fanOut(children)),
+      (task, children) => publisher(task).publishing(toAnswerTopic(task, children)),
       [{ store }],
     ),
   ];
@@ -146,7 +150,7 @@ export function joinByForeignKey(
   const resolver = plan.addProcessor(
     name(`${PREFIX}SUBSCRIPTION-RESPONSE-RESOLVER-PROCESSOR`, '-subscription-response-resolver'),
     [answers],
-    (task, children) => subscriber(task).resolving(fanOut(children)),
+    (task, children) => unmarking(subscriber(task).resolving(fanOut(children))),
     leftLookup.stores,
   );
 

@@ -1,6 +1,6 @@
-// Which subscriptions a task has lately sent. A serde with `prepare` gives a row other bytes once
-// its schema changes, so every answer to the row's old subscription would look stale for ever. This
-// tells those from the answers that a newer subscription is about to replace.
+// Which subscriptions a task has lately sent. A user's serde can give a row other bytes once it
+// has been stored or its schema changes, so every answer to the row's old subscription would look
+// stale for ever. This tells those from the answers that a newer subscription is about to replace.
 import { type RecordCursor, writeNullable } from '../../log/batch';
 import type { Codec } from '../../serdes/serde';
 import { ByteWriter } from '../../support/bytes';

@@ -9,6 +9,7 @@ import { writeNullable } from '../../log/batch';
 import { type Site, builtIn, codecFor, failRead, failWrite } from '../../serdes/codec';
 import type { Codec, HeaderSource, Serde } from '../../serdes/serde';
 import type { ByteWriter } from '../../support/bytes';
+import { isMarkedEmpty } from './empty-answers';
 import type { Hash } from './murmur3';
 
 export const Instruction = {
@@ -125,9 +126,10 @@ export function answerSerde(rightValue: Serde<unknown>): Serde<Answer> {
         const first = bytes[start]!;
         const valueStart = start + 1 + (first & NO_HASH ? 0 : HASH_SIZE);
         if (valueStart > end || (first & ~NO_HASH) !== 0) refuse(site, 'an answer');
+        const hasValue = valueStart < end || isMarkedEmpty(record);
         return {
           hash: first & NO_HASH ? null : readHash(view, start + 1),
-          value: valueStart === end ? null : codec.read(bytes, view, valueStart, end, record),
+          value: hasValue ? codec.read(bytes, view, valueStart, end, record) : null,
           partition: -1,
         };
       },

@@ -66,7 +66,7 @@ export class Forwarding {
 }
 
 /** The copy keeps the input's key and value, for a dead letter. */
-function withHeaders(record: RecordCursor, headers: readonly HeaderInput[]): RecordCursor {
+export function withHeaders(record: RecordCursor, headers: readonly HeaderInput[]): RecordCursor {
   const { start, headersStart, topic, partition, origin, offset, keyLength, valueLength } = record;
   const bytes = Buffer.concat([
     record.bytes.subarray(start, headersStart),
