@@ -62,13 +62,13 @@ function addCogroup<K, A>(
     const carried = withSerdes(flow, { key: flow.key.serde ?? serdes.key });
     return grouping.repartition(streamRoute(flow, name), requireSerdes(carried, 'cogroup'));
   });
-  plan.copartition(inputs.map(({ node }) => node));
   const nameOf = (prefix: string, suffix: string): string =>
     plan.nextName(prefix, options.name && `${options.name}-cogroup-${suffix}`);
   const results = members.map(({ add }, index) =>
     target.add(inputs[index]!, nameOf(AGGREGATE_PREFIX, `agg-${index}`), add),
   );
   const parents = results.map(({ node }) => node);
+  plan.copartition(parents);
   const node = plan.addProcessor(nameOf('COGROUPKSTREAM-MERGE', 'merge'), parents, passThrough);
   return new KTable({ ...results[0]!, node }, target.rows);
 }

@@ -5,15 +5,18 @@ import type { StoreSpec } from '../state/store-spec';
 import { VersionedStore } from '../state/timed-stores';
 import type { TaskContext } from '../topology/graph';
 import { reportIfBeforeHistory } from './late-versions';
+import { OpenChanges } from './open-changes';
 import type { StoreHolder } from './plan';
 
 /**
  * - `latest`: the row now.
  * - `forwarded`: the row as the operators below know it, which lags while a cache holds a change.
+ * - `before`: the same, but without the changes that are open, which some of those have yet to get.
+ *   Its timestamps mean nothing.
  * - `as-of`: a versioned table's row at the record's timestamp, and any other's latest, unless its
  *   TTL has passed by then.
  */
-export type View = 'latest' | 'forwarded' | 'as-of';
+export type View = 'latest' | 'forwarded' | 'before' | 'as-of';
 
 export interface RowReader {
   /** Null if there is no row. */
@@ -39,8 +42,9 @@ export function storeLookup(spec: StoreSpec): Lookup {
       const store = task.store(spec.name);
       if (kind.type === 'versioned' && view === 'as-of')
         return versionReader(task, spec.name, kind.historyRetentionMs);
-      const mode = view === 'forwarded' ? ReadMode.forwarded : ReadMode.task;
-      if (view === 'forwarded') store.keepForwardedValues();
+      const lags = view === 'forwarded' || view === 'before';
+      const mode = lags ? ReadMode.forwarded : ReadMode.task;
+      if (lags) store.keepForwardedValues();
       // A record that is ahead of the watermark can meet a row that has expired by its own time.
       const ttlMs = (view === 'as-of' && kind.type === 'key-value' && kind.ttlMs) || Infinity;
       const reader = {
@@ -67,6 +71,25 @@ function versionReader(task: TaskContext, store: string, historyRetentionMs: num
     },
     get timestamp() {
       return versions.lastTimestamp;
+    },
+  };
+}
+
+/** Gives a table's lookup the view `before`. `table` is what `OpenChanges` knows the table by. */
+export function withOpenChanges(table: object, lookup: Lookup): Lookup {
+  return {
+    ...lookup,
+    open(task, view) {
+      const rows = lookup.open(task, view);
+      if (view !== 'before') return rows;
+      const changes = OpenChanges.of(task);
+      return {
+        timestamp: -1,
+        get(key, record) {
+          const change = changes.find(table, key);
+          return change ? change.oldValue : rows.get(key, record);
+        },
+      };
     },
   };
 }

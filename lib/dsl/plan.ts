@@ -5,14 +5,17 @@ import { StreambedError, quote } from '../support/errors';
 import {
   type Graph,
   type GraphNode,
+  type Handler,
   type ProcessorNode,
   type SinkNode,
   type SourceNode,
+  type TaskContext,
   type Timing,
   parentsOf,
 } from '../topology/graph';
 import { splitIntoSubtopologies } from '../topology/subtopologies';
-import { widestKeyGroups } from './key-groups';
+import { keyGroupsOf } from './key-groups';
+import type { Rows } from './rows';
 
 export type CreateHandler = ProcessorNode['create'];
 
@@ -38,14 +41,16 @@ function withCheckedExtractor(source: SourceNode): SourceNode {
 }
 
 export class Plan {
+  /** By the name of the node that forwards their changes. */
+  readonly tables = new Map<string, Rows>();
   private nodes: GraphNode[] = [];
   private readonly holders = new Map<string, readonly StoreHolder[]>();
   private readonly repartitionTopics = new Map<string, { partitions?: number }>();
   private readonly claimed = new Set<string>();
   private readonly tableSources = new Set<SourceNode>();
   private joinedSources: Set<SourceNode>[] = [];
-  /** For each join, the names of its sources. */
-  private readonly joins: string[][] = [];
+  /** For each join, the nodes that equal keys must reach in one task. */
+  private readonly joins: (readonly string[])[] = [];
   private readonly aboveLeftJoins = new Set<string>();
   private readonly addedStores = new Set<StoreSpec>();
   private index = 0;
@@ -136,6 +141,27 @@ export class Plan {
     return this.upstreamOf(names, false).filter((node) => node.kind === 'source');
   }
 
+  /** The nodes whose records reach both of these without passing a topic. */
+  sharedBy(left: string, right: string): string[] {
+    const ofRight = this.upstreamOf([right], false);
+    return this.upstreamOf([left], false).flatMap((node) =>
+      ofRight.includes(node) ? node.name : [],
+    );
+  }
+
+  /** Lets `wrap` give a processor other children than its own, in each task. */
+  wrapChildren(
+    name: string,
+    wrap: (task: TaskContext, children: readonly Handler[]) => readonly Handler[],
+  ): void {
+    this.nodes = this.nodes.map((node) => {
+      if (node.name !== name || node.kind !== 'processor') return node;
+      const create: CreateHandler = (task, children, childNames) =>
+        node.create(task, wrap(task, children), childNames);
+      return { ...node, create };
+    });
+  }
+
   /** The nodes that hand their records to this one, directly or through a repartition topic. */
   feedersOf(name: string): readonly string[] {
     const node = this.nodes.find((other) => other.name === name)!;
@@ -155,7 +181,7 @@ export class Plan {
    */
   copartition(names: readonly string[], { isAssured = false } = {}): void {
     const sources = this.sourcesOf(names);
-    if (!isAssured) this.joins.push(sources.map(({ name }) => name));
+    if (!isAssured) this.joins.push(names);
     const overlaps = (group: Set<SourceNode>): boolean => sources.some((node) => group.has(node));
     this.joinedSources = [
       ...this.joinedSources.filter((group) => !overlaps(group)),
@@ -207,9 +233,11 @@ export class Plan {
       return { ...node, stores: specs.map(({ name }) => name) };
     });
     const tableSources = new Map<string, string[]>();
+    const meetings = [...this.joins];
     for (const [node, holders] of this.holders) {
       for (const { store, isTable } of holders) {
         if (!store || !isTable) continue;
+        meetings.push([node]);
         const sources = this.sourcesOf([node]).map(({ name }) => name);
         tableSources.set(store.name, [
           ...new Set([...(tableSources.get(store.name) ?? []), ...sources]),
@@ -217,7 +245,10 @@ export class Plan {
       }
     }
     return {
-      keyGroups: widestKeyGroups([...this.joins, ...tableSources.values()]),
+      keyGroups: keyGroupsOf(
+        nodes,
+        meetings.map((names) => this.upstreamOf(names, false).map(({ name }) => name)),
+      ),
       tableSources,
       processorStores: new Set([...this.addedStores].map(({ name }) => name)),
       subtopologies: splitIntoSubtopologies(nodes, stores),

@@ -6,7 +6,7 @@ import { VersionPut } from '../state/timed-stores';
 import { type Handler, type TaskContext, fanOut } from '../topology/graph';
 import type { KnownSerdes } from './flow';
 import { reportRejectedVersion } from './late-versions';
-import { type Lookup, storeLookup } from './lookup';
+import { type Lookup, storeLookup, withOpenChanges } from './lookup';
 import type { Options, StoreOptions } from './options';
 import type { StoreHolder } from './plan';
 import { kindFor } from './store-kinds';
@@ -98,7 +98,7 @@ export class Rows implements StoreHolder {
   /** How the operator `neededBy` reads rows by key. It adds a store where none has the rows. */
   lookup(neededBy: string): Lookup {
     this.store ??= this.origin.storeOnDemand?.(neededBy);
-    return this.origin.lookup?.(neededBy) ?? storeLookup(this.store!);
+    return withOpenChanges(this, this.origin.lookup?.(neededBy) ?? storeLookup(this.store!));
   }
 
   /** Whether its changes can be out of order, and are then marked as superseded. */

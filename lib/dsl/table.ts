@@ -40,6 +40,7 @@ export class KTable<K, V> implements StoreHandle<K, V> {
   constructor(flow: Flow, rows: Rows) {
     this.flow = flow;
     this.rows = rows;
+    flow.plan.tables.set(flow.node, rows);
   }
 
   /** @internal */

@@ -156,6 +156,7 @@ export class Replay {
       record.timestamp = record.view.getFloat64(record.start + TIMESTAMP, true);
       stage = 'deserialization';
       if (!decoder.decode(record) || decoder.key === null) return;
+      for (const check of decoder.keyChecks) check.judge(record);
       stage = 'processing';
       writer.append(keyCodec, decoder.key, valueCodec, decoder.value, record);
     };

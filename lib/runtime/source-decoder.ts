@@ -6,7 +6,7 @@ import type { Codec } from '../serdes/serde';
 import { refusePromise } from '../serdes/synchronous';
 import { type RecordLocation, StreambedError, messageOf, quote } from '../support/errors';
 import type { SourceNode } from '../topology/graph';
-import type { KeyCheck } from './keys/group-check';
+import type { InputCheck } from './keys/input-check';
 
 export class SourceDecoder {
   key: unknown = null;
@@ -18,7 +18,7 @@ export class SourceDecoder {
   constructor(
     node: SourceNode,
     topic: string,
-    private readonly keyChecks: readonly KeyCheck[],
+    readonly keyChecks: readonly InputCheck[],
   ) {
     const isInternal = node.topics.some(({ internal }) => internal);
     this.keyCodec = codecFor(node.key, topic, true, isInternal);
@@ -31,8 +31,7 @@ export class SourceDecoder {
     this.key = record.readKey(this.keyCodec);
     this.value = record.readValue(this.valueCodec);
     if (!this.setTimestamp(record)) return false;
-    if (this.key !== null)
-      for (const check of this.keyChecks) check(this.key, record, record.partition);
+    for (const check of this.keyChecks) check.examine(this.key, record);
     return true;
   }
 

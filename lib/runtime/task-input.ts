@@ -38,6 +38,7 @@ export class TaskInput {
   /** The test driver runs global tables in its one task, but they have no say in its time. */
   readonly isGlobal: boolean;
   readonly record = new RecordCursor();
+  readonly decoder: SourceDecoder;
   /** -1 before the first commit. */
   committed: number;
   /** As `committed`, but short of records whose async calls or fan-outs were not done by then. */
@@ -61,7 +62,6 @@ export class TaskInput {
   private fetchedUpTo: number;
   private fetchedAtMs = 0;
   private readable = true;
-  private readonly decoder: SourceDecoder;
   private readonly present: Present;
   private readonly countDropped: () => void;
   private readonly errors: ErrorPolicy;

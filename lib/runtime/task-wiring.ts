@@ -1,7 +1,8 @@
 // Connects a starting task's operators to each other, and to what the task does for them.
 import type { RecordCursor } from '../log/batch';
-import { type Handler, type Subtopology, type TaskContext, fanOut } from '../topology/graph';
+import { type Handler, type TaskContext, fanOut } from '../topology/graph';
 import { Agenda } from './agenda';
+import { behindKeyChecks } from './keys/input-check';
 import type { Task, TaskEnvironment } from './task';
 import type { InputStart } from './task-input';
 import { TaskProgress } from './task-progress';
@@ -91,11 +92,12 @@ export function createRun(
 
 /** By the name of each node. */
 export function buildHandlers(
-  { nodes }: Subtopology,
+  { subtopology: { nodes }, inputs }: Task,
   { applicationId, outputs, errors }: TaskEnvironment,
   { context, building }: TaskRun,
 ): Map<string, Handler> {
   const handlers = new Map<string, Handler>();
+  const keyChecks = inputs.flatMap(({ decoder }) => decoder.keyChecks);
   for (const node of nodes.toReversed()) {
     building.node = node.name;
     const childNames = nodes
@@ -105,9 +107,10 @@ export function buildHandlers(
     if (node.kind === 'source') {
       handlers.set(node.name, fanOut(children));
     } else if (node.kind === 'processor') {
+      const handler = node.create(context, children, childNames);
       handlers.set(
         node.name,
-        errors.guard('processing', node.create(context, children, childNames), context),
+        errors.guard('processing', behindKeyChecks(node.name, handler, keyChecks), context),
       );
     } else {
       const sink = outputs.createSink(

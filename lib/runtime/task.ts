@@ -124,7 +124,7 @@ export class Task {
     const serdeWaits = (this.serdeWaits = new SerdeWaits(run.context));
     let handlers!: Map<string, Handler>;
     serdeWaits.untilWritable(
-      usesBoundBy(() => (handlers = buildHandlers(this.subtopology, this.environment, run))),
+      usesBoundBy(() => (handlers = buildHandlers(this, this.environment, run))),
     );
     if (!this.environment.runsAll) run.progress.checkLength(this.subtopology.id);
     this.expiry = Expiry.of(this.storesUpstreamFirst, run.context, run.time);

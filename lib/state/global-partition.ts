@@ -40,7 +40,7 @@ interface Summary {
 export interface GlobalCopy {
   readonly rows: KeyValueStore;
   /** Undefined if nothing is known of how its keys are placed. */
-  readonly summary?: Summary;
+  readonly summary?: Summary | undefined;
   /** Reads the metadata family. */
   readonly metadata: { get(key: Buffer): Buffer | undefined };
 }

@@ -2,6 +2,7 @@
 // order. A store compares bytes, so it would take them for two keys.
 import type { Serde } from '../serdes/serde';
 import { Serdes } from '../serdes/serdes';
+import { StreambedError, quote } from '../support/errors';
 
 /** Keys whose property names are data could otherwise fill the memory. */
 const MAX_REMEMBERED = 1024;
@@ -50,6 +51,16 @@ export function inOrderOf(model: unknown, key: unknown): unknown {
 export interface OrderConflict {
   readonly earlier: readonly string[];
   readonly now: readonly string[];
+}
+
+/** `place` names the topic or store of the key that came in another order. */
+export function refuseOrder({ earlier, now }: OrderConflict, place: string, remedy: string): never {
+  const list = (names: readonly string[]): string => names.map(quote).join(', ');
+  throw new StreambedError(
+    'KEY_MISMATCH',
+    `A JSON key of ${place} has its properties in the order ${list(now)}, and an earlier key has ` +
+      `${list(earlier)}. Their bytes differ, so equal keys would not meet. ${remedy}`,
+  );
 }
 
 /** Remembers the order in which each set of property names first came, at one place in the keys. */

@@ -97,6 +97,11 @@ export interface Subtopology {
 /** The source nodes, by name, whose equal keys must meet in one task for a join or a table. */
 export interface KeyGroup {
   readonly sources: readonly string[];
+  /**
+   * The first nodes with a store on the ways from those sources. The partition of a record that
+   * reaches none of them makes no difference. A group of one topic has none.
+   */
+  readonly entrances: readonly string[];
 }
 
 export interface Graph {

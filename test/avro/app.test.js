@@ -207,7 +207,7 @@ testInMemory(
         .foreach(tell('foreign'));
       return builder.build();
     };
-    const start = Date.now();
+    const start = Date.now() - 10_000;
     const at = (offsetMs, record) => ({ ...record, timestamp: start + offsetMs });
     const partition = partitionForKey(Buffer.from('a'), 0, 1, 2);
     await rig.append('in', [at(0, v1('a', 1, partition))]);

@@ -157,12 +157,13 @@ describe('several instances', () => {
 });
 
 describe('where a key is', () => {
-  test("a producer's own choice of partition is found by number, or with 'any'", async () => {
+  test("a producer's own choice of partition is found, and can be named", async () => {
     const apps = await fleet.start({}, {});
     const partition = (apps[0].metadataForKey('rows', 'odd').partition + 1) % 4;
     await fill(apps, [['odd', 'here']], { partition });
     for (const query of apps.map((app) => app.query('rows'))) {
-      expect(await query.get('odd')).toBeUndefined();
+      expect(await query.get('odd')).toBe('here');
+      expect(await query.get('odd', { partition: (partition + 1) % 4 })).toBeUndefined();
       expect(await query.get('odd', { partition })).toBe('here');
       expect(await query.get('odd', { partition: 'any' })).toBe('here');
       expect(await query.get('none', { partition: 'any' })).toBeUndefined();

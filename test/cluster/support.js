@@ -40,7 +40,7 @@ class Fleet {
         applicationId: 'app',
         stateDir: temporaryDirectory(),
         commitIntervalMs: 10,
-        topics: { in: { partitions: 4 } },
+        topics: { in: { partitions: 4, config: { 'cleanup.policy': 'compact' } } },
         queries: { port: 0 },
         logger: { info: (line) => said.push(line), warn: (line) => said.push(line) },
         ...options,

@@ -223,8 +223,8 @@ describe('grouped tables', () => {
     ['equal objects', () => ({ a: [1], b: null }), Serdes.json(), [1, 1]],
     ['equal bytes', () => Buffer.from('g'), Serdes.bytes, [1, 1]],
     [
-      'objects with other bytes',
-      (v) => (v === 'a' ? { x: 1, y: 2 } : { y: 2, x: 1 }),
+      'objects that differ',
+      (v) => (v === 'a' ? { x: 1, y: 2 } : { x: 2, y: 1 }),
       Serdes.json(),
       [1, 0, 1],
     ],

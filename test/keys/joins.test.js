@@ -1,5 +1,5 @@
 'use strict';
-const { Serdes, StreamsBuilder, Windows } = require('streambed');
+const { Serdes, Stores, StreamsBuilder, Windows } = require('streambed');
 const { TopologyTestDriver } = require('streambed/testing');
 const { collect, failure } = require('../cluster/support');
 const { cluster } = require('../operations/instances');
@@ -107,6 +107,24 @@ describe('two topics of other producers', () => {
     },
   );
 
+  test('are joined if many keys are pinned, though only one topic has had those', async () => {
+    const hash = (key) => (key.startsWith('vip') ? 0 : murmur2(key));
+    const { feed, run } = await setUp();
+    await feed('b', hash, [...keysOf(400), ...keysOf(120, 'vip')]);
+    const app = await run(streamToTable);
+    await feed('a', hash, keys);
+    await app.drain();
+    expect(await latest(app, 'out')).toEqual(everyPair);
+  });
+
+  test('stop the app when a second producer of one of them has another hash', async () => {
+    const { feed, run } = await setUp();
+    await feed('b', murmur2, keysOf(400));
+    await feed('b', crc32, keysOf(120, 'other'));
+    await feed('a', murmur2, keys);
+    await expect(run(streamToTable)).rejects.toEqual(failure('PARTITION_MISMATCH'));
+  });
+
   test('stop the app when one key is in two partitions', async () => {
     const { feed, run } = await setUp();
     await feed('b', () => 1, ['k']);
@@ -135,6 +153,47 @@ describe('two topics of other producers', () => {
       run((builder) => builder.stream(['a', 'b'], text).groupByKey().count()),
     ).rejects.toEqual(failure('PARTITION_MISMATCH'));
   });
+});
+
+describe('a record that a filter keeps from the join', () => {
+  const real = (stream) => stream.filter((key) => key !== 'heartbeat');
+  const JOINS = {
+    'a repartition': (builder) =>
+      rekeyed(builder)
+        .filter((key) => key !== 'heartbeat')
+        .join(real(direct(builder)).toTable(), pair, value),
+    'another topic': (builder) =>
+      real(builder.stream('a', text)).join(real(direct(builder)), pair, { window, ...value }),
+  };
+
+  test.each(Object.keys(JOINS))('can be in any partition, beside %s', async (name) => {
+    const { feed, run } = await setUp();
+    for (const topic of ['a', 'b'])
+      for (const partition of [0, 1, 2, 3]) await feed(topic, () => partition, ['heartbeat']);
+    await feed('b', murmur2, keys);
+    const app = await run((builder) => JOINS[name](builder).to('out'));
+    await feed('a', murmur2, keys);
+    await app.drain();
+    expect(await latest(app, 'out')).toEqual(everyPair);
+
+    await feed('b', (key) => (murmur2(key) + 1) % 4, [keys[0]]);
+    await expect(app.drain()).rejects.toEqual(failure('PARTITION_MISMATCH'));
+  });
+});
+
+test('comparing two producers serializes only a sample of their keys', async () => {
+  let written = 0;
+  const key = { serialize: (id) => (written++, Buffer.from(id)), deserialize: String };
+  const { feed, run } = await setUp();
+  await feed('a', crc32, keysOf(20_000));
+  await run((builder) =>
+    builder
+      .stream('a', { ...text, key })
+      .filter(() => false)
+      .join(builder.table('b', { ...text, key }), pair),
+  );
+  expect(written).toBeGreaterThan(0);
+  expect(written).toBeLessThanOrEqual(4 * 1024 + 20_000 / 60);
 });
 
 test('a partitioner on repartition() and a foreignPartitioner can follow the other hash', async () => {
@@ -292,6 +351,22 @@ describe('JSON keys whose properties come in two orders', () => {
       },
     ));
 
+  test("stop a processor's store", () => {
+    const rows = Stores.keyValue('rows', json);
+    const process = (context) => ({
+      process: (key, item) => context.store(rows).put(JSON.parse(key), item),
+    });
+    return drive(
+      (builder) => builder.stream('b', text).process(process, { stores: [rows] }),
+      (_driver, pipe) => {
+        pipe('b', '{"x":1,"y":2}', 'first');
+        expect(() => pipe('b', '{"y":2,"x":1}', 'second')).toThrow(
+          failure('KEY_MISMATCH', 'store "rows"', 'one order'),
+        );
+      },
+    );
+  });
+
   test('stop a table whose earlier rows were only restored', async () => {
     const { feed, run } = await setUp();
     const rows = (builder) => builder.table('b', { ...json, store: 'rows' });
@@ -310,7 +385,12 @@ test('a store stops whose key serde now writes other bytes, and the remedy bring
     deserialize: (bytes) => bytes.toString().slice(1),
   });
   const rows = (version, store) => (builder) =>
-    builder.table('b', { key: versioned(version), value: Serdes.string, store });
+    builder.table('b', {
+      key: versioned(version),
+      value: Serdes.string,
+      store,
+      reuseSourceTopic: true,
+    });
   const { feed, run } = await setUp();
   await feed(
     'b',

@@ -1,7 +1,7 @@
 'use strict';
 const { Serdes, Stores, Windows } = require('streambed');
 const { MemberView } = require('../../dist/runtime/cluster/member-view');
-const { Fleet, collect, localPartitions } = require('../cluster/support');
+const { Fleet, collect, failure, localPartitions } = require('../cluster/support');
 const { crc32, keysOf, murmur2, place, text } = require('./support');
 
 const fleet = new Fleet();
@@ -112,4 +112,18 @@ test('other partitions are asked only if the key can be there', async () => {
   expect(await asked('rows', keys[0])).toEqual([murmur2(keys[0])]);
   expect(await asked('moved', 'absent')).toEqual([murmur2('absent')]);
   expect(await asked('rows', 'absent')).toEqual([0, 1, 2, 3]);
+});
+
+test('metadataForKey() names the right partition, or throws', async () => {
+  const define = (builder) =>
+    builder
+      .table('in', { ...text, store: 'rows' })
+      .toStream()
+      .repartition()
+      .toTable({ store: 'moved' });
+  const [app] = await start(1, define, crc32, keys);
+  expect(() => app.metadataForKey('rows', keys[0])).toThrow(
+    failure('PARTITION_MISMATCH', 'store "rows"', 'app.query'),
+  );
+  expect(keys.map((key) => app.metadataForKey('moved', key).partition)).toEqual(keys.map(murmur2));
 });

@@ -1,12 +1,13 @@
 // Joins two tables by their keys. A change to either side looks up the other.
 import type { RecordCursor } from '../../log/batch';
-import { type Handler, type SourceNode, fanOut } from '../../topology/graph';
+import { type Handler, type SourceNode, type TaskContext, fanOut } from '../../topology/graph';
 import { type Flow, changing, requireSerdes, withSerdes } from '../flow';
 import type { Lookup } from '../lookup';
+import { OpenChanges } from '../open-changes';
 import type { Options } from '../options';
 import type { CreateHandler } from '../plan';
 import { RowWriter, Rows, isMaterializedUnnamed, storeOptionsOf, storeSpec } from '../rows';
-import { type Combine, type JoinOperator, namer, swapped } from './joiner';
+import { type Combine, type JoinOperator, namer, perTask, swapped } from './joiner';
 
 export interface Table {
   readonly flow: Flow;
@@ -50,23 +51,51 @@ export function joinTables(
     sides: [left.rows, right.rows],
     lookup: store ? undefined : () => joinedLookup(leftSide, rightSide, combine),
   });
+  watchSharedTables(left, right, rows);
+  const lastRow = perTask((): LastRow => ({ change: undefined, key: null, row: null }));
   const parents = [
     plan.addProcessor(
       name('KTABLE-JOINTHIS', '-join-this'),
       [left.flow.node],
-      joining(rows, leftSide, rightSide, combine),
+      joining(rows, leftSide, rightSide, combine, lastRow),
       rightSide.lookup.stores,
     ),
     plan.addProcessor(
       name('KTABLE-JOINOTHER', '-join-other'),
       [right.flow.node],
-      joining(rows, rightSide, leftSide, swapped(combine)),
+      joining(rows, rightSide, leftSide, swapped(combine), lastRow),
       leftSide.lookup.stores,
     ),
   ];
   plan.copartition(parents);
   const node = plan.addProcessor(mergeName, parents, merging(rows), [rows]);
   return { flow: { ...flow, node, needsRepartition: false }, rows };
+}
+
+/** Whether nothing but the two sides can say what the result's row was before a change. */
+function computesOldRows(result: Rows): boolean {
+  return result.sendsOldValues && !result.store;
+}
+
+/** Keeps the changes of the tables that feed both sides open, if the result will need that. */
+function watchSharedTables(left: Table, right: Table, result: Rows): void {
+  const { plan } = left.flow;
+  for (const node of plan.sharedBy(left.flow.node, right.flow.node)) {
+    const table = plan.tables.get(node);
+    if (!table) continue;
+    plan.wrapChildren(node, (task, children) =>
+      computesOldRows(result) && table.sendsOldValues
+        ? [OpenChanges.of(task).watch(table, fanOut(children))]
+        : children,
+    );
+  }
+}
+
+/** The result's row as the operators below know it, while one change reaches both sides in turn. */
+interface LastRow {
+  change: object | undefined;
+  key: unknown;
+  row: unknown;
 }
 
 /** Gives the result's row for one value of each side, or null if they make none. */
@@ -108,7 +137,13 @@ function joinedLookup(left: Side, right: Side, combine: Combine): Lookup {
 /** Passed on as an old row that only the result's store knows. */
 const IN_STORE = Symbol('in the store');
 
-function joining(result: Rows, own: Side, other: Side, combine: Combine): CreateHandler {
+function joining(
+  result: Rows,
+  own: Side,
+  other: Side,
+  combine: Combine,
+  lastRowOf: (task: TaskContext) => LastRow,
+): CreateHandler {
   const rowOf = rowMaker(own, other, combine);
   // One record can then change both sides before either has sent its change on.
   const isEntangled = own.sources.some((source) => other.sources.includes(source));
@@ -124,10 +159,18 @@ function joining(result: Rows, own: Side, other: Side, combine: Combine): Create
     const hasTtl = kind?.type === 'key-value' && kind.ttlMs !== undefined;
     const asksStore = kind !== undefined && (readsAhead || isEntangled || hasTtl);
     const { isVersioned } = own.rows;
+    const before = isEntangled && computesOldRows(result) && other.lookup.open(task, 'before');
+    const changes = OpenChanges.of(task);
+    const last = lastRowOf(task);
     return (key, value, record, oldValue = null) => {
       if (key === null || (isVersioned && record.isSuperseded)) {
         task.countDropped();
         return;
+      }
+      if (before && (!last.change || last.change !== changes.outermost || last.key !== key)) {
+        last.row = rowOf(oldValue, before.get(key, record), key, record);
+        last.change = changes.outermost;
+        last.key = key;
       }
       const otherValue = others.get(key, record);
       const timestamp = otherValue === null ? -1 : others.timestamp;
@@ -143,6 +186,7 @@ function joining(result: Rows, own: Side, other: Side, combine: Combine): Create
       const row = rowOf(value, otherValue, key, record);
       let oldRow: unknown = null;
       if (asksStore) oldRow = IN_STORE;
+      else if (before) [oldRow, last.row] = [last.row, row];
       else if (result.sendsOldValues) oldRow = rowOf(oldValue, otherValue, key, record);
       const inputTimestamp = record.timestamp;
       record.timestamp = Math.max(inputTimestamp, timestamp);

@@ -2,6 +2,7 @@
 import { type RecordCursor, writeNullable } from '../../log/batch';
 import { codecFor } from '../../serdes/codec';
 import type { Windowed } from '../../serdes/windows';
+import { PropertyOrders, refuseOrder, writesPropertyOrder } from '../../state/property-order';
 import type { KeyRange, TimeRange } from '../../state/read-only-stores';
 import type { RowScan, Selection } from '../../state/row-scan';
 import { aKeyRange, requireKey, toByteRange } from '../../state/store-reads';
@@ -33,6 +34,8 @@ const aTimeRange = shape({ from: aBound, to: aBound, reverse: optional(aBoolean)
 
 class Face {
   protected readonly rows: TaskStore;
+  private readonly hasJsonKeys: boolean;
+  private orders: PropertyOrders | undefined;
 
   constructor(
     protected readonly spec: StoreSpec,
@@ -40,6 +43,7 @@ class Face {
     protected readonly scope: Scope,
   ) {
     this.rows = task.store(spec.name);
+    this.hasJsonKeys = writesPropertyOrder(spec.key);
   }
 
   protected checked(time: number, name: string): number {
@@ -50,7 +54,21 @@ class Face {
 
   protected recordFor(key: unknown): RecordCursor {
     requireKey(key);
-    return this.scope.current();
+    const record = this.scope.current();
+    if (this.hasJsonKeys && typeof key === 'object') this.checkOrder(key, record);
+    return record;
+  }
+
+  /** The store's first row stands for the keys that earlier runs have written. */
+  private checkOrder(key: unknown, record: RecordCursor): void {
+    if (!this.orders) {
+      this.orders = new PropertyOrders();
+      const scan = this.rows.select({ pageRows: 1 }, record);
+      if (scan.next()) this.orders.add(scan.key());
+    }
+    const conflict = this.orders.add(key);
+    if (conflict)
+      refuseOrder(conflict, `store ${quote(this.spec.name)}`, 'Build every key in one order');
   }
 
   /** A delete leaves no row to keep a timestamp, so only a version's is logged. */
@@ -158,7 +176,7 @@ class VersionedFace extends KeyedFace implements VersionedStore<unknown, unknown
 
 class WindowedFace extends Face {
   fetch(key: unknown, times: TimeRange = {}): WindowedRows {
-    requireKey(key);
+    this.recordFor(key);
     return this.select({ key }, times);
   }
 

@@ -138,10 +138,11 @@ class SuppressBuffer {
     } catch (error) {
       task.handleError(error, record);
     }
+    // A join below that looks the key up must get the row that is being sent, and not the prior one.
+    this.store.put(key, null, record);
     // Nothing below has seen a window, so its delete says nothing.
     if (value !== undefined && (value !== null || !this.settings.isByWindow))
       this.forward(key, value, record, oldValue);
-    this.store.put(key, null, record);
     this.records--;
     this.bytes -= scan.row.keyLength + held.size;
   }

@@ -113,6 +113,8 @@ export class MemberView {
       const replicas = this.engine.tasks.globals.filter(
         (task) => task.subtopology === owned.subtopology,
       );
+      if (replicas.some(({ standbyStores }) => !standbyStores.has(store)))
+        throw notReady('it is restoring the global table');
       const copies = globalCopies(store, replicas);
       const isShown = (row: RecordCursor): boolean => isCurrentRow(copies, row, partition);
       return readPage(copies[partition]!.rows, query, ReadMode.committed, isShown);

@@ -1,4 +1,5 @@
 // Which partitions of a store can hold a key, judged by the topics that its rows come from.
+import { isBuiltIn } from '../../serdes/codec';
 import { partitionForKey } from '../../serdes/partitioner';
 import { timeSizeOf } from '../../serdes/windowed';
 import type { StoreSpec } from '../../state/store-spec';
@@ -12,7 +13,8 @@ export class Placement {
   private readonly timeSize: number;
   /**
    * Every key is in its usual partition, because the topology itself has put it there. That is not
-   * so if a user's producer or partitioner fills a topic, or if the store has other keys than its input.
+   * so if a user's producer or partitioner fills a topic, if the store has other keys than its input,
+   * or if its key serde may write one key differently for the topic and for the store.
    */
   readonly isCertain: boolean;
 
@@ -34,6 +36,7 @@ export class Placement {
       .map((ref) => topicName(applicationId, ref));
     this.isCertain =
       graph.tableSources.has(store) &&
+      isBuiltIn(spec.key) &&
       sources.every(({ key, topics }) => key === spec.key && topics[0]!.internal) &&
       !graph.subtopologies
         .flatMap((subtopology) => subtopology.nodes)

@@ -15,6 +15,7 @@ import { QueryClient } from './client';
 import { type QueryHandler, createHandler } from './handler';
 import { MemberView, type PartitionMetadata, notReady } from './member-view';
 import { Placement } from './placement';
+import { PlacementSample } from './placement-sample';
 import type { Page, PageRequest } from './protocol';
 import { type QueryServerConfig, withLimits } from './query-options';
 import type { QueryOptions } from './query-types';
@@ -28,6 +29,7 @@ type Wanted = string | StoreHandle<unknown, unknown>;
 export class QueryService {
   private readonly settings: QueryServerConfig | undefined;
   private readonly stores = new Map<string, QueriedStore>();
+  private readonly sample = new PlacementSample();
   private server: QueryServer | undefined;
   private client: QueryClient | undefined;
   private attached: Router | undefined;
@@ -82,7 +84,8 @@ export class QueryService {
   }
 
   metadataForKey(wanted: Wanted, key: unknown): PartitionMetadata {
-    const { name, placement, reads } = this.storeFor(wanted);
+    const store = this.storeFor(wanted);
+    const { name, placement, reads } = store;
     requireKey(key);
     const hasWindow = isWindowedKind(reads.kind) && isWindowed(key) && !timeSizeOf(reads.spec.key);
     const bytes = reads.serializeKey(hasWindow ? key.key : key);
@@ -92,6 +95,7 @@ export class QueryService {
         'A key that serializes to null has no partition',
       );
     const { view } = this.router();
+    this.sample.check(view, store);
     return view.metadata(name, placement.usualPartitions(bytes, view.plannedFor(name))[0]!);
   }
 

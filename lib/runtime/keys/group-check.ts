@@ -6,8 +6,8 @@ import { partitionForKey } from '../../serdes/partitioner';
 import type { Codec, Serde } from '../../serdes/serde';
 import { Serdes } from '../../serdes/serdes';
 import { isWindowed, timeSizeOf } from '../../serdes/windowed';
-import { PropertyOrders, writesPropertyOrder } from '../../state/property-order';
-import { ByteWriter } from '../../support/bytes';
+import { PropertyOrders, refuseOrder, writesPropertyOrder } from '../../state/property-order';
+import { ByteWriter, copyOf } from '../../support/bytes';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import { PlacementEvidence, type Side } from './placement-evidence';
 
@@ -27,8 +27,15 @@ const SAMPLE_INTERVAL = 61;
 const REPROCESS =
   'If the app has already processed these topics, also reset it or give it a new applicationId';
 
+/** The rest of a key's check, for a record that turns out to reach state. It may throw. */
+export type Verdict = () => void;
+
 /** Takes a decoded key, with the record or row that has it and is in `partition`. It may throw. */
-export type KeyCheck = (key: unknown, record: RecordCursor, partition: number) => void;
+export type KeyCheck = (
+  key: unknown,
+  record: RecordCursor,
+  partition: number,
+) => Verdict | undefined;
 
 /** A serde, and the topic that it is told. */
 export interface KeyFormat {
@@ -89,19 +96,12 @@ export class GroupCheck {
 
   private orderCheck({ label }: Side, serde: Serde<unknown>): KeyCheck[] {
     if (!writesPropertyOrder(serde)) return [];
+    const remedy =
+      'Build every key in one order: in the callback that makes it, with selectKey() on the ' +
+      `topic's stream, or in a key serde of your own. ${REPROCESS}`;
     const check: KeyCheck = (key) => {
       const conflict = this.orders.add(key);
-      if (!conflict) return;
-      const [now, earlier] = [conflict.now, conflict.earlier].map((names) =>
-        names.map(quote).join(', '),
-      );
-      throw new StreambedError(
-        'KEY_MISMATCH',
-        `A JSON key of ${label} has its properties in the order ${now!}, and an earlier key of the ` +
-          `same table or join has ${earlier!}. Their bytes differ, so equal keys would not meet. ` +
-          'Build every key in one order: in the callback that makes it, with selectKey() on the ' +
-          `topic's stream, or in a key serde of your own. ${REPROCESS}`,
-      );
+      return conflict && refuseOrder(conflict, label, remedy);
     };
     return [check];
   }
@@ -131,18 +131,19 @@ export class GroupCheck {
     if (reference) {
       const { partitionCount } = reference;
       const check: KeyCheck = (key, record, partition) => {
-        if (codec && !write(key, record, codec)) return;
+        if (codec && !write(key, record, codec)) return undefined;
         const { bytes, start, valueStart } = record;
         const expected = codec
           ? partitionForKey(scratch.buffer, 0, scratch.length, partitionCount)
           : partitionForKey(bytes, start + PREFIX_SIZE, valueStart, partitionCount);
-        if (expected === partition) return;
-        refusePlacement(
-          `A key is in partition ${partition} of ${side.label}, but the topology sends that key to ` +
-            `partition ${expected} of ${reference.label}. It was placed by another hash than ` +
-            "murmur2, such as node-rdkafka's default, or by other bytes than the key serde writes",
-          side.label,
-        );
+        if (expected === partition) return undefined;
+        return () =>
+          refusePlacement(
+            `A key is in partition ${partition} of ${side.label}, but the topology sends that key to ` +
+              `partition ${expected} of ${reference.label}. It was placed by another hash than ` +
+              "murmur2, such as node-rdkafka's default, or by other bytes than the key serde writes",
+            side.label,
+          );
       };
       return [check];
     }
@@ -150,13 +151,15 @@ export class GroupCheck {
     const windowSize = dropsWindow ? timeSizeOf(serde) : 0;
     let count = 0;
     const check: KeyCheck = (key, record, partition) => {
-      if (++count > FIRST_RECORDS && count % SAMPLE_INTERVAL !== 0) return;
-      if (codec && !write(key, record, codec)) return;
+      if (++count > FIRST_RECORDS && count % SAMPLE_INTERVAL !== 0) return undefined;
+      if (codec && !write(key, record, codec)) return undefined;
       const bytes = codec
-        ? scratch.written()
-        : record.bytes.subarray(record.start + PREFIX_SIZE, record.valueStart - windowSize);
-      const difference = this.evidence.add(side, bytes, partition);
-      if (difference !== undefined) refusePlacement(difference, 'both');
+        ? copyOf(scratch.buffer, 0, scratch.length)
+        : copyOf(record.bytes, record.start + PREFIX_SIZE, record.valueStart - windowSize);
+      return () => {
+        const difference = this.evidence.add(side, bytes, partition);
+        if (difference !== undefined) refusePlacement(difference, 'both');
+      };
     };
     return [check];
   }

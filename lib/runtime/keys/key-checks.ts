@@ -9,7 +9,8 @@ import { viewOf } from '../../support/bytes';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import type { Graph, KeyGroup } from '../../topology/graph';
 import { serdeTopicOf, topicName } from '../topic-names';
-import { GroupCheck, type GroupTopic, type KeyCheck } from './group-check';
+import { GroupCheck, type GroupTopic } from './group-check';
+import { InputCheck } from './input-check';
 
 /** To check all rows would make every start and every move as slow as the store is large. */
 const ROWS_FROM_EACH_END = 128;
@@ -25,10 +26,13 @@ export class KeyChecks {
   ) {}
 
   /** The checks for the records of one partition of an input topic. */
-  ofInput(topic: string): KeyCheck[] {
+  ofInput(topic: string): InputCheck[] {
     return this.graph.keyGroups
       .filter(({ sources }) => this.topicsOf(sources).some((input) => input.topic === topic))
-      .flatMap((group) => this.checkOf(group).ofTopic(topic));
+      .flatMap((group) => {
+        const checks = this.checkOf(group).ofTopic(topic);
+        return checks.length > 0 ? new InputCheck(checks, group.entrances) : [];
+      });
   }
 
   /** Checks a sample of a restored store's rows, which another topology or program may have written. */
@@ -47,7 +51,7 @@ export class KeyChecks {
         for (const row of rowsIn(rows, { ...EVERY_ROW, reverse }, ReadMode.committed)) {
           const waiting = whenPrepared((): undefined => {
             const key = readStoredKey(store, row);
-            if (key !== null) for (const check of checks) check(key, row, settings.partition);
+            if (key !== null) for (const check of checks) check(key, row, settings.partition)?.();
           }, signal);
           if (waiting) await waiting;
           bytes += row.end - row.start;

@@ -12,7 +12,7 @@ const MAX_REMEMBERED_KEYS = 4096;
 const CERTAIN_BITS = 32;
 /** How many keys of a topic must contradict another topic's hash, if they all follow a second. */
 const FEW_KEYS = 4;
-/** The same if they follow no known hash. A partitioner may well pin some keys to partitions. */
+/** The same if they follow no known hash. */
 const MANY_KEYS = 64;
 
 /** A topic, or the restored rows of a store that several topics feed. */
@@ -22,18 +22,36 @@ export interface Side {
   readonly partitionCount: number;
 }
 
+/** The keys of one side that one partitioner would have put elsewhere. */
+class Exceptions {
+  /** Up to MANY_KEYS of them. */
+  readonly keys = new Set<string>();
+  count = 0;
+  /** The partitioners that agree with all of them. */
+  fitting = EVERY_PARTITIONER;
+}
+
 class Tally {
   /** The partitioners that agree with every key so far. */
   fitting = EVERY_PARTITIONER;
   keyCount = 0;
-  /** For each partitioner, up to MANY_KEYS keys that it would have put elsewhere. */
-  readonly exceptions = PARTITIONERS.map(() => new Set<string>());
+  readonly exceptions = PARTITIONERS.map(() => new Exceptions());
 
   constructor(readonly side: Side) {}
 
   /** How unlikely it is that the keys agree with a known hash by chance. */
   get bits(): number {
     return this.fitting === 0 ? 0 : this.keyCount * Math.log2(this.side.partitionCount);
+  }
+
+  /**
+   * Whether the exceptions to a hash are more than the keys that a partitioner pins to partitions:
+   * they follow a second hash, or there are nearly as many as chance would give.
+   */
+  rulesOut({ keys, count, fitting }: Exceptions): boolean {
+    if (this.fitting !== 0) return keys.size >= FEW_KEYS;
+    const byChance = this.keyCount * (1 - 1 / this.side.partitionCount);
+    return keys.size >= MANY_KEYS && (fitting !== 0 || count > 0.75 * byChance);
   }
 }
 
@@ -57,8 +75,12 @@ export class PlacementEvidence {
       const fitting = partitionersThatFit(EVERY_PARTITIONER, key, partition, side.partitionCount);
       tally.keyCount++;
       tally.fitting &= fitting;
-      for (const [index, keys] of tally.exceptions.entries())
-        if (!(fitting & (1 << index)) && keys.size < MANY_KEYS) keys.add(id);
+      for (const [index, exceptions] of tally.exceptions.entries()) {
+        if (fitting & (1 << index)) continue;
+        exceptions.count++;
+        exceptions.fitting &= fitting;
+        if (exceptions.keys.size < MANY_KEYS) exceptions.keys.add(id);
+      }
     }
     for (const other of this.tallies.values()) {
       const difference = differenceOf(tally, other) ?? differenceOf(other, tally);
@@ -82,9 +104,8 @@ export class PlacementEvidence {
 function differenceOf(known: Tally, other: Tally): string | undefined {
   if (known.fitting === 0 || known.fitting & other.fitting) return undefined;
   if (known.bits + other.bits < CERTAIN_BITS) return undefined;
-  const needed = other.fitting === 0 ? MANY_KEYS : FEW_KEYS;
   const isRuledOut = other.exceptions.every(
-    (keys, index) => !(known.fitting & (1 << index)) || keys.size >= needed,
+    (exceptions, index) => !(known.fitting & (1 << index)) || other.rulesOut(exceptions),
   );
   if (!isRuledOut) return undefined;
   const second = firstPartitioner(other.fitting)?.name ?? 'another hash, or by other bytes';
