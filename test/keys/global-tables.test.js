@@ -153,6 +153,17 @@ test('files that know of no tombstones read their topic again, once', async () =
   }
 });
 
+test('such files keep the rows that retention has deleted from the topic', async () => {
+  const { start } = cluster();
+  const first = await start(topologyOf(), { topics });
+  await write(first, [['expired', 'kept', 0, 1], ...HISTORY]);
+  await first.log.deleteRecordsBefore([{ topic: 'rows', partition: 0, offset: 1 }]);
+  await first.close();
+  await withFiles(first, (metadata) => metadata.deleteRange('global', 'global0'));
+  const app = await start(topologyOf(), { topics, stateDir: first.stateDir });
+  await expectRows(app, ['expired', ...KEYS], { ...ROWS, expired: 'kept' });
+});
+
 test('format 1 of the tombstones is read, and a newer one is refused', async () => {
   const { start } = cluster();
   const first = await start(topologyOf(), { topics });
