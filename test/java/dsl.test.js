@@ -1,7 +1,11 @@
 // Runs seeded random topologies through our test driver and Java's, and compares all they write.
 // docs/development.md describes the modes and the variables.
 'use strict';
-const { comparable, isVersionedCogroupRefusal } = require('./differential/comparison');
+const {
+  comparable,
+  hasEmptyForeignRow,
+  isVersionedCogroupRefusal,
+} = require('./differential/comparison');
 const { DIFFERENCES, Tally, exempting } = require('./differential/differences');
 const { OPERATORS } = require('./differential/operators');
 const { runOurs, runTheirs } = require('./differential/run');
@@ -51,7 +55,8 @@ test.each(cases)("seed $seed has Java's results in the mode $mode", async ({ sce
   const applied = new Set(theirs.exemptions);
   const exempt = exempting(applied);
   const isRefused = exempt('versionedCogroup', isVersionedCogroupRefusal(scenario, theirs));
-  const results = isRefused ? undefined : comparable(ours, theirs, exempt);
+  const isWrong = exempt('emptyForeignRows', hasEmptyForeignRow(ours));
+  const results = isRefused || isWrong ? undefined : comparable(ours, theirs, exempt);
   tally.add(scenario, applied);
   if (results) expect(results[0]).toEqual(results[1]);
 });

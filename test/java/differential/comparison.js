@@ -111,4 +111,10 @@ function isVersionedCogroupRefusal({ steps }, { error }) {
   return steps.some(({ op, from }) => op.startsWith('suppress') && isSuchCogroup(makers[from]));
 }
 
-module.exports = { comparable, isVersionedCogroupRefusal };
+function hasEmptyForeignRow({ topics }) {
+  return Object.values(topics)
+    .flat()
+    .some(([, , , headers]) => headers.some(([name]) => name === 'streambed.empty-value'));
+}
+
+module.exports = { comparable, hasEmptyForeignRow, isVersionedCogroupRefusal };

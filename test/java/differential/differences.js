@@ -203,12 +203,21 @@ const REFUSALS = {
   },
 };
 
+/** Scenarios whose input makes Java's results wrong. Both sides run them, and nothing is compared. */
+const WRONG_IN_JAVA = {
+  emptyForeignRows: {
+    most: 0.05,
+    reason: "Java's foreign-key join takes a right value of zero bytes for no row.",
+  },
+};
+
 const DIFFERENCES = {
   ...LEFT_OUT,
   ...AMENDMENTS,
   ...CHANGES_TO_JAVA,
   ...NORMALISATIONS,
   ...REFUSALS,
+  ...WRONG_IN_JAVA,
 };
 
 /** Returns `exempt(id, condition)`, which adds `id` to the set if the condition holds or is left out. */
