@@ -10,7 +10,7 @@ import { Engine, type EngineEnvironment } from './engine';
 import type { LogOpener } from './open-log';
 import type { AppConfig } from './options';
 import { Outage } from './outage';
-import { withTableChangelogs } from './table-changelogs';
+import { withTableChangelogs } from './tables/table-changelogs';
 import { TopicWriter } from './topic-input';
 import { createDeclaredTopics, describeUserTopics, inputReplicationFactor } from './topic-plan';
 

@@ -1,7 +1,7 @@
 // What one run of a task says in its offsets' metadata of its tables, and of its own start and end.
 import type { CommittedOffset, Member } from '../log/log';
 import { ignore, withTimeout } from '../support/waiting';
-import type { LoggedTable } from './logged-table';
+import type { LoggedTable } from './tables/logged-table';
 import { asClosed, asOpen } from './repeats';
 import type { TaskFacts } from './start-positions';
 import type { Task } from './task';

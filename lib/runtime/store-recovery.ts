@@ -9,7 +9,7 @@ import {
 } from '../state/local-store';
 import { StreambedError, hasCode, messageOf, quote } from '../support/errors';
 import { untilAborted } from '../support/waiting';
-import { LoggedTable } from './logged-table';
+import { LoggedTable } from './tables/logged-table';
 import { LOGGED_PREFIX, decodeEntries } from './offset-metadata';
 import type { AppConfig } from './options';
 import { Replay } from './replay';
@@ -24,8 +24,8 @@ import {
   taskRanElsewhere,
   watchForLoss,
 } from './store-verdict';
-import { mayExpire, topicExists } from './table-changelogs';
-import { type MoveContext, TableMove } from './table-move';
+import { mayExpire, topicExists } from './tables/table-changelogs';
+import { type MoveContext, TableMove } from './tables/table-move';
 import { committedTimeLimit } from './time/entries';
 import { serdeTopicOf, tableTopicOf } from './topic-names';
 

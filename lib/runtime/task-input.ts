@@ -4,7 +4,7 @@ import type { CommittedOffset, PartitionReader, Reader } from '../log/log';
 import { hasCode } from '../support/errors';
 import type { Handler } from '../topology/graph';
 import type { ErrorPolicy } from './error-policy';
-import type { MissedDeletes } from './missed-deletes';
+import type { MissedDeletes } from './tables/missed-deletes';
 import { decodePartitionTime, finishedOffset } from './offset-metadata';
 import { type SourceDecoder, blame } from './source-decoder';
 import type { SerdeWaits } from './task-serdes';

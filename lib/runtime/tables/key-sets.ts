@@ -1,16 +1,16 @@
 // Collects the keys of a topic's partition on disk, since a table's may not fit in memory.
 import fs from 'node:fs/promises';
-import { BatchWriter, RecordCursor, writeNullable } from '../log/batch';
-import type { PartitionOffset, Reader } from '../log/log';
-import { type ColumnFamily, RocksDB, WriteBatch } from '../rocksdb';
-import { codecFor } from '../serdes/codec';
-import { whenPrepared } from '../serdes/preparation';
-import type { Codec, Serde } from '../serdes/serde';
-import { keyOf } from '../state/key-value-store';
-import { EMPTY_BYTES } from '../support/bytes';
-import { hasCode } from '../support/errors';
-import { removePatiently } from '../support/files';
-import { Signal } from '../support/waiting';
+import { BatchWriter, RecordCursor, writeNullable } from '../../log/batch';
+import type { PartitionOffset, Reader } from '../../log/log';
+import { type ColumnFamily, RocksDB, WriteBatch } from '../../rocksdb';
+import { codecFor } from '../../serdes/codec';
+import { whenPrepared } from '../../serdes/preparation';
+import type { Codec, Serde } from '../../serdes/serde';
+import { keyOf } from '../../state/key-value-store';
+import { EMPTY_BYTES } from '../../support/bytes';
+import { hasCode } from '../../support/errors';
+import { removePatiently } from '../../support/files';
+import { Signal } from '../../support/waiting';
 
 const POLL_MS = 30_000;
 

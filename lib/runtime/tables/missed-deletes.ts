@@ -2,19 +2,19 @@
 // changelog of its own would keep the row for ever if its app was away for that long. So its rows
 // are then compared with the source topic, and each whose key is gone is deleted as input would.
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { RecordCursor } from '../log/batch';
-import type { Reader } from '../log/log';
-import type { Entry, RocksDB } from '../rocksdb';
-import { keyOf } from '../state/key-value-store';
-import { ReadMode } from '../state/native';
-import { EVERY_ROW, rowsIn } from '../state/row-order';
-import { viewOf } from '../support/bytes';
-import { deferred, untilAborted } from '../support/waiting';
-import type { Handler, TaskContext } from '../topology/graph';
+import { RecordCursor } from '../../log/batch';
+import type { Reader } from '../../log/log';
+import type { Entry, RocksDB } from '../../rocksdb';
+import { keyOf } from '../../state/key-value-store';
+import { ReadMode } from '../../state/native';
+import { EVERY_ROW, rowsIn } from '../../state/row-order';
+import { viewOf } from '../../support/bytes';
+import { deferred, untilAborted } from '../../support/waiting';
+import type { Handler, TaskContext } from '../../topology/graph';
 import { SourceKeys } from './key-sets';
 import type { LoggedTable } from './logged-table';
-import { decodePartitionTime } from './offset-metadata';
-import type { Task } from './task';
+import { decodePartitionTime } from '../offset-metadata';
+import type { Task } from '../task';
 
 const DEFAULT_TOMBSTONE_RETENTION_MS = 86_400_000;
 const ROWS_PER_TURN = 4096;

@@ -1,7 +1,7 @@
 // A table with a changelog of its own, and what its source topic's committed offset says of it.
 import { createHash } from 'node:crypto';
-import type { CommittedOffset } from '../log/log';
-import type { StoreSpec } from '../state/store-spec';
+import type { CommittedOffset } from '../../log/log';
+import type { StoreSpec } from '../../state/store-spec';
 import {
   CURRENT_PREFIX,
   LOGGED_PREFIX,
@@ -9,10 +9,10 @@ import {
   decodeEntries,
   decodePartitionTime,
   withEntries,
-} from './offset-metadata';
-import type { ChangelogFacts, TaskFacts } from './start-positions';
-import type { InputStart } from './task-input';
-import { serdeTopicOf } from './topic-names';
+} from '../offset-metadata';
+import type { ChangelogFacts, TaskFacts } from '../start-positions';
+import type { InputStart } from '../task-input';
+import { serdeTopicOf } from '../topic-names';
 
 /** In place of an offset, while the changelog has only some of the rows. */
 export const MOVING = -1;

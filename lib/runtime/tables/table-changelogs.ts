@@ -1,12 +1,12 @@
 // Decides which tables are restored from their source topics, and gives the others a changelog.
-import type { Log, TopicInfo } from '../log/log';
-import type { ChangelogSpec, StoreSpec } from '../state/store-spec';
-import { StreambedError, hasCode, quote } from '../support/errors';
-import { type Graph, type Subtopology, parentsOf } from '../topology/graph';
-import { changelogSettings } from './changelog-settings';
-import type { AppConfig } from './options';
-import { serdeTopicOf, sinkTopics, sourceTopics } from './topic-names';
-import { asText, describeUserTopics } from './topic-plan';
+import type { Log, TopicInfo } from '../../log/log';
+import type { ChangelogSpec, StoreSpec } from '../../state/store-spec';
+import { StreambedError, hasCode, quote } from '../../support/errors';
+import { type Graph, type Subtopology, parentsOf } from '../../topology/graph';
+import { changelogSettings } from '../changelog-settings';
+import type { AppConfig } from '../options';
+import { serdeTopicOf, sinkTopics, sourceTopics } from '../topic-names';
+import { asText, describeUserTopics } from '../topic-plan';
 
 const DEFAULT_MAX_MESSAGE_BYTES = 1_048_588;
 
