@@ -95,7 +95,7 @@ export class Plan {
     parents: readonly string[],
     create: CreateHandler,
     holders: readonly StoreHolder[] = [],
-    timing: Timing = {},
+    timing: Timing & { readonly isCustom?: boolean } = {},
   ): string {
     const unique = [...new Set(parents)];
     this.add({ ...timing, kind: 'processor', name, parents: unique, stores: [], create });

@@ -22,7 +22,7 @@ import type { Outputs } from './outputs';
 import type { RestoreProgress } from './replay';
 import { type TaskFacts, type TaskPlace, lookUpTasks } from './start-positions';
 import { StoreRecovery } from './store-recovery';
-import type { SentBatch } from './tables/table-move';
+import { RowsElsewhere, type SentBatch } from './tables/table-move';
 import type { Task } from './task';
 import { sinkDestinations, storeDestination } from './task-serdes';
 import { changelogName, serdeTopicOf, tableTopicOf } from './topic-names';
@@ -49,10 +49,27 @@ export interface RestorerEnvironment {
 export class Restorer {
   private readonly urgent = new Limiter(CONCURRENT_RESTORES);
   private readonly standbys = new Limiter(1);
+  private readonly underWay = new Set<Promise<void>>();
 
   constructor(private readonly environment: RestorerEnvironment) {}
 
   async restore(task: Task, facts: TaskFacts, signal: AbortSignal): Promise<void> {
+    const restoring = this.restoreStores(task, facts, signal);
+    this.underWay.add(restoring);
+    try {
+      await restoring;
+    } catch (error) {
+      // This instance first moves the tables that it has the files of. Instances that are started
+      // in turn thus move all between them.
+      if (error instanceof RowsElsewhere)
+        await untilAborted(Promise.allSettled(this.underWay), signal);
+      throw error;
+    } finally {
+      this.underWay.delete(restoring);
+    }
+  }
+
+  private async restoreStores(task: Task, facts: TaskFacts, signal: AbortSignal): Promise<void> {
     await this.prepareSerdes(task, signal);
     // A table's move commits, and an unlogged store must first see the offsets as they were found.
     const isTable = (spec: StoreSpec): number => Number(tableTopicOf(spec) !== undefined);
@@ -71,9 +88,9 @@ export class Restorer {
     signal: AbortSignal,
     whenReady: () => Promise<void>,
   ): Promise<void> {
-    const { config, reader, onChange } = this.environment;
+    const { config, reader, directory, onChange } = this.environment;
     const tables = task.subtopology.stores.flatMap(
-      (spec) => LoggedTable.of(spec, config.applicationId, facts) ?? [],
+      (spec) => LoggedTable.of(spec, task.subtopology, config.applicationId, facts) ?? [],
     );
     const start = async (missed: readonly MissedDeletes[]): Promise<void> => {
       const marks = new CommitMarks(facts, tables, config.guarantee === 'at-least-once');
@@ -92,7 +109,7 @@ export class Restorer {
     const suspects = tables.filter((table) => MissedDeletes.arePossible(table));
     if (suspects.length === 0) return start([]);
     const families = suspects.flatMap((table) => MissedDeletes.familiesOf(table));
-    await withScratch(this.scratchPath(task), families, async (scratch) => {
+    await withScratch(directory.scratchPath(task.id), families, async (scratch) => {
       const missed = [];
       for (const table of suspects)
         missed.push(await MissedDeletes.find(table, task, scratch, { reader, signal }));
@@ -169,11 +186,6 @@ export class Restorer {
       throw new StreambedError('COMMIT_REFUSED', 'A commit before the start of a task failed');
   }
 
-  /** No store's name has a tilde. */
-  private scratchPath(task: Task): string {
-    return this.environment.directory.storePath(task.id, '~scratch');
-  }
-
   private async prepareSerdes({ subtopology }: Task, signal: AbortSignal): Promise<void> {
     const { applicationId } = this.environment.config;
     const stores = subtopology.stores.map((spec) => storeDestination(applicationId, spec));
@@ -220,7 +232,7 @@ export class Restorer {
       config,
       logger: config.logger,
       report,
-      scratchPath: this.scratchPath(task),
+      scratchPath: directory.scratchPath(task.id),
       commit: (offsets, sent) => this.commit(signal, offsets, sent),
     });
   }

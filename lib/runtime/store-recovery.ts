@@ -93,11 +93,11 @@ export class StoreRecovery {
   }
 
   private async recoverLogged(isReplica: boolean): Promise<boolean> {
-    const { facts, config } = this.context;
+    const { task, facts, config } = this.context;
     const { spec, topic } = this.settings;
     const { checkpoint } = await this.open();
     let changelog = facts.changelogs.get(topic);
-    const table = LoggedTable.of(spec, config.applicationId, facts);
+    const table = LoggedTable.of(spec, task.subtopology, config.applicationId, facts);
     const move = table && new TableMove(table, checkpoint, this.context);
     if (move?.isDue) {
       if (isReplica) return false;

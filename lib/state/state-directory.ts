@@ -8,6 +8,7 @@ import { parseVersioned } from './checkpoint';
 
 export const DIRECTORY_FORMAT = 1;
 export const IDENTITY_FILE = 'streambed.json';
+const SCRATCH_PREFIX = '~scratch-';
 
 /** No application id can have this name. */
 export function embeddedLogDirectory(stateDir: string): string {
@@ -31,6 +32,8 @@ export class StateDirectory {
     }
     try {
       this.processId = this.identify();
+      for (const name of fs.readdirSync(this.path).filter((it) => it.startsWith(SCRATCH_PREFIX)))
+        fs.rmSync(path.join(this.path, name), { recursive: true });
     } catch (cause) {
       this.lock.release();
       throw this.explain(cause);
@@ -43,6 +46,11 @@ export class StateDirectory {
 
   globalStorePath(storeName: string, partition: number): string {
     return path.join(this.path, 'global', storeName, String(partition));
+  }
+
+  /** For a task's temporary database. What a crash leaves there is deleted at the next start. */
+  scratchPath(taskId: string): string {
+    return path.join(this.path, SCRATCH_PREFIX + taskId);
   }
 
   release(): void {

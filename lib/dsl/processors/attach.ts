@@ -65,7 +65,8 @@ export function addProcessor(
       new Forwarding(name, children, childNames, task.observeForwards()),
     ).handler;
   const clock = { name: clockNameOf(name), scope: 'task' } as const;
-  return plan.addProcessor(name, parents, create, holders, { clock, looksUp: true });
+  const traits = { clock, looksUp: true, isCustom: true };
+  return plan.addProcessor(name, parents, create, holders, traits);
 }
 
 /** Unlike other operators, these take an index only if they are not named. */

@@ -77,7 +77,7 @@ class Face {
     if (changelog.kind === 'source') {
       throw new StreambedError(
         'INVALID_TOPOLOGY',
-        `Store ${quote(name)} is restored from its table's topic, so a write would be lost. Give the table reuseSourceTopic: false`,
+        `Store ${quote(name)} may be restored from its table's topic, so a write would be lost. Give the table reuseSourceTopic: false`,
       );
     }
     if (timestamp !== undefined && !timestamped) {

@@ -66,22 +66,28 @@ async function* batchesOf(
   }
 }
 
-/** Puts into `keys` each key whose last record in the changelog is not a tombstone. */
+/**
+ * Puts into `keys` each key whose last record in the changelog is not a tombstone, and resolves with
+ * the highest timestamp of any record.
+ */
 export async function collectLiveKeys(
   keys: ColumnFamily,
   from: PartitionOffset,
   end: number,
   reading: Reading,
-): Promise<void> {
+): Promise<number> {
+  let time = -1;
   for await (const record of batchesOf(from, end, reading)) {
     const batch = new WriteBatch();
     while (record.next()) {
+      time = Math.max(time, record.timestamp);
       if (record.keyLength < 0) continue;
       if (record.valueLength < 0) batch.delete(keyOf(record));
       else batch.put(keyOf(record), EMPTY_BYTES);
     }
     await keys.writeAsync(batch);
   }
+  return time;
 }
 
 /** The keys that have any record in a table's source topic, as its store would write them. */

@@ -10,6 +10,7 @@ import {
   decodePartitionTime,
   withEntries,
 } from '../offset-metadata';
+import type { Subtopology } from '../../topology/graph';
 import type { ChangelogFacts, TaskFacts } from '../start-positions';
 import type { InputStart } from '../task-input';
 import { serdeTopicOf } from '../topic-names';
@@ -26,11 +27,23 @@ export class LoggedTable {
   private readonly hash: string;
 
   /** Undefined for any other store, and where the source topic lacks the task's partition. */
-  static of(spec: StoreSpec, applicationId: string, facts: TaskFacts): LoggedTable | undefined {
+  static of(
+    spec: StoreSpec,
+    { nodes }: Subtopology,
+    applicationId: string,
+    facts: TaskFacts,
+  ): LoggedTable | undefined {
     const table = spec.changelog.kind === 'own' ? spec.changelog.table : undefined;
     const start = facts.starts.find(({ topic }) => topic === table?.topic);
     if (!table || !start) return undefined;
-    return new LoggedTable(spec, serdeTopicOf(applicationId, spec), start, table.wasAsked, facts);
+    const { wasAsked } = table;
+    const isWritable =
+      wasAsked &&
+      nodes.some(
+        (node) => node.kind === 'processor' && node.isCustom && node.stores.includes(spec.name),
+      );
+    const topic = serdeTopicOf(applicationId, spec);
+    return new LoggedTable(spec, topic, start, wasAsked, isWritable, facts);
   }
 
   private constructor(
@@ -38,8 +51,10 @@ export class LoggedTable {
     readonly changelogTopic: string,
     /** Where the processing of the source topic starts. */
     readonly start: InputStart,
-    /** The topology asks for the changelog, so the store may hold what the source topic does not. */
+    /** The topology asks for the changelog, so every release and Java have kept it up to date. */
     readonly wasAsked: boolean,
+    /** A user's processor can write rows that the source topic never had. */
+    private readonly isWritable: boolean,
     facts: TaskFacts,
   ) {
     this.source = facts.changelogs.get(start.topic)!;
@@ -69,15 +84,20 @@ export class LoggedTable {
     return this.committed !== undefined && this.loggedUpTo === this.committed.offset;
   }
 
-  /** The committed offset is that of an app, and not one that an operator has set. */
-  get wasProcessed(): boolean {
-    return decodePartitionTime(this.start.metadata) !== undefined;
+  /** The highest timestamp of a processed record of the source topic, or -1. */
+  get partitionTime(): number {
+    return decodePartitionTime(this.start.metadata) ?? -1;
   }
 
-  /** Whether compaction, and nothing else, can have removed records of the source topic. */
+  /** An app has reached the committed offset by processing, so no operator has set it. */
+  get wasProcessed(): boolean {
+    return this.partitionTime >= 0;
+  }
+
+  /** Whether a row whose key has no record in the source topic must have been deleted there. */
   get sourceHasEveryRow(): boolean {
     const policy = this.source.info.config['cleanup.policy'];
-    return this.source.start === 0 && policy?.includes('compact') === true;
+    return !this.isWritable && this.source.start === 0 && policy?.includes('compact') === true;
   }
 
   marked(offset: CommittedOffset, loggedUpTo: number, currentAtMs?: number): CommittedOffset {

@@ -13,10 +13,9 @@ import { deferred, untilAborted } from '../../support/waiting';
 import type { Handler, TaskContext } from '../../topology/graph';
 import { SourceKeys } from './key-sets';
 import type { LoggedTable } from './logged-table';
-import { decodePartitionTime } from '../offset-metadata';
+import { tombstoneRetentionMs } from '../changelog-settings';
 import type { Task } from '../task';
 
-const DEFAULT_TOMBSTONE_RETENTION_MS = 86_400_000;
 const ROWS_PER_TURN = 4096;
 
 export class MissedDeletes {
@@ -24,12 +23,10 @@ export class MissedDeletes {
 
   /** Whether a tombstone that the task has not processed can be gone from the source topic. */
   static arePossible(table: LoggedTable): boolean {
-    const { start, source, wasAsked, sourceHasEveryRow, currentAtMs = -Infinity } = table;
-    if (wasAsked || !sourceHasEveryRow || start.offset === 0 || start.offset >= source.end)
-      return false;
-    const retentionMs = source.info.config['delete.retention.ms'] ?? DEFAULT_TOMBSTONE_RETENTION_MS;
+    const { start, source, sourceHasEveryRow, currentAtMs = 0 } = table;
+    if (!sourceHasEveryRow || start.offset === 0 || start.offset >= source.end) return false;
     // The tombstone must also last until the task has worked its way to it.
-    return Date.now() - currentAtMs >= Number(retentionMs) / 2;
+    return Date.now() - currentAtMs >= tombstoneRetentionMs(source.info) / 2;
   }
 
   /** The names of the column families that `find` needs for the table. */
@@ -70,8 +67,8 @@ export class MissedDeletes {
 
   /** Has the starting task give the deletes to its source node's handler, before any input. */
   forwardTo(forward: Handler, task: TaskContext): void {
-    const { topic, partition, offset, metadata } = this.table.start;
-    const timestamp = Math.max(decodePartitionTime(metadata) ?? 0, 0);
+    const { topic, partition, offset } = this.table.start;
+    const timestamp = Math.max(this.table.partitionTime, 0);
     const cause = Object.assign(new RecordCursor(), { topic, partition, offset, timestamp });
     const { keyCodec } = task.store(this.table.spec.name);
     // Each delete queues the next, which thus waits for any fan-out that this one starts.

@@ -20,11 +20,10 @@ import { prepareForRows } from '../../state/row-sample';
 import { KEY_VALUE } from '../../state/store-kind';
 import type { StoreSpec } from '../../state/store-spec';
 import { EMPTY_BYTES } from '../../support/bytes';
-import { quote } from '../../support/errors';
+import { StreambedError, quote } from '../../support/errors';
 import { untilAborted } from '../../support/waiting';
 import { SourceKeys, collectLiveKeys, withScratch } from './key-sets';
 import { type LoggedTable, MOVING } from './logged-table';
-import { decodePartitionTime } from '../offset-metadata';
 import { Replay, type ReplayContext } from '../replay';
 import type { ChangelogFacts } from '../start-positions';
 import { mayExpire } from './table-changelogs';
@@ -54,6 +53,9 @@ export interface MovedStore {
   openAs(layout: Pick<StoreSpec, 'kind' | 'timestamped'>): Promise<LocalStore>;
   restoreFromChangelog(): Promise<LocalStore>;
 }
+
+/** The table is not moved, because only another instance's files can have all of its rows. */
+export class RowsElsewhere extends StreambedError {}
 
 type Change = readonly [key: Buffer, value: Buffer | null, timestamp: number];
 
@@ -96,6 +98,7 @@ export class TableMove {
     const { table, context } = this;
     const { start, changelog, changelogTopic: topic } = table;
     const { log, signal, commit, scratchPath } = context;
+    this.checkForLoss();
     const store = await this.gatherRows(moved);
     const unfinished = [table.marked(start, MOVING)];
     await commit(unfinished);
@@ -127,9 +130,37 @@ export class TableMove {
     return this.table.changelog.end === 0 || this.table.loggedUpTo === MOVING;
   }
 
+  /** The offset from which the source topic must be laid over the files, or over the changelog. */
+  private get firstOffset(): number {
+    const { loggedUpTo = 0, start } = this.table;
+    return this.files?.offset ?? Math.min(Math.max(loggedUpTo, 0), start.offset);
+  }
+
+  /** Looks for records that the table once got, and that neither its files nor its topic have. */
+  private checkForLoss(): void {
+    const { table, firstOffset, lacksRows } = this;
+    const { source, committed, start } = table;
+    const end = Math.min(source.start, committed?.offset ?? 0);
+    if (firstOffset >= end || !table.wasProcessed || !mayExpire(source.info)) return;
+    const loss =
+      `offsets ${firstOffset} to ${end - 1} of partition ${start.partition} of ` +
+      `${quote(start.topic)}, which retention has deleted and this instance has no copy of`;
+    if (lacksRows && !table.wasAsked) {
+      throw new RowsElsewhere(
+        'INVALID_TOPOLOGY',
+        `${this.label} cannot move to a changelog of its own without the rows from ${loss}. Start ` +
+          'the instance that last ran the task, alone and with its stateDir, and then this one. Or ' +
+          'give the table reuseSourceTopic: false to go on without those rows.',
+      );
+    }
+    // Java may have kept the changelog up to date, and has done so if we never saw the table.
+    if (lacksRows || firstOffset > 0)
+      this.context.logger.warn(`${this.label} may lack the rows from ${loss}.`);
+  }
+
   private async gatherRows(moved: MovedStore): Promise<LocalStore> {
     const { table, files, context } = this;
-    const { start, source, loggedUpTo = MOVING } = table;
+    const { start, source } = table;
     const { topic } = start;
     const store = await (files
       ? moved.openAs({
@@ -138,13 +169,6 @@ export class TableMove {
         })
       : moved.restoreFromChangelog());
     const { kind, timestamped } = store.spec;
-    const offset = files?.offset ?? Math.min(Math.max(loggedUpTo, 0), start.offset);
-    if (offset < source.start && mayExpire(source.info) && (this.lacksRows || offset > 0)) {
-      context.logger.warn(
-        `${this.label} may lack rows or changes from offsets ${offset} to ${source.start - 1} of ` +
-          `${quote(topic)}, which retention has deleted and this instance has no copy of.`,
-      );
-    }
     const target = { ...source, topic, kind, timestamped, limit: start.offset };
     await new Replay(
       store,
@@ -152,7 +176,7 @@ export class TableMove {
       context.task.decoderOf(topic),
       context,
       undefined,
-      offset,
+      this.firstOffset,
     ).restore();
     await prepareForRows(store.rows, context.signal);
     return store;
@@ -164,12 +188,14 @@ export class TableMove {
     const { start, source, changelog, changelogTopic } = table;
     const { topic, partition } = start;
     const logged = scratch.columnFamily('logged');
+    // Rows from before the committed offset may have lost tombstones that the operators below the
+    // table have seen. A copy that was current lacks only later ones, which MissedDeletes sends on.
+    let wasBehind = files !== undefined && files.offset < start.offset;
     if (changelog.end > 0) {
       const from = { topic: changelogTopic, partition, offset: changelog.start };
-      await collectLiveKeys(logged, from, changelog.end, context);
+      const loggedTime = await collectLiveKeys(logged, from, changelog.end, context);
+      if (!files) wasBehind = this.lacksRows || loggedTime < table.partitionTime;
     }
-    // Rows that were older than the committed offset may have lost their tombstones to compaction.
-    const wasBehind = files ? files.offset < start.offset : changelog.end > 0;
     const dropsRows = wasBehind && table.sourceHasEveryRow;
     const isVersioned = store.spec.kind.type === 'versioned';
     const sourceKeys = new SourceKeys(scratch.columnFamily('source'), store.rows.keyCodec);
@@ -177,7 +203,7 @@ export class TableMove {
       const from = { topic, partition, offset: source.start };
       await sourceKeys.collect(from, context.task.sourceOf(topic).key, context);
     }
-    const time = Math.max(decodePartitionTime(start.metadata) ?? 0, 0);
+    const time = Math.max(table.partitionTime, 0);
 
     function* latest(): Generator<Change> {
       for (const row of rowsIn(store.rows, EVERY_ROW, ReadMode.committed)) {

@@ -7,6 +7,7 @@
 import { createHash } from 'node:crypto';
 import type { CommittedOffset, OffsetRange, TopicPartition } from '../../log/log';
 import {
+  CURRENT_PREFIX,
   STAMP_ENTRY,
   WORK_ENTRY,
   decodeEntries,
@@ -65,7 +66,7 @@ function fingerprintOf(partitions: Snapshot['partitions']): number | undefined {
   if ([...partitions.values()].some(({ isFinished }) => !isFinished)) return undefined;
   const facts = [...partitions].map(([key, { end, partitionTime, entries }]) => [
     [key, end, partitionTime],
-    [...entries].filter(([name]) => !VOLATILE_ENTRIES.includes(name)),
+    [...entries].filter(([name]) => !VOLATILE_ENTRIES.includes(name) && !name.startsWith(CURRENT_PREFIX)),
   ]);
   return createHash('sha256').update(JSON.stringify(facts)).digest().readUIntBE(0, 6);
 }
