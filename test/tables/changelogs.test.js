@@ -187,13 +187,9 @@ describe('deletes whose tombstones are gone', () => {
   }
 
   testInMemory('are not mistaken for rows that a processor wrote', async (rig) => {
-    const copying = () => {
-      let rows;
-      return {
-        init: (context) => void (rows = context.store('rows')),
-        process: ({ key, value }) => rows.put(key, value),
-      };
-    };
+    const copying = (context) => ({
+      process: (key, value) => context.store('rows').put(key, value),
+    });
     const topology = tableOf(rig, { reuseSourceTopic: false }, (_table, builder) =>
       builder.stream(rig.topic('extra'), text).process(copying, { stores: ['rows'] }),
     );
