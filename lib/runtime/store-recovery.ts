@@ -96,6 +96,7 @@ export class StoreRecovery {
     const { task, facts, config } = this.context;
     const { spec, topic } = this.settings;
     const { checkpoint } = await this.open();
+    const saved = checkpoint?.changelog;
     let changelog = facts.changelogs.get(topic);
     const table = LoggedTable.of(spec, task.subtopology, config.applicationId, facts);
     const move = table && new TableMove(table, checkpoint, this.context);
@@ -108,13 +109,21 @@ export class StoreRecovery {
           return this.open(false, { ...this.settings, spec: { ...spec, ...layout } });
         },
       });
-      await this.takeStore()?.close();
-      if (this.settings.directory !== undefined) await deleteStoreFiles(this.settings.directory);
-      await this.open(true);
+      await this.empty();
+    } else if (table && saved?.topic === table.start.topic && saved.offset === 0) {
+      // A partition that has had no record moves with nothing to write or to warn of.
+      await this.empty();
     }
     // A table's topic may have fewer partitions than its task's widest input.
     if (changelog) await this.restore(changelog);
     return true;
+  }
+
+  private async empty(): Promise<void> {
+    const { directory } = this.settings;
+    await this.takeStore()?.close();
+    if (directory !== undefined) await deleteStoreFiles(directory);
+    await this.open(true);
   }
 
   private async restore(lookedUp: ChangelogFacts): Promise<LocalStore> {

@@ -13,17 +13,15 @@ const KEYS = [...'abcdef'];
 
 const JOINS = {
   'a foreign-key join': (left, right) =>
-    left.join(right, (a, b) => a + b, { foreignKey: (value) => value, value: text.value }),
-  'a table join': (left, right) => left.join(right, (a, b) => a + b, { value: text.value }),
+    left.join(right(), (a, b) => a + b, { foreignKey: (value) => value, value: text.value }),
+  'a table join': (left, right) => left.join(right(), (a, b) => a + b, { value: text.value }),
   'a cache': (left) => left,
 };
 
 function topologyOf(rig, join) {
   const builder = new StreamsBuilder();
-  const [left, right] = ['left', 'right'].map((store) =>
-    builder.table(rig.topic(store), { ...text, store }),
-  );
-  join(left, right).toStream().to(rig.topic('out'));
+  const table = (store) => builder.table(rig.topic(store), { ...text, store });
+  join(table('left'), () => table('right')).toStream().to(rig.topic('out'));
   return builder.build();
 }
 
@@ -59,7 +57,7 @@ for (const [name, join] of Object.entries(JOINS)) {
       await rig.run(topology, { guarantee });
       const driver = new TopologyTestDriver(topology);
       rig.atEnd(() => driver.close());
-      driver.input(rig.topic('right'), text).pipe('m', 'm');
+      if (join.length > 1) driver.input(rig.topic('right'), text).pipe('m', 'm');
       for (const row of [['m', 'm'], ...fruitless(0)])
         driver.input(rig.topic('left'), text).pipe(...row);
       const lines = (records) =>

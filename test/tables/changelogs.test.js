@@ -4,6 +4,7 @@ const { setTimeout: sleep } = require('node:timers/promises');
 const { StreamsBuilder } = require('streambed');
 const { failure, text } = require('../dsl/support');
 const { GUARANTEES, testInMemory } = require('../runtime/rig');
+const { block } = require('../runtime/topologies');
 const { eventually } = require('../support');
 const {
   AS_BEFORE,
@@ -153,21 +154,21 @@ for (const guarantee of GUARANTEES) {
 describe('deletes whose tombstones are gone', () => {
   testInMemory('are each sent on once, though a crash comes between them', async (rig) => {
     await createInput(rig, SHORT_TOMBSTONES);
-    await write(rig, numbered(6000));
+    await write(rig, numbered(100));
     await rig.run(summing(rig));
-    await write(rig, { ...numbered(6000, () => null), k7: '7' });
+    await write(rig, { ...numbered(100, () => null), k7: '7', k8: '0' });
     await compactWithTombstones(rig);
-    let commits = 0;
+    const deletes = () => rig.cluster.records(rig.changelog('rows')).filter(({ value }) => !value);
     const commit = async (proceed) => {
       const ends = await proceed();
-      if (++commits === 2) throw new Error('crash');
+      if (deletes().length > 0) throw new Error('crash');
       return ends;
     };
-    await rig.failureOf(summing(rig), { commitIntervalMs: 0, hooks: { commit } });
-    const deletes = rig.cluster.records(rig.changelog('rows')).filter(({ value }) => !value);
-    expect(deletes.length).toBeGreaterThan(0);
-    expect(deletes.length).toBeLessThan(5999);
-    expect(await resultOf(rig, summing(rig))).toEqual({ rows: { k7: '7' }, sum: 7, warnings: [] });
+    // Slow keys make a commit fall among the deletes.
+    const key = { serialize: (it) => Buffer.from(it), deserialize: (bytes) => (block(2), String(bytes)) };
+    await rig.failureOf(summing(rig, { key }), { commitIntervalMs: 0, hooks: { commit } });
+    expect(deletes().length).toBeLessThan(98);
+    expect(await resultOf(rig, summing(rig))).toEqual({ rows: { k7: '7', k8: '0' }, sum: 7, warnings: [] });
   });
 
   for (const retentionMs of ['-1', '3600000']) {

@@ -2,6 +2,7 @@
 'use strict';
 const fs = require('node:fs');
 const { encodeOffsetMetadata } = require('../../dist/runtime/offset-metadata');
+const { TaskSet } = require('../../dist/runtime/task-set');
 const { StreambedError } = require('../../dist/support/errors');
 const { failure, text } = require('../dsl/support');
 const { timestampedRows } = require('../runtime/ledger');
@@ -120,8 +121,9 @@ for (const guarantee of GUARANTEES) {
       const second = rig.app(summing(rig), elsewhere({ guarantee }));
       let joining;
       const commit = async (proceed) => {
-        joining ??= second.start();
-        await eventually(() => rig.cluster.group(rig.id).members.size === 2 || !!first.isDone);
+        if (joining) return proceed();
+        joining = second.start();
+        await eventually(() => rig.cluster.group(rig.id).members.size === 2);
         return proceed();
       };
       const first = rig.app(summing(rig), { guarantee, hooks: { commit } });
@@ -129,7 +131,6 @@ for (const guarantee of GUARANTEES) {
       await eventually(() => joining !== undefined);
       await joining;
       await first.drain();
-      first.isDone = true;
       await Promise.all([first.close(), second.close()]);
       const { rows, sum } = await resultOf(rig, summing(rig), elsewhere({ guarantee }));
       expect([rows, sum]).toEqual([ones, 2000]);
@@ -241,17 +242,29 @@ describe("after Java's default, which keeps the changelog and marks nothing,", (
   });
 });
 
-testInMemory('a standby waits for the move, and then takes over with every row', async (rig) => {
+/** Gives a function that lists the partitions of which any later app has a standby that is current. */
+function watchStandbys(rig) {
+  const adding = jest.spyOn(TaskSet.prototype, 'add');
+  rig.atEnd(() => adding.mockRestore());
+  const endOf = (partition) => rig.cluster.partition({ topic: rig.changelog('rows'), partition }).end;
+  return () =>
+    [...new Set(adding.mock.contexts)]
+      .flatMap(({ standbys }) => standbys)
+      .filter(({ partition, standbyStores }) =>
+        standbyStores.get('rows')?.checkpoint.changelog.offset === endOf(partition))
+      .map(({ partition }) => partition)
+      .sort();
+}
+
+testInMemory('a standby follows the new changelog, and takes over with every row', async (rig) => {
   await runAndExpire(rig);
+  const standbys = watchStandbys(rig);
   const options = { standbyReplicas: 1 };
   const owner = await rig.start(summing(rig), options);
   const other = await rig.start(summing(rig), elsewhere(options));
   await write(rig, { late: '1' });
   await owner.drain();
-  await eventually(() => {
-    const rows = Object.fromEntries(other.store('rows', { stale: true }).all());
-    expect(rows).toEqual({ ...ROWS, late: '1' });
-  });
+  await eventually(() => expect(standbys()).toEqual([0, 1]));
   await owner.close();
   await other.drain();
   await eventually(() => expect(rowsOf(other, 'sums')).toEqual({ all: '5051' }));
@@ -259,7 +272,7 @@ testInMemory('a standby waits for the move, and then takes over with every row',
   expect([owner.errors, other.errors]).toEqual([[], []]);
 });
 
-testInMemory('a standby shows no rows of a move that is under way', async (rig) => {
+testInMemory('a standby is not ready while the move is under way', async (rig) => {
   await createInput(rig);
   await write(rig, ROWS);
   await rig.run(summing(rig, AS_BEFORE));
@@ -271,18 +284,18 @@ testInMemory('a standby shows no rows of a move that is under way', async (rig) 
     gate.waiting.push(wake);
     return { read: () => (gate.isOpen ? source.read() : undefined), close: () => source.close() };
   };
+  const standbys = watchStandbys(rig);
   const apps = [0, 1].map(() =>
     rig.app(summing(rig), elsewhere({ standbyReplicas: 1, hooks: { open } })),
   );
   const started = Promise.all(apps.map((app) => app.start()));
-  const staleRows = (app, partition) => [...app.store('rows', { stale: true, partition }).all()];
-  const keysIn = (at) => Object.keys(ROWS).filter((key) => partitionOf(key) === at).length;
-  await eventually(() => apps.every((app) => staleRows(app, 1).length === keysIn(1)));
-  for (const app of apps) expect(() => staleRows(app, 0)).toThrow(/not ready|restor/i);
+  await eventually(() => standbys().includes(1));
+  expect(standbys()).toEqual([1]);
   gate.isOpen = true;
   for (const wake of gate.waiting) wake();
   await started;
-  await eventually(() => apps.every((app) => staleRows(app, 0).length === keysIn(0)));
+  await eventually(() => expect(standbys()).toEqual([0, 1]));
+  expect(logged(rig).length).toBeGreaterThanOrEqual(101);
 });
 
 for (const place of [{}, undefined]) {
@@ -305,7 +318,7 @@ for (const place of [{}, undefined]) {
         const versions = app.store('versions', { kind: 'versioned' });
         const history = {
           lines: versionsIn(app, ['cold', 'gone', 'hot']),
-          deleted: [versions.get('gone'), versions.get('hot', { asOf: 115_000 })],
+          deleted: [versions.get('gone'), versions.get('hot', 115_000)],
         };
         await app.close();
         return history;
@@ -341,7 +354,7 @@ for (const place of [{}, undefined]) {
         serialize: choosy.value.serialize,
         deserialize: (bytes) => choosy.value.deserialize(text.value.deserialize(bytes)),
       };
-      const settings = { errorHandlers: { deserialization: () => 'continue' } };
+      const settings = { errorHandlers: { deserialization: () => 'skip' } };
       await rig.run(tableOf(rig, { ...choosy, value, ...AS_BEFORE }), settings);
       const topology = tableOf(rig, { ...choosy, value });
       await rig.run(topology, { ...settings, ...options() });
@@ -363,7 +376,7 @@ for (const place of [{}, undefined]) {
           .join(table, String)
           .foreach(() => undefined),
       );
-      expect(await rig.failureOf(topology, options())).toMatchObject({ code: 'KEY_MISMATCH' });
+      expect(await rig.failureOf(topology, options())).toMatchObject({ code: 'PARTITION_MISMATCH' });
     });
   });
 }

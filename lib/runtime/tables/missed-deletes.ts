@@ -31,7 +31,7 @@ export class MissedDeletes {
 
   /** The names of the column families that `find` needs for the table. */
   static familiesOf({ spec }: LoggedTable): [source: string, gone: string] {
-    return [`${spec.name} source`, `${spec.name} gone`];
+    return [`${spec.name}.all`, `${spec.name}.gone`];
   }
 
   /** The store must be restored. `scratch` must stay open until `forwarded` or the task's stop. */
