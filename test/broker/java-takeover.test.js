@@ -11,7 +11,8 @@ const { brokers, seededRandom, temporaryDirectory } = require('../support');
 
 const MINUTE = 60_000;
 const PARTITIONS = 2;
-const OUTPUTS = ['counts', 'windows', 'sessions', 'joined'];
+const OUTPUTS = ['counts', 'windows', 'sessions', 'joined', 'sums'];
+const INPUTS = ['orders', 'payments', 'stock'];
 const amounts = { key: Serdes.string, value: Serdes.long };
 
 /** As in java-interop/Takeover.java. */
@@ -46,6 +47,16 @@ function topologyOf(id, see) {
       window: { beforeMs: 20_000, afterMs: 20_000, graceMs },
     })
     .to(`${id}-joined`, { value: Serdes.string });
+  builder
+    .table(`${id}-stock`, { ...amounts, store: { name: 'stock', caching: false } })
+    .groupBy((_key, amount) => ['all', amount], { ...amounts, name: 'all' })
+    .reduce(
+      (sum, amount) => (see(), sum + amount),
+      (sum, amount) => sum - amount,
+      { store: 'sums' },
+    )
+    .toStream()
+    .to(`${id}-sums`);
   return builder.build();
 }
 
@@ -67,11 +78,19 @@ function drawTurns() {
     );
   const turns = [0, 1, 2].map((turn) => ({ orders: draw(turn), payments: draw(turn) }));
   turns[2].payments.push(...keys.map((key) => record(key, start + 45 * MINUTE)));
+  // Each turn deletes one row, and then replaces half of the others.
+  for (const [index, turn] of turns.entries()) {
+    const written = keys.filter((_, at) => index === 0 || (at > 2 && at % 2 === index % 2));
+    turn.stock = [
+      { ...record(keys[index], start + index), value: null },
+      ...written.map((key) => record(key, start + index)),
+    ];
+  }
   return turns;
 }
 
-/** An order is seen before and after its repartition. */
-const sightingsOf = ({ orders, payments }) => 2 * orders.length + payments.length;
+/** An order is seen before and after its repartition, and a delete of stock is not seen. */
+const sightingsOf = ({ orders, payments, stock }) => 2 * orders.length + payments.length + stock.length - 1;
 
 let jvm;
 const answers = new EventEmitter();
@@ -108,7 +127,7 @@ async function resultsOf(rig, prefix) {
 
 for (const guarantee of GUARANTEES) {
   testOnKafka(`${guarantee}: Java, Streambed and Java in turn equal Java alone`, async (rig) => {
-    const names = ['orders', 'payments', ...OUTPUTS, ...OUTPUTS.map((name) => `alone-${name}`)];
+    const names = [...INPUTS, ...OUTPUTS, ...OUTPUTS.map((name) => `alone-${name}`)];
     await rig.createTopics(
       Object.fromEntries(names.map((name) => [name, { partitions: PARTITIONS }])),
     );
@@ -116,7 +135,7 @@ for (const guarantee of GUARANTEES) {
     const theirGuarantee = guarantee === 'exactly-once' ? 'exactly_once_v2' : 'at_least_once';
     const java = (id, count) => runJavaApp(id, rig.id, theirGuarantee, stateDir, count);
     const feed = async (turn) => {
-      for (const name of ['orders', 'payments']) await rig.append(name, turn[name]);
+      for (const name of INPUTS) await rig.append(name, turn[name]);
       return sightingsOf(turn);
     };
 
@@ -139,7 +158,10 @@ for (const guarantee of GUARANTEES) {
     const alone = await resultsOf(rig, 'alone-');
     expect(await resultsOf(rig, '')).toEqual(alone);
     expect(alone.counts).toHaveLength(7);
-    for (const name of OUTPUTS.slice(1)) expect(alone[name].length).toBeGreaterThan(100);
+    const stock = new Map(turns.flatMap((turn) => turn.stock.map(({ key, value }) => [key, value])));
+    const sum = [...stock.values()].reduce((all, value) => all + (value?.readBigInt64BE() ?? 0n), 0n);
+    expect(alone.sums).toEqual([expect.stringContaining(` ${sum.toString(16).padStart(16, '0')} `)]);
+    for (const name of OUTPUTS.slice(1, -1)) expect(alone[name].length).toBeGreaterThan(100);
     const unmatched = alone.joined.filter((line) =>
       line.includes(Buffer.from('+null').toString('hex')),
     );

@@ -318,7 +318,7 @@ for (const place of [{}, undefined]) {
         const versions = app.store('versions', { kind: 'versioned' });
         const history = {
           lines: versionsIn(app, ['cold', 'gone', 'hot']),
-          deleted: [versions.get('gone'), versions.get('hot', 115_000)],
+          deleted: [versions.get('gone'), versions.getAsOf('hot', 115_000)],
         };
         await app.close();
         return history;

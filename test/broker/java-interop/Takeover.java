@@ -6,8 +6,10 @@ import java.util.Properties;
 import java.util.concurrent.atomic.AtomicLong;
 import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
+import org.apache.kafka.common.utils.Bytes;
 import org.apache.kafka.streams.CloseOptions;
 import org.apache.kafka.streams.KafkaStreams;
+import org.apache.kafka.streams.KeyValue;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.Topology;
 import org.apache.kafka.streams.kstream.Consumed;
@@ -21,6 +23,7 @@ import org.apache.kafka.streams.kstream.SessionWindows;
 import org.apache.kafka.streams.kstream.StreamJoined;
 import org.apache.kafka.streams.kstream.TimeWindows;
 import org.apache.kafka.streams.kstream.WindowedSerdes;
+import org.apache.kafka.streams.state.KeyValueStore;
 
 /**
  * Java's turns in java-takeover.test.js. Each line of input asks for one run, as "id inputPrefix
@@ -119,6 +122,22 @@ public final class Takeover {
             JoinWindows.ofTimeDifferenceAndGrace(Duration.ofSeconds(20), MINUTE),
             StreamJoined.with(TEXT, LONG, LONG))
         .to(id + "-joined", Produced.with(TEXT, TEXT));
+    builder
+        .table(
+            inputs + "-stock",
+            Consumed.with(TEXT, LONG),
+            Materialized.<String, Long, KeyValueStore<Bytes, byte[]>>as("stock")
+                .withCachingDisabled())
+        .groupBy((key, amount) -> KeyValue.pair("all", amount), Grouped.with("all", TEXT, LONG))
+        .reduce(
+            (sum, amount) -> {
+              seen.incrementAndGet();
+              return sum + amount;
+            },
+            (sum, amount) -> sum - amount,
+            Materialized.as("sums"))
+        .toStream()
+        .to(id + "-sums", Produced.with(TEXT, LONG));
     return builder.build();
   }
 }
