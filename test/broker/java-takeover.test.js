@@ -50,10 +50,11 @@ function topologyOf(id, see) {
   builder
     .table(`${id}-stock`, { ...amounts, store: { name: 'stock', caching: false } })
     .groupBy((_key, amount) => ['all', amount], { ...amounts, name: 'all' })
-    .reduce(
-      (sum, amount) => (see(), sum + amount),
-      (sum, amount) => sum - amount,
-      { store: 'sums' },
+    .aggregate(
+      () => 0,
+      (_key, amount, sum) => (see(), sum + amount),
+      (_key, amount, sum) => sum - amount,
+      { value: Serdes.long, store: 'sums' },
     )
     .toStream()
     .to(`${id}-sums`);

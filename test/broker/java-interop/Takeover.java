@@ -129,13 +129,15 @@ public final class Takeover {
             Materialized.<String, Long, KeyValueStore<Bytes, byte[]>>as("stock")
                 .withCachingDisabled())
         .groupBy((key, amount) -> KeyValue.pair("all", amount), Grouped.with("all", TEXT, LONG))
-        .reduce(
-            (sum, amount) -> {
+        .aggregate(
+            () -> 0L,
+            (key, amount, sum) -> {
               seen.incrementAndGet();
               return sum + amount;
             },
-            (sum, amount) -> sum - amount,
-            Materialized.as("sums"))
+            (key, amount, sum) -> sum - amount,
+            Materialized.<String, Long, KeyValueStore<Bytes, byte[]>>as("sums")
+                .withValueSerde(LONG))
         .toStream()
         .to(id + "-sums", Produced.with(TEXT, LONG));
     return builder.build();
