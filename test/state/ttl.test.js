@@ -146,14 +146,13 @@ testOnEmbeddedLog('a great many rows expire, in order, and a restore agrees', as
 });
 
 testInMemory(
-  'a TTL is refused on a table that has so far lived on its source topic',
+  'a table that has so far lived on its source topic keeps its rows under a TTL',
   async (rig) => {
     await rig.createTopics({ in: { config: { 'cleanup.policy': 'compact' } }, out: {} });
     await rig.append('in', [{ key: 'a', value: 'x' }]);
-    await rig.run(table(rig));
-    expect(await rig.failureOf(table(rig, { ttlMs: 1000 }))).toEqual(
-      failure('INVALID_TOPOLOGY', 'lacks the rows that it has read'),
-    );
-    expect((await rig.run(table(rig), { stores: ['s'] })).rows.s).toEqual({ a: 'x' });
+    await rig.run(table(rig, { caching: false }));
+    expect(rig.cluster.topics.has(rig.changelog('s'))).toBe(false);
+    const app = await rig.run(table(rig, { ttlMs: 1000 }), { stores: ['s'] });
+    expect(app.rows.s).toEqual({ a: 'x' });
   },
 );
