@@ -87,7 +87,7 @@ describe('stores', () => {
     ]);
   });
 
-  test('of a table use its topic as their changelog, unless it opts out', () => {
+  test('of a table may use its topic as their changelog, unless it opts out', () => {
     const stores = storesOf((_stream, builder) => {
       builder.table('a', { ...text, store: 'a' });
       builder.table('b', { ...text, store: 'b', reuseSourceTopic: false });
@@ -98,8 +98,8 @@ describe('stores', () => {
       });
     });
     expect(stores.map(({ changelog }) => changelog)).toEqual([
-      { kind: 'source', topic: 'a' },
-      { kind: 'own', config: {} },
+      { kind: 'source', topic: 'a', isForced: false, sendsOldValues: expect.any(Function) },
+      { kind: 'own', config: {}, table: { topic: 'b', wasAsked: true } },
       { kind: 'none' },
     ]);
   });

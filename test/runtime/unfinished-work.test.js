@@ -87,7 +87,9 @@ describe('input is not quiet while its records', () => {
   test('wait in a cache', async () => {
     const topology = counting((stream) => stream.toTable({ store: 'latest' }).toStream());
     const { memory, start } = cluster();
-    const app = await start(topology, { topics, commitIntervalMs: 600_000 });
+    // Output must be visible without a commit.
+    const guarantee = 'at-least-once';
+    const app = await start(topology, { topics, guarantee, commitIntervalMs: 600_000 });
     await send(app, 'a', 'x', 1);
     await app.drain();
     await eventually(() => memory.records('out').length === 1);

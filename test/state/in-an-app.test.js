@@ -20,7 +20,9 @@ async function run(rig, stores, options) {
   await app.drain();
   const contents = contentsOf(app);
   await app.close();
-  const replayed = app.restores.some(({ startOffset, endOffset }) => startOffset < endOffset);
+  // In memory, a transaction's marker takes the last offset.
+  const slack = rig.cluster ? 1 : 0;
+  const replayed = app.restores.some((restore) => restore.startOffset + slack < restore.endOffset);
   return { contents, warnings: app.warnings, replayed };
 }
 
