@@ -91,7 +91,8 @@ function drawTurns() {
 }
 
 /** An order is seen before and after its repartition, and a delete of stock is not seen. */
-const sightingsOf = ({ orders, payments, stock }) => 2 * orders.length + payments.length + stock.length - 1;
+const sightingsOf = ({ orders, payments, stock }) =>
+  2 * orders.length + payments.length + stock.length - 1;
 
 let jvm;
 const answers = new EventEmitter();
@@ -159,9 +160,16 @@ for (const guarantee of GUARANTEES) {
     const alone = await resultsOf(rig, 'alone-');
     expect(await resultsOf(rig, '')).toEqual(alone);
     expect(alone.counts).toHaveLength(7);
-    const stock = new Map(turns.flatMap((turn) => turn.stock.map(({ key, value }) => [key, value])));
-    const sum = [...stock.values()].reduce((all, value) => all + (value?.readBigInt64BE() ?? 0n), 0n);
-    expect(alone.sums).toEqual([expect.stringContaining(` ${sum.toString(16).padStart(16, '0')} `)]);
+    const stock = new Map(
+      turns.flatMap((turn) => turn.stock.map(({ key, value }) => [key, value])),
+    );
+    const sum = [...stock.values()].reduce(
+      (all, value) => all + (value?.readBigInt64BE() ?? 0n),
+      0n,
+    );
+    expect(alone.sums).toEqual([
+      expect.stringContaining(` ${sum.toString(16).padStart(16, '0')} `),
+    ]);
     for (const name of OUTPUTS.slice(1, -1)) expect(alone[name].length).toBeGreaterThan(100);
     const unmatched = alone.joined.filter((line) =>
       line.includes(Buffer.from('+null').toString('hex')),

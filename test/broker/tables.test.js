@@ -45,7 +45,11 @@ function testOnCleaningBroker(name, body) {
 
 /** Ends segments, which the cleaner may then take, until a and b have just these records. */
 function compactTo(rig, expected) {
-  const roll = EVERY_PARTITION.map((partition) => ({ key: `roll-${partition}`, value: null, partition }));
+  const roll = EVERY_PARTITION.map((partition) => ({
+    key: `roll-${partition}`,
+    value: null,
+    partition,
+  }));
   return eventually(
     async () => {
       await rig.append('in', roll);
@@ -72,39 +76,48 @@ for (const guarantee of GUARANTEES) {
     ['kept', {}, ['a=70', 'b=null']],
     ['removed', { 'delete.retention.ms': '1' }, ['a=70']],
   ]) {
-    testOnCleaningBroker(`${guarantee}: a sum is 70 after compaction has ${fate} a tombstone`, async (rig) => {
-      await createInput(rig, { ...COMPACTED, 'segment.ms': '1', ...config });
-      await write(rig, { a: '100', b: '50' });
-      expect((await resultOf(rig, summing(rig), { guarantee })).sum).toBe(150);
-      await write(rig, { a: '70', b: null });
-      await compactTo(rig, left);
-      expect(await resultOf(rig, summing(rig), elsewhere({ guarantee }))).toEqual({
-        rows: { a: '70' },
-        sum: 70,
-        warnings: [],
-      });
-    });
+    testOnCleaningBroker(
+      `${guarantee}: a sum is 70 after compaction has ${fate} a tombstone`,
+      async (rig) => {
+        await createInput(rig, { ...COMPACTED, 'segment.ms': '1', ...config });
+        await write(rig, { a: '100', b: '50' });
+        expect((await resultOf(rig, summing(rig), { guarantee })).sum).toBe(150);
+        await write(rig, { a: '70', b: null });
+        await compactTo(rig, left);
+        expect(await resultOf(rig, summing(rig), elsewhere({ guarantee }))).toEqual({
+          rows: { a: '70' },
+          sum: 70,
+          warnings: [],
+        });
+      },
+    );
   }
 
   for (const [age, options] of [
     ['a new', {}],
     ['an existing', AS_BEFORE],
   ]) {
-    testOnCleaningBroker(`${guarantee}: ${age} table keeps 101 rows that have expired`, async (rig) => {
-      const whole = { rows: numbered(101), sum: 5050, warnings: [] };
-      await createInput(rig, {});
-      await write(rig, whole.rows);
-      await rig.run(summing(rig, options), { guarantee });
-      await expireByRetention(rig);
-      if (options === AS_BEFORE)
-        expect(await resultOf(rig, summing(rig), { guarantee })).toEqual(whole);
-      expect(await resultOf(rig, summing(rig), elsewhere({ guarantee }))).toEqual(whole);
-    });
+    testOnCleaningBroker(
+      `${guarantee}: ${age} table keeps 101 rows that have expired`,
+      async (rig) => {
+        const whole = { rows: numbered(101), sum: 5050, warnings: [] };
+        await createInput(rig, {});
+        await write(rig, whole.rows);
+        await rig.run(summing(rig, options), { guarantee });
+        await expireByRetention(rig);
+        if (options === AS_BEFORE)
+          expect(await resultOf(rig, summing(rig), { guarantee })).toEqual(whole);
+        expect(await resultOf(rig, summing(rig), elsewhere({ guarantee }))).toEqual(whole);
+      },
+    );
   }
 
   testOnCleaningBroker(`${guarantee}: two instances move a table under a backlog`, async (rig) => {
     await createInput(rig);
-    await write(rig, numbered(5000, (at) => String(at).padEnd(1000)));
+    await write(
+      rig,
+      numbered(5000, (at) => String(at).padEnd(1000)),
+    );
     await rig.run(summing(rig, AS_BEFORE), { guarantee });
     const ones = numbered(5000, () => '1');
     await write(rig, ones);

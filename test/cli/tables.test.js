@@ -11,7 +11,11 @@ const streaming = (options) => (builder) =>
 
 async function movedTable() {
   const before = streaming({ reuseSourceTopic: true });
-  const stateDir = await runApp(before, [['a', '1'], ['b', '2'], ['c', '3']]);
+  const stateDir = await runApp(before, [
+    ['a', '1'],
+    ['b', '2'],
+    ['c', '3'],
+  ]);
   return runApp(streaming(), [['b', null]], { stateDir });
 }
 

@@ -21,7 +21,9 @@ const JOINS = {
 function topologyOf(rig, join) {
   const builder = new StreamsBuilder();
   const table = (store) => builder.table(rig.topic(store), { ...text, store });
-  join(table('left'), () => table('right')).toStream().to(rig.topic('out'));
+  join(table('left'), () => table('right'))
+    .toStream()
+    .to(rig.topic('out'));
   return builder.build();
 }
 

@@ -165,10 +165,17 @@ describe('deletes whose tombstones are gone', () => {
       return ends;
     };
     // Slow keys make a commit fall among the deletes.
-    const key = { serialize: (it) => Buffer.from(it), deserialize: (bytes) => (block(2), String(bytes)) };
+    const key = {
+      serialize: (it) => Buffer.from(it),
+      deserialize: (bytes) => (block(2), String(bytes)),
+    };
     await rig.failureOf(summing(rig, { key }), { commitIntervalMs: 0, hooks: { commit } });
     expect(deletes().length).toBeLessThan(98);
-    expect(await resultOf(rig, summing(rig))).toEqual({ rows: { k7: '7', k8: '0' }, sum: 7, warnings: [] });
+    expect(await resultOf(rig, summing(rig))).toEqual({
+      rows: { k7: '7', k8: '0' },
+      sum: 7,
+      warnings: [],
+    });
   });
 
   for (const retentionMs of ['-1', '3600000']) {

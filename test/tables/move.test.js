@@ -246,12 +246,15 @@ describe("after Java's default, which keeps the changelog and marks nothing,", (
 function watchStandbys(rig) {
   const adding = jest.spyOn(TaskSet.prototype, 'add');
   rig.atEnd(() => adding.mockRestore());
-  const endOf = (partition) => rig.cluster.partition({ topic: rig.changelog('rows'), partition }).end;
+  const endOf = (partition) =>
+    rig.cluster.partition({ topic: rig.changelog('rows'), partition }).end;
   return () =>
     [...new Set(adding.mock.contexts)]
       .flatMap(({ standbys }) => standbys)
-      .filter(({ partition, standbyStores }) =>
-        standbyStores.get('rows')?.checkpoint.changelog.offset === endOf(partition))
+      .filter(
+        ({ partition, standbyStores }) =>
+          standbyStores.get('rows')?.checkpoint.changelog.offset === endOf(partition),
+      )
       .map(({ partition }) => partition)
       .sort();
 }
@@ -376,7 +379,9 @@ for (const place of [{}, undefined]) {
           .join(table, String)
           .foreach(() => undefined),
       );
-      expect(await rig.failureOf(topology, options())).toMatchObject({ code: 'PARTITION_MISMATCH' });
+      expect(await rig.failureOf(topology, options())).toMatchObject({
+        code: 'PARTITION_MISMATCH',
+      });
     });
   });
 }

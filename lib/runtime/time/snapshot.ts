@@ -66,7 +66,9 @@ function fingerprintOf(partitions: Snapshot['partitions']): number | undefined {
   if ([...partitions.values()].some(({ isFinished }) => !isFinished)) return undefined;
   const facts = [...partitions].map(([key, { end, partitionTime, entries }]) => [
     [key, end, partitionTime],
-    [...entries].filter(([name]) => !VOLATILE_ENTRIES.includes(name) && !name.startsWith(CURRENT_PREFIX)),
+    [...entries].filter(
+      ([name]) => !VOLATILE_ENTRIES.includes(name) && !name.startsWith(CURRENT_PREFIX),
+    ),
   ]);
   return createHash('sha256').update(JSON.stringify(facts)).digest().readUIntBE(0, 6);
 }
