@@ -83,7 +83,7 @@ function everyKind(id, { kinds = LOGGED_KINDS, pauseMs = 0 } = {}) {
   for (const kind of [...kinds, { name: 'unlogged', logging: false }]) {
     tally(events.groupByKey(), kind);
   }
-  builder.table(`${id}-rows`, { ...choosy, store: 'source-table' });
+  builder.table(`${id}-rows`, { ...choosy, store: 'source-table', reuseSourceTopic: true });
   builder.table(`${id}-rows-too`, { ...choosy, store: 'logged-table', reuseSourceTopic: false });
   return builder.build();
 }
