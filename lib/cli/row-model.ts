@@ -2,7 +2,7 @@
 // sides name a row by a key that sorts as the store's reads do.
 import { keySuffixSize, windowEndAt, windowStartAt } from '../state/changelog-keys';
 import { rangeOfKey } from '../state/store-reads';
-import { isWindowedKind } from '../state/store-kind';
+import { isWindowedKind, layoutOf } from '../state/store-kind';
 import { viewOf } from '../support/bytes';
 import type { Expected, Update } from './changelog-index';
 import type { Row, StoreFiles } from './store-files';
@@ -53,7 +53,7 @@ export function modelOf(files: StoreFiles): RowModel {
     };
   }
   const size = keySuffixSize(kind);
-  const expiredUpTo = files.storeTime() - kind.retentionMs;
+  const expiredUpTo = files.expiryTime() - layoutOf(kind).retentionMs;
   const windowIn = (key: Buffer): { start: number; end: number } => ({
     start: windowStartAt(kind, viewOf(key), key.length),
     end: windowEndAt(kind, viewOf(key), key.length),
@@ -79,7 +79,8 @@ export function modelOf(files: StoreFiles): RowModel {
 }
 
 function versionedModel(files: StoreFiles, retentionMs: number): RowModel {
-  const historyStart = files.storeTime() - retentionMs;
+  const expiryTime = files.expiryTime();
+  const historyStart = expiryTime - retentionMs;
   const versionKey = (key: Buffer, timestamp: number): Buffer => {
     const time = Buffer.alloc(TIME_SIZE);
     time.writeBigInt64BE(BigInt(timestamp));
@@ -91,7 +92,8 @@ function versionedModel(files: StoreFiles, retentionMs: number): RowModel {
   let latest = -1;
   return {
     index([key, value], timestamp, isAccepted) {
-      if (!key || (!isAccepted && timestamp < latest - retentionMs)) return [null, null];
+      const isRejected = !isAccepted && timestamp < latest - retentionMs && latest <= expiryTime;
+      if (!key || isRejected) return [null, null];
       latest = Math.max(latest, timestamp);
       return [versionKey(key, timestamp), value];
     },

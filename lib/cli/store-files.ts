@@ -123,9 +123,9 @@ export class StoreFiles {
     return (this.reader = readStore(db, spec, ownChangelogOf(part)));
   }
 
-  /** The latest window start, session end or version, or -1. */
-  storeTime(): number {
-    return this.store.storeTime(ReadMode.committed);
+  /** The time by which its windows, sessions or history have expired, or -1. */
+  expiryTime(): number {
+    return this.store.readExpiryTime();
   }
 
   *rows(range = EVERY_ROW): Generator<Row, undefined> {

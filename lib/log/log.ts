@@ -102,6 +102,15 @@ export interface Fetched {
   readonly atEnd: boolean;
 }
 
+/** How far from the wall clock a topic's timestamps may be. Either can be Infinity. */
+export interface TimestampLimits {
+  readonly topic: string;
+  readonly aheadMs: number;
+  readonly behindMs: number;
+  /** Only the app reads it, so the log must carry any other timestamp through it by its own means. */
+  readonly isInternal: boolean;
+}
+
 export interface JoinOptions {
   /** One topic per sub-topology: whoever owns its partition p runs that sub-topology's task p. */
   readonly anchors: readonly string[];
@@ -109,6 +118,7 @@ export interface JoinOptions {
   readonly transactionalId?: string;
   /** The least `max.message.bytes` of the topics to be written, which no batch may exceed. */
   readonly maxBatchBytes?: number;
+  readonly timestampLimits?: readonly TimestampLimits[];
 }
 
 /** Calls never overlap: the next waits for the promise of `revoked`. */

@@ -1,6 +1,7 @@
 import type { GroupListener, Log, Member } from '../log/log';
 import { ignore } from '../support/waiting';
 import type { AppConfig } from './options';
+import { timestampLimits } from './timestamp-limits';
 import { type TopicPlan, anchorsOf } from './topic-plan';
 
 /** For a topology of global tables alone, which has no tasks to share out and nothing to commit. */
@@ -31,6 +32,7 @@ export async function joinGroup(
   const options = {
     anchors,
     maxBatchBytes: limits.length > 0 ? Math.min(...limits) : undefined,
+    timestampLimits: timestampLimits(plan, config),
     // It outlives the process, so that a restart aborts the transaction that a crash left open.
     transactionalId:
       config.guarantee === 'exactly-once' ? `${config.applicationId}-${processId}` : undefined,

@@ -93,6 +93,21 @@ export function reasonToRebuild(checkpoint: Checkpoint, target: RestoreTarget): 
 }
 
 /**
+ * Why a window or session store that its changelog has left behind must be rebuilt. A task deletes
+ * records once their rows have expired or were logged again, but it does not repeat a delete.
+ */
+export function reasonToDropRowsAhead(
+  { checkpoint, rows }: LocalStore,
+  target: RestoreTarget,
+): string | undefined {
+  const offset = checkpoint?.changelog?.offset ?? target.start;
+  if (!isWindowedKind(target.kind) || target.start - offset <= target.slack) return undefined;
+  const horizon = target.timeLimit - layoutOf(target.kind).retentionMs;
+  if (rows.expiryTime >= horizon || rows.storeTime(ReadMode.committed) < horizon) return undefined;
+  return `it is at offset ${offset}, and its changelog now starts at ${target.start}`;
+}
+
+/**
  * Call it before a restore, and its result afterwards. That says what the store lacks, if records
  * that it had not read were deleted before they had expired.
  */
@@ -100,10 +115,10 @@ export function watchForLoss(store: LocalStore, target: RestoreTarget): () => st
   const { topic, kind, start, slack } = target;
   const offset = store.checkpoint?.changelog?.offset ?? start;
   if (!isWindowedKind(kind) || start - offset <= slack) return () => undefined;
-  const timeBefore = store.rows.storeTime(ReadMode.committed);
+  const timeBefore = store.rows.expiryTime;
   return () => {
     // A task deletes records only once all that precede them have expired, so this was not a task.
-    const elapsedMs = store.rows.storeTime(ReadMode.committed) - timeBefore;
+    const elapsedMs = store.rows.expiryTime - timeBefore;
     if (timeBefore < 0 || elapsedMs > layoutOf(kind).retentionMs) return undefined;
     return `keeps its files, but lacks the changes at offsets ${offset} to ${start - 1} of ${quote(topic)}, which were deleted too early. Reset the app to process its input anew.`;
   };

@@ -1,15 +1,12 @@
 // Changes the settings under which a broker would delete records that an app still needs. An internal
 // topic can have them because Java, an earlier release or an operator created it.
 import type { Log, TopicInfo, TopicSpec } from '../log/log';
-import { hasCode, quote } from '../support/errors';
+import { StreambedError, hasCode, quote } from '../support/errors';
 import type { AppConfig } from './options';
 
 type Settings = TopicSpec['config'];
 
-/**
- * Updates `topics` with what it has changed. A refusal is a warning, because the app may have run
- * well with such a topic for years, and only someone with more rights can change it.
- */
+/** Updates `topics` with what it has changed, and throws if a broker refuses a change. */
 export async function mendTopics(
   log: Log,
   { topics: declared, logger }: AppConfig,
@@ -38,9 +35,12 @@ export async function mendTopics(
       logger.info(`The topic ${quote(name)} now has ${list}, so that it keeps all that is needed.`);
     } catch (error) {
       if (!hasCode(error, 'KAFKA_ERROR')) throw error;
-      logger.warn(
+      throw new StreambedError(
+        'KAFKA_ERROR',
         `Kafka can delete records of ${quote(name)} that the app still needs. Set ${list} on it, or ` +
-          `give the app the AlterConfigs right on it and restart. ${error.message}`,
+          'give the app the AlterConfigs right on it. To accept that loss, give the values that it ' +
+          `has now in the option topics, under its name. ${error.message}`,
+        { cause: error },
       );
     }
   }

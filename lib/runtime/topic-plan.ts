@@ -38,6 +38,8 @@ export interface TopicPlan {
   readonly topics: ReadonlyMap<string, TopicInfo>;
   /** Sinks, changelogs and the dead-letter topic. */
   readonly written: readonly string[];
+  /** Repartition topics and changelogs. */
+  readonly internal: readonly string[];
 }
 
 export function asText(settings: KafkaSettings | undefined): Record<string, string> {
@@ -162,6 +164,7 @@ export async function planTopics(
     globals: subtopologies.filter(({ subtopology }) => subtopology.global),
     topics: new Map([...userTopics, ...internal]),
     written,
+    internal: [...internal.keys()],
   };
 }
 

@@ -14,18 +14,18 @@ export function expiredOffset(marks: readonly ChangelogMark[], expiredBefore: nu
 }
 
 /**
- * Adds marks, which must not precede the known ones, and leaves out those that matter least. A mark
- * that is left out only delays a deletion.
+ * Adds marks, and leaves out those that matter least. A mark that is left out only delays a
+ * deletion.
  */
 export function addMarks(
   known: readonly ChangelogMark[],
   added: readonly ChangelogMark[],
   expiredBefore: number,
 ): ChangelogMark[] {
-  const all = [...known, ...added];
+  const all = [...known, ...added].sort((left, right) => left.offset - right.offset);
   const firstOffset = expiredOffset(all, expiredBefore);
   const marks = all.filter(
-    ({ offset, time }, index) => offset >= firstOffset && all[index + 1]?.time !== time,
+    ({ offset, time }, index) => offset >= firstOffset && time < (all[index + 1]?.time ?? Infinity),
   );
   while (marks.length > MAX_MARKS) {
     const gaps = marks.slice(2).map(({ offset }, index) => offset - marks[index]!.offset);

@@ -14,7 +14,7 @@ const PLAIN_FORMAT = 1;
 export interface ChangelogMark {
   readonly offset: number;
   readonly time: number;
-  /** In a versioned store: how many latest versions were logged again from `offset` on. */
+  /** If a pass began at `offset`: how many rows it logged again. */
   readonly rows?: number;
 }
 

@@ -49,8 +49,8 @@ export class KeyValueStore implements TaskStore, PageSource {
   earliestPut = Infinity;
   /** The lowest timestamp among the changes that the cache has yet to give to its listener. */
   earliestUnsent = Infinity;
-  /** The size of what `putNow` was given since a freeze last reset this. */
-  putBytes = 0;
+  /** The time by which the written rows have expired. They stay so, whatever limit is asked for. */
+  expiryTime = -1;
   readonly kind: StoreKind;
   /** RocksDB found damage in the files. */
   corrupt = false;
@@ -115,19 +115,33 @@ export class KeyValueStore implements TaskStore, PageSource {
   }
 
   putNow(key: unknown, value: unknown, record: RecordCursor): number {
-    const start = this.append(key, value, record);
-    this.putBytes += this.pending.length - start;
+    this.append(key, value, record);
     return this.applyPending();
   }
 
-  /** For a versioned store that has the key: logs its latest version with the headers of `cause`. */
-  repeatLatest(key: Uint8Array, cause: RecordCursor): void {
+  /**
+   * Logs a window or session again, or else the key's versions that end after the timestamp of
+   * `cause`. There must be one. The last record gets the headers of `cause`.
+   */
+  repeat(key: Uint8Array, cause: RecordCursor): void {
     const { pending } = this;
     pending.setPartition(
       pending.append<Uint8Array, Uint8Array>(RAW_KEY, key, RAW_KEY, null, cause),
       REPEAT,
     );
     if (pending.length > MAX_PENDING_BYTES) this.applyPending();
+  }
+
+  /** A page of the keys that `repeat` needs for all rows after `time`. See NativeStore. */
+  rowsAhead(time: number, after: Buffer): Buffer {
+    this.applyPending();
+    return this.watched(() => this.native.rowsAhead(time, after));
+  }
+
+  /** The size of the changelog records that no commit has frozen. */
+  loggedBytes(): number {
+    this.applyPending();
+    return this.native.loggedBytes();
   }
 
   /**
@@ -156,11 +170,17 @@ export class KeyValueStore implements TaskStore, PageSource {
     return this.watched(() => this.native.storeTime(mode));
   }
 
+  /** Reads `expiryTime` anew, which any write may have raised. */
+  readExpiryTime(): number {
+    return (this.expiryTime = this.watched(() => this.native.expiryTime()));
+  }
+
   limitTime(time: number): void {
-    if (time === this.timeLimit) return;
+    const limit = Math.max(time, this.expiryTime);
+    if (limit === this.timeLimit) return;
     // The delete of a row that the new limit lets expire would count as no change.
     this.applyPending();
-    this.native.limitTime((this.timeLimit = time));
+    this.native.limitTime((this.timeLimit = limit));
   }
 
   select(selection: Selection, record: HeaderSource): RowScan {

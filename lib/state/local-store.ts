@@ -15,6 +15,7 @@ import {
 import { removePatiently, renamePatiently } from '../support/files';
 import { ignore } from '../support/waiting';
 import { addMarks, expiredOffset } from './changelog-marks';
+import { ChangelogPasses, isFarAhead, marksIn } from './changelog-passes';
 import {
   CHECKPOINT_KEY,
   type ChangelogMark,
@@ -25,7 +26,6 @@ import {
 } from './checkpoint';
 import { type Journal, writeJournal } from './journal';
 import { KeyValueStore, type WriteMeter } from './key-value-store';
-import { LatestVersions, marksIn } from './latest-versions';
 import { type Batches, type CacheCounters, type NativeStore, ReadMode, storeAddon } from './native';
 import { KEY_VALUE, isWindowedKind, layoutOf } from './store-kind';
 import { backendReads } from './store-reader';
@@ -66,12 +66,12 @@ export class LocalStore {
   private frozenChunks = 0;
   private frozenKeepFrom = 0;
   private frozenTimeLimit = Infinity;
-  /** Of the pass over the latest versions that ends in the frozen generation. */
+  /** Of the pass that ends in the frozen generation. */
   private frozenMark: ChangelogMark | undefined;
   private writtenKeepFrom = 0;
   /** What the last write has dropped, less the extra retention. */
   private expiredBefore = -Infinity;
-  private readonly latestVersions: LatestVersions | undefined;
+  private readonly passes: ChangelogPasses | undefined;
   private unflushed = false;
 
   /** `afresh` says that the store's files were just deleted, so a user's byte store is emptied. */
@@ -136,8 +136,8 @@ export class LocalStore {
       settings.serdeTopic ?? settings.topic,
       settings.meter,
     );
-    if (spec.kind.type === 'versioned' && settings.extraRetentionMs !== undefined)
-      this.latestVersions = new LatestVersions(this.rows);
+    this.rows.readExpiryTime();
+    if (settings.extraRetentionMs !== undefined) this.passes = new ChangelogPasses(this.rows);
   }
 
   /** No restore needs the changelog's records before this offset. */
@@ -161,8 +161,7 @@ export class LocalStore {
   /** Ends the open generation. Its cache must have been flushed. */
   freeze(): void {
     const position = this.checkpoint?.changelog;
-    this.frozenMark = position && this.latestVersions?.repeatSome(position, this.rows.putBytes);
-    this.rows.putBytes = 0;
+    this.frozenMark = position && this.passes?.repeatSome(position);
     this.rows.applyPending();
     this.frozenChunks = this.native.freeze();
     this.frozenKeepFrom = this.rows.keepFrom;
@@ -203,7 +202,10 @@ export class LocalStore {
     const { frozenMark, rows } = this;
     const checkpoint = this.withKind(this.withMarks(position, frozenMark ? [frozenMark] : []));
     const keepFrom = this.frozenKeepFrom;
-    const hasNews = this.hasFrozenRecords || keepFrom !== this.writtenKeepFrom;
+    const hasNews =
+      this.hasFrozenRecords ||
+      keepFrom !== this.writtenKeepFrom ||
+      Math.min(this.frozenTimeLimit, rows.storeTime(ReadMode.committed)) > rows.expiryTime;
     if (hasNews || !isDeepStrictEqual(checkpoint, this.checkpoint)) {
       if (!this.synchronous) {
         // The task may have raised its limit since the freeze, and a crash would take that back.
@@ -217,6 +219,7 @@ export class LocalStore {
       if (!this.userBytes) this.native.writeSync(undefined, keepFrom, text);
       else this.userBytes.writeSync(this.native.changesFor(undefined, keepFrom), text);
       this.checkpoint = checkpoint;
+      rows.readExpiryTime();
     }
     settle();
     return undefined;
@@ -233,9 +236,9 @@ export class LocalStore {
     timeLimit = Infinity,
     hasMore = false,
   ): Promise<void> {
-    this.latestVersions?.abandon();
+    this.passes?.abandon();
     const passes =
-      this.latestVersions && position.changelog ? marksIn(batches, position.changelog.topicId) : [];
+      this.passes && position.changelog ? marksIn(batches, position.changelog.topicId) : [];
     const checkpoint = this.withKind(this.withMarks(position, passes));
     this.rows.limitTime(timeLimit);
     // In memory, the rows that later ones replace must not pile up.
@@ -272,17 +275,17 @@ export class LocalStore {
       : { ...position, kind };
   }
 
-  /** Carries the last checkpoint's marks over. `passes` are a versioned store's new ones. */
+  /** Carries the last checkpoint's marks over. `passes` are those of passes that have ended since. */
   private withMarks(position: Checkpoint, passes: readonly ChangelogMark[]): Checkpoint {
     const { changelog } = position;
     const before = this.checkpoint?.changelog;
     if (!changelog || this.settings.extraRetentionMs === undefined) return position;
     const known = before?.topicId === changelog.topicId ? before : undefined;
     // No window or session before the last checkpoint is later than the time that was written with it.
-    const added =
-      known && isWindowedKind(this.spec.kind)
-        ? [{ offset: known.offset, time: this.rows.storeTime(ReadMode.committed) }]
-        : passes;
+    const time = this.rows.storeTime(ReadMode.committed);
+    const hasOwnMark =
+      known && isWindowedKind(this.spec.kind) && !isFarAhead(time, this.rows.expiryTime);
+    const added = hasOwnMark ? [...passes, { offset: known.offset, time }] : passes;
     const marks = addMarks(known?.marks ?? [], added, this.expiredBefore);
     return { ...position, changelog: { ...changelog, marks } };
   }
@@ -298,6 +301,7 @@ export class LocalStore {
     try {
       if (userBytes) await userBytes.write(native.changesFor(batches, keepFrom), text);
       else await native.write(batches, keepFrom, text, defersCompaction);
+      this.rows.readExpiryTime();
       const { extraRetentionMs } = this.settings;
       if (extraRetentionMs !== undefined)
         this.expiredBefore = native.droppedBefore() - extraRetentionMs;

@@ -7,7 +7,7 @@ export const ReadMode = {
   task: 0,
   /** Sees uncommitted writes, and leaves the cache alone. */
   latest: 1,
-  /** Sees only what commits have written. */
+  /** Sees only what commits have written, and hides only what had expired at the last of them. */
   committed: 2,
   /** For `get`: as `task`, but without the changes that the cache has yet to send on. */
   forwarded: 3,
@@ -16,7 +16,7 @@ export type ReadMode = (typeof ReadMode)[keyof typeof ReadMode];
 
 /** In place of a put's partition: its value is a Long, to be added to the one that is stored. */
 export const ADDITION = -2;
-/** In place of a put's partition, in a versioned store: logs the key's latest version again. */
+/** In place of a put's partition: logs rows again, as `KeyValueStore.repeat` describes. */
 export const REPEAT = -3;
 
 export interface CacheCounters {
@@ -38,6 +38,12 @@ export interface NativeStore {
   storeTime(mode: ReadMode): number;
   /** Writes have dropped all windows, sessions and history whose time is before this. */
   droppedBefore(): number;
+  /** The time by which the written rows have expired, or -1. It never goes back. */
+  expiryTime(): number;
+  /** The size of the open generation's changelog. */
+  loggedBytes(): number;
+  /** See SelectAhead in native/store/selection.h. */
+  rowsAhead(time: number, after: Buffer): Buffer;
   /**
    * Applies `putsLength` bytes as `put` does, then looks up the key that follows them. Returns -1
    * on a miss, or the size of the answer: an f64 timestamp, then the value. The answer is written

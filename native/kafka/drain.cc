@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "kafka/exports.h"
+#include "kafka/timestamp_header.h"
 #include "support/packed_batch.h"
 
 namespace streambed::kafka {
@@ -43,8 +44,8 @@ NullableBytes BytesOf(const char* data, size_t size) {
   return data == nullptr ? NullableBytes() : std::string_view(data, size);
 }
 
-// Returns an error code.
-int PackHeaders(const rd::Message& message, std::string& packed) {
+// Returns an error code. A TimestampHeader is left out, and replaces `timestamp`.
+int PackHeaders(const rd::Message& message, std::string& packed, int64_t& timestamp) {
   packed.clear();
   rd::Headers* headers = nullptr;
   const int code = rd::message_headers(&message, &headers);
@@ -53,7 +54,13 @@ int PackHeaders(const rd::Message& message, std::string& packed) {
   const char* value = nullptr;
   size_t size = 0;
   for (size_t index = 0; rd::header_get_all(headers, index, &name, &value, &size) == 0; index++) {
-    AppendHeader(packed, {name, BytesOf(value, size)});
+    const PackedHeader header{name, BytesOf(value, size)};
+    const std::optional<TimestampHeader> times = TimestampHeader::From(header);
+    if (times && times->written == timestamp) {
+      timestamp = times->own;
+    } else {
+      AppendHeader(packed, header);
+    }
   }
   return 0;
 }
@@ -280,15 +287,17 @@ bool Drain::Serve(Source& source) {
 // A failure ends the fetching, except kErrState, which asks for a fresh start.
 Status Drain::Accept(Source& source, const rd::Message& message, Chunk& chunk) {
   switch (message.err) {
-    case 0:
+    case 0: {
       if (message.offset < source.position) return {};
-      if (const int code = PackHeaders(message, headers_)) return Status::Of(code);
-      AppendRecord(chunk.bytes, {message.offset, rd::message_timestamp(&message, nullptr),
-                                 source.partition, -1, BytesOf(message.key, message.key_len),
+      int64_t timestamp = rd::message_timestamp(&message, nullptr);
+      if (const int code = PackHeaders(message, headers_, timestamp)) return Status::Of(code);
+      AppendRecord(chunk.bytes, {message.offset, timestamp, source.partition, -1,
+                                 BytesOf(message.key, message.key_len),
                                  BytesOf(message.payload, message.len), headers_});
       source.position = message.offset + 1;
       source.message_bytes = (source.message_bytes * 7 + message.key_len + message.len) / 8;
       break;
+    }
     case rd::kErrPartitionEnd:
       source.position = std::max(source.position, message.offset);
       chunk.at_end = true;

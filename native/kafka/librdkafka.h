@@ -137,6 +137,7 @@ constexpr int kErrOffsetReset = -140;
 constexpr int kErrOtherRecordInvalid = -138;
 constexpr int kErrUnknownServerError = -1;
 constexpr int kErrRequestTimedOut = 7;
+constexpr int kErrInvalidTimestamp = 32;
 constexpr int kErrInvalidRecord = 87;
 
 using OnConfSet = int(Conf*, const char*, const char*, char*, size_t, void*);

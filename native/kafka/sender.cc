@@ -4,6 +4,8 @@
 #include <array>
 
 #include "kafka/exports.h"
+#include "kafka/timestamp_header.h"
+#include "support/wall_clock.h"
 
 namespace streambed::kafka {
 namespace {
@@ -65,6 +67,13 @@ std::vector<Place> GroupByPartition(std::string_view bytes, size_t count) {
 }
 
 }  // namespace
+
+void Sender::LimitTimestamps(const std::string& topic, TimestampLimits limits) {
+  const std::scoped_lock lock(mutex_);
+  Destination& destination = destinations_[topic];
+  destination.name = topic;
+  destination.limits = limits;
+}
 
 void Sender::Send(const std::string& topic, std::string_view bytes) {
   std::string copy(bytes);
@@ -162,11 +171,20 @@ Status Sender::Feed(Batch& batch, size_t count) {
   // librdkafka keeps the address of each receipt.
   batch.receipts.reserve(count);
   const std::string_view bytes = batch.bytes;
+  const TimestampLimits& limits = destination.limits;
+  const int64_t now = WallClockMs();
+  std::string headers;
   for (const Place place : GroupByPartition(bytes, count)) {
-    const PackedRecord record = PackedReader(bytes.substr(place.start)).NextRecord();
+    PackedRecord record = PackedReader(bytes.substr(place.start)).NextRecord();
     fields[kOpaque].pointer = &batch.receipts.emplace_back(
-        Receipt{&batch, record.offset, record.origin, record.partition});
+        Receipt{&batch, record.offset, record.timestamp, record.origin, record.partition});
     if (status.code != 0) return status;
+    const double lead_ms = static_cast<double>(record.timestamp) - static_cast<double>(now);
+    if (limits.is_internal && (lead_ms > limits.ahead_ms || -lead_ms > limits.behind_ms)) {
+      TimestampHeader{record.timestamp, now}.AppendTo(headers.assign(record.headers));
+      record.headers = headers;
+      record.timestamp = now;
+    }
     if (Status produced = Produce(fields.data(), record); produced.code != 0) return produced;
   }
   return status;
@@ -194,6 +212,29 @@ Status Sender::Produce(rd::Field* fields, const PackedRecord& record) {
   return Status::Of(rd::kErrPurgedFromQueue);
 }
 
+// When just one record is invalid, librdkafka gives its error to its whole batch.
+const rd::Message* Sender::FindCulprit(const std::vector<const rd::Message*>& failed) {
+  // A compacted topic refuses the record without a key.
+  const auto keyless = std::find_if(failed.begin(), failed.end(), [](const rd::Message* message) {
+    return message->err == rd::kErrInvalidRecord && message->key == nullptr;
+  });
+  if (keyless != failed.end()) return *keyless;
+  const auto has_bad_time = [](const rd::Message* message) {
+    return message->err == rd::kErrInvalidTimestamp;
+  };
+  if (failed.empty() || !std::all_of(failed.begin(), failed.end(), has_bad_time)) return nullptr;
+  const auto [earliest, latest] = std::minmax_element(
+      failed.begin(), failed.end(), [](const rd::Message* left, const rd::Message* right) {
+        return ReceiptOf(left).timestamp < ReceiptOf(right).timestamp;
+      });
+  const auto now = static_cast<double>(WallClockMs());
+  const Receipt& oldest = ReceiptOf(*earliest);
+  const bool is_too_old =
+      now - static_cast<double>(oldest.timestamp) > oldest.batch->destination->limits.behind_ms;
+  const bool is_any_ahead = static_cast<double>(ReceiptOf(*latest).timestamp) > now;
+  return is_any_ahead && !is_too_old ? *latest : *earliest;
+}
+
 // The acknowledged records of one report are of one partition, in order.
 void Sender::OnDelivery(rd::Event* report) {
   const std::scoped_lock lock(mutex_);
@@ -201,8 +242,7 @@ void Sender::OnDelivery(rd::Event* report) {
   const rd::Message* last = nullptr;
   std::vector<const rd::Message*> failed;
   while (const rd::Message* message = rd::event_message_next(report)) {
-    const Receipt& receipt = *static_cast<const Receipt*>(message->opaque);
-    receipt.batch->unsettled--;
+    ReceiptOf(message).batch->unsettled--;
     if (message->err != 0) {
       failed.push_back(message);
     } else {
@@ -210,20 +250,15 @@ void Sender::OnDelivery(rd::Event* report) {
       last = message;
     }
   }
-  // When just one record is invalid, librdkafka calls its whole batch so. A compacted topic
-  // refuses the record without a key.
-  const auto lacks_key = [](const rd::Message* message) {
-    return message->err == rd::kErrInvalidRecord && message->key == nullptr;
-  };
-  const bool any_lacks_key = std::any_of(failed.begin(), failed.end(), lacks_key);
+  const rd::Message* culprit = FindCulprit(failed);
   for (const rd::Message* message : failed) {
-    const bool is_bystander = any_lacks_key && !lacks_key(message);
-    Reject(*static_cast<const Receipt*>(message->opaque),
+    const bool is_bystander = culprit != nullptr && message != culprit;
+    Reject(ReceiptOf(message),
            Status::Of(is_bystander ? rd::kErrOtherRecordInvalid : message->err));
   }
   // Where the broker gave no offset, librdkafka counts up from a negative one.
   if (first != nullptr && first->offset >= 0) {
-    const Receipt& receipt = *static_cast<const Receipt*>(last->opaque);
+    const Receipt& receipt = ReceiptOf(last);
     int64_t& end = receipt.batch->destination->ends[receipt.partition];
     end = std::max(end, last->offset + 1);
   }
@@ -268,6 +303,7 @@ void Sender::ReleaseWaiters() {
       result["partition"] = rejection->receipt.partition;
       result["origin"] = rejection->receipt.origin;
       result["originOffset"] = static_cast<double>(rejection->receipt.origin_offset);
+      result["timestamp"] = static_cast<double>(rejection->receipt.timestamp);
       settled.Resolve(result);
     });
     if (!halts_) rejection_.reset();
@@ -282,6 +318,13 @@ Napi::Value OpenSender(const Napi::CallbackInfo& info) {
   const std::shared_ptr<Client>& client = Client::From(info[0]);
   if (client->is_consumer()) RefuseArgument("The client", "a producer");
   const auto sender = std::make_shared<Sender>(client, ToBoolean(info[1], "Whether it halts"));
+  for (const Napi::Value& element : ToElements(info[2], "The limits")) {
+    const Napi::Object limits = ToObject(element, "A topic's limits");
+    sender->LimitTimestamps(
+        ToText(limits.Get("topic"), "The topic"),
+        {ToNumber(limits.Get("aheadMs"), "aheadMs"), ToNumber(limits.Get("behindMs"), "behindMs"),
+         ToBoolean(limits.Get("isInternal"), "isInternal")});
+  }
   client->Attach(sender);
   return Opaque<Sender>::Wrap(info.Env(), sender);
 }

@@ -6,6 +6,7 @@
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
+#include <limits>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -24,10 +25,19 @@ namespace streambed::kafka {
 // and per delivery report, never per record.
 class Sender : public Pump {
  public:
+  // lib/log/log.ts describes these.
+  struct TimestampLimits {
+    double ahead_ms = std::numeric_limits<double>::infinity();
+    double behind_ms = std::numeric_limits<double>::infinity();
+    bool is_internal = false;
+  };
+
   // With `halts`, a failure stands, and drops all that is still queued. That leaves gaps in the
   // producer's sequence numbers, so it must be replaced. Without, a failure concerns one Settle.
   Sender(std::shared_ptr<Client> client, bool halts) : client_(std::move(client)), halts_(halts) {}
 
+  // Must precede the first Send.
+  void LimitTimestamps(const std::string& topic, TimestampLimits limits);
   void Send(const std::string& topic, std::string_view bytes);
   // Resolves once every record sent so far is acknowledged or has failed, with the first failure.
   Napi::Promise Settle(Napi::Env env);
@@ -51,12 +61,14 @@ class Sender : public Pump {
     std::string name;
     rd::Owned<rd::Topic> topic{nullptr, nullptr};  // The feeding thread's.
     std::map<int32_t, int64_t> ends;
+    TimestampLimits limits;
   };
 
   // What librdkafka carries along with each record.
   struct Receipt {
     Batch* batch;
     int64_t origin_offset;
+    int64_t timestamp;
     int32_t origin;
     int32_t partition;
   };
@@ -82,6 +94,13 @@ class Sender : public Pump {
     uint64_t batches;
     Napi::Promise::Deferred settled;
   };
+
+  // Of the records of one partition that a broker has refused together: the one to blame, or null
+  // if their errors tell.
+  static const rd::Message* FindCulprit(const std::vector<const rd::Message*>& failed);
+  static const Receipt& ReceiptOf(const rd::Message* message) {
+    return *static_cast<const Receipt*>(message->opaque);
+  }
 
   // These two run without the lock.
   Status Feed(Batch& batch, size_t count);

@@ -5,6 +5,7 @@
 
 #include "store/derived_rows.h"
 #include "store/version_header.h"
+#include "support/wall_clock.h"
 
 namespace streambed {
 namespace {
@@ -18,6 +19,14 @@ size_t SizeOf(const NullableBytes& bytes) { return bytes ? bytes->size() : 0; }
 // A logged record lies in the changelog and in RocksDB's write batch at the same time.
 size_t LoggedCost(const PackedRecord& record) {
   return kPackedPrefixSize + 2 * (SizeOf(record.key) + SizeOf(record.value));
+}
+
+// Further ahead of the wall clock than producers' clocks usually are. It seldom reads that clock.
+bool IsFarAhead(int64_t timestamp) {
+  constexpr int64_t kUsualSkewMs = 60'000;
+  thread_local int64_t known_until = 0;
+  if (timestamp > known_until) known_until = WallClockMs() + kUsualSkewMs;
+  return timestamp > known_until;
 }
 
 // The record for a row of that time which the open generation has deleted.
@@ -51,8 +60,8 @@ BufferedStore::TaskClock& BufferedStore::clock() {
   if (clock_) return *clock_;
   const Clock stored = Clock::Decode(rows_.ReadBackend(Clock::kKey));
   if (layout().duplicates && layout().index == Layout::Index::kNone) recent_.emplace(stored.time);
-  return clock_.emplace(TaskClock{stored.time, stored.time, static_cast<uint32_t>(stored.sequence),
-                                  stored.time, layout().StartOf(stored.first_segment)});
+  return clock_.emplace(
+      TaskClock{stored.time, stored.time, static_cast<uint32_t>(stored.sequence), stored.time});
 }
 
 // The first call must precede the first put.
@@ -88,12 +97,18 @@ int64_t BufferedStore::DroppedBefore() {
   return layout().StartOf(Clock::Decode(rows_.ReadBackend(Clock::kKey)).first_segment);
 }
 
+int64_t BufferedStore::ExpiryTime() {
+  return layout().segmented() ? Clock::Decode(rows_.ReadBackend(Clock::kKey)).expiry_time : -1;
+}
+
 NullableBytes BufferedStore::Get(std::string_view key, ReadMode mode) {
-  if (layout().windowed()) {
+  if (layout().windowed() && mode == ReadMode::kCommitted) {
+    if (layout().TimeOf(key) < layout().RetainedFrom(ExpiryTime())) return std::nullopt;
+  } else if (layout().windowed()) {
     const int64_t time = layout().TimeOf(key);
-    const int64_t now = Time(mode);
+    const int64_t now = clock().time;
     if (time < layout().Horizon(now) || time > now) return std::nullopt;
-    if (mode != ReadMode::kCommitted) BufferRecentRows();
+    BufferRecentRows();
   }
   const std::string_view row_key = layout().RowKey(key, key_scratch_);
   if (mode == ReadMode::kCommitted) return rows_.ReadBackend(row_key);
@@ -140,8 +155,10 @@ std::string_view BufferedStore::Select(const Selection& selection) {
     const bool has_segments = layout().segmented();
     const auto snapshot = has_segments ? backend_->Snapshot() : nullptr;
     RowBuffer committed(snapshot ? *snapshot : *backend_);
-    const int64_t now = has_segments ? Clock::Decode(committed.ReadBackend(Clock::kKey)).time : -1;
-    streambed::Select(committed, layout(), now, selection, page_);
+    const Clock stored = has_segments ? Clock::Decode(committed.ReadBackend(Clock::kKey)) : Clock();
+    Layout as_written = layout();
+    as_written.time_limit = stored.expiry_time;
+    streambed::Select(committed, as_written, stored.time, selection, page_);
     return page_;
   }
   const int64_t now = Time(selection.mode);
@@ -150,6 +167,15 @@ std::string_view BufferedStore::Select(const Selection& selection) {
   streambed::Select(rows_, layout(), now, selection, page_);
   // No commit need follow a query.
   if (selection.mode == ReadMode::kLatest) rows_.ReleaseCursor();
+  return page_;
+}
+
+std::string_view BufferedStore::RowsAhead(int64_t time, std::string_view after) {
+  Recycle(page_);
+  const int64_t now = Time(ReadMode::kTask);
+  BufferRecentRows();
+  SelectAhead(rows_, layout(), now, std::max<int64_t>(time, -1), after, page_);
+  rows_.ReleaseCursor();
   return page_;
 }
 
@@ -198,6 +224,10 @@ void BufferedStore::AddStored(PackedRecord& record, uint64_t& sum) {
 
 int64_t BufferedStore::PutRecord(const PackedRecord& record) {
   if (!record.key) throw Failure("INVALID_ARGUMENT", "A store's key cannot be null");
+  if (record.partition == kRepeat && layout().segmented()) {
+    layout().windowed() ? RepeatWindow(record) : RepeatVersions(record);
+    return kPutLatest;
+  }
   if (layout().type == Layout::Type::kVersioned) return PutVersioned(record);
   if (layout().duplicates) {
     PutDuplicate(record);
@@ -235,22 +265,49 @@ int64_t BufferedStore::PutRecord(const PackedRecord& record) {
 // A key's last record in the changelog is always its latest version, because that is the record
 // that compaction keeps. So a rejected put is not logged, and the latest follows any older version.
 int64_t BufferedStore::PutVersioned(const PackedRecord& record) {
-  if (record.partition == kRepeat) {
-    RepeatLatest(record, kPutLatest);
-    return kPutLatest;
-  }
   TaskClock& now = clock();
   const int64_t time = record.timestamp;
-  if (time < std::max(layout().Horizon(now.time), now.dropped_before)) return kPutRejected;
+  if (time < layout().Horizon(now.time)) return kPutRejected;
   const int64_t next_time =
       NextVersionTime(rows_, layout(), record.key.value_or(""), time, now.time);
   PackedRecord bare = record;
   bare.headers = {};
-  time < layout().RetainedFrom(now.time) ? LogWithHeader(bare, next_time) : LogNow(record);
+  // A restore that starts at a pass may not know the versions ahead of the limit yet.
+  const bool needs_header = time < layout().RetainedFrom(now.time) ||
+                            (next_time != kPutLatest && now.time > layout().time_limit);
+  needs_header ? LogWithHeader(bare, next_time) : LogNow(record);
   PutVersion(rows_, layout(), record, next_time);
   now.time = std::max(now.time, time);
   if (next_time != kPutLatest) RepeatLatest(bare, next_time);
   return next_time;
+}
+
+void BufferedStore::RepeatWindow(PackedRecord record) {
+  const std::string_view key = record.key.value_or("");
+  BufferRecentRows();
+  record.timestamp = layout().TimeOf(key);
+  layout().Decode(rows_.Peek(layout().RowKey(key, key_scratch_)), record);
+  if (!record.value) throw Failure("INVALID_STATE", "A key has no row to repeat");
+  const std::string headers = options_.headers + std::string(record.headers);
+  record.headers = headers;
+  record.partition = options_.partition;
+  open_charge_.Add(LoggedCost(record) + headers.size());
+  open_log_->Append(record);
+}
+
+void BufferedStore::RepeatVersions(const PackedRecord& record) {
+  const std::string_view key = record.key.value_or("");
+  int64_t begin = kPutLatest;
+  const auto repeat = [&](int64_t end, std::string_view version) {
+    // An empty row is a delete, which began where the row before it ended.
+    PackedRecord past{record.offset, begin, -1, record.origin, key, std::nullopt, {}};
+    if (!version.empty()) layout().Decode(version, past);
+    if (past.timestamp != kPutLatest) LogWithHeader(past, end);
+    begin = end;
+    return true;
+  };
+  VisitHistory(rows_, layout(), key, std::max<int64_t>(record.timestamp, -1), clock().time, repeat);
+  RepeatLatest(record, begin);
 }
 
 void BufferedStore::RepeatLatest(PackedRecord record, int64_t known_time) {
@@ -318,9 +375,13 @@ void BufferedStore::RememberChange(Row& row, std::optional<NullableBytes> old_va
                                    const PackedRecord& record) {
   const bool is_first = row.change == Row::kNoChange;
   Change& change = changes_.Touch(row);
+  // An aggregate keeps its latest timestamp. If a broker refuses that, the record that brought it
+  // is the one to name.
+  if (is_first || change.timestamp != record.timestamp || !IsFarAhead(record.timestamp)) {
+    change.offset = record.offset;
+    change.origin = record.origin;
+  }
   change.timestamp = record.timestamp;
-  change.offset = record.offset;
-  change.origin = record.origin;
   size_t grown = 0;
   if (is_first) {
     grown = sizeof(Change);

@@ -53,8 +53,9 @@ class BufferedStore {
 
   // In place of a put's partition: its value is a Long, to be added to the one that is stored.
   static constexpr int32_t kAddition = -2;
-  // In place of a put's partition, in a versioned store: the key's latest version is logged again,
-  // with the put's headers, and nothing changes.
+  // In place of a put's partition: the window or session is logged again, or else the key's
+  // versions that end after the put's timestamp. The last record gets the put's headers, and
+  // nothing changes.
   static constexpr int32_t kRepeat = -3;
 
   // Within a call. A user's backend may then use other stores, which must leave this one alone.
@@ -90,11 +91,20 @@ class BufferedStore {
   // One page, valid until the next call.
   std::string_view Select(const Selection& selection);
 
+  // As SelectAhead, and valid until the next call.
+  std::string_view RowsAhead(int64_t time, std::string_view after);
+
   // The latest window start, session end or version that was put, or -1.
   int64_t Time(ReadMode mode);
 
   // The backend has dropped all windows, sessions and history whose time is before this.
   int64_t DroppedBefore();
+
+  // The time by which the backend's rows have expired, or -1. Reads with kCommitted go by it.
+  int64_t ExpiryTime();
+
+  // The size of the open generation's changelog.
+  [[nodiscard]] size_t LoggedBytes() const { return open_log_->bytes(); }
 
   // Applies a packed batch. For its last record, a versioned store returns when the next version
   // begins, kPutLatest or kPutRejected. If it fails, writes may be lost, so the store refuses to
@@ -127,8 +137,6 @@ class BufferedStore {
     uint32_t sequence;
     // A duplicate at or before this time may meet an older one with its sequence number.
     int64_t reused_until;
-    // What DroppedBefore gave when the task started. Its time limit may start below that.
-    int64_t dropped_before;
     // The cache has no rows before this segment.
     int64_t first_cached_segment = 0;
   };
@@ -143,6 +151,8 @@ class BufferedStore {
   int64_t PutRecord(const PackedRecord& record);
   void PutDuplicate(PackedRecord record);
   int64_t PutVersioned(const PackedRecord& record);
+  void RepeatWindow(PackedRecord record);
+  void RepeatVersions(const PackedRecord& record);
   // Logs the key's latest version again. If that can be a delete, `known_time` is the time of one
   // of the key's versions, and otherwise kPutLatest.
   void RepeatLatest(PackedRecord record, int64_t known_time);

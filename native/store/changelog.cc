@@ -56,8 +56,8 @@ void Advance(Clock& clock, const Layout& layout, const PackedRecord& record) {
 }
 
 void Expire(Clock& clock, const Layout& layout, int64_t keep_from) {
-  const int64_t now = std::min(clock.time, layout.time_limit);
-  const int64_t horizon = std::min(now - layout.retention, keep_from);
+  clock.expiry_time = std::max(clock.expiry_time, std::min(clock.time, layout.time_limit));
+  const int64_t horizon = std::min(clock.expiry_time - layout.retention, keep_from);
   clock.first_segment = std::max(clock.first_segment, layout.SegmentOf(horizon));
 }
 
@@ -84,8 +84,9 @@ void AddVersion(RowBuffer& rows, const Layout& layout, PackedRecord record, int6
     record.timestamp = header->time;
     next_time = header->next_time;
   } else {
-    // Java logs the puts that it rejects.
-    if (record.timestamp < layout.RetainedFrom(now)) return;
+    // Java logs the puts that it rejects, and a table's source topic has them too. A store that was
+    // ahead of its limit may have taken any put.
+    if (record.timestamp < layout.RetainedFrom(now) && now <= layout.time_limit) return;
     next_time = NextVersionTime(rows, layout, record.key.value_or(""), record.timestamp, now);
   }
   PutVersion(rows, layout, record, next_time);
@@ -157,7 +158,7 @@ void Changelog::AppendChunk(std::string_view batch) {
 void Changelog::AddTo(rocksdb::WriteBatch& batch, const Backend& backend, const Layout& layout,
                       int64_t keep_from) const {
   if (layout.plain()) return AddSorted(batch, chunks_, layout);
-  if (chunks_.empty() && layout.index != Layout::Index::kKey) return;
+  if (chunks_.empty() && !layout.segmented()) return;
   RowBuffer rows(backend);
   const Clock before = layout.segmented() ? Clock::Decode(rows.ReadBackend(Clock::kKey)) : Clock();
   Clock clock = before;

@@ -72,6 +72,8 @@ void PutVersion(RowBuffer& rows, const Layout& layout, const PackedRecord& recor
                                   ? std::string(layout.RowKey(key, scratch))
                                   : HistoryKey(key, layout.SegmentOf(next_time), next_time);
   const std::string valid(rows.Peek(row_key).value_or(""));
+  // Only a restore meets this: the record's version ended in history that has been dropped.
+  if (!valid.empty() && Int64At(valid, 0) > time) return;
 
   const std::string own_key = HistoryKey(key, layout.SegmentOf(time), time);
   const bool replaces = valid.empty() ? rows.Peek(own_key).has_value() : Int64At(valid, 0) == time;

@@ -12,10 +12,11 @@ constexpr uint64_t kSignBit = uint64_t{1} << 63;
 
 Clock Clock::Decode(const NullableBytes& stored) {
   if (!stored) return {};
+  const size_t expiry_at = stored->size() > 3 * kInt64Size ? 3 * kInt64Size : 0;
   const Clock clock{Int64At(*stored, 0), Int64At(*stored, kInt64Size),
-                    Int64At(*stored, 2 * kInt64Size)};
+                    Int64At(*stored, 2 * kInt64Size), Int64At(*stored, expiry_at)};
   if (clock.time < -1 || clock.sequence < 0 || clock.sequence > INT32_MAX ||
-      clock.first_segment < 0) {
+      clock.first_segment < 0 || clock.expiry_time < -1) {
     throw Failure("CORRUPTION", "A store's clock is out of range");
   }
   return clock;
@@ -24,6 +25,7 @@ Clock Clock::Decode(const NullableBytes& stored) {
 std::string Clock::Encode() const {
   std::string stored;
   for (const int64_t number : {time, sequence, first_segment}) AppendInt64(stored, number);
+  if (expiry_time != time) AppendInt64(stored, expiry_time);
   return stored;
 }
 
@@ -69,16 +71,23 @@ std::string_view Layout::TaggedRowKey(std::string_view key, std::string& scratch
 
 std::string_view Layout::ChangelogKey(std::string_view row_key, std::string& scratch) const {
   if (plain()) return row_key;
-  if (row_key.size() < (windowed() ? kSegmentPrefixSize + 2 + suffix_size() : 1)) FailShortKey();
+  if (row_key.empty()) FailShortKey();
   if (!windowed()) return row_key.substr(1);
-  const size_t suffix = row_key.size() - suffix_size();
+  UserKey(row_key, scratch);
+  return scratch.append(row_key.substr(row_key.size() - suffix_size()));
+}
+
+std::string_view Layout::UserKey(std::string_view row_key, std::string& scratch) const {
+  const size_t tail_size = windowed() ? suffix_size() : kInt64Size;
+  if (row_key.size() < kSegmentPrefixSize + 2 + tail_size) FailShortKey();
+  const size_t suffix = row_key.size() - tail_size;
   std::string_view escaped = row_key.substr(kSegmentPrefixSize, suffix - 2 - kSegmentPrefixSize);
   scratch.clear();
   for (size_t zero = 0; (zero = escaped.find('\0')) != std::string_view::npos;) {
     scratch.append(escaped.substr(0, zero + 1));
     escaped.remove_prefix(std::min(zero + 2, escaped.size()));
   }
-  return scratch.append(escaped).append(row_key.substr(suffix));
+  return scratch.append(escaped);
 }
 
 int64_t Layout::IndexTime(std::string_view key, std::string_view stored) const {

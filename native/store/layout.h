@@ -47,6 +47,9 @@ struct Clock {
   int64_t sequence = 0;
   // Those before it are dropped.
   int64_t first_segment = 0;
+  // The time by which rows have expired: `time`, unless the writes' limit held it back. It never
+  // goes back, and is stored only if it differs.
+  int64_t expiry_time = -1;
 
   static Clock Decode(const NullableBytes& stored);
   [[nodiscard]] std::string Encode() const;
@@ -87,7 +90,7 @@ struct Layout {
     return RetainedFrom(std::min(now, time_limit));
   }
 
-  // The same without the limit. A restore skips the plain records of versions before this time.
+  // The same without the limit. Java's restore skips versions before this time.
   [[nodiscard]] int64_t RetainedFrom(int64_t now) const {
     return now < retention ? 0 : now - retention + (windowed() && now < INT64_MAX ? 1 : 0);
   }
@@ -106,6 +109,9 @@ struct Layout {
     return plain() ? key : TaggedRowKey(key, scratch);
   }
   std::string_view ChangelogKey(std::string_view row_key, std::string& scratch) const;
+
+  // K, of a window's, a session's or a history row's key.
+  std::string_view UserKey(std::string_view row_key, std::string& scratch) const;
 
   // The time under which the index has a row.
   [[nodiscard]] int64_t IndexTime(std::string_view key, std::string_view stored) const;

@@ -276,6 +276,28 @@ bool SelectRecent(const RecentRows& recent, const Layout& layout, int64_t now,
   return true;
 }
 
+void SelectAhead(RowBuffer& rows, const Layout& layout, int64_t now, int64_t time,
+                 std::string_view after, std::string& page) {
+  page.clear();
+  if (!layout.segmented() || time >= now) return;
+  Bounds bounds{"", std::string(1, Layout::kIndexTag)};
+  StartSegment(bounds.lower, layout.SegmentOf(time + 1));
+  bounds.Pass(std::string(after), false);
+  std::string scratch;
+  for (RowBuffer::Cursor row(rows, bounds.Span(false)); row.valid() && page.size() < kPageBytes;
+       row.Next()) {
+    const std::string_view row_key = row.key();
+    const bool is_window = layout.windowed();
+    const std::string_view key =
+        is_window ? layout.ChangelogKey(row_key, scratch) : layout.UserKey(row_key, scratch);
+    const int64_t row_time =
+        is_window ? layout.TimeOf(key) : Int64At(row_key, row_key.size() - kInt64Size);
+    if (row_time <= time) continue;
+    if (!is_window && NextVersionTime(rows, layout, key, row_time, now) != kPutLatest) continue;
+    AppendRecord(page, {-1, -1, -1, -1, key, row_key, {}});
+  }
+}
+
 void Select(RowBuffer& rows, const Layout& layout, int64_t now, const Selection& selection,
             std::string& page) {
   Selector selector(rows, layout, now, selection, page);

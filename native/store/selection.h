@@ -48,6 +48,13 @@ void Select(RowBuffer& rows, const Layout& layout, int64_t now, const Selection&
 bool SelectRecent(const RecentRows& recent, const Layout& layout, int64_t now,
                   const Selection& selection, std::string& page);
 
+// Sets `page` to the next of the rows whose time is after `time`, in the order of the files, which
+// is the cheapest however many segments they lie in. Each record has a changelog key, and as its
+// value the `after` that goes on from it. In a versioned store, these are the keys that have
+// history rows after `time`, each at its last one. An empty page ends them.
+void SelectAhead(RowBuffer& rows, const Layout& layout, int64_t now, int64_t time,
+                 std::string_view after, std::string& page);
+
 // Infinities become the ends of the range.
 int64_t ToTime(double time);
 

@@ -125,17 +125,27 @@ std::shared_ptr<const Changelog> ToChangelog(const Napi::Value& value) {
 class Store : public Wrapper<Store> {
  public:
   static Napi::Function Define(Napi::Env env) {
-    return DefineClass(
-        env, "Store",
-        {Method<&Store::Put>("put"), Method<&Store::StoreTime>("storeTime"),
-         Method<&Store::LimitTime>("limitTime"), Method<&Store::KeepOldValues>("keepOldValues"),
-         Method<&Store::KeepForwardedValues>("keepForwardedValues"),
-         Method<&Store::TakeChanges>("takeChanges"), Method<&Store::Freeze>("freeze"),
-         Method<&Store::FrozenChunk>("frozenChunk"), Method<&Store::Write>("write"),
-         Method<&Store::WriteSync>("writeSync"), Method<&Store::ChangesFor>("changesFor"),
-         Method<&Store::Settle>("settle"), Method<&Store::Reclaim>("reclaim"),
-         Method<&Store::Discard>("discard"), Method<&Store::Counters>("counters"),
-         Method<&Store::DroppedBefore>("droppedBefore"), Method<&Store::Close>("close")});
+    return DefineClass(env, "Store",
+                       {Method<&Store::Put>("put"),
+                        Method<&Store::StoreTime>("storeTime"),
+                        Method<&Store::LimitTime>("limitTime"),
+                        Method<&Store::KeepOldValues>("keepOldValues"),
+                        Method<&Store::KeepForwardedValues>("keepForwardedValues"),
+                        Method<&Store::TakeChanges>("takeChanges"),
+                        Method<&Store::Freeze>("freeze"),
+                        Method<&Store::FrozenChunk>("frozenChunk"),
+                        Method<&Store::Write>("write"),
+                        Method<&Store::WriteSync>("writeSync"),
+                        Method<&Store::ChangesFor>("changesFor"),
+                        Method<&Store::Settle>("settle"),
+                        Method<&Store::Reclaim>("reclaim"),
+                        Method<&Store::Discard>("discard"),
+                        Method<&Store::Counters>("counters"),
+                        Method<&Store::DroppedBefore>("droppedBefore"),
+                        Method<&Store::ExpiryTime>("expiryTime"),
+                        Method<&Store::RowsAhead>("rowsAhead"),
+                        Method<&Store::LoggedBytes>("loggedBytes"),
+                        Method<&Store::Close>("close")});
   }
 
   explicit Store(const Info& info) : Wrapper(info) {
@@ -192,6 +202,20 @@ class Store : public Wrapper<Store> {
 
   Napi::Value DroppedBefore(const Info& info) {
     return Napi::Number::New(info.Env(), static_cast<double>(Open()->DroppedBefore()));
+  }
+
+  Napi::Value ExpiryTime(const Info& info) {
+    return Napi::Number::New(info.Env(), static_cast<double>(Open()->ExpiryTime()));
+  }
+
+  Napi::Value LoggedBytes(const Info& info) {
+    return Napi::Number::New(info.Env(), static_cast<double>(Open()->LoggedBytes()));
+  }
+
+  Napi::Value RowsAhead(const Info& info) {
+    const int64_t time = ToTime(ToNumber(info[0], "The time"));
+    const std::string after(ToBytes(info[1], "The position"));
+    return CopyToBuffer(info.Env(), Open()->RowsAhead(time, after));
   }
 
   Napi::Value LimitTime(const Info& info) {

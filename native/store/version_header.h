@@ -1,8 +1,8 @@
 // The header that says where a record of a versioned store's changelog belongs.
 //
 // A restore, ours or Java's, skips a plain record that is older than the history retention allows.
-// A store must sometimes log such a version all the same: when it repeats a key's latest version,
-// and when its time limit lets it take an old put. That record gets the earliest timestamp that
+// A store must sometimes log such a version all the same: when it repeats a key's versions, and
+// when its time limit lets it take an old put. That record gets the earliest timestamp that
 // Java takes, and this header holds two big-endian i64: the version's own time, and when the next
 // version begins or kPutLatest.
 #pragma once

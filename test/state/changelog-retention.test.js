@@ -238,11 +238,14 @@ describe('internal topics that exist already', () => {
     expect((await rig.range('duplicates-changelog')).start).toBeGreaterThan(0);
   });
 
-  testInMemory('are named with the remedy if the app may not change them', async (rig) => {
+  testInMemory('stop an app that may not change them, until it accepts them', async (rig) => {
     await rig.createTopics({ in: FOR_EVER, 'sessions-changelog': { config: OLD } });
     const alterTopic = () => Promise.reject(new StreambedError('KAFKA_ERROR', 'Not authorized'));
-    const { warnings } = await run(rig, { hooks: { alterTopic } });
-    expect(warnings[0]).toMatch(/sessions-changelog.*Set retention.ms=-1 on it.*AlterConfigs/);
+    const error = await rig.failureOf(everyKind(rig.topic('in')), { hooks: { alterTopic } });
+    expect(error.message).toMatch(/sessions-changelog.*Set retention.ms=-1 on it.*AlterConfigs/);
+    await rig.append('in', INPUT);
+    const topics = { [rig.changelog('sessions')]: { config: OLD } };
+    expect((await run(rig, { hooks: { alterTopic }, topics })).contents).toEqual(CONTENTS);
   });
 });
 

@@ -1,52 +1,16 @@
 // A versioned store comes back from whatever is left of its changelog.
 const fs = require('node:fs');
-const { LocalStore } = require('../../dist/state/local-store');
 const { VersionPut } = require('../../dist/state/timed-stores');
 const { GUARANTEES, testInMemory } = require('../runtime/rig');
 const { seededRandom, temporaryDirectory } = require('../support');
-const { pack, unpack } = require('../support/records');
-const { at, select, settingsOf } = require('./support');
+const { pack } = require('../support/records');
+const { LoggedStore } = require('./logged-store');
+const { select } = require('./support');
 const { churn, versionedTable, versionsIn } = require('./versioned-table');
 
 const HISTORY_MS = 100_000;
-
-/** A store and its changelog, with no task. */
-class Logged {
-  records = [];
-
-  async open() {
-    const kind = { type: 'versioned', historyRetentionMs: HISTORY_MS };
-    this.settings = { ...settingsOf({ kind, caching: false }), extraRetentionMs: 0 };
-    this.store = await this.restored([]);
-    return this;
-  }
-
-  get checkpoint() {
-    const changelog = { topic: 't', topicId: 'id', offset: this.records.length, currentAtMs: 0 };
-    return { timestamped: true, changelog };
-  }
-
-  put(key, value, timestamp) {
-    return this.store.rows.putNow(Buffer.from(key), value && Buffer.from(value), at(timestamp));
-  }
-
-  async commit() {
-    this.store.freeze();
-    for (const batch of this.store.frozenBatches())
-      for (const record of unpack(batch)) this.records.push(record);
-    await this.store.write(this.checkpoint);
-  }
-
-  async restored(records, timeLimit = Infinity) {
-    const store = await LocalStore.open(this.settings);
-    for (let from = 0; from === 0 || from < records.length; from += 997) {
-      const batch = pack(records.slice(from, from + 997));
-      await store.restore([batch], this.checkpoint, 0, timeLimit);
-    }
-    store.rows.limitTime(timeLimit);
-    return store;
-  }
-}
+const KIND = { type: 'versioned', historyRetentionMs: HISTORY_MS };
+const FUTURE = Date.now() * 1000;
 
 const latestOf = (store) =>
   select(store, {}, (scan) => `${scan.key()} ${scan.timestamp} ${scan.value()}`);
@@ -60,7 +24,7 @@ const historyOf = (store, keys) =>
   );
 
 test('compaction leaves the latest version after puts that were out of order or rejected', async () => {
-  const logged = await new Logged().open();
+  const logged = await LoggedStore.open(KIND);
   logged.put('rejected', 'latest', 5);
   logged.put('late', 'latest', 500_000);
   logged.put('late', 'older', 450_000);
@@ -85,13 +49,14 @@ test('compaction leaves the latest version after puts that were out of order or 
 });
 
 test.each([
-  ['by its own time', 0],
-  ['by a time limit that lags', 400_000],
+  ['by its own time', 0, 0],
+  ['by a time limit that lags', 400_000, 0],
+  ['by a time limit, with versions from the future,', 400_000, 0.01],
 ])(
   'a store whose history expires %s is whole in a trimmed changelog',
-  async (_name, lagMs) => {
+  async (_name, lagMs, futureShare) => {
     const random = seededRandom(lagMs + 1);
-    const logged = await new Logged().open();
+    const logged = await LoggedStore.open(KIND);
     const keys = Array.from({ length: 3000 }, (_, index) => `k${index}`);
     const padding = '.'.repeat(150);
     let longest = 0;
@@ -102,7 +67,8 @@ test.each([
       for (let count = 0; count < 1000; count++) {
         // Most keys are written early and never again, so only the passes carry them on.
         const key = keys[random.int(round < 6 ? keys.length : 200)];
-        const time = now - random.int(HISTORY_MS + lagMs);
+        const isFuture = round < 40 && random() < futureShare;
+        const time = isFuture ? FUTURE + random.int(5000) : now - random.int(HISTORY_MS + lagMs);
         const value = random() < 0.2 ? null : `${round}.${count}${padding}`;
         expect(logged.put(key, value, time)).not.toBe(VersionPut.rejected);
       }
@@ -122,6 +88,25 @@ test.each([
   },
   120_000,
 );
+
+test('a restore takes the old versions of a source topic that has one from the future', async () => {
+  const logged = await LoggedStore.open(KIND);
+  const records = [
+    ['future', 'x', FUTURE],
+    ['cold', 'latest', 10],
+    ['cold', 'older', 5],
+    ['hot', 'first', 900_000],
+    ['hot', 'second', 950_000],
+  ].map(([key, value, timestamp]) => ({ key, value, timestamp }));
+  const restored = await logged.restored(records, 950_000);
+  await restored.restore([pack([records[2]])], logged.checkpoint, 0, 950_000);
+  expect(historyOf(restored, ['cold', 'hot'])).toEqual([
+    'cold 10 to -1 latest',
+    'hot 900000 to 950000 first',
+    'hot 950000 to -1 second',
+  ]);
+  await Promise.all([restored.close(), logged.store.close()]);
+});
 
 for (const guarantee of GUARANTEES) {
   testInMemory(`under ${guarantee}, a table's changelog stays bounded as it moves`, async (rig) => {

@@ -8,6 +8,9 @@ import type { Change, Partition } from './partition';
 /** About what Kafka counts for a batch of one record, besides its key, value and headers. */
 const KAFKA_OVERHEAD_BYTES = 70;
 
+/** A timestamp that is further ahead would keep its records, and all after them, from being purged. */
+const MAX_LEAD_MS = 3_600_000;
+
 /** Records that wait to be written, sorted by partition. */
 export class Staging {
   bytes = 0;
@@ -82,7 +85,7 @@ function putChunks(change: Change, partition: Partition, batch: Buffer, now: num
     do {
       cursor.view.setFloat64(cursor.start + OFFSET, end++, true);
       cursor.view.setInt32(cursor.start + ORIGIN, -1, true);
-      if (cursor.timestamp > newest) newest = cursor.timestamp;
+      if (cursor.timestamp > newest && cursor.timestamp <= now + MAX_LEAD_MS) newest = cursor.timestamp;
       stop = cursor.end;
     } while ((more = cursor.next()) && cursor.end - start <= CHUNK_BYTES);
     const records = batch.subarray(start, stop);

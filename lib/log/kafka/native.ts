@@ -4,6 +4,7 @@ import type {
   CommittedOffset,
   Fetched,
   PartitionOffset,
+  TimestampLimits,
   TopicInfo,
   TopicPartition,
   TopicSpec,
@@ -33,6 +34,7 @@ export interface Outcome<Item = unknown> extends Status {
 export interface Rejection extends Status, TopicPartition {
   readonly origin: number;
   readonly originOffset: number;
+  readonly timestamp: number;
 }
 
 export interface Rebalance {
@@ -102,7 +104,7 @@ interface NativeKafka {
   commitTransaction: TransactionStep;
   abortTransaction: TransactionStep;
 
-  openSender(producer: ClientHandle, halts: boolean): SenderHandle;
+  openSender(producer: ClientHandle, halts: boolean, limits: readonly TimestampLimits[]): SenderHandle;
   send(sender: SenderHandle, topic: string, batch: Buffer): void;
   settle(sender: SenderHandle): Promise<Rejection | undefined>;
   halt(sender: SenderHandle): void;

@@ -13,6 +13,7 @@ import {
 } from './codes';
 import {
   type ClientHandle,
+  type Rejection,
   type SenderHandle,
   type Status,
   type TransactionStep,
@@ -33,6 +34,17 @@ const ADVICE = new Map<number, string>([
   [Code.QUEUE_FULL, '. It is larger than the producer\'s "queue.buffering.max.kbytes"'],
   [Code.MESSAGE_TIMED_OUT, '. No broker took it within requestTimeoutMs'],
 ]);
+
+/** If a batch has several bad timestamps, librdkafka says only that those records are invalid. */
+function timestampAdvice({ code, timestamp }: Rejection): string {
+  const isAhead = timestamp > Date.now();
+  if (code !== Code.INVALID_TIMESTAMP && !(code === Code.INVALID_RECORD && isAhead)) return '';
+  const [side, setting] = isAhead ? ['ahead of', 'after'] : ['behind', 'before'];
+  return (
+    `. Its timestamp ${timestamp} is ${Math.abs(timestamp - Date.now())} ms ${side} the wall clock. ` +
+    `Give such records another timestamp, or raise the topic's "message.timestamp.${setting}.max.ms"`
+  );
+}
 
 /** An idempotent producer. A transactional one is always in a transaction, which costs nothing. */
 export class Producer {
@@ -60,7 +72,7 @@ export class Producer {
   ): Promise<Producer> {
     const settings = producerSettings(cluster.options, options);
     const client = await Client.open(cluster, 'Producer', settings);
-    const sender = native().openSender(client.handle, options.halts);
+    const sender = native().openSender(client.handle, options.halts, options.timestampLimits ?? []);
     const timeoutMs = Number(settings['message.timeout.ms']);
     return new Producer(
       client,
@@ -122,7 +134,7 @@ export class Producer {
     // A member's records can be made again from its input, unlike those that a user has sent.
     if (this.halts && isTimeout(cause))
       throw new CommitTimeout(`No broker took a record for ${quote(rejection.topic)} in time`);
-    const reason = explain(cause) + (ADVICE.get(cause.code) ?? '');
+    const reason = explain(cause) + (ADVICE.get(cause.code) ?? timestampAdvice(rejection));
     throw new DeliveryError(rejection, reason, rejection.origin, rejection.originOffset);
   }
 
