@@ -20,8 +20,8 @@ const rowsOf = (store, mode) =>
 
 test.each([
   ['windows', WINDOW, { caching: true }],
-  ['duplicates', { ...WINDOW, duplicates: true }],
-  ['sessions', { type: 'session', retentionMs: 100_000 }],
+  ['duplicates', { ...WINDOW, duplicates: true }, {}],
+  ['sessions', { type: 'session', retentionMs: 100_000 }, {}],
 ])('%s from the future are whole in a trimmed changelog', async (_name, kind, options) => {
   const random = seededRandom(7);
   const logged = await LoggedStore.open(kind, options);
@@ -45,7 +45,8 @@ test.each([
     await logged.store.close();
     logged.store = restored;
   }
-  expect(longest).toBeLessThan(20_000);
+  // Of over 60,000 records. A pass begins after 10,000, and again if a restore has cut it short.
+  expect(longest).toBeLessThan(25_000);
   await logged.store.close();
 });
 
