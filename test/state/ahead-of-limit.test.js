@@ -139,14 +139,14 @@ describe('after a record from the future', () => {
     await rig.append('in', INPUT);
     await (await start(rig)).close();
     const elsewhere = { stateDir: temporaryDirectory(), internalTopics: { extraRetentionMs: 0 } };
-    const app = await start(rig, elsewhere);
+    let expected;
     for (let round = 1; round <= 5; round++) {
       const recordAt = (_, index) => ({ key: 'a', value: '', timestamp: round * 3e6 + index * 500 });
       await rig.append('in', Array.from({ length: 4000 }, recordAt));
-      await app.drain();
+      const app = await start(rig, elsewhere);
+      expected = contentsOf(app);
+      await app.close();
     }
-    const expected = contentsOf(app);
-    await app.close();
     expect(expected.windows).toContain(`b ${FUTURE} future`);
     for (const name of Object.keys(SHOWN))
       expect((await rig.range(`${name}-changelog`)).start).toBeGreaterThanOrEqual(10_000);

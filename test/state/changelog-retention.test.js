@@ -272,3 +272,22 @@ test('the embedded log purges no changelog before its app could change its reten
   await onDay(60, append);
   expect(await onDay(90, () => undefined)).toEqual({ start: 0, end: 2 });
 });
+
+test('a record from the far future does not keep the embedded log from purging', async () => {
+  const directory = path.join(temporaryDirectory(), 'log');
+  const place = { topic: 'in', partition: 0 };
+  const logger = { info: jest.fn(), warn: jest.fn() };
+  const ranges = [];
+  for (const day of [1, 30, 31]) {
+    const cleaner = { now: () => day * DAY_MS, closingMs: Infinity };
+    const log = await openEmbeddedLog({ directory, applicationId: 'app', logger, cleaner });
+    await log.createTopics([{ name: place.topic, config: {} }]);
+    if (day === 1) await log.append(place.topic, pack([{ value: '', timestamp: 2 ** 50 }]));
+    ranges.push(...(await log.offsetRanges([place])));
+    await log.close();
+  }
+  expect([ranges[0], ranges[2]]).toEqual([
+    { start: 0, end: 1 },
+    { start: 1, end: 1 },
+  ]);
+});

@@ -60,6 +60,7 @@ test.each([
     const keys = Array.from({ length: 3000 }, (_, index) => `k${index}`);
     const padding = '.'.repeat(150);
     let longest = 0;
+    let rejected = 0;
     for (let round = 1; round <= 90; round++) {
       const now = 1_000_000 + round * 50_000;
       const timeLimit = lagMs === 0 ? Infinity : now - lagMs;
@@ -70,7 +71,7 @@ test.each([
         const isFuture = round < 40 && random() < futureShare;
         const time = isFuture ? FUTURE + random.int(5000) : now - random.int(HISTORY_MS + lagMs);
         const value = random() < 0.2 ? null : `${round}.${count}${padding}`;
-        expect(logged.put(key, value, time)).not.toBe(VersionPut.rejected);
+        if (logged.put(key, value, time) === VersionPut.rejected) rejected++;
       }
       await logged.commit();
       const start = logged.store.expiredOffset;
@@ -83,6 +84,7 @@ test.each([
       await logged.store.close();
       logged.store = restored;
     }
+    expect(rejected).toBe(0);
     expect(longest).toBeLessThan(logged.records.length / 3);
     await logged.store.close();
   },
