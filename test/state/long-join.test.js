@@ -41,7 +41,8 @@ testInMemory('over 200 retention periods, disk levels off and no scan stays open
     const store = app.store('j-this-join-store', { kind: 'window' });
     // Taking one row leaves the scan early.
     const [[{ window: kept }]] = store.all();
-    expect(kept.start).toBeGreaterThan(records.at(-1).timestamp - PERIOD_MS);
+    // A join keeps the record that is exactly one period old, since that can still be matched.
+    expect(kept.start).toBeGreaterThanOrEqual(records.at(-1).timestamp - PERIOD_MS);
   }
   expect(pairs).toBe(PERIODS * KEYS_PER_PERIOD);
   expect(total('openIterators')).toBe(0);

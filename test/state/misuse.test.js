@@ -1,7 +1,7 @@
 // Whatever JavaScript does to a native store, it gets a coded error and never a crash.
 const { BatchWriter } = require('../../dist/log/batch');
 const { LocalStore } = require('../../dist/state/local-store');
-const { storeAddon } = require('../../dist/state/native');
+const { REPEAT, storeAddon } = require('../../dist/state/native');
 const { writeSelectRequest } = require('../../dist/state/select-request');
 const { layoutOf } = require('../../dist/state/store-kind');
 const { seededRandom } = require('../support');
@@ -42,7 +42,8 @@ function callsFrom(random) {
   const time = () => random.pick(EXTREMES);
   const puts = () => {
     const writer = new BatchWriter();
-    writer.append(raw, bytes(), raw, maybe(bytes()), at(time()));
+    const start = writer.append(raw, bytes(), raw, maybe(bytes()), at(time()));
+    if (random() < 0.1) writer.setPartition(start, REPEAT);
     return writer;
   };
   const batches = () => maybe([puts().written()]);
@@ -73,6 +74,8 @@ function callsFrom(random) {
   const shaped = {
     get: () => afterPuts((writer) => writer.writeBytes(bytes())),
     select: () => afterPuts(request),
+    rowsAhead: () => [time(), bytes()],
+    limitTime: () => [time()],
     takeChanges: () => [1 << 20, random() < 0.5],
     write: () => [batches(), time(), '{}'],
     writeSync: () => [batches(), time(), '{}'],
@@ -104,7 +107,7 @@ const cachingOf = (kind) => kind.type !== 'versioned' && !kind.duplicates;
 test.each(KINDS)('a store of kind %j', async (kind) => {
   const random = seededRandom(9);
   const store = await LocalStore.open(settingsOf({ kind, caching: cachingOf(kind) }));
-  const codes = await misuse(store.native, random, 2500);
+  const codes = await misuse(store.native, random, 5000);
   await store.close();
   await misuse(store.native, random, 200, codes);
   expect(CODES).toEqual(expect.arrayContaining([...codes]));
