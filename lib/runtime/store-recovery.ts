@@ -157,7 +157,8 @@ export class StoreRecovery {
     }
     const reason = store.rows.corrupt
       ? 'its files are damaged'
-      : store.checkpoint && (reasonToRebuild(store.checkpoint, target) ?? reasonToDropRowsAhead(store, target));
+      : store.checkpoint &&
+        (reasonToRebuild(store.checkpoint, target) ?? reasonToDropRowsAhead(store, target));
     if (!this.keepsExpiredRows(store, target, reason) && reason !== undefined)
       store = await this.startAfresh(reason);
     const global = task.subtopology.global && GlobalPartition.of(store);

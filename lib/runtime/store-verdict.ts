@@ -24,6 +24,11 @@ export interface RestoreTarget extends ChangelogFacts {
   readonly slack: number;
 }
 
+/** A key has only its window's start, so the size decides what a row means. A join's rows have none. */
+function sizeOf(kind: StoreKind): number {
+  return kind.type === 'window' && !kind.duplicates ? kind.sizeMs : 0;
+}
+
 /** Says how the options that decide a store's files differ from those that wrote them, if they do. */
 export function layoutChange(
   { kind = KEY_VALUE, timestamped }: Checkpoint,
@@ -32,6 +37,8 @@ export function layoutChange(
   const [was, is] = [layoutOf(kind), layoutOf(spec.kind)];
   if (was.type !== is.type) return `it was a ${was.type} store, and is now a ${is.type} store`;
   if (was.duplicates !== is.duplicates) return 'its duplicates option has changed';
+  if (sizeOf(kind) !== sizeOf(spec.kind))
+    return `its windows' size has changed from ${sizeOf(kind)} to ${sizeOf(spec.kind)} ms`;
   if (was.index !== is.index) {
     const option = isWindowedKind(kind) ? 'emit' : 'ttlMs';
     return `its ${option} option has ${is.index === 'none' ? 'removed its' : 'added a'} time index`;
@@ -47,7 +54,7 @@ export function reasonToRefuse(checkpoint: Checkpoint, target: RestoreTarget): s
   const { changelog, kind = KEY_VALUE } = checkpoint;
   if (!changelog || changelog.offset === 0) return undefined;
   const keysOf = (of: StoreKind): string =>
-    isWindowedKind(of) ? `${of.type} ${String(layoutOf(of).duplicates)}` : '';
+    isWindowedKind(of) ? `${of.type} ${String(layoutOf(of).duplicates)} ${sizeOf(of)}` : '';
   if (changelog.topicId !== target.info.id || keysOf(kind) === keysOf(target.kind))
     return undefined;
   return `${layoutChange(checkpoint, target)!}, so its changelog's keys no longer fit`;

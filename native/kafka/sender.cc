@@ -12,6 +12,8 @@ namespace {
 
 // librdkafka ignores linger.ms only while a flush runs, and a flush cannot be interrupted.
 constexpr int kFlushSliceMs = 5;
+// To librdkafka a timestamp of 0 means "now".
+constexpr int64_t kInPlaceOfZero = 1;
 
 enum FieldIndex : uint8_t { kTopic, kFlags, kOpaque, kPartition, kTime, kKey, kValue, kHeaders };
 
@@ -180,10 +182,12 @@ Status Sender::Feed(Batch& batch, size_t count) {
         Receipt{&batch, record.offset, record.timestamp, record.origin, record.partition});
     if (status.code != 0) return status;
     const double lead_ms = static_cast<double>(record.timestamp) - static_cast<double>(now);
-    if (limits.is_internal && (lead_ms > limits.ahead_ms || -lead_ms > limits.behind_ms)) {
-      TimestampHeader{record.timestamp, now}.AppendTo(headers.assign(record.headers));
+    const bool is_refused = lead_ms > limits.ahead_ms || -lead_ms > limits.behind_ms;
+    if (limits.is_internal && (is_refused || record.timestamp == 0)) {
+      const int64_t written = is_refused ? now : kInPlaceOfZero;
+      TimestampHeader{record.timestamp, written}.AppendTo(headers.assign(record.headers));
       record.headers = headers;
-      record.timestamp = now;
+      record.timestamp = written;
     }
     if (Status produced = Produce(fields.data(), record); produced.code != 0) return produced;
   }
@@ -193,8 +197,7 @@ Status Sender::Feed(Batch& batch, size_t count) {
 Status Sender::Produce(rd::Field* fields, const PackedRecord& record) {
   if (record.partition < 0) return Status::Of(rd::kErrUnknownPartition);
   fields[kPartition].i32 = record.partition;
-  // To librdkafka a timestamp of 0 means "now".
-  fields[kTime].i64 = record.timestamp == 0 ? 1 : record.timestamp;
+  fields[kTime].i64 = record.timestamp == 0 ? kInPlaceOfZero : record.timestamp;
   fields[kKey].memory = MemoryOf(record.key);
   fields[kValue].memory = MemoryOf(record.value);
   bool queue_was_empty = false;

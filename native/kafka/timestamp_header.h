@@ -1,6 +1,6 @@
-// The header that takes a timestamp through an internal topic which would refuse it.
+// The header that takes a timestamp through an internal topic which would refuse or change it.
 //
-// Such a record is written with the wall clock's time. The header is its last one, and holds two
+// Such a record is written with another time. The header is its last one, and holds two
 // big-endian i64: the record's own timestamp, and the one that it was written with. A reader gives
 // the record its own back, unless a program that passed the header on has changed the timestamp.
 #pragma once

@@ -77,6 +77,19 @@ testOnKafka('internal topics with tight limits give back timestamps and headers'
   expect(await contentOf('out')).toHaveLength(4);
 });
 
+testOnKafka('a timestamp of 0 comes back from a repartition topic', async (rig) => {
+  await rig.createTopics({ in: {} });
+  await rig.append('in', [recordOf('A', T)]);
+  const builder = new StreamsBuilder();
+  const seen = [];
+  builder
+    .stream(rig.topic('in'), { ...text, timestamp: () => 0 })
+    .repartition({ name: 'moved' })
+    .foreach((_key, _value, { timestamp, headers }) => void seen.push([timestamp, headers.length]));
+  await rig.run(builder.build());
+  expect(seen).toEqual([[0, 0]]);
+});
+
 describe.each(GUARANTEES)("under %s, a timestamp that a user's topic refuses", (guarantee) => {
   /** Six records of one key, of which those at the given offsets have the given timestamps. */
   async function failureOf(rig, timestamps, { config = {}, counts = false } = {}) {

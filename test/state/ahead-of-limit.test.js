@@ -141,7 +141,11 @@ describe('after a record from the future', () => {
     const elsewhere = { stateDir: temporaryDirectory(), internalTopics: { extraRetentionMs: 0 } };
     let expected;
     for (let round = 1; round <= 5; round++) {
-      const recordAt = (_, index) => ({ key: 'a', value: '', timestamp: round * 3e6 + index * 500 });
+      const recordAt = (_, index) => ({
+        key: 'a',
+        value: '',
+        timestamp: round * 3e6 + index * 500,
+      });
       await rig.append('in', Array.from({ length: 4000 }, recordAt));
       const app = await start(rig, elsewhere);
       expected = contentsOf(app);

@@ -65,7 +65,7 @@ function contentsOf(app) {
   };
 }
 
-/** A log drops records by their timestamps, and these are from 1970. */
+/** The stored fixtures were written with this, and their changelogs are never trimmed. */
 const KEEP_CHANGELOGS = { internalTopics: { extraRetentionMs: 2 ** 52 } };
 
 module.exports = { CONTENTS, INPUT, KEEP_CHANGELOGS, contentsOf, everyKind };

@@ -122,6 +122,16 @@ describe('when its options change, it', () => {
     expect((await run(rig, { common })).contents).toEqual(CONTENTS);
   });
 
+  testInMemory("is refused and kept if its windows' size has changed", async (rig) => {
+    await feed(rig);
+    await run(rig);
+    const windows = { options: { sizeMs: 20, retentionMs: 200_000, timestamped: true } };
+    expect(await rig.failureOf(everyKind(rig.topic('in'), { windows }))).toEqual(
+      failure('INVALID_TOPOLOGY', 'size has changed from 10 to 20 ms'),
+    );
+    expect((await run(rig)).contents).toEqual(CONTENTS);
+  });
+
   testInMemory("is refused if its changelog has another kind's keys", async (rig) => {
     await feed(rig);
     await run(rig);

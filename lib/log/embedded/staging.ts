@@ -85,7 +85,8 @@ function putChunks(change: Change, partition: Partition, batch: Buffer, now: num
     do {
       cursor.view.setFloat64(cursor.start + OFFSET, end++, true);
       cursor.view.setInt32(cursor.start + ORIGIN, -1, true);
-      if (cursor.timestamp > newest && cursor.timestamp <= now + MAX_LEAD_MS) newest = cursor.timestamp;
+      if (cursor.timestamp > newest && cursor.timestamp <= now + MAX_LEAD_MS)
+        newest = cursor.timestamp;
       stop = cursor.end;
     } while ((more = cursor.next()) && cursor.end - start <= CHUNK_BYTES);
     const records = batch.subarray(start, stop);

@@ -104,7 +104,11 @@ interface NativeKafka {
   commitTransaction: TransactionStep;
   abortTransaction: TransactionStep;
 
-  openSender(producer: ClientHandle, halts: boolean, limits: readonly TimestampLimits[]): SenderHandle;
+  openSender(
+    producer: ClientHandle,
+    halts: boolean,
+    limits: readonly TimestampLimits[],
+  ): SenderHandle;
   send(sender: SenderHandle, topic: string, batch: Buffer): void;
   settle(sender: SenderHandle): Promise<Rejection | undefined>;
   halt(sender: SenderHandle): void;

@@ -191,7 +191,10 @@ export function outsiderSettings(options: KafkaLogOptions): Settings {
   return settings;
 }
 
-export interface ProducerOptions extends Pick<JoinOptions, 'transactionalId' | 'maxBatchBytes' | 'timestampLimits'> {
+export interface ProducerOptions extends Pick<
+  JoinOptions,
+  'transactionalId' | 'maxBatchBytes' | 'timestampLimits'
+> {
   /**
    * A request waits for the answer to the last. Otherwise a change of leader can make librdkafka
    * take a new epoch and write records again, unless they are in a transaction.
