@@ -122,8 +122,11 @@ type Defaulted =
 export type AppConfig = KafkaStreamsOptions & {
   readonly [Name in Defaulted]: NonNullable<KafkaStreamsOptions[Name]>;
 } & {
-  /** Where an input starts when the group has no usable offset for it. */
-  readonly offsetReset: 'earliest' | 'latest' | 'error';
+  /**
+   * Where an input starts when the group has no usable offset for it. If it is undefined, an input
+   * with no offset starts at the earliest, and an offset that has left the log is an error.
+   */
+  readonly offsetReset: 'earliest' | 'latest' | 'error' | undefined;
 };
 
 /** The longest delay that a timer takes. */
@@ -243,8 +246,7 @@ export function resolveOptions(options: KafkaStreamsOptions): AppConfig {
     );
   }
   const { guarantee = 'exactly-once' } = options;
-  const reset =
-    options.consumer?.['auto.offset.reset'] ?? options.kafka?.['auto.offset.reset'] ?? 'earliest';
+  const reset = options.consumer?.['auto.offset.reset'] ?? options.kafka?.['auto.offset.reset'];
 
   return {
     ...options,
@@ -260,6 +262,6 @@ export function resolveOptions(options: KafkaStreamsOptions): AppConfig {
     standbyReplicas: options.standbyReplicas ?? 0,
     stateCleanupDelayMs: options.stateCleanupDelayMs ?? 600_000,
     logger: options.logger ?? standardErrorLogger,
-    offsetReset: OFFSET_RESETS[String(reset)]!,
+    offsetReset: OFFSET_RESETS[String(reset)],
   };
 }

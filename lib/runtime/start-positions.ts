@@ -178,6 +178,16 @@ function startOf(
       `${problem}, and auto.offset.reset forbids choosing one. Set the group's offset.`,
     );
   }
+  if (committed && policy === undefined) {
+    const cause =
+      committed.offset < start
+        ? 'Records were deleted before the app had read them, as by retention'
+        : 'The topic was made anew, or has lost records';
+    throw new StreambedError(
+      'OFFSET_OUT_OF_RANGE',
+      `${problem}. ${cause}. To go on with what it has, start once with consumer: { 'auto.offset.reset': 'earliest' }.`,
+    );
+  }
   const offset = policy === 'latest' ? end : start;
   if (committed) logger?.warn(`${problem}. Going on from ${offset}.`);
   return { topic, partition, offset, metadata: committed?.metadata ?? '', isCommitted: false };

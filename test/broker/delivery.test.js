@@ -99,17 +99,29 @@ testOnKafka(
   },
 );
 
-testOnKafka('input that retention overtook is skipped with a warning, or refused', async (rig) => {
-  await rig.createTopics({ in: {}, out: {} });
-  const feed = () => rig.append('in', Array(10).fill({ key: 'a', value: '' }));
-  await feed();
-  await rig.run(counting(rig.id));
-  await feed();
-  await rig.deleteRecordsBefore('in', 15);
-  await expect(
-    rig.start(counting(rig.id), { consumer: { 'auto.offset.reset': 'error' } }),
-  ).rejects.toMatchObject({ code: 'OFFSET_OUT_OF_RANGE' });
-  const { rows, warnings } = await rig.run(counting(rig.id), { stores: ['counts'] });
-  expect(rows.counts).toEqual({ a: 15 });
-  expect(warnings).toEqual([expect.stringContaining('Going on from 15')]);
-});
+testOnKafka(
+  'input that retention overtook stops the app, unless it is told to skip',
+  async (rig) => {
+    await rig.createTopics({ in: {}, out: {} });
+    const feed = () => rig.append('in', Array(10).fill({ key: 'a', value: '' }));
+    await feed();
+    await rig.run(counting(rig.id));
+    await feed();
+    await rig.deleteRecordsBefore('in', 15);
+    await expect(
+      rig.start(counting(rig.id), { consumer: { 'auto.offset.reset': 'error' } }),
+    ).rejects.toMatchObject({ code: 'OFFSET_OUT_OF_RANGE' });
+    await expect(rig.start(counting(rig.id))).rejects.toMatchObject({
+      code: 'OFFSET_OUT_OF_RANGE',
+      message: expect.stringMatching(
+        /offset 10 .* 15 to .*deleted.*'auto.offset.reset': 'earliest'/,
+      ),
+    });
+    const { rows, warnings } = await rig.run(counting(rig.id), {
+      stores: ['counts'],
+      consumer: { 'auto.offset.reset': 'earliest' },
+    });
+    expect(rows.counts).toEqual({ a: 15 });
+    expect(warnings).toEqual([expect.stringContaining('Going on from 15')]);
+  },
+);
