@@ -95,7 +95,7 @@ export class Engine implements GroupListener {
     };
     this.snapshots = new SnapshotPoller({
       ...time,
-      log,
+      log: environment.outage.retrying(log),
       subtopologies: () => this.plan.subtopologies,
       onSnapshot: this.wakeUp.notify,
     });

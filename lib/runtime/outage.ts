@@ -7,7 +7,12 @@ import { ignore } from '../support/waiting';
 
 const RETRY_DELAY_MS = 250;
 const WARNING_INTERVAL_MS = 30_000;
-const LOOKUPS = new Set<keyof Log>(['describeTopics', 'offsetRanges', 'committed']);
+const LOOKUPS = new Set<keyof Log>([
+  'describeTopics',
+  'offsetRanges',
+  'committed',
+  'lastCommitted',
+]);
 
 export class Outage {
   /** Called when `isActive` changes. */

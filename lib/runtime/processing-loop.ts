@@ -103,6 +103,7 @@ export class ProcessingLoop {
         this.target.noteFlushStart();
         this.target.noteFlushEnd();
         await work(this.target);
+        this.noteSuccess();
         succeeded = true;
       } catch (error) {
         await this.recover(error);
@@ -248,8 +249,7 @@ export class ProcessingLoop {
     this.target.noteFlushStart();
     this.committing = runSteps(commit(tasks, this.outputs, this.target, onFrozen))
       .then(() => {
-        this.outage.report(this, false);
-        this.setbacks.noteCommit();
+        this.noteSuccess();
         this.commits.count++;
         this.commits.totalMs += this.commits.lastMs = performance.now() - startedAt;
       })
@@ -263,6 +263,11 @@ export class ProcessingLoop {
       });
     await frozen.promise;
     this.throwRaised();
+  }
+
+  private noteSuccess(): void {
+    this.outage.report(this, false);
+    this.setbacks.noteCommit();
   }
 
   private isCaughtUp(): boolean {
