@@ -2,7 +2,7 @@
 const { setTimeout: sleep } = require('node:timers/promises');
 const { Rig, rowsOf } = require('../runtime/rig');
 const { heldRestores } = require('../runtime/tampering');
-const { regrouping } = require('../runtime/topologies');
+const { windowing } = require('../runtime/topologies');
 const { eventually, startBroker } = require('../support');
 
 const TIMEOUT_MS = 400_000;
@@ -18,22 +18,27 @@ afterAll(async () => {
   await broker?.destroy();
 });
 
-async function newRig() {
+async function newRig(guarantee) {
   const rig = new Rig({ brokers: [broker.address], connectTimeoutMs: 60_000 });
   rigs.push(rig);
-  await rig.createTopics({ in: { partitions: 2 } });
-  rig.feed = () =>
-    rig.append(
+  await rig.createTopics({ in: { partitions: 2 }, out: {} });
+  let timestamp = 0;
+  // Each call fills a window of its own.
+  rig.feed = () => {
+    timestamp += 1000;
+    return rig.append(
       'in',
       Array.from({ length: RECORDS }, (_, index) => ({
         partition: index % 2,
         key: 'k',
         value: `${index % 2}`,
+        timestamp,
       })),
     );
+  };
   await rig.feed();
   // This creates the topics, which can take longer than the limits allow.
-  await rig.run(regrouping(rig.id));
+  await rig.run(windowing(rig.id), { guarantee });
   return rig;
 }
 
@@ -65,29 +70,35 @@ test(
       idle: longSession,
       closing: { hooks: { commit: holding('closing') } },
     };
+    const lateNames = ['lookingUp', 'restoring', 'opening'];
     const apps = {};
     const rigOf = {};
-    for (const name of [...Object.keys(scenes), 'lookingUp', 'restoring'])
-      rigOf[name] = await newRig();
+    await Promise.all(
+      [...Object.keys(scenes), ...lateNames].map(async (name) => {
+        rigOf[name] = await newRig(name === 'opening' ? 'at-least-once' : undefined);
+      }),
+    );
     for (const [name, options] of Object.entries(scenes))
-      apps[name] = await rigOf[name].start(regrouping(rigOf[name].id), { ...LIMITS, ...options });
+      apps[name] = await rigOf[name].start(windowing(rigOf[name].id), { ...LIMITS, ...options });
     await Promise.all(Object.values(apps).map((app) => app.drain()));
-    await Promise.all(['idle', 'lookingUp', 'restoring'].map((name) => rigOf[name].feed()));
+    await Promise.all(['idle', ...lateNames].map((name) => rigOf[name].feed()));
     await apps.idle.drain();
 
     isArmed = true;
     const late = {
       lookingUp: { hooks: { committed: holding('lookingUp') } },
       restoring: { hooks: gate.hooks, stateDir: rigOf.restoring.path('empty') },
+      // Its tasks commit before they start.
+      opening: { hooks: { commit: holding('opening') }, guarantee: 'at-least-once' },
     };
     const starts = Object.entries(late).map(([name, options]) => {
-      apps[name] = rigOf[name].app(regrouping(rigOf[name].id), { ...LIMITS, ...options });
+      apps[name] = rigOf[name].app(windowing(rigOf[name].id), { ...LIMITS, ...options });
       return apps[name].start().catch((error) => apps[name].errors.push(error));
     });
     await Promise.all(
       ['busy', 'busyInItsGroup', 'atLeastOnce', 'closing'].map((name) => rigOf[name].feed()),
     );
-    await eventually(() => held.size === 5 && gate.waiting.size > 0);
+    await eventually(() => held.size === 6 && gate.waiting.size > 0);
     await broker.kill();
     const outage = sleep(OUTAGE_MS);
     isArmed = false;
@@ -120,6 +131,18 @@ test(
     const { atLeastOnce, ...exact } = await eventually(() => each((app) => rowsOf(app, 'counts')));
     for (const rows of Object.values(exact)) expect(rows).toEqual({ 0: RECORDS, 1: RECORDS });
     expect(Math.min(atLeastOnce[0], atLeastOnce[1])).toBeGreaterThanOrEqual(RECORDS);
+
+    // Watermarks move again.
+    await Promise.all(
+      ['busy', 'idle'].map(async (name) => {
+        await rigOf[name].feed();
+        await apps[name].drain();
+        const finals = (await rigOf[name].read('out')).map(({ key, value }) => `${key} ${value}`);
+        expect(finals.sort()).toEqual(
+          ['0@1000', '0@2000', '1@1000', '1@2000'].map((window) => `${window} ${RECORDS / 2}`),
+        );
+      }),
+    );
   },
   TIMEOUT_MS,
 );

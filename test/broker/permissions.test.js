@@ -1,10 +1,10 @@
 // Apps on a broker that lacks something they need. The broker is this file's own.
 const fs = require('node:fs');
 const path = require('node:path');
-const { Serdes, StreamsBuilder } = require('streambed');
+const { Serdes, StreamsBuilder, Windows } = require('streambed');
 const { Rig } = require('../runtime/rig');
 const { text } = require('../runtime/topologies');
-const { runJava, startBroker } = require('../support');
+const { eventually, runJava, startBroker } = require('../support');
 const { pack } = require('../support/records');
 
 const TIMEOUT_MS = 300_000;
@@ -31,19 +31,17 @@ const CASES = [
   ['seesoutput', 'output', ['DESCRIBE TOPIC LITERAL out'], /"out".*Write on those/],
   ['nocreate', 'creation', [], /"nocreate-.*Create, Read/],
 ];
-const USERS = [...CASES, ['complete', undefined, []]];
+const USERS = [...CASES, ...['complete', 'losesgroup', 'losestxn'].map((user) => [user])];
 
 const rigs = [];
 let broker;
 
 function topology() {
   const builder = new StreamsBuilder();
-  builder
-    .stream('in', text)
-    .groupBy((_key, value) => value, { key: Serdes.string })
-    .count({ store: 'counts' })
-    .toStream()
-    .to('out');
+  const groups = builder.stream('in', text).groupBy((_key, value) => value, { key: Serdes.string });
+  groups.count({ store: 'counts' }).toStream().to('out');
+  // A window below a repartition makes the app ask for the group's offsets, for its watermarks.
+  groups.windowedBy(Windows.tumbling({ sizeMs: 1000 })).count({ store: 'seconds' });
   return builder.build();
 }
 
@@ -65,6 +63,10 @@ function rigOf(user) {
   return rig;
 }
 
+function addAcls(lines) {
+  return runJava('test/broker/limits', 'Limits', [broker.address], { input: lines.join('\n') });
+}
+
 beforeAll(async () => {
   const passwords = USERS.map(([user]) => `user_${user}="secret"`).join(' ');
   broker = await startBroker({
@@ -83,7 +85,7 @@ beforeAll(async () => {
       .flatMap(([name, granted]) => (name === lacking ? instead : granted))
       .map((acl) => `allow ${user} ${acl}`),
   );
-  await runJava('test/broker/limits', 'Limits', [broker.address], { input: acls.join('\n') });
+  await addAcls(acls);
   const log = await rigOf().log();
   await log.createTopics(['in', 'out'].map((name) => ({ name, partitions: 2, config: {} })));
   await log.append('in', pack([{ key: 'a', value: 'x' }]));
@@ -125,10 +127,37 @@ describe('with those topics mended', () => {
     },
   );
 
+  test('lookups of offsets, as for watermarks, are told which ACL they lack', async () => {
+    const log = await rigOf('nogroup').log();
+    const asked = [{ topic: 'in', partition: 0 }];
+    await Promise.all(
+      [log.lastCommitted(asked), log.committed(asked)].map((lookup) =>
+        expect(lookup).rejects.toThrow(/Read on the group/),
+      ),
+    );
+  });
+
   test('under at-least-once, no ACL on the group is told too, and none on transactions is needed', async () => {
     const options = { guarantee: 'at-least-once', stores: ['counts'] };
     const error = await rigOf('nogroup').failureOf(topology(), { guarantee: options.guarantee });
     expect(error.message).toMatch(/Read on the group/);
     expect((await rigOf('notxn').run(topology(), options)).rows.counts).toEqual({ x: 1 });
+  });
+
+  test('a running app is told which ACL it has lost', async () => {
+    const apps = await Promise.all(
+      ['losesgroup', 'losestxn'].map((user) => rigOf(user).start(topology())),
+    );
+    await Promise.all(apps.map((app) => app.drain()));
+    await addAcls([
+      'deny losesgroup ALL GROUP LITERAL losesgroup',
+      'deny losestxn ALL TRANSACTIONAL_ID PREFIXED losestxn-',
+    ]);
+    await (await rigOf().log()).append('in', pack([{ key: 'b', value: 'y' }]));
+    await eventually(() => apps.every(({ errors }) => errors.length > 0));
+    expect(apps.map(({ errors }) => errors.map(({ message }) => message))).toEqual([
+      [expect.stringMatching(/Read on the group/)],
+      [expect.stringMatching(/Write on the transactional ids/)],
+    ]);
   });
 });

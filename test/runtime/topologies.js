@@ -1,7 +1,7 @@
 // Topologies that tests and their child processes share. Each takes the application's id, which
 // also starts the names of its topics.
 const { createHash } = require('node:crypto');
-const { Serdes, StreamsBuilder } = require('streambed');
+const { Serdes, StreamsBuilder, Windows } = require('streambed');
 
 const text = { key: Serdes.string, value: Serdes.string };
 
@@ -34,6 +34,22 @@ function regrouping(id, { onRecord = () => undefined } = {}) {
     .peek(onRecord)
     .groupBy((_key, value) => value, { key: Serdes.string })
     .count({ store: 'counts' });
+  return builder.build();
+}
+
+/** As `regrouping`, and also writes each second's final counts to `out`, which needs watermarks. */
+function windowing(id) {
+  const builder = new StreamsBuilder();
+  const groups = builder
+    .stream(`${id}-in`, text)
+    .groupBy((_key, value) => value, { key: Serdes.string });
+  groups.count({ store: 'counts' });
+  groups
+    .windowedBy(Windows.tumbling({ sizeMs: 1000, graceMs: 0 }), { emit: 'final' })
+    .count({ store: 'seconds' })
+    .toStream()
+    .map(({ key, window }, count) => [`${key}@${window.start}`, `${count}`], text)
+    .to(`${id}-out`);
   return builder.build();
 }
 
@@ -113,4 +129,5 @@ module.exports = {
   regrouping,
   tally,
   text,
+  windowing,
 };

@@ -162,11 +162,15 @@ export class Admin {
     consumer = this.client,
     deadline = consumer.cluster.deadline(),
   ): Promise<(CommittedOffset | undefined)[]> {
-    const found = await this.askEach(
+    const found = await this.askEach<TopicPartition, CommittedOffset>(
       'read the committed offsets',
       deadline,
-      (_handle, timeoutMs, asked) =>
-        native().committed(consumer.handle, Math.min(timeoutMs, BLOCKING_ATTEMPT_MS), asked),
+      async (_handle, timeoutMs, asked) => {
+        const attemptMs = Math.min(timeoutMs, BLOCKING_ATTEMPT_MS);
+        const outcome = await native().committed(consumer.handle, attemptMs, asked);
+        if (outcome.code === 0) consumer.groupRefusal = undefined;
+        return consumer.groupRefusal ?? outcome;
+      },
       partitions.map(({ topic, partition }) => ({ topic, partition })),
     );
     return found.map(({ topic, partition, offset, metadata }) =>

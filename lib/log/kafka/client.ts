@@ -131,6 +131,8 @@ export class Client {
   readonly handle: ClientHandle;
   /** The client cannot be used again. */
   broken = false;
+  /** librdkafka says only once that it may not use the group, and then lets requests time out. */
+  groupRefusal: Status | undefined;
   listener: (event: ClientEvent) => void = () => undefined;
   private closing: Promise<void> | undefined;
   private readonly waiting = new Set<(error: Error) => void>();
@@ -145,6 +147,7 @@ export class Client {
       if (this.closing) return;
       if (event.type === 'log' || event.type === 'error') {
         this.broken ||= event.fatal;
+        if (event.code === Code.GROUP_NOT_AUTHORIZED) this.groupRefusal = event;
         cluster.hear(event);
       }
       this.listener(event);

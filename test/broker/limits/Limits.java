@@ -18,7 +18,8 @@ import org.apache.kafka.common.resource.ResourceType;
 /**
  * Sets ACLs and produce quotas on the broker that the argument names, and ends once it has them.
  *
- * <p>Each line of the input is "quota CLIENT BYTES" or "allow USER OPERATION TYPE PATTERN NAME".
+ * <p>Each line of the input is "quota CLIENT BYTES" or "allow USER OPERATION TYPE PATTERN NAME",
+ * which can also start with "deny".
  */
 public final class Limits {
   public static void main(String[] args) throws Exception {
@@ -49,6 +50,7 @@ public final class Limits {
         new ResourcePattern(
             ResourceType.valueOf(words[3]), words[5], PatternType.valueOf(words[4])),
         new AccessControlEntry(
-            "User:" + words[1], "*", AclOperation.valueOf(words[2]), AclPermissionType.ALLOW));
+            "User:" + words[1], "*", AclOperation.valueOf(words[2]),
+            AclPermissionType.fromString(words[0])));
   }
 }
