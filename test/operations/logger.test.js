@@ -6,7 +6,7 @@ const { text } = require('./instances');
 test('pino is a logger, and gets each message as text at its level', async () => {
   const lines = [];
   const builder = new StreamsBuilder();
-  builder.table('in', { ...text, store: 'rows' });
+  builder.table('in', { ...text, store: 'rows', reuseSourceTopic: true });
   const app = new KafkaStreams(builder.build(), {
     applicationId: 'app',
     stateDir: `${temporaryDirectory()}/100%s`,

@@ -6,7 +6,7 @@ const { TaskSet } = require('../../dist/runtime/task-set');
 const { eventually } = require('../support');
 const { cluster, sendAll, text } = require('./instances');
 
-const topics = { in: { partitions: 4 } };
+const topics = { in: { partitions: 4, config: { 'cleanup.policy': 'compact' } } };
 const records = (value) => Array.from({ length: 200 }, (_, index) => [`k${index}`, value]);
 
 function counting(store = {}) {
@@ -43,7 +43,7 @@ describe.each(['at-least-once', 'exactly-once'])('under %s', (guarantee) => {
       const rocksdbConfigSetter = { setConfig: (name) => void opened.push(name) };
       const adding = jest.spyOn(TaskSet.prototype, 'add');
       const second = await start(topology, { ...options, rocksdbConfigSetter });
-      const tasks = adding.mock.contexts.find(({ environment }) => environment.log === second.log);
+      const tasks = adding.mock.contexts.find(({ environment }) => environment.config.stateDir === second.stateDir);
       adding.mockRestore();
       await eventually(() => ownsSome(second) && opened.length >= 4);
       await sendAll(first, 'in', records('second'));

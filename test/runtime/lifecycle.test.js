@@ -89,9 +89,11 @@ testOnEmbeddedLog('a failed start() rejects, and is no error event', async (rig)
 testOnEmbeddedLog('close() rejects if its last commit fails', async (rig) => {
   const refusal = new StreambedError('COMMIT_REFUSED', 'Not now');
   const commit = () => Promise.reject(refusal);
-  const app = await rig.start(counting(rig.id), { commitIntervalMs: 600_000, hooks: { commit } });
+  const processed = deferred();
+  const topology = counting(rig.id, { onRecord: processed.resolve });
+  const app = await rig.start(topology, { commitIntervalMs: 600_000, hooks: { commit } });
   await send(rig, app, 'a');
-  await eventually(() => app.store('counts').get('a') === 1);
+  await processed.promise;
   await expect(app.close()).rejects.toBe(refusal);
   expect([app.state, app.errors]).toEqual(['failed', []]);
   expect((await rig.run(counting(rig.id), { stores: ['counts'] })).rows.counts).toEqual({ a: 1 });
@@ -169,7 +171,9 @@ testInMemory('a row that a failed attempt sent on is deleted by the next one', a
     .to(rig.topic('out'));
   const topology = builder.build();
   await rig.append('in', [{ key: 'a', value: '1' }]);
-  const commit = (proceed) => proceed([]).then(() => Promise.reject(new Error('Down')));
+  // The commit with which the task opens goes through.
+  const commit = (proceed, [{ offset }]) =>
+    offset === 0 ? proceed() : proceed([]).then(() => Promise.reject(new Error('Down')));
   const options = { guarantee: 'at-least-once', commitIntervalMs: 600_000 };
   const first = await rig.start(topology, { ...options, hooks: { commit } });
   await expect(first.drain()).rejects.toThrow('Down');
