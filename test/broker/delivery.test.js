@@ -31,9 +31,10 @@ testOnKafka('Bytes change between JavaScript and C++', async (rig) => {
   const topology = builder.build();
 
   for (const restored of [false, true]) {
+    const logged = restored ? (await rig.range('rows-changelog')).end : 0;
     const app = await rig.start(topology);
     await app.drain();
-    expect(app.restores.at(-1).endOffset).toBe(restored ? 2 : 0);
+    expect(app.restores.at(-1)).toMatchObject({ startOffset: 0, endOffset: logged });
     expect([...app.store('rows').all()]).toEqual(records.map(({ key, value }) => [key, value]));
     for (const { key, value, timestamp } of records) {
       expect(app.store('rows').getTimestamped(key)).toEqual({ value, timestamp });
@@ -80,24 +81,22 @@ testOnKafka('repartition topics are purged once consumed, and inputs are not', a
   const builder = new StreamsBuilder();
   builder.stream(rig.topic('in'), text).repartition({ name: 'moved' }).groupByKey().count();
   await rig.run(builder.build());
-  expect(await rig.range('moved-repartition')).toEqual({ start: 20, end: 20 });
+  // Each transaction's marker takes an offset too.
+  const { start, end } = await rig.range('moved-repartition');
+  expect(end).toBeGreaterThan(20);
+  expect(start).toBe(end);
   expect(await rig.range('in')).toEqual({ start: 0, end: 20 });
 });
 
-testOnKafka(
-  'a table on a topic that is not compacted gets a warning and no changelog',
-  async (rig) => {
-    await rig.createTopics({ loose: {}, compacted: { config: { 'cleanup.policy': 'compact' } } });
-    const builder = new StreamsBuilder();
-    for (const store of ['loose', 'compacted']) builder.table(rig.topic(store), { ...text, store });
-    const { warnings } = await rig.run(builder.build());
-    expect(warnings).toEqual([
-      expect.stringContaining(`"${rig.topic('loose')}", which is not compacted`),
-    ]);
-    const changelogs = [rig.changelog('loose'), rig.changelog('compacted')];
-    expect((await (await rig.log()).describeTopics(changelogs)).size).toBe(0);
-  },
-);
+testOnKafka('a table gets a changelog only if its topic is not compacted', async (rig) => {
+  await rig.createTopics({ loose: {}, compacted: { config: { 'cleanup.policy': 'compact' } } });
+  const builder = new StreamsBuilder();
+  for (const store of ['loose', 'compacted']) builder.table(rig.topic(store), { ...text, store });
+  const { warnings } = await rig.run(builder.build());
+  expect(warnings).toEqual([]);
+  const changelogs = [rig.changelog('loose'), rig.changelog('compacted')];
+  expect([...(await (await rig.log()).describeTopics(changelogs)).keys()]).toEqual([changelogs[0]]);
+});
 
 testOnKafka(
   'input that retention overtook stops the app, unless it is told to skip',

@@ -43,7 +43,9 @@ describe.each(['at-least-once', 'exactly-once'])('under %s', (guarantee) => {
       const rocksdbConfigSetter = { setConfig: (name) => void opened.push(name) };
       const adding = jest.spyOn(TaskSet.prototype, 'add');
       const second = await start(topology, { ...options, rocksdbConfigSetter });
-      const tasks = adding.mock.contexts.find(({ environment }) => environment.config.stateDir === second.stateDir);
+      const tasks = adding.mock.contexts.find(
+        ({ environment }) => environment.config.stateDir === second.stateDir,
+      );
       adding.mockRestore();
       await eventually(() => ownsSome(second) && opened.length >= 4);
       await sendAll(first, 'in', records('second'));
