@@ -1,7 +1,8 @@
 // Makes input for `tally` and for tables, and keeps what they must hold once it is processed.
 
 /** Recent, so that no retention takes the records. */
-const START_MS = Date.now();
+/** Early enough that no timestamp is from the future. */
+const START_MS = Date.now() - 100_000;
 
 class Ledger {
   /** By key: `{ value, timestamp }`. */
