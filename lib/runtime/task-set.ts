@@ -7,6 +7,7 @@ import { type StreambedError, hasCode } from '../support/errors';
 import { deferred, ignore, untilAborted } from '../support/waiting';
 import type { GlobalRead } from '../topology/graph';
 import { globalReader, sweepGlobalTables } from './global-reader';
+import { findLostOffsets } from './lost-offsets';
 import { Restorer, type RestorerEnvironment } from './restorer';
 import { type TaskFacts, type TaskPlace, lookUpTasks } from './start-positions';
 import { Task, type TaskEnvironment, taskIdOf } from './task';
@@ -194,6 +195,11 @@ export class TaskSet {
   private async prepare(task: Task, facts: TaskFacts, signal: AbortSignal): Promise<void> {
     try {
       await this.restorer.restore(task, facts, signal);
+      const loss = findLostOffsets(task, facts, this.environment.config);
+      if (loss) {
+        this.environment.onFailure(loss);
+        return;
+      }
       await this.restorer.start(task, facts, signal, async () => {
         while (!this.globalsAreLoaded) await untilAborted(this.globalsWereLoaded.promise, signal);
       });

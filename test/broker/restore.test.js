@@ -40,7 +40,8 @@ async function abortCommitAbort(rig, topic) {
 testOnKafka('Restore never ends on a transactional topic: a changelog', async (rig) => {
   const topology = await prepare(rig);
   await abortCommitAbort(rig, rig.changelog('counts'));
-  expect(rowsOf(await rig.start(topology), 'counts')).toEqual({ q: 2 });
+  const app = await rig.start(topology, { consumer: { 'auto.offset.reset': 'earliest' } });
+  expect(rowsOf(app, 'counts')).toEqual({ q: 2 });
 });
 
 testOnKafka('Restore never ends on a transactional topic: a global table', async (rig) => {
