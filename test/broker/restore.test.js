@@ -23,8 +23,9 @@ const recordsOf = (names, value = '') => names.map((key) => ({ key, value }));
 const countsOf = (names, count) => Object.fromEntries(names.map((key) => [key, count]));
 const rebuilt = (reason) => [expect.stringMatching(`is rebuilt from its changelog.*${reason}`)];
 
-/** The changelog lets records be deleted. */
+/** The changelog lets records be deleted, and the app puts no transaction's marker into it. */
 async function prepare(rig, inputs = []) {
+  rig.defaults.guarantee = 'at-least-once';
   const config = { 'cleanup.policy': 'compact,delete' };
   await rig.createTopics({ in: {}, out: {}, 'counts-changelog': { config } });
   if (inputs.length > 0) await rig.append('in', recordsOf(inputs));
@@ -40,8 +41,7 @@ async function abortCommitAbort(rig, topic) {
 testOnKafka('Restore never ends on a transactional topic: a changelog', async (rig) => {
   const topology = await prepare(rig);
   await abortCommitAbort(rig, rig.changelog('counts'));
-  const app = await rig.start(topology, { consumer: { 'auto.offset.reset': 'earliest' } });
-  expect(rowsOf(app, 'counts')).toEqual({ q: 2 });
+  expect(rowsOf(await rig.start(topology), 'counts')).toEqual({ q: 2 });
 });
 
 testOnKafka('Restore never ends on a transactional topic: a global table', async (rig) => {
@@ -104,11 +104,11 @@ for (const size of [5, 500]) {
 testOnKafka('The local offset is ahead of the changelog, or the end is unknown', async (rig) => {
   const topology = await prepare(rig, keys(0, 200));
   await rig.run(topology);
-  const offsetRanges = () => Promise.reject(new StreambedError('TIMEOUT', 'No answer'));
-  await expect(rig.start(topology, { hooks: { offsetRanges } })).rejects.toMatchObject({
-    code: 'TIMEOUT',
-  });
-  const app = await rig.run(topology, { stores });
+  let failures = 3;
+  const offsetRanges = (proceed) =>
+    failures-- > 0 ? Promise.reject(new StreambedError('TIMEOUT', 'No answer')) : proceed();
+  const app = await rig.run(topology, { stores, hooks: { offsetRanges } });
+  expect(app.warnings).toEqual([expect.stringContaining('keeps trying until Kafka answers')]);
   expect(app.rows.counts).toEqual(countsOf(keys(0, 200), 1));
   expect(app.restores[0].startOffset).toBe(200);
 });
