@@ -15,7 +15,7 @@ export function watchReachability(client: Client, listener: (isReachable: boolea
     const deadline = new Deadline(PROBE_MS);
     // A description is cheap, but waits for one chosen broker. Any broker can list the topics.
     let attempts = 0;
-    const describe = (): Promise<Outcome<unknown>> =>
+    const describe = (): Promise<Outcome> =>
       attempts++ === 0
         ? native().describeCluster(client.handle, PROBE_MS / 3)
         : native().listTopics(client.handle, deadline.remainingMs());
