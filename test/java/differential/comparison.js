@@ -22,8 +22,19 @@ function withoutIdleDeletes(records) {
   return records.filter(([key, value]) => (value === null ? live.delete(key) : live.add(key)));
 }
 
-const withoutRepeatedVersions = (records) =>
-  records.filter(([, , , headers]) => !headers.some(([name]) => name === 'streambed.version'));
+/** A repeat has the value of its key's latest version, and that version's time in a header. */
+function withoutRepeatedVersions(records) {
+  const latest = new Map();
+  return records.filter(([key, value, timestamp, headers]) => {
+    const header = headers.find(([name]) => name === 'streambed.version');
+    if (header) {
+      const time = Number(Buffer.from(header[1], 'hex').readBigInt64BE());
+      return !isDeepStrictEqual(latest.get(key), { value, time });
+    }
+    if (timestamp >= (latest.get(key)?.time ?? 0)) latest.set(key, { value, time: timestamp });
+    return true;
+  });
+}
 
 function withoutRejectedVersions(records, { kind }) {
   let storeTime = -1;
