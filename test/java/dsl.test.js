@@ -71,12 +71,16 @@ if (isDefaultRun) {
   });
 
   test('the batched mode makes caches leave out changes', async () => {
-    const { scenario } = cases.find(
-      ({ mode, scenario }) => mode === 'batched' && scenario.commitEvery > 10,
-    );
-    const lengthOf = ({ topics }) => Object.values(topics).flat().length;
-    const unbatched = await runOurs({ ...scenario, commitEvery: undefined });
-    expect(lengthOf(javaResultOf(scenario))).toBeLessThan(lengthOf(unbatched));
+    const sparse = cases.map(({ scenario }) => scenario).filter((each) => each.commitEvery > 10);
+    const outputCount = ({ topics }) =>
+      Object.entries(topics).flatMap(([name, records]) => (name.startsWith('out') ? records : []))
+        .length;
+    let [batched, unbatched] = [0, 0];
+    for (const scenario of sparse.slice(0, 10)) {
+      batched += outputCount(javaResultOf(scenario));
+      unbatched += outputCount(await runOurs({ ...scenario, commitEvery: undefined }));
+    }
+    expect(batched).toBeLessThan(unbatched);
   });
 } else {
   afterAll(() => console.log(`Exemptions in ${tally.scenarioCount} scenarios:`, tally.counts));

@@ -1,7 +1,9 @@
 import java.lang.reflect.Constructor;
 import java.lang.reflect.Field;
+import java.lang.reflect.InvocationHandler;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
+import java.lang.reflect.Proxy;
 import java.util.Arrays;
 
 /** Reflection on the private members of Kafka's classes. */
@@ -19,11 +21,20 @@ final class Internals {
     return get(owner.getClass(), owner, name);
   }
 
-  static void set(Object owner, String name, Object value) {
+  static void set(Class<?> type, Object owner, String name, Object value) {
     unchecked(() -> {
-      field(owner.getClass(), name).set(owner, value);
+      field(type, name).set(owner, value);
       return null;
     });
+  }
+
+  static void set(Object owner, String name, Object value) {
+    set(owner.getClass(), owner, name, value);
+  }
+
+  /** An object of this interface whose calls all go to the handler. */
+  static Object proxy(Class<?> type, InvocationHandler handler) {
+    return Proxy.newProxyInstance(type.getClassLoader(), new Class<?>[] {type}, handler);
   }
 
   /** Calls the method that has this name and this number of parameters. */

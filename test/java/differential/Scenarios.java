@@ -29,6 +29,8 @@ import org.apache.kafka.streams.StreamsConfig;
 import org.apache.kafka.streams.StreamsConfig.InternalConfig;
 import org.apache.kafka.streams.Topology;
 import org.apache.kafka.streams.TopologyTestDriver;
+import org.apache.kafka.streams.processor.internals.ProcessorNode;
+import org.apache.kafka.streams.processor.internals.ProcessorTopology;
 import org.apache.kafka.streams.state.BuiltInDslStoreSuppliers;
 import org.apache.kafka.streams.test.TestRecord;
 
@@ -81,7 +83,7 @@ public final class Scenarios {
     Map<String, List<Object>> topics = new TreeMap<>();
     Set<String> exemptions = new TreeSet<>();
     try (TopologyTestDriver driver = new TopologyTestDriver(topology, settings, Instant.EPOCH)) {
-      SuppressedOldRows.correct(driver, () -> exemptions.add("suppressedOldRows"));
+      correct(driver, exemptions);
       BiConsumer<String, TestRecord<byte[], byte[]>> note = (topic, record) ->
           topics.computeIfAbsent(topic, name -> new ArrayList<>()).add(shown(record));
       int commitEvery = scenario.path("commitEvery").intValue();
@@ -90,6 +92,17 @@ public final class Scenarios {
     }
     return Map.of("description", topology.describe().toString(), "topics", topics, "calls", calls,
         "exemptions", exemptions);
+  }
+
+  /** A correction adds its id in differences.js to `exemptions` when it changes what Java does. */
+  private static void correct(TopologyTestDriver driver, Set<String> exemptions) {
+    ProcessorTopology topology = Internals.get(driver, "processorTopology");
+    for (ProcessorNode<?, ?, ?, ?> node : topology.processors()) {
+      Object processor = Internals.get(ProcessorNode.class, node, "processor");
+      if (processor == null) continue;
+      SuppressedOldRows.correct(processor, () -> exemptions.add("suppressedOldRows"));
+      UnmatchedWithinGrace.correct(processor, () -> exemptions.add("unmatchedWithinGrace"));
+    }
   }
 
   private static void runEach(TopologyTestDriver driver, JsonNode scenario,

@@ -1,15 +1,11 @@
 import java.lang.reflect.InvocationHandler;
 import java.lang.reflect.Method;
-import java.lang.reflect.Proxy;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.Objects;
 import java.util.function.Consumer;
-import org.apache.kafka.streams.TopologyTestDriver;
 import org.apache.kafka.streams.kstream.internals.Change;
 import org.apache.kafka.streams.processor.api.Record;
-import org.apache.kafka.streams.processor.internals.ProcessorNode;
-import org.apache.kafka.streams.processor.internals.ProcessorTopology;
 import org.apache.kafka.streams.state.internals.TimeOrderedKeyValueBuffer;
 import org.apache.kafka.streams.state.internals.TimeOrderedKeyValueBuffer.Eviction;
 
@@ -28,17 +24,11 @@ final class SuppressedOldRows implements InvocationHandler {
     this.onCorrected = onCorrected;
   }
 
-  static void correct(TopologyTestDriver driver, Runnable onCorrected) {
-    ProcessorTopology topology = Internals.get(driver, "processorTopology");
-    for (ProcessorNode<?, ?, ?, ?> node : topology.processors()) {
-      Object processor = Internals.get(ProcessorNode.class, node, "processor");
-      if (processor == null || !processor.getClass().getSimpleName().equals("KTableSuppressProcessor"))
-        continue;
-      Internals.set(processor, "buffer", Proxy.newProxyInstance(
-          TimeOrderedKeyValueBuffer.class.getClassLoader(),
-          new Class<?>[] {TimeOrderedKeyValueBuffer.class},
-          new SuppressedOldRows(Internals.get(processor, "buffer"), onCorrected)));
-    }
+  /** Leaves any other processor as it is. */
+  static void correct(Object processor, Runnable onCorrected) {
+    if (!processor.getClass().getSimpleName().equals("KTableSuppressProcessor")) return;
+    Internals.set(processor, "buffer", Internals.proxy(TimeOrderedKeyValueBuffer.class,
+        new SuppressedOldRows(Internals.get(processor, "buffer"), onCorrected)));
   }
 
   @Override

@@ -47,6 +47,14 @@ const LEFT_OUT = {
     most: 0.12,
     reason: "Java's global tables keep the records that a timestamp extractor drops.",
   },
+  punctuatorsOfValues: {
+    most: 0.08,
+    reason: 'Our processValues cannot forward from a punctuator, so it gets no schedules.',
+  },
+  endsOfVersions: {
+    most: 0.08,
+    reason: "Java leaves a past version's validTo empty, so a processor does not read it.",
+  },
   firstPunctuation: {
     most: 0.22,
     reason:
@@ -59,7 +67,7 @@ const AMENDMENTS = {
   bothSidesInOneCommit: {
     most: 0.3,
     reason:
-      'When a join of tables reads a change that a cache still holds, Java can give wrong old rows and keep a result whose rows are gone. So each batch changes one side, except for the joins that agree when both sides are flushed together.',
+      "When a join of tables reads a change that a cache still holds, Java can give wrong old rows and keep a result whose rows are gone. It also drops an inner foreign-key join's null answer that a left change has overtaken. So each batch changes one side, except for the joins that agree when both sides are flushed together.",
   },
   expiredRowsInCache: {
     most: 0.22,
@@ -118,6 +126,12 @@ const AMENDMENTS = {
 
 /** Settings and corrections that only Java gets. `appliesTo` is given the scenario. */
 const CHANGES_TO_JAVA = {
+  defaultSerdes: {
+    most: 1,
+    appliesTo: () => true,
+    reason:
+      'Java is given default serdes for strings. We have none, and name serdes where Java takes none, as in process.',
+  },
   sourceTopicReuse: {
     most: 0.92,
     appliesTo: ({ steps }) => steps.some(({ op }) => op === 'table' || op === 'versionedTable'),
@@ -159,6 +173,16 @@ const CHANGES_TO_JAVA = {
     reason:
       "Java's suppress sends the old row of a key's last change, which nothing below has seen, so sums go wrong. SuppressedOldRows.java makes it send the row that it sent last, as we do.",
   },
+  suppressedLastMillisecond: {
+    most: 0.06,
+    reason:
+      "Java's suppress sends a session or a sliding window while a record can still change it, and then sends it again. It is made to wait 1 ms longer, as we do.",
+  },
+  unmatchedWithinGrace: {
+    most: 0.08,
+    reason:
+      'A left or outer join of Java gives up at once on a record whose window has passed, although its match can still come within the grace. UnmatchedWithinGrace.java makes it wait, as we do.',
+  },
 };
 
 /** Edits of changelogs before they are compared, which comparison.js makes. No other topic has any. */
@@ -174,12 +198,12 @@ const NORMALISATIONS = {
       "Java logs the delete of a row that the changelog never had, for suppress, final results and a processor's cache.",
   },
   repeatedVersions: {
-    most: 0.3,
+    most: 0.07,
     reason:
       "We log a key's latest version again after an older one, so that compaction keeps the latest.",
   },
   rejectedVersions: {
-    most: 0.3,
+    most: 0.12,
     reason: 'Java logs the puts that a versioned store rejects.',
   },
   bufferTimestamps: {
@@ -198,6 +222,7 @@ const NORMALISATIONS = {
 const REFUSALS = {
   versionedCogroup: {
     most: 0.02,
+    witness: { mode: 'each', seed: 100138 },
     reason:
       'Java takes a cogroup for versioned if a versioned table is anywhere above it, and so refuses to suppress it.',
   },

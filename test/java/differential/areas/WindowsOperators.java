@@ -5,6 +5,8 @@ import java.util.Map;
 import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.streams.KeyValue;
 import org.apache.kafka.streams.kstream.*;
+import org.apache.kafka.streams.kstream.internals.suppress.FinalResultsSuppressionBuilder;
+import org.apache.kafka.streams.kstream.internals.suppress.SuppressedInternal;
 import org.apache.kafka.streams.processor.StateStore;
 import org.apache.kafka.streams.state.BuiltInDslStoreSuppliers;
 
@@ -127,6 +129,17 @@ final class WindowsOperators implements Step.Area {
         Suppressed.<K>untilTimeLimit(millis(limits, "timeLimitMs"), buffer).withName(step.name()));
   }
 
+  /** See `suppressedLastMillisecond` in differences.js. */
+  private static Suppressed<Windowed<?>> untilAfterLastMillisecond(
+      String name, Suppressed.StrictBufferConfig buffer) {
+    return new FinalResultsSuppressionBuilder<>(name, buffer) {
+      @Override
+      public SuppressedInternal<Windowed<?>> buildFinalResultsSuppression(Duration grace) {
+        return super.buildFinalResultsSuppression(grace.plusMillis(1));
+      }
+    };
+  }
+
   private static Object onWindowedTable(
       KTable<Windowed<String>, Object> table, Step step, Callbacks f) {
     Named named = step.named();
@@ -135,7 +148,9 @@ final class WindowsOperators implements Step.Area {
       case "suppressUntilClose" -> {
         Suppressed.StrictBufferConfig buffer = Suppressed.BufferConfig.unbounded();
         if (!step.is("logging")) buffer = buffer.withLoggingDisabled();
-        yield table.suppress(Suppressed.untilWindowCloses(buffer).withName(step.name()));
+        yield table.suppress(step.is("includesEnd")
+            ? untilAfterLastMillisecond(step.name(), buffer)
+            : Suppressed.untilWindowCloses(buffer).withName(step.name()));
       }
       case "filter" -> step.isMaterialized()
           ? table.filter((k, v) -> f.test(flat(k), v), named, derivedStore(step))

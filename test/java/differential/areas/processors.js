@@ -29,6 +29,7 @@ function drawProcessor(step, { random, unitMs, input, exempt }) {
   exempt('reverseScansOfCache', step.own.caching);
   exempt('orderOfWindowScans', kind === 'window' || kind === 'session');
   exempt('versionedDeletes', kind === 'versioned');
+  exempt('endsOfVersions', kind === 'versioned');
   const starts = [
     ...(!input.via && input.sources.includes('in0-0') ? [0, 0] : []),
     ...(!input.via && !input.lineage.some((op) => /^(process|toStream)/.test(op)) ? [1, 3] : []),
@@ -168,7 +169,8 @@ const stream = {
     type: 'string',
     draw(step, context) {
       drawProcessor(step, context);
-      Object.assign(step, { schedules: [], usesWallClock: false });
+      if (context.exempt('punctuatorsOfValues', step.schedules.length > 0))
+        Object.assign(step, { schedules: [], usesWallClock: false });
     },
     build(input, call) {
       const definition = storeOf(call.step);

@@ -119,7 +119,11 @@ const windowedTable = {
   suppressUntilClose: {
     gives: 'windowedTable',
     weight: 2,
-    draw: (step, { random }) => void (step.logging = random() < 0.9),
+    draw(step, { random, input, exempt }) {
+      step.logging = random() < 0.9;
+      const { sizeMs } = input.traits.windows;
+      step.includesEnd = exempt('suppressedLastMillisecond', sizeMs === undefined);
+    },
     build: suppress('window-closes'),
   },
   filter: {
