@@ -70,6 +70,8 @@ async function outputsOf(scenario, interruptions) {
     guarantee: 'exactly-once',
     commitIntervalMs: 600_000,
     transactionTimeoutMs: 900_000,
+    // Each record is drained, which waits until the other inputs count as idle.
+    partitionIdleMs: 10,
   });
   const topology = buildTopology(scenario);
   const outputs = userTopics(topology, 'sink');
