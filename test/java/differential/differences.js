@@ -89,6 +89,11 @@ const AMENDMENTS = {
     reason:
       "Java forgets a delete that has the time of its key's only version, so aggregators and processors make none.",
   },
+  emptyForeignInput: {
+    most: 0.2,
+    reason:
+      "Java's foreign-key join takes a right value of zero bytes for no row, so the right side's input has none.",
+  },
   nullKeysWithGrace: {
     most: 0.12,
     reason: "Java's grace buffer fails on the null keys of a left join, so a filter removes them.",
@@ -231,8 +236,9 @@ const REFUSALS = {
 /** Scenarios whose input makes Java's results wrong. Both sides run them, and nothing is compared. */
 const WRONG_IN_JAVA = {
   emptyForeignRows: {
-    most: 0.05,
-    reason: "Java's foreign-key join takes a right value of zero bytes for no row.",
+    most: 0.02,
+    witness: { mode: 'each', seed: 1611 },
+    reason: 'As `emptyForeignInput`, where a callback has made the empty value.',
   },
 };
 

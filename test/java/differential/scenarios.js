@@ -155,6 +155,9 @@ function drawScenario(seed, pattern = '', isBatched = false) {
       ...drawRecord(random, index, unitMs, batches?.[Math.floor(index / commitEvery)] ?? topics),
       ...(steps.some((step) => step.usesWallClock) && { advanceMs: random.int(4) * 5 * unitMs }),
     }));
+    const nonEmptyTopics = steps.flatMap((step) => step.nonEmptyTopics ?? []);
+    for (const record of records)
+      if (record.value === '' && nonEmptyTopics.includes(record.topic)) record.value = 'u';
     return { seed, commitEvery, steps, records, exemptions: [...exemptions] };
   }
   throw new Error(`No scenario of seed ${seed} uses ${focus.id}`);

@@ -166,7 +166,9 @@ const byForeignKey = (op) => ({
     const fansOut = !context.input.lineage.every((name) => ONE_TO_ONE.test(name));
     if (context.exempt('foreignKeyChangesInFlight', fansOut)) return false;
     drawStore(step, context);
-    return changeOneSideAtATime(step, context, drawOtherTable(step, context), op !== 'join');
+    const other = drawOtherTable(step, context);
+    if (context.exempt('emptyForeignInput', other)) step.nonEmptyTopics = other.sources;
+    return changeOneSideAtATime(step, context, other, op !== 'join');
   },
   build: (input, { f, other, options }) =>
     input[op](other, joiner(f), { ...options, value, foreignKey: (v, k) => f.key(k, v) }),
