@@ -130,13 +130,15 @@ export class LocalStore {
       wal: this.journalled || database.wal !== false,
       sync: database.wal === 'sync',
     });
-    this.rows = new KeyValueStore(
-      this.native,
-      spec,
-      settings.serdeTopic ?? settings.topic,
-      settings.meter,
-    );
-    this.rows.readExpiryTime();
+    try {
+      const serdeTopic = settings.serdeTopic ?? settings.topic;
+      this.rows = new KeyValueStore(this.native, spec, serdeTopic, settings.meter);
+      this.rows.readExpiryTime();
+    } catch (error) {
+      // The database cannot close while the native store holds it.
+      this.native.close();
+      throw error;
+    }
     if (settings.extraRetentionMs !== undefined) this.passes = new ChangelogPasses(this.rows);
   }
 

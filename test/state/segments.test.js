@@ -1,8 +1,9 @@
 // What the model cannot see: the room that expired rows take, and the bytes of the changelog.
 const { BatchWriter, RecordCursor } = require('../../dist/log/batch');
-const { keyOf } = require('../../dist/state/key-value-store');
+const { KeyValueStore, keyOf } = require('../../dist/state/key-value-store');
 const { LocalStore } = require('../../dist/state/local-store');
 const { SessionStore, WindowStore } = require('../../dist/state/timed-stores');
+const { withTimeout } = require('../../dist/support/waiting');
 const { seededRandom, temporaryDirectory } = require('../support');
 const { at, commit, select, settingsOf } = require('./support');
 
@@ -31,6 +32,21 @@ function keysOf([batch]) {
     keys.push(keyOf(row).toString('hex'));
   return keys;
 }
+
+test('a store whose time cannot be read gives its files back at once', async () => {
+  const settings = settingsOf({ kind: WINDOW, directory: temporaryDirectory() });
+  const store = await LocalStore.open(settings);
+  store.db.put(Buffer.of(2), 'short');
+  await store.close();
+  // The collector would also release the files, at a time of its own choosing.
+  const reading = jest.spyOn(KeyValueStore.prototype, 'readExpiryTime');
+  try {
+    const opening = withTimeout(LocalStore.open(settings), 10_000, 'It hangs');
+    await expect(opening).rejects.toMatchObject({ code: 'CORRUPTION' });
+  } finally {
+    reading.mockRestore();
+  }
+});
 
 test("logs Java's keys", async () => {
   const [windows, sessions] = [await open(DUPLICATES), await open({ kind: SESSION })];
