@@ -1,6 +1,6 @@
 // Brings tasks' stores up to date: once for a task that is about to run, and for as long as it is
 // asked to for a replica, which is a standby or a partition of a global table.
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { CommittedOffset, Log, Reader } from '../log/log';
 import { prepareToWrite, usesOf } from '../serdes/preparation';
 import type { StoreSettings } from '../state/local-store';
@@ -182,8 +182,10 @@ export class Restorer {
       if (sent && sent.batch.length > 0) target.send(sent.topic, sent.batch);
       return target.commit(offsets);
     });
-    if (!(await untilAborted(committing, signal)))
-      throw new StreambedError('COMMIT_REFUSED', 'A commit before the start of a task failed');
+    if (await untilAborted(committing, signal)) return;
+    // A stopped loop refuses at once, so the task's next attempts could keep the thread for ever.
+    await nextTurn(undefined, { signal });
+    throw new StreambedError('COMMIT_REFUSED', 'A commit before the start of a task failed');
   }
 
   private async prepareSerdes({ subtopology }: Task, signal: AbortSignal): Promise<void> {

@@ -1,10 +1,12 @@
 // Under at-least-once, only input that an earlier attempt may have processed is treated as a repeat.
 'use strict';
+const { setImmediate: nextTurn } = require('node:timers/promises');
 const { StreamsBuilder } = require('streambed');
 const { TopologyTestDriver } = require('streambed/testing');
 const { partitionForKey } = require('../../dist/serdes/partitioner');
+const { deferred } = require('../../dist/support/waiting');
 const { eventually, temporaryDirectory } = require('../support');
-const { testInMemory } = require('./rig');
+const { testInMemory, testOnEmbeddedLog } = require('./rig');
 const { text } = require('./topologies');
 
 const guarantee = 'at-least-once';
@@ -123,3 +125,35 @@ describe('a task', () => {
     });
   }
 });
+
+testOnEmbeddedLog(
+  'a task that gets ready during a close does not block the thread',
+  async (rig) => {
+    await rig.createTopics({ in: {}, other: {}, out: {} });
+    await rig.append('in', [{ key: 'k', value: 'v' }]);
+    const purging = deferred();
+    let isPurging = false;
+    const slow = { ...text.value, prepare: () => (isPurging ? undefined : purging.promise) };
+    const builder = new StreamsBuilder();
+    builder.stream(rig.topic('in'), text).repartition({ name: 'r' }).to(rig.topic('out'));
+    builder.stream(rig.topic('other'), text).to(rig.topic('out'), { value: slow });
+    let lookups = 0;
+    const hooks = {
+      async deleteRecordsBefore(proceed) {
+        isPurging = true;
+        purging.resolve();
+        await nextTurn();
+        return proceed();
+      },
+      committed(proceed) {
+        if (isPurging && ++lookups > 100) throw new Error('It spins');
+        return proceed();
+      },
+    };
+    const app = rig.app(builder.build(), { guarantee, hooks });
+    app.start().catch(() => undefined);
+    await eventually(async () => (await rig.committed('r-repartition').catch(() => 0)) > 0);
+    await app.close();
+    expect(lookups).toBeLessThan(10);
+  },
+);
