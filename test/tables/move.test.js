@@ -240,6 +240,38 @@ describe("after Java's default, which keeps the changelog and marks nothing,", (
     rig.cluster.compact(rig.topic('in'), { dropTombstones: true });
     expect(await resultOf(rig, summing(rig))).toEqual({ rows: { a: '70' }, sum: 70, warnings: [] });
   });
+
+  /** Stops an instance of its own as soon as it sends rows to the changelog. */
+  async function interruptMove(rig) {
+    const send = (proceed, topic) => {
+      if (topic === rig.changelog('rows')) throw new StreambedError('INTERNAL', 'The power fails');
+      proceed();
+    };
+    await rig.failureOf(summing(rig), elsewhere({ hooks: { send } }));
+  }
+
+  testInMemory('any instance finishes an interrupted move', async (rig) => {
+    await runAsJava(rig, {}, ROWS);
+    await expire(rig);
+    await interruptMove(rig);
+    expect(await resultOf(rig, summing(rig))).toEqual(WHOLE);
+  });
+
+  testInMemory('an interrupted move hides no delete from the sum', async (rig) => {
+    await runAsJava(rig, COMPACTED, { a: '100', b: '50' });
+    await write(rig, { a: '70', b: null });
+    rig.cluster.compact(rig.topic('in'), { dropTombstones: true });
+    await interruptMove(rig);
+    expect(await resultOf(rig, summing(rig))).toEqual({ rows: { a: '70' }, sum: 70, warnings: [] });
+  });
+
+  testInMemory('an interrupted move of a changelog that seems behind loses no row', async (rig) => {
+    await runAsJava(rig, {}, ROWS);
+    recommit(rig, () => ({ metadata: encodeOffsetMetadata(6) }));
+    await expire(rig);
+    await interruptMove(rig);
+    expect(await resultOf(rig, summing(rig))).toEqual(WHOLE);
+  });
 });
 
 /** Gives a function that lists the partitions of which any later app has a standby that is current. */

@@ -17,6 +17,8 @@ import { serdeTopicOf } from '../topic-names';
 
 /** In place of an offset, while the changelog has only some of the rows. */
 export const MOVING = -1;
+/** In place of an offset, while a changelog that had rows, but was behind, is brought up to date. */
+export const MENDING = -2;
 
 /** One task's part of the table, as the task's lookup found it. */
 export class LoggedTable {
@@ -66,7 +68,7 @@ export class LoggedTable {
       .slice(0, TABLE_HASH_LENGTH);
   }
 
-  /** The source offset up to which the changelog is known to have every change, or MOVING. */
+  /** The source offset up to which the changelog is known to have every change, MOVING or MENDING. */
   get loggedUpTo(): number | undefined {
     return decodeEntries(this.start.metadata).get(LOGGED_PREFIX + this.hash);
   }
@@ -100,7 +102,11 @@ export class LoggedTable {
     return !this.isWritable && this.source.start === 0 && policy?.includes('compact') === true;
   }
 
-  marked(offset: CommittedOffset, loggedUpTo: number, currentAtMs?: number): CommittedOffset {
+  marked(
+    offset: CommittedOffset,
+    loggedUpTo: number | undefined,
+    currentAtMs?: number,
+  ): CommittedOffset {
     return withEntries(offset, {
       [LOGGED_PREFIX + this.hash]: loggedUpTo,
       [CURRENT_PREFIX + this.hash]: currentAtMs ?? this.currentAtMs,

@@ -23,7 +23,7 @@ import { EMPTY_BYTES } from '../../support/bytes';
 import { StreambedError, quote } from '../../support/errors';
 import { untilAborted } from '../../support/waiting';
 import { SourceKeys, collectLiveKeys, withScratch } from './key-sets';
-import { type LoggedTable, MOVING } from './logged-table';
+import { type LoggedTable, MENDING, MOVING } from './logged-table';
 import { Replay, type ReplayContext } from '../replay';
 import type { ChangelogFacts } from '../start-positions';
 import { mayExpire } from './table-changelogs';
@@ -88,7 +88,7 @@ export class TableMove {
     const { isVouchedFor, loggedUpTo, wasAsked, wasProcessed, committed, start, source } =
       this.table;
     if (isVouchedFor) return false;
-    if (this.files || loggedUpTo === MOVING) return true;
+    if (this.files || loggedUpTo === MOVING || loggedUpTo === MENDING) return true;
     if (!this.lacksRows) return wasProcessed && !wasAsked;
     return committed ? committed.offset > 0 : !wasAsked && start.offset > source.start;
   }
@@ -100,12 +100,13 @@ export class TableMove {
     const { log, signal, commit, scratchPath } = context;
     this.checkForLoss();
     const store = await this.gatherRows(moved);
-    const unfinished = [table.marked(start, MOVING)];
-    await commit(unfinished);
     await withScratch(scratchPath, ['source', 'logged', 'versions'], async (scratch) => {
+      const { changes, wasBehind } = await this.changes(store, scratch);
+      const unfinished = [table.marked(start, this.markWhileUnfinished(wasBehind))];
+      await commit(unfinished);
       const writer = new BatchWriter();
       const cause = Object.assign(new RecordCursor(), { partition: start.partition });
-      for (const [key, value, timestamp] of await this.changes(store, scratch)) {
+      for (const [key, value, timestamp] of changes) {
         cause.timestamp = timestamp;
         writer.append(BYTES, key, BYTES, value, cause);
         if (writer.length < BYTES_PER_COMMIT) continue;
@@ -128,6 +129,12 @@ export class TableMove {
 
   private get lacksRows(): boolean {
     return this.table.changelog.end === 0 || this.table.loggedUpTo === MOVING;
+  }
+
+  /** What the next attempt must know of the changelog, which this one's records would hide. */
+  private markWhileUnfinished(wasBehind: boolean): number | undefined {
+    if (this.lacksRows) return MOVING;
+    return this.files || wasBehind ? MENDING : this.table.loggedUpTo;
   }
 
   /** The offset from which the source topic must be laid over the files, or over the changelog. */
@@ -183,7 +190,10 @@ export class TableMove {
   }
 
   /** The records that make the changelog equal the store, whatever it has held so far. */
-  private async changes(store: LocalStore, scratch: RocksDB): Promise<Iterable<Change>> {
+  private async changes(
+    store: LocalStore,
+    scratch: RocksDB,
+  ): Promise<{ changes: Iterable<Change>; wasBehind: boolean }> {
     const { table, files, context } = this;
     const { start, source, changelog, changelogTopic } = table;
     const { topic, partition } = start;
@@ -194,7 +204,9 @@ export class TableMove {
     if (changelog.end > 0) {
       const from = { topic: changelogTopic, partition, offset: changelog.start };
       const loggedTime = await collectLiveKeys(logged, from, changelog.end, context);
-      if (!files) wasBehind = this.lacksRows || loggedTime < table.partitionTime;
+      if (!files)
+        wasBehind =
+          this.lacksRows || table.loggedUpTo === MENDING || loggedTime < table.partitionTime;
     }
     const dropsRows = wasBehind && table.sourceHasEveryRow;
     const isVersioned = store.spec.kind.type === 'versioned';
@@ -225,7 +237,7 @@ export class TableMove {
       yield* rows;
       for (const [key] of logged.range()) yield [key, null, time];
     }
-    return all();
+    return { changes: all(), wasBehind };
   }
 }
 
