@@ -180,10 +180,10 @@ export class Replay {
   }
 
   private save(hasMore = false): Promise<void> {
-    const { topic, timestamped, keepFrom, timeLimit, info } = this.target;
+    const { topic, timestamped, keepFrom, timeLimit, info, savedAs } = this.target;
     const { offset, currentAtMs } = this;
     this.bytes = 0;
-    const changelog = { topic, topicId: info.id, offset, currentAtMs };
+    const changelog = savedAs ?? { topic, topicId: info.id, offset, currentAtMs };
     return this.store.restore(
       this.batches.splice(0),
       { timestamped, changelog },

@@ -101,6 +101,8 @@ export class StoreRecovery {
     let changelog = facts.changelogs.get(topic);
     const table = LoggedTable.of(spec, task.subtopology, config.applicationId, facts);
     const move = table && new TableMove(table, checkpoint, this.context);
+    // The partition has had no record, or an unfinished move made the files. Neither needs a warning.
+    if (table && saved?.topic === table.start.topic && saved.offset === 0) await this.empty();
     if (move?.isDue) {
       if (isReplica) return false;
       changelog = await move.run({
@@ -110,9 +112,6 @@ export class StoreRecovery {
           return this.open(false, { ...this.settings, spec: { ...spec, ...layout } });
         },
       });
-      await this.empty();
-    } else if (table && saved?.topic === table.start.topic && saved.offset === 0) {
-      // A partition that has had no record moves with nothing to write or to warn of.
       await this.empty();
     }
     // A table's topic may have fewer partitions than its task's widest input.

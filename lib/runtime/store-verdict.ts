@@ -1,6 +1,6 @@
 // Decides whether a store's local files can be built on. The changelog is the truth.
 import type { CommittedOffset } from '../log/log';
-import type { Checkpoint, InputOffsets } from '../state/checkpoint';
+import type { ChangelogPosition, Checkpoint, InputOffsets } from '../state/checkpoint';
 import type { LocalStore } from '../state/local-store';
 import { ReadMode } from '../state/native';
 import { KEY_VALUE, type StoreKind, isWindowedKind, layoutOf } from '../state/store-kind';
@@ -22,6 +22,8 @@ export interface RestoreTarget extends ChangelogFacts {
   readonly limit: number;
   /** How far behind a store can be with nothing missing: a transaction's marker takes an offset. */
   readonly slack: number;
+  /** What the checkpoints say in place of how far the restore has come. */
+  readonly savedAs?: ChangelogPosition | undefined;
 }
 
 /** A key has only its window's start, so the size decides what a row means. A join's rows have none. */

@@ -220,6 +220,34 @@ for (const place of [{}, undefined]) {
   });
 }
 
+describe('a move that starts again on the same files brings back no deleted row', () => {
+  async function expectNoneAfterCrash(rig, options) {
+    rig.cluster.compact(rig.topic('in'), { dropTombstones: true });
+    const commit = () => Promise.reject(new Error('crash'));
+    await rig.failureOf(summing(rig), { ...options, hooks: { commit } });
+    const right = { rows: { a: '70' }, sum: 70, warnings: [] };
+    expect(await resultOf(rig, summing(rig), options)).toEqual(right);
+  }
+
+  testInMemory('from old files', async (rig) => {
+    await createInput(rig);
+    await write(rig, { a: '100', b: '50' });
+    await rig.run(summing(rig, AS_BEFORE));
+    await write(rig, { a: '70', b: null });
+    await rig.run(summing(rig, AS_BEFORE), elsewhere());
+    await expectNoneAfterCrash(rig, {});
+  });
+
+  testInMemory('from a stale changelog', async (rig) => {
+    await createInput(rig);
+    await write(rig, { a: '100', b: '50' }, { timestamp: 1 });
+    await rig.run(summing(rig));
+    await write(rig, { a: '70', b: null }, { timestamp: 2 });
+    await rig.run(summing(rig, AS_BEFORE));
+    await expectNoneAfterCrash(rig, elsewhere());
+  });
+});
+
 describe("after Java's default, which keeps the changelog and marks nothing,", () => {
   async function runAsJava(rig, config, rows) {
     await createInput(rig, config);

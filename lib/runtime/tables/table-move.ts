@@ -177,9 +177,12 @@ export class TableMove {
       : moved.restoreFromChangelog());
     const { kind, timestamped } = store.spec;
     const target = { ...source, topic, kind, timestamped, limit: start.offset };
+    // A later attempt must not take the files for current while they may have rows to drop.
+    const before = files ?? { topic, topicId: source.info.id, offset: 0, currentAtMs: 0 };
+    const savedAs = table.sourceHasEveryRow ? before : undefined;
     await new Replay(
       store,
-      { ...target, keepFrom: 0, timeLimit: Infinity, slack: 0 },
+      { ...target, keepFrom: 0, timeLimit: Infinity, slack: 0, savedAs },
       context.task.decoderOf(topic),
       context,
       undefined,
