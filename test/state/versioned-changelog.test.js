@@ -1,6 +1,7 @@
 // A versioned store comes back from whatever is left of its changelog.
 const fs = require('node:fs');
 const { VersionPut } = require('../../dist/state/timed-stores');
+const { versionTimeOf } = require('../../dist/state/version-header');
 const { GUARANTEES, testInMemory } = require('../runtime/rig');
 const { seededRandom, temporaryDirectory } = require('../support');
 const { pack } = require('../support/records');
@@ -134,3 +135,8 @@ for (const guarantee of GUARANTEES) {
     expect(app.warnings).toEqual([]);
   });
 }
+
+test('a version header of another size is ignored', () => {
+  const headers = [{ key: 'streambed.version', value: Buffer.from('short') }];
+  expect(versionTimeOf({ headers })).toBeUndefined();
+});
