@@ -33,7 +33,8 @@ export interface Lookup {
   open(task: TaskContext, view: View): RowReader;
 }
 
-export function storeLookup(spec: StoreSpec): Lookup {
+/** With `isFinal`, time and not the cache decides when rows are sent on, so every view is the latest. */
+export function storeLookup(spec: StoreSpec, isFinal = false): Lookup {
   const { kind } = spec;
   return {
     stores: [{ store: spec }],
@@ -42,7 +43,7 @@ export function storeLookup(spec: StoreSpec): Lookup {
       const store = task.store(spec.name);
       if (kind.type === 'versioned' && view === 'as-of')
         return versionReader(task, spec.name, kind.historyRetentionMs);
-      const lags = view === 'forwarded' || view === 'before';
+      const lags = !isFinal && (view === 'forwarded' || view === 'before');
       const mode = lags ? ReadMode.forwarded : ReadMode.task;
       if (lags) store.keepForwardedValues();
       // A record that is ahead of the watermark can meet a row that has expired by its own time.

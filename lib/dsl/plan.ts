@@ -1,5 +1,6 @@
 // The nodes of one builder, in the order of the calls that made them, with Java's names.
 import { refusePromise } from '../serdes/synchronous';
+import { isWindowedKind } from '../state/store-kind';
 import type { StoreSpec } from '../state/store-spec';
 import { StreambedError, quote } from '../support/errors';
 import {
@@ -230,8 +231,14 @@ export class Plan {
       if (node.kind === 'sink') return node;
       const specs = this.holders.get(node.name)!.flatMap(({ store }) => store ?? []);
       for (const spec of specs) stores.set(spec.name, spec);
-      return { ...node, stores: specs.map(({ name }) => name) };
+      const tables = this.holders.get(node.name)!.filter(({ isTable }) => isTable);
+      return {
+        ...node,
+        stores: specs.map(({ name }) => name),
+        tables: tables.flatMap(({ store }) => store?.name ?? []),
+      };
     });
+    for (const [name, spec] of stores) stores.set(name, keptForReaders(spec, nodes));
     const tableSources = new Map<string, string[]>();
     const meetings = [...this.joins];
     for (const [node, holders] of this.holders) {
@@ -297,4 +304,17 @@ export class Plan {
     this.claimed.add(`${kind} ${name}`);
     return name;
   }
+}
+
+/**
+ * A join can look a window up long after it has closed, when the other side's change leaves a cache
+ * or a buffer. So the rows of an aggregation that others read expire by a clock that waits for those.
+ */
+function keptForReaders(spec: StoreSpec, nodes: readonly GraphNode[]): StoreSpec {
+  const { name, kind, expiry } = spec;
+  const areOwners = nodes.flatMap((node) =>
+    node.kind === 'processor' && node.stores.includes(name) ? node.clock?.name === name : [],
+  );
+  if (expiry || !isWindowedKind(kind) || new Set(areOwners).size < 2) return spec;
+  return { ...spec, expiry: { clock: `${name} readers`, delayMs: 0 } };
 }

@@ -98,7 +98,8 @@ export class Rows implements StoreHolder {
   /** How the operator `neededBy` reads rows by key. It adds a store where none has the rows. */
   lookup(neededBy: string): Lookup {
     this.store ??= this.origin.storeOnDemand?.(neededBy);
-    return withOpenChanges(this, this.origin.lookup?.(neededBy) ?? storeLookup(this.store!));
+    const { lookup, holdsBack } = this.origin;
+    return withOpenChanges(this, lookup?.(neededBy) ?? storeLookup(this.store!, holdsBack));
   }
 
   /** Whether its changes can be out of order, and are then marked as superseded. */

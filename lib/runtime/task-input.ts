@@ -99,6 +99,12 @@ export class TaskInput {
     return isNewer && this.present.leadOf(timestamp) === 0 ? timestamp : partitionTime;
   }
 
+  /** Where the record that waits stands among other inputs. One from the future blocks no others. */
+  get headTime(): number {
+    const { timestamp } = this.record;
+    return this.present.leadOf(timestamp) === 0 ? timestamp : this.partitionTime;
+  }
+
   /** The offset of the first record that is not processed. */
   get position(): number {
     const { record } = this;

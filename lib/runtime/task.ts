@@ -74,6 +74,8 @@ export class Task {
   private time!: TaskTime;
   private agenda!: Agenda;
   private progress!: TaskProgress;
+  /** A flush of the caches that a lookup needs, and that is under way. Only a commit may interrupt it. */
+  private flushing: Iterator<undefined> | undefined;
   /** When the wait for an empty input ends, while `maxTaskIdleMs` holds records back. */
   private waitsUntilMs = Infinity;
 
@@ -146,6 +148,7 @@ export class Task {
     }
     for (const store of this.stores.splice(0)) store.rows.discard();
     this.running = false;
+    this.flushing = undefined;
     this.standbyStores.clear();
     for (const input of this.inputs.splice(0)) input.close();
   }
@@ -163,6 +166,7 @@ export class Task {
     const { agenda, time } = this;
     const { meter } = this.environment.outputs;
     meter.bytes = 0;
+    if (!this.flushSome()) return 1;
     const steps = agenda.run(maxRecords);
     // The test driver commits after each call, and must do so between such a step and a record.
     if (steps > 0 && this.environment.stepsAlone) return steps;
@@ -180,6 +184,12 @@ export class Task {
       }
       if (!input) break;
       if (!input.hasHead) continue;
+      if (time.lookups?.needsFlush(input)) {
+        this.flushing = this.flushCaches();
+        agenda.hasWorked = true;
+        if (this.flushSome()) continue;
+        return steps + count + 1;
+      }
       if (!input.isGlobal) time.observeInput(input.record.timestamp);
       input.processHead();
       this.processed++;
@@ -265,6 +275,14 @@ export class Task {
     }
   }
 
+  /** Goes on with `flushing` until the run has written its share. Returns whether none is left. */
+  private flushSome(): boolean {
+    const { meter } = this.environment.outputs;
+    while (this.flushing && meter.bytes < BYTES_PER_RUN)
+      if (this.flushing.next().done) this.flushing = undefined;
+    return this.flushing === undefined;
+  }
+
   /** Moves the clocks and watermarks on, and returns whether any of them has changed. */
   private refreshTime(): boolean {
     const hasChanged = this.agenda.hasBegun && this.time.refresh();
@@ -291,7 +309,7 @@ export class Task {
           );
       } else if (!input.hasHead) {
         return input;
-      } else if (!oldest || input.record.timestamp < oldest.record.timestamp) {
+      } else if (!oldest || input.headTime < oldest.headTime) {
         oldest = input;
       }
     }
@@ -301,8 +319,7 @@ export class Task {
       mustWait ||= waits;
     }
     if (mustWait || !oldest) return undefined;
-    const awaited = maxTaskIdleMs < 0 ? undefined : this.time.awaitedBy(oldest);
-    if (!awaited) return oldest;
-    return awaited.hasHead ? awaited : undefined;
+    const { lookups } = this.time;
+    return lookups && maxTaskIdleMs >= 0 ? lookups.inPlaceOf(oldest) : oldest;
   }
 }

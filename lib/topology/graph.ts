@@ -62,6 +62,8 @@ export interface ProcessorNode extends Timing {
   readonly name: string;
   readonly parents: readonly string[];
   readonly stores: readonly string[];
+  /** Those of `stores` that hold a table which this node may write. */
+  readonly tables?: readonly string[];
   /** The processor is a user's own, and so may write any rows to its stores. */
   readonly isCustom?: boolean;
   /** Called once per task. `children` are in the order of `Subtopology.nodes`. */

@@ -26,4 +26,27 @@ async function countsOf(rig) {
   return Object.fromEntries(records.map(({ key, value }) => [String(key), Number(value)]));
 }
 
-module.exports = { HOUR_MS, MINUTE_MS, PAST_MS, countsOf, windowedCount };
+/** Hooks that keep the partitions which `matches` chooses unread until `release`. */
+function unread(matches) {
+  const waiting = new Set();
+  const gate = {
+    release() {
+      gate.isReleased = true;
+      for (const wake of waiting) wake();
+    },
+    hooks: {
+      open(proceed, from, wake) {
+        const source = proceed();
+        if (!matches(from)) return source;
+        waiting.add(wake);
+        return {
+          read: () => (gate.isReleased ? source.read() : undefined),
+          close: () => source.close(),
+        };
+      },
+    },
+  };
+  return gate;
+}
+
+module.exports = { HOUR_MS, MINUTE_MS, PAST_MS, countsOf, unread, windowedCount };

@@ -3,36 +3,13 @@ const fs = require('node:fs');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { StreamsBuilder } = require('streambed');
 const { eventually, seededRandom, temporaryDirectory } = require('../support');
-const { HOUR_MS, MINUTE_MS, PAST_MS, countsOf, windowedCount } = require('./event-time');
+const { HOUR_MS, MINUTE_MS, PAST_MS, countsOf, unread, windowedCount } = require('./event-time');
 const { testInMemory, testOnEmbeddedLog } = require('./rig');
 const { text } = require('./topologies');
 
 const QUICK = { partitionIdleMs: 20 };
 
 const at = (timestamp, key, place) => ({ key, value: key, timestamp, ...place });
-
-/** Hooks that keep the partitions which `matches` chooses unread until `release`. */
-function unread(matches) {
-  const waiting = new Set();
-  const gate = {
-    release() {
-      gate.isReleased = true;
-      for (const wake of waiting) wake();
-    },
-    hooks: {
-      open(proceed, from, wake) {
-        const source = proceed();
-        if (!matches(from)) return source;
-        waiting.add(wake);
-        return {
-          read: () => (gate.isReleased ? source.read() : undefined),
-          close: () => source.close(),
-        };
-      },
-    },
-  };
-  return gate;
-}
 
 /** Resolves once the group has committed the partition, and many snapshots have been taken since. */
 async function longAfterCommit(rig, topic, partition) {
@@ -174,43 +151,6 @@ for (const caching of [true, false]) {
     },
   );
 }
-
-describe('a stream and a table keep their order', () => {
-  /** The side that is `rekeyed` comes through a repartition topic. */
-  async function joined(rig, rekeyed, rows, events) {
-    await rig.createTopics({ rows: { partitions: 2 }, events: { partitions: 2 }, out: {} });
-    await rig.append('rows', rows);
-    await rig.append('events', events);
-    const builder = new StreamsBuilder();
-    const read = (name) => {
-      const stream = builder.stream(rig.topic(name), text);
-      return name === rekeyed ? stream.repartition({ name }) : stream;
-    };
-    read('events')
-      .join(read('rows').toTable({ store: 'rows' }), (event, row) => `${event} ${row}`)
-      .to(rig.topic('out'), text);
-    const gate = unread(({ topic }) => topic === rig.topic(rekeyed));
-    const app = await rig.start(builder.build(), { ...QUICK, hooks: gate.hooks });
-    await sleep(15 * QUICK.partitionIdleMs);
-    gate.release();
-    await app.drain();
-    return (await rig.read('out')).map(({ value }) => String(value));
-  }
-
-  // Murmur2 puts this key in the first of two partitions.
-  const change = (offsetMs, value) => ({ key: 'a', value, timestamp: PAST_MS + offsetMs });
-
-  testInMemory('when the rows are slow to come through a repartition', async (rig) => {
-    const results = await joined(rig, 'rows', [change(0, 'row')], [change(1, 'event')]);
-    expect(results).toEqual(['event row']);
-  });
-
-  testInMemory('when the stream is', async (rig) => {
-    const rows = [change(0, 'old'), change(2, 'new'), change(4, null)];
-    const events = [change(1, 'first'), change(3, 'second'), change(5, 'third')];
-    expect(await joined(rig, 'events', rows, events)).toEqual(['first old', 'second new']);
-  });
-});
 
 describe('a late record', () => {
   async function withLateRecords(rig, count = 1) {

@@ -33,7 +33,12 @@ export function session(rows: WindowRows, { initialize, add, merge }: Folds): Pl
   task.onInit(() => {
     inheritedUntil = rows.store.storeTime();
   });
-  const candidates = (key: unknown, from: number, latestStart: number, record: RecordCursor): RowScan => {
+  const candidates = (
+    key: unknown,
+    from: number,
+    latestStart: number,
+    record: RecordCursor,
+  ): RowScan => {
     const to = Math.max(inheritedUntil, latestStart + longestMs);
     // Unless a crash has left some within others, a key's sessions start in the order of their ends.
     return task.mayRepeat()

@@ -13,7 +13,7 @@ import { Backdating } from './backdating';
 import { SETTLED_ENTRY, clockEntries, sinkEntries } from './entries';
 import { InputWatermark } from './input-watermark';
 import { LatestTimestamp, type Present } from './latest-timestamp';
-import { InputWait } from './lookup-order';
+import { LookupOrder } from './lookup-order';
 import { OperatorClock } from './operator-clock';
 import type { Snapshot } from './snapshot';
 import type { ClockPlan, SubtopologyTime, TimePlan } from './time-plan';
@@ -65,11 +65,12 @@ interface Stage {
 export class TaskTime {
   /** Whether the task's inputs are merged by time, so that each record moves the watermark. */
   readonly advancesByRecord: boolean;
+  /** Undefined if the order of the inputs' timestamps is all that the task's lookups need. */
+  readonly lookups: LookupOrder | undefined;
   /** The clocks that go by all of the task's input. */
   private readonly taskClocks: OperatorClock[] = [];
   private readonly plan: SubtopologyTime;
   private readonly inputs: InputWatermark[];
-  private readonly waits: InputWait[];
   private readonly stages = new Map<string, Stage>();
   private readonly ordered: Stage[];
   private readonly clocks = new Map<string, OperatorClock>();
@@ -96,10 +97,14 @@ export class TaskTime {
 
     const isMixing = snapshots !== undefined && this.plan.needsSnapshots;
     this.settled = isMixing ? host.progress.saved(SETTLED_ENTRY) : undefined;
-    this.waits = (isMixing ? this.plan.waits : []).flatMap(({ topic, awaited, awaitsTable }) => {
-      const [waiting, other] = [topic, awaited].map((name) => this.inputOf(name));
-      return waiting && other ? new InputWait(waiting, other, awaitsTable) : [];
-    });
+    this.lookups =
+      snapshots &&
+      LookupOrder.of(this.plan.lookups, {
+        inputs: host.inputs,
+        stores: host.stores,
+        watermarkOf: (topic) => this.inputOf(topic),
+        holdsOf: (node) => this.stages.get(node)!.holds,
+      });
     const belowHolds = this.nodesBelowHolds();
     for (const clock of this.plan.clocks) this.addClock(clock, belowHolds);
     this.advancesByRecord =
@@ -141,12 +146,6 @@ export class TaskTime {
     return (stage.backdating = new Backdating(saved, this.environment.partitionIdleMs)).observe;
   }
 
-  /** The input on which older records than this one's next may still be on their way, if any. */
-  awaitedBy(input: TaskInput): TaskInput | undefined {
-    for (const wait of this.waits) if (wait.holds(input)) return wait.awaited.input;
-    return undefined;
-  }
-
   /** Must precede the processing of each input record. */
   observeInput(timestamp: number): void {
     for (const clock of this.taskClocks) clock.observe(timestamp);
@@ -160,7 +159,7 @@ export class TaskTime {
     if (snapshot && snapshot !== this.snapshot && this.settled) {
       this.snapshot = snapshot;
       for (const input of this.inputs) input.take(snapshot);
-      for (const wait of this.waits) wait.take(snapshot);
+      this.lookups?.take(snapshot);
       for (const [name, clock] of this.clocks)
         clock.latestElsewhere = snapshot.latest.get(name) ?? -1;
     }
