@@ -191,6 +191,35 @@ const STAGES = {
     });
   },
 
+  'join of suppressed windows'(random, name) {
+    const sizeMs = TICK_MS * random.pick([2, 8]);
+    const caching = random() < 0.5;
+    const sums = (stream, side) =>
+      stream
+        .groupByKey({ ...numbers, name: `${name}-${side}` })
+        .windowedBy(Windows.tumbling({ sizeMs }))
+        .reduce((total, value) => total + value, { store: { persistent: false, caching } })
+        .suppress({ until: 'window-closes' });
+    const windowOf = ({ key, timestamp }) => `${key} ${Math.floor(timestamp / sizeMs)}`;
+    const windowsOf = (records) =>
+      groupsOf(records.map((record) => ({ ...record, key: windowOf(record) })));
+    return withSource(random, name, {
+      facts: { sizeMs, caching },
+      build: (stream, other) =>
+        sums(stream, 'left')
+          .join(sums(other, 'right'), mix)
+          .toStream()
+          .map(({ key }, value) => [key, value], numbers),
+      model: (lefts, rights) =>
+        windowsOf(lefts).flatMap((left) => {
+          const right = windowsOf(rights).find(([{ key }]) => key === left[0].key);
+          if (!right) return [];
+          const [key] = left[0].key.split(' ');
+          return { key, value: mix(sum(left), sum(right)), timestamp: latest([...left, ...right]) };
+        }),
+    });
+  },
+
   'join with a versioned table'(random, name) {
     const graceMs = random.pick([undefined, TICK_MS]);
     const store = { name, historyRetentionMs: TICK_MS, persistent: random() < 0.3 };
