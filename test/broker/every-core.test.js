@@ -78,7 +78,9 @@ test('each process gets its own tasks and files back, after a crash and after a 
 
     const second = launch();
     expect(await owners(second)).toEqual(layout);
-    expect(second.restores.map(({ replayed }) => replayed)).toEqual(Array(12).fill(0));
+    // The one offset that may be left is the marker of the last transaction.
+    expect(second.restores).toHaveLength(12);
+    expect(second.restores.filter(({ replayed }) => replayed > 1)).toEqual([]);
   } finally {
     await Promise.all([feeder.close(), ...started.map((stop) => stop())]);
   }

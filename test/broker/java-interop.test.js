@@ -68,7 +68,11 @@ describe('beside Java Kafka Streams, with the same topology and input', () => {
 
   test('we create the same internal topics, with the same partitions and settings', () => {
     const shape = ({ partitions, settings }) => ({ partitions, settings });
-    expect(eachTopic('streambed', shape)).toEqual(eachTopic('java', shape));
+    const expected = eachTopic('java', shape);
+    // Java leaves this one to the broker, whose default could delete records before they are read.
+    for (const name of [`${COUNT_STORE}-repartition`, 'wide-repartition'])
+      expected[name].settings = { ...expected[name].settings, 'retention.bytes': '-1' };
+    expect(eachTopic('streambed', shape)).toEqual(expected);
     expect(Object.keys(topics.streambed)).toEqual([
       `${COUNT_STORE}-changelog`,
       `${COUNT_STORE}-repartition`,
