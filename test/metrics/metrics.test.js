@@ -315,7 +315,9 @@ test('a restore shows its progress, and the lag that waits for it', async () => 
   await eventually(() => storeOf(app).restoreProgress > 0 && lagOf(app) === 7);
   const { restoreProgress, restoreRemaining } = storeOf(app);
   expect(restoreRemaining).toBeGreaterThan(0);
-  expect(restoreProgress).toBeCloseTo(1 - restoreRemaining / 60);
+  // The markers of transactions take offsets too.
+  const offsets = cluster.partition({ topic: 'app-rows-changelog', partition: 0 }).end;
+  expect(restoreProgress).toBeCloseTo(1 - restoreRemaining / offsets);
   expect(app.metrics().tasks[0].running).toBe(0);
   fetches.release();
   await started;

@@ -9,6 +9,8 @@ const { eventually } = require('../support');
 const { operating, stall } = require('./operating');
 
 const topics = { in: { partitions: 1 }, other: { partitions: 1 }, out: { partitions: 1 } };
+/** Only at-least-once shows output before a commit. */
+const RARE_COMMITS = { guarantee: 'at-least-once', commitIntervalMs: 600_000 };
 const valuesIn = async (app) => (await readAll(app, 'out')).map(({ value }) => value);
 
 test("saved numbers have Java's bytes, and damaged ones read as none", () => {
@@ -20,14 +22,16 @@ test("saved numbers have Java's bytes, and damaged ones read as none", () => {
 });
 
 test('stream time and saved numbers move with the task, and late records are counted', async () => {
+  const timing = { clock: { name: 'own', scope: 'task' } };
   const topology = operating((task, forward) => {
     const time = task.observedTime('x'.repeat(249));
+    const lateness = { store: 'own', time: 500, consequence: 'so it is left out' };
     return (key, _value, record) => {
-      if (record.timestamp < time.value) task.countLate();
+      if (record.timestamp < time.value) task.handleLate(record, lateness, 1);
       time.value = Math.max(time.value, record.timestamp);
-      forward(key, `${time.value} ${task.streamTime()}`, record);
+      forward(key, `${time.value} ${task.clock('own').time}`, record);
     };
-  });
+  }, timing);
   const { start } = cluster();
   let app;
   for (const timestamp of [500, 100]) {
@@ -129,7 +133,7 @@ describe('an idle hook', () => {
 
   test('wakes an app whose next commit is far off', async () => {
     const { memory, start } = cluster();
-    await start(idling(5), { topics, commitIntervalMs: 600_000 });
+    await start(idling(5), { topics, ...RARE_COMMITS });
     await eventually(() => memory.records('out').length > 0, { timeoutMs: 20_000 });
   });
 });
@@ -151,7 +155,7 @@ describe('maxTaskIdleMs', () => {
 
   test('goes on once the time is up', async () => {
     const { memory, start } = cluster();
-    const app = await start(merging, { topics, maxTaskIdleMs: 100, commitIntervalMs: 600_000 });
+    const app = await start(merging, { topics, maxTaskIdleMs: 100, ...RARE_COMMITS });
     await send(app, 'in', 20);
     await eventually(() => memory.records('out').length > 0, { timeoutMs: 20_000 });
   });

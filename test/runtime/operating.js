@@ -3,9 +3,15 @@ const { KStream } = require('../../dist/dsl/stream');
 const { topologyOf } = require('../dsl/support');
 
 /** `create(task, forward)` gives the handler of an operator between `in` and `out`. */
-function operating(create) {
+function operating(create, timing) {
   return topologyOf(({ flow }) => {
-    const node = flow.plan.addProcessor('own', [flow.node], (task, [sink]) => create(task, sink));
+    const node = flow.plan.addProcessor(
+      'own',
+      [flow.node],
+      (task, [sink]) => create(task, sink),
+      [],
+      timing,
+    );
     new KStream({ ...flow, node }).to('out');
   });
 }
