@@ -30,6 +30,7 @@ import { Rows, storeOptionsOf, storeSpec } from './rows';
 import { KStream } from './stream';
 import { KTable } from './table';
 import { upserting } from './table-handlers';
+import { placeWindowLookups } from './window-placement';
 
 export interface TableOptions<K, V> extends Omit<SourceOptions<K, V | null>, 'value'>, Stored {
   readonly value: Serde<V>;
@@ -134,7 +135,7 @@ export class StreamsBuilder {
 
   /** Ends the description. No operator can be added afterwards. */
   build(): Topology {
-    return new Topology(this.plan.build());
+    return new Topology(placeWindowLookups(this.plan.build()));
   }
 
   /** @internal */

@@ -78,16 +78,18 @@ export class Outputs {
       key: keySerde,
       value: valueSerde,
       partitioner,
+      placesByInnerKey,
       topic: ref,
-    }: Pick<SinkNode, 'key' | 'value' | 'partitioner'> & Partial<Pick<SinkNode, 'topic'>>,
+    }: Pick<SinkNode, 'key' | 'value' | 'partitioner' | 'placesByInnerKey'> &
+      Partial<Pick<SinkNode, 'topic'>>,
     topic: string,
     checksSize: boolean,
   ): Handler {
     const output = this.topics.get(topic)!;
     const keyCodec = codecFor(keySerde, topic, true, ref?.internal === true);
     const valueCodec = codecFor(valueSerde, topic, false, ref?.internal === true);
-    // As in Java, a key's windows share a partition of a user's topic, but not of an internal one.
-    const tailSize = ref?.internal ? 0 : timeSizeOf(keySerde);
+    // Java gives a key's windows one partition of a user's topic, but not of an internal one.
+    const tailSize = ref?.internal && !placesByInnerKey ? 0 : timeSizeOf(keySerde);
     const { meter } = this;
     return (key, value, record: RecordCursor) => {
       const chosen =

@@ -83,6 +83,8 @@ export interface SinkNode {
   readonly value: Serde<unknown>;
   /** Replaces Java's default partitioner. */
   readonly partitioner?: (key: unknown, value: unknown, partitionCount: number) => number;
+  /** An internal topic's windowed keys are hashed without their windows, as those of a user's are. */
+  readonly placesByInnerKey?: boolean;
 }
 
 export type GraphNode = SourceNode | ProcessorNode | SinkNode;

@@ -46,16 +46,20 @@ export interface KeyFormat {
 export interface GroupTopic extends KeyFormat, Side {
   /** It is an internal topic that the default partitioner fills. */
   readonly isPlacedByDefault: boolean;
+  /** That partitioner leaves out the windows of its keys. */
+  readonly isPlacedByInnerKey: boolean;
 }
 
 export class GroupCheck {
   private readonly orders = new PropertyOrders();
   private readonly evidence = new PlacementEvidence();
   private readonly scratch = new ByteWriter();
-  /** Some topics have windowed keys, and others have the keys that a task adds windows to. */
+  /** Some topics place a key without its window, so the others must too. */
   private readonly ignoresWindows: boolean;
   /** A topic whose placement is known for every key, so that all others must agree with it. */
   private readonly reference: GroupTopic | undefined;
+  /** An internal topic whose hash takes in the windows of its keys. */
+  private readonly windowHasher: GroupTopic | undefined;
 
   /** `stores` are the formats that a task of the group may write keys in. */
   constructor(
@@ -63,9 +67,12 @@ export class GroupCheck {
     private readonly stores: readonly KeyFormat[],
   ) {
     const plain = topics.filter(({ key }) => timeSizeOf(key) === 0);
-    this.ignoresWindows = plain.length > 0;
+    this.ignoresWindows = plain.length > 0 || topics.some((topic) => topic.isPlacedByInnerKey);
     this.reference = (this.ignoresWindows ? plain : topics).find(
       ({ isPlacedByDefault }) => isPlacedByDefault,
+    );
+    this.windowHasher = topics.find(
+      (topic) => topic.isPlacedByDefault && !topic.isPlacedByInnerKey && timeSizeOf(topic.key) > 0,
     );
   }
 
@@ -111,7 +118,12 @@ export class GroupCheck {
     if (topics.length === 1 || topics.every(({ partitionCount }) => partitionCount === 1))
       return [];
     // Producers may write one key in several ways, so keys are compared as the topology writes them.
-    const format = reference ?? this.stores.find(({ key }) => topics.some((at) => at.key === key));
+    const format =
+      reference ??
+      this.stores.find(
+        ({ key }) =>
+          topics.some((at) => at.key === key) && !(this.ignoresWindows && timeSizeOf(key) > 0),
+      );
     const isExact = isInput && format?.key === serde && EXACT_SERDES.includes(serde);
     const codec = isExact ? undefined : format && codecFor(format.key, format.topic, true);
     if (!codec && !isInput) return [];
@@ -138,7 +150,7 @@ export class GroupCheck {
           : partitionForKey(bytes, start + PREFIX_SIZE, valueStart, partitionCount);
         if (expected === partition) return undefined;
         return () =>
-          refusePlacement(
+          this.refuse(
             `A key is in partition ${partition} of ${side.label}, but the topology sends that key to ` +
               `partition ${expected} of ${reference.label}. It was placed by another hash than ` +
               "murmur2, such as node-rdkafka's default, or by other bytes than the key serde writes",
@@ -158,10 +170,22 @@ export class GroupCheck {
         : copyOf(record.bytes, record.start + PREFIX_SIZE, record.valueStart - windowSize);
       return () => {
         const difference = this.evidence.add(side, bytes, partition);
-        if (difference !== undefined) refusePlacement(difference, 'both');
+        if (difference !== undefined) this.refuse(difference, 'both');
       };
     };
     return [check];
+  }
+
+  private refuse(problem: string, culprit: string): never {
+    if (!this.windowHasher) refusePlacement(problem, culprit);
+    throw new StreambedError(
+      'PARTITION_MISMATCH',
+      `${this.windowHasher.label} places a windowed key by all of its bytes, but the other side of ` +
+        'its join or aggregation does not: windowedBy() and to() leave the window out. Equal keys ' +
+        'would not meet. Send the other side through repartition() too, with the same key serde: a ' +
+        'windowed aggregate becomes table.toStream().repartition().toTable(), and the table of a ' +
+        `topic builder.stream(topic, serdes).repartition().toTable(). ${REPROCESS}`,
+    );
   }
 }
 

@@ -7,7 +7,7 @@ import { ReadMode } from '../../state/native';
 import { EVERY_ROW, placeOf, rowsIn } from '../../state/row-order';
 import { viewOf } from '../../support/bytes';
 import { StreambedError, hasCode, quote } from '../../support/errors';
-import type { Graph, KeyGroup } from '../../topology/graph';
+import type { Graph, KeyGroup, SinkNode } from '../../topology/graph';
 import { serdeTopicOf, topicName } from '../topic-names';
 import { GroupCheck, type GroupTopic } from './group-check';
 import { InputCheck } from './input-check';
@@ -88,15 +88,22 @@ export class KeyChecks {
       if (node.kind !== 'source' || !sources.includes(node.name)) return [];
       return node.topics.map((ref) => {
         const topic = topicName(this.applicationId, ref);
-        const isPlacedByDefault = nodes.some(
-          (sink) =>
+        const writer = nodes.find(
+          (sink): sink is SinkNode =>
             ref.internal &&
             sink.kind === 'sink' &&
             !sink.partitioner &&
             isDeepStrictEqual(sink.topic, ref),
         );
         const partitionCount = this.partitionCountOf(topic);
-        return { topic, label: quote(topic), key: node.key, partitionCount, isPlacedByDefault };
+        return {
+          topic,
+          label: quote(topic),
+          key: node.key,
+          partitionCount,
+          isPlacedByDefault: writer !== undefined,
+          isPlacedByInnerKey: writer?.placesByInnerKey === true,
+        };
       });
     });
   }
