@@ -16,6 +16,7 @@ import type { CreateHandler } from './plan';
 import { type Grouping, streamRoute } from './repartition';
 import { RowWriter, Rows, isMaterializedUnnamed, storeOptionsOf, storeSpec } from './rows';
 import { KTable } from './table';
+import { resultTimestamp } from './timestamps';
 
 /** Returns a key's next total. `stored` is null if it has none. */
 export type Update = (
@@ -114,6 +115,7 @@ export function addAggregation<K, V>(
 
 export function updating(rows: Rows, { update, counts, firstOldValue }: Updates): CreateHandler {
   return (task, children) => {
+    const { present } = task;
     const writer = new RowWriter(task, rows, children);
     // What a user's byte store throws must be laid at the right record, and expiry must hear of
     // each row's true timestamp.
@@ -126,13 +128,13 @@ export function updating(rows: Rows, { update, counts, firstOldValue }: Updates)
         return;
       }
       if (storeCounts) {
-        writer.store.add(key, 1, record);
+        writer.store.add(key, 1, record, present.trustsFuture);
         return;
       }
       // The old row is a read of its own, because a callback may change the total in place.
       const oldValue = writer.needsOldValue ? (writer.read(key, record) ?? firstOldValue()) : null;
       const stored = writer.read(key, record);
-      const latest = Math.max(record.timestamp, writer.store.lastTimestamp);
+      const latest = resultTimestamp(present, record.timestamp, writer.store.lastTimestamp);
       writer.write(key, update(key, input, stored, record), record, oldValue, latest);
     };
   };

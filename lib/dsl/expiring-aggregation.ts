@@ -50,7 +50,14 @@ export function addExpiringAggregation(input: Flow, aggregation: ExpiringAggrega
       maxMs: ttlMs - 1,
       isAllowed: (key: unknown, record: RecordCursor) => record.timestamp < expiresAt(key, record),
     };
-    const settings = { store: store.name, graceMs: 0, idleTimeoutMs: undefined, lead };
+    // No record waits for the wall clock, since an update only needs to keep its place.
+    const settings = {
+      store: store.name,
+      graceMs: 0,
+      idleTimeoutMs: undefined,
+      maxAheadMs: 0,
+      lead,
+    };
     const { take } = new GraceBuffer(task, settings, expireAndUpdate);
     if (!counts) return take;
     return (key, value, record) => {

@@ -3,6 +3,7 @@ import type { RecordCursor } from '../log/batch';
 import type { StoreKind } from '../state/store-kind';
 import type { ChangelogSpec, FlushListener, StoreSpec, TaskStore } from '../state/store-spec';
 import { VersionPut } from '../state/timed-stores';
+import { FAR_AHEAD_MS } from '../topology/clock';
 import { type Handler, type TaskContext, fanOut } from '../topology/graph';
 import type { KnownSerdes } from './flow';
 import { reportRejectedVersion } from './late-versions';
@@ -110,6 +111,11 @@ export class Rows implements StoreHolder {
       : (this.origin.parent?.isVersioned ?? false);
   }
 
+  /** Whether each change is computed from the latest rows, whatever its timestamp is. */
+  get isComputed(): boolean {
+    return !this.origin.storeOnDemand && !this.origin.parent?.isVersioned;
+  }
+
   /** Whether its changes all come out of caches, and so only while a commit flushes those. */
   get isCached(): boolean {
     const { lookup, parent, sides = parent ? [parent] : [] } = this.origin;
@@ -128,6 +134,7 @@ export class RowWriter {
   readonly isCached: boolean;
   private readonly forward: Handler | undefined;
   private readonly isVersioned: boolean;
+  private readonly isComputed: boolean;
   private readonly storeName: string;
 
   constructor(
@@ -138,6 +145,7 @@ export class RowWriter {
     this.storeName = rows.store!.name;
     this.store = task.store(this.storeName);
     this.isVersioned = rows.isVersioned;
+    this.isComputed = rows.isComputed;
     const forward = fanOut(children);
     const listener: FlushListener = (key, value, oldValue, record) => {
       forward(key, value, record, oldValue);
@@ -178,7 +186,14 @@ export class RowWriter {
   }
 
   private addVersion(key: unknown, value: unknown, record: RecordCursor, oldValue: unknown): void {
-    const outcome = this.store.putNow(key, value, record);
+    let outcome = this.store.putNow(key, value, record);
+    // A result from the future would otherwise stay the latest version, and hide all later results.
+    if (
+      outcome !== VersionPut.latest &&
+      this.isComputed &&
+      this.replaceFutureVersion(key, value, record)
+    )
+      outcome = VersionPut.latest;
     if (outcome === VersionPut.rejected) {
       reportRejectedVersion(this.task, this.storeName, record);
       return;
@@ -187,5 +202,17 @@ export class RowWriter {
     record.isSuperseded = outcome !== VersionPut.latest;
     this.forward!(key, value, record, oldValue);
     record.isSuperseded = isSuperseded;
+  }
+
+  /** Gives `value` to the key's latest version too, if that is from the future. */
+  private replaceFutureVersion(key: unknown, value: unknown, record: RecordCursor): boolean {
+    const { store } = this;
+    store.get(key, record);
+    if (!this.task.present.isAhead(store.lastTimestamp, FAR_AHEAD_MS)) return false;
+    const { timestamp } = record;
+    record.timestamp = store.lastTimestamp;
+    store.putNow(key, value, record);
+    record.timestamp = timestamp;
+    return true;
   }
 }

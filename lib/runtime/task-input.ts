@@ -2,6 +2,7 @@
 import { RecordCursor } from '../log/batch';
 import type { CommittedOffset, PartitionReader, Reader } from '../log/log';
 import { hasCode } from '../support/errors';
+import { FAR_AHEAD_MS } from '../topology/clock';
 import type { Handler } from '../topology/graph';
 import type { ErrorPolicy } from './error-policy';
 import type { MissedDeletes } from './tables/missed-deletes';
@@ -9,9 +10,6 @@ import { decodePartitionTime, finishedOffset } from './offset-metadata';
 import { type SourceDecoder, blame } from './source-decoder';
 import type { SerdeWaits } from './task-serdes';
 import { LatestTimestamp, type Present } from './time/latest-timestamp';
-
-/** A timestamp that is further ahead of the wall clock than this is reported. */
-const REPORTED_LEAD_MS = 60_000;
 
 export interface InputStart extends CommittedOffset {
   /** The group has committed exactly this offset. */
@@ -154,7 +152,7 @@ export class TaskInput {
     const { record, decoder } = this;
     this.hasHead = false;
     const leadMs = this.latest.observe(record.timestamp);
-    if (leadMs > REPORTED_LEAD_MS) this.errors.warnOfFutureRecord(record, leadMs);
+    if (leadMs > FAR_AHEAD_MS) this.errors.warnOfFutureRecord(record, leadMs);
     try {
       this.forward(decoder.key, decoder.value, record);
     } catch (error) {

@@ -67,6 +67,7 @@ export function createRun(
     ...agenda.hooks,
     id,
     instance: outputs,
+    present: environment.time.present,
     applicationId,
     globalStore: environment.globalStore,
     mayRepeat: () => task.mayRepeat(),

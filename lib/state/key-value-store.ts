@@ -13,7 +13,7 @@ import { Serdes } from '../serdes/serdes';
 import { ByteWriter, EMPTY_BYTES, copyOf, viewOf } from '../support/bytes';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import { changelogKeyCodec } from './changelog-keys';
-import { ADDITION, type NativeStore, REPEAT, ReadMode } from './native';
+import { ADDITION, type NativeStore, REPEAT, ReadMode, TRUSTING_ADDITION } from './native';
 import { type PageSource, type RowPosition, RowScan, type Selection } from './row-scan';
 import { ScanTally } from './scan-tally';
 import { writeSelectRequest } from './select-request';
@@ -108,9 +108,10 @@ export class KeyValueStore implements TaskStore, PageSource {
     if (this.pending.length > MAX_PENDING_BYTES) this.applyPending();
   }
 
-  add(key: unknown, amount: number, record: RecordCursor): void {
+  add(key: unknown, amount: number, record: RecordCursor, trustsFuture = false): void {
     this.hasAdditions = true;
-    this.pending.setPartition(this.append(key, amount, record), ADDITION);
+    const start = this.append(key, amount, record);
+    this.pending.setPartition(start, trustsFuture ? TRUSTING_ADDITION : ADDITION);
     if (this.pending.length > MAX_PENDING_BYTES) this.applyPending();
   }
 

@@ -16,6 +16,8 @@ export type ReadMode = (typeof ReadMode)[keyof typeof ReadMode];
 
 /** In place of a put's partition: its value is a Long, to be added to the one that is stored. */
 export const ADDITION = -2;
+/** As `ADDITION`, but the sum also takes on a stored timestamp that is from the future. */
+export const TRUSTING_ADDITION = -4;
 /** In place of a put's partition: logs rows again, as `KeyValueStore.repeat` describes. */
 export const REPEAT = -3;
 

@@ -84,10 +84,11 @@ export interface TaskStore {
   /** Stores the value with `record.timestamp`. Null deletes. */
   put(key: unknown, value: unknown, record: RecordCursor): void;
   /**
-   * For a key-value store of `Serdes.long`: adds to the row, which keeps the later timestamp. It
-   * spares the call into C++ of a `get`. A row that is no Long fails a later call, and the commit.
+   * For a key-value store of `Serdes.long`: adds to the row, which keeps the later timestamp, but
+   * one from the future only with `trustsFuture`. It spares the call into C++ of a `get`. A row that
+   * is no Long fails a later call, and the commit.
    */
-  add(key: unknown, amount: number, record: RecordCursor): void;
+  add(key: unknown, amount: number, record: RecordCursor, trustsFuture?: boolean): void;
   /**
    * With caching on, returns true, and each commit gives the listener the last write to every
    * changed key, in the order of those writes and with their context. With caching off it returns

@@ -2,6 +2,23 @@
 // lib/runtime/time computes them.
 import type { RecordCursor } from '../log/batch';
 
+/** A timestamp that is further ahead of the wall clock is reported, and no later result inherits it. */
+export const FAR_AHEAD_MS = 60_000;
+
+/**
+ * A timestamp that is further ahead than this never moves time. It is the default of a broker's
+ * `log.message.timestamp.after.max.ms`, and no clock that merely drifts is so far off.
+ */
+export const MAX_CLOCK_SKEW_MS = 3_600_000;
+
+/** Tells which timestamps are from the future. */
+export interface WallClock {
+  /** No timestamp counts as ahead, as with `trustFutureTimestamps` and in the test driver. */
+  readonly trustsFuture: boolean;
+  /** Whether the timestamp is more than `byMs` ahead. One from the past costs one comparison. */
+  isAhead(timestamp: number, byMs: number): boolean;
+}
+
 /** Declares that a node closes, expires or drops by event time. Nodes that give one name share a clock. */
 export interface ClockSpec {
   /** Names the clock's entry in the committed offsets' metadata, so it must not change. */

@@ -1,7 +1,7 @@
 // What a task does for its operators besides handing them records: time, timers, saved numbers,
 // and work that no input record starts. Every callback runs in the processing loop, between records.
 import type { RecordCursor } from '../log/batch';
-import type { Clock, ForwardObserver } from './clock';
+import type { Clock, ForwardObserver, WallClock } from './clock';
 
 /** A whole number that is committed with the input offsets. It is -1 at first. */
 export interface Saved {
@@ -52,6 +52,7 @@ export interface TaskServices {
   /** The same object for all tasks of one app or test driver. */
   readonly instance: object;
   wallClockMs(): number;
+  readonly present: WallClock;
   /** The clock that a node has declared under this name, or that of the store with this name. */
   clock(name: string): Clock;
   /**

@@ -188,7 +188,7 @@ int64_t BufferedStore::Put(std::string_view batch) {
     const std::string_view rest = batch.substr(batch.size() - reader.remaining());
     PackedRecord record = reader.NextRecord();
     uint64_t sum = 0;
-    if (record.partition == kAddition) {
+    if (record.partition == kAddition || record.partition == kTrustingAddition) {
       if (read_ahead == 0) read_ahead = ReadAhead(rest);
       read_ahead--;
       AddStored(record, sum);
@@ -219,7 +219,10 @@ void BufferedStore::AddStored(PackedRecord& record, uint64_t& sum) {
   sum = __builtin_bswap64(static_cast<uint64_t>(total) +
                           static_cast<uint64_t>(Int64At(record.value.value_or(""), 0)));
   record.value = std::string_view(reinterpret_cast<const char*>(&sum), kInt64Size);
-  record.timestamp = std::max(record.timestamp, stored.timestamp);
+  if (stored.timestamp > record.timestamp &&
+      (record.partition == kTrustingAddition || !IsFarAhead(stored.timestamp))) {
+    record.timestamp = stored.timestamp;
+  }
 }
 
 int64_t BufferedStore::PutRecord(const PackedRecord& record) {

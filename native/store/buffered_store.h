@@ -52,7 +52,10 @@ class BufferedStore {
   };
 
   // In place of a put's partition: its value is a Long, to be added to the one that is stored.
+  // The sum has the later of the two timestamps, unless the stored one is from the future.
   static constexpr int32_t kAddition = -2;
+  // As kAddition, but the sum also takes on a timestamp from the future.
+  static constexpr int32_t kTrustingAddition = -4;
   // In place of a put's partition: the window or session is logged again, or else the key's
   // versions that end after the put's timestamp. The last record gets the put's headers, and
   // nothing changes.

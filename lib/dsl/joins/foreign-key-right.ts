@@ -7,6 +7,7 @@ import type { TaskStore } from '../../state/store-spec';
 import { ByteWriter } from '../../support/bytes';
 import type { Handler, TaskContext } from '../../topology/graph';
 import type { Lookup } from '../lookup';
+import { resultTimestamp } from '../timestamps';
 import {
   type Answer,
   Instruction,
@@ -77,7 +78,7 @@ export class Publisher {
       if (value === null && needsMatch && !this.task.mayRepeat()) return;
       const { timestamp } = record;
       if (value !== null) {
-        record.timestamp = Math.max(timestamp, rows.timestamp);
+        record.timestamp = resultTimestamp(this.task.present, timestamp, rows.timestamp);
         confirm?.(foreignKey, record);
       }
       const sent = instruction === Instruction.unsubscribeAndAnswer ? null : value;

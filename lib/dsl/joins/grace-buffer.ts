@@ -67,6 +67,8 @@ export interface GraceSettings {
   readonly store: string;
   readonly graceMs: number;
   readonly idleTimeoutMs: number | undefined;
+  /** A record that is further ahead of the wall clock does not wait for its time. */
+  readonly maxAheadMs: number;
   /** Lets a record leave up to `maxMs` before it is due, if no older one waits and `isAllowed`. */
   readonly lead?: {
     readonly maxMs: number;
@@ -78,6 +80,7 @@ export class GraceBuffer {
   private readonly store: TaskStore;
   private readonly storeName: string;
   private readonly graceMs: number;
+  private readonly maxAheadMs: number;
   private readonly lead: GraceSettings['lead'];
   private readonly clock: Clock;
   private readonly idle: Saved | undefined;
@@ -90,12 +93,13 @@ export class GraceBuffer {
 
   constructor(
     private readonly task: TaskContext,
-    { store, graceMs, idleTimeoutMs, lead }: GraceSettings,
+    { store, graceMs, idleTimeoutMs, maxAheadMs, lead }: GraceSettings,
     private readonly join: Handler,
   ) {
     this.store = task.store(store);
     this.storeName = store;
     this.graceMs = graceMs;
+    this.maxAheadMs = maxAheadMs;
     this.lead = lead;
     this.clock = task.clock(store);
     this.release = stepwise(task, (record) => this.releaseSome(record));
@@ -134,9 +138,8 @@ export class GraceBuffer {
       this.join(key, value, record);
       return;
     }
+    const isFromFuture = this.task.present.isAhead(timestamp, this.maxAheadMs);
     this.clock.observe(timestamp);
-    // A record from the future would wait for ever, though it only needs to keep its place.
-    const isFromFuture = this.lead !== undefined && timestamp > this.clock.latest;
     if (isFromFuture || (timestamp < this.oldest && this.mayLead(key, record))) {
       this.join(key, value, record);
       return;

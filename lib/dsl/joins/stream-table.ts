@@ -1,6 +1,7 @@
 // Joins each record of a stream to one row of a table or a global table. Rows trigger nothing.
 import type { RecordCursor } from '../../log/batch';
 import { refuseOption } from '../../support/options';
+import { MAX_CLOCK_SKEW_MS } from '../../topology/clock';
 import { type Handler, type TaskContext, fanOut } from '../../topology/graph';
 import { type Flow, changing, requireSerdes, withSerdes } from '../flow';
 import type { GlobalKTable } from '../global-table';
@@ -66,9 +67,9 @@ export function joinToTable(
     const rows = lookup.open(task, 'as-of');
     const find: Find = (key, _value, record) => (key === null ? undefined : rows.get(key, record));
     const join = joining(task, operator, find, combine, fanOut(children));
-    return store
-      ? new GraceBuffer(task, { store: store.name, graceMs: graceMs!, idleTimeoutMs }, join).take
-      : join;
+    if (!store) return join;
+    const settings = { graceMs: graceMs!, idleTimeoutMs, maxAheadMs: MAX_CLOCK_SKEW_MS };
+    return new GraceBuffer(task, { ...settings, store: store.name }, join).take;
   };
   const waitsFor = [table.flow.node];
   const clock =

@@ -7,6 +7,7 @@ import { OpenChanges } from '../open-changes';
 import type { Options } from '../options';
 import type { CreateHandler } from '../plan';
 import { RowWriter, Rows, isMaterializedUnnamed, storeOptionsOf, storeSpec } from '../rows';
+import { resultTimestamp } from '../timestamps';
 import { type Combine, type JoinOperator, namer, perTask, swapped } from './joiner';
 
 export interface Table {
@@ -122,8 +123,9 @@ function joinedLookup(left: Side, right: Side, combine: Combine): Lookup {
           const leftValue = lefts.get(key, record);
           if (leftValue === null && !right.isKept) return null;
           const rightValue = rights.get(key, record);
-          reader.timestamp = Math.max(
-            leftValue === null ? -1 : lefts.timestamp,
+          reader.timestamp = resultTimestamp(
+            task.present,
+            resultTimestamp(task.present, -1, leftValue === null ? -1 : lefts.timestamp),
             rightValue === null ? -1 : rights.timestamp,
           );
           return rowOf(leftValue, rightValue, key, record);
@@ -189,7 +191,7 @@ function joining(
       else if (before) [oldRow, last.row] = [last.row, row];
       else if (result.sendsOldValues) oldRow = rowOf(oldValue, otherValue, key, record);
       const inputTimestamp = record.timestamp;
-      record.timestamp = Math.max(inputTimestamp, timestamp);
+      record.timestamp = resultTimestamp(task.present, inputTimestamp, timestamp);
       forward(key, row, record, oldRow);
       record.timestamp = inputTimestamp;
     };

@@ -5,7 +5,7 @@ import type { RowScan } from '../../state/row-scan';
 import type { TaskStore } from '../../state/store-spec';
 import { ByteWriter } from '../../support/bytes';
 import { StreambedError, quote } from '../../support/errors';
-import type { Clock } from '../../topology/clock';
+import { type Clock, MAX_CLOCK_SKEW_MS } from '../../topology/clock';
 import { type Handler, type TaskContext, fanOut } from '../../topology/graph';
 import type { Saved } from '../../topology/task-services';
 import type { BufferInput, Buffered } from '../buffer-value';
@@ -65,6 +65,10 @@ class SuppressBuffer {
   readonly hold: Handler = (key, value, record, oldValue = null) => {
     const { store } = this;
     const replaces = store.get(key, record) as Buffered | undefined;
+    if (!replaces && this.wouldWaitForEver(record)) {
+      this.forward(key, value, record, oldValue);
+      return;
+    }
     let time = replaces?.time ?? this.timeOf(key, record);
     // The change that came first is not the first in event time if it came ahead of the watermark.
     if (replaces && time > this.clock.time) time = Math.min(time, this.timeOf(key, record));
@@ -76,6 +80,11 @@ class SuppressBuffer {
     this.clock.observe(record.timestamp);
     this.pieces.run(record);
   };
+
+  /** Such a timestamp moves no time, so a time limit that starts at it would not end. */
+  private wouldWaitForEver({ timestamp }: RecordCursor): boolean {
+    return !this.settings.isByWindow && this.task.present.isAhead(timestamp, MAX_CLOCK_SKEW_MS);
+  }
 
   private get isOverfull(): boolean {
     return this.records > this.settings.maxRecords || this.bytes > this.settings.maxBytes;

@@ -1,19 +1,18 @@
 // Keeps timestamps from the future from moving time for other records.
+import { MAX_CLOCK_SKEW_MS, type WallClock } from '../../topology/clock';
 import type { Saved } from '../../topology/task-services';
 
-/**
- * A timestamp that is further ahead than this never moves time. It is the default of a broker's
- * `log.message.timestamp.after.max.ms`, and no clock that merely drifts is so far off.
- */
-const MAX_CLOCK_SKEW_MS = 3_600_000;
-
 /** Tells whether the wall clock has reached a timestamp, and seldom needs to read it for that. */
-export class Present {
+export class Present implements WallClock {
   private nowMs: number;
 
   /** With `trustsFuture`, every timestamp counts as reached. */
-  constructor(trustsFuture: boolean) {
+  constructor(readonly trustsFuture: boolean) {
     this.nowMs = trustsFuture ? Infinity : -1;
+  }
+
+  isAhead(timestamp: number, byMs: number): boolean {
+    return timestamp - byMs > this.nowMs && this.leadOf(timestamp) > byMs;
   }
 
   /** How far the timestamp is ahead of the wall clock, or 0. */
