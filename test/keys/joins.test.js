@@ -277,7 +277,7 @@ describe('keys that were hashed as other bytes', () => {
     ).rejects.toEqual(failure('PARTITION_MISMATCH', 'same key serde'));
   });
 
-  test('a stream that is re-keyed to windows stops its join to a windowed table', async () => {
+  test('a stream that is re-keyed to windows meets a windowed table, also a repartitioned one', async () => {
     const windows = Windows.tumbling({ sizeMs: 1000, graceMs: 0 });
     const key = Serdes.windowed(Serdes.string, windows);
     const define = (move) => (builder) =>
@@ -287,19 +287,14 @@ describe('keys that were hashed as other bytes', () => {
         .join(move(direct(builder).groupByKey().windowedBy(windows).reduce(pair)), pair, value)
         .selectKey((windowed) => windowed.key, { key: text.key })
         .to('out');
-    const wrong = await setUp();
-    await wrong.feed('b', murmur2, keys, { timestamp: 5 });
-    await wrong.feed('a', murmur2, keys, { timestamp: 6 });
-    await expect(wrong.run(define((counts) => counts))).rejects.toEqual(
-      failure('PARTITION_MISMATCH'),
-    );
-
-    const { feed, run } = await setUp();
-    await feed('b', murmur2, keys, { timestamp: 5 });
-    const app = await run(define((counts) => counts.toStream().repartition().toTable()));
-    await feed('a', murmur2, keys, { timestamp: 6 });
-    await app.drain();
-    expect(await latest(app, 'out')).toEqual(everyPair);
+    for (const move of [(rows) => rows, (rows) => rows.toStream().repartition().toTable()]) {
+      const { feed, run } = await setUp();
+      await feed('b', murmur2, keys, { timestamp: 5 });
+      const app = await run(define(move));
+      await feed('a', murmur2, keys, { timestamp: 6 });
+      await app.drain();
+      expect(await latest(app, 'out')).toEqual(everyPair);
+    }
   });
 });
 
