@@ -269,7 +269,8 @@ export class TaskTime {
       (!plan.spansTasks &&
         (plan.scope === 'task' ? inputs.length : plan.topics.length) === 1 &&
         !plan.topics.some((topic) => this.environment.plan.feeders.has(topic)) &&
-        !plan.nodes.some((node) => nodesBelowHolds.has(node)));
+        !plan.nodes.some((node) => nodesBelowHolds.has(node)) &&
+        !stages.some((stage) => watermarkFor(plan, stage) === stage.output));
     const stores = plan.stores
       .filter(({ kind }) => kind.type !== 'key-value' && snapshots !== undefined)
       .map(({ name, expiry }) => ({
