@@ -72,6 +72,8 @@ export function defineTopology(job: RaceJob, start: () => void, tally: () => voi
         key: Serdes.string,
         value: Serdes.json<Customer>(),
         store: 'customers',
+        // Java runs with reuse.ktable.source.topics, so neither side writes a changelog.
+        reuseSourceTopic: true,
       });
       source(0, Serdes.json<Order>())
         .join(customers, (order, customer) => ({
