@@ -91,10 +91,14 @@ testOnKafka('a timestamp of 0 comes back from a repartition topic', async (rig) 
 });
 
 describe.each(GUARANTEES)("under %s, a timestamp that a user's topic refuses", (guarantee) => {
-  /** Six records of one key, of which those at the given offsets have the given timestamps. */
+  /**
+   * Writes six records, of which those at the given offsets have the given timestamps. No later
+   * record has the key of offset 3, since it would replace that key's count and its timestamp.
+   */
   async function failureOf(rig, timestamps, { config = {}, counts = false } = {}) {
     await rig.createTopics({ in: { config: TAKES_ALL }, out: { config } });
-    const recordAt = (_, offset) => recordOf('A', timestamps[offset] ?? T + offset);
+    const recordAt = (_, offset) =>
+      recordOf(offset <= 3 ? 'A' : 'B', timestamps[offset] ?? T + offset);
     await rig.append('in', Array.from({ length: 6 }, recordAt));
     const builder = new StreamsBuilder();
     const stream = builder.stream(rig.topic('in'), text);
