@@ -7,7 +7,7 @@ const { run } = require('../support');
 const { TARBALL, expectSuccess, newProject } = require('./project');
 
 const NEEDED = [
-  /^(package\.json|README\.md|LICENSE)$/,
+  /^(package\.json|README\.md|CHANGELOG\.md|LICENSE)$/,
   /^dist\/.*\.(js|d\.ts)$/,
   /^(dashboards|docs)\//,
   /^prebuilds\/(licenses\/|[\w-]+\/streambed(\.glibc|\.musl)?\.node$)/,
