@@ -2,13 +2,14 @@
 'use strict';
 const { randomBytes } = require('node:crypto');
 const fs = require('node:fs');
-const { StreamsBuilder, Windows } = require('streambed');
+const { StreamsBuilder } = require('streambed');
 const { Admin } = require('../../dist/log/kafka/admin');
 const { Cluster } = require('../../dist/log/kafka/client');
 const { replicationFactors } = require('../../dist/log/kafka/replication');
 const { resolveOptions } = require('../../dist/runtime/options');
 const { text } = require('../dsl/support');
 const { GUARANTEES, HANG_MS, Rig } = require('../runtime/rig');
+const { hourlyCounts } = require('../runtime/topologies');
 const { versionedTable, versionsIn } = require('../state/versioned-table');
 const { eventually, startBroker, temporaryDirectory } = require('../support');
 
@@ -67,22 +68,16 @@ async function retentionHasRun(rig) {
   }
 }
 
-function hourlyCounts(rig) {
-  const builder = new StreamsBuilder();
-  const stream = builder.stream(rig.topic('in'), text);
-  stream
-    .groupByKey()
-    .windowedBy(Windows.tumbling({ sizeMs: HOUR_MS, graceMs: 0 }))
-    .count({ store: 'counts' });
-  return builder.build();
+async function sendFive(rig, timestamp) {
+  const five = (partition) =>
+    Array(5).fill({ key: `k${partition}`, value: '', partition, timestamp });
+  await rig.append('in', [0, 1].flatMap(five));
 }
 
 /** Sends five records for each of two partitions, and returns the counts that there are then. */
 async function countFive(rig, timestamp, options) {
-  const five = (partition) =>
-    Array(5).fill({ key: `k${partition}`, value: '', partition, timestamp });
-  await rig.append('in', [0, 1].flatMap(five));
-  const app = await rig.start(hourlyCounts(rig), options);
+  await sendFive(rig, timestamp);
+  const app = await rig.start(hourlyCounts(rig.id), options);
   await app.drain();
   const counts = Array.from(app.store('counts', { kind: 'window' }).all(), ([, count]) => count);
   await app.close();
@@ -105,6 +100,18 @@ for (const guarantee of GUARANTEES) {
       expect(new Set(records.map(({ timestamp }) => timestamp))).toEqual(new Set([later]));
     }
     expect(await countFive(rig, later, onEmptyDirectory())).toEqual([10, 10]);
+  });
+
+  testOnCluster(`under ${guarantee}, a month-old window outlasts a SIGKILL`, async (rig) => {
+    await rig.createTopics({ in: { partitions: 2, config: FOR_EVER } });
+    expect(await countFive(rig, MONTH_AGO, { guarantee })).toEqual([5, 5]);
+    await sendFive(rig, MONTH_AGO + 1);
+    const child = await rig.spawn({ topology: 'hourlyCounts', options: { guarantee } });
+    await child.until('drained');
+    await child.kill();
+    await retentionHasRun(rig);
+    // A store that is wiped and rebuilt gives a warning, which countFive refuses.
+    expect(await countFive(rig, MONTH_AGO + 2, { guarantee })).toEqual([15, 15]);
   });
 }
 

@@ -37,6 +37,17 @@ function regrouping(id, { onRecord = () => undefined } = {}) {
   return builder.build();
 }
 
+/** Counts `in` by key and hour, with no grace, into the store `counts`. */
+function hourlyCounts(id) {
+  const builder = new StreamsBuilder();
+  builder
+    .stream(`${id}-in`, text)
+    .groupByKey()
+    .windowedBy(Windows.tumbling({ sizeMs: 3_600_000, graceMs: 0 }))
+    .count({ store: 'counts' });
+  return builder.build();
+}
+
 /** As `regrouping`, and also writes each second's final counts to `out`, which needs watermarks. */
 function windowing(id) {
   const builder = new StreamsBuilder();
@@ -125,6 +136,7 @@ module.exports = {
   choosy,
   counting,
   everyKind,
+  hourlyCounts,
   noise,
   regrouping,
   tally,
