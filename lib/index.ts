@@ -41,19 +41,19 @@ export { TopologyBuilder } from './dsl/processors/topology-builder';
 export type { Cancellable, ScheduleOptions } from './topology/task-services';
 
 // Apps
-export type { ErrorAction, ErrorHandler, ErrorHandlers } from './runtime/error-policy';
-export { KafkaStreams, type AppEvents, type AppState } from './runtime/kafka-streams';
-export type { AppMetrics, InputMetrics, StoreMetrics, TaskMetrics } from './runtime/metrics/table';
+export type { ErrorAction, ErrorHandler, ErrorHandlers } from './runtime/records/error-policy';
+export { KafkaStreams, type AppEvents, type AppState } from './app/kafka-streams';
+export type { AppMetrics, InputMetrics, StoreMetrics, TaskMetrics } from './metrics/definitions';
 export type {
   InternalTopicOptions,
   KafkaStreamsOptions,
   KafkaSettings,
   TopicOptions,
-} from './runtime/options';
-export type { HeaderInput, TopicRecord, TopicSerdes } from './runtime/records';
-export type { RestoreProgress } from './runtime/replay';
-export type { SendOptions, TopicInput } from './runtime/topic-input';
-export type { OutputOptions, OutputRecord } from './runtime/topic-output';
+} from './runtime/config/options';
+export type { HeaderInput, TopicRecord, TopicSerdes } from './runtime/records/topic-records';
+export type { RestoreProgress } from './runtime/restore/changelog-reader';
+export type { SendOptions, TopicInput } from './app/topic-writer';
+export type { OutputOptions, OutputRecord } from './app/topic-reader';
 export type { ByteChange, ByteStore, ByteStoreSupplier } from './state/byte-store';
 export { attachStore, type SharedStore } from './state/shared-store';
 export type {
@@ -71,9 +71,9 @@ export type {
 export type { Logger } from './support/logger';
 
 // Queries across instances
-export type { QueryHandler } from './runtime/cluster/handler';
-export type { InstanceMetadata, PartitionMetadata } from './runtime/cluster/member-view';
-export type { QueryServerOptions } from './runtime/cluster/query-options';
+export type { QueryHandler } from './queries/http/handler';
+export type { InstanceMetadata, PartitionMetadata } from './queries/local-stores';
+export type { QueryServerOptions } from './runtime/config/query-options';
 export type {
   KeyValueQuery,
   LookupOptions,
@@ -81,7 +81,7 @@ export type {
   QueryOptions,
   VersionedQuery,
   WindowQuery,
-} from './runtime/cluster/query-types';
+} from './queries/query-types';
 
 // RocksDB tuning
 export type { RocksDBConfigSetter } from './rocksdb/config-setter';

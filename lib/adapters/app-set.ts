@@ -1,6 +1,6 @@
 // The apps that export to one registry or meter provider.
+import type { KafkaStreams } from '../app/kafka-streams';
 import { openStoreDatabaseSync } from '../rocksdb/store-database';
-import type { KafkaStreams } from '../runtime/kafka-streams';
 import { StreambedError, quote } from '../support/errors';
 import {
   type Rule,

@@ -1,6 +1,6 @@
 // `streambed/opentelemetry`: exports apps' metrics through OpenTelemetry's API.
 import { type MeterProvider, type Observable, metrics } from '@opentelemetry/api';
-import type { KafkaStreams } from '../runtime/kafka-streams';
+import type { KafkaStreams } from '../app/kafka-streams';
 import { AppSet, type ExportOptions, exportOptionsWith } from './app-set';
 import { FAMILIES, type Labels } from './series';
 

@@ -1,6 +1,6 @@
 // `streambed/prometheus`: exports apps' metrics through prom-client.
 import { Counter, Gauge, type Registry, type RegistryContentType, register } from 'prom-client';
-import type { KafkaStreams } from '../runtime/kafka-streams';
+import type { KafkaStreams } from '../app/kafka-streams';
 import { AppSet, type ExportOptions, exportOptionsWith } from './app-set';
 import { FAMILIES, type Family, type Reading, prometheusName } from './series';
 

@@ -1,7 +1,7 @@
 // The table of metrics as labelled series, which is how both adapters export it.
+import { type AppMetrics, LABELS, METRICS } from '../metrics/definitions';
+import type { Description } from '../metrics/metric';
 import type { Histogram } from '../rocksdb/database';
-import type { Description } from '../runtime/metrics/definition';
-import { type AppMetrics, LABELS, METRICS } from '../runtime/metrics/table';
 
 /** @internal */
 export type Labels = Record<string, string>;

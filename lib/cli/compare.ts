@@ -1,7 +1,7 @@
 // Compares a store's rows with its changelog, up to the store's own offset.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { TopicInfo } from '../log/log';
-import { tombstoneRetentionMs } from '../runtime/changelog-settings';
+import { tombstoneRetentionMs } from '../runtime/topics/changelog-settings';
 import type { ChangelogPosition } from '../state/checkpoint';
 import {
   ChangelogIndex,

@@ -1,7 +1,7 @@
 // The test driver's topics: one partition each, in memory, with nothing to wait for.
 import { OFFSET, RecordCursor } from '../log/batch';
 import type { Fetched, PartitionOffset, PartitionReader } from '../log/log';
-import type { CommitTarget } from '../runtime/commit';
+import type { CommitTarget } from '../runtime/loop/commit';
 import { EMPTY_BYTES } from '../support/bytes';
 
 class DriverTopic {

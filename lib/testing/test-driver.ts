@@ -1,9 +1,10 @@
 import { BatchWriter } from '../log/batch';
-import { commit } from '../runtime/commit';
-import { type ErrorHandlers, ErrorPolicy, someErrorHandlers } from '../runtime/error-policy';
-import { globalReader } from '../runtime/global-reader';
+import { findStore, graphOf } from '../queries/store-lookup';
 import { KeyChecks } from '../runtime/keys/key-checks';
-import { Outputs } from '../runtime/outputs';
+import { commit } from '../runtime/loop/commit';
+import { runStepsSync } from '../runtime/loop/steps';
+import { type ErrorHandlers, ErrorPolicy, someErrorHandlers } from '../runtime/records/error-policy';
+import { Outputs } from '../runtime/records/output-buffer';
 import {
   type HeaderInput,
   TopicCodecs,
@@ -12,11 +13,10 @@ import {
   aTimestamp,
   causeOf,
   someHeaders,
-} from '../runtime/records';
-import { runStepsSync } from '../runtime/steps';
-import { findStore, graphOf } from '../runtime/store-lookup';
-import { Task } from '../runtime/task';
-import { sinkDestinations, storeDestination } from '../runtime/task-serdes';
+} from '../runtime/records/topic-records';
+import { globalReader } from '../runtime/task/global-reader';
+import { sinkDestinations, storeDestination } from '../runtime/task/serde-waits';
+import { Task } from '../runtime/task/task';
 import { Present } from '../runtime/time/latest-timestamp';
 import { planTime } from '../runtime/time/time-plan';
 import {
@@ -25,7 +25,7 @@ import {
   sinkTopics,
   sourceTopics,
   topicName,
-} from '../runtime/topic-names';
+} from '../runtime/topics/topic-names';
 import { usesOf } from '../serdes/preparation';
 import type { KeyValueStore } from '../state/key-value-store';
 import { LocalStore } from '../state/local-store';

@@ -3,8 +3,8 @@
 const { setTimeout: sleep } = require('node:timers/promises');
 const { Code } = require('../../dist/log/kafka/codes');
 const { native } = require('../../dist/log/kafka/native');
-const { openLog } = require('../../dist/runtime/open-log');
-const { resolveOptions } = require('../../dist/runtime/options');
+const { openLog } = require('../../dist/app/open-log');
+const { resolveOptions } = require('../../dist/runtime/config/options');
 const { batchOf, joined, recordingListener, until } = require('../log/helpers');
 const { growTopic } = require('../runtime/outside-clients');
 const { GUARANTEES, testOnKafka } = require('../runtime/rig');

@@ -7,7 +7,7 @@ const REPORT_INTERVAL_MS = 100;
 
 /** Commits the input offsets first, and the commit's outputs and changelogs after them. */
 function breakCommitOrder() {
-  const compiled = require('../../dist/runtime/commit');
+  const compiled = require('../../dist/runtime/loop/commit');
   const { commit } = compiled;
   compiled.commit = (tasks, outputs, target, onFrozen) => {
     const heldBack = [];

@@ -1,6 +1,6 @@
 'use strict';
-const { InstanceRegistry } = require('../../dist/runtime/cluster/registry');
-const { resolveOptions } = require('../../dist/runtime/options');
+const { InstanceRegistry } = require('../../dist/runtime/group/instance-registry');
+const { resolveOptions } = require('../../dist/runtime/config/options');
 const { eventually } = require('../support');
 const { MemoryCluster } = require('../support/memory-log');
 

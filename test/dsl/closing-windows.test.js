@@ -2,8 +2,8 @@
 'use strict';
 const { Serdes, StreamsBuilder, Windows } = require('streambed');
 const { TopologyTestDriver } = require('streambed/testing');
-const { Engine } = require('../../dist/runtime/engine');
-const { decodeEntries, encodeOffsetMetadata } = require('../../dist/runtime/offset-metadata');
+const { Engine } = require('../../dist/runtime/group/stream-thread');
+const { decodeEntries, encodeOffsetMetadata } = require('../../dist/runtime/offsets/offset-metadata');
 const { storeAddon } = require('../../dist/state/native');
 const { StreambedError } = require('../../dist/support/errors');
 const { GUARANTEES, testInMemory, testOnEmbeddedLog } = require('../runtime/rig');

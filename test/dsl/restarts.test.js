@@ -9,7 +9,7 @@ const { Rig } = require('../runtime/rig');
 const { seededRandom, temporaryDirectory } = require('../support');
 const { MemoryCluster } = require('../support/memory-log');
 const { pack } = require('../support/records');
-const { Engine } = require('../../dist/runtime/engine');
+const { Engine } = require('../../dist/runtime/group/stream-thread');
 const { StreambedError } = require('../../dist/support/errors');
 
 const { env } = process;

@@ -1,6 +1,6 @@
 'use strict';
 const { Serdes, Stores, Windows } = require('streambed');
-const { MemberView } = require('../../dist/runtime/cluster/member-view');
+const { MemberView } = require('../../dist/queries/local-stores');
 const { Fleet, collect, failure, localPartitions } = require('../cluster/support');
 const { crc32, keysOf, murmur2, place, text } = require('./support');
 

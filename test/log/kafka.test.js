@@ -7,7 +7,7 @@ const { Client, Deadline } = require('../../dist/log/kafka/client');
 const { readFailure } = require('../../dist/log/kafka/codes');
 const { native } = require('../../dist/log/kafka/native');
 const settings = require('../../dist/log/kafka/settings');
-const { resolveOptions } = require('../../dist/runtime/options');
+const { resolveOptions } = require('../../dist/runtime/config/options');
 const { logOpener, logOptions } = require('../broker/kafka-log');
 const { run } = require('../support');
 

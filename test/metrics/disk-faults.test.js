@@ -1,7 +1,7 @@
 'use strict';
 const fs = require('node:fs');
 const path = require('node:path');
-const { METRICS } = require('../../dist/runtime/metrics/table');
+const { METRICS } = require('../../dist/metrics/definitions');
 const { eventually, run, temporaryDirectory } = require('../support');
 const { KEYS, countingApp, countsOf, sendRound } = require('./counting-app');
 

@@ -1,7 +1,7 @@
 'use strict';
 const { LRUCache } = require('streambed');
 const { RocksDB } = require('streambed/rocksdb');
-const { METRICS } = require('../../dist/runtime/metrics/table');
+const { METRICS } = require('../../dist/metrics/definitions');
 const { deferred } = require('../../dist/support/waiting');
 const { eventually } = require('../support');
 const { MemoryCluster } = require('../support/memory-log');

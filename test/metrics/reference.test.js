@@ -3,7 +3,7 @@
 const fs = require('node:fs');
 const manifest = require('../../package.json');
 const { FAMILIES, prometheusName } = require('../../dist/adapters/series');
-const { METRICS } = require('../../dist/runtime/metrics/table');
+const { METRICS } = require('../../dist/metrics/definitions');
 const { dashboard, panelQueries } = require('./dashboard');
 
 const JAVA_NAMES = `

@@ -1,8 +1,8 @@
 const fs = require('node:fs');
 const path = require('node:path');
 const { StreamsBuilder } = require('streambed');
-const { shouldStandBy } = require('../../dist/runtime/standby-choice');
-const { TaskSet } = require('../../dist/runtime/task-set');
+const { shouldStandBy } = require('../../dist/runtime/group/standby-assignment');
+const { TaskSet } = require('../../dist/runtime/group/task-manager');
 const { eventually } = require('../support');
 const { cluster, sendAll, text } = require('./instances');
 

@@ -2,7 +2,7 @@
 'use strict';
 const { setTimeout: sleep } = require('node:timers/promises');
 const { TopologyTestDriver } = require('streambed/testing');
-const { decodeEntries, encodeOffsetMetadata } = require('../../dist/runtime/offset-metadata');
+const { decodeEntries, encodeOffsetMetadata } = require('../../dist/runtime/offsets/offset-metadata');
 const { text, topologyOf } = require('../dsl/support');
 const { cluster, readAll, sendAll } = require('../operations/instances');
 const { eventually } = require('../support');

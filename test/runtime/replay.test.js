@@ -1,6 +1,6 @@
 // A restore reads its next step while it writes the last. The test decides when each write ends.
 const { setImmediate: nextTurn } = require('node:timers/promises');
-const { Replay } = require('../../dist/runtime/replay');
+const { Replay } = require('../../dist/runtime/restore/changelog-reader');
 const { deferred } = require('../../dist/support/waiting');
 
 /** No budget makes a step larger. */

@@ -1,5 +1,5 @@
 // Ways to get between the runtime and its log or logger, or between the steps of its commit.
-const commitModule = require('../../dist/runtime/commit');
+const commitModule = require('../../dist/runtime/loop/commit');
 
 /**
  * A hook has the name of a method of Log, Member or Reader, and is called in its place as

@@ -3,7 +3,7 @@ const fs = require('node:fs');
 const path = require('node:path');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { KafkaStreams } = require('streambed');
-const { registryTopicName } = require('../../dist/runtime/cluster/registry');
+const { registryTopicName } = require('../../dist/runtime/group/instance-registry');
 const { StreambedError } = require('../../dist/support/errors');
 const { temporaryDirectory } = require('../support');
 

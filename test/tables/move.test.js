@@ -1,8 +1,8 @@
 // A table that was restored from its source topic moves to a changelog of its own.
 'use strict';
 const fs = require('node:fs');
-const { encodeOffsetMetadata } = require('../../dist/runtime/offset-metadata');
-const { TaskSet } = require('../../dist/runtime/task-set');
+const { encodeOffsetMetadata } = require('../../dist/runtime/offsets/offset-metadata');
+const { TaskSet } = require('../../dist/runtime/group/task-manager');
 const { StreambedError } = require('../../dist/support/errors');
 const { failure, text } = require('../dsl/support');
 const { timestampedRows } = require('../runtime/ledger');

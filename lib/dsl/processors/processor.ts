@@ -1,6 +1,6 @@
 // The Processor API as users see it.
 import type { RecordContext } from '../../log/batch';
-import type { HeaderInput } from '../../runtime/records';
+import type { HeaderInput } from '../../runtime/records/topic-records';
 import type { Cancellable, ScheduleOptions } from '../../topology/task-services';
 import type { StoreHandle } from '../../topology/topology';
 import type { GlobalKTable } from '../global-table';

@@ -8,7 +8,7 @@ import { EVERY_ROW, placeOf, rowsIn } from '../../state/row-order';
 import { viewOf } from '../../support/bytes';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import type { Graph, KeyGroup, SinkNode } from '../../topology/graph';
-import { serdeTopicOf, topicName } from '../topic-names';
+import { serdeTopicOf, topicName } from '../topics/topic-names';
 import { GroupCheck, type GroupTopic } from './group-check';
 import { InputCheck } from './input-check';
 

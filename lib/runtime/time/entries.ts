@@ -1,7 +1,7 @@
 // The entries in a committed offset's metadata through which tasks learn of each other's time.
 import type { CommittedOffset } from '../../log/log';
 import type { StoreSpec } from '../../state/store-spec';
-import { decodeEntries, decodePartitionTime, entryNameOf } from '../offset-metadata';
+import { decodeEntries, decodePartitionTime, entryNameOf } from '../offsets/offset-metadata';
 import { clockNameOf } from './time-plan';
 
 /** The fingerprint of the last snapshot after which the task had nothing left to close. */

@@ -1,6 +1,6 @@
 // The watermark of one partition that a task reads.
-import { keyOfPartition } from '../start-positions';
-import type { TaskInput } from '../task-input';
+import { keyOfPartition } from '../offsets/start-offsets';
+import type { TaskInput } from '../task/task-input';
 import { Milestones } from './milestones';
 import type { Snapshot, TopicWatermark } from './snapshot';
 import { NOT_IDLE, type Watermark, WatermarkMerger, unknownWatermark } from './watermark';

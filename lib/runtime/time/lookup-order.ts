@@ -1,7 +1,7 @@
 // Keeps a stream and the tables that it looks rows up in together, where the order of the inputs'
 // timestamps does not. In a backlog, a row can be on its way for hours of event time.
 import type { LocalStore } from '../../state/local-store';
-import type { TaskInput } from '../task-input';
+import type { TaskInput } from '../task/task-input';
 import type { InputWatermark } from './input-watermark';
 import type { LookupPlan } from './lookup-plan';
 import { Milestones } from './milestones';

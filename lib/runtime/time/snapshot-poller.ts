@@ -1,7 +1,7 @@
 // Asks the log again and again how far the app's tasks have come, on whichever instance they run.
 import type { Log } from '../../log/log';
 import { hasCode } from '../../support/errors';
-import type { PlannedSubtopology } from '../topic-plan';
+import type { PlannedSubtopology } from '../topics/topic-layout';
 import { type Snapshot, SnapshotBuilder } from './snapshot';
 import type { TimePlan } from './time-plan';
 

@@ -13,9 +13,9 @@ import {
   decodeEntries,
   decodePartitionTime,
   finishedOffset,
-} from '../offset-metadata';
-import { keyOfPartition } from '../start-positions';
-import type { PlannedSubtopology } from '../topic-plan';
+} from '../offsets/offset-metadata';
+import { keyOfPartition } from '../offsets/start-offsets';
+import type { PlannedSubtopology } from '../topics/topic-layout';
 import { SETTLED_ENTRY, clockEntries, sinkEntries } from './entries';
 import { Milestones } from './milestones';
 import type { Feeder, TimePlan } from './time-plan';

@@ -3,7 +3,7 @@
 import type { StoreSpec } from '../../state/store-spec';
 import type { ClockSpec } from '../../topology/clock';
 import type { Graph, GraphNode, Subtopology } from '../../topology/graph';
-import { sourceTopics, topicName } from '../topic-names';
+import { sourceTopics, topicName } from '../topics/topic-names';
 import { type LookupPlan, planLookups } from './lookup-plan';
 import { WatermarkGraph } from './watermark-graph';
 

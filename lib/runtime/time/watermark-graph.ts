@@ -1,6 +1,6 @@
 // Answers which nodes and topics feed which, across the sub-topologies of an app.
 import { type GraphNode, type Subtopology, parentsOf } from '../../topology/graph';
-import { topicName } from '../topic-names';
+import { topicName } from '../topics/topic-names';
 
 /** These nodes, and all that can be reached from them by `next`. */
 export function closure(

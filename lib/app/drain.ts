@@ -1,0 +1,193 @@
+// app.drain(): waits until all input so far is processed and committed, by whichever instance.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Log, OffsetRange, PartitionOffset, TopicPartition } from '../log/log';
+import type { AppConfig } from '../runtime/config/options';
+import type { Engine } from '../runtime/group/stream-thread';
+import type { Outage } from '../runtime/loop/outage';
+import { finishedOffset } from '../runtime/offsets/offset-metadata';
+import { keyOfPartition } from '../runtime/offsets/start-offsets';
+import { changelogName } from '../runtime/topics/topic-names';
+import type { StoreSpec } from '../state/store-spec';
+import { StreambedError, quote } from '../support/errors';
+import { untilAborted } from '../support/waiting';
+
+const LOCAL_POLL_MS = 4;
+const REMOTE_POLL_MS = 100;
+const WATERMARK_POLL_MS = 25;
+
+export interface DrainContext {
+  readonly engine: Engine;
+  readonly log: Log;
+  readonly outage: Outage;
+  readonly config: AppConfig;
+  /** Aborts when the app stops. */
+  readonly signal: AbortSignal;
+}
+
+export async function drain(context: DrainContext): Promise<void> {
+  await drainTasks(context);
+  if (context.engine.snapshots.isNeeded) await drainWatermarks(context);
+  await drainGlobalTables(context);
+}
+
+/** Waits until the watermarks have closed all that the input so far can close, on any instance. */
+async function drainWatermarks(context: DrainContext): Promise<void> {
+  const { engine, config, signal } = context;
+  const checkProgress = progressCheck(context);
+  // Results move one topic further with each change of the ends. Under steady traffic the ends never
+  // stand still, so the wait ends after as many changes as there are topics, once the partitions
+  // that have no traffic have had the time to become idle.
+  let changesLeft = engine.plan.written.length + 1;
+  const earliestEndAtMs = performance.now() + 2 * config.partitionIdleMs;
+  let lastEnds = '';
+  // A snapshot that is under way may be older than the input that is waited for.
+  await untilAborted(engine.snapshots.poll(), signal);
+  for (;;) {
+    const snapshot = await untilAborted(engine.snapshots.poll(), signal);
+    if (snapshot?.isSettled) return;
+    const partitions = [...(snapshot?.partitions.values() ?? [])];
+    const ends = partitions.map(({ end }) => end).join();
+    if (snapshot && ends !== lastEnds) {
+      if (changesLeft-- <= 0 && performance.now() > earliestEndAtMs) return;
+      lastEnds = ends;
+      await drainTasks(context);
+    }
+    const marks = partitions.flatMap(({ entries }) => [...entries.values()]);
+    checkProgress([ends, ...marks], 'the watermarks of that input');
+    engine.loop.requestCommit();
+    await untilAborted(sleep(config.brokers ? WATERMARK_POLL_MS : LOCAL_POLL_MS), signal);
+  }
+}
+
+async function drainGlobalTables(context: DrainContext): Promise<void> {
+  const { engine, log, config, signal } = context;
+  for (const task of engine.tasks.globals) {
+    const [spec] = task.subtopology.stores as [StoreSpec];
+    const place = { topic: changelogName(config.applicationId, spec), partition: task.partition };
+    const [{ end }] = (await untilAborted(log.offsetRanges([place]), signal)) as [OffsetRange];
+    const checkProgress = progressCheck(context);
+    for (;;) {
+      const offset = task.standbyStores.get(spec.name)?.checkpoint?.changelog?.offset ?? -1;
+      if (offset >= end) break;
+      checkProgress([offset], { ...place, offset: end });
+      await untilAborted(sleep(LOCAL_POLL_MS), signal);
+    }
+  }
+}
+
+/** Anything that changes with progress. */
+type Mark = number | string;
+
+/** The returned function throws once it has been given the same marks for too long. */
+function progressCheck({
+  engine,
+  config,
+  outage,
+}: DrainContext): (marks: Mark[], behind: PartitionOffset | string | undefined) => void {
+  const patienceMs =
+    config.requestTimeoutMs +
+    config.commitIntervalMs +
+    Math.max(config.partitionIdleMs, config.maxTaskIdleMs);
+  let last = { marks: '', atMs: performance.now() };
+  return (marks, behind) => {
+    if (engine.phase === 'restoring' || marks.join() !== last.marks)
+      last = { marks: marks.join(), atMs: performance.now() };
+    const sinceMs = Math.max(last.atMs, outage.lastActiveAtMs);
+    if (!behind || performance.now() - sinceMs <= patienceMs) return;
+    const goal =
+      typeof behind === 'string'
+        ? behind
+        : `offset ${behind.offset} in partition ${behind.partition} of ${quote(behind.topic)}`;
+    throw new StreambedError(
+      'TIMEOUT',
+      `drain() saw no progress for requestTimeoutMs, short of ${goal}. Look for a stuck instance, async call or transaction.`,
+    );
+  };
+}
+
+async function drainTasks(context: DrainContext): Promise<void> {
+  const { engine, log, signal } = context;
+  const { subtopologies, written } = engine.plan;
+  const sources = subtopologies.flatMap((planned) => planned.sources);
+  const fedBack = sources.filter(({ name }) => written.includes(name));
+  // Each round moves the input one topic further along. The bound keeps steady traffic from
+  // holding the call for ever; it is enough unless the topology feeds a topic back into itself.
+  let reached = new Map<string, number>();
+  for (let round = 0; round <= fedBack.length; round++) {
+    const partitions = (round === 0 ? sources : fedBack).flatMap(({ name, partitions: count }) =>
+      Array.from({ length: count }, (_, partition): TopicPartition => ({ topic: name, partition })),
+    );
+    const ranges = await untilAborted(log.offsetRanges(partitions), signal);
+    const unreached = partitions
+      .map((partition, index) => ({
+        ...partition,
+        offset: ranges[index]!.end,
+        start: ranges[index]!.start,
+      }))
+      .filter((end) => end.offset > (reached.get(keyOfPartition(end)) ?? 0));
+    const ends = await withWork(unreached, context);
+    if (ends.length === 0) return;
+    await awaitCommitted(ends, context);
+    reached = new Map([
+      ...reached,
+      ...ends.map((end) => [keyOfPartition(end), end.offset] as const),
+    ]);
+  }
+}
+
+/** Leaves out the partitions whose records are all deleted, unless work that those left goes on. */
+async function withWork(
+  ends: readonly (PartitionOffset & Pick<OffsetRange, 'start'>)[],
+  { log, signal }: DrainContext,
+): Promise<PartitionOffset[]> {
+  const emptied = ends.filter(({ start, offset }) => start >= offset);
+  const committed = emptied.length > 0 ? await untilAborted(log.committed(emptied), signal) : [];
+  return [
+    ...ends.filter(({ start, offset }) => start < offset),
+    ...emptied.filter((_, index) => {
+      const last = committed[index];
+      return last !== undefined && finishedOffset(last) < last.offset;
+    }),
+  ];
+}
+
+async function awaitCommitted(
+  ends: readonly PartitionOffset[],
+  context: DrainContext,
+): Promise<void> {
+  const { engine, log, signal } = context;
+  const checkProgress = progressCheck(context);
+  for (;;) {
+    const inputs = new Map(
+      engine.tasks.running
+        .flatMap((task) => task.inputs)
+        .map((input) => [keyOfPartition(input), input]),
+    );
+    const local = ends.flatMap((end) => {
+      const input = inputs.get(keyOfPartition(end));
+      return input ? { end, input } : [];
+    });
+    const restoring = engine.phase === 'restoring';
+    let marks: Mark[] = [
+      ...local.map(({ input }) => input.position),
+      ...engine.tasks.running.flatMap((task) => [task.backlogSize, task.stepsBetweenRecords]),
+    ];
+    let behind = local.find(({ end, input }) => input.finished < end.offset)?.end;
+    let pauseMs = LOCAL_POLL_MS;
+    if (behind) {
+      if (local.every(({ end, input }) => input.position >= end.offset))
+        engine.loop.requestCommit();
+    } else if (!restoring) {
+      const remote = ends.filter((end) => !inputs.has(keyOfPartition(end)));
+      const committed = remote.length > 0 ? await untilAborted(log.committed(remote), signal) : [];
+      marks = committed.flatMap((last) => (last ? [last.offset, last.metadata] : []));
+      const finished = committed.map((last) => (last ? finishedOffset(last) : -1));
+      behind = remote.find((end, index) => finished[index]! < end.offset);
+      if (!behind) return;
+      pauseMs = REMOTE_POLL_MS;
+    }
+
+    checkProgress(marks, behind);
+    await untilAborted(sleep(pauseMs), signal);
+  }
+}

@@ -1,0 +1,362 @@
+import { EventEmitter, setMaxListeners } from 'node:events';
+import { MetricsCollector } from '../metrics/collector';
+import type { AppMetrics } from '../metrics/definitions';
+import type { QueryHandler } from '../queries/http/handler';
+import { type LocalPartitions, localPartitions } from '../queries/local-partitions';
+import type { PartitionMetadata } from '../queries/local-stores';
+import type { Query, QueryOptions } from '../queries/query-types';
+import { findStore, graphOf } from '../queries/store-lookup';
+import { type AppConfig, type KafkaStreamsOptions, aDuration, resolveOptions } from '../runtime/config/options';
+import type { Engine } from '../runtime/group/stream-thread';
+import { TopicCodecs, type TopicSerdes } from '../runtime/records/topic-records';
+import type { RestoreProgress } from '../runtime/restore/changelog-reader';
+import type { KeyValueStore } from '../state/key-value-store';
+import type {
+  KindOption,
+  ReadOnlyStore,
+  StoreKindName,
+  LookupKey,
+  UsualKind,
+} from '../state/read-only-stores';
+import { type SharedStore, shareStore } from '../state/shared-store';
+import { viewStore } from '../state/store-view';
+import { StreambedError, messageOf, quote } from '../support/errors';
+import { shape } from '../support/options';
+import { deferred, ignore, untilAborted, withTimeout } from '../support/waiting';
+import type { Graph } from '../topology/graph';
+import type { StoreHandle, Topology } from '../topology/topology';
+import { drain } from './drain';
+import { type LogOpener, openLog } from './open-log';
+import { AppSession } from './resources';
+import {
+  type OutputOptions,
+  type OutputRecord,
+  readTopic,
+  someOutputOptions,
+} from './topic-reader';
+import type { TopicInput } from './topic-writer';
+
+const CLOSE_TIMEOUT_MS = 30_000;
+/** Above the five minutes for which a stuck member can hold a rebalance. */
+const JOIN_TIMEOUT_MS = 400_000;
+
+/**
+ * An app is `restoring` while some task is being restored and the others process, while it must
+ * rejoin its group, and while it waits for Kafka.
+ */
+export type AppState =
+  'created' | 'starting' | 'restoring' | 'running' | 'closing' | 'closed' | 'failed';
+
+export interface AppEvents {
+  /** The app has stopped, and given back all that it held. With no listener, Node throws it. */
+  error: [error: StreambedError];
+  state: [state: AppState, previous: AppState];
+  restore: [progress: RestoreProgress];
+}
+
+const someCloseOptions = shape({ timeoutMs: aDuration(1) });
+
+/** One instance of an application. It starts once: after `close` or a failure, make a new one. */
+export class KafkaStreams extends EventEmitter<AppEvents> {
+  readonly #graph: Graph;
+  readonly #config: AppConfig;
+  readonly #openLog: LogOpener;
+  readonly #session: AppSession;
+  readonly #metrics: MetricsCollector;
+  /** Aborts with the failure, or with CLOSED. */
+  readonly #stopping = new AbortController();
+  readonly #assigned = deferred();
+  readonly #running = deferred();
+  #state: AppState = 'created';
+  #stopped: Promise<void> | undefined;
+  /** Calls of start() and drain() that a failure would reject. */
+  #waiters = 0;
+  #started = false;
+
+  constructor(topology: Topology, options: KafkaStreamsOptions);
+  /** @internal */
+  // eslint-disable-next-line @typescript-eslint/unified-signatures -- only this one is internal
+  constructor(topology: Topology, options: KafkaStreamsOptions, logOpener: LogOpener);
+  constructor(topology: Topology, options: KafkaStreamsOptions, logOpener: LogOpener = openLog) {
+    super();
+    this.#graph = graphOf(topology);
+    this.#config = resolveOptions(options);
+    this.#openLog = logOpener;
+    setMaxListeners(0, this.#stopping.signal);
+    this.#session = new AppSession(this.#graph, this.#config, this.#stopping.signal);
+    this.#metrics = new MetricsCollector(this.#session, this.#config, this.#stopping.signal);
+  }
+
+  get state(): AppState {
+    return this.#state;
+  }
+
+  /** For a liveness probe: false once the app has stopped. A long restore is alive. */
+  isAlive(): boolean {
+    return this.#state !== 'closed' && this.#state !== 'failed';
+  }
+
+  /** For a readiness probe: every task that this instance owns is running, and Kafka answers. */
+  isReady(): boolean {
+    return this.#state === 'running';
+  }
+
+  /** Resolves once this instance's tasks are restored and running. */
+  async start(): Promise<void> {
+    if (this.#state !== 'created') {
+      throw new StreambedError(
+        'INVALID_STATE',
+        `An app starts once, and this one is ${this.#state}. Make a new one.`,
+      );
+    }
+    this.#enter('starting');
+    await this.#waitFor(() =>
+      this.#startUp().catch((error: unknown) => {
+        this.#fail(error);
+        throw error;
+      }),
+    );
+    this.#started = true;
+  }
+
+  /** Resolves once all input so far is processed, past repartitions, and committed. */
+  async drain(): Promise<void> {
+    const engine = this.#requireStarted('drain()');
+    await this.#waitFor(async () => {
+      await this.#session.sendsSettled();
+      const { outage } = this.#session;
+      await drain({
+        engine,
+        log: outage.retrying(this.#session.log!),
+        outage,
+        config: this.#config,
+        signal: this.#stopping.signal,
+      });
+    });
+  }
+
+  /**
+   * Reads the partitions of a store that this instance owns: committed state under exactly-once,
+   * and the latest state otherwise. While one of them restores, reads throw STORE_NOT_READY.
+   */
+  store<K = unknown, V = unknown, Kind extends StoreKindName = UsualKind<K>>(
+    store: string | StoreHandle<K, V>,
+    options: KindOption<Kind> = {},
+  ): ReadOnlyStore<K, V, Kind> {
+    const { current, ...partitions } = this.#locate(store);
+    const byPartition = (): Map<number, KeyValueStore> =>
+      new Map(current().map(({ settings, rows }) => [settings.partition, rows]));
+    const { reads } = this.#session.queries.storeFor(store);
+    return viewStore(reads, { ...partitions, current: byPartition }, options);
+  }
+
+  /**
+   * Lets a worker thread read the committed state of the partitions that this instance owns now.
+   * Post the result to the worker, which passes it to `attachStore`.
+   */
+  shareStore(store: string | StoreHandle<unknown, unknown>): SharedStore {
+    const { current, partitionCount, globalCopies } = this.#locate(store);
+    return shareStore(current(), partitionCount(), globalCopies !== undefined);
+  }
+
+  /** This instance's metrics as they are now. It works in every state, and never waits. */
+  metrics(): AppMetrics {
+    return this.#metrics.collect(this.#state === 'running');
+  }
+
+  /** Reads a store wherever its partitions are. Reaching other instances needs the option `queries`. */
+  query<K = unknown, V = unknown, Kind extends StoreKindName = UsualKind<K>>(
+    store: string | StoreHandle<K, V>,
+    options: QueryOptions & KindOption<Kind> = {},
+  ): Query<K, V, Kind> {
+    return this.#session.queries.query(store, options) as unknown as Query<K, V, Kind>;
+  }
+
+  /**
+   * The partition that Java's partitioner gives the key, and who is believed to have it. All
+   * windows of a key are in one partition.
+   */
+  metadataForKey<K = unknown>(
+    store: string | StoreHandle<K, unknown>,
+    key: LookupKey<K>,
+  ): PartitionMetadata {
+    return this.#session.queries.metadataForKey(store, key);
+  }
+
+  /** Every partition of the store, in order, and who is believed to have it. */
+  metadataForStore(store: string | StoreHandle<unknown, unknown>): PartitionMetadata[] {
+    return this.#session.queries.metadataForStore(store);
+  }
+
+  /** Answers other instances from your own HTTP server. Give it every request under `queries.address`. */
+  queryHandler(): QueryHandler {
+    return this.#session.queries.handler();
+  }
+
+  /** Feeds any topic, on Kafka or on the embedded log. */
+  input<K, V>(topic: string, serdes: TopicSerdes<K, V>): TopicInput<K, V> {
+    const codecs = new TopicCodecs(topic, serdes);
+    return {
+      // Not async: sends that travel together share one promise, so one handler serves them all.
+      send: (key, value, options) => {
+        try {
+          this.#requireStarted('send()');
+          return this.#session.writerFor(topic).send(codecs, key, value, options);
+        } catch (error) {
+          return Promise.reject(asStreambedError(error));
+        }
+      },
+    };
+  }
+
+  /** Reads a topic's committed records, in order within each partition. */
+  output<K, V>(
+    topic: string,
+    serdes: TopicSerdes<K, V>,
+    options: OutputOptions = {},
+  ): AsyncIterableIterator<OutputRecord<K, V>> {
+    const codecs = new TopicCodecs(topic, serdes);
+    someOutputOptions(options, 'options');
+    this.#requireStarted('output()');
+    const session = this.#session;
+    return readTopic(topic, codecs, options, {
+      log: session.log!,
+      describe: () => session.describe(topic),
+      signal: this.#stopping.signal,
+    });
+  }
+
+  /**
+   * Commits what was processed, leaves the group and closes the stores. It rejects if that last
+   * commit fails or `timeoutMs` (default 30000) passes. After a failure it just resolves.
+   */
+  async close(options: { readonly timeoutMs?: number } = {}): Promise<void> {
+    someCloseOptions(options, 'options');
+    await (this.#stopped ??= this.#stop(
+      new StreambedError('CLOSED', 'The app is closed'),
+      options.timeoutMs,
+    ));
+  }
+
+  async #startUp(): Promise<void> {
+    const engine = await this.#session.open(this.#openLog, {
+      onChange: () => {
+        this.#follow();
+      },
+      onRestore: (progress) => {
+        this.#tell(() => this.emit('restore', progress));
+      },
+    });
+    engine.loop.ended.catch((error: unknown) => {
+      this.#fail(error);
+    });
+    this.#follow();
+    await this.#joined();
+    await this.#running.promise;
+  }
+
+  /** Time in an outage does not count against the group. */
+  async #joined(): Promise<void> {
+    const assigned = untilAborted(this.#assigned.promise, this.#stopping.signal);
+    for (;;) {
+      const sinceMs = performance.now();
+      try {
+        await withTimeout(
+          assigned,
+          JOIN_TIMEOUT_MS,
+          'The consumer group did not finish its rebalance',
+        );
+        return;
+      } catch (error) {
+        if (this.#stopping.signal.aborted || this.#session.outage.lastActiveAtMs < sinceMs)
+          throw error;
+      }
+    }
+  }
+
+  #follow(): void {
+    const phase = this.#session.engine?.phase ?? 'joining';
+    if ((phase === 'joining' && this.#state === 'starting') || this.#stopping.signal.aborted)
+      return;
+    this.#assigned.resolve();
+    const isRunning = phase === 'running' && !this.#session.outage.isActive;
+    if (isRunning) this.#running.resolve();
+    this.#enter(isRunning ? 'running' : 'restoring');
+  }
+
+  #enter(state: AppState): void {
+    const previous = this.#state;
+    this.#state = state;
+    if (state !== previous) this.#tell(() => this.emit('state', state, previous));
+  }
+
+  /** Listeners run on their own, so that one that throws or closes the app cannot upset the caller. */
+  #tell(emit: () => void): void {
+    queueMicrotask(emit);
+  }
+
+  #locate(store: string | StoreHandle<unknown, unknown>): LocalPartitions {
+    const found = findStore(this.#graph, store);
+    const engine = (): Engine =>
+      this.#requireStarted(`Store ${quote(found.spec.name)}`, 'STORE_NOT_READY');
+    return localPartitions(found, this.#config, engine);
+  }
+
+  #requireStarted(
+    what: string,
+    code: 'INVALID_STATE' | 'STORE_NOT_READY' = 'INVALID_STATE',
+  ): Engine {
+    this.#stopping.signal.throwIfAborted();
+    const { engine } = this.#session;
+    if (engine && this.#state !== 'starting') return engine;
+    throw new StreambedError(code, `${what} needs a started app. Await app.start() first.`);
+  }
+
+  /** If the app stops first, rejects with the reason, once all is given back. */
+  async #waitFor(work: () => Promise<void>): Promise<void> {
+    const { signal } = this.#stopping;
+    this.#waiters++;
+    try {
+      await untilAborted(work(), signal);
+    } catch (error) {
+      if (!signal.aborted) throw error;
+      await this.#stopped?.catch(ignore);
+      throw signal.reason;
+    } finally {
+      this.#waiters--;
+    }
+  }
+
+  #fail(cause: unknown): void {
+    if (this.#stopped) return;
+    const error = asStreambedError(cause);
+    // start() reports its own failure. So does drain(), unless there is a listener to tell as well.
+    const isHeard = this.#waiters > 0;
+    const duringStart = !this.#started;
+    this.#stopped = this.#stop(error)
+      .catch(ignore)
+      .then(() => {
+        if (!duringStart && (!isHeard || this.listenerCount('error') > 0))
+          this.#tell(() => this.emit('error', error));
+      });
+  }
+
+  async #stop(reason: StreambedError, timeoutMs = CLOSE_TIMEOUT_MS): Promise<void> {
+    let outcome: AppState = 'failed';
+    this.#stopping.abort(reason);
+    this.#enter('closing');
+    try {
+      await this.#session.close(timeoutMs);
+      if (reason.code === 'CLOSED') outcome = 'closed';
+    } finally {
+      this.#enter(outcome);
+    }
+  }
+}
+
+function asStreambedError(error: unknown): StreambedError {
+  if (error instanceof StreambedError) return error;
+  return new StreambedError('INTERNAL', `An unexpected error: ${quote(messageOf(error))}`, {
+    cause: error,
+  });
+}

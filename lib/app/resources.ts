@@ -1,0 +1,158 @@
+// Everything that an app holds between start and stop, taken in one order and given back in the other.
+import type { Log, TopicInfo } from '../log/log';
+import { QueryService } from '../queries/query-service';
+import { acquireMemoryBudget } from '../rocksdb/memory';
+import type { AppConfig } from '../runtime/config/options';
+import { InstanceRegistry } from '../runtime/group/instance-registry';
+import { Engine, type EngineEnvironment } from '../runtime/group/stream-thread';
+import { Outage } from '../runtime/loop/outage';
+import { withTableChangelogs } from '../runtime/topics/table-changelogs';
+import { createDeclaredTopics, describeUserTopics, inputReplicationFactor } from '../runtime/topics/topic-layout';
+import { StateDirectory } from '../state/state-directory';
+import { ignore, withTimeout } from '../support/waiting';
+import type { Graph } from '../topology/graph';
+import type { LogOpener } from './open-log';
+import { TopicWriter } from './topic-writer';
+
+export class AppSession {
+  log: Log | undefined;
+  engine: Engine | undefined;
+  registry: InstanceRegistry | undefined;
+  readonly queries: QueryService;
+  readonly outage: Outage;
+  private directory: StateDirectory | undefined;
+  private budget: { release(): void } | undefined;
+  private opening: Promise<unknown> = Promise.resolve();
+  private readonly writers = new Map<string, TopicWriter>();
+
+  constructor(
+    private readonly graph: Graph,
+    private readonly config: AppConfig,
+    /** Aborts when the app stops. */
+    private readonly signal: AbortSignal,
+  ) {
+    this.queries = new QueryService(graph, config, signal);
+    this.outage = new Outage(config.logger, signal);
+  }
+
+  /** Resolves once the app has asked to join its group. `close` must follow, even if this fails. */
+  open(
+    openLog: LogOpener,
+    listeners: Pick<EngineEnvironment, 'onChange' | 'onRestore'>,
+  ): Promise<Engine> {
+    const { graph, config, signal, outage } = this;
+    const open = async (): Promise<Engine> => {
+      const directory = (this.directory = new StateDirectory(
+        config.stateDir,
+        config.applicationId,
+      ));
+      this.budget = acquireMemoryBudget(config.memoryBudgetBytes);
+      const address = await this.queries.open();
+      signal.throwIfAborted();
+      const log = (this.log = await openLog(config));
+      signal.throwIfAborted();
+      outage.onChange = listeners.onChange;
+      outage.watch(log);
+      await createDeclaredTopics(log, config);
+      const onChange = (): void => {
+        this.publishTasks();
+        listeners.onChange();
+      };
+      if (config.standbyReplicas > 0 || config.queries) {
+        this.registry = await InstanceRegistry.open({
+          log: outage.retrying(log),
+          config,
+          signal,
+          processId: directory.processId,
+          address,
+          minReplicationFactor: await inputReplicationFactor(log, graph),
+          onChange,
+          onFailure: (error) => void this.opening.then(() => this.engine?.failed(error), ignore),
+        });
+      }
+      const { registry } = this;
+      const environment = { config, log, outage, directory, registry, ...listeners, onChange };
+      this.engine = await Engine.start({
+        ...environment,
+        graph: await withTableChangelogs(graph, log, config),
+      });
+      this.queries.attach(this.engine, registry);
+      this.publishTasks();
+      return this.engine;
+    };
+    return (this.opening = open());
+  }
+
+  async describe(topic: string): Promise<TopicInfo> {
+    const found = await describeUserTopics(this.log!, this.config, [{ name: topic, config: {} }]);
+    return found.get(topic)!;
+  }
+
+  writerFor(topic: string): TopicWriter {
+    let writer = this.writers.get(topic);
+    if (!writer) {
+      writer = new TopicWriter(
+        topic,
+        this.log!,
+        () => this.describe(topic),
+        this.engine?.plan.topics.get(topic),
+        this.signal,
+      );
+      this.writers.set(topic, writer);
+    }
+    return writer;
+  }
+
+  async sendsSettled(): Promise<void> {
+    await Promise.all([...this.writers.values()].map((writer) => writer.settled()));
+  }
+
+  /** Settles within the timeout. If that passes, the rest is still given back as soon as it can be. */
+  async close(timeoutMs: number): Promise<void> {
+    const leaving = this.leave();
+    const released = leaving.catch(ignore).then(() => this.release());
+    try {
+      await withTimeout(
+        released.then(() => leaving),
+        timeoutMs,
+        `The app did not stop within ${timeoutMs} ms. What it had not committed is processed again at the next start.`,
+      );
+    } catch (error) {
+      // Closing the log fails whatever still waits on it.
+      void this.log?.close().catch(ignore);
+      throw error;
+    }
+  }
+
+  private publishTasks(): void {
+    if (!this.registry || !this.engine) return;
+    const { all, standbys } = this.engine.tasks;
+    this.registry.publish({
+      active: all.map(({ id }) => id),
+      standby: standbys.map(({ id }) => id),
+    });
+  }
+
+  private async leave(): Promise<void> {
+    // Without an engine there is nothing to commit, so the start need not finish.
+    if (!this.engine) {
+      await this.registry?.close();
+      await this.log?.close();
+    }
+    await this.opening.catch(ignore);
+    await this.queries.close();
+    await this.sendsSettled();
+    await this.engine?.leave();
+  }
+
+  private async release(): Promise<void> {
+    try {
+      await this.registry?.close();
+      await this.log?.close();
+    } finally {
+      await this.engine?.tasks.files.idle();
+      this.budget?.release();
+      this.directory?.release();
+    }
+  }
+}

@@ -1,0 +1,92 @@
+// app.output(): reads a topic's committed records, outside the app's group.
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { RecordCursor } from '../log/batch';
+import type { Log, PartitionReader, TopicInfo } from '../log/log';
+import { blame } from '../runtime/records/source-decoder';
+import type { TopicCodecs, TopicRecord } from '../runtime/records/topic-records';
+import { whenPrepared } from '../serdes/preparation';
+import { hasCode } from '../support/errors';
+import { aBoolean, oneOf, optional, shape } from '../support/options';
+import { Signal } from '../support/waiting';
+
+export interface OutputOptions {
+  /** Default `earliest`. With `latest`, reading starts when the loop first asks for a record. */
+  readonly from?: 'earliest' | 'latest';
+  /** Default true: waits for new records until the app closes. False stops at the end that it found first. */
+  readonly follow?: boolean;
+}
+
+export interface OutputRecord<K, V> extends TopicRecord<K, V> {
+  readonly partition: number;
+  readonly offset: number;
+}
+
+export const someOutputOptions = shape({
+  from: optional(oneOf('earliest', 'latest')),
+  follow: optional(aBoolean),
+});
+
+export interface OutputContext {
+  readonly log: Log;
+  readonly describe: () => Promise<TopicInfo>;
+  /** Aborts when the app stops: with CLOSED for a clean stop, which just ends a following loop. */
+  readonly signal: AbortSignal;
+}
+
+export async function* readTopic<K, V>(
+  topic: string,
+  codecs: TopicCodecs<K, V>,
+  { from = 'earliest', follow = true }: OutputOptions,
+  { log, describe, signal }: OutputContext,
+): AsyncGenerator<OutputRecord<K, V>, void> {
+  const readable = new Signal();
+  let reader;
+  signal.addEventListener('abort', readable.notify);
+  try {
+    const partitions = Array.from({ length: (await describe()).partitions }, (_, partition) => ({
+      topic,
+      partition,
+    }));
+    const ranges = await log.offsetRanges(partitions);
+    reader = await log.openReader();
+    const unfinished = new Set<{ partition: number; end: number; source: PartitionReader }>();
+    for (const [partition, { start, end }] of ranges.entries()) {
+      const offset = from === 'earliest' ? start : end;
+      if (!follow && offset >= end) continue;
+      const source = reader.open({ topic, partition, offset }, readable.notify);
+      unfinished.add({ partition, end: follow ? Infinity : end, source });
+    }
+    while (unfinished.size > 0) {
+      let fetchedAny = false;
+      for (const open of unfinished) {
+        signal.throwIfAborted();
+        const { partition, end, source } = open;
+        const fetched = source.read();
+        if (!fetched) continue;
+        fetchedAny = true;
+        const record = Object.assign(new RecordCursor(), { topic, partition }).load(fetched.batch);
+        const decode = (): TopicRecord<K, V> => codecs.read(record);
+        while (record.next() && record.offset < end) {
+          let decoded;
+          try {
+            decoded = whenPrepared(decode, signal);
+            if (decoded instanceof Promise) decoded = await decoded;
+          } catch (error) {
+            throw blame(error, record);
+          }
+          yield { ...decoded, partition, offset: record.offset };
+        }
+        if (fetched.nextOffset < end) continue;
+        unfinished.delete(open);
+        source.close();
+      }
+      await (fetchedAny ? nextTurn() : readable.wait(1000));
+    }
+  } catch (error) {
+    if (!signal.aborted) throw error;
+    if (!follow || !hasCode(signal.reason, 'CLOSED')) throw signal.reason;
+  } finally {
+    signal.removeEventListener('abort', readable.notify);
+    await reader?.close();
+  }
+}

@@ -1,0 +1,126 @@
+// app.metrics(): gathers the facts that the table's rows are read from.
+import type { Statistics } from '../rocksdb/database';
+import { METADATA_FAMILY } from '../rocksdb/store-database';
+import type { AppConfig } from '../runtime/config/options';
+import type { LocalStore } from '../state/local-store';
+import { type CacheCounters, storeAddon } from '../state/native';
+import { type AppMetrics, METRICS, type StoreFacts, type StoreMetrics } from './definitions';
+import { type Counts, History } from './history';
+import { type LagSources, LagWatcher } from './lag';
+import type { Table, Totals, ValuesOf } from './metric';
+
+/** A line of `rocksdb.levelstats`: a level, then its number of files. */
+const LEVEL_FILES = /^ *\d+ +(\d+)/gm;
+
+export class MetricsCollector {
+  private readonly lag: LagWatcher;
+  private readAtMs = performance.now();
+  private readonly history = new History(this.readAtMs);
+  /** By task id. A task that has gone is forgotten. */
+  private histories = new Map<string, History>();
+
+  constructor(
+    private readonly sources: LagSources,
+    private readonly config: AppConfig,
+    signal: AbortSignal,
+  ) {
+    this.lag = new LagWatcher(sources, config, signal);
+  }
+
+  /** A store leaves `openStores` before it begins to close, so only open ones are touched. */
+  collect(running: boolean): AppMetrics {
+    const { engine } = this.sources;
+    const nowMs = performance.now();
+    const { all: tasks = [], standbys = [], globals = [] } = engine?.tasks ?? {};
+    const held = [...tasks, ...standbys, ...globals];
+    const histories = (this.histories = new Map(
+      held.map(({ id }) => [id, this.histories.get(id) ?? new History(this.readAtMs)]),
+    ));
+    this.readAtMs = nowMs;
+
+    const { count = 0, totalMs = 0, lastMs = 0 } = engine?.loop.commits ?? {};
+    const counted = countsOf({ commits: count, commitMicros: totalMs * 1000 });
+    const totals = this.history.advance('', this, counted, nowMs);
+    const bufferBytes = engine ? storeAddon().bufferBytes() : 0;
+    return {
+      applicationId: this.config.applicationId,
+      app: readRows(METRICS.app, { running, lastCommitMs: lastMs, bufferBytes }, totals),
+      tasks: tasks.map((task) => {
+        const { id, processed, dropped, late } = task;
+        const own = histories
+          .get(id)!
+          .advance('', task, countsOf({ processed, dropped, late }), nowMs);
+        return { task: id, ...readRows(METRICS.tasks, task, own) };
+      }),
+      inputs: this.lag.read(nowMs).map((input) => {
+        const { task, topic, partition } = input;
+        return { task, topic, partition, ...readRows(METRICS.inputs, input, totals) };
+      }),
+      stores: held.flatMap(({ id, openStores }) =>
+        [...openStores.values()].map((store) => readStore(id, store, histories.get(id)!, nowMs)),
+      ),
+    };
+  }
+}
+
+function readRows<Facts, T extends Table<Facts>>(
+  table: T,
+  facts: Facts,
+  totals: Totals,
+): ValuesOf<T> {
+  return mapValues(table, (_key, row) => row.read(facts, totals)) as ValuesOf<T>;
+}
+
+function readStore(task: string, store: LocalStore, history: History, nowMs: number): StoreMetrics {
+  const { db, rows, spec, restored } = store;
+  const statistics = db.statistics();
+  const cache = store.counters();
+  const totals = history.advance(spec.name, store, countsOfStore(statistics, cache), nowMs);
+  const { tickers, histograms } = totals.isCarried ? countOn(statistics, totals) : statistics;
+  const metadata = db.columnFamily(METADATA_FAMILY);
+  const facts: StoreFacts = {
+    histograms,
+    ofRows: (name) => Number(db.property(name)),
+    ofAllFamilies: (name) => Number(db.property(name)) + Number(metadata.property(name)),
+    tableFiles: [db, metadata]
+      .flatMap((family) => [...String(family.property('rocksdb.levelstats')).matchAll(LEVEL_FILES)])
+      .reduce((files, [, inLevel]) => files + Number(inLevel), 0),
+    cacheBytes: cache.bytes,
+    openIterators: statistics.openIterators + rows.scans.count,
+    restore: restored,
+  };
+  const values = readRows(METRICS.stores, facts, totals);
+  return { task, store: spec.name, ...values, tickers, histograms };
+}
+
+function countsOf(counts: Record<string, number>): Counts {
+  return (name) => counts[name]!;
+}
+
+/** Tickers by their names, `<histogram>.count` and `.sum`, and the record cache's two. */
+function countsOfStore({ tickers, histograms }: Statistics, cache: CacheCounters): Counts {
+  return (name) => {
+    if (name.startsWith('cache.')) return name === 'cache.hit' ? cache.hits : cache.misses;
+    const dot = name.lastIndexOf('.');
+    return tickers[name] ?? histograms[name.slice(0, dot)]![name.slice(dot + 1) as 'count' | 'sum'];
+  };
+}
+
+/** Adds what the store counted before it was reopened. */
+function countOn(own: Statistics, totals: Totals): Pick<Statistics, 'tickers' | 'histograms'> {
+  return {
+    tickers: mapValues(own.tickers, (name) => totals.total(name)),
+    histograms: mapValues(own.histograms, (name, histogram) => ({
+      ...histogram,
+      count: totals.total(`${name}.count`),
+      sum: totals.total(`${name}.sum`),
+    })),
+  };
+}
+
+function mapValues<From, To>(
+  from: Readonly<Record<string, From>>,
+  map: (key: string, value: From) => To,
+): Record<string, To> {
+  return Object.fromEntries(Object.entries(from).map(([key, value]) => [key, map(key, value)]));
+}

@@ -1,0 +1,105 @@
+// Consumer lag. The ends come from lookups of its own, since a task that is stuck fetches nothing.
+import type { Log, OffsetRange, TopicPartition } from '../log/log';
+import type { AppConfig } from '../runtime/config/options';
+import type { Engine } from '../runtime/group/stream-thread';
+import { inputsOf, keyOfPartition } from '../runtime/offsets/start-offsets';
+import { ignore, repeat } from '../support/waiting';
+import type { InputFacts } from './definitions';
+
+const REFRESH_INTERVAL_MS = 5000;
+
+export interface LagSources {
+  readonly engine: Engine | undefined;
+  readonly log: Log | undefined;
+}
+
+interface OwnedInput extends TopicPartition {
+  readonly task: string;
+  readonly internal: boolean;
+  /** Undefined while the task restores. */
+  readonly position: number | undefined;
+}
+
+interface Lookup extends OffsetRange {
+  readonly atMs: number;
+  /** Where the task stood, or would have started. */
+  readonly position: number;
+}
+
+export class LagWatcher {
+  private known = new Map<string, Lookup>();
+  private asked = new Set<string>();
+  private refreshing = false;
+  private watching = false;
+
+  constructor(
+    private readonly sources: LagSources,
+    private readonly config: AppConfig,
+    /** Aborts when the app stops. */
+    private readonly signal: AbortSignal,
+  ) {}
+
+  /** The first call starts the lookups, so an app that nobody asks makes none. */
+  read(nowMs: number): (OwnedInput & InputFacts)[] {
+    this.watch();
+    const inputs = this.inputs();
+    if (inputs.some((input) => !this.asked.has(keyOfPartition(input)))) void this.refresh();
+    return inputs.map((input) => {
+      const found = this.known.get(keyOfPartition(input));
+      if (!found) return { ...input, lag: undefined, ageMs: undefined };
+      const next = Math.max(input.position ?? found.position, found.start);
+      return { ...input, lag: Math.max(0, found.end - next), ageMs: nowMs - found.atMs };
+    });
+  }
+
+  private watch(): void {
+    if (this.watching || this.signal.aborted) return;
+    this.watching = true;
+    const stop = repeat(REFRESH_INTERVAL_MS, () => this.refresh(), ignore);
+    this.signal.addEventListener('abort', stop);
+  }
+
+  private inputs(): OwnedInput[] {
+    const { engine } = this.sources;
+    if (!engine) return [];
+    return engine.plan.subtopologies.flatMap((planned) =>
+      engine.tasks.all
+        .filter((task) => task.subtopology === planned.subtopology)
+        .flatMap((task) =>
+          inputsOf({ ...planned, partition: task.partition }).map((input) => ({
+            ...input,
+            task: task.id,
+            position: task.inputs.find(({ topic }) => topic === input.topic)?.position,
+          })),
+        ),
+    );
+  }
+
+  /** A failure leaves the last answers in place, and their age shows it. */
+  private async refresh(): Promise<void> {
+    if (this.refreshing || this.signal.aborted) return;
+    const inputs = this.inputs();
+    this.asked = new Set(inputs.map(keyOfPartition));
+    this.refreshing = true;
+    this.known = (await this.lookUp(inputs).catch(ignore)) ?? this.known;
+    this.refreshing = false;
+  }
+
+  private async lookUp(inputs: readonly OwnedInput[]): Promise<Map<string, Lookup>> {
+    if (inputs.length === 0) return new Map();
+    const log = this.sources.log!;
+    const waiting = inputs.filter(({ position }) => position === undefined);
+    const committed = waiting.length > 0 ? await log.committed(waiting) : [];
+    const atMs = performance.now();
+    const ranges = await log.offsetRanges(inputs);
+    return new Map(
+      inputs.map((input, index) => {
+        const range = ranges[index]!;
+        const skips = this.config.offsetReset === 'latest' && !input.internal;
+        const position =
+          input.position ?? committed[waiting.indexOf(input)]?.offset ?? (skips ? range.end : 0);
+        return [keyOfPartition(input), { ...range, atMs, position }];
+      }),
+    );
+  }
+}

@@ -1,0 +1,58 @@
+// The partitions of a store that app.store() reads.
+import type { AppConfig } from '../runtime/config/options';
+import type { Engine } from '../runtime/group/stream-thread';
+import { GlobalPartition } from '../state/global-partition';
+import type { LocalStore } from '../state/local-store';
+import { ReadMode } from '../state/native';
+import type { StoreSpec } from '../state/store-spec';
+import { StreambedError, quote } from '../support/errors';
+import type { Subtopology } from '../topology/graph';
+import { readModeOf } from './local-stores';
+
+export interface LocalPartitions {
+  /** Throws if one of them cannot be read now. */
+  readonly current: () => LocalStore[];
+  readonly partitionCount: () => number;
+  readonly mode: ReadMode;
+  /** Present for a global table. */
+  readonly globalCopies: (() => GlobalPartition[]) | undefined;
+}
+
+/** `engine` throws while the app is not started. */
+export function localPartitions(
+  { spec, subtopology }: { spec: StoreSpec; subtopology: Subtopology },
+  config: AppConfig,
+  engine: () => Engine,
+): LocalPartitions {
+  const current = (): LocalStore[] => {
+    const { all, globals } = engine().tasks;
+    if (engine().phase === 'joining' && !subtopology.global) {
+      const message = `Store ${quote(spec.name)} cannot be read until this instance is back in its group. Try again.`;
+      throw new StreambedError('STORE_NOT_READY', message);
+    }
+    const partitions = [];
+    for (const task of subtopology.global ? globals : all) {
+      if (task.subtopology.id !== subtopology.id) continue;
+      const store = (task.running ? task.openStores : task.standbyStores).get(spec.name);
+      if (!store) {
+        const message = `Partition ${task.partition} of store ${quote(spec.name)} is being restored. Try again.`;
+        throw new StreambedError('STORE_NOT_READY', message);
+      }
+      partitions.push(store);
+    }
+    return partitions;
+  };
+  const partitionCount = (): number => {
+    const { subtopologies, globals } = engine().plan;
+    return [...subtopologies, ...globals].find(
+      (planned) => planned.subtopology.id === subtopology.id,
+    )!.sources[0].partitions;
+  };
+
+  return {
+    current,
+    partitionCount,
+    mode: subtopology.global ? ReadMode.committed : readModeOf(config),
+    globalCopies: subtopology.global && (() => current().map((store) => GlobalPartition.of(store))),
+  };
+}

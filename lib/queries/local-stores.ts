@@ -1,0 +1,140 @@
+// What queries know of a running app: where a store's partitions are, and the rows of those here.
+import type { RecordCursor } from '../log/batch';
+import type { AppConfig } from '../runtime/config/options';
+import type { Instance, InstanceRegistry } from '../runtime/group/instance-registry';
+import type { Engine } from '../runtime/group/stream-thread';
+import { globalCopies } from '../runtime/task/global-reader';
+import { type Task, taskIdOf } from '../runtime/task/task';
+import type { PlannedSubtopology } from '../runtime/topics/topic-layout';
+import { isCurrentRow } from '../state/global-partition';
+import type { KeyValueStore } from '../state/key-value-store';
+import { ReadMode } from '../state/native';
+import { rowsIn } from '../state/row-order';
+import { StreambedError, hasCode, quote } from '../support/errors';
+import { MAX_PAGE_BYTES, MAX_PAGE_ROWS, type Page, type PageQuery } from './http/protocol';
+
+export interface InstanceMetadata {
+  /** Its advertised address. Undefined if it has no `queries` option. */
+  readonly address: string | undefined;
+  /** It is the instance that was asked. */
+  readonly isLocal: boolean;
+}
+
+export interface PartitionMetadata {
+  readonly partition: number;
+  /** The owner, which may still be restoring. Undefined while none is known. */
+  readonly active: InstanceMetadata | undefined;
+  readonly standbys: readonly InstanceMetadata[];
+}
+
+export type Role = 'active' | 'standby';
+
+export function notReady(reason: string, details?: { cause: unknown }): StreambedError {
+  return new StreambedError('STORE_NOT_READY', reason, details);
+}
+
+/** How users read the stores of an active task. */
+export function readModeOf({ guarantee }: AppConfig): ReadMode {
+  return guarantee === 'exactly-once' ? ReadMode.committed : ReadMode.latest;
+}
+
+function readPage(
+  store: KeyValueStore,
+  query: PageQuery,
+  mode: ReadMode,
+  isShown?: (row: RecordCursor) => boolean,
+): Page {
+  if (store.kind.type !== query.kind)
+    throw notReady(`it has a ${store.kind.type} store, and the query is for a ${query.kind} store`);
+  const maxRows = Math.min(query.maxRows, MAX_PAGE_ROWS);
+  let room = Math.min(query.maxBytes, MAX_PAGE_BYTES);
+  const rows = [];
+  try {
+    for (const row of rowsIn(store, query.range, mode)) {
+      if (isShown && !isShown(row)) continue;
+      const { bytes, start, end } = row;
+      room -= end - start;
+      if (rows.length === maxRows || (rows.length > 0 && room < 0))
+        return { rows: Buffer.concat(rows), more: true };
+      rows.push(bytes.subarray(start, end));
+    }
+  } catch (cause) {
+    if (!hasCode(cause, 'CORRUPTION', 'CLOSED')) throw cause;
+    throw notReady('its files are being rebuilt or closed', { cause });
+  }
+  return { rows: Buffer.concat(rows), more: false };
+}
+
+export class MemberView {
+  constructor(
+    private readonly config: AppConfig,
+    private readonly engine: Engine,
+    readonly registry: InstanceRegistry | undefined,
+  ) {}
+
+  plannedFor(store: string): PlannedSubtopology {
+    const { subtopologies, globals } = this.engine.plan;
+    const planned = [...subtopologies, ...globals].find(({ subtopology }) =>
+      subtopology.stores.some(({ name }) => name === store),
+    );
+    if (!planned) throw notReady(`its topology has no store ${quote(store)}`);
+    return planned;
+  }
+
+  partitionCount(store: string): number {
+    return this.plannedFor(store).sources[0].partitions;
+  }
+
+  /** The other instances that say they have the partition, the one heard from last first. */
+  peers(store: string, partition: number, role: Role): Instance[] {
+    const id = this.taskId(store, partition);
+    return (this.registry?.live().slice(1) ?? []).filter((peer) => peer[role].includes(id));
+  }
+
+  metadata(store: string, partition: number): PartitionMetadata {
+    const self = { address: this.registry?.live()[0]?.address, isLocal: true };
+    const holders = (role: Role): InstanceMetadata[] => [
+      ...(this.task(store, partition, role) ? [self] : []),
+      ...this.peers(store, partition, role).map(({ address }) => ({ address, isLocal: false })),
+    ];
+    return { partition, active: holders('active')[0], standbys: holders('standby') };
+  }
+
+  /** Checks and reads in one turn, so the task cannot leave in between. Throws STORE_NOT_READY. */
+  read(query: PageQuery): Page {
+    const { store, partition, partitionCount, stale } = query;
+    const known = this.partitionCount(store);
+    if (known !== partitionCount)
+      throw notReady(`it knows of ${known} partitions, and the query of ${partitionCount}`);
+    const owned = this.task(store, partition, 'active');
+    if (owned?.running)
+      return readPage(owned.openStores.get(store)!.rows, query, readModeOf(this.config));
+    if (owned?.subtopology.global) {
+      const replicas = this.engine.tasks.globals.filter(
+        (task) => task.subtopology === owned.subtopology,
+      );
+      if (replicas.some(({ standbyStores }) => !standbyStores.has(store)))
+        throw notReady('it is restoring the global table');
+      const copies = globalCopies(store, replicas);
+      const isShown = (row: RecordCursor): boolean => isCurrentRow(copies, row, partition);
+      return readPage(copies[partition]!.rows, query, ReadMode.committed, isShown);
+    }
+    const standby = stale ? this.task(store, partition, 'standby') : undefined;
+    const copy = standby?.standbyStores.get(store);
+    if (copy) return readPage(copy.rows, query, ReadMode.committed);
+    if (owned ?? standby) throw notReady('it is restoring the partition');
+    const hint = this.config.queries ? '' : ', and needs the option queries to ask others';
+    throw notReady(`it does not run the partition${hint}`);
+  }
+
+  private taskId(store: string, partition: number): string {
+    return taskIdOf({ subtopology: this.plannedFor(store).subtopology, partition });
+  }
+
+  /** Every instance counts as the owner of a global table. */
+  private task(store: string, partition: number, role: Role): Task | undefined {
+    const id = this.taskId(store, partition);
+    const { all, globals, standbys } = this.engine.tasks;
+    return (role === 'active' ? [...all, ...globals] : standbys).find((task) => task.id === id);
+  }
+}

@@ -1,0 +1,139 @@
+// An app's part in queries across the cluster: what it asks, and what it answers.
+import type { AppConfig } from '../runtime/config/options';
+import { type QueryServerConfig, withLimits } from '../runtime/config/query-options';
+import type { InstanceRegistry } from '../runtime/group/instance-registry';
+import type { Engine } from '../runtime/group/stream-thread';
+import { serdeTopicOf } from '../runtime/topics/topic-names';
+import { isWindowed, timeSizeOf } from '../serdes/windowed';
+import type { KindOption, StoreKindName } from '../state/read-only-stores';
+import { isWindowedKind } from '../state/store-kind';
+import { StoreReads, requireKey, requireKind } from '../state/store-reads';
+import { StreambedError } from '../support/errors';
+import { refuseOption } from '../support/options';
+import type { Graph } from '../topology/graph';
+import type { StoreHandle } from '../topology/topology';
+import { QueryClient } from './http/client';
+import { type QueryHandler, createHandler } from './http/handler';
+import type { Page, PageRequest } from './http/protocol';
+import { type QueryServer, listen } from './http/server';
+import { MemberView, type PartitionMetadata, notReady } from './local-stores';
+import { Placement } from './placement';
+import { PlacementSample } from './placement-sample';
+import type { QueryOptions } from './query-types';
+import { Router } from './router';
+import { findStore } from './store-lookup';
+import { type QueriedStore, StoreQuery, someQueryOptions } from './store-query';
+
+type Wanted = string | StoreHandle<unknown, unknown>;
+
+export class QueryService {
+  private readonly settings: QueryServerConfig | undefined;
+  private readonly stores = new Map<string, QueriedStore>();
+  private readonly sample = new PlacementSample();
+  private server: QueryServer | undefined;
+  private client: QueryClient | undefined;
+  private attached: Router | undefined;
+
+  constructor(
+    private readonly graph: Graph,
+    private readonly config: AppConfig,
+    /** Aborts when the app stops. */
+    private readonly signal: AbortSignal,
+  ) {
+    this.settings = config.queries && withLimits(config.queries);
+  }
+
+  /** Starts the server, if there is to be one, and returns the address to advertise. */
+  async open(): Promise<string | undefined> {
+    const { settings, config } = this;
+    if (!settings) return undefined;
+    if (settings.port !== undefined)
+      this.server = await listen(settings, createHandler(settings, this.answer), config.logger);
+    const address = this.server?.address ?? settings.address!;
+    this.client = new QueryClient(settings, address);
+    return address;
+  }
+
+  attach(engine: Engine, registry: InstanceRegistry | undefined): void {
+    const { config, client } = this;
+    const view = new MemberView(config, engine, registry);
+    this.attached = new Router(config.applicationId, view, client);
+  }
+
+  /** Once `open` has settled. */
+  async close(): Promise<void> {
+    this.client?.close();
+    await this.server?.close();
+  }
+
+  handler(): QueryHandler {
+    if (this.settings?.token === undefined) {
+      refuseOption(
+        'options.queries',
+        'needs a token for queryHandler(), because the app cannot know who reaches your server',
+      );
+    }
+    return createHandler(this.settings, this.answer);
+  }
+
+  query(wanted: Wanted, options: QueryOptions & KindOption<StoreKindName>): StoreQuery {
+    const store = this.storeFor(wanted);
+    someQueryOptions(options, 'options');
+    requireKind(store.reads.spec, options.kind);
+    return new StoreQuery(store, { router: this.router, signal: this.signal }, options);
+  }
+
+  metadataForKey(wanted: Wanted, key: unknown): PartitionMetadata {
+    const store = this.storeFor(wanted);
+    const { name, placement, reads } = store;
+    requireKey(key);
+    const hasWindow = isWindowedKind(reads.kind) && isWindowed(key) && !timeSizeOf(reads.spec.key);
+    const bytes = reads.serializeKey(hasWindow ? key.key : key);
+    if (!bytes)
+      throw new StreambedError(
+        'INVALID_ARGUMENT',
+        'A key that serializes to null has no partition',
+      );
+    const { view } = this.router();
+    this.sample.check(view, store);
+    return view.metadata(name, placement.usualPartitions(bytes, view.plannedFor(name))[0]!);
+  }
+
+  metadataForStore(wanted: Wanted): PartitionMetadata[] {
+    const { name } = this.storeFor(wanted);
+    const { view } = this.router();
+    return Array.from({ length: view.partitionCount(name) }, (_, at) => view.metadata(name, at));
+  }
+
+  private readonly router = (): Router => {
+    this.signal.throwIfAborted();
+    if (!this.attached) throw notReady('The app has not started. Await app.start() first.');
+    return this.attached;
+  };
+
+  private readonly answer = (request: PageRequest): Page => {
+    if (!this.attached || this.signal.aborted) throw notReady('it is starting or has stopped');
+    const { view } = this.attached;
+    if (request.applicationId !== this.config.applicationId)
+      throw notReady('it belongs to another application');
+    if (request.processId !== view.registry?.processId)
+      throw notReady('it is not the instance that advertised this address');
+    return view.read(request);
+  };
+
+  storeFor(wanted: Wanted): QueriedStore {
+    const { graph, config } = this;
+    const { spec, subtopology } = findStore(graph, wanted);
+    const { name } = spec;
+    let store = this.stores.get(name);
+    if (!store) {
+      store = {
+        name,
+        reads: new StoreReads(spec, serdeTopicOf(config.applicationId, spec)),
+        placement: new Placement(graph, subtopology, spec, config.applicationId),
+      };
+      this.stores.set(name, store);
+    }
+    return store;
+  }
+}

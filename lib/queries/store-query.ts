@@ -1,0 +1,269 @@
+// app.query(): a store's partitions on all instances, as one sorted map.
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { RecordCursor } from '../log/batch';
+import { aDuration } from '../runtime/config/options';
+import { retryPrepared } from '../serdes/preparation';
+import { Unprepared } from '../serdes/preparing-codec';
+import type { KeyRange, TimeRange, VersionedValue } from '../state/read-only-stores';
+import {
+  MergeQueue,
+  type RowPlace,
+  type RowRange,
+  placeOf,
+  rangeAfter,
+} from '../state/row-order';
+import { KIND_OPTION, type Read, type StoreReads } from '../state/store-reads';
+import { quote } from '../support/errors';
+import { aBoolean, anInteger, optional, rule, shape } from '../support/options';
+import { ignore, withTimeout } from '../support/waiting';
+import { MAX_PAGE_ROWS, type Page, type PageQuery } from './http/protocol';
+import { Patience } from './patience';
+import type { Placement } from './placement';
+import type { LookupOptions, QueryOptions } from './query-types';
+import type { Router } from './router';
+
+const DEFAULT_TIMEOUT_MS = 10_000;
+const FIRST_PAGE_ROWS = 100;
+/** What the pages of one range may hold together, unless single rows are larger. */
+const RANGE_BYTES = 16 << 20;
+
+export const someQueryOptions = shape({
+  ...KIND_OPTION,
+  stale: optional(aBoolean),
+  timeoutMs: aDuration(1),
+  signal: optional(
+    rule(
+      'an AbortSignal',
+      (value) => typeof (value as Partial<AbortSignal> | null)?.throwIfAborted === 'function',
+    ),
+  ),
+});
+
+const someLookupOptions = shape({
+  partition: optional(
+    rule(
+      "a partition's number or 'any'",
+      (value) => value === 'any' || (Number.isInteger(value) && (value as number) >= 0),
+    ),
+  ),
+});
+
+export interface QueriedStore {
+  readonly name: string;
+  readonly reads: StoreReads;
+  readonly placement: Placement;
+}
+
+export interface QueryContext {
+  /** Throws STORE_NOT_READY until the app has planned its tasks. */
+  readonly router: () => Router;
+  /** Aborts when the app stops. */
+  readonly signal: AbortSignal;
+}
+
+/** A partition's place in a range. It is only a row's key, so any instance can go on from it. */
+interface Head {
+  readonly query: PageQuery;
+  readonly row: RecordCursor;
+  readonly more: boolean;
+  place: RowPlace;
+}
+
+type Entries = AsyncIterableIterator<[unknown, unknown]>;
+
+/** Gives the first row in order. A row that any partition has makes the failure of another no matter. */
+async function firstFound<T>(lookups: readonly Promise<T | undefined>[]): Promise<T | undefined> {
+  const settled = Promise.allSettled(lookups);
+  for (const lookup of lookups) {
+    const found = await lookup.catch(ignore);
+    if (found !== undefined) return found;
+  }
+  for (const outcome of await settled) if (outcome.status === 'rejected') throw outcome.reason;
+  return undefined;
+}
+
+/** It has the reads of every kind, so that those of another kind can say what is wrong. */
+export class StoreQuery {
+  readonly #store: QueriedStore;
+  readonly #router: () => Router;
+  readonly #signals: AbortSignal[];
+  readonly #stale: boolean;
+  readonly #timeoutMs: number;
+
+  constructor(store: QueriedStore, context: QueryContext, options: QueryOptions) {
+    this.#store = store;
+    this.#router = context.router;
+    this.#signals = options.signal ? [options.signal, context.signal] : [context.signal];
+    this.#stale = options.stale ?? false;
+    this.#timeoutMs = options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
+  }
+
+  async get(key: unknown, options?: LookupOptions): Promise<unknown> {
+    return (await this.getTimestamped(key, options))?.value;
+  }
+
+  async getTimestamped(
+    key: unknown,
+    options?: LookupOptions,
+  ): Promise<{ value: unknown; timestamp: number } | undefined> {
+    return this.#first(this.#store.reads.lookUp(key), options);
+  }
+
+  range(range: KeyRange<unknown> & TimeRange): Entries {
+    return this.#each(this.#store.reads.range(range));
+  }
+
+  all(): Entries {
+    return this.range({});
+  }
+
+  fetch(key: unknown, range?: TimeRange, options?: LookupOptions): Entries {
+    return this.#each(this.#store.reads.fetch(key, range), options);
+  }
+
+  async getAsOf(
+    key: unknown,
+    timestampMs: number,
+    options?: LookupOptions,
+  ): Promise<VersionedValue<unknown> | undefined> {
+    return this.#first(this.#store.reads.asOf(key, timestampMs), options);
+  }
+
+  versions(
+    key: unknown,
+    range?: TimeRange,
+    options?: LookupOptions,
+  ): AsyncIterableIterator<VersionedValue<unknown>> {
+    return this.#each(this.#store.reads.versions(key, range), options);
+  }
+
+  async #first<T>(read: Read<T>, options: LookupOptions = {}): Promise<T | undefined> {
+    someLookupOptions(options, 'options');
+    const found = await this.#firstIn(await this.#prepared(read.range), read, options);
+    if (found !== undefined || !read.reordered) return found;
+    return this.#firstIn(await this.#reordered(read), read, options);
+  }
+
+  async #firstIn<T>(
+    range: RowRange | undefined,
+    { decode }: Read<T>,
+    options: LookupOptions,
+  ): Promise<T | undefined> {
+    if (!range) return undefined;
+    return this.#wait(async (router, patience) => {
+      const queries = this.#firstQueries(router, range, options);
+      // Most keys are in the first partition, which spares the requests to the others.
+      for (const round of [queries.slice(0, 1), queries.slice(1)]) {
+        const found = await firstFound(
+          round.map(async (query) => {
+            const { rows } = await router.fetch({ ...query, maxRows: 1 }, patience);
+            const row = new RecordCursor().load(rows);
+            return row.next() ? this.#prepared(() => decode(row)) : undefined;
+          }),
+        );
+        if (found !== undefined) return found;
+      }
+      return undefined;
+    });
+  }
+
+  async #reordered({ reordered }: Read<unknown>): Promise<RowRange | undefined> {
+    if (!reordered) return undefined;
+    const { reads } = this.#store;
+    reads.modelKey ??= await this.#first(reads.keys());
+    return reordered(reads.modelKey);
+  }
+
+  #each<T>(read: Read<T>, options: LookupOptions = {}): AsyncIterableIterator<T> {
+    someLookupOptions(options, 'options');
+    const range = Promise.resolve(this.#prepared(read.range));
+    // The caller may never start the loop.
+    range.catch(ignore);
+    return this.#merge(range, read, options);
+  }
+
+  async *#merge<T>(
+    serialized: Promise<RowRange | undefined>,
+    read: Read<T>,
+    options: LookupOptions,
+  ): AsyncGenerator<T, void> {
+    const range = await serialized;
+    if (!range) return;
+    const { decode } = read;
+    const { kind } = this.#store.reads;
+    const heads = new MergeQueue<Head>(range.reverse);
+    const enqueue = (query: PageQuery, { rows, more }: Page): void => {
+      const row = new RecordCursor().load(rows);
+      if (row.next()) heads.add({ query, row, more, place: placeOf(row, kind, range) });
+    };
+    await this.#wait(async (router, patience) => {
+      const queries = this.#firstQueries(router, range, options);
+      const pages = await Promise.all(queries.map((query) => router.fetch(query, patience)));
+      for (const [index, page] of pages.entries()) enqueue(queries[index]!, page);
+    });
+    let head = heads.take();
+    if (!head)
+      yield* this.#merge(this.#reordered(read), { ...read, reordered: undefined }, options);
+    for (; head; head = heads.take()) {
+      for (const signal of this.#signals) signal.throwIfAborted();
+      const { row, more } = head;
+      let item = this.#prepared(() => decode(row));
+      if (item instanceof Promise) item = await item;
+      if (item !== undefined) yield item;
+      if (row.next()) {
+        head.place = placeOf(row, kind, range);
+        heads.add(head);
+      } else if (more) {
+        // Local pages need no I/O, so a long range would otherwise hold up the app.
+        await nextTurn();
+        const query = { ...head.query, range: rangeAfter(range, row), maxRows: MAX_PAGE_ROWS };
+        enqueue(query, await this.#wait((router, patience) => router.fetch(query, patience)));
+      }
+    }
+  }
+
+  #prepared<T>(attempt: () => T): T | Promise<T> {
+    try {
+      return attempt();
+    } catch (error) {
+      if (!(error instanceof Unprepared)) throw error;
+      const message = `A serde of store ${quote(this.#store.name)} did not prepare within ${this.#timeoutMs} ms`;
+      return Patience.run(this.#timeoutMs, this.#signals, ({ signal }) =>
+        withTimeout(retryPrepared(attempt, signal, error), this.#timeoutMs, message),
+      );
+    }
+  }
+
+  #wait<T>(work: (router: Router, patience: Patience) => Promise<T>): Promise<T> {
+    return Patience.run(this.#timeoutMs, this.#signals, async (patience) =>
+      work(await patience.retry(`Store ${quote(this.#store.name)}`, this.#router), patience),
+    );
+  }
+
+  #candidates({ view }: Router, range: RowRange, { partition }: LookupOptions): number[] {
+    const { name, placement } = this.#store;
+    const count = view.partitionCount(name);
+    if (typeof partition === 'number') {
+      anInteger(0, count - 1)(partition, 'options.partition');
+      return [partition];
+    }
+    const usual = range.oneKey ? placement.usualPartitions(range.lower, view.plannedFor(name)) : [];
+    if (range.oneKey && partition === undefined && placement.isCertain) return usual;
+    return [...new Set([...usual, ...Array(count).keys()])];
+  }
+
+  #firstQueries(router: Router, range: RowRange, options: LookupOptions): PageQuery[] {
+    const { name: store, reads } = this.#store;
+    const partitionCount = router.view.partitionCount(store);
+    const size = { maxRows: FIRST_PAGE_ROWS, maxBytes: Math.ceil(RANGE_BYTES / partitionCount) };
+    const query = {
+      store,
+      kind: reads.kind.type,
+      partitionCount,
+      range,
+      stale: this.#stale,
+      ...size,
+    };
+    return this.#candidates(router, range, options).map((partition) => ({ ...query, partition }));
+  }
+}

@@ -1,0 +1,151 @@
+// The commit. Its order is what makes a crash at any point harmless.
+import type { CommittedOffset, PartitionOffset } from '../../log/log';
+import type { Checkpoint, InputOffsets } from '../../state/checkpoint';
+import { splitOffDeletes } from '../../state/deletes-last';
+import type { LocalStore } from '../../state/local-store';
+import { storeAddon } from '../../state/native';
+import { STAMP_ENTRY } from '../offsets/offset-metadata';
+import type { Outputs } from '../records/output-buffer';
+import type { Task } from '../task/task';
+import { type Steps, waitFor } from './steps';
+
+/** How old the time in an unchanged store's checkpoint may get. */
+const CHECKPOINT_REFRESH_MS = 60_000;
+
+/** A log's Member, or the test driver's stand-in that needs no waiting. */
+export interface CommitTarget {
+  /** A crash can leave some of a commit's records in the log. */
+  readonly canBeCutShort?: boolean;
+  send(topic: string, batch: Buffer): void;
+  flush(): Promise<void> | undefined;
+  /** Waits if too much that was sent is still in memory. */
+  makeRoom?(): Promise<void> | undefined;
+  commit(offsets: readonly CommittedOffset[]): Promise<PartitionOffset[]> | PartitionOffset[];
+}
+
+interface FrozenTask {
+  readonly task: Task;
+  readonly frozenAtMs: number;
+  /** In the order of the task's inputs. */
+  readonly offsets: readonly CommittedOffset[];
+  readonly inputs: InputOffsets;
+  readonly stamp: number | undefined;
+  readonly caughtUpAtMs: ReadonlyMap<string, number | undefined>;
+}
+
+/**
+ * The tasks must not process until `onFrozen` is called. After that they may, but nothing else may
+ * be sent to `target` until the commit ends. If it throws, the tasks must be stopped.
+ */
+export function* commit(
+  tasks: readonly Task[],
+  outputs: Outputs,
+  target: CommitTarget,
+  onFrozen?: () => void,
+): Steps {
+  // 1. Flush the caches, produce, and freeze one generation.
+  const openBytes = storeAddon().openBytes();
+  for (const task of tasks) {
+    for (const pause of task.flushCaches()) {
+      outputs.sendTo(target);
+      yield target.makeRoom?.() ?? pause;
+    }
+  }
+  storeAddon().noteFlush(openBytes);
+  outputs.sendTo(target);
+  const frozen = tasks.map(freeze);
+  onFrozen?.();
+
+  // 2. Send the changelogs, downstream stores first. Without a transaction, a replayed
+  // input can find its update already in a store and forward nothing. So whatever a store
+  // forwarded, to a topic or to a later store, is acknowledged before its own changelog is sent.
+  for (
+    let depth = Math.max(0, ...tasks.map((task) => task.stores.length)) - 1;
+    depth >= 0;
+    depth--
+  ) {
+    const stores = tasks
+      .flatMap((task) => task.storesUpstreamFirst[depth] ?? [])
+      .filter((store) => store.spec.changelog.kind === 'own' && store.hasFrozenRecords);
+    if (stores.length > 0) yield* sendChangelogs(stores, target);
+  }
+
+  // 3. Journal the stores that have no changelog.
+  for (const { task, inputs, stamp } of frozen) {
+    const proof = stamp === undefined ? inputs : { ...inputs, [STAMP_ENTRY]: stamp };
+    for (const store of task.stores) {
+      if (store.spec.changelog.kind === 'none') yield store.journal(proof);
+    }
+  }
+
+  // 4. See every record acknowledged, and commit the input offsets.
+  const ends = yield* waitFor(target.commit(frozen.flatMap(({ offsets }) => offsets)));
+
+  // 5. Write each store's generation and its changelog offset in one atomic batch.
+  for (const frozenTask of frozen) {
+    const { task, offsets, frozenAtMs } = frozenTask;
+    for (const store of task.stores) yield store.write(checkpointAfter(store, frozenTask, ends));
+    for (const [index, input] of task.inputs.entries()) input.markCommitted(offsets[index]!);
+    task.committedAtMs = frozenAtMs;
+  }
+}
+
+/** All that was sent before is acknowledged first. */
+function* sendChangelogs(stores: readonly LocalStore[], target: CommitTarget): Steps {
+  yield target.flush();
+  const deletes: [topic: string, batch: Buffer][] = [];
+  for (const store of stores) {
+    const { topic } = store.settings;
+    let batches: Iterable<Buffer> = store.frozenBatches();
+    if (target.canBeCutShort && store.spec.kind.type === 'session') {
+      const split = splitOffDeletes(batches);
+      batches = split.puts;
+      for (const batch of split.deletes) deletes.push([topic, batch]);
+    }
+    for (const batch of batches) {
+      target.send(topic, batch);
+      yield;
+    }
+  }
+  if (deletes.length > 0) yield target.flush();
+  for (const [topic, batch] of deletes) {
+    target.send(topic, batch);
+    yield;
+  }
+}
+
+function freeze(task: Task): FrozenTask {
+  const { offsets, stamp } = task.freeze();
+  return {
+    task,
+    frozenAtMs: Date.now(),
+    offsets,
+    stamp,
+    inputs: Object.fromEntries(offsets.map(({ topic, offset }) => [topic, offset])),
+    caughtUpAtMs: new Map(task.inputs.map((input) => [input.topic, input.caughtUpAtMs])),
+  };
+}
+
+function checkpointAfter(
+  store: LocalStore,
+  frozen: FrozenTask,
+  ends: readonly PartitionOffset[],
+): Checkpoint {
+  const { timestamped, changelog } = store.spec;
+  const before = store.checkpoint?.changelog;
+  if (!before) return { timestamped, inputs: frozen.inputs };
+  const { topic } = before;
+  if (changelog.kind === 'source') {
+    const offset = frozen.inputs[topic] ?? before.offset;
+    const currentAtMs = frozen.caughtUpAtMs.get(topic) ?? before.currentAtMs;
+    return { timestamped, changelog: { ...before, offset, currentAtMs } };
+  }
+  if (!store.hasFrozenRecords && frozen.frozenAtMs - before.currentAtMs < CHECKPOINT_REFRESH_MS) {
+    return { timestamped, changelog: before };
+  }
+  const end = ends.find(
+    (written) => written.topic === topic && written.partition === frozen.task.partition,
+  );
+  const offset = Math.max(before.offset, end?.offset ?? 0);
+  return { timestamped, changelog: { ...before, offset, currentAtMs: frozen.frozenAtMs } };
+}

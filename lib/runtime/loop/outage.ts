@@ -1,0 +1,96 @@
+// Tracks whether the app is waiting for Kafka, and repeats the requests that its tasks depend on.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Log } from '../../log/log';
+import { hasCode } from '../../support/errors';
+import type { Logger } from '../../support/logger';
+import { ignore } from '../../support/waiting';
+
+const RETRY_DELAY_MS = 250;
+const WARNING_INTERVAL_MS = 30_000;
+const LOOKUPS = new Set<keyof Log>([
+  'describeTopics',
+  'offsetRanges',
+  'committed',
+  'lastCommitted',
+]);
+
+export class Outage {
+  /** Called when `isActive` changes. */
+  onChange: () => void = ignore;
+  /** Some broker answers, though a request may still be waiting for another. */
+  isReachable = true;
+  private readonly waiters = new Set<unknown>();
+  private endedAtMs = -Infinity;
+  private warnedAtMs = -Infinity;
+
+  constructor(
+    private readonly logger: Logger,
+    /** Aborts when the app stops. */
+    private readonly signal: AbortSignal,
+  ) {}
+
+  get isActive(): boolean {
+    return this.waiters.size > 0;
+  }
+
+  /** The last moment, by `performance.now()`, at which something was waiting for Kafka. */
+  get lastActiveAtMs(): number {
+    return this.isActive ? performance.now() : this.endedAtMs;
+  }
+
+  watch(log: Log): void {
+    log.watchBrokers?.((isReachable) => {
+      this.isReachable = isReachable;
+      this.report(log, !isReachable);
+    });
+  }
+
+  /** The outage lasts for as long as any waiter is waiting. A waiter is known by its identity. */
+  report(waiter: unknown, isWaiting: boolean): void {
+    const wasActive = this.isActive;
+    if (isWaiting) this.waiters.add(waiter);
+    else this.waiters.delete(waiter);
+    if (this.isActive === wasActive) return;
+    this.endedAtMs = performance.now();
+    this.logger.info(
+      wasActive ? 'Kafka answers again.' : 'The app is waiting for Kafka, and is not ready.',
+    );
+    this.onChange();
+  }
+
+  /** Repeats `request` until Kafka answers it. Once the app stops, the next failure is thrown. */
+  async waitOut<T>(request: () => Promise<T>): Promise<T> {
+    try {
+      for (;;) {
+        try {
+          return await request();
+        } catch (error) {
+          if (!hasCode(error, 'TIMEOUT', 'BROKERS_UNREACHABLE') || this.signal.aborted) throw error;
+          this.report(request, true);
+          this.warn(error.message);
+          await sleep(RETRY_DELAY_MS);
+        }
+      }
+    } finally {
+      this.report(request, false);
+    }
+  }
+
+  /** Gives a view of `log` whose lookups wait out an outage. */
+  retrying(log: Log): Log {
+    return new Proxy(log, {
+      get: (target, name: keyof Log) => {
+        const member: unknown = Reflect.get(target, name);
+        if (typeof member !== 'function') return member;
+        const call = member.bind(target) as (...args: unknown[]) => Promise<unknown>;
+        return LOOKUPS.has(name) ? (...args: unknown[]) => this.waitOut(() => call(...args)) : call;
+      },
+    });
+  }
+
+  private warn(problem: string): void {
+    if (performance.now() < this.warnedAtMs + WARNING_INTERVAL_MS) return;
+    this.warnedAtMs = performance.now();
+    this.logger.warn(`The app keeps trying until Kafka answers. ${problem}`);
+  }
+}

@@ -1,0 +1,352 @@
+// The one loop that processes, sends and commits. Whatever else needs the tasks to stand still,
+// such as a rebalance or a stop, runs as a job between two of its turns.
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { CommitTimeout, DeliveryError, type Member } from '../../log/log';
+import { Unprepared } from '../../serdes/preparing-codec';
+import { storeAddon } from '../../state/native';
+import { StreambedError, hasCode, quote } from '../../support/errors';
+import { Signal, deferred, ignore } from '../../support/waiting';
+import type { AppConfig } from '../config/options';
+import type { TaskSet } from '../group/task-manager';
+import type { Outputs } from '../records/output-buffer';
+import { type CommitTarget, commit } from './commit';
+import { MAX_OUTPUT_BYTES, MemberTarget } from './member-target';
+import type { Outage } from './outage';
+import { Setbacks } from './rollback-limit';
+import { runSteps } from './steps';
+import { TransactionLimits } from './transaction-limits';
+
+/** How long processing may keep the event loop. */
+const SLICE_MS = 5;
+const MOST_RECORDS_PER_RUN = 1024;
+
+export interface CommitStatistics {
+  count: number;
+  totalMs: number;
+  lastMs: number;
+}
+
+export class ProcessingLoop {
+  readonly commits: CommitStatistics = { count: 0, totalMs: 0, lastMs: 0 };
+  /** Resolves when the loop was stopped, and rejects with what it could not recover from. */
+  readonly ended: Promise<void>;
+  private readonly jobs: { run: () => Promise<void>; done: () => void }[] = [];
+  private stopped = false;
+  /** A commit that is past its freeze. It never rejects: its failure goes to `raise`. */
+  private committing: Promise<void> | undefined;
+  private raised: { error: unknown } | undefined;
+  private nextCommitAt: number;
+  private readonly setbacks: Setbacks;
+  private readonly limits: TransactionLimits;
+  private readonly target: MemberTarget;
+  private turnOfTask = 0;
+  private recordsPerRun = 1;
+
+  constructor(
+    private readonly tasks: TaskSet,
+    private readonly outputs: Outputs,
+    private readonly member: Member,
+    private readonly config: AppConfig,
+    private readonly wakeUp: Signal,
+    private readonly outage: Outage,
+  ) {
+    this.nextCommitAt = performance.now() + config.commitIntervalMs;
+    this.setbacks = new Setbacks(config.requestTimeoutMs);
+    this.limits = new TransactionLimits(member, config);
+    this.target = new MemberTarget(member, this.limits, config.guarantee === 'at-least-once');
+    this.ended = this.run();
+  }
+
+  /** Makes the loop deal with an error from elsewhere as with one of its own. */
+  raise(error: unknown): void {
+    // Whatever can be recovered from calls for the same remedy, and must hide nothing worse.
+    if (!this.raised || this.isRecoverable(this.raised.error)) this.raised = { error };
+    this.wakeUp.notify();
+  }
+
+  requestCommit(): void {
+    this.nextCommitAt = 0;
+    this.wakeUp.notify();
+  }
+
+  /**
+   * Commits, then calls `change` with no commit under way and before any more processing. With
+   * `abandon`, or if the commit is refused, what is not committed is dropped. Never rejects.
+   */
+  pauseFor(change: () => void, { abandon = false } = {}): Promise<void> {
+    this.target.refusesSends ||= abandon;
+    return this.enqueue(async () => {
+      try {
+        await (abandon ? this.rollBack() : this.commitAll());
+      } catch (error) {
+        await this.recover(error);
+      }
+      if (abandon) this.target.refusesSends = false;
+      change();
+    });
+  }
+
+  /**
+   * Lends the member to `work`, which commits for tasks that are not running. Resolves with whether
+   * it succeeded, and never rejects.
+   */
+  async commitApart(work: (target: CommitTarget) => unknown): Promise<boolean> {
+    let succeeded = false;
+    await this.enqueue(async () => {
+      try {
+        await this.committing;
+        this.throwRaised();
+        // What the running tasks have sent must not be committed without their offsets.
+        if (this.config.guarantee === 'exactly-once' || this.member.pendingBytes > 0)
+          await this.commitAll();
+        if (this.target.refusesSends) return;
+        this.target.noteFlushStart();
+        this.target.noteFlushEnd();
+        await work(this.target);
+        this.noteSuccess();
+        succeeded = true;
+      } catch (error) {
+        await this.recover(error);
+      }
+    });
+    return succeeded;
+  }
+
+  /** Commits what was processed, calls `afterwards`, and ends the loop. `ended` says how that went. */
+  stop(afterwards?: () => Promise<void>): void {
+    void this.enqueue(async () => {
+      this.stopped = true;
+      await this.commitAll();
+      await afterwards?.();
+    });
+  }
+
+  private enqueue(run: () => Promise<void>): Promise<void> {
+    // A revocation must still wait for the last commit, whose changelogs the next owner needs.
+    if (this.stopped) return this.ended.catch(ignore);
+    const { promise, resolve } = deferred();
+    this.jobs.push({ run, done: resolve });
+    this.wakeUp.notify();
+    return promise;
+  }
+
+  private async run(): Promise<void> {
+    try {
+      do await this.turn().catch((error: unknown) => this.recover(error));
+      while (!this.stopped);
+    } catch (error) {
+      throw this.withOrigin(error);
+    } finally {
+      this.stopped = true;
+      await this.committing;
+      for (const job of this.jobs.splice(0)) job.done();
+    }
+  }
+
+  private async turn(): Promise<void> {
+    this.throwRaised();
+    const job = this.jobs.shift();
+    if (job) {
+      // A job has had its chance to recover, so what it throws ends the loop.
+      await job
+        .run()
+        .catch((error: unknown) => {
+          this.stopped = true;
+          throw error;
+        })
+        .finally(job.done);
+      return;
+    }
+
+    const { limits } = this;
+    // Each step of a commit waits for the thread, so processing must not make it miss its timeout.
+    if (this.committing && (limits.holdsOutput || limits.remainingMs <= 0)) return this.committing;
+    const busy = this.processSlice();
+    if (this.committing) {
+      if (this.isFull()) return this.committing;
+    } else {
+      if (!limits.holdsOutput && !this.target.refusesSends) this.outputs.sendTo(this.target);
+      if (this.isFull() || this.untilCommitMs() <= 0) await this.beginCommit();
+    }
+    if (limits.mayShortenTimeout) {
+      await this.commitAll();
+      limits.shortenTimeout();
+      await this.abort();
+    }
+
+    const fallen = this.tasks.running.filter(({ inputs }) =>
+      inputs.some((input) => input.outOfRange),
+    );
+    if (fallen.length > 0) {
+      await this.commitAll();
+      this.tasks.restart(fallen);
+    }
+    if (busy) await nextTurn();
+    else await this.wakeUp.wait(this.idleMs());
+  }
+
+  private untilCommitMs(): number {
+    return Math.min(this.nextCommitAt - performance.now(), this.limits.remainingMs);
+  }
+
+  private idleMs(): number {
+    const dueAtMs = this.tasks.running.reduce(
+      (first, task) => Math.min(first, task.dueAtMs),
+      Infinity,
+    );
+    const untilCommitMs = this.committing ? 1000 : this.untilCommitMs();
+    return Math.min(untilCommitMs, dueAtMs - Date.now());
+  }
+
+  /** Returns false once no task has a record ready. */
+  private processSlice(): boolean {
+    const { running } = this.tasks;
+    let now = performance.now();
+    const deadline = now + SLICE_MS;
+    for (let idle = 0; idle < running.length;) {
+      const task = running[this.turnOfTask++ % running.length]!;
+      const count = task.process(this.recordsPerRun);
+      if (count === 0) {
+        idle++;
+        continue;
+      }
+      idle = 0;
+      // Aim for runs of a millisecond, so that slow callbacks delay no commit or timer for long.
+      const tookMs = -now + (now = performance.now());
+      const { bytes } = this.outputs.meter;
+      this.limits.noteWork(bytes, tookMs);
+      const fitting = Math.max(1, (count * this.limits.room) / (bytes + 1));
+      this.recordsPerRun = Math.ceil(
+        Math.min(MOST_RECORDS_PER_RUN, this.recordsPerRun * 2, count / tookMs, fitting),
+      );
+      if (now >= deadline || this.isFull()) return true;
+    }
+    return false;
+  }
+
+  private isFull(): boolean {
+    const unsent = this.outputs.bytes + (this.committing ? 0 : this.member.pendingBytes);
+    return unsent > MAX_OUTPUT_BYTES || this.limits.room <= 0 || storeAddon().buffersNeedCommit();
+  }
+
+  /** Resolves once the tasks may process again. The commit goes on in `committing`. */
+  private async beginCommit(): Promise<void> {
+    const startedAt = performance.now();
+    this.nextCommitAt = startedAt + this.config.commitIntervalMs;
+    const tasks = this.tasks.running.filter((task) => task.needsCommit);
+    if (tasks.length === 0) {
+      // With no interval, an idle loop would spin.
+      this.nextCommitAt = Math.max(this.nextCommitAt, startedAt + 10);
+      this.limits.reset();
+      if (this.outage.isActive && this.isCaughtUp()) this.outage.report(this, false);
+      return;
+    }
+    const frozen = deferred();
+    const onFrozen = (): void => {
+      this.target.noteFlushEnd();
+      frozen.resolve();
+    };
+    this.target.noteFlushStart();
+    this.committing = runSteps(commit(tasks, this.outputs, this.target, onFrozen))
+      .then(() => {
+        this.noteSuccess();
+        this.commits.count++;
+        this.commits.totalMs += this.commits.lastMs = performance.now() - startedAt;
+      })
+      .catch((error: unknown) => {
+        this.raise(error);
+      })
+      .finally(() => {
+        this.committing = undefined;
+        frozen.resolve();
+        this.wakeUp.notify();
+      });
+    await frozen.promise;
+    this.throwRaised();
+  }
+
+  private noteSuccess(): void {
+    this.outage.report(this, false);
+    this.setbacks.noteCommit();
+  }
+
+  private isCaughtUp(): boolean {
+    const { all } = this.tasks;
+    return all.every(({ running, inputs }) => running && inputs.every(({ atEnd }) => atEnd));
+  }
+
+  private async commitAll(): Promise<void> {
+    await this.committing;
+    this.throwRaised();
+    await this.beginCommit();
+    await this.committing;
+    this.throwRaised();
+  }
+
+  private throwRaised(): void {
+    const { raised } = this;
+    this.raised = undefined;
+    if (raised) throw raised.error;
+  }
+
+  /** Takes every running task back to what Kafka has committed. */
+  private async rollBack(): Promise<void> {
+    await this.committing;
+    this.throwUnrecoverable();
+    this.outputs.discard();
+    this.target.discard();
+    this.limits.reset();
+    await this.abort();
+    // Damage that was reported meanwhile is mended by this same restart.
+    this.throwUnrecoverable();
+    this.tasks.restart(this.tasks.running);
+  }
+
+  private abort(): Promise<void> {
+    return this.outage.waitOut(() => this.member.abort(this.limits.wantedTimeoutMs));
+  }
+
+  private throwUnrecoverable(): void {
+    if (this.isRecoverable(this.raised?.error)) this.raised = undefined;
+    this.throwRaised();
+  }
+
+  private isRecoverable(error: unknown): error is StreambedError {
+    if (hasCode(error, 'COMMIT_REFUSED') || Unprepared.in(error)) return true;
+    // A global table is being loaded anew, which the tasks wait for when they start again.
+    if (hasCode(error, 'STORE_NOT_READY') && !this.tasks.globalsAreLoaded) return true;
+    return (
+      hasCode(error, 'CORRUPTION') &&
+      this.tasks.running.some(({ stores }) => stores.some(({ rows }) => rows.corrupt))
+    );
+  }
+
+  private async recover(error: unknown): Promise<void> {
+    if (this.stopped || !this.isRecoverable(error)) throw error;
+    // Each of these is progress, since the same bytes cannot cause a second one.
+    if (error.code === 'SERDE_NOT_READY') this.tasks.holdNextStart(error);
+    else if (this.isHopeless(error)) throw error;
+    this.config.logger.warn(
+      `Going back to the last commit, after ${error.code}: ${quote(error.message)}`,
+    );
+    await this.rollBack();
+  }
+
+  /** Time that is spent waiting for the brokers never counts towards giving up. */
+  private isHopeless(error: StreambedError): boolean {
+    const { limits, outage, setbacks } = this;
+    const canPass =
+      hasCode(error, 'COMMIT_REFUSED') && limits.noteRefusal(error, !outage.isReachable);
+    setbacks.excuseUntil(canPass ? performance.now() : outage.lastActiveAtMs);
+    outage.report(this, canPass && error instanceof CommitTimeout);
+    return setbacks.add(this.tasks.running);
+  }
+
+  /** Names the input record that an undelivered one came from. */
+  private withOrigin(error: unknown): unknown {
+    if (!(error instanceof DeliveryError)) return error;
+    const input = this.outputs.partitionOf(error.origin);
+    const at = input && { ...input, offset: error.originOffset };
+    return new StreambedError(error.code, `${error.message}. It came from an input record`, { at });
+  }
+}

@@ -1,0 +1,154 @@
+// Keeps Kafka transactions within their timeout. A transaction's clock starts with its first record,
+// and runs on while the brokers throttle the producer and while a callback blocks the thread.
+import { CommitTimeout, type Member } from '../../log/log';
+import type { AppConfig } from '../config/options';
+
+const FIRST_BYTES = 256 << 10;
+const LEAST_BYTES = 4 << 10;
+/** The share of the timeout that a commit should take. The rest is room for a sudden throttle. */
+const COMMIT_SHARE = 1 / 10;
+/** The share of the timeout after which an open transaction comes before any more processing. */
+const OPEN_SHARE = 1 / 3;
+/**
+ * How many commits the old size counts for, against the latest one. A quota lets ten seconds' worth
+ * of bytes through at full speed, so once the brokers have been slow, fast commits prove little.
+ */
+const INERTIA = { usual: 4, afterDelay: 32 };
+/** How long a precaution is kept after the last sign that it is needed. */
+const PRECAUTION_MS = 600_000;
+/** If a transaction of fewer bytes times out, the brokers take nothing, and more time is no help. */
+const SMALL_BYTES = 64 << 10;
+/** If one of more bytes times out at the longest timeout, its size is to blame, and no outage. */
+const HUGE_BYTES = 16 << 20;
+
+/** Limits nothing for a member whose commits have no timeout. */
+export class TransactionLimits {
+  /** The timeout that the member's next transactions should have. */
+  wantedTimeoutMs: number;
+  /** The bytes that tasks may write, to outputs and to stores, between two commits. */
+  private maxBytes: number;
+  private writtenBytes = 0;
+  /** What `writtenBytes` was when the last commit began. */
+  private committingBytes = 0;
+  private sentBytes = 0;
+  private openedAtMs = Infinity;
+  /** The time of the fastest commit is spent on round trips, and does not depend on the size. */
+  private fastestCommitMs = Infinity;
+  private blockedAtMs = -Infinity;
+  private delayedAtMs = -Infinity;
+  private timedOutAtMs = -Infinity;
+  private neededLongerAtMs = -Infinity;
+  private readonly timeoutMs: number;
+
+  constructor(
+    private readonly member: Pick<Member, 'transactionTimeoutMs'>,
+    private readonly config: Pick<AppConfig, 'requestTimeoutMs' | 'logger'>,
+    private readonly now: () => number = () => performance.now(),
+  ) {
+    this.wantedTimeoutMs = this.timeoutMs = member.transactionTimeoutMs ?? Infinity;
+    this.maxBytes = this.timeoutMs === Infinity ? Infinity : FIRST_BYTES;
+  }
+
+  /** How many more bytes tasks may write before they must commit. */
+  get room(): number {
+    return this.maxBytes - this.writtenBytes;
+  }
+
+  /** How long the open transaction may still wait for its commit. */
+  get remainingMs(): number {
+    return this.openedAtMs + this.timeoutMs * OPEN_SHARE - this.now();
+  }
+
+  /** Callbacks have been slow lately, so no transaction may be open while they run. */
+  get holdsOutput(): boolean {
+    return this.isRecent(this.blockedAtMs);
+  }
+
+  /** A raised timeout is no longer needed, and the member still has it. */
+  get mayShortenTimeout(): boolean {
+    return this.wantedTimeoutMs > this.timeoutMs && !this.isRecent(this.neededLongerAtMs);
+  }
+
+  shortenTimeout(): void {
+    this.wantedTimeoutMs = this.timeoutMs;
+  }
+
+  /** Follows each stretch of callbacks, be it a run of records or a flush of the caches. */
+  noteWork(bytes: number, tookMs: number): void {
+    this.writtenBytes += bytes;
+    if (tookMs > this.timeoutMs * OPEN_SHARE) this.blockedAtMs = this.now();
+  }
+
+  noteSend(bytes: number): void {
+    if (this.sentBytes === 0) this.openedAtMs = this.now();
+    this.sentBytes += bytes;
+  }
+
+  noteCommitStart(): void {
+    this.committingBytes = this.writtenBytes;
+    this.writtenBytes = 0;
+  }
+
+  /** Moves the size towards what the brokers take within a commit's share of the timeout. */
+  noteCommitEnd(tookMs: number): void {
+    if (this.timeoutMs === Infinity) return;
+    const now = this.now();
+    if (now - this.openedAtMs > this.timeoutMs / 2) this.neededLongerAtMs = now;
+    this.fastestCommitMs = Math.min(this.fastestCommitMs, tookMs, this.timeoutMs * OPEN_SHARE);
+    const load = (tookMs - this.fastestCommitMs) / (this.timeoutMs * COMMIT_SHARE);
+    if (load > 1) this.delayedAtMs = now;
+    // A commit that was both small and quick says nothing about what the brokers can take.
+    if (load > 1 || this.committingBytes > this.maxBytes / 2) {
+      const inertia = load <= 1 && this.isRecent(this.delayedAtMs) ? 'afterDelay' : 'usual';
+      const weight = INERTIA[inertia];
+      const bytes = Math.min(this.committingBytes, this.maxBytes);
+      this.maxBytes = Math.max(LEAST_BYTES, (weight * this.maxBytes + bytes) / (weight + load));
+    }
+    this.noteTransactionEnd();
+  }
+
+  /**
+   * Learns from a refused commit, before its rollback. Returns whether it ran out of time in a way
+   * that can pass: the next transaction is smaller or has longer, or the brokers take nothing now.
+   */
+  noteRefusal(error: unknown, duringOutage: boolean): boolean {
+    const now = this.now();
+    const actualMs = this.member.transactionTimeoutMs ?? Infinity;
+    if (!(error instanceof CommitTimeout) && now - this.openedAtMs < actualMs) return false;
+    const wasBlocked = this.blockedAtMs > this.openedAtMs;
+    if (actualMs === Infinity || duringOutage || wasBlocked) return true;
+
+    const bytes = Math.min(this.maxBytes, Math.max(this.committingBytes, this.writtenBytes));
+    this.maxBytes = Math.max(LEAST_BYTES, bytes / 4);
+    this.delayedAtMs = now;
+    if (this.sentBytes < SMALL_BYTES) return true;
+    const isRepeat = this.isRecent(this.timedOutAtMs);
+    this.timedOutAtMs = this.neededLongerAtMs = now;
+    if (!isRepeat) return true;
+
+    // All that one record causes goes into one transaction, so a smaller size may not be enough.
+    const longerMs = Math.min(2 * actualMs, this.config.requestTimeoutMs);
+    if (longerMs <= this.wantedTimeoutMs) return this.sentBytes < HUGE_BYTES;
+    this.wantedTimeoutMs = longerMs;
+    this.config.logger.warn(
+      `The brokers did not take a transaction of ${this.sentBytes} bytes within ${actualMs} ms, ` +
+        `so transactions get ${longerMs} ms for a while. Look for a produce quota or a slow broker.`,
+    );
+    return true;
+  }
+
+  /** Nothing waits for a commit any more, as after a rollback. */
+  reset(): void {
+    this.writtenBytes = 0;
+    this.noteTransactionEnd();
+  }
+
+  private noteTransactionEnd(): void {
+    this.sentBytes = this.committingBytes = 0;
+    this.openedAtMs = Infinity;
+  }
+
+  private isRecent(atMs: number): boolean {
+    return this.now() - atMs < PRECAUTION_MS;
+  }
+}

@@ -1,0 +1,225 @@
+// What becomes of a record that cannot be decoded, processed or written.
+import { type RecordCursor, TIMESTAMP } from '../../log/batch';
+import { codecFor } from '../../serdes/codec';
+import { Serdes } from '../../serdes/serdes';
+import { refusePromise } from '../../serdes/synchronous';
+import { type ErrorCode, StreambedError, messageOf, quote } from '../../support/errors';
+import type { Logger } from '../../support/logger';
+import { type Rule, aTopicName, oneOf, optional, refuseOption, shape } from '../../support/options';
+import { RateLimitedWarning } from '../../support/rate-limited-warning';
+import type { Handler, TaskContext } from '../../topology/graph';
+import type { Lateness } from '../../topology/task-services';
+import type { Outputs } from './output-buffer';
+import { blame } from './source-decoder';
+import { causeOf } from './topic-records';
+
+export type ErrorAction = 'fail' | 'skip' | 'dead-letter';
+
+/** A function is given the error, with the record's topic, partition and offset, and chooses. */
+export type ErrorHandler = ErrorAction | ((error: StreambedError) => ErrorAction);
+
+/** Each handler but `late` defaults to `fail`. */
+export interface ErrorHandlers {
+  /** For an input record that its serdes or its timestamp extractor refuse. */
+  readonly deserialization?: ErrorHandler;
+  /** For a callback or async call that fails, or a row that a store's serdes or limits refuse. */
+  readonly processing?: ErrorHandler;
+  /** For an output that its serdes refuse, or that is too large for its topic. */
+  readonly production?: ErrorHandler;
+  /**
+   * For a record whose window, join or store has moved past its timestamp. Default `skip`, which
+   * logs a warning.
+   */
+  readonly late?: ErrorHandler;
+  /** Where `dead-letter` writes the input record, with Java's `__streams.errors.*` headers. */
+  readonly deadLetterTopic?: string;
+}
+
+export type Stage = Exclude<keyof ErrorHandlers, 'deadLetterTopic'>;
+
+/** Any other failure is not the record's, and skipping the record would only hide it. */
+const RECORD_FAULTS: readonly ErrorCode[] = [
+  'DESERIALIZATION_FAILED',
+  'SERIALIZATION_FAILED',
+  'PROCESSING_FAILED',
+  'INVALID_TIMESTAMP',
+  'LATE_RECORD',
+  'INVALID_ARGUMENT',
+  'TOO_LARGE',
+  'TIMEOUT',
+];
+const WARNING_INTERVAL_MS = 1000;
+const FUTURE_WARNING_INTERVAL_MS = 60_000;
+const MAX_HEADER_CHARACTERS = 4096;
+
+const anAction = oneOf('fail', 'skip', 'dead-letter');
+const aHandler: Rule = optional((value, path) => {
+  if (typeof value !== 'function') anAction(value, path);
+});
+const handlerFields = shape({
+  deserialization: aHandler,
+  processing: aHandler,
+  production: aHandler,
+  late: aHandler,
+  deadLetterTopic: optional(aTopicName),
+});
+
+export const someErrorHandlers: Rule = optional((value, path) => {
+  handlerFields(value, path);
+  const { deadLetterTopic, ...handlers } = value as ErrorHandlers;
+  if (deadLetterTopic === undefined && Object.values(handlers).includes('dead-letter')) {
+    refuseOption(`${path}.deadLetterTopic`, "must name a topic when a handler is 'dead-letter'");
+  }
+});
+
+export class ErrorPolicy {
+  private readonly faultWarning: RateLimitedWarning;
+  private readonly lateWarning: RateLimitedWarning;
+  private readonly futureWarning: RateLimitedWarning;
+  private writeDeadLetter: Handler | undefined;
+  /** Errors that a handler has seen, on their way up through the operators above. */
+  private readonly fatal = new WeakSet<object>();
+
+  constructor(
+    private readonly handlers: ErrorHandlers,
+    private readonly outputs: Outputs,
+    private readonly logger: Logger,
+  ) {
+    this.faultWarning = new RateLimitedWarning(logger, WARNING_INTERVAL_MS);
+    this.lateWarning = new RateLimitedWarning(logger, WARNING_INTERVAL_MS);
+    this.futureWarning = new RateLimitedWarning(logger, FUTURE_WARNING_INTERVAL_MS);
+  }
+
+  handles(stage: Stage): boolean {
+    return (this.handlers[stage] ?? 'fail') !== 'fail';
+  }
+
+  /** As in Java, a skip ends only this node's work on the record: its siblings still get it. */
+  guard(stage: Stage, handler: Handler, task: TaskContext): Handler {
+    // A sink is guarded whenever the operators above it are, so that they do not take its errors.
+    if (!this.handles(stage) && !this.handles('processing')) return handler;
+    return (key, value, record, oldValue) => {
+      const { timestamp } = record;
+      try {
+        handler(key, value, record, oldValue);
+      } catch (error) {
+        record.timestamp = timestamp;
+        this.handle(stage, error, record);
+        task.countDropped();
+      }
+    };
+  }
+
+  /** Returns if the record is to be skipped, and throws otherwise. */
+  handle(stage: Stage, thrown: unknown, record: RecordCursor): void {
+    const [action, error] = this.decide(stage, thrown, record);
+    if (action === 'dead-letter') this.deadLetter(error, record);
+    if (!this.faultWarning.isDue()) return;
+    const done = action === 'skip' ? 'Skipped a record' : `Sent a record to ${this.deadLetters}`;
+    this.faultWarning.log(done, error.message);
+  }
+
+  /** For a record that is read again, to restore or copy a table: it is not reported again. */
+  handleAgain(stage: Stage, thrown: unknown, record: RecordCursor): void {
+    this.decide(stage, thrown, record);
+  }
+
+  /** The task's work is committed or dropped by now, so there is nothing left to fail. */
+  warnOfStop(task: string, error: unknown): void {
+    this.logger.warn(`A processor of task ${task} threw as it closed: ${quote(messageOf(error))}`);
+  }
+
+  /** Returns if the app goes on, and throws otherwise. */
+  handleLate(record: RecordCursor, { store, time, consequence }: Lateness): void {
+    const describe = (): StreambedError => {
+      const message =
+        `The timestamp ${record.timestamp} is ${time - record.timestamp} ms behind the time of ` +
+        `store ${quote(store)}, ${consequence}`;
+      return blame(new StreambedError('LATE_RECORD', message), record);
+    };
+    // Making an error is slow, and whole topics can be late.
+    const [action, error] =
+      (this.handlers.late ?? 'skip') === 'skip' ? [] : this.decide('late', describe(), record);
+    if (action === 'dead-letter') this.deadLetter(error!, record);
+    if (!this.lateWarning.isDue()) return;
+    const done =
+      action === 'dead-letter' ? `Sent a late record to ${this.deadLetters}` : 'A record is late';
+    this.lateWarning.log(done, (error ?? describe()).message);
+  }
+
+  warnOfFutureRecord(record: RecordCursor, leadMs: number): void {
+    if (!this.futureWarning.isDue()) return;
+    this.futureWarning.log(
+      'A record is from the future',
+      `Its timestamp ${record.timestamp} is ${leadMs} ms ahead of the wall clock, so it is processed ` +
+        "but does not move time. Check its producer's clock and unit of time, or set " +
+        `trustFutureTimestamps (topic ${quote(record.topic)}, partition ${record.partition}, offset ${record.offset})`,
+    );
+  }
+
+  private get deadLetters(): string {
+    return quote(this.handlers.deadLetterTopic!);
+  }
+
+  private decide(
+    stage: Stage,
+    thrown: unknown,
+    record: RecordCursor,
+  ): [ErrorAction, StreambedError] {
+    if (this.fatal.has(thrown as object)) throw thrown;
+    const error = blame(thrown, record);
+    const handler = RECORD_FAULTS.includes(error.code) ? (this.handlers[stage] ?? 'fail') : 'fail';
+    const action =
+      typeof handler === 'function' ? this.ask(handler, stage, error, record) : handler;
+    return action === 'fail' ? this.fail(error) : [action, error];
+  }
+
+  private ask(
+    handler: (error: StreambedError) => ErrorAction,
+    stage: Stage,
+    error: StreambedError,
+    record: RecordCursor,
+  ): ErrorAction {
+    const name = `errorHandlers.${stage}`;
+    try {
+      const action = refusePromise(handler(error), name);
+      anAction(action, `The result of ${name}`);
+      if (action === 'dead-letter')
+        aTopicName(this.handlers.deadLetterTopic, 'errorHandlers.deadLetterTopic');
+      return action;
+    } catch (failure) {
+      return this.fail(blame(failure, record));
+    }
+  }
+
+  private fail(error: StreambedError): never {
+    this.fatal.add(error);
+    throw error;
+  }
+
+  private deadLetter(error: StreambedError, record: RecordCursor): void {
+    const topic = this.handlers.deadLetterTopic!;
+    const { bytes } = Serdes;
+    this.writeDeadLetter ??= this.outputs.createSink({ key: bytes, value: bytes }, topic, false);
+    const culprit = (error.cause ?? error) as Partial<Error>;
+    const details = {
+      exception: culprit.name ?? typeof culprit,
+      message: messageOf(culprit),
+      stacktrace: culprit.stack ?? '',
+      topic: record.topic,
+      partition: record.partition,
+      offset: record.offset,
+    };
+    const added = Object.entries(details).map(([name, value]) => ({
+      key: `__streams.errors.${name}`,
+      value: String(value).slice(0, MAX_HEADER_CHARACTERS),
+    }));
+    // A punctuator's record has no bytes.
+    const hasBytes = record.headersStart > record.start;
+    const timestamp = hasBytes ? record.view.getFloat64(record.start + TIMESTAMP, true) : -1;
+    const cause = causeOf(timestamp < 0 ? Date.now() : timestamp, [...record.headers, ...added]);
+    Object.assign(cause, { origin: record.origin, offset: record.offset });
+    const raw = codecFor(bytes, topic, false);
+    this.writeDeadLetter(record.readKey(raw), record.readValue(raw), cause);
+  }
+}

@@ -1,0 +1,142 @@
+// Where tasks' output waits between processing and the log.
+import { BatchWriter, KEY_LENGTH, PREFIX_SIZE, type RecordCursor } from '../../log/batch';
+import type { Member, TopicPartition } from '../../log/log';
+import { codecFor } from '../../serdes/codec';
+import { partitionForKey } from '../../serdes/partitioner';
+import { timeSizeOf } from '../../serdes/windowed';
+import type { WriteMeter } from '../../state/key-value-store';
+import { StreambedError, quote } from '../../support/errors';
+import type { Handler, SinkNode } from '../../topology/graph';
+
+/** A Kafka batch's header. A packed record's prefix stands in for a Kafka record's. */
+const KAFKA_BATCH_OVERHEAD = 61;
+
+/** One topic's batch. */
+export class TopicOutput extends BatchWriter {
+  /** Records with no key stay on one partition for a batch, as with Java's producer. */
+  private stickyTurn = Math.floor(Math.random() * 2 ** 20);
+
+  maxRecordBytes = Infinity;
+
+  constructor(
+    readonly topic: string,
+    public partitionCount: number,
+  ) {
+    super();
+  }
+
+  /** Gives the record at `start` the partition that Java's producer would, for all but the key's tail. */
+  partitionByKey(start: number, tailSize = 0): void {
+    const keyLength = this.view.getInt32(start + KEY_LENGTH, true);
+    const keyStart = start + PREFIX_SIZE;
+    this.setPartition(
+      start,
+      keyLength < 0
+        ? this.stickyTurn % this.partitionCount
+        : partitionForKey(
+            this.buffer,
+            keyStart,
+            keyStart + keyLength - tailSize,
+            this.partitionCount,
+          ),
+    );
+  }
+
+  /** Takes back the last record, which is at `start`, and throws, if it is too large. */
+  checkSize(start: number): void {
+    const bytes = this.length - start + KAFKA_BATCH_OVERHEAD;
+    if (bytes <= this.maxRecordBytes) return;
+    this.length = start;
+    throw new StreambedError(
+      'TOO_LARGE',
+      `A record of ${bytes} bytes is too large for ${quote(this.topic)}, which takes ${this.maxRecordBytes}. ` +
+        "Raise the topic's max.message.bytes and the producer's message.max.bytes",
+    );
+  }
+
+  override clear(): void {
+    super.clear(2 << 20);
+    this.stickyTurn++;
+  }
+}
+
+export class Outputs {
+  /** Shared with the tasks' stores. */
+  readonly meter: WriteMeter = { bytes: 0 };
+  private readonly topics = new Map<string, TopicOutput>();
+  private readonly origins: TopicPartition[] = [];
+
+  /** Must name a topic before a sink writes to it, and again when its partitions grow. */
+  declare(topic: string, partitionCount: number, maxRecordBytes = Infinity): void {
+    const output = this.topics.get(topic) ?? new TopicOutput(topic, partitionCount);
+    this.topics.set(topic, Object.assign(output, { partitionCount, maxRecordBytes }));
+  }
+
+  /** With `checksSize`, a record that the topic would refuse throws here, where it can be skipped. */
+  createSink(
+    {
+      key: keySerde,
+      value: valueSerde,
+      partitioner,
+      placesByInnerKey,
+      topic: ref,
+    }: Pick<SinkNode, 'key' | 'value' | 'partitioner' | 'placesByInnerKey'> &
+      Partial<Pick<SinkNode, 'topic'>>,
+    topic: string,
+    checksSize: boolean,
+  ): Handler {
+    const output = this.topics.get(topic)!;
+    const keyCodec = codecFor(keySerde, topic, true, ref?.internal === true);
+    const valueCodec = codecFor(valueSerde, topic, false, ref?.internal === true);
+    // Java gives a key's windows one partition of a user's topic, but not of an internal one.
+    const tailSize = ref?.internal && !placesByInnerKey ? 0 : timeSizeOf(keySerde);
+    const { meter } = this;
+    return (key, value, record: RecordCursor) => {
+      const chosen =
+        partitioner && checkPartition(partitioner(key, value, output.partitionCount), output);
+      const start = output.append(keyCodec, key, valueCodec, value, record);
+      if (checksSize) output.checkSize(start);
+      if (chosen === undefined) output.partitionByKey(start, tailSize);
+      else output.setPartition(start, chosen);
+      meter.bytes += output.length - start;
+    };
+  }
+
+  /** The number that stands for an input partition in the `origin` field of records. */
+  originOf({ topic, partition }: TopicPartition): number {
+    const known = this.origins.findIndex(
+      (origin) => origin.topic === topic && origin.partition === partition,
+    );
+    return known >= 0 ? known : this.origins.push({ topic, partition }) - 1;
+  }
+
+  partitionOf(origin: number): TopicPartition | undefined {
+    return this.origins[origin];
+  }
+
+  get bytes(): number {
+    let bytes = 0;
+    for (const output of this.topics.values()) bytes += output.length;
+    return bytes;
+  }
+
+  sendTo(member: Pick<Member, 'send'>): void {
+    for (const output of this.topics.values()) {
+      if (output.length === 0) continue;
+      member.send(output.topic, output.written());
+      output.clear();
+    }
+  }
+
+  discard(): void {
+    for (const output of this.topics.values()) output.clear();
+  }
+}
+
+export function checkPartition(partition: number, { topic, partitionCount }: TopicOutput): number {
+  if (Number.isInteger(partition) && partition >= 0 && partition < partitionCount) return partition;
+  throw new StreambedError(
+    'INVALID_ARGUMENT',
+    `${quote(topic)} has partitions 0 to ${partitionCount - 1}, but ${quote(String(partition))} was chosen`,
+  );
+}

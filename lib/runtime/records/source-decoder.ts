@@ -1,0 +1,72 @@
+// Turns an input record into what a source node forwards. Processing and the restore of a table
+// from its source topic both go through here, so that they skip and change the same records.
+import type { RecordCursor } from '../../log/batch';
+import { codecFor } from '../../serdes/codec';
+import type { Codec } from '../../serdes/serde';
+import { refusePromise } from '../../serdes/synchronous';
+import { type RecordLocation, StreambedError, messageOf, quote } from '../../support/errors';
+import type { SourceNode } from '../../topology/graph';
+import type { InputCheck } from '../keys/input-check';
+
+export class SourceDecoder {
+  key: unknown = null;
+  value: unknown = null;
+  private readonly keyCodec: Codec<unknown>;
+  private readonly valueCodec: Codec<unknown>;
+  private readonly extractTimestamp: SourceNode['timestamp'];
+
+  constructor(
+    node: SourceNode,
+    topic: string,
+    readonly keyChecks: readonly InputCheck[],
+  ) {
+    const isInternal = node.topics.some(({ internal }) => internal);
+    this.keyCodec = codecFor(node.key, topic, true, isInternal);
+    this.valueCodec = codecFor(node.value, topic, false, isInternal);
+    this.extractTimestamp = node.timestamp;
+  }
+
+  /** Sets `key`, `value` and the record's timestamp. Returns false for a record to drop. */
+  decode(record: RecordCursor): boolean {
+    this.key = record.readKey(this.keyCodec);
+    this.value = record.readValue(this.valueCodec);
+    if (!this.setTimestamp(record)) return false;
+    for (const check of this.keyChecks) check.examine(this.key, record);
+    return true;
+  }
+
+  private setTimestamp(record: RecordCursor): boolean {
+    const { extractTimestamp } = this;
+    if (!extractTimestamp) {
+      if (record.timestamp >= 0) return true;
+      throw new StreambedError(
+        'INVALID_TIMESTAMP',
+        'The record has no timestamp. Give its source a `timestamp` option that supplies one',
+      );
+    }
+    const timestamp = refusePromise(
+      extractTimestamp(this.key, this.value, record),
+      'The timestamp extractor',
+    );
+    if (!Number.isSafeInteger(timestamp)) {
+      throw new StreambedError(
+        'INVALID_TIMESTAMP',
+        `The timestamp extractor must return whole milliseconds, but returned ${quote(String(timestamp))}`,
+      );
+    }
+    record.timestamp = timestamp;
+    return timestamp >= 0;
+  }
+}
+
+/** The error to stop with when `error` was thrown while `record` was being handled. */
+export function blame(error: unknown, record: RecordLocation): StreambedError {
+  // What a punctuator or a hook forwards comes from no topic.
+  const at = record.topic === '' ? undefined : record;
+  if (!(error instanceof StreambedError)) {
+    const message = `A callback threw ${quote(messageOf(error))}`;
+    return new StreambedError('PROCESSING_FAILED', message, { cause: error, at });
+  }
+  if (error.topic !== undefined || !at || error.code === 'INVALID_TOPOLOGY') return error;
+  return new StreambedError(error.code, error.message, { cause: error.cause ?? error, at });
+}

@@ -1,0 +1,227 @@
+// Reads a changelog into a store.
+import { BatchWriter, RecordCursor, TIMESTAMP } from '../../log/batch';
+import type { Reader } from '../../log/log';
+import { acquireMemoryBudget } from '../../rocksdb/memory';
+import { whenPrepared } from '../../serdes/preparation';
+import type { GlobalPartition } from '../../state/global-partition';
+import type { LocalStore } from '../../state/local-store';
+import { layoutOf } from '../../state/store-kind';
+import { StreambedError, quote } from '../../support/errors';
+import type { Logger } from '../../support/logger';
+import { Signal } from '../../support/waiting';
+import type { ErrorPolicy, Stage } from '../records/error-policy';
+import type { SourceDecoder } from '../records/source-decoder';
+import type { RestoreTarget } from './checkpoint-validation';
+
+const MIB = 2 ** 20;
+const STALL_WARNING_MS = 30_000;
+const KEEP_FROM_REFRESH_MS = 60_000;
+
+/** Each restore of a store's partition reports a start, any number of steps, and an end. */
+export interface RestoreProgress {
+  readonly phase: 'start' | 'progress' | 'end';
+  readonly store: string;
+  readonly topic: string;
+  readonly partition: number;
+  /** Where this restore began. Above the topic's start, only a tail is replayed. */
+  readonly startOffset: number;
+  /** Reaches `endOffset` at the end. */
+  readonly offset: number;
+  readonly endOffset: number;
+}
+
+export interface ReplayContext {
+  readonly reader: Reader;
+  readonly logger: Logger;
+  readonly errors: ErrorPolicy;
+  readonly signal: AbortSignal;
+  readonly report: (progress: RestoreProgress) => void;
+}
+
+/** Larger writes make fewer files. Three restores run at once, and each holds four of these. */
+function bytesPerWrite(): number {
+  return Math.min(Math.max(acquireMemoryBudget(undefined).bufferBytes / 12, 4 * MIB), 32 * MIB);
+}
+
+export class Replay {
+  private offset: number;
+  private readonly startOffset: number;
+  private currentAtMs: number;
+  private readonly batches: Buffer[] = [];
+  private bytes = 0;
+  private readonly bytesPerWrite = bytesPerWrite();
+
+  /**
+   * `decoder` is for a table's source topic. Any other changelog goes from the log into RocksDB
+   * with no JavaScript per record. `from` is where the store stands in the target's topic.
+   */
+  constructor(
+    private readonly store: LocalStore,
+    private readonly target: RestoreTarget,
+    private readonly decoder: SourceDecoder | undefined,
+    private readonly context: ReplayContext,
+    private readonly global?: GlobalPartition,
+    from = store.checkpoint?.changelog?.offset ?? 0,
+  ) {
+    const saved = store.checkpoint?.changelog;
+    this.offset = this.startOffset = Math.min(Math.max(from, target.start), target.limit);
+    this.currentAtMs = saved?.currentAtMs ?? target.askedAtMs;
+  }
+
+  /** Brings the store from its checkpoint to the target. */
+  async restore(): Promise<void> {
+    const { limit, end, askedAtMs } = this.target;
+    this.report('start');
+    if (this.offset < limit) await this.readUpTo(limit);
+    if (this.offset >= end) this.currentAtMs = askedAtMs;
+    await this.save();
+    this.report('end');
+  }
+
+  /** After `restore`: applies records as they come. It resolves only when its limits are stale. */
+  follow(): Promise<void> {
+    const { kind, timeLimit } = this.target;
+    const needsRefresh = layoutOf(kind).index === 'key' || timeLimit !== Infinity;
+    return this.readUpTo(Infinity, needsRefresh ? Date.now() + KEEP_FROM_REFRESH_MS : Infinity);
+  }
+
+  /** The position decides when it is done, not a record's offset: markers and compaction leave gaps. */
+  private async readUpTo(limit: number, untilMs = Infinity): Promise<void> {
+    const { reader, signal } = this.context;
+    const { topic } = this.target;
+    const { partition } = this.store.settings;
+    const follows = limit === Infinity;
+    const readable = new Signal();
+    const source = reader.open({ topic, partition, offset: this.offset }, readable.notify);
+    signal.addEventListener('abort', readable.notify);
+    // One write at a time runs beside the reading of the next.
+    let writing: Promise<void> | undefined;
+    const write = { hasFailed: false };
+    const stopReading = (): void => {
+      write.hasFailed = true;
+      readable.notify();
+    };
+    try {
+      for (let atEnd = false; this.offset < limit && !write.hasFailed;) {
+        signal.throwIfAborted();
+        if (this.batches.length === 0 && Date.now() > untilMs) return;
+        const fetched = source.read();
+        if (fetched) {
+          const record = Object.assign(new RecordCursor(), { topic, partition }).load(
+            fetched.batch,
+          );
+          this.batches.push(
+            this.decoder ? await this.transcode(record, limit, this.decoder) : fetched.batch,
+          );
+          this.offset = Math.max(
+            this.offset,
+            this.decoder ? Math.min(fetched.nextOffset, limit) : fetched.nextOffset,
+          );
+          this.bytes += fetched.batch.length;
+          atEnd = fetched.atEnd;
+          if (!follows) this.showInMetrics();
+          if (this.bytes < this.bytesPerWrite || this.offset >= limit) continue;
+          await writing;
+          signal.throwIfAborted();
+          if (follows) await this.save();
+          else (writing = this.saveStep()).catch(stopReading);
+        } else if (follows && this.batches.length > 0) {
+          if (atEnd) this.currentAtMs = Date.now();
+          await this.save();
+        } else if (!(await readable.wait(STALL_WARNING_MS)) && !follows) {
+          this.warnOfStall();
+        }
+        if (follows && this.store.rows.corrupt)
+          throw new StreambedError('CORRUPTION', 'A read failed its checksum');
+      }
+    } finally {
+      signal.removeEventListener('abort', readable.notify);
+      source.close();
+      await writing;
+    }
+  }
+
+  /** Makes changelog records of a source topic's records, as the table's processing would. */
+  private async transcode(
+    record: RecordCursor,
+    limit: number,
+    decoder: SourceDecoder,
+  ): Promise<Buffer> {
+    const { keyCodec, valueCodec } = this.store.rows;
+    const { errors, signal } = this.context;
+    const writer = new BatchWriter(record.bytes.length);
+    let stage: Stage = 'deserialization';
+    const copy = (): undefined => {
+      // An earlier attempt's extractor may have replaced it.
+      record.timestamp = record.view.getFloat64(record.start + TIMESTAMP, true);
+      stage = 'deserialization';
+      if (!decoder.decode(record) || decoder.key === null) return;
+      for (const check of decoder.keyChecks) check.judge(record);
+      stage = 'processing';
+      writer.append(keyCodec, decoder.key, valueCodec, decoder.value, record);
+    };
+    while (record.next() && record.offset < limit) {
+      try {
+        const waiting = whenPrepared(copy, signal);
+        if (waiting) await waiting;
+      } catch (error) {
+        signal.throwIfAborted();
+        errors.handleAgain(stage, error, record);
+      }
+    }
+    await this.global?.note(record.bytes, writer.written());
+    return writer.written();
+  }
+
+  private async saveStep(): Promise<void> {
+    const { offset } = this;
+    await this.save(true);
+    this.report('progress', offset);
+  }
+
+  private save(hasMore = false): Promise<void> {
+    const { topic, timestamped, keepFrom, timeLimit, info, savedAs } = this.target;
+    const { offset, currentAtMs } = this;
+    this.bytes = 0;
+    const changelog = savedAs ?? { topic, topicId: info.id, offset, currentAtMs };
+    return this.store.restore(
+      this.batches.splice(0),
+      { timestamped, changelog },
+      keepFrom,
+      timeLimit,
+      hasMore,
+    );
+  }
+
+  private showInMetrics(): void {
+    this.store.restored = {
+      done: this.offset - this.startOffset,
+      left: Math.max(0, this.target.limit - this.offset),
+    };
+  }
+
+  private report(phase: RestoreProgress['phase'], offset = this.offset): void {
+    const { topic, limit } = this.target;
+    const { spec, partition } = this.store.settings;
+    const { startOffset } = this;
+    this.showInMetrics();
+    this.context.report({
+      phase,
+      store: spec.name,
+      topic,
+      partition,
+      startOffset,
+      offset: Math.min(offset, limit),
+      endOffset: limit,
+    });
+  }
+
+  private warnOfStall(): void {
+    const { topic, limit } = this.target;
+    const { spec, partition } = this.store.settings;
+    this.context.logger.warn(
+      `The restore of ${quote(spec.name)} waits at offset ${this.offset} of ${limit} in partition ` +
+        `${partition} of ${quote(topic)}, for a broker or for an open transaction.`,
+    );
+  }
+}

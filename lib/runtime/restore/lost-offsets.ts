@@ -1,0 +1,36 @@
+// Brokers forget the offsets of a group that stays empty for "offsets.retention.minutes", but keep
+// its changelogs. The input would then be processed again on top of the state that it has built.
+import { ReadMode } from '../../state/native';
+import { EVERY_ROW, rowsIn } from '../../state/row-order';
+import { StreambedError, quote } from '../../support/errors';
+import type { AppConfig } from '../config/options';
+import type { TaskFacts } from '../offsets/start-offsets';
+import type { Task } from '../task/task';
+import { tableTopicOf } from '../topics/topic-names';
+
+/**
+ * Gives the error that must stop a restored task, if any. A transaction commits rows together with
+ * offsets, so rows without any show a loss. At-least-once may repeat input anyway, and a table
+ * takes its input again unharmed.
+ */
+export function findLostOffsets(
+  task: Task,
+  { committed, starts }: TaskFacts,
+  { guarantee, offsetReset }: AppConfig,
+): StreambedError | undefined {
+  if (committed.size > 0 || guarantee !== 'exactly-once' || offsetReset !== undefined)
+    return undefined;
+  for (const { spec, rows } of task.openStores.values()) {
+    if (spec.changelog.kind !== 'own' || tableTopicOf(spec) !== undefined) continue;
+    const [row] = rowsIn(rows, EVERY_ROW, ReadMode.committed);
+    if (!row) continue;
+    const inputs = starts.map(({ topic }) => quote(topic)).join(' or ');
+    return new StreambedError(
+      'OFFSET_OUT_OF_RANGE',
+      `Store ${quote(spec.name)} has rows, but the group has no offset for partition ${task.partition} of ${inputs}, ` +
+        'so records could count twice. Offsets expire while an app is down for long. Reset the app to process its ' +
+        "input anew, or if the input is new to it, start once with consumer: { 'auto.offset.reset': 'earliest' }.",
+    );
+  }
+  return undefined;
+}

@@ -1,0 +1,92 @@
+// Kafka removes a tombstone `delete.retention.ms` after it has compacted the key. A table with a
+// changelog of its own would keep the row for ever if its app was away for that long. So its rows
+// are then compared with the source topic, and each whose key is gone is deleted as input would.
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { RecordCursor } from '../../log/batch';
+import type { Reader } from '../../log/log';
+import type { Entry, RocksDB } from '../../rocksdb';
+import { keyOf } from '../../state/key-value-store';
+import { ReadMode } from '../../state/native';
+import { EVERY_ROW, rowsIn } from '../../state/row-order';
+import { viewOf } from '../../support/bytes';
+import { deferred, untilAborted } from '../../support/waiting';
+import type { Handler, TaskContext } from '../../topology/graph';
+import type { LoggedTable } from '../offsets/logged-table';
+import type { Task } from '../task/task';
+import { tombstoneRetentionMs } from '../topics/changelog-settings';
+import { SourceKeys } from './key-sets';
+
+const ROWS_PER_TURN = 4096;
+
+export class MissedDeletes {
+  private readonly done = deferred();
+
+  /** Whether a tombstone that the task has not processed can be gone from the source topic. */
+  static arePossible(table: LoggedTable): boolean {
+    const { start, source, sourceHasEveryRow, currentAtMs = 0 } = table;
+    if (!sourceHasEveryRow || start.offset === 0 || start.offset >= source.end) return false;
+    // The tombstone must also last until the task has worked its way to it.
+    return Date.now() - currentAtMs >= tombstoneRetentionMs(source.info) / 2;
+  }
+
+  /** The names of the column families that `find` needs for the table. */
+  static familiesOf({ spec }: LoggedTable): [source: string, gone: string] {
+    return [`${spec.name}.all`, `${spec.name}.gone`];
+  }
+
+  /** The store must be restored. `scratch` must stay open until `forwarded` or the task's stop. */
+  static async find(
+    table: LoggedTable,
+    task: Task,
+    scratch: RocksDB,
+    reading: { reader: Reader; signal: AbortSignal },
+  ): Promise<MissedDeletes> {
+    const { topic, partition } = table.start;
+    const { rows } = task.openStores.get(table.spec.name)!;
+    const [source, gone] = MissedDeletes.familiesOf(table).map((name) =>
+      scratch.columnFamily(name),
+    );
+    const sourceKeys = new SourceKeys(source!, rows.keyCodec);
+    await sourceKeys.collect({ topic, partition, offset: 0 }, task.sourceOf(topic).key, reading);
+    let count = 0;
+    for (const row of rowsIn(rows, EVERY_ROW, ReadMode.committed)) {
+      if (sourceKeys.lacks(row)) gone!.put(keyOf(row), '');
+      if (++count % ROWS_PER_TURN === 0) await untilAborted(nextTurn(), reading.signal);
+    }
+    return new MissedDeletes(table, gone!.range());
+  }
+
+  private constructor(
+    readonly table: LoggedTable,
+    private readonly gone: Iterator<Entry, undefined>,
+  ) {}
+
+  get forwarded(): Promise<void> {
+    return this.done.promise;
+  }
+
+  /** Has the starting task give the deletes to its source node's handler, before any input. */
+  forwardTo(forward: Handler, task: TaskContext): void {
+    const { topic, partition, offset } = this.table.start;
+    const timestamp = Math.max(this.table.partitionTime, 0);
+    const cause = Object.assign(new RecordCursor(), { topic, partition, offset, timestamp });
+    const { keyCodec } = task.store(this.table.spec.name);
+    // Each delete queues the next, which thus waits for any fan-out that this one starts.
+    const queueNext = (): void => {
+      const key = this.gone.next().value?.[0];
+      if (!key) {
+        this.done.resolve();
+        return;
+      }
+      task.resume(cause, (record) => {
+        try {
+          forward(keyCodec.read(key, viewOf(key), 0, key.length, record), null, record);
+        } finally {
+          queueNext();
+        }
+        return false;
+      });
+    };
+    queueNext();
+  }
+}

@@ -1,0 +1,241 @@
+// Brings tasks' stores up to date: once for a task that is about to run, and for as long as it is
+// asked to for a replica, which is a standby or a partition of a global table.
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import type { CommittedOffset, Log, Reader } from '../../log/log';
+import { prepareToWrite, usesOf } from '../../serdes/preparation';
+import type { StoreSettings } from '../../state/local-store';
+import { prepareForRows } from '../../state/row-sample';
+import type { StateDirectory } from '../../state/state-directory';
+import type { StoreSpec } from '../../state/store-spec';
+import { StreambedError, hasCode } from '../../support/errors';
+import { Limiter, ignore, untilAborted } from '../../support/waiting';
+import type { AppConfig } from '../config/options';
+import type { KeyChecks } from '../keys/key-checks';
+import type { CommitTarget } from '../loop/commit';
+import { CommitMarks } from '../offsets/commit-marks';
+import { LoggedTable } from '../offsets/logged-table';
+import { type TaskFacts, type TaskPlace, lookUpTasks } from '../offsets/start-offsets';
+import type { ErrorPolicy } from '../records/error-policy';
+import type { Outputs } from '../records/output-buffer';
+import { sinkDestinations, storeDestination } from '../task/serde-waits';
+import type { Task } from '../task/task';
+import { extraRetentionOf } from '../topics/changelog-settings';
+import { changelogName, serdeTopicOf, tableTopicOf } from '../topics/topic-names';
+import type { RestoreProgress } from './changelog-reader';
+import { withScratch } from './key-sets';
+import { MissedDeletes } from './missed-deletes';
+import { StoreRecovery } from './store-recovery';
+import { RowsElsewhere, type SentBatch } from './table-move';
+
+const CONCURRENT_RESTORES = 3;
+/** How often a standby of a source-backed table asks how far the active task has committed. */
+const REPLICA_ROUND_MS = 1000;
+
+export interface RestorerEnvironment {
+  readonly config: AppConfig;
+  readonly log: Log;
+  readonly reader: Reader;
+  readonly directory: StateDirectory;
+  readonly outputs: Outputs;
+  readonly errors: ErrorPolicy;
+  /** As `ProcessingLoop.commitApart`. */
+  readonly commitApart: (work: (target: CommitTarget) => unknown) => Promise<boolean>;
+  readonly keyChecks: KeyChecks;
+  readonly onRestore: (progress: RestoreProgress) => void;
+  /** A task was added or removed, or its stores became ready or stopped being so. */
+  readonly onChange: () => void;
+}
+
+export class Restorer {
+  private readonly urgent = new Limiter(CONCURRENT_RESTORES);
+  private readonly standbys = new Limiter(1);
+  private readonly underWay = new Set<Promise<void>>();
+
+  constructor(private readonly environment: RestorerEnvironment) {}
+
+  async restore(task: Task, facts: TaskFacts, signal: AbortSignal): Promise<void> {
+    const restoring = this.restoreStores(task, facts, signal);
+    this.underWay.add(restoring);
+    try {
+      await restoring;
+    } catch (error) {
+      // This instance first moves the tables that it has the files of. Instances that are started
+      // in turn thus move all between them.
+      if (error instanceof RowsElsewhere)
+        await untilAborted(Promise.allSettled(this.underWay), signal);
+      throw error;
+    } finally {
+      this.underWay.delete(restoring);
+    }
+  }
+
+  private async restoreStores(task: Task, facts: TaskFacts, signal: AbortSignal): Promise<void> {
+    await this.prepareSerdes(task, signal);
+    // A table's move commits, and an unlogged store must first see the offsets as they were found.
+    const isTable = (spec: StoreSpec): number => Number(tableTopicOf(spec) !== undefined);
+    for (const spec of task.subtopology.stores.toSorted((a, b) => isTable(a) - isTable(b))) {
+      await this.urgent.run(signal, () =>
+        this.recovery(task, spec, facts, signal, this.environment.onRestore).run(),
+      );
+      await this.prepareForRows(task, spec, signal);
+    }
+  }
+
+  /** After `restore`: starts the task once `whenReady` resolves. The files are free when it settles. */
+  async start(
+    task: Task,
+    facts: TaskFacts,
+    signal: AbortSignal,
+    whenReady: () => Promise<void>,
+  ): Promise<void> {
+    const { config, reader, directory, onChange } = this.environment;
+    const tables = task.subtopology.stores.flatMap(
+      (spec) => LoggedTable.of(spec, task.subtopology, config.applicationId, facts) ?? [],
+    );
+    const start = async (missed: readonly MissedDeletes[]): Promise<void> => {
+      const marks = new CommitMarks(facts, tables, config.guarantee === 'at-least-once');
+      await whenReady();
+      if (marks.opening.length > 0) await this.commit(signal, marks.opening);
+      signal.throwIfAborted();
+      task.marks = marks;
+      task.start(
+        facts.starts.map((input) => ({
+          ...input,
+          missedDeletes: missed.find(({ table }) => table.start === input),
+        })),
+      );
+      onChange();
+    };
+    const suspects = tables.filter((table) => MissedDeletes.arePossible(table));
+    if (suspects.length === 0) return start([]);
+    const families = suspects.flatMap((table) => MissedDeletes.familiesOf(table));
+    await withScratch(directory.scratchPath(task.id), families, async (scratch) => {
+      const missed = [];
+      for (const table of suspects)
+        missed.push(await MissedDeletes.find(table, task, scratch, { reader, signal }));
+      await start(missed);
+      await untilAborted(Promise.all(missed.map(({ forwarded }) => forwarded)), signal);
+    });
+  }
+
+  /** Follows the task's changelogs until the signal aborts. Resolves once all its stores are left alone. */
+  async replicate(
+    task: Task,
+    place: TaskPlace,
+    signal: AbortSignal,
+    onFailure: (error: unknown) => void,
+  ): Promise<void> {
+    const logged = task.subtopology.stores.filter(({ changelog }) => changelog.kind !== 'none');
+    await Promise.all(
+      logged.map((spec) =>
+        this.replicateStore(task, place, spec, signal).catch((error: unknown) => {
+          if (!signal.aborted) onFailure(error);
+        }),
+      ),
+    );
+  }
+
+  private async replicateStore(
+    task: Task,
+    place: TaskPlace,
+    spec: StoreSpec,
+    signal: AbortSignal,
+  ): Promise<never> {
+    const { log, config, onRestore, onChange } = this.environment;
+    const isGlobal = task.subtopology.global === true;
+    const role = isGlobal ? 'global' : 'standby';
+    if (isGlobal) await this.prepareSerdes(task, signal);
+    for (;;) {
+      signal.throwIfAborted();
+      const [facts] = await untilAborted(lookUpTasks(log, config, [place], role), signal);
+      const recovery = this.recovery(task, spec, facts!, signal, isGlobal ? onRestore : ignore);
+      try {
+        const limiter = isGlobal ? this.urgent : this.standbys;
+        if (!(await limiter.run(signal, () => recovery.run({ isReplica: true })))) {
+          await sleep(REPLICA_ROUND_MS, undefined, { signal });
+          continue;
+        }
+        if (isGlobal) await this.prepareForRows(task, spec, signal);
+        signal.throwIfAborted();
+        if (!task.standbyStores.has(spec.name)) {
+          task.standbyStores.set(spec.name, task.openStores.get(spec.name)!);
+          onChange();
+        }
+        // Past its committed offset, a source topic is input that the active task may yet change.
+        if (isGlobal || spec.changelog.kind === 'own') await recovery.follow();
+      } catch (error) {
+        // The next round finds out why, and rebuilds.
+        if (!hasCode(error, 'OFFSET_OUT_OF_RANGE', 'CORRUPTION')) throw error;
+      }
+      await sleep(REPLICA_ROUND_MS, undefined, { signal });
+    }
+  }
+
+  /** The signal aborts before the task is given up, so nothing is committed for another's task. */
+  private async commit(
+    signal: AbortSignal,
+    offsets: readonly CommittedOffset[],
+    sent?: SentBatch,
+  ): Promise<void> {
+    const committing = this.environment.commitApart((target) => {
+      if (signal.aborted) return undefined;
+      if (sent && sent.batch.length > 0) target.send(sent.topic, sent.batch);
+      return target.commit(offsets);
+    });
+    if (await untilAborted(committing, signal)) return;
+    // A stopped loop refuses at once, so the task's next attempts could keep the thread for ever.
+    await nextTurn(undefined, { signal });
+    throw new StreambedError('COMMIT_REFUSED', 'A commit before the start of a task failed');
+  }
+
+  private async prepareSerdes({ subtopology }: Task, signal: AbortSignal): Promise<void> {
+    const { applicationId } = this.environment.config;
+    const stores = subtopology.stores.map((spec) => storeDestination(applicationId, spec));
+    await prepareToWrite([...stores, ...sinkDestinations(applicationId, subtopology)], signal);
+  }
+
+  private async prepareForRows(task: Task, spec: StoreSpec, signal: AbortSignal): Promise<void> {
+    if (usesOf(storeDestination(this.environment.config.applicationId, spec)).length > 0)
+      await prepareForRows(task.openStores.get(spec.name)!.rows, signal);
+    await this.environment.keyChecks.checkRows(task.openStores.get(spec.name)!, signal);
+  }
+
+  private recovery(
+    task: Task,
+    spec: StoreSpec,
+    facts: TaskFacts,
+    signal: AbortSignal,
+    report: (progress: RestoreProgress) => void,
+  ): StoreRecovery {
+    const { config, log, directory, outputs, reader, errors } = this.environment;
+    const { partition, subtopology } = task;
+    const settings: StoreSettings = {
+      spec,
+      partition,
+      topic: changelogName(config.applicationId, spec),
+      serdeTopic: serdeTopicOf(config.applicationId, spec),
+      directory: spec.persistent
+        ? subtopology.global
+          ? directory.globalStorePath(spec.name, partition)
+          : directory.storePath(task.id, spec.name)
+        : undefined,
+      extraRetentionMs: extraRetentionOf(spec, config),
+      meter: outputs.meter,
+      setter: config.rocksdbConfigSetter,
+      config: { ...config },
+    };
+    return new StoreRecovery(settings, {
+      task,
+      facts,
+      signal,
+      reader,
+      errors,
+      log,
+      config,
+      logger: config.logger,
+      report,
+      scratchPath: directory.scratchPath(task.id),
+      commit: (offsets, sent) => this.commit(signal, offsets, sent),
+    });
+  }
+}

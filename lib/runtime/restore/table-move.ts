@@ -1,0 +1,287 @@
+// Fills a table's changelog with the rows that it had while it was restored from its source topic.
+//
+// The rows are first brought together in the store: its own files if they came from the source
+// topic, or else what the changelog has, and on top of that the source topic up to the committed
+// offset. They are then written to the changelog in commits that leave that offset where it is.
+// Those commits fence a former owner as any others do, and only the last says that the changelog is
+// complete. After a crash, any instance can therefore do the same again.
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { BatchWriter, RecordCursor } from '../../log/batch';
+import type { CommittedOffset, Log } from '../../log/log';
+import type { ColumnFamily, RocksDB } from '../../rocksdb';
+import { codecFor } from '../../serdes/codec';
+import { Serdes } from '../../serdes/serdes';
+import type { ChangelogPosition, Checkpoint } from '../../state/checkpoint';
+import { keyOf } from '../../state/key-value-store';
+import type { LocalStore } from '../../state/local-store';
+import { ReadMode } from '../../state/native';
+import { EVERY_ROW, rowsIn } from '../../state/row-order';
+import { prepareForRows } from '../../state/row-sample';
+import { KEY_VALUE } from '../../state/store-kind';
+import type { StoreSpec } from '../../state/store-spec';
+import { EMPTY_BYTES } from '../../support/bytes';
+import { StreambedError, quote } from '../../support/errors';
+import { untilAborted } from '../../support/waiting';
+import { type LoggedTable, MENDING, MOVING } from '../offsets/logged-table';
+import type { ChangelogFacts } from '../offsets/start-offsets';
+import type { Task } from '../task/task';
+import { mayExpire } from '../topics/table-changelogs';
+import { Replay, type ReplayContext } from './changelog-reader';
+import { SourceKeys, collectLiveKeys, withScratch } from './key-sets';
+
+const BYTES_PER_COMMIT = 1 << 20;
+const ROWS_PER_TURN = 4096;
+const TIME_SIZE = 8;
+const BYTES = codecFor(Serdes.bytes, '', false);
+
+export interface MoveContext extends ReplayContext {
+  readonly task: Task;
+  readonly log: Log;
+  /** Where a temporary database may be made. */
+  readonly scratchPath: string;
+  /** Commits for the task, which does not run yet. Rejects with COMMIT_REFUSED if that fails. */
+  readonly commit: (offsets: readonly CommittedOffset[], sent?: SentBatch) => Promise<void>;
+}
+
+export interface SentBatch {
+  readonly topic: string;
+  readonly batch: Buffer;
+}
+
+/** The store that is moved. Each call gives it open. */
+export interface MovedStore {
+  openAs(layout: Pick<StoreSpec, 'kind' | 'timestamped'>): Promise<LocalStore>;
+  restoreFromChangelog(): Promise<LocalStore>;
+}
+
+/** The table is not moved, because only another instance's files can have all of its rows. */
+export class RowsElsewhere extends StreambedError {}
+
+type Change = readonly [key: Buffer, value: Buffer | null, timestamp: number];
+
+export class TableMove {
+  /** Where the store's files stand in the source topic, if the move can build on them. */
+  private readonly files: ChangelogPosition | undefined;
+
+  constructor(
+    private readonly table: LoggedTable,
+    private readonly checkpoint: Checkpoint | undefined,
+    private readonly context: MoveContext,
+  ) {
+    const { start, source, loggedUpTo = 0 } = table;
+    const saved = checkpoint?.changelog;
+    const fits =
+      saved?.topic === start.topic &&
+      saved.topicId === source.info.id &&
+      saved.offset > Math.max(loggedUpTo, 0) &&
+      saved.offset <= start.offset &&
+      // Files that the source topic cannot bring up to date may be older than the changelog.
+      (saved.offset >= source.start || this.lacksRows);
+    this.files = fits ? saved : undefined;
+  }
+
+  /**
+   * Java keeps the changelog or not, depending on its optimization, and leaves no sign of which.
+   * Laying the source topic over a changelog that it kept changes nothing, so that is done anyway.
+   */
+  get isDue(): boolean {
+    const { isVouchedFor, loggedUpTo, wasAsked, wasProcessed, committed, start, source } =
+      this.table;
+    if (isVouchedFor) return false;
+    if (this.files || loggedUpTo === MOVING || loggedUpTo === MENDING) return true;
+    if (!this.lacksRows) return wasProcessed && !wasAsked;
+    return committed ? committed.offset > 0 : !wasAsked && start.offset > source.start;
+  }
+
+  /** Returns the changelog as it is afterwards. The store's files are then of no more use. */
+  async run(moved: MovedStore): Promise<ChangelogFacts> {
+    const { table, context } = this;
+    const { start, changelog, changelogTopic: topic } = table;
+    const { log, signal, commit, scratchPath } = context;
+    this.checkForLoss();
+    const store = await this.gatherRows(moved);
+    await withScratch(scratchPath, ['source', 'logged', 'versions'], async (scratch) => {
+      const { changes, wasBehind } = await this.changes(store, scratch);
+      const unfinished = [table.marked(start, this.markWhileUnfinished(wasBehind))];
+      await commit(unfinished);
+      const writer = new BatchWriter();
+      const cause = Object.assign(new RecordCursor(), { partition: start.partition });
+      for (const [key, value, timestamp] of changes) {
+        cause.timestamp = timestamp;
+        writer.append(BYTES, key, BYTES, value, cause);
+        if (writer.length < BYTES_PER_COMMIT) continue;
+        await commit(unfinished, { topic, batch: writer.written() });
+        writer.clear();
+      }
+      await commit([table.marked(start, start.offset)], { topic, batch: writer.written() });
+    });
+    context.logger.info(
+      `${this.label} has written its rows to ${quote(topic)}, and is restored from there from now on.`,
+    );
+    const askedAtMs = Date.now();
+    const ranges = log.offsetRanges([{ topic, partition: start.partition }]);
+    return { ...changelog, ...(await untilAborted(ranges, signal))[0], askedAtMs };
+  }
+
+  private get label(): string {
+    return `Store ${quote(this.table.spec.name)} of task ${this.context.task.id}`;
+  }
+
+  private get lacksRows(): boolean {
+    return this.table.changelog.end === 0 || this.table.loggedUpTo === MOVING;
+  }
+
+  /** What the next attempt must know of the changelog, which this one's records would hide. */
+  private markWhileUnfinished(wasBehind: boolean): number | undefined {
+    if (this.lacksRows) return MOVING;
+    return this.files || wasBehind ? MENDING : this.table.loggedUpTo;
+  }
+
+  /** The offset from which the source topic must be laid over the files, or over the changelog. */
+  private get firstOffset(): number {
+    const { loggedUpTo = 0, start } = this.table;
+    return this.files?.offset ?? Math.min(Math.max(loggedUpTo, 0), start.offset);
+  }
+
+  /** Looks for records that the table once got, and that neither its files nor its topic have. */
+  private checkForLoss(): void {
+    const { table, firstOffset, lacksRows } = this;
+    const { source, committed, start } = table;
+    const end = Math.min(source.start, committed?.offset ?? 0);
+    if (firstOffset >= end || !table.wasProcessed || !mayExpire(source.info)) return;
+    const loss =
+      `offsets ${firstOffset} to ${end - 1} of partition ${start.partition} of ` +
+      `${quote(start.topic)}, which retention has deleted and this instance has no copy of`;
+    if (lacksRows && !table.wasAsked) {
+      throw new RowsElsewhere(
+        'INVALID_TOPOLOGY',
+        `${this.label} cannot move to a changelog of its own without the rows from ${loss}. Start ` +
+          'the instance that last ran the task, alone and with its stateDir, and then this one. Or ' +
+          'give the table reuseSourceTopic: false to go on without those rows.',
+      );
+    }
+    // Java may have kept the changelog up to date, and has done so if we never saw the table.
+    if (lacksRows || firstOffset > 0)
+      this.context.logger.warn(`${this.label} may lack the rows from ${loss}.`);
+  }
+
+  private async gatherRows(moved: MovedStore): Promise<LocalStore> {
+    const { table, files, context } = this;
+    const { start, source } = table;
+    const { topic } = start;
+    const store = await (files
+      ? moved.openAs({
+          kind: this.checkpoint!.kind ?? KEY_VALUE,
+          timestamped: this.checkpoint!.timestamped,
+        })
+      : moved.restoreFromChangelog());
+    const { kind, timestamped } = store.spec;
+    const target = { ...source, topic, kind, timestamped, limit: start.offset };
+    // A later attempt must not take the files for current while they may have rows to drop.
+    const before = files ?? { topic, topicId: source.info.id, offset: 0, currentAtMs: 0 };
+    const savedAs = table.sourceHasEveryRow ? before : undefined;
+    await new Replay(
+      store,
+      { ...target, keepFrom: 0, timeLimit: Infinity, slack: 0, savedAs },
+      context.task.decoderOf(topic),
+      context,
+      undefined,
+      this.firstOffset,
+    ).restore();
+    await prepareForRows(store.rows, context.signal);
+    return store;
+  }
+
+  /** The records that make the changelog equal the store, whatever it has held so far. */
+  private async changes(
+    store: LocalStore,
+    scratch: RocksDB,
+  ): Promise<{ changes: Iterable<Change>; wasBehind: boolean }> {
+    const { table, files, context } = this;
+    const { start, source, changelog, changelogTopic } = table;
+    const { topic, partition } = start;
+    const logged = scratch.columnFamily('logged');
+    // Rows from before the committed offset may have lost tombstones that the operators below the
+    // table have seen. A copy that was current lacks only later ones, which MissedDeletes sends on.
+    let wasBehind = files !== undefined && files.offset < start.offset;
+    if (changelog.end > 0) {
+      const from = { topic: changelogTopic, partition, offset: changelog.start };
+      const loggedTime = await collectLiveKeys(logged, from, changelog.end, context);
+      if (!files)
+        wasBehind =
+          this.lacksRows || table.loggedUpTo === MENDING || loggedTime < table.partitionTime;
+    }
+    const dropsRows = wasBehind && table.sourceHasEveryRow;
+    const isVersioned = store.spec.kind.type === 'versioned';
+    const sourceKeys = new SourceKeys(scratch.columnFamily('source'), store.rows.keyCodec);
+    if (dropsRows || isVersioned) {
+      const from = { topic, partition, offset: source.start };
+      await sourceKeys.collect(from, context.task.sourceOf(topic).key, context);
+    }
+    const time = Math.max(table.partitionTime, 0);
+
+    function* latest(): Generator<Change> {
+      for (const row of rowsIn(store.rows, EVERY_ROW, ReadMode.committed)) {
+        if (dropsRows && sourceKeys.lacks(row)) continue;
+        if (changelog.end > 0) logged.delete(keyOf(row));
+        yield [keyOf(row), valueOf(row), row.timestamp < 0 ? time : row.timestamp];
+      }
+    }
+    // A deleted key of a versioned store has a history but no row, so the source topic must name it.
+    function* versions(): Generator<Change> {
+      for (const [key] of latest()) yield* versionsOf(store, key);
+      for (const [key] of sourceKeys.keys.range()) yield* versionsOf(store, key);
+    }
+    let rows = isVersioned ? versions() : latest();
+    // A versioned store refuses a record that is older than its history.
+    if (isVersioned || table.spec.kind.type === 'versioned')
+      rows = await byTime(rows, scratch.columnFamily('versions'), context.signal);
+    function* all(): Generator<Change> {
+      yield* rows;
+      for (const [key] of logged.range()) yield [key, null, time];
+    }
+    return { changes: all(), wasBehind };
+  }
+}
+
+function valueOf(row: RecordCursor): Buffer {
+  return row.bytes.subarray(row.valueStart, row.headersStart);
+}
+
+/** Each version of the key, and a tombstone wherever one ends before the next begins. */
+function* versionsOf({ rows }: LocalStore, key: Buffer): Generator<Change> {
+  const range = { ...EVERY_ROW, lower: key, oneKey: true, versions: true };
+  let validTo = -1;
+  for (const row of rowsIn(rows, range, ReadMode.committed)) {
+    if (validTo >= 0 && validTo < row.timestamp) yield [key, null, validTo];
+    yield [key, valueOf(row), row.timestamp];
+    validTo = row.offset;
+  }
+  if (validTo >= 0) yield [key, null, validTo];
+}
+
+/** Sorts in an empty column family, and keeps one change for each key and timestamp. */
+async function byTime(
+  changes: Iterable<Change>,
+  sorted: ColumnFamily,
+  signal: AbortSignal,
+): Promise<Generator<Change>> {
+  const time = Buffer.alloc(TIME_SIZE);
+  let count = 0;
+  for (const [key, value, timestamp] of changes) {
+    time.writeBigInt64BE(BigInt(timestamp));
+    sorted.put(
+      Buffer.concat([time, key]),
+      value ? Buffer.concat([Buffer.of(1), value]) : EMPTY_BYTES,
+    );
+    if (++count % ROWS_PER_TURN === 0) await untilAborted(nextTurn(), signal);
+  }
+  return changesIn(sorted);
+}
+
+function* changesIn(sorted: ColumnFamily): Generator<Change> {
+  for (const [key, value] of sorted.range()) {
+    const timestamp = Number(key.readBigInt64BE());
+    yield [key.subarray(TIME_SIZE), value.length > 0 ? value.subarray(1) : null, timestamp];
+  }
+}

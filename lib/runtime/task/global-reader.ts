@@ -1,0 +1,72 @@
+// A task's view of a global table, whose partitions are stores of their own.
+import { type RecordCursor, writeNullable } from '../../log/batch';
+import { GlobalPartition, partitionWithRow } from '../../state/global-partition';
+import { ReadMode } from '../../state/native';
+import { inOrderOf, writesPropertyOrder } from '../../state/property-order';
+import { EVERY_ROW, rowsIn } from '../../state/row-order';
+import { ByteWriter } from '../../support/bytes';
+import { StreambedError, hasCode, quote } from '../../support/errors';
+import type { GlobalRead } from '../../topology/graph';
+import type { Task } from './task';
+
+/** One partition's copy, which is in the map while it is loaded. */
+type Replica = Pick<Task, 'standbyStores'>;
+
+/** Takes a table's replicas in the order of their partitions, and throws unless all are loaded. */
+export function globalCopies(name: string, replicas: readonly Replica[]): GlobalPartition[] {
+  return replicas.map(({ standbyStores }) => {
+    const store = standbyStores.get(name);
+    if (store) return GlobalPartition.of(store);
+    throw new StreambedError('STORE_NOT_READY', `The global table ${quote(name)} is being loaded`);
+  });
+}
+
+/** `replicas` gives them as they are now, in the order of their partitions. */
+export function globalReader(name: string, replicas: () => readonly Replica[]): GlobalRead {
+  const scratch = new ByteWriter();
+  let copies: GlobalPartition[] = [];
+  let modelKey: unknown;
+  const find = (key: unknown, record: RecordCursor): unknown => {
+    let partition = 0;
+    if (copies.length > 1) {
+      scratch.clear();
+      if (writeNullable(scratch, copies[0]!.rows.keyCodec, key, record) < 0) return undefined;
+      partition = partitionWithRow(copies, scratch.written());
+    }
+    // The store is filled past the row cache, so only a committed read is current.
+    return copies[partition]?.rows.get(key, record, ReadMode.committed);
+  };
+  return (key, record) => {
+    const all = replicas();
+    const isCurrent =
+      all.length === copies.length &&
+      all.every(({ standbyStores }, at) => standbyStores.get(name) === copies[at]!.store);
+    if (!isCurrent) copies = globalCopies(name, all);
+    const value = find(key, record);
+    if (value !== undefined) return value;
+    if (typeof key !== 'object' || !writesPropertyOrder(copies[0]!.store.spec.key)) return null;
+    const reordered = inOrderOf((modelKey ??= anyKeyOf(copies)), key);
+    return reordered === key ? null : (find(reordered, record) ?? null);
+  };
+}
+
+function anyKeyOf(copies: readonly GlobalPartition[]): unknown {
+  for (const { rows } of copies)
+    for (const row of rowsIn(rows, EVERY_ROW, ReadMode.committed))
+      return row.readKey(rows.keyCodec);
+  return undefined;
+}
+
+/** Lets every global table forget the tombstones that it no longer needs. */
+export async function sweepGlobalTables(tasks: readonly Task[]): Promise<void> {
+  for (const table of new Set(tasks.map(({ subtopology }) => subtopology))) {
+    const replicas = tasks.filter(({ subtopology }) => subtopology === table);
+    try {
+      const copies = globalCopies(table.stores[0]!.name, replicas);
+      for (const copy of copies) await copy.sweep(copies);
+    } catch (error) {
+      // A table that is being loaded, rebuilt or closed is swept another time.
+      if (!hasCode(error, 'STORE_NOT_READY', 'CLOSED', 'CORRUPTION')) throw error;
+    }
+  }
+}

@@ -1,0 +1,279 @@
+// All that one run of a task does between its input records: hooks, timers and resumed work.
+import { RecordCursor } from '../../log/batch';
+import type { Clock } from '../../topology/clock';
+import type { Cancellable, Saved, ScheduleOptions, TaskServices } from '../../topology/task-services';
+import { PUNCTUATED_ENTRY, entryNameOf } from '../offsets/offset-metadata';
+import { blame } from '../records/source-decoder';
+import { IdleHooks, type IdleHost } from './idle-hooks';
+import { PunctuationQueue } from './punctuation-queue';
+
+export interface AgendaHost
+  extends IdleHost, Pick<TaskServices, 'partition' | 'clock' | 'saved' | 'handleError'> {
+  readonly wake: () => void;
+  /** The task has written so much that its caller must check the buffers. */
+  readonly isSpent: () => boolean;
+}
+
+type Hooks = Pick<
+  TaskServices,
+  | 'onInit'
+  | 'onStop'
+  | 'beforeCommit'
+  | 'onIdle'
+  | 'schedule'
+  | 'resume'
+  | 'whenReady'
+  | 'holdInput'
+>;
+type Hook<Name extends keyof Hooks> = Parameters<Hooks[Name]>[1];
+
+interface FanOut {
+  readonly record: RecordCursor;
+  readonly step: Hook<'resume'>;
+}
+
+/** The stream-time schedules that go by one clock. */
+interface StreamSchedules {
+  readonly clock: Clock;
+  readonly queue: PunctuationQueue;
+  /** The time of the last punctuation. */
+  readonly punctuated: Saved;
+}
+
+export class Agenda {
+  /** The init hooks have run. Until then the task has done nothing. */
+  hasBegun = false;
+  /** Something other than an input record may have written since the last freeze. */
+  hasWorked = false;
+  /** Input waits while this is above 0: one for each fan-out, and each operator that is full. */
+  holds = 0;
+  fanOutSteps = 0;
+  /** No stream-time schedule is due before this. */
+  streamDueAt = Infinity;
+  /** By the entry that commits their last punctuation. */
+  private readonly streamSchedules = new Map<string, StreamSchedules>();
+  private readonly wallSchedules = new PunctuationQueue();
+  /** Fan-outs have put it off, or a stop may have come between it and its record. */
+  private owesPunctuation = true;
+  private readonly initHooks: ((record: RecordCursor) => void)[] = [];
+  private readonly stopHooks: (() => void)[] = [];
+  private readonly commitHooks = new Map<string, Hook<'beforeCommit'>[]>();
+  private readonly idleHooks: IdleHooks;
+  private readonly fanOuts = new Set<FanOut>();
+  /** Those of `fanOuts` that hold commits back. They go first, or else the others would do so too. */
+  private readonly urgent = new Set<FanOut>();
+  private readonly ready = new Set<() => boolean>();
+
+  constructor(private readonly host: AgendaHost) {
+    this.idleHooks = new IdleHooks(host, (hook, nowMs, quietMs) =>
+      this.attempt(this.blank(nowMs), (record) => hook(record, quietMs)),
+    );
+  }
+
+  /** Operators are made children first, so their hooks go to the front. */
+  readonly hooks: Hooks = {
+    onInit: (hook) => this.initHooks.unshift(hook),
+    onStop: (hook) => this.stopHooks.unshift(hook),
+    onIdle: (afterMs, hook) => {
+      this.idleHooks.add(afterMs, hook);
+    },
+    beforeCommit: (store, hook) =>
+      this.commitHooks.set(store, [hook, ...(this.commitHooks.get(store) ?? [])]),
+    schedule: (options, callback, clock) => this.schedule(options, callback, clock),
+    resume: (record, step, { holdsCommits = false } = {}) => {
+      const fanOut = { record: Object.assign(new RecordCursor(), record), step };
+      this.fanOuts.add(fanOut);
+      this.holds++;
+      if (holdsCommits) this.urgent.add(fanOut);
+      this.host.wake();
+    },
+    whenReady: (step) => () => {
+      this.ready.add(step);
+      this.host.wake();
+    },
+    holdInput: () => {
+      this.holds++;
+      return () => {
+        this.holds--;
+        this.host.wake();
+      };
+    },
+  };
+
+  /** A fan-out has steps left. */
+  get isMidway(): boolean {
+    return this.fanOuts.size > 0;
+  }
+
+  /** By the wall clock: when a timer needs the next `run`. */
+  get dueAtMs(): number {
+    return this.holds > 0 ? Infinity : Math.min(this.idleHooks.dueAtMs, this.wallSchedules.dueAt);
+  }
+
+  /** Does a bounded piece of what is due, and returns how many steps that was. */
+  run(maxSteps: number): number {
+    // An operator that holds the input stops a fan-out too, and only its ready work can make room.
+    const isHeld = this.holds > this.fanOuts.size;
+    if (!this.hasBegun && isHeld) return this.runReady(maxSteps);
+    let steps = this.hasBegun ? 0 : this.begin();
+    if (this.isMidway && !isHeld) {
+      this.stepFanOut();
+      steps++;
+    } else if (this.ready.size > 0) {
+      steps += this.runReady(maxSteps);
+    }
+    if (this.owesPunctuation && this.punctuateStreamTime()) steps++;
+    if (this.holds === 0 && this.wallSchedules.dueAt !== Infinity) {
+      const nowMs = this.host.wallClockMs();
+      if (this.wallSchedules.dueAt <= nowMs) steps++;
+      this.wallSchedules.run(nowMs);
+    }
+    if (steps > 0) this.hasWorked = true;
+    return steps;
+  }
+
+  /** Returns whether a schedule was due. One waits for the fan-outs of the record before it. */
+  punctuateStreamTime(): boolean {
+    let hasRun = false;
+    this.owesPunctuation = false;
+    for (const { clock, queue, punctuated } of this.streamSchedules.values()) {
+      const { time } = clock;
+      if (time < queue.dueAt) continue;
+      if (this.isMidway) {
+        this.owesPunctuation = true;
+        break;
+      }
+      queue.run(time);
+      punctuated.value = time;
+      hasRun = true;
+    }
+    this.streamDueAt = Infinity;
+    for (const { queue } of this.streamSchedules.values())
+      this.streamDueAt = Math.min(this.streamDueAt, queue.dueAt);
+    return hasRun;
+  }
+
+  /** Calls a hook with a record that has only this timestamp. A failure goes to the error handler. */
+  call(timestamp: number, hook: (record: RecordCursor) => void): void {
+    this.attempt(this.blank(timestamp), hook);
+  }
+
+  /** After each run of input, with whether there was any. Returns how many steps it took. */
+  watchForQuiet(hadInput: boolean): number {
+    if (!this.idleHooks.watch(hadInput, this.holds > 0)) return 0;
+    this.hasWorked = true;
+    return 1;
+  }
+
+  /** Does one piece of what must precede the flush of a store's cache. False if nothing is left. */
+  prepareCommit(store?: string): boolean {
+    this.idleHooks.noteFlush();
+    if (this.urgent.size > 0) {
+      this.stepFanOut();
+      return true;
+    }
+    const hooks = store === undefined ? undefined : this.commitHooks.get(store);
+    return hooks?.some((hook) => this.insist(hook)) ?? false;
+  }
+
+  stop(onError: (error: unknown) => void): void {
+    for (const hook of this.stopHooks.splice(0)) {
+      try {
+        hook();
+      } catch (error) {
+        onError(error);
+      }
+    }
+  }
+
+  private begin(): number {
+    for (const hook of this.initHooks) this.insist(hook);
+    this.hasBegun = true;
+    this.watchForQuiet(true);
+    return this.initHooks.length;
+  }
+
+  private schedule(
+    { intervalMs, type }: ScheduleOptions,
+    callback: Hook<'schedule'>,
+    clock: string,
+  ): Cancellable {
+    const run = (time: number): void => {
+      this.call(time, callback);
+    };
+    if (type === 'wall-clock')
+      return this.wallSchedules.add(this.host.wallClockMs() + intervalMs, intervalMs, run);
+    const { queue, punctuated } = this.schedulesOf(clock);
+    const { value: last } = punctuated;
+    const dueAt = this.hasBegun || last < 0 ? 0 : last - (last % intervalMs) + intervalMs;
+    this.streamDueAt = Math.min(this.streamDueAt, dueAt);
+    return queue.add(dueAt, intervalMs, run);
+  }
+
+  /** Clocks that no watermark limits all show the task's stream time, and so share their schedules. */
+  private schedulesOf(name: string): StreamSchedules {
+    const clock = this.host.clock(name);
+    const entry = clock.isOrdered ? PUNCTUATED_ENTRY : entryNameOf(`${name} punctuated`);
+    let schedules = this.streamSchedules.get(entry);
+    if (!schedules) {
+      const punctuated = this.host.saved(entry);
+      if (punctuated.value < 0) punctuated.value = this.host.saved(PUNCTUATED_ENTRY).value;
+      this.streamSchedules.set(
+        entry,
+        (schedules = { clock, queue: new PunctuationQueue(), punctuated }),
+      );
+      clock.onAdvance(() => this.punctuateStreamTime());
+    }
+    return schedules;
+  }
+
+  private stepFanOut(): void {
+    const [fanOut] = (this.urgent.size > 0 ? this.urgent : this.fanOuts) as unknown as [FanOut];
+    this.fanOutSteps++;
+    if (this.attempt(fanOut.record, fanOut.step)) return;
+    this.fanOuts.delete(fanOut);
+    this.holds--;
+    this.urgent.delete(fanOut);
+  }
+
+  private runReady(maxSteps: number): number {
+    let steps = 0;
+    for (const step of [...this.ready]) {
+      // It goes to the back, so that a busy one cannot starve the others.
+      this.ready.delete(step);
+      while (step()) {
+        if (++steps < maxSteps && !this.host.isSpent()) continue;
+        this.ready.add(step);
+        return steps;
+      }
+    }
+    return steps;
+  }
+
+  /** A failure goes to the error handler, as a record's would, and a skip gives undefined. */
+  private attempt<T>(record: RecordCursor, work: (record: RecordCursor) => T): T | undefined {
+    try {
+      return work(record);
+    } catch (error) {
+      this.host.handleError(error, record);
+      return undefined;
+    }
+  }
+
+  /** For work that cannot be skipped. */
+  private insist<T>(work: (record: RecordCursor) => T): T {
+    const record = this.blank(this.host.wallClockMs());
+    try {
+      return work(record);
+    } catch (error) {
+      throw blame(error, record);
+    }
+  }
+
+  private blank(timestamp: number): RecordCursor {
+    const record = new RecordCursor();
+    record.partition = this.host.partition;
+    record.timestamp = timestamp;
+    return record;
+  }
+}

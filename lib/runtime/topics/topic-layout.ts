@@ -1,0 +1,256 @@
+// Works out how many tasks there are, and makes sure that every topic they need exists and fits.
+import type { Log, TopicInfo, TopicSpec } from '../../log/log';
+import { StreambedError, quote } from '../../support/errors';
+import { aTopicName } from '../../support/options';
+import type { Graph, Subtopology } from '../../topology/graph';
+import type { AppConfig, KafkaSettings } from '../config/options';
+import { changelogSettings, changelogShortfall } from './changelog-settings';
+import { countPartitions } from './partition-counts';
+import { changelogName, sinkTopics, sourceTopics, topicName } from './topic-names';
+import { mendTopics } from './topic-repair';
+
+const DEFAULT_MAX_MESSAGE_BYTES = 1_048_588;
+export const REPARTITION_CONFIG = {
+  'cleanup.policy': 'delete',
+  'message.timestamp.type': 'CreateTime',
+  'retention.bytes': '-1',
+  'retention.ms': '-1',
+  'segment.bytes': '52428800',
+};
+
+export interface SourceTopic {
+  readonly name: string;
+  readonly internal: boolean;
+  readonly partitions: number;
+}
+
+export interface PlannedSubtopology {
+  readonly subtopology: Subtopology;
+  /** The widest comes first: it is the anchor, and its partitions are the tasks. */
+  readonly sources: readonly [SourceTopic, ...SourceTopic[]];
+}
+
+export interface TopicPlan {
+  /** Those that have tasks. */
+  readonly subtopologies: readonly PlannedSubtopology[];
+  readonly globals: readonly PlannedSubtopology[];
+  /** Every topic that the tasks read or write. */
+  readonly topics: ReadonlyMap<string, TopicInfo>;
+  /** Sinks, changelogs and the dead-letter topic. */
+  readonly written: readonly string[];
+  /** Repartition topics and changelogs. */
+  readonly internal: readonly string[];
+}
+
+export function asText(settings: KafkaSettings | undefined): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(settings ?? {}).map(([name, value]) => [name, String(value)]),
+  );
+}
+
+/** Describes the topics, having first created those that are missing. */
+export async function ensureTopics(
+  log: Log,
+  specs: readonly TopicSpec[],
+): Promise<Map<string, TopicInfo>> {
+  const names = specs.map(({ name }) => name);
+  const existing = await log.describeTopics(names);
+  const missing = specs.filter(({ name }) => !existing.has(name));
+  if (missing.length === 0) return existing;
+  await log.createTopics(missing);
+  return log.describeTopics(names);
+}
+
+export async function createDeclaredTopics(log: Log, { topics = {} }: AppConfig): Promise<void> {
+  await ensureTopics(
+    log,
+    Object.entries(topics).map(([name, topic]) => ({
+      ...topic,
+      name,
+      config: asText(topic.config),
+    })),
+  );
+}
+
+/** The embedded log creates a user's topic on first use. On Kafka a typo must not make one. */
+export async function describeUserTopics(
+  log: Log,
+  config: AppConfig,
+  specs: readonly TopicSpec[],
+): Promise<Map<string, TopicInfo>> {
+  const names = specs.map(({ name }) => name);
+  const found = await (config.brokers ? log.describeTopics(names) : ensureTopics(log, specs));
+  const missing = names.filter((name) => !found.has(name));
+  const [example] = missing;
+  if (example === undefined) return found;
+  throw new StreambedError(
+    'MISSING_TOPIC',
+    `Kafka has no topic ${missing.map(quote).join(' or ')}. Check the name, create it, or let the ` +
+      `app do so with the option topics: { '${example}': { partitions: 4 } }`,
+  );
+}
+
+/** A running app plans with `create` off: a changelog that vanished must not come back empty. */
+export async function planTopics(
+  log: Log,
+  graph: Graph,
+  config: AppConfig,
+  { create = true } = {},
+): Promise<TopicPlan> {
+  const { applicationId, internalTopics } = config;
+  const deadLetters = [config.errorHandlers?.deadLetterTopic ?? []].flat();
+  const userTopics = await describeUserTopics(log, config, [
+    ...userTopicSpecs(graph),
+    ...deadLetters.map((name) => ({ name, config: {} })),
+  ]);
+
+  const partitionsOf = countPartitions(
+    graph,
+    applicationId,
+    (name) => userTopics.get(name)!.partitions,
+  );
+  const subtopologies = graph.subtopologies.map((subtopology) => {
+    const sources = sourceTopics(subtopology)
+      .map((ref) => ({
+        name: topicName(applicationId, ref),
+        internal: ref.internal,
+        partitions: partitionsOf(ref),
+      }))
+      .sort(
+        (left, right) => right.partitions - left.partitions || (left.name < right.name ? -1 : 1),
+      );
+    return { subtopology, sources: sources as [SourceTopic, ...SourceTopic[]] };
+  });
+
+  const internalSpec = (name: string, partitions: number, settings: KafkaSettings): TopicSpec => {
+    aTopicName(
+      name,
+      'An internal topic, whose name joins the applicationId to a store or operator name,',
+    );
+    return {
+      name,
+      partitions,
+      replicationFactor: internalTopics?.replicationFactor,
+      minReplicationFactor: mostReplicas(graph, userTopics),
+      config: asText(settings),
+    };
+  };
+  const specs = subtopologies.flatMap(({ subtopology, sources }) => [
+    ...sources
+      .filter(({ internal }) => internal)
+      .map(({ name, partitions }) =>
+        internalSpec(name, partitions, { ...REPARTITION_CONFIG, ...internalTopics?.config }),
+      ),
+    ...subtopology.stores.flatMap((store) =>
+      store.changelog.kind === 'own'
+        ? internalSpec(
+            changelogName(applicationId, store),
+            sources[0].partitions,
+            changelogSettings(store, internalTopics),
+          )
+        : [],
+    ),
+  ]);
+  const internal = await (create
+    ? ensureTopics(log, specs)
+    : log.describeTopics(specs.map(({ name }) => name)));
+  for (const spec of specs) checkPartitionCount(spec, internal.get(spec.name));
+  if (create) await mendTopics(log, config, specs, internal);
+
+  const sinks = graph.subtopologies.flatMap(sinkTopics).map((ref) => topicName(applicationId, ref));
+  const written = [...new Set([...sinks, ...deadLetters, ...internal.keys()])];
+  return {
+    subtopologies: subtopologies.filter(({ subtopology }) => !subtopology.global),
+    globals: subtopologies.filter(({ subtopology }) => subtopology.global),
+    topics: new Map([...userTopics, ...internal]),
+    written,
+    internal: [...internal.keys()],
+  };
+}
+
+/** The highest replication factor among the app's input topics, which its internal topics get too. */
+export async function inputReplicationFactor(log: Log, graph: Graph): Promise<number> {
+  return mostReplicas(graph, await log.describeTopics(inputTopics(graph)));
+}
+
+function inputTopics({ subtopologies }: Graph): string[] {
+  return subtopologies
+    .flatMap(sourceTopics)
+    .flatMap(({ name, internal }) => (internal ? [] : name));
+}
+
+function mostReplicas(graph: Graph, topics: ReadonlyMap<string, TopicInfo>): number {
+  return Math.max(1, ...inputTopics(graph).map((name) => topics.get(name)?.replicationFactor ?? 1));
+}
+
+function userTopicSpecs({ subtopologies }: Graph): TopicSpec[] {
+  const refs = subtopologies.flatMap((subtopology) => [
+    ...sourceTopics(subtopology),
+    ...sinkTopics(subtopology),
+  ]);
+  const stores = subtopologies.flatMap((subtopology) => subtopology.stores);
+  return [...new Set(refs.filter(({ internal }) => !internal).map(({ name }) => name))].map(
+    (name) => {
+      const table = stores.find(
+        ({ changelog }) => changelog.kind === 'source' && changelog.topic === name,
+      );
+      return { name, config: asText(table && changelogSettings(table)) };
+    },
+  );
+}
+
+function checkPartitionCount({ name, partitions }: TopicSpec, info: TopicInfo | undefined): void {
+  if (!info)
+    throw new StreambedError(
+      'MISSING_TOPIC',
+      `The internal topic ${quote(name)} was deleted while the app ran`,
+    );
+  if (info.partitions === partitions) return;
+  throw new StreambedError(
+    'PARTITION_MISMATCH',
+    `The internal topic ${quote(name)} has ${info.partitions} partitions, but its input calls for ` +
+      `${String(partitions)}. Keys would land in the wrong tasks. Give the input its old partition count, ` +
+      'use a new applicationId, or reset the app to process its input anew.',
+  );
+}
+
+export function anchorsOf({ subtopologies }: TopicPlan): string[] {
+  return subtopologies.map(({ sources: [anchor] }) => anchor.name);
+}
+
+/** The most that both the topic and the producer take. */
+export function maxRecordBytes(
+  { config }: TopicInfo,
+  { brokers, kafka, producer }: AppConfig,
+): number {
+  const ofProducer =
+    producer?.['message.max.bytes'] ?? kafka?.['message.max.bytes'] ?? DEFAULT_MAX_MESSAGE_BYTES;
+  return Math.min(
+    Number(config['max.message.bytes'] ?? DEFAULT_MAX_MESSAGE_BYTES),
+    brokers ? Number(ofProducer) : Infinity,
+  );
+}
+
+/** Whether the topic's own settings say that it is compacted. Undefined if we may not read them. */
+export function isCompacted({ config }: TopicInfo): boolean | undefined {
+  return config['cleanup.policy']?.includes('compact');
+}
+
+export function warnOfUncompactedChangelogs(
+  plan: TopicPlan,
+  { applicationId, logger }: AppConfig,
+): void {
+  for (const store of [...plan.subtopologies, ...plan.globals].flatMap(
+    ({ subtopology }) => subtopology.stores,
+  )) {
+    const topic = changelogName(applicationId, store);
+    if (store.changelog.kind === 'none') continue;
+    const shortfall = changelogShortfall(store, plan.topics.get(topic)!.config);
+    if (shortfall === undefined) continue;
+    const alternative =
+      store.changelog.kind === 'source' ? ', or give the table a changelog of its own' : '';
+    logger.warn(
+      `Store ${quote(store.name)} is restored from ${quote(topic)}, ${shortfall}${alternative}.`,
+    );
+  }
+}

@@ -1,0 +1,35 @@
+// Java's names for an application's topics.
+import type { StoreSpec } from '../../state/store-spec';
+import type { Subtopology, TopicRef } from '../../topology/graph';
+
+export function topicName(applicationId: string, { name, internal }: TopicRef): string {
+  return internal ? `${applicationId}-${name}` : name;
+}
+
+export function changelogName(applicationId: string, spec: StoreSpec): string {
+  return spec.changelog.kind === 'source'
+    ? spec.changelog.topic
+    : serdeTopicOf(applicationId, spec);
+}
+
+/** The topic of the `table` or `globalTable` whose store this is, unless it is unlogged. */
+export function tableTopicOf({ changelog }: StoreSpec): string | undefined {
+  if (changelog.kind === 'none') return undefined;
+  return changelog.kind === 'source' ? changelog.topic : changelog.table?.topic;
+}
+
+/**
+ * What a store's serdes are told, even if it has no changelog of its own: a serde must not register
+ * our schema for a user's source topic.
+ */
+export function serdeTopicOf(applicationId: string, { name }: Pick<StoreSpec, 'name'>): string {
+  return `${applicationId}-${name}-changelog`;
+}
+
+export function sourceTopics({ nodes }: Subtopology): TopicRef[] {
+  return nodes.flatMap((node) => (node.kind === 'source' ? node.topics : []));
+}
+
+export function sinkTopics({ nodes }: Subtopology): TopicRef[] {
+  return nodes.flatMap((node) => (node.kind === 'sink' ? [node.topic] : []));
+}

@@ -1,0 +1,58 @@
+// Repartition topics, and the changelogs of stores whose rows expire, have no retention, so that a
+// broker deletes nothing that is still needed. This deletes what no longer is.
+import type { Log, PartitionOffset } from '../../log/log';
+import { messageOf, quote } from '../../support/errors';
+import type { Logger } from '../../support/logger';
+import { keyOfPartition } from '../offsets/start-offsets';
+import type { Task } from '../task/task';
+import type { TopicPlan } from './topic-layout';
+
+export class TopicPurger {
+  private readonly purged = new Map<string, number>();
+
+  constructor(
+    private readonly log: Log,
+    private readonly logger: Logger,
+  ) {}
+
+  /** Goes only by what the tasks have committed. A failure is only a warning. */
+  async purge(plan: TopicPlan, tasks: readonly Task[]): Promise<void> {
+    await Promise.all([
+      this.deleteBefore(consumedOffsets(plan, tasks), 'Consumed repartition records'),
+      this.deleteBefore(expiredOffsets(plan, tasks), 'Expired changelog records'),
+    ]);
+  }
+
+  private async deleteBefore(wanted: readonly PartitionOffset[], what: string): Promise<void> {
+    const offsets = wanted.filter((at) => at.offset > (this.purged.get(keyOfPartition(at)) ?? 0));
+    if (offsets.length === 0) return;
+    try {
+      await this.log.deleteRecordsBefore(offsets);
+      for (const at of offsets) this.purged.set(keyOfPartition(at), at.offset);
+    } catch (error) {
+      this.logger.warn(
+        `${what} were not deleted: ${quote(messageOf(error))}. Their topics grow until the app ` +
+          'can delete them, which takes the Delete right on those topics.',
+      );
+    }
+  }
+}
+
+function consumedOffsets({ subtopologies }: TopicPlan, tasks: readonly Task[]): PartitionOffset[] {
+  const internal = subtopologies.flatMap(({ sources }) =>
+    sources.filter((source) => source.internal).map(({ name }) => name),
+  );
+  return tasks
+    .flatMap(({ inputs }) => inputs)
+    .filter(({ topic }) => internal.includes(topic))
+    .map(({ topic, partition, committed }) => ({ topic, partition, offset: committed }));
+}
+
+function expiredOffsets({ topics }: TopicPlan, tasks: readonly Task[]): PartitionOffset[] {
+  return tasks
+    .flatMap(({ stores }) => stores)
+    .flatMap(({ settings: { topic, partition }, expiredOffset: offset }) =>
+      // A broker refuses to delete from a topic that an operator has set to compaction alone.
+      topics.get(topic)?.config['cleanup.policy'] === 'compact' ? [] : { topic, partition, offset },
+    );
+}
