@@ -6,17 +6,17 @@ export type { Header, PrepareContext, Serde, SerdeContext } from './serdes/serde
 export { Serdes } from './serdes/serdes';
 export { Windows, type Windowed } from './serdes/windows';
 export type { StoreHandle, Topology } from './topology/topology';
-export type { AsyncRecordContext } from './dsl/async/call-context';
-export type { AsyncOptions } from './dsl/async/operator';
+export type { AsyncRecordContext } from './dsl/operators/async/call-context';
+export type { AsyncOptions } from './dsl/operators/async/operator';
 export type { GlobalKTable } from './dsl/global-table';
 export { StreamsBuilder } from './dsl/builder';
 export type { CogroupedKStream, WindowedCogroupedKStream } from './dsl/cogroup';
-export type { WindowedKStream } from './dsl/windows/windowed-stream';
+export type { WindowedKStream } from './dsl/windowed-stream';
 export type { KGroupedStream } from './dsl/grouped-stream';
 export type { KGroupedTable } from './dsl/grouped-table';
-export type { Joiner } from './dsl/joins/joiner';
-export type { JoinWindow } from './dsl/joins/options';
-export type { StoreOptions } from './dsl/options';
+export type { Joiner } from './dsl/operators/joins/joiner';
+export type { JoinWindow } from './dsl/operators/joins/options';
+export type { StoreOptions } from './dsl/graph/options';
 export type { KStream } from './dsl/stream';
 export type { KTable } from './dsl/table';
 

@@ -11,8 +11,8 @@ import {
 } from '../support/options';
 import type { SourceNode } from '../topology/graph';
 import { Topology } from '../topology/topology';
-import type { Flow, KnownSerdes } from './flow';
 import { GlobalKTable } from './global-table';
+import { Plan } from './graph/graph-builder';
 import {
   NAME,
   type Named,
@@ -22,15 +22,15 @@ import {
   type Stored,
   checkArgument,
   checkCall,
-} from './options';
-import { Plan } from './plan';
+} from './graph/options';
+import type { Flow, KnownSerdes } from './graph/stream-node';
+import { Rows, storeOptionsOf, storeSpec } from './graph/table-node';
+import { placeWindowLookups } from './graph/window-placement';
+import { upserting } from './operators/table';
 import { addStateStore } from './processors/attach';
 import type { StoreDefinition } from './processors/stores';
-import { Rows, storeOptionsOf, storeSpec } from './rows';
 import { KStream } from './stream';
 import { KTable } from './table';
-import { upserting } from './table-handlers';
-import { placeWindowLookups } from './window-placement';
 
 export interface TableOptions<K, V> extends Omit<SourceOptions<K, V | null>, 'value'>, Stored {
   readonly value: Serde<V>;

@@ -2,19 +2,19 @@
 import type { RecordContext } from '../log/batch';
 import type { Windowed, Windows } from '../serdes/windows';
 import { rule } from '../support/options';
-import { folding, updating } from './aggregation';
-import { type Fold, aggregatorFold, initializerFrom } from './aggregator';
-import { type Flow, type KnownSerdes, requireSerdes, withSerdes } from './flow';
+import { refuseTopology } from './graph/graph-builder';
+import { AGGREGATE, type Options, type WithAggregate, checkArgument, checkCall } from './graph/options';
+import { type Grouping, streamRoute } from './graph/repartition';
+import { type Flow, type KnownSerdes, requireSerdes, withSerdes } from './graph/stream-node';
+import { Rows, storeOptionsOf, storeSpec } from './graph/table-node';
 import { KGroupedStream } from './grouped-stream';
-import { AGGREGATE, type Options, type WithAggregate, checkArgument, checkCall } from './options';
-import { refuseTopology } from './plan';
-import { type Grouping, streamRoute } from './repartition';
-import { Rows, storeOptionsOf, storeSpec } from './rows';
-import { passThrough } from './stateless';
+import { folding, updating } from './operators/aggregation';
+import { type Fold, aggregatorFold, initializerFrom } from './operators/aggregator';
+import { passThrough } from './operators/stateless';
+import { WindowedAggregation } from './operators/windows/aggregation';
+import { Windowing, type WindowingOptions } from './operators/windows/windowing';
 import { KTable } from './table';
-import { WindowedAggregation } from './windows/aggregation';
-import { type AggregateTail, checkAggregate } from './windows/windowed-stream';
-import { Windowing, type WindowingOptions } from './windows/windowing';
+import { type AggregateTail, checkAggregate } from './windowed-stream';
 
 const AGGREGATE_PREFIX = 'COGROUPKSTREAM-AGGREGATE';
 

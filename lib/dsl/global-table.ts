@@ -1,5 +1,5 @@
 import type { StoreHandle } from '../topology/topology';
-import type { Plan } from './plan';
+import type { Plan } from './graph/graph-builder';
 
 /** A table that every instance holds whole. It is loaded before any processing starts. */
 export class GlobalKTable<K, V> implements StoreHandle<K, V> {

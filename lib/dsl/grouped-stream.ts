@@ -1,7 +1,5 @@
 import type { RecordContext } from '../log/batch';
 import type { Windows } from '../serdes/windows';
-import { addAggregation, folding, planAggregation } from './aggregation';
-import { type Aggregator, COUNTER, aggregating, reducing } from './aggregator';
 import { CogroupedKStream, memberOf } from './cogroup';
 import {
   AGGREGATE,
@@ -14,11 +12,13 @@ import {
   type WithKey,
   type WithSerdes,
   checkCall,
-} from './options';
-import type { Grouping } from './repartition';
+} from './graph/options';
+import type { Grouping } from './graph/repartition';
+import { addAggregation, folding, planAggregation } from './operators/aggregation';
+import { type Aggregator, COUNTER, aggregating, reducing } from './operators/aggregator';
+import { Windowing, type WindowingOptions } from './operators/windows/windowing';
 import type { KTable } from './table';
-import { WindowedKStream } from './windows/windowed-stream';
-import { Windowing, type WindowingOptions } from './windows/windowing';
+import { WindowedKStream } from './windowed-stream';
 
 /** A stream grouped by key. Its aggregations skip records with a null key or value. */
 export class KGroupedStream<K, V> {

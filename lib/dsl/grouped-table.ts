@@ -1,15 +1,4 @@
 import type { RecordContext } from '../log/batch';
-import { type Update, addAggregation, inputSerdes, resultSerdes } from './aggregation';
-import {
-  type Aggregator,
-  COUNTER,
-  type Fold,
-  aggregating,
-  aggregatorFold,
-  reducerFold,
-  reducing,
-  uncount,
-} from './aggregator';
 import {
   AGGREGATE,
   KEY,
@@ -21,10 +10,21 @@ import {
   type WithKey,
   type WithSerdes,
   checkCall,
-} from './options';
-import { type Change, changeSerde } from './regroup';
-import type { Grouping } from './repartition';
-import { storeOptionsOf } from './rows';
+} from './graph/options';
+import type { Grouping } from './graph/repartition';
+import { storeOptionsOf } from './graph/table-node';
+import { type Update, addAggregation, inputSerdes, resultSerdes } from './operators/aggregation';
+import {
+  type Aggregator,
+  COUNTER,
+  type Fold,
+  aggregating,
+  aggregatorFold,
+  reducerFold,
+  reducing,
+  uncount,
+} from './operators/aggregator';
+import { type Change, changeSerde } from './operators/regroup';
 import type { KTable } from './table';
 
 /**

@@ -10,19 +10,9 @@ import {
   rule,
 } from '../support/options';
 import { fanOut } from '../topology/graph';
-import type { AsyncRecordContext } from './async/call-context';
-import { type AsyncOptions, addAsyncOperator } from './async/operator';
-import { type Flow, changing, merged, requireSerdes, withSerdes } from './flow';
 import type { GlobalKTable } from './global-table';
-import { KGroupedStream } from './grouped-stream';
-import { joinStream } from './joins';
-import type { Joiner } from './joins/joiner';
-import type {
-  GlobalJoinOptions,
-  OuterStreamJoinOptions,
-  StreamJoinOptions,
-  StreamTableJoinOptions,
-} from './joins/options';
+import { culpritOf } from './graph/callback-results';
+import { refuseTopology } from './graph/graph-builder';
 import {
   type Callback,
   KEY,
@@ -40,17 +30,21 @@ import {
   type WithValue,
   checkArgument,
   checkCall,
-} from './options';
-import { refuseTopology } from './plan';
-import { type WithStores, processStream } from './processors/attach';
+} from './graph/options';
+import { Grouping, partitionerFrom, repartitionStream } from './graph/repartition';
+import { type Flow, changing, merged, requireSerdes, withSerdes } from './graph/stream-node';
+import { Rows, storeOptionsOf, storeSpec } from './graph/table-node';
+import { KGroupedStream } from './grouped-stream';
+import { joinStream } from './join';
+import type { AsyncRecordContext } from './operators/async/call-context';
+import { type AsyncOptions, addAsyncOperator } from './operators/async/operator';
+import type { Joiner } from './operators/joins/joiner';
 import type {
-  FixedKeyProcessorContext,
-  ProcessorContext,
-  ProcessorSupplier,
-} from './processors/processor';
-import { Grouping, partitionerFrom, repartitionStream } from './repartition';
-import { culpritOf } from './results';
-import { Rows, storeOptionsOf, storeSpec } from './rows';
+  GlobalJoinOptions,
+  OuterStreamJoinOptions,
+  StreamJoinOptions,
+  StreamTableJoinOptions,
+} from './operators/joins/options';
 import {
   type Step,
   branching,
@@ -62,9 +56,15 @@ import {
   passThrough,
   peeking,
   selectingKey,
-} from './stateless';
+} from './operators/stateless';
+import { upserting } from './operators/table';
+import { type WithStores, processStream } from './processors/attach';
+import type {
+  FixedKeyProcessorContext,
+  ProcessorContext,
+  ProcessorSupplier,
+} from './processors/processor';
 import { KTable } from './table';
-import { upserting } from './table-handlers';
 
 interface Stateless {
   readonly prefix: string;

@@ -2,12 +2,7 @@ import type { RecordContext } from '../log/batch';
 import { refusePromise } from '../serdes/synchronous';
 import { refuseOption } from '../support/options';
 import type { StoreHandle } from '../topology/topology';
-import { type Flow, changing, requireSerdes, withSerdes } from './flow';
-import { KGroupedTable } from './grouped-table';
-import { joinTable } from './joins';
-import type { JoinOperator, Joiner } from './joins/joiner';
-import type { ForeignKeyJoinOptions } from './joins/options';
-import { derivedLookup } from './lookup';
+import { culpritOf, itemFrom } from './graph/callback-results';
 import {
   type Callback,
   NAME,
@@ -18,15 +13,20 @@ import {
   type Stored,
   type WithSerdes,
   checkCall,
-} from './options';
-import { regrouping } from './regroup';
-import { Grouping } from './repartition';
-import { culpritOf, itemFrom } from './results';
-import { Rows, isMaterializedUnnamed, storeOptionsOf, storeSpec } from './rows';
-import { passThrough } from './stateless';
+} from './graph/options';
+import { Grouping } from './graph/repartition';
+import { type Flow, changing, requireSerdes, withSerdes } from './graph/stream-node';
+import { Rows, isMaterializedUnnamed, storeOptionsOf, storeSpec } from './graph/table-node';
+import { KGroupedTable } from './grouped-table';
+import { joinTable } from './join';
+import type { JoinOperator, Joiner } from './operators/joins/joiner';
+import type { ForeignKeyJoinOptions } from './operators/joins/options';
+import { regrouping } from './operators/regroup';
+import { passThrough } from './operators/stateless';
+import { type Derive, deriving } from './operators/table';
+import { derivedLookup } from './operators/table-lookup';
+import { type SuppressOptions, addSuppression } from './operators/windows/suppress';
 import { KStream } from './stream';
-import { type Derive, deriving } from './table-handlers';
-import { type SuppressOptions, addSuppression } from './windows/suppress';
 
 /** The latest value of each key. A row has no null key or value: a null value deletes it. */
 export class KTable<K, V> implements StoreHandle<K, V> {

@@ -1,6 +1,6 @@
 'use strict';
 const { Serdes } = require('streambed');
-const { changeSerde } = require('../../dist/dsl/regroup');
+const { changeSerde } = require('../../dist/dsl/operators/regroup');
 const { failure } = require('./support');
 
 const serde = changeSerde(Serdes.string);

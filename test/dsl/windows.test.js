@@ -3,7 +3,7 @@
 const { Serdes, StreamsBuilder, Windows } = require('streambed');
 const { TopologyTestDriver } = require('streambed/testing');
 const { Outputs } = require('../../dist/runtime/records/output-buffer');
-const { bufferValueSerde } = require('../../dist/dsl/buffer-value');
+const { bufferValueSerde } = require('../../dist/dsl/operators/buffer-value');
 const { causeOf } = require('../../dist/runtime/records/topic-records');
 const { unpack } = require('../support/records');
 const { failure, text, topologyOf } = require('./support');

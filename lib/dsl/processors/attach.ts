@@ -1,9 +1,9 @@
 // Adds users' processors and their stores to a plan.
 import { quote } from '../../support/errors';
 import { optional, rule } from '../../support/options';
-import { type Flow, changing, withSerdes } from '../flow';
-import { SERDES, VALUE, checkArgument, checkCall } from '../options';
-import { type CreateHandler, type Plan, type StoreHolder, refuseTopology } from '../plan';
+import { type CreateHandler, type Plan, type StoreHolder, refuseTopology } from '../graph/graph-builder';
+import { SERDES, VALUE, checkArgument, checkCall } from '../graph/options';
+import { type Flow, changing, withSerdes } from '../graph/stream-node';
 import { Forwarding } from './forwarding';
 import { ProcessorHost, type ProcessorSettings, clockNameOf } from './host';
 import type { StoreReference } from './processor';

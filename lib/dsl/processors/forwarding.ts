@@ -5,7 +5,7 @@ import { StreambedError, quote } from '../../support/errors';
 import { aString, optional, shape } from '../../support/options';
 import type { ForwardObserver } from '../../topology/clock';
 import { type Handler, fanOut } from '../../topology/graph';
-import { checkArgument } from '../options';
+import { checkArgument } from '../graph/options';
 import type { ForwardOptions } from './processor';
 
 const someForwardOptions = shape({

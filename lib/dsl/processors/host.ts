@@ -7,10 +7,10 @@ import { StreambedError, quote } from '../../support/errors';
 import { aFunction, anInteger, oneOf, shape } from '../../support/options';
 import type { Handler, TaskContext } from '../../topology/graph';
 import type { Cancellable, ScheduleOptions } from '../../topology/task-services';
-import { checkArgument } from '../options';
+import { checkArgument } from '../graph/options';
 import type { Forwarding } from './forwarding';
 import type { ForwardOptions, StoreReference } from './processor';
-import { type Scope, faceOf, globalFaceOf } from './store-faces';
+import { type Scope, faceOf, globalFaceOf } from './processor-stores';
 import { nameOfStore } from './stores';
 
 const someScheduleOptions = shape({

@@ -15,9 +15,9 @@ import {
   shape,
 } from '../../support/options';
 import type { StoreHandle } from '../../topology/topology';
-import type { KnownSerdes } from '../flow';
-import { STORE_FIELDS, type StoreOptions, checkArgument } from '../options';
-import { storeSpec } from '../rows';
+import { STORE_FIELDS, type StoreOptions, checkArgument } from '../graph/options';
+import type { KnownSerdes } from '../graph/stream-node';
+import { storeSpec } from '../graph/table-node';
 import type { KeyValueStore, SessionStore, VersionedStore, WindowStore } from './store-types';
 
 /** The definition of a store. Each task has its own part, which `context.store()` gives as `Store`. */

@@ -3,15 +3,15 @@ import { quote } from '../../support/errors';
 import { aFunction, aTopicName, listOf, optional } from '../../support/options';
 import type { SourceNode } from '../../topology/graph';
 import { Topology } from '../../topology/topology';
+import { Plan, refuseTopology } from '../graph/graph-builder';
 import {
   type SerdeFor,
   type SinkOptions,
   type SourceOptions,
   checkArgument,
   checkCall,
-} from '../options';
-import { Plan, refuseTopology } from '../plan';
-import { partitionerFrom } from '../repartition';
+} from '../graph/options';
+import { partitionerFrom } from '../graph/repartition';
 import { STORES, type WithStores, addProcessor, addStateStore } from './attach';
 import type { ProcessorContext, ProcessorSupplier } from './processor';
 import type { StoreDefinition } from './stores';

@@ -1,7 +1,7 @@
 // What the differential test cannot show: errors, options, and behaviour that Java lacks.
 'use strict';
 const { Serdes, StreamsBuilder } = require('streambed');
-const { murmur3 } = require('../../../dist/dsl/joins/murmur3');
+const { murmur3 } = require('../../../dist/dsl/operators/joins/foreign-key/murmur3');
 const { seededRandom } = require('../../support');
 const { failure, text } = require('../support');
 const { build, drive, pair } = require('./support');

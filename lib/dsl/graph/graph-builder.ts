@@ -1,0 +1,320 @@
+// The nodes of one builder, in the order of the calls that made them, with Java's names.
+import { refusePromise } from '../../serdes/synchronous';
+import { isWindowedKind } from '../../state/store-kind';
+import type { StoreSpec } from '../../state/store-spec';
+import { StreambedError, quote } from '../../support/errors';
+import {
+  type Graph,
+  type GraphNode,
+  type Handler,
+  type ProcessorNode,
+  type SinkNode,
+  type SourceNode,
+  type TaskContext,
+  type Timing,
+  parentsOf,
+} from '../../topology/graph';
+import { splitIntoSubtopologies } from '../../topology/subtopologies';
+import { keyGroupsOf } from './key-groups';
+import type { Rows } from './table-node';
+
+export type CreateHandler = ProcessorNode['create'];
+
+/** A table can get its store from a later operator, so the store is looked up at the build. */
+export interface StoreHolder {
+  readonly store: StoreSpec | undefined;
+  /** The node writes a table's rows to the store, under the keys of its records. */
+  readonly isTable?: boolean;
+}
+
+export function refuseTopology(message: string): never {
+  throw new StreambedError('INVALID_TOPOLOGY', message);
+}
+
+function withCheckedExtractor(source: SourceNode): SourceNode {
+  const { timestamp: extract } = source;
+  if (!extract) return source;
+  const culprit = `The timestamp extractor of ${quote(source.name)}`;
+  return {
+    ...source,
+    timestamp: (key, value, record) => refusePromise(extract(key, value, record), culprit),
+  };
+}
+
+export class Plan {
+  /** By the name of the node that forwards their changes. */
+  readonly tables = new Map<string, Rows>();
+  private nodes: GraphNode[] = [];
+  private readonly holders = new Map<string, readonly StoreHolder[]>();
+  private readonly repartitionTopics = new Map<string, { partitions?: number }>();
+  private readonly claimed = new Set<string>();
+  private readonly tableSources = new Set<SourceNode>();
+  private joinedSources: Set<SourceNode>[] = [];
+  /** For each join, the nodes that equal keys must reach in one task. */
+  private readonly joins: (readonly string[])[] = [];
+  private readonly aboveLeftJoins = new Set<string>();
+  private readonly addedStores = new Set<StoreSpec>();
+  private index = 0;
+  private isBuilt = false;
+
+  /** Takes the next index, even for a node that the user has named. */
+  nextName(prefix: string, given?: string): string {
+    this.requireOpen();
+    const index = String(this.index++).padStart(10, '0');
+    return given ?? `${prefix}-${index}`;
+  }
+
+  /** Takes an index only for a store that the user has not named. */
+  nextStoreName(prefix: string, given: string | undefined): string {
+    return this.claim('store', given ?? this.nextName(`${prefix}-STATE-STORE`));
+  }
+
+  /** Returns the name of the node to read from: streams of the same topics share one. */
+  addSource(source: SourceNode, isTable = false): string {
+    for (const other of this.nodes) {
+      if (other.kind !== 'source') continue;
+      const shared = source.topics.filter(({ name, internal }) =>
+        other.topics.some((topic) => topic.name === name && topic.internal === internal),
+      );
+      if (!shared[0]) continue;
+      const isTwin =
+        shared.length === source.topics.length &&
+        shared.length === other.topics.length &&
+        (['key', 'value', 'timestamp'] as const).every((field) => source[field] === other[field]);
+      if (isTwin && !isTable && !this.tableSources.has(other)) return other.name;
+      refuseTopology(
+        `The topic ${quote(shared[0].name)} is already read by ${quote(other.name)}. ` +
+          'Read it once and use the result twice; toStream() and toTable() convert it',
+      );
+    }
+    if (isTable) this.tableSources.add(source);
+    return this.add(source);
+  }
+
+  addProcessor(
+    name: string,
+    parents: readonly string[],
+    create: CreateHandler,
+    holders: readonly StoreHolder[] = [],
+    timing: Timing & { readonly isCustom?: boolean } = {},
+  ): string {
+    const unique = [...new Set(parents)];
+    this.add({ ...timing, kind: 'processor', name, parents: unique, stores: [], create });
+    this.holders.set(name, holders);
+    return name;
+  }
+
+  addSink(sink: SinkNode): void {
+    this.add(sink);
+  }
+
+  /** A store for processors. Adding the same one again does nothing. */
+  addStore(store: StoreSpec): void {
+    if (!this.addedStores.has(store)) this.claim('store', store.name);
+    this.addedStores.add(store);
+  }
+
+  /** Of any store that has been added, or that an operator has so far. */
+  holderOf(name: string): StoreHolder | undefined {
+    const added = [...this.addedStores].map((store) => ({ store }));
+    return [...added, ...[...this.holders.values()].flat()].find(
+      ({ store }) => store?.name === name,
+    );
+  }
+
+  isGlobalStore(name: string): boolean {
+    return [...this.holders].some(
+      ([node, holders]) =>
+        holders.some(({ store }) => store?.name === name) &&
+        this.sourcesOf([node]).some((source) => source.global),
+    );
+  }
+
+  addRepartitionTopic(name: string, partitions: number | undefined): void {
+    this.repartitionTopics.set(
+      this.claim('repartition topic', name),
+      partitions ? { partitions } : {},
+    );
+  }
+
+  /** The sources whose records reach these nodes without passing a topic. */
+  sourcesOf(names: readonly string[]): SourceNode[] {
+    return this.upstreamOf(names, false).filter((node) => node.kind === 'source');
+  }
+
+  /** The nodes whose records reach both of these without passing a topic. */
+  sharedBy(left: string, right: string): string[] {
+    const ofRight = this.upstreamOf([right], false);
+    return this.upstreamOf([left], false).flatMap((node) =>
+      ofRight.includes(node) ? node.name : [],
+    );
+  }
+
+  /** Lets `wrap` give a processor other children than its own, in each task. */
+  wrapChildren(
+    name: string,
+    wrap: (task: TaskContext, children: readonly Handler[]) => readonly Handler[],
+  ): void {
+    this.nodes = this.nodes.map((node) => {
+      if (node.name !== name || node.kind !== 'processor') return node;
+      const create: CreateHandler = (task, children, childNames) =>
+        node.create(task, wrap(task, children), childNames);
+      return { ...node, create };
+    });
+  }
+
+  /** The nodes that hand their records to this one, directly or through a repartition topic. */
+  feedersOf(name: string): readonly string[] {
+    const node = this.nodes.find((other) => other.name === name)!;
+    if (node.kind !== 'source') return node.parents;
+    const { name: topic, internal } = node.topics[0]!;
+    return this.nodes
+      .filter(
+        (sink) =>
+          internal && sink.kind === 'sink' && sink.topic.internal && sink.topic.name === topic,
+      )
+      .map((sink) => sink.name);
+  }
+
+  /**
+   * Equal keys must reach these nodes in one task. With `isAssured` the operator sees to that itself,
+   * and needs only equal partition counts.
+   */
+  copartition(names: readonly string[], { isAssured = false } = {}): void {
+    const sources = this.sourcesOf(names);
+    if (!isAssured) this.joins.push(names);
+    const overlaps = (group: Set<SourceNode>): boolean => sources.some((node) => group.has(node));
+    this.joinedSources = [
+      ...this.joinedSources.filter((group) => !overlaps(group)),
+      new Set([...this.joinedSources.filter(overlaps).flatMap((group) => [...group]), ...sources]),
+    ];
+  }
+
+  /** For a left or outer join, which has a result for a null key: no repartition above drops one. */
+  passNullKeysTo(name: string): void {
+    for (const node of this.upstreamOf([name], true)) this.aboveLeftJoins.add(node.name);
+  }
+
+  passesNullKeys(name: string): boolean {
+    return this.aboveLeftJoins.has(name);
+  }
+
+  /** Moves a node, and all that its records reach, behind the others. */
+  postpone(name: string): void {
+    const moved = new Set([name]);
+    const topics = new Set<string>();
+    for (const node of this.nodes) {
+      const isReached =
+        node.kind === 'source'
+          ? node.topics.some((topic) => topic.internal && topics.has(topic.name))
+          : parentsOf(node).some((parent) => moved.has(parent));
+      if (isReached) moved.add(node.name);
+      if (node.kind === 'sink' && node.topic.internal && moved.has(node.name))
+        topics.add(node.topic.name);
+    }
+    this.nodes = this.nodes.toSorted(
+      (a, b) => Number(moved.has(a.name)) - Number(moved.has(b.name)),
+    );
+  }
+
+  /** Ends the plan: later operators would change what the handlers of the built graph do. */
+  build(): Graph {
+    if (this.nodes.length === 0) {
+      refuseTopology(
+        'The topology reads no topic. Call stream(), table() or addSource() before build()',
+      );
+    }
+    this.isBuilt = true;
+    const stores = new Map<string, StoreSpec>();
+    const nodes = this.nodes.map((node) => {
+      if (node.kind === 'source') return withCheckedExtractor(node);
+      if (node.kind === 'sink') return node;
+      const specs = this.holders.get(node.name)!.flatMap(({ store }) => store ?? []);
+      for (const spec of specs) stores.set(spec.name, spec);
+      const tables = this.holders.get(node.name)!.filter(({ isTable }) => isTable);
+      return {
+        ...node,
+        stores: specs.map(({ name }) => name),
+        tables: tables.flatMap(({ store }) => store?.name ?? []),
+      };
+    });
+    for (const [name, spec] of stores) stores.set(name, keptForReaders(spec, nodes));
+    const tableSources = new Map<string, string[]>();
+    const meetings = [...this.joins];
+    for (const [node, holders] of this.holders) {
+      for (const { store, isTable } of holders) {
+        if (!store || !isTable) continue;
+        meetings.push([node]);
+        const sources = this.sourcesOf([node]).map(({ name }) => name);
+        tableSources.set(store.name, [
+          ...new Set([...(tableSources.get(store.name) ?? []), ...sources]),
+        ]);
+      }
+    }
+    return {
+      keyGroups: keyGroupsOf(
+        nodes,
+        meetings.map((names) => this.upstreamOf(names, false).map(({ name }) => name)),
+      ),
+      tableSources,
+      processorStores: new Set([...this.addedStores].map(({ name }) => name)),
+      subtopologies: splitIntoSubtopologies(nodes, stores),
+      repartitionTopics: this.repartitionTopics,
+      copartitionGroups: this.joinedSources.map((group) =>
+        [...group].flatMap(({ topics }) => topics),
+      ),
+    };
+  }
+
+  /** These nodes, and all whose records reach them. */
+  private upstreamOf(names: readonly string[], pastTopics: boolean): GraphNode[] {
+    const reached = new Set(names);
+    const topics = new Set<string>();
+    for (const node of this.nodes.toReversed()) {
+      if (node.kind === 'sink' && node.topic.internal && topics.has(node.topic.name))
+        reached.add(node.name);
+      if (!reached.has(node.name)) continue;
+      for (const parent of parentsOf(node)) reached.add(parent);
+      if (node.kind === 'source' && pastTopics && node.topics[0]!.internal)
+        topics.add(node.topics[0]!.name);
+    }
+    return this.nodes.filter(({ name }) => reached.has(name));
+  }
+
+  private requireOpen(): void {
+    if (this.isBuilt) {
+      throw new StreambedError(
+        'INVALID_STATE',
+        'This builder has built its topology. Add every operator before build(), or use a new StreamsBuilder',
+      );
+    }
+  }
+
+  private add(node: GraphNode): string {
+    this.claim('operator', node.name);
+    this.nodes.push(node);
+    return node.name;
+  }
+
+  private claim(kind: 'operator' | 'store' | 'repartition topic', name: string): string {
+    this.requireOpen();
+    if (this.claimed.has(`${kind} ${name}`)) {
+      refuseTopology(`Two ${kind}s are named ${quote(name)}. Give each a name of its own`);
+    }
+    this.claimed.add(`${kind} ${name}`);
+    return name;
+  }
+}
+
+/**
+ * A join can look a window up long after it has closed, when the other side's change leaves a cache
+ * or a buffer. So the rows of an aggregation that others read expire by a clock that waits for those.
+ */
+function keptForReaders(spec: StoreSpec, nodes: readonly GraphNode[]): StoreSpec {
+  const { name, kind, expiry } = spec;
+  const areOwners = nodes.flatMap((node) =>
+    node.kind === 'processor' && node.stores.includes(name) ? node.clock?.name === name : [],
+  );
+  if (expiry || !isWindowedKind(kind) || new Set(areOwners).size < 2) return spec;
+  return { ...spec, expiry: { clock: `${name} readers`, delayMs: 0 } };
+}

@@ -1,0 +1,47 @@
+// Works out a store's kind from its options, and refuses the options that do not go together.
+import { KEY_VALUE, type StoreKind, isWindowedKind } from '../../state/store-kind';
+import { StreambedError, quote } from '../../support/errors';
+import type { StoreOptions } from './options';
+
+/**
+ * `natural` is the kind that the operator needs. The `retentionMs` of a window or session kind is
+ * both the default and the least that the options may ask for.
+ */
+export function kindFor(
+  name: string,
+  options: StoreOptions,
+  natural: StoreKind = KEY_VALUE,
+): StoreKind {
+  const refuse = (problem: string): never => {
+    throw new StreambedError('INVALID_TOPOLOGY', `Store ${quote(name)} ${problem}`);
+  };
+  const { retentionMs, ttlMs, historyRetentionMs } = options;
+  if (options.byteStore && options.logging === false)
+    refuse('has a byteStore, which only a changelog can keep exact. Leave out logging: false');
+  if (options.byteStore && options.persistent !== undefined)
+    refuse('has a byteStore, which decides where its rows are. Leave out persistent');
+  if (isWindowedKind(natural)) {
+    if ((ttlMs ?? historyRetentionMs) !== undefined) {
+      const option = ttlMs === undefined ? 'historyRetentionMs' : 'ttlMs';
+      refuse(`holds windows, so it cannot have ${option}. Use retentionMs`);
+    }
+    if (retentionMs === undefined) return natural;
+    if (retentionMs < natural.retentionMs) {
+      refuse(
+        `has a retentionMs of ${retentionMs}, but its windows take records for ${natural.retentionMs} ms, ` +
+          `their size plus their grace. Raise it to at least ${natural.retentionMs}, or leave it out`,
+      );
+    }
+    return { ...natural, retentionMs };
+  }
+  if (retentionMs !== undefined)
+    refuse('holds no windows, so it cannot have retentionMs. Use ttlMs to delete old rows');
+  if ((ttlMs ?? historyRetentionMs) === undefined) return natural;
+  const option = ttlMs === undefined ? 'historyRetentionMs' : 'ttlMs';
+  if (options.timestamped === false)
+    refuse(`needs its rows' timestamps for ${option}. Leave out timestamped: false`);
+  if (historyRetentionMs === undefined) return { type: 'key-value', ttlMs };
+  if (ttlMs !== undefined) refuse('cannot have both ttlMs and historyRetentionMs. Choose one');
+  if (options.caching) refuse('keeps every version, so it cannot cache. Leave out caching: true');
+  return { type: 'versioned', historyRetentionMs };
+}

@@ -1,0 +1,89 @@
+// What the builder knows of the records that leave a node.
+import { withAdvice } from '../../serdes/codec';
+import type { Serde } from '../../serdes/serde';
+import { type Plan, refuseTopology } from './graph-builder';
+
+/** The serde of a flow's keys or values, or the operator since which it is unknown. */
+export type SerdeSlot =
+  | { readonly serde: Serde<unknown> }
+  | {
+      readonly serde?: undefined;
+      readonly lostAt: string;
+      readonly last: Serde<unknown> | undefined;
+    };
+
+export interface Flow {
+  readonly plan: Plan;
+  readonly node: string;
+  readonly key: SerdeSlot;
+  readonly value: SerdeSlot;
+  /** The keys may have changed since the records were last partitioned. */
+  readonly needsRepartition: boolean;
+}
+
+export interface GivenSerdes {
+  readonly key?: Serde<unknown> | undefined;
+  readonly value?: Serde<unknown> | undefined;
+}
+
+/** The flow with the serdes that an operator's options give. */
+export function withSerdes(flow: Flow, { key, value }: GivenSerdes): Flow {
+  return {
+    ...flow,
+    key: key ? { serde: key } : flow.key,
+    value: value ? { serde: value } : flow.value,
+  };
+}
+
+/** The flow after an operator that may change the type of these sides. */
+export function changing(flow: Flow, operator: string, ...sides: ('key' | 'value')[]): Flow {
+  const lose = (slot: SerdeSlot): SerdeSlot => ({
+    lostAt: operator,
+    last: slot.serde ? slot.serde : slot.last,
+  });
+  return {
+    ...flow,
+    key: sides.includes('key') ? lose(flow.key) : flow.key,
+    value: sides.includes('value') ? lose(flow.value) : flow.value,
+    needsRepartition: flow.needsRepartition || sides.includes('key'),
+  };
+}
+
+export function merged(a: SerdeSlot, b: SerdeSlot): SerdeSlot {
+  if (!a.serde)
+    return b.serde === a.last || (!b.serde && b.last === a.last) ? a : { ...a, last: undefined };
+  if (!b.serde) return merged(b, a);
+  return a.serde === b.serde ? a : { lostAt: 'merge', last: undefined };
+}
+
+export function requireSerde(flow: Flow, side: 'key' | 'value', operator: string): Serde<unknown> {
+  const slot = flow[side];
+  if (slot.serde) return slot.serde;
+  refuseTopology(
+    `${operator}() needs a serde for the ${side}s, and none is known after ${slot.lostAt}(). ` +
+      `Add { ${side}: <serde> } to the options of ${slot.lostAt}()`,
+  );
+}
+
+export interface KnownSerdes {
+  readonly key: Serde<unknown>;
+  readonly value: Serde<unknown>;
+}
+
+export function requireSerdes(flow: Flow, operator: string): KnownSerdes {
+  return { key: requireSerde(flow, 'key', operator), value: requireSerde(flow, 'value', operator) };
+}
+
+/**
+ * A count never looks at its values, so where their serde is unknown the last one upstream carries
+ * them, as an app's default serde would in Java. Only a built-in serde is tried: it refuses a value
+ * of another type, where a user's might turn it into null or register a schema for it.
+ */
+export function guessingValueSerde(flow: Flow): Flow {
+  const slot = flow.value;
+  if (slot.serde || !slot.last) return flow;
+  const advice =
+    `count() repartitions these values, and tried the serde they had before ${slot.lostAt}(). ` +
+    `Add { value: <serde> } to the options of ${slot.lostAt}()`;
+  return withSerdes(flow, { value: withAdvice(slot.last, advice) });
+}

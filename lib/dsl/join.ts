@@ -1,0 +1,89 @@
+// From a call of `join`, `leftJoin` or `outerJoin` to the kind of join that its other side calls for.
+import { isRecord, refuseOption, rule } from '../support/options';
+import { GlobalKTable } from './global-table';
+import { checkArgument, checkCall } from './graph/options';
+import type { Flow } from './graph/stream-node';
+import { type ForeignKeyOptions, joinByForeignKey } from './operators/joins/foreign-key/index';
+import { type JoinOperator, combining, requireOneBuilder } from './operators/joins/joiner';
+import {
+  FOREIGN_KEY_JOIN,
+  GLOBAL_JOIN,
+  OUTER_STREAM_JOIN,
+  STREAM_JOIN,
+  STREAM_TABLE_JOIN,
+  TABLE_JOIN,
+} from './operators/joins/options';
+import { type WindowedJoinOptions, joinStreams } from './operators/joins/stream-stream';
+import { joinToGlobalTable, joinToTable } from './operators/joins/stream-table';
+import { type Table, joinTables } from './operators/joins/table-table';
+import { KStream } from './stream';
+import { KTable } from './table';
+
+const aTable = rule('a KTable', (value) => value instanceof KTable);
+const aStream = rule('a KStream', (value) => value instanceof KStream);
+const aSide = rule('a KStream, a KTable or a GlobalKTable', (value) =>
+  [KStream, KTable, GlobalKTable].some((kind) => value instanceof kind),
+);
+
+function gives(options: unknown, name: string): boolean {
+  return isRecord(options) && options[name] !== undefined;
+}
+
+export function joinStream(
+  operator: JoinOperator,
+  flow: Flow,
+  other: unknown,
+  joiner: unknown,
+  options: unknown,
+): Flow {
+  checkArgument(
+    operator === 'outerJoin' ? aStream : aSide,
+    other,
+    `The other side of ${operator}()`,
+  );
+  const combine = combining(operator, joiner);
+  if (other instanceof KStream) {
+    requireOneBuilder(operator, flow, other.flow);
+    const fields = operator === 'join' ? STREAM_JOIN : OUTER_STREAM_JOIN;
+    const checked = checkCall(operator, { joiner }, options, fields) as WindowedJoinOptions;
+    return joinStreams(operator, flow, other.flow, combine, checked);
+  }
+  if (gives(options, 'window'))
+    refuseOption(`${operator}(): options.window`, 'is for two streams, but this is a table');
+  if (other instanceof GlobalKTable) {
+    requireOneBuilder(operator, flow, other);
+    const checked = checkCall(operator, { joiner }, options, GLOBAL_JOIN);
+    return joinToGlobalTable(operator, flow, other, combine, checked);
+  }
+  if (gives(options, 'foreignKey')) {
+    refuseOption(
+      `${operator}(): options.foreignKey`,
+      'needs a global table when the left side is a stream. Or call selectKey() first',
+    );
+  }
+  const table = other as Table;
+  requireOneBuilder(operator, flow, table.flow);
+  const checked = checkCall(operator, { joiner }, options, STREAM_TABLE_JOIN);
+  return joinToTable(operator, flow, table, combine, checked);
+}
+
+export function joinTable(
+  operator: JoinOperator,
+  left: Table,
+  other: unknown,
+  joiner: unknown,
+  options: unknown,
+): Table {
+  checkArgument(aTable, other, `The other side of a table's ${operator}()`);
+  const right = other as Table;
+  requireOneBuilder(operator, left.flow, right.flow);
+  const combine = combining(operator, joiner);
+  if (!gives(options, 'foreignKey')) {
+    const checked = checkCall(operator, { joiner }, options, TABLE_JOIN);
+    return joinTables(operator, left, right, combine, checked);
+  }
+  if (operator === 'outerJoin')
+    refuseOption('outerJoin(): options.foreignKey', 'is for join() and leftJoin() only');
+  const checked = checkCall(operator, { joiner }, options, FOREIGN_KEY_JOIN) as ForeignKeyOptions;
+  return joinByForeignKey(operator, left, right, combine, checked);
+}

@@ -1,0 +1,38 @@
+import type { RecordContext, RecordCursor } from '../../../log/batch';
+import type { Header } from '../../../serdes/serde';
+
+/** The last argument of an async callback. Unlike other callbacks', it may be kept. */
+export interface AsyncRecordContext extends RecordContext {
+  /** Aborts when the call times out or its task stops. Its result is ignored from then on. */
+  readonly signal: AbortSignal;
+}
+
+/** A signal costs more than all the rest of a call, so only a call that asks for one gets one. */
+export class CallContext implements AsyncRecordContext {
+  readonly timestamp: number;
+  readonly topic: string;
+  readonly partition: number;
+  readonly offset: number;
+  readonly #record: RecordCursor;
+  #controller: AbortController | undefined;
+
+  constructor(record: RecordCursor) {
+    this.timestamp = record.timestamp;
+    this.topic = record.topic;
+    this.partition = record.partition;
+    this.offset = record.offset;
+    this.#record = record;
+  }
+
+  get headers(): readonly Header[] {
+    return this.#record.headers;
+  }
+
+  get signal(): AbortSignal {
+    return (this.#controller ??= new AbortController()).signal;
+  }
+
+  static abort(context: CallContext, reason: unknown): void {
+    (context.#controller ??= new AbortController()).abort(reason);
+  }
+}

@@ -1,0 +1,69 @@
+// An aggregation of a stream below a repartition whose rows have a TTL. Whether a record starts its
+// key's total afresh depends on the records before it, which other tasks may have yet to send. So a
+// record that could meet an expiry waits in a buffer until the watermark reaches it. With live
+// input hardly any does.
+import type { RecordCursor } from '../../log/batch';
+import { Serdes } from '../../serdes/serdes';
+import type { Handler } from '../../topology/graph';
+import type { CreateHandler } from '../graph/graph-builder';
+import { type Flow, requireSerde } from '../graph/stream-node';
+import { RowWriter, type Rows } from '../graph/table-node';
+import { GraceBuffer, graceBufferSpec } from './joins/grace-buffer';
+
+export interface ExpiringAggregation {
+  readonly name: string;
+  readonly rows: Rows;
+  readonly ttlMs: number;
+  /** A count needs no values, so their serde may be unknown. */
+  readonly counts: boolean;
+  readonly update: CreateHandler;
+}
+
+/** Returns the name of its node. */
+export function addExpiringAggregation(input: Flow, aggregation: ExpiringAggregation): string {
+  const { name, rows, ttlMs, counts } = aggregation;
+  const { name: storeName, key, persistent, changelog } = rows.store!;
+  const value = counts ? Serdes.string : requireSerde(input, 'value', 'aggregate');
+  const store = graceBufferSpec(
+    input.plan.nextStoreName(name, `${storeName}-Buffer`),
+    { key, value },
+    { persistent, logging: changelog.kind !== 'none' },
+  );
+  const create: CreateHandler = (task, children, childNames) => {
+    const update = aggregation.update(task, children, childNames);
+    const writer = new RowWriter(task, rows, children);
+    const clock = task.clock(store.name);
+    const expiresAt = (key: unknown, record: RecordCursor): number =>
+      writer.read(key, record) === null ? Infinity : writer.store.lastTimestamp + ttlMs;
+    // The store's own expiry runs between records, and one rise of the watermark releases many.
+    const expireAndUpdate: Handler = (key, value, record) => {
+      const { timestamp } = record;
+      const dueAt = key === null ? Infinity : expiresAt(key, record);
+      if (dueAt <= Math.min(timestamp, clock.time)) {
+        record.timestamp = dueAt;
+        writer.write(key, null, record, writer.read(key, record));
+        record.timestamp = timestamp;
+      }
+      update(key, value, record);
+    };
+    const lead = {
+      maxMs: ttlMs - 1,
+      isAllowed: (key: unknown, record: RecordCursor) => record.timestamp < expiresAt(key, record),
+    };
+    // No record waits for the wall clock, since an update only needs to keep its place.
+    const settings = {
+      store: store.name,
+      graceMs: 0,
+      idleTimeoutMs: undefined,
+      maxAheadMs: 0,
+      lead,
+    };
+    const { take } = new GraceBuffer(task, settings, expireAndUpdate);
+    if (!counts) return take;
+    return (key, value, record) => {
+      take(key, value === null ? null : '', record);
+    };
+  };
+  const clock = { name: store.name, scope: 'node', holdsRecords: true } as const;
+  return input.plan.addProcessor(name, [input.node], create, [rows, { store }], { clock });
+}

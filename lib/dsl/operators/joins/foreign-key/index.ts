@@ -1,0 +1,199 @@
+// Joins a table to the row of another that each of its values names. A left row subscribes to its
+// right row through one topic, and gets that row's values back through another.
+import { codecFor, isBuiltIn } from '../../../../serdes/codec';
+import { partitionForKey } from '../../../../serdes/partitioner';
+import { usesOf } from '../../../../serdes/preparation';
+import { Serdes } from '../../../../serdes/serdes';
+import { refusePromise } from '../../../../serdes/synchronous';
+import { type Handler, type SinkNode, type TaskContext, fanOut } from '../../../../topology/graph';
+import { culpritOf } from '../../../graph/callback-results';
+import type { Plan } from '../../../graph/graph-builder';
+import type { Callback, Options, StoreOptions } from '../../../graph/options';
+import { type KnownSerdes, changing, requireSerdes, withSerdes } from '../../../graph/stream-node';
+import { Rows, storeOptionsOf, storeSpec } from '../../../graph/table-node';
+import { upserting } from '../../table';
+import { type Combine, type JoinOperator, namer, perTask, selecting } from '../joiner';
+import type { Table } from '../table-table';
+import { markingEmpty, unmarking } from './empty-answers';
+import { Subscriber } from './left';
+import { Publisher } from './right';
+import { SentHashes } from './sent-hashes';
+import {
+  type Answer,
+  type PartTopic,
+  answerSerde,
+  subscriptionKeySerde,
+  subscriptionSerde,
+} from './subscription';
+
+export interface ForeignKeyOptions extends Options {
+  readonly foreignKey: Callback;
+  readonly foreignPartitioner?: Callback | undefined;
+  readonly subscriptionStore?: string | StoreOptions | undefined;
+}
+
+const PREFIX = 'KTABLE-FK-JOIN-';
+const REGISTRATION = `${PREFIX}SUBSCRIPTION-REGISTRATION`;
+const PROCESSOR = `${PREFIX}SUBSCRIPTION-PROCESSOR`;
+
+/** The order of the calls that take a name is Java's, and so are the names. */
+export function joinByForeignKey(
+  operator: JoinOperator,
+  left: Table,
+  right: Table,
+  combine: Combine,
+  options: ForeignKeyOptions,
+): Table {
+  const { plan } = left.flow;
+  const lefts = requireSerdes(left.flow, operator);
+  const rights = requireSerdes(right.flow, operator);
+  right.rows.sendOldValues(operator);
+  left.rows.sendOldValues(operator);
+  const leftLookup = left.rows.lookup(operator);
+  const rightLookup = right.rows.lookup(operator);
+  const name = namer(left.flow, options.name);
+  const addTopic = (topic: string, role: string, hop: Hop): string =>
+    addHop(
+      plan,
+      topic,
+      name('KTABLE-SINK', `${role}-sink`),
+      name('KTABLE-SOURCE', `${role}-source`),
+      hop,
+    );
+
+  const topic = `${name(REGISTRATION, '-subscription-registration')}-topic`;
+  const subscriber = perTask(
+    (task) =>
+      new Subscriber(task, {
+        isLeftJoin: operator === 'leftJoin',
+        isVersioned: left.rows.isVersioned,
+        lookup: leftLookup,
+        foreignKeyOf: selecting(operator, options.foreignKey),
+        combine,
+        keyCodec: codecFor(rights.key, `${task.applicationId}-${topic}-fk`, true),
+        valueCodec: codecFor(lefts.value, `${task.applicationId}-${topic}-vh`, false, false),
+        sent:
+          usesOf({ topic, key: Serdes.bytes, value: lefts.value }).length > 0 ||
+          (left.rows.store && !isBuiltIn(lefts.value))
+            ? new SentHashes(codecFor(lefts.key, `${task.applicationId}-${topic}-pk`, true))
+            : undefined,
+      }),
+  );
+  const sender = plan.addProcessor(
+    name(REGISTRATION, '-subscription-registration-processor'),
+    [left.flow.node],
+    (task, children) => subscriber(task).sending(fanOut(children)),
+  );
+  const subscriptions = addTopic(topic, '-subscription-registration', {
+    parents: [sender],
+    key: rights.key,
+    value: subscriptionSerde(lefts.key, (site, part) => `${site.topic}-${part}`),
+    ...foreignPartitionerFrom(operator, options),
+  });
+
+  const stored = storeOptionsOf({ store: options.subscriptionStore });
+  const generated = name(`${PREFIX}SUBSCRIPTION-STATE-STORE`, '-subscription-store');
+  const storeName = plan.nextStoreName(PREFIX, stored.name ?? generated);
+  const partTopic: PartTopic = (site, part) =>
+    `${site.topic.slice(0, -`${storeName}-changelog`.length)}${topic}-${part}`;
+  const spec = storeSpec(
+    storeName,
+    {
+      key: subscriptionKeySerde(rights.key, lefts.key, partTopic),
+      value: subscriptionSerde(lefts.key, partTopic),
+    },
+    { ...stored, caching: false },
+  );
+  const store = { ...spec, copiesHeaders: true };
+  const publisher = perTask(
+    (task) =>
+      new Publisher(task, {
+        store: storeName,
+        isVersioned: right.rows.isVersioned,
+        lookup: rightLookup,
+        keyCodec: codecFor(rights.key, `${task.applicationId}-${topic}-fk`, true),
+      }),
+  );
+  const receiver = plan.addProcessor(
+    name(PROCESSOR, '-subscription-receive'),
+    [subscriptions],
+    (task, children) => publisher(task).receiving(fanOut(children)),
+    [{ store }],
+  );
+  const toAnswerTopic = (task: TaskContext, children: readonly Handler[]): Handler =>
+    markingEmpty(rights.value, `${task.applicationId}-${answerTopic}`, fanOut(children));
+  const answerers = [
+    plan.addProcessor(
+      name(PROCESSOR, '-subscription-join-foreign'),
+      [receiver],
+      (task, children) => publisher(task).answering(toAnswerTopic(task, children)),
+      rightLookup.stores,
+    ),
+    plan.addProcessor(
+      name(PROCESSOR, '-foreign-join-subscription'),
+      [right.flow.node],
+      (task, children) => publisher(task).publishing(toAnswerTopic(task, children)),
+      [{ store }],
+    ),
+  ];
+  plan.copartition(answerers);
+
+  const answerTopic = `${name(`${PREFIX}SUBSCRIPTION-RESPONSE`, '-subscription-response')}-topic`;
+  const answers = addTopic(answerTopic, '-subscription-response', {
+    parents: answerers,
+    key: lefts.key,
+    value: answerSerde(rights.value),
+    partitioner: answerPartitioner(lefts, answerTopic),
+  });
+  // An answer returns to the partition that asked, whichever hash placed the left row there.
+  plan.copartition([left.flow.node, answers], { isAssured: true });
+  const resolver = plan.addProcessor(
+    name(`${PREFIX}SUBSCRIPTION-RESPONSE-RESOLVER-PROCESSOR`, '-subscription-response-resolver'),
+    [answers],
+    (task, children) => unmarking(subscriber(task).resolving(fanOut(children))),
+    leftLookup.stores,
+  );
+
+  const resultName = name(`${PREFIX}OUTPUT`, '-result');
+  const flow = withSerdes(changing(left.flow, operator, 'value'), options);
+  const result = storeOptionsOf(options);
+  const resultStore = plan.nextStoreName(`${PREFIX}OUTPUT`, result.name);
+  const rows = Rows.upserted(result, (neededBy = operator) =>
+    storeSpec(resultStore, requireSerdes(flow, neededBy), result),
+  );
+  const node = plan.addProcessor(resultName, [resolver], upserting(rows), [rows]);
+  return { flow: { ...flow, node, needsRepartition: false }, rows };
+}
+
+type Hop = Omit<SinkNode, 'kind' | 'name' | 'topic'>;
+
+/** Returns the source's name. */
+function addHop(plan: Plan, name: string, sink: string, source: string, hop: Hop): string {
+  const topic = { name, internal: true };
+  plan.addRepartitionTopic(name, undefined);
+  plan.addSink({ kind: 'sink', name: sink, topic, ...hop });
+  const { key, value } = hop;
+  return plan.addSource({ kind: 'source', name: source, topics: [topic], key, value });
+}
+
+function foreignPartitionerFrom(
+  operator: JoinOperator,
+  { foreignPartitioner }: ForeignKeyOptions,
+): Pick<SinkNode, 'partitioner'> {
+  if (!foreignPartitioner) return {};
+  const culprit = culpritOf(operator, 'foreignPartitioner');
+  return {
+    partitioner: (key, _subscription, count) =>
+      key === null ? 0 : (refusePromise(foreignPartitioner(key, count), culprit) as number),
+  };
+}
+
+/** An answer returns to the partition that subscribed. Before Kafka 3.4, the key's hash said which. */
+function answerPartitioner(left: KnownSerdes, topic: string): NonNullable<SinkNode['partitioner']> {
+  return (key, answer, count) => {
+    const { partition } = answer as Answer;
+    if (partition >= 0) return partition;
+    const bytes = Buffer.from(left.key.serialize(key, { topic, isKey: true, headers: [] }) ?? []);
+    return partitionForKey(bytes, 0, bytes.length, count);
+  };
+}

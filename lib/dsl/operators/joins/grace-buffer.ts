@@ -1,0 +1,192 @@
+// Holds a stream's records back and puts them in the order of their timestamps, for example so that
+// a versioned table can catch up before they are joined.
+// The key in the store is Java's: 00 ‖ i64 timestamp ‖ key ‖ i32 sequence number.
+import type { RecordCursor } from '../../../log/batch';
+import { builtIn, codecFor, failRead } from '../../../serdes/codec';
+import type { Serde } from '../../../serdes/serde';
+import type { RowScan } from '../../../state/row-scan';
+import type { StoreSpec, TaskStore } from '../../../state/store-spec';
+import { readInt64, writeInt64 } from '../../../support/int64';
+import type { Clock } from '../../../topology/clock';
+import type { Handler, TaskContext } from '../../../topology/graph';
+import type { Saved } from '../../../topology/task-services';
+import type { StoreOptions } from '../../graph/options';
+import type { KnownSerdes } from '../../graph/stream-node';
+import { storeSpec } from '../../graph/table-node';
+import { type BufferInput, type Buffered, bufferValueSerde } from '../buffer-value';
+import { advanceWhenIdle } from '../idle-time';
+import { RECORDS_PER_STEP, stepwise, timeBound } from '../resumable';
+import { stopAtUnreadableRow } from '../unreadable-row';
+
+interface BufferKey {
+  readonly timestamp: number;
+  readonly key: unknown;
+  sequence: number;
+}
+
+const KEY_START = 9;
+
+function bufferKeySerde(inner: Serde<unknown>): Serde<BufferKey> {
+  return builtIn<BufferKey>((site) => {
+    const codec = codecFor(inner, site.topic, true);
+    return {
+      read(bytes, view, start, end, record) {
+        if (end - start < KEY_START + 4) failRead(site, "it is not a key of a join's buffer");
+        return {
+          timestamp: readInt64(view, start + 1),
+          key: codec.read(bytes, view, start + KEY_START, end - 4, record),
+          sequence: view.getInt32(end - 4),
+        };
+      },
+      write(writer, { timestamp, key, sequence }, record) {
+        const start = writer.skip(1);
+        writer.buffer[start] = 0;
+        writeInt64(writer, timestamp);
+        if (!codec.write(writer, key, record)) {
+          writer.length = start;
+          return false;
+        }
+        const at = writer.skip(4);
+        writer.view.setInt32(at, sequence);
+        return true;
+      },
+    };
+  });
+}
+
+export function graceBufferSpec(
+  name: string,
+  stream: KnownSerdes,
+  options: StoreOptions,
+): StoreSpec {
+  const serdes = { key: bufferKeySerde(stream.key), value: bufferValueSerde(stream.value) };
+  return storeSpec(name, serdes, { ...options, caching: false, timestamped: false });
+}
+
+export interface GraceSettings {
+  readonly store: string;
+  readonly graceMs: number;
+  readonly idleTimeoutMs: number | undefined;
+  /** A record that is further ahead of the wall clock does not wait for its time. */
+  readonly maxAheadMs: number;
+  /** Lets a record leave up to `maxMs` before it is due, if no older one waits and `isAllowed`. */
+  readonly lead?: {
+    readonly maxMs: number;
+    readonly isAllowed: (key: unknown, record: RecordCursor) => boolean;
+  };
+}
+
+export class GraceBuffer {
+  private readonly store: TaskStore;
+  private readonly storeName: string;
+  private readonly graceMs: number;
+  private readonly maxAheadMs: number;
+  private readonly lead: GraceSettings['lead'];
+  private readonly clock: Clock;
+  private readonly idle: Saved | undefined;
+  private readonly release: ReturnType<typeof stepwise>;
+  /** No record in the store is older. */
+  private oldest = 0;
+  private sequence = 0;
+  /** Up to this timestamp, the store may have sequence numbers of an earlier run. */
+  private inheritedUpTo = -1;
+
+  constructor(
+    private readonly task: TaskContext,
+    { store, graceMs, idleTimeoutMs, maxAheadMs, lead }: GraceSettings,
+    private readonly join: Handler,
+  ) {
+    this.store = task.store(store);
+    this.storeName = store;
+    this.graceMs = graceMs;
+    this.maxAheadMs = maxAheadMs;
+    this.lead = lead;
+    this.clock = task.clock(store);
+    this.release = stepwise(task, (record) => this.releaseSome(record));
+    this.clock.onAdvance((record) => {
+      if (this.oldest <= this.dueUpTo + (lead?.maxMs ?? 0)) this.release(record);
+    });
+    task.holdWatermark(() => this.oldest);
+    if (idleTimeoutMs !== undefined) {
+      this.idle = advanceWhenIdle(task, store, {
+        idleTimeoutMs,
+        clock: this.clock,
+        latest: () => this.clock.latest,
+        limit: (latest) => latest + graceMs,
+        advanced: this.release,
+      });
+    }
+    task.onInit((record) => {
+      const newest = this.store.select({ reverse: true, pageRows: 1 }, record);
+      if (!newest.next()) {
+        this.oldest = Infinity;
+        return;
+      }
+      this.inheritedUpTo = (newest.key() as BufferKey).timestamp;
+      this.release(record, false);
+    });
+  }
+
+  /** Records up to this timestamp need not wait any longer. */
+  private get dueUpTo(): number {
+    return Math.max(this.clock.time, this.idle?.value ?? -1) - this.graceMs;
+  }
+
+  readonly take: Handler = (key, value, record) => {
+    const { timestamp } = record;
+    if (key === null || value === null || timestamp < this.dueUpTo) {
+      this.join(key, value, record);
+      return;
+    }
+    const isFromFuture = this.task.present.isAhead(timestamp, this.maxAheadMs);
+    this.clock.observe(timestamp);
+    if (isFromFuture || (timestamp < this.oldest && this.mayLead(key, record))) {
+      this.join(key, value, record);
+      return;
+    }
+    const storeKey: BufferKey = { timestamp, key, sequence: 0 };
+    do storeKey.sequence = this.sequence = (this.sequence + 1) & 0x7fffffff;
+    while (timestamp <= this.inheritedUpTo && this.store.get(storeKey, record) !== undefined);
+    const buffered: BufferInput = { record, time: 0, value, oldValue: null };
+    this.store.put(storeKey, buffered, record);
+    if (timestamp < this.oldest) this.oldest = timestamp;
+    if (this.oldest <= this.dueUpTo) this.release(record);
+  };
+
+  private mayLead(key: unknown, record: RecordCursor): boolean {
+    const { lead } = this;
+    if (!lead || record.timestamp > this.dueUpTo + lead.maxMs) return false;
+    return record.timestamp <= this.dueUpTo || lead.isAllowed(key, record);
+  }
+
+  private releaseSome(cause: RecordCursor): boolean {
+    const { store, task, dueUpTo } = this;
+    let left = RECORDS_PER_STEP;
+    const range = { lower: timeBound(this.oldest, 1), pageRows: 8 };
+    for (const row = store.select(range, cause); row.next();) {
+      const storeKey = this.read(row, 'key') as BufferKey;
+      this.oldest = storeKey.timestamp;
+      if (this.oldest > dueUpTo + (this.lead?.maxMs ?? 0)) return false;
+      if (left-- === 0) return true;
+      const buffered = this.read(row, 'value') as Buffered;
+      const record = buffered.record((topic) => task.originOf(topic));
+      if (this.oldest > dueUpTo && !this.mayLead(storeKey.key, record)) return false;
+      store.put(storeKey, null, cause);
+      try {
+        this.join(storeKey.key, buffered.value, record);
+      } catch (error) {
+        task.handleError(error, record);
+      }
+    }
+    this.oldest = Infinity;
+    return false;
+  }
+
+  private read(row: RowScan, part: 'key' | 'value'): unknown {
+    try {
+      return row[part]();
+    } catch (error) {
+      stopAtUnreadableRow(error, this.storeName);
+    }
+  }
+}

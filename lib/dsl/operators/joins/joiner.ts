@@ -1,0 +1,66 @@
+// What all joins share: their kinds, their callback, and the check of what they are given.
+import type { RecordContext, RecordCursor } from '../../../log/batch';
+import type { TaskContext } from '../../../topology/graph';
+import { culpritOf, itemFrom } from '../../graph/callback-results';
+import { refuseTopology } from '../../graph/graph-builder';
+import type { Callback } from '../../graph/options';
+import type { Flow } from '../../graph/stream-node';
+
+/** Combines the two sides of a join. A side that is absent is `null`. */
+export type Joiner<K, Left, Right, Result> = (
+  left: Left,
+  right: Right,
+  key: K,
+  record: RecordContext,
+) => Result;
+
+export type JoinOperator = 'join' | 'leftJoin' | 'outerJoin';
+
+/** A user's joiner, whose result is checked. */
+export type Combine = (
+  left: unknown,
+  right: unknown,
+  key: unknown,
+  record: RecordCursor,
+) => unknown;
+
+export function combining(operator: JoinOperator, joiner: unknown): Combine {
+  const join = joiner as Callback;
+  const culprit = culpritOf(operator, 'joiner');
+  return (left, right, key, record) => itemFrom(join(left, right, key, record), culprit);
+}
+
+/** For the operator of the right side, which has its own value first. */
+export function swapped(combine: Combine): Combine {
+  return (own, other, key, record) => combine(other, own, key, record);
+}
+
+export type SelectKey = (value: unknown, key: unknown, record: RecordCursor) => unknown;
+
+export function selecting(operator: JoinOperator, foreignKey: Callback): SelectKey {
+  const culprit = culpritOf(operator, 'foreignKey');
+  return (value, key, record) => itemFrom(foreignKey(value, key, record), culprit);
+}
+
+export function requireOneBuilder(
+  operator: JoinOperator,
+  left: Pick<Flow, 'plan'>,
+  right: Pick<Flow, 'plan'>,
+): void {
+  if (left.plan === right.plan) return;
+  refuseTopology(`${operator}() got the sides of two StreamsBuilders. Make both with one builder`);
+}
+
+/** Makes the names of a join's nodes: `<name><suffix>` if it is named, and else generated ones. */
+export function namer({ plan }: Flow, name: string | undefined) {
+  return (prefix: string, suffix: string): string => plan.nextName(prefix, name && name + suffix);
+}
+
+/** For what several nodes of one join share: `make` runs once in each run of a task. */
+export function perTask<T>(make: (task: TaskContext) => T): (task: TaskContext) => T {
+  const made = new WeakMap<TaskContext, T>();
+  return (task) => {
+    if (!made.has(task)) made.set(task, make(task));
+    return made.get(task)!;
+  };
+}

@@ -1,0 +1,230 @@
+// Joins the records of two streams that are close in time. Each side looks in the other's window
+// store, and then goes into its own.
+import type { StoreSpec } from '../../../state/store-spec';
+import { WindowStore } from '../../../state/timed-stores';
+import { quote } from '../../../support/errors';
+import type { Clock } from '../../../topology/clock';
+import { type Handler, type TaskContext, fanOut } from '../../../topology/graph';
+import { type CreateHandler, refuseTopology } from '../../graph/graph-builder';
+import type { Options, StoreOptions } from '../../graph/options';
+import { repartitionForJoin } from '../../graph/repartition';
+import { type Flow, changing, requireSerdes, withSerdes } from '../../graph/stream-node';
+import { storeOptionsOf, storeSpec } from '../../graph/table-node';
+import { passThrough } from '../stateless';
+import { type Combine, type JoinOperator, namer, perTask, swapped } from './joiner';
+import type { JoinWindow } from './options';
+import { type SideName, unmatchedSpec } from './unmatched';
+import { WaitingRoom } from './unmatched-buffer';
+
+export interface WindowedJoinOptions extends Options {
+  readonly window: JoinWindow;
+  readonly leftStore?: Options['store'];
+  readonly rightStore?: Options['store'];
+  readonly idleTimeoutMs?: number | undefined;
+}
+
+interface Side {
+  readonly name: SideName;
+  /** Its records have a result even without a match. */
+  readonly isKept: boolean;
+  /** How far before and after one of its records a match can lie. */
+  readonly beforeMs: number;
+  readonly afterMs: number;
+  readonly store: StoreSpec;
+  /** Takes this side's value first. */
+  readonly combine: Combine;
+}
+
+const LATE_FOR_JOIN =
+  "so its window and grace have passed, and it may lack matches. Raise the join's graceMs";
+
+export function joinStreams(
+  operator: JoinOperator,
+  leftStream: Flow,
+  rightStream: Flow,
+  combine: Combine,
+  options: WindowedJoinOptions,
+): Flow {
+  const { plan } = leftStream;
+  const { beforeMs, afterMs, graceMs = 0 } = options.window;
+  const isOuter = operator === 'outerJoin';
+  const keepsLeft = operator !== 'join';
+  const leftFlow = repartitionForJoin(leftStream, operator, options.name && `${options.name}-left`);
+  const rightFlow = repartitionForJoin(
+    rightStream,
+    operator,
+    options.name && `${options.name}-right`,
+  );
+
+  const name = namer(leftFlow, options.name);
+  const keepers = [
+    name('KSTREAM-WINDOWED', '-this-windowed'),
+    name('KSTREAM-WINDOWED', '-other-windowed'),
+  ] as const;
+  const leftId = plan.nextName(isOuter ? 'KSTREAM-OUTERTHIS' : 'KSTREAM-JOINTHIS');
+  const rightId = plan.nextName(keepsLeft ? 'KSTREAM-OUTEROTHER' : 'KSTREAM-JOINOTHER');
+  const leftRole = isOuter ? '-outer-this-join' : '-this-join';
+  const rightRole = keepsLeft ? '-outer-other-join' : '-other-join';
+  const after = (base: string | undefined, role: string, id: string): string =>
+    base === undefined ? id : base + role;
+
+  const { name: base, ...shared } = storeOptionsOf(options);
+  const leftOwn = storeOptionsOf({ store: options.leftStore });
+  const rightOwn = storeOptionsOf({ store: options.rightStore });
+  const storeOf = (flow: Flow, own: StoreOptions, role: string, id: string): StoreSpec => {
+    const storeName = plan.nextStoreName(id, own.name ?? `${after(base, role, id)}-store`);
+    return windowStoreSpec(operator, storeName, flow, { ...shared, ...own }, options.window);
+  };
+  const leftStore = storeOf(leftFlow, leftOwn, leftRole, leftId);
+  const clock = { name: leftStore.name, scope: 'node', holdsRecords: keepsLeft } as const;
+  // Java's retention hides a record while one that is exactly a window later can still match it,
+  // and for longer if a window lies wholly before or after its record.
+  const expiry = { clock: clock.name, delayMs: 1 - Math.min(0, beforeMs, afterMs) };
+  const left: Side = {
+    name: 'left',
+    isKept: keepsLeft,
+    beforeMs,
+    afterMs,
+    store: { ...leftStore, expiry },
+    combine,
+  };
+  const right: Side = {
+    name: 'right',
+    isKept: isOuter,
+    beforeMs: afterMs,
+    afterMs: beforeMs,
+    store: { ...storeOf(rightFlow, rightOwn, rightRole, rightId), expiry },
+    combine: swapped(combine),
+  };
+
+  let waiting: StoreSpec | undefined;
+  if (keepsLeft) {
+    const role = isOuter ? '-outer-shared-join' : '-left-shared-join';
+    const id = `KSTREAM-OUTERSHARED-${leftId.slice(-10)}`;
+    waiting = unmatchedSpec(
+      plan.nextStoreName(id, `${after(leftOwn.name ?? base, role, id)}-store`),
+      {
+        key: requireSerdes(leftFlow, operator).key,
+        left: requireSerdes(leftFlow, operator).value,
+        right: requireSerdes(rightFlow, operator).value,
+      },
+      { persistent: shared.persistent, logging: shared.logging },
+    );
+  }
+  const waitMs = { left: afterMs + graceMs, right: beforeMs + graceMs };
+  const stateOf = perTask((task) => {
+    const shared = { clock: task.clock(clock.name) };
+    const { idleTimeoutMs } = options;
+    const settings = waiting && { store: waiting.name, waitMs, isOuter, idleTimeoutMs, ...shared };
+    return { ...shared, room: settings && new WaitingRoom(task, settings) };
+  });
+
+  plan.addProcessor(keepers[0], [leftFlow.node], keeping(left), [left]);
+  plan.addProcessor(keepers[1], [rightFlow.node], keeping(right), [right]);
+  const parents = [
+    plan.addProcessor(
+      after(options.name, leftRole, leftId),
+      [keepers[0]],
+      matching(left, right, waitMs.left, stateOf),
+      [right, { store: waiting }],
+      { clock },
+    ),
+    plan.addProcessor(
+      after(options.name, rightRole, rightId),
+      [keepers[1]],
+      matching(right, left, waitMs.right, stateOf),
+      [left, { store: waiting }],
+      { clock },
+    ),
+  ];
+  const node = plan.addProcessor(name('KSTREAM-MERGE', '-merge'), parents, passThrough);
+  plan.copartition([node]);
+  if (keepsLeft) plan.passNullKeysTo(node);
+  return { ...withSerdes(changing(leftFlow, operator, 'value'), options), node };
+}
+
+function windowStoreSpec(
+  operator: JoinOperator,
+  name: string,
+  flow: Flow,
+  options: StoreOptions,
+  { beforeMs, afterMs, graceMs = 0 }: JoinWindow,
+): StoreSpec {
+  const sizeMs = beforeMs + afterMs;
+  const retentionMs = sizeMs + graceMs;
+  if ((options.retentionMs ?? retentionMs) !== retentionMs) {
+    refuseTopology(
+      `Store ${quote(name)} of ${operator}() has a retentionMs of ${options.retentionMs!}, but a ` +
+        `join's must be exactly its window's size plus its grace: ${sizeMs} + ${graceMs} = ` +
+        `${retentionMs}. Leave it out, and raise graceMs to keep records longer`,
+    );
+  }
+  // No two records have the same key, so compaction would find nothing.
+  const settings = typeof options.logging === 'object' ? options.logging : {};
+  const logging = options.logging !== false && { ...settings, 'cleanup.policy': 'delete' };
+  const spec = storeSpec(
+    name,
+    requireSerdes(flow, operator),
+    { ...options, logging, caching: false, timestamped: false },
+    { type: 'window', sizeMs, retentionMs, duplicates: true },
+  );
+  return { ...spec, copiesHeaders: true };
+}
+
+function keeping({ store }: Side): CreateHandler {
+  return (task, children) => {
+    const forward = fanOut(children);
+    const records = new WindowStore(task.store(store.name));
+    return (key, value, record) => {
+      forward(key, value, record);
+      if (key !== null) records.put(key, record.timestamp, value, record);
+    };
+  };
+}
+
+/** What the two sides share in a task. */
+type StateOf = (task: TaskContext) => { clock: Clock; room: WaitingRoom | undefined };
+
+/** A record's window and grace have passed `waitMs` after its time. */
+function matching(own: Side, other: Side, waitMs: number, stateOf: StateOf): CreateHandler {
+  const { combine } = own;
+  return (task, children) => {
+    const forward = fanOut(children);
+    const others = new WindowStore(task.store(other.store.name));
+    const { clock, room } = stateOf(task);
+    const sendAlone: Handler = (key, value, record) => {
+      forward(key, combine(value, null, key, record), record);
+    };
+    if (room) {
+      room.exits[own.name] = sendAlone;
+      task.holdWatermark(() => room.earliest);
+    }
+    return (key, value, record) => {
+      const { timestamp } = record;
+      const time = clock.observe(timestamp);
+      if (key === null || value === null) {
+        if (value !== null && own.isKept) sendAlone(key, value, record);
+        else task.countDropped();
+        return;
+      }
+      if (timestamp === time) room?.advance(own.name, record);
+      else if (timestamp + Math.max(0, waitMs) < time)
+        task.handleLate(record, { store: own.store.name, time, consequence: LATE_FOR_JOIN }, 0);
+
+      const to = Math.max(0, timestamp + own.afterMs);
+      const matches = others.fetch(key, Math.max(0, timestamp - own.beforeMs), to, record);
+      let isMatched = false;
+      while (matches.next()) {
+        isMatched = true;
+        const { start } = matches;
+        room?.remove(other.name, key, start, record);
+        record.timestamp = Math.max(timestamp, start);
+        forward(key, combine(value, matches.value(), key, record), record);
+        record.timestamp = timestamp;
+      }
+      if (isMatched || !own.isKept) return;
+      if (timestamp + waitMs >= time) room!.add(own.name, key, value, record);
+      else sendAlone(key, value, record);
+    };
+  };
+}

@@ -1,0 +1,130 @@
+// Joins each record of a stream to one row of a table or a global table. Rows trigger nothing.
+import type { RecordCursor } from '../../../log/batch';
+import { refuseOption } from '../../../support/options';
+import { MAX_CLOCK_SKEW_MS } from '../../../topology/clock';
+import { type Handler, type TaskContext, fanOut } from '../../../topology/graph';
+import type { GlobalKTable } from '../../global-table';
+import { type CreateHandler, refuseTopology } from '../../graph/graph-builder';
+import type { Callback, Options } from '../../graph/options';
+import { repartitionForJoin } from '../../graph/repartition';
+import { type Flow, changing, requireSerdes, withSerdes } from '../../graph/stream-node';
+import { storeOptionsOf } from '../../graph/table-node';
+import type { Lookup } from '../table-lookup';
+import { GraceBuffer, graceBufferSpec } from './grace-buffer';
+import { type Combine, type JoinOperator, selecting } from './joiner';
+import type { Table } from './table-table';
+
+export interface TableLookupOptions extends Options {
+  readonly graceMs?: number | undefined;
+  readonly idleTimeoutMs?: number | undefined;
+}
+
+type Find = (key: unknown, value: unknown, record: RecordCursor) => unknown;
+
+/** `find` gives a record's row, null if there is none, or undefined if it names none. */
+function joining(
+  task: TaskContext,
+  operator: JoinOperator,
+  find: Find,
+  combine: Combine,
+  forward: Handler,
+): Handler {
+  const isLeftJoin = operator === 'leftJoin';
+  return (key, value, record) => {
+    const row = value === null ? undefined : find(key, value, record);
+    if (row === undefined && (value === null || !isLeftJoin)) task.countDropped();
+    else if (row !== null || isLeftJoin)
+      forward(key, combine(value, row ?? null, key, record), record);
+  };
+}
+
+export function joinToTable(
+  operator: JoinOperator,
+  stream: Flow,
+  table: Table,
+  combine: Combine,
+  options: TableLookupOptions,
+): Flow {
+  const { plan } = stream;
+  const { graceMs, idleTimeoutMs } = options;
+  const lookup = table.rows.lookup(operator);
+  checkGrace(operator, lookup, options);
+  const input = repartitionForJoin(stream, operator, options.name);
+  const name = plan.nextName(
+    operator === 'leftJoin' ? 'KSTREAM-LEFTJOIN' : 'KSTREAM-JOIN',
+    options.name,
+  );
+  const stored = storeOptionsOf(options);
+  const store =
+    graceMs === undefined
+      ? undefined
+      : graceBufferSpec(
+          plan.nextStoreName(name, stored.name ?? `${name}-Buffer`),
+          requireSerdes(input, operator),
+          stored,
+        );
+  const create: CreateHandler = (task, children) => {
+    const rows = lookup.open(task, 'as-of');
+    const find: Find = (key, _value, record) => (key === null ? undefined : rows.get(key, record));
+    const join = joining(task, operator, find, combine, fanOut(children));
+    if (!store) return join;
+    const settings = { graceMs: graceMs!, idleTimeoutMs, maxAheadMs: MAX_CLOCK_SKEW_MS };
+    return new GraceBuffer(task, { ...settings, store: store.name }, join).take;
+  };
+  const waitsFor = [table.flow.node];
+  const clock =
+    store && ({ name: store.name, scope: 'node', holdsRecords: true, waitsFor } as const);
+  const stores = [{ store }, ...lookup.stores];
+  const node = plan.addProcessor(name, [input.node], create, stores, { clock, looksUp: !store });
+  plan.copartition([node, table.flow.node]);
+  if (operator === 'leftJoin') plan.passNullKeysTo(node);
+  return { ...withSerdes(changing(input, operator, 'value'), options), node };
+}
+
+function checkGrace(
+  operator: JoinOperator,
+  { historyRetentionMs }: Lookup,
+  options: TableLookupOptions,
+): void {
+  const { graceMs } = options;
+  if (graceMs === undefined) {
+    for (const option of ['store', 'idleTimeoutMs'] as const) {
+      if (options[option] === undefined) continue;
+      refuseOption(`${operator}(): options.${option}`, 'needs graceMs: without it no record waits');
+    }
+  } else if (historyRetentionMs === undefined) {
+    refuseTopology(
+      `${operator}() has graceMs, which needs a versioned table. ` +
+        `Give the table store: { historyRetentionMs: ${graceMs} }, or more`,
+    );
+  } else if (graceMs > historyRetentionMs) {
+    refuseTopology(
+      `${operator}() has a graceMs of ${graceMs}, but its table keeps ${historyRetentionMs} ms of ` +
+        "history. Raise the table's historyRetentionMs to at least the grace",
+    );
+  }
+}
+
+export function joinToGlobalTable(
+  operator: JoinOperator,
+  stream: Flow,
+  { storeName }: GlobalKTable<unknown, unknown>,
+  combine: Combine,
+  options: Options & { readonly foreignKey?: Callback | undefined },
+): Flow {
+  const { plan } = stream;
+  const select = options.foreignKey && selecting(operator, options.foreignKey);
+  const create: CreateHandler = (task, children) => {
+    const read = task.globalStore(storeName);
+    const find: Find = (key, value, record) => {
+      const rowKey = select ? select(value, key, record) : key;
+      return rowKey === null ? undefined : read(rowKey, record);
+    };
+    return joining(task, operator, find, combine, fanOut(children));
+  };
+  // Java has this prefix for an inner join too.
+  const name = plan.nextName('KSTREAM-LEFTJOIN', options.name);
+  const node = plan.addProcessor(name, [stream.node], create);
+  if (operator === 'leftJoin') plan.passNullKeysTo(node);
+  return { ...withSerdes(changing(stream, operator, 'value'), options), node };
+}

@@ -1,0 +1,211 @@
+// Joins two tables by their keys. A change to either side looks up the other.
+import type { RecordCursor } from '../../../log/batch';
+import { type Handler, type SourceNode, type TaskContext, fanOut } from '../../../topology/graph';
+import type { CreateHandler } from '../../graph/graph-builder';
+import type { Options } from '../../graph/options';
+import { type Flow, changing, requireSerdes, withSerdes } from '../../graph/stream-node';
+import { RowWriter, Rows, isMaterializedUnnamed, storeOptionsOf, storeSpec } from '../../graph/table-node';
+import { OpenChanges } from '../open-changes';
+import type { Lookup } from '../table-lookup';
+import { resultTimestamp } from '../timestamps';
+import { type Combine, type JoinOperator, namer, perTask, swapped } from './joiner';
+
+export interface Table {
+  readonly flow: Flow;
+  readonly rows: Rows;
+}
+
+interface Side {
+  readonly rows: Rows;
+  readonly lookup: Lookup;
+  readonly sources: readonly SourceNode[];
+  /** Its rows are in the result even without a match. */
+  readonly isKept: boolean;
+}
+
+export function joinTables(
+  operator: JoinOperator,
+  left: Table,
+  right: Table,
+  combine: Combine,
+  options: Options,
+): Table {
+  const { plan } = left.flow;
+  const flow = withSerdes(changing(left.flow, operator, 'value'), options);
+  const stored = storeOptionsOf(options);
+  const serdes =
+    stored.name !== undefined || isMaterializedUnnamed(options)
+      ? requireSerdes(flow, operator)
+      : undefined;
+  const store =
+    serdes && storeSpec(plan.nextStoreName('KTABLE-MERGE', stored.name), serdes, stored);
+  const name = namer(flow, options.name);
+  const mergeName = name('KTABLE-MERGE', '');
+  const sideOf = ({ rows, flow: { node } }: Table, isKept: boolean): Side => {
+    if (isKept) rows.sendOldValues(operator);
+    return { rows, lookup: rows.lookup(operator), sources: plan.sourcesOf([node]), isKept };
+  };
+  const leftSide = sideOf(left, operator !== 'join');
+  const rightSide = sideOf(right, operator === 'outerJoin');
+  const rows = new Rows({
+    store,
+    sides: [left.rows, right.rows],
+    lookup: store ? undefined : () => joinedLookup(leftSide, rightSide, combine),
+  });
+  watchSharedTables(left, right, rows);
+  const lastRow = perTask((): LastRow => ({ change: undefined, key: null, row: null }));
+  const parents = [
+    plan.addProcessor(
+      name('KTABLE-JOINTHIS', '-join-this'),
+      [left.flow.node],
+      joining(rows, leftSide, rightSide, combine, lastRow),
+      rightSide.lookup.stores,
+    ),
+    plan.addProcessor(
+      name('KTABLE-JOINOTHER', '-join-other'),
+      [right.flow.node],
+      joining(rows, rightSide, leftSide, swapped(combine), lastRow),
+      leftSide.lookup.stores,
+    ),
+  ];
+  plan.copartition(parents);
+  const node = plan.addProcessor(mergeName, parents, merging(rows), [rows]);
+  return { flow: { ...flow, node, needsRepartition: false }, rows };
+}
+
+/** Whether nothing but the two sides can say what the result's row was before a change. */
+function computesOldRows(result: Rows): boolean {
+  return result.sendsOldValues && !result.store;
+}
+
+/** Keeps the changes of the tables that feed both sides open, if the result will need that. */
+function watchSharedTables(left: Table, right: Table, result: Rows): void {
+  const { plan } = left.flow;
+  for (const node of plan.sharedBy(left.flow.node, right.flow.node)) {
+    const table = plan.tables.get(node);
+    if (!table) continue;
+    plan.wrapChildren(node, (task, children) =>
+      computesOldRows(result) && table.sendsOldValues
+        ? [OpenChanges.of(task).watch(table, fanOut(children))]
+        : children,
+    );
+  }
+}
+
+/** The result's row as the operators below know it, while one change reaches both sides in turn. */
+interface LastRow {
+  change: object | undefined;
+  key: unknown;
+  row: unknown;
+}
+
+/** Gives the result's row for one value of each side, or null if they make none. */
+function rowMaker(own: Side, other: Side, combine: Combine): Combine {
+  return (ownValue, otherValue, key, record) => {
+    const exists =
+      ownValue === null ? otherValue !== null && other.isKept : otherValue !== null || own.isKept;
+    return exists ? combine(ownValue, otherValue, key, record) : null;
+  };
+}
+
+function joinedLookup(left: Side, right: Side, combine: Combine): Lookup {
+  const rowOf = rowMaker(left, right, combine);
+  return {
+    stores: [...left.lookup.stores, ...right.lookup.stores],
+    open(task, view) {
+      // A join is not versioned, even if its sides are.
+      const sideView = view === 'as-of' ? 'latest' : view;
+      const lefts = left.lookup.open(task, sideView);
+      const rights = right.lookup.open(task, sideView);
+      const reader = {
+        timestamp: -1,
+        get(key: unknown, record: RecordCursor): unknown {
+          const leftValue = lefts.get(key, record);
+          if (leftValue === null && !right.isKept) return null;
+          const rightValue = rights.get(key, record);
+          reader.timestamp = resultTimestamp(
+            task.present,
+            resultTimestamp(task.present, -1, leftValue === null ? -1 : lefts.timestamp),
+            rightValue === null ? -1 : rights.timestamp,
+          );
+          return rowOf(leftValue, rightValue, key, record);
+        },
+      };
+      return reader;
+    },
+  };
+}
+
+/** Passed on as an old row that only the result's store knows. */
+const IN_STORE = Symbol('in the store');
+
+function joining(
+  result: Rows,
+  own: Side,
+  other: Side,
+  combine: Combine,
+  lastRowOf: (task: TaskContext) => LastRow,
+): CreateHandler {
+  const rowOf = rowMaker(own, other, combine);
+  // One record can then change both sides before either has sent its change on.
+  const isEntangled = own.sources.some((source) => other.sources.includes(source));
+  return (task, children) => {
+    const forward = fanOut(children);
+    // Reading a change that the other side's cache still holds saves a passing result. It is safe
+    // only in a flush, when that change is sure to follow, and it leaves the old row unknown.
+    const readsAhead = own.rows.isCached && (result.store !== undefined || !result.sendsOldValues);
+    const forwarded = other.lookup.open(task, 'forwarded');
+    const others = readsAhead ? other.lookup.open(task, 'latest') : forwarded;
+    const kind = result.store?.kind;
+    // A TTL can delete a result that the two sides would still give.
+    const hasTtl = kind?.type === 'key-value' && kind.ttlMs !== undefined;
+    const asksStore = kind !== undefined && (readsAhead || isEntangled || hasTtl);
+    const { isVersioned } = own.rows;
+    const before = isEntangled && computesOldRows(result) && other.lookup.open(task, 'before');
+    const changes = OpenChanges.of(task);
+    const last = lastRowOf(task);
+    return (key, value, record, oldValue = null) => {
+      if (key === null || (isVersioned && record.isSuperseded)) {
+        task.countDropped();
+        return;
+      }
+      if (before && (!last.change || last.change !== changes.outermost || last.key !== key)) {
+        last.row = rowOf(oldValue, before.get(key, record), key, record);
+        last.change = changes.outermost;
+        last.key = key;
+      }
+      const otherValue = others.get(key, record);
+      const timestamp = otherValue === null ? -1 : others.timestamp;
+      if (otherValue === null && (!own.isKept || (value === null && oldValue === null))) {
+        // The result has a row to delete if both sides lost theirs at once, and may have one from
+        // an earlier attempt at this input.
+        const mayHaveRow =
+          value === null &&
+          (task.mayRepeat() ||
+            (!own.isKept && (isEntangled || (readsAhead && forwarded.get(key, record) !== null))));
+        if (!mayHaveRow) return;
+      }
+      const row = rowOf(value, otherValue, key, record);
+      let oldRow: unknown = null;
+      if (asksStore) oldRow = IN_STORE;
+      else if (before) [oldRow, last.row] = [last.row, row];
+      else if (result.sendsOldValues) oldRow = rowOf(oldValue, otherValue, key, record);
+      const inputTimestamp = record.timestamp;
+      record.timestamp = resultTimestamp(task.present, inputTimestamp, timestamp);
+      forward(key, row, record, oldRow);
+      record.timestamp = inputTimestamp;
+    };
+  };
+}
+
+function merging(rows: Rows): CreateHandler {
+  return (task, children): Handler => {
+    if (!rows.store) return fanOut(children);
+    const writer = new RowWriter(task, rows, children);
+    return (key, value, record, oldValue) => {
+      let oldRow = writer.needsOldValue ? oldValue : null;
+      if (oldRow === IN_STORE) oldRow = writer.read(key, record);
+      writer.write(key, value, record, oldRow);
+    };
+  };
+}

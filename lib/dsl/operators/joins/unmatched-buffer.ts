@@ -1,0 +1,216 @@
+// Where a left or outer join keeps a record until it is matched, or can be no longer.
+import { PREFIX_SIZE, RecordCursor } from '../../../log/batch';
+import type { RowScan } from '../../../state/row-scan';
+import type { TaskStore } from '../../../state/store-spec';
+import { readInt64 } from '../../../support/int64';
+import type { Clock } from '../../../topology/clock';
+import type { Handler, TaskContext } from '../../../topology/graph';
+import type { Saved } from '../../../topology/task-services';
+import { RECORDS_PER_STEP, stepwise, timeBound } from '../resumable';
+import { stopAtUnreadableRow } from '../unreadable-row';
+import { COUNT_AT, SIDE_AT, type SideName, type Unmatched, type UnmatchedKey } from './unmatched';
+
+export interface WaitingSettings {
+  readonly store: string;
+  /** How long after its timestamp a record of each side can still be matched, with the grace. */
+  readonly waitMs: Readonly<Record<SideName, number>>;
+  /** Whether right records wait too. */
+  readonly isOuter: boolean;
+  readonly idleTimeoutMs: number | undefined;
+  readonly clock: Clock;
+}
+
+const NONE = -1;
+const MIDWAY = -2;
+const NO_RECORD = new RecordCursor();
+
+const timestampOf = ({ row }: RowScan): number => readInt64(row.view, row.start + PREFIX_SIZE);
+const countOf = ({ row }: RowScan): number => row.view.getInt32(row.valueStart + COUNT_AT);
+const sideOf = ({ row }: RowScan): SideName =>
+  row.bytes[row.start + PREFIX_SIZE + SIDE_AT] === 1 ? 'left' : 'right';
+
+export class WaitingRoom {
+  /** What sends a record of each side on without a match. */
+  readonly exits: Partial<Record<SideName, Handler>> = {};
+  private readonly store: TaskStore;
+  /** Reused, since the store is done with it when it returns. */
+  private readonly storeKey: UnmatchedKey = { timestamp: 0, side: 'left', key: null };
+  /**
+   * No sweep starts before a record with this timestamp is due. Java leaves here the last one that
+   * a sweep looked at, which need not be the oldest, and results depend on that. This and `sweptAt`
+   * can fall, which is safe for saved numbers because a task's inputs are committed together.
+   */
+  private readonly nextDue: Saved;
+  /** The time of the last sweep. */
+  private readonly sweptAt: Saved;
+  /** No record of that side is older, so that a sweep need not wade through what is deleted. */
+  private readonly oldest = { left: 0, right: 0 };
+  private readonly sweep: ReturnType<typeof stepwise>;
+
+  constructor(
+    private readonly task: TaskContext,
+    private readonly settings: WaitingSettings,
+  ) {
+    this.store = task.store(settings.store);
+    this.nextDue = task.observedTime(`${settings.store} due`);
+    this.sweptAt = task.observedTime(`${settings.store} swept`);
+    this.sweep = stepwise(task, (record) => this.sweepSome(record));
+    if (!settings.isOuter) this.oldest.right = Infinity;
+    if (settings.idleTimeoutMs !== undefined) this.expelWhenIdle(settings.idleTimeoutMs);
+    settings.clock.onAdvance((record) => {
+      const { time } = settings.clock;
+      const { left, right } = this.oldest;
+      if (Math.min(left + settings.waitMs.left, right + settings.waitMs.right) < time)
+        this.expelDue(time, record);
+    });
+    task.onInit((record) => {
+      const first = this.rowsFrom(0);
+      const earliest = first.next() ? timestampOf(first) : Infinity;
+      this.oldest.left = earliest;
+      if (settings.isOuter) this.oldest.right = earliest;
+      if (earliest === Infinity) return;
+      // Java saves neither number, and a commit can fall in the middle of a sweep.
+      if (this.nextDue.value === NONE) this.nextDue.value = timestampOf(first);
+      if (this.nextDue.value === MIDWAY) this.sweep(record, false);
+    });
+  }
+
+  /** No record that waits is older. */
+  get earliest(): number {
+    return Math.min(this.oldest.left, this.oldest.right);
+  }
+
+  add(side: SideName, key: unknown, value: unknown, record: RecordCursor): void {
+    const { timestamp } = record;
+    const storeKey = this.keyOf(side, key, timestamp);
+    const earlier = this.store.get(storeKey, record) as Unmatched | undefined;
+    this.store.put(
+      storeKey,
+      { side, values: earlier ? [...earlier.values, value] : [value] },
+      record,
+    );
+    if (timestamp < this.oldest[side]) this.oldest[side] = timestamp;
+    if (this.nextDue.value === NONE || timestamp < this.nextDue.value)
+      this.nextDue.value = timestamp;
+  }
+
+  /** For the records that have found a match. */
+  remove(side: SideName, key: unknown, timestamp: number, record: RecordCursor): void {
+    if (timestamp < this.oldest[side]) return;
+    const storeKey = this.keyOf(side, key, timestamp);
+    if (this.store.get(storeKey, record) !== undefined) this.store.put(storeKey, null, record);
+  }
+
+  /** For a record of `side` that is the newest so far. */
+  advance(side: SideName, record: RecordCursor): void {
+    const { value: nextDue } = this.nextDue;
+    if (nextDue !== NONE && nextDue + this.settings.waitMs[side] < record.timestamp)
+      this.expelDue(record.timestamp, record);
+  }
+
+  /** Only the records that wait by then are affected: later ones get their full wait again. */
+  private expelWhenIdle(idleTimeoutMs: number): void {
+    const { clock, waitMs } = this.settings;
+    const limitMs = Math.max(waitMs.left, waitMs.right, 0) + 1;
+    this.task.onIdle(idleTimeoutMs, (record, quietMs) => {
+      if (this.nextDue.value === NONE) return false;
+      const time = clock.latest + Math.min(Math.floor(quietMs), limitMs);
+      this.expelDue(Math.min(time, clock.idleLimit), record);
+      return quietMs < limitMs || time > clock.idleLimit;
+    });
+  }
+
+  /** Expels all that cannot be matched at `time`. */
+  private expelDue(time: number, record: RecordCursor): void {
+    this.sweptAt.value = time;
+    this.sweep(record);
+  }
+
+  /** Goes in the order of time, and on past waiting records until it has met one of each side. */
+  private sweepSome(cause: RecordCursor): boolean {
+    const { oldest, nextDue, settings } = this;
+    const dueBefore = {
+      left: this.sweptAt.value - settings.waitMs.left,
+      right: this.sweptAt.value - settings.waitMs.right,
+    };
+    let budget = RECORDS_PER_STEP;
+    let last = NONE;
+    // The first side met that still waits. From there on, only the other's records matter.
+    let waiting: SideName | undefined;
+    nextDue.value = MIDWAY;
+    for (const row = this.rowsFrom(Math.min(oldest.left, oldest.right)); row.next();) {
+      last = timestampOf(row);
+      const side = sideOf(row);
+      if (last >= dueBefore[side]) {
+        oldest[(waiting = side)] = last;
+        break;
+      }
+      oldest.left = Math.max(oldest.left, last);
+      oldest.right = Math.max(oldest.right, last);
+      if (budget <= 0) return true;
+      budget -= this.expelRow(row, cause);
+    }
+    if (waiting === undefined) {
+      oldest.left = oldest.right = Infinity;
+      nextDue.value = last;
+      return false;
+    }
+
+    const other = waiting === 'left' ? 'right' : 'left';
+    for (const row = this.rowsFrom(Math.max(last, oldest[other])); row.next();) {
+      if (sideOf(row) === waiting) continue;
+      last = oldest[other] = timestampOf(row);
+      if (last >= dueBefore[other]) {
+        nextDue.value = countOf(row) === 1 && row.next() ? timestampOf(row) : last;
+        return false;
+      }
+      if (budget <= 0) return true;
+      budget -= this.expelRow(row, cause);
+    }
+    oldest[other] = Infinity;
+    const newest = this.rowsFrom(last, true);
+    nextDue.value = newest.next() ? timestampOf(newest) : last;
+    return false;
+  }
+
+  /** Returns how many records it held. */
+  private expelRow(row: RowScan, record: RecordCursor): number {
+    let storeKey;
+    try {
+      storeKey = row.key() as UnmatchedKey;
+    } catch (error) {
+      stopAtUnreadableRow(error, this.settings.store);
+    }
+    this.store.put(storeKey, null, record);
+    let values;
+    try {
+      ({ values } = row.value() as Unmatched);
+    } catch (error) {
+      this.task.handleError(error, row.row);
+      return 1;
+    }
+    const { timestamp } = record;
+    for (const value of values) {
+      record.timestamp = storeKey.timestamp;
+      try {
+        this.exits[storeKey.side]!(storeKey.key, value, record);
+      } catch (error) {
+        this.task.handleError(error, record);
+      }
+    }
+    record.timestamp = timestamp;
+    return values.length;
+  }
+
+  private keyOf(side: SideName, key: unknown, timestamp: number): UnmatchedKey {
+    const { storeKey } = this;
+    storeKey.side = side;
+    storeKey.key = key;
+    storeKey.timestamp = timestamp;
+    return storeKey;
+  }
+
+  private rowsFrom(timestamp: number, reverse = false): RowScan {
+    return this.store.select({ lower: timeBound(timestamp), reverse, pageRows: 8 }, NO_RECORD);
+  }
+}

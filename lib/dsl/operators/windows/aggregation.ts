@@ -1,0 +1,113 @@
+// A windowed aggregation in the plan: one store, and a node for each stream that feeds it.
+import { windowedSerde } from '../../../serdes/windowed';
+import type { StoreKind } from '../../../state/store-kind';
+import type { StoreSpec } from '../../../state/store-spec';
+import { quote } from '../../../support/errors';
+import { refuseOption } from '../../../support/options';
+import type { TaskContext } from '../../../topology/graph';
+import { type CreateHandler, refuseTopology } from '../../graph/graph-builder';
+import type { Options } from '../../graph/options';
+import { type Flow, type KnownSerdes, withSerdes } from '../../graph/stream-node';
+import { Rows, storeOptionsOf, storeSpec } from '../../graph/table-node';
+import type { Fold, Folds } from '../aggregator';
+import { hopping } from './hopping';
+import { session } from './session';
+import { sliding } from './sliding';
+import { declareWindowSource } from './sources';
+import { WindowRows } from './window-rows';
+import type { Windowing } from './windowing';
+
+export interface Totals extends Omit<Folds, 'add'> {
+  readonly operator: string;
+  readonly storeName: string;
+  /** The key's is that of the inner key. */
+  readonly serdes: KnownSerdes;
+}
+
+const PLACERS = { time: hopping, sliding, session };
+
+function windowStoreSpec(windowing: Windowing, totals: Totals, options: Options): StoreSpec {
+  const { windows, minRetentionMs: retentionMs, neededMs, isFinal: timeIndex } = windowing;
+  const stored = storeOptionsOf(options);
+  const path = `${totals.operator}(): options.store`;
+  if (stored.timestamped !== undefined)
+    refuseOption(`${path}.timestamped`, 'does not apply to windows');
+  if (stored.retentionMs !== undefined && stored.retentionMs < retentionMs) {
+    refuseTopology(
+      `Store ${quote(totals.storeName)} has a retentionMs of ${stored.retentionMs}, but its windows ` +
+        `need ${windowing.describeMinRetention()}. Raise it, or leave it out`,
+    );
+  }
+  const kind: StoreKind =
+    windows.kind === 'session'
+      ? { type: 'session', retentionMs, neededMs, timeIndex }
+      : {
+          type: 'window',
+          sizeMs: windows.spanMs,
+          retentionMs,
+          neededMs,
+          duplicates: false,
+          timeIndex,
+        };
+  const timestamped = kind.type === 'window';
+  // As in Java, whose changelog has every write of these.
+  const caching = timeIndex && windows.kind !== 'time' ? false : stored.caching;
+  return storeSpec(totals.storeName, totals.serdes, { ...stored, timestamped, caching }, kind);
+}
+
+export class WindowedAggregation {
+  readonly rows: Rows;
+  private readonly running = new WeakMap<TaskContext, WindowRows>();
+  private memberCount = 0;
+
+  constructor(
+    private readonly windowing: Windowing,
+    private readonly totals: Totals,
+    options: Options,
+  ) {
+    this.rows = new Rows({
+      store: windowStoreSpec(windowing, totals, options),
+      holdsBack: windowing.isFinal,
+    });
+  }
+
+  /** Adds the node of one stream, and returns the flow that leaves it. */
+  add(input: Flow, name: string, add: Fold): Flow {
+    const { windowing, rows } = this;
+    const { storeName, serdes } = this.totals;
+    const create = this.handler(`${storeName} ${this.memberCount++}`, add);
+    const clock = { name: storeName, scope: 'node', holdsRecords: windowing.isFinal } as const;
+    const node = input.plan.addProcessor(name, [input.node], create, [rows], { clock });
+    declareWindowSource(input.plan, node, { windowing, storeName });
+    const key = windowedSerde(serdes.key, windowing.windows);
+    return { ...withSerdes(input, { key, value: serdes.value }), node };
+  }
+
+  private handler(member: string, add: Fold): CreateHandler {
+    const { kind } = this.windowing.windows;
+    return (task, children) => {
+      // The streams of a cogroup have the same child, so any one's will do.
+      const rows =
+        this.running.get(task) ?? new WindowRows(task, this.windowing, this.rows, children);
+      this.running.set(task, rows);
+      const { clock, finalResults } = rows;
+      if (finalResults) task.holdWatermark(() => finalResults.earliestUnsent);
+      // Java gives each stream of a cogroup its own time. Final results and watermarks need them to agree.
+      const hasOwnTime = this.memberCount > 1 && !finalResults && clock.isOrdered;
+      const latest = hasOwnTime ? task.observedTime(member) : undefined;
+      const place = PLACERS[kind](rows, { ...this.totals, add });
+      return (key, value, record) => {
+        if (key === null || (value === null && kind === 'sliding')) {
+          task.countDropped();
+          return;
+        }
+        let time = clock.observe(record.timestamp);
+        if (latest) time = latest.value = Math.max(latest.value, Math.min(record.timestamp, time));
+        const firstOpen = rows.firstOpenAt(time);
+        const missed = place(key, value, record, firstOpen);
+        if (missed > 0) rows.reportLate(record, firstOpen, missed);
+        finalResults?.sendBefore(firstOpen, record);
+      };
+    };
+  }
+}

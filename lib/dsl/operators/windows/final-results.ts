@@ -1,0 +1,139 @@
+// Sends on each window once, when it has closed. Times here are those of the store's index: a window's
+// start or a session's end. A closed window never changes, so a place among them can be committed.
+import type { RecordCursor } from '../../../log/batch';
+import type { RowScan } from '../../../state/row-scan';
+import type { TaskStore } from '../../../state/store-spec';
+import type { Handler, TaskContext } from '../../../topology/graph';
+import type { Saved } from '../../../topology/task-services';
+import { Pieces, ROWS_PER_PIECE } from './pieces';
+import type { Windowing } from './windowing';
+
+export class FinalResults {
+  /** Every window before this time is closed. */
+  firstOpen: number;
+  private readonly store: TaskStore;
+  private readonly pieces: Pieces;
+  /** Java's entry in the offsets' metadata, which is `entryOffsetMs` ahead of the first unsent time. */
+  private readonly entry: Saved;
+  private readonly entryOffsetMs: number;
+  /** Of the rows at `pausedAt`, `pausedTo - pausedFrom` were sent. Saved numbers may only grow. */
+  private readonly pausedAt: Saved;
+  private readonly pausedFrom: Saved;
+  private readonly pausedTo: Saved;
+  /** No unsent row is earlier, so most records need no scan. */
+  private earliest = 0;
+  private scan: RowScan | undefined;
+  /** The scan's pages may be out of date from this time on. */
+  private scanEnd = 0;
+  /** The time of the scan's last row, and how many it has had of that time. */
+  private time = -1;
+  private count = 0;
+
+  constructor(
+    private readonly task: TaskContext,
+    storeName: string,
+    private readonly windowing: Windowing,
+    private readonly forward: Handler,
+  ) {
+    this.store = task.store(storeName);
+    this.pieces = new Pieces(task, (record) => this.sendPiece(record));
+    this.entry = task.saved(storeName);
+    this.entryOffsetMs = windowing.openForMs - windowing.lagMs;
+    this.pausedAt = task.observedTime(`${storeName} paused at`);
+    this.pausedFrom = task.observedTime(`${storeName} paused from`);
+    this.pausedTo = task.observedTime(`${storeName} paused to`);
+    this.store.keepFrom = this.firstOpen = this.firstUnsent;
+  }
+
+  private get firstUnsent(): number {
+    return Math.max(0, this.entry.value - this.entryOffsetMs);
+  }
+
+  /** No result that has yet to be sent has an earlier timestamp. */
+  get earliestUnsent(): number {
+    return this.scan ? this.firstUnsent : Math.max(this.earliest, this.firstUnsent);
+  }
+
+  noteWrite(time: number): void {
+    if (time < this.earliest) this.earliest = time;
+  }
+
+  /** At the task's start: goes on with what the last owner left. */
+  pickUp(firstOpen: number, record: RecordCursor): void {
+    const first = this.store.select({ byTime: true, from: this.firstUnsent, pageRows: 1 }, record);
+    this.earliest = first.next() ? first.time : Infinity;
+    if (firstOpen <= this.firstOpen) return;
+    this.firstOpen = firstOpen;
+    this.pieces.queue(record);
+  }
+
+  sendBefore(firstOpen: number, record: RecordCursor): void {
+    if (firstOpen <= this.firstOpen) return;
+    this.firstOpen = firstOpen;
+    this.pieces.run(record);
+  }
+
+  private sendPiece(record: RecordCursor): boolean {
+    for (let left = ROWS_PER_PIECE; left > 0; left--) {
+      if (!this.scan && this.earliest >= this.firstOpen) {
+        this.markSentBefore(this.firstOpen);
+        return false;
+      }
+      const scan = (this.scan ??= this.openScan(record));
+      const time = scan.next() ? scan.time : Infinity;
+      if (time >= this.scanEnd) {
+        this.noteWrite(time);
+        this.markSentBefore(this.scanEnd);
+        this.scan = undefined;
+        continue;
+      }
+      this.count = time === this.time ? this.count + 1 : 1;
+      this.time = time;
+      if (this.count > this.sentAt(time)) this.send(scan, record);
+    }
+    this.pause();
+    return true;
+  }
+
+  private openScan(record: RecordCursor): RowScan {
+    const from = Math.max(this.earliest, this.firstUnsent);
+    const scan = this.store.select({ byTime: true, from, pageRows: 4 }, record);
+    this.scanEnd = this.firstOpen;
+    this.earliest = Infinity;
+    return scan;
+  }
+
+  private send(scan: RowScan, record: RecordCursor): void {
+    let key, value;
+    try {
+      key = { key: scan.key(), window: { start: scan.start, end: scan.end } };
+      value = scan.value();
+    } catch (error) {
+      this.task.handleError(error, record);
+      return;
+    }
+    const { timestamp } = record;
+    record.timestamp = this.windowing.windows.kind === 'session' ? scan.end : scan.timestamp;
+    this.forward(key, value, record, null);
+    record.timestamp = timestamp;
+  }
+
+  private sentAt(time: number): number {
+    return time === this.pausedAt.value ? this.pausedTo.value - this.pausedFrom.value : 0;
+  }
+
+  private pause(): void {
+    const { time, count, pausedFrom, pausedTo } = this;
+    if (time < this.firstUnsent || count <= this.sentAt(time)) return;
+    this.markSentBefore(time);
+    if (time !== this.pausedAt.value) pausedFrom.value = pausedTo.value;
+    this.pausedAt.value = time;
+    pausedTo.value = pausedFrom.value + count;
+  }
+
+  private markSentBefore(time: number): void {
+    if (time <= this.firstUnsent) return;
+    this.entry.value = time + this.entryOffsetMs;
+    this.store.keepFrom = time;
+  }
+}

@@ -1,0 +1,29 @@
+// Tumbling and hopping windows.
+import { WindowStore } from '../../../state/timed-stores';
+import type { Folds } from '../aggregator';
+import { resultTimestamp } from '../timestamps';
+import type { Place, WindowRows } from './window-rows';
+
+export function hopping(rows: WindowRows, { initialize, add }: Folds): Place {
+  const { spanMs: sizeMs, advanceMs } = rows.windowing.windows;
+  const { present } = rows.task;
+  const store = new WindowStore(rows.store);
+  return (key, value, record, firstOpen) => {
+    const { timestamp } = record;
+    let missed = 0;
+    const earliest = Math.max(0, timestamp - sizeMs + advanceMs);
+    for (let start = earliest - (earliest % advanceMs); start <= timestamp; start += advanceMs) {
+      if (start < firstOpen) {
+        missed++;
+        continue;
+      }
+      // The old row is a read of its own, because a callback may change the total in place.
+      const oldValue = rows.needsOldValue ? (store.get(key, start, record) ?? initialize()) : null;
+      const stored = store.get(key, start, record);
+      const latest = resultTimestamp(present, timestamp, rows.store.lastTimestamp);
+      const total = add(key, value, stored ?? initialize(), record);
+      rows.write(key, start, start + sizeMs, total, record, oldValue, latest);
+    }
+    return missed;
+  };
+}

@@ -1,0 +1,135 @@
+// Sliding windows. A record has a left window that ends at it, and a right one that starts just after
+// it and exists once it holds a record. Records before the first difference share the window at 0.
+// A row's timestamp is that of its latest record, which is how a record finds its neighbours.
+import type { RecordCursor } from '../../../log/batch';
+import { WindowStore } from '../../../state/timed-stores';
+import type { Folds } from '../aggregator';
+import type { Place, WindowRows } from './window-rows';
+
+const NONE = -1;
+
+/** The fields that are not read-only describe the record in hand. */
+class Slider {
+  private readonly store: WindowStore;
+  private readonly differenceMs: number;
+  private key: unknown;
+  private value: unknown;
+  private record!: RecordCursor;
+  private firstOpen = 0;
+  private missed = 0;
+  /** The starts of the windows that were found around it. */
+  private readonly starts: number[] = [];
+  /** What its right window must be made with, if that is missing and not empty. */
+  private rightTotal: unknown;
+  private rightTimestamp = NONE;
+
+  constructor(
+    private readonly rows: WindowRows,
+    private readonly folds: Folds,
+  ) {
+    this.store = new WindowStore(rows.store);
+    this.differenceMs = rows.windowing.windows.spanMs;
+  }
+
+  readonly place: Place = (key, value, record, firstOpen) => {
+    if (record.timestamp < firstOpen) return 1;
+    this.missed = 0;
+    this.key = key;
+    this.value = value;
+    this.record = record;
+    this.firstOpen = firstOpen;
+    this.starts.length = 0;
+    this.rightTimestamp = NONE;
+    if (record.timestamp < this.differenceMs) this.placeEarly(record.timestamp);
+    else this.placeAt(record.timestamp);
+    return this.missed;
+  };
+
+  private placeAt(time: number): void {
+    const { differenceMs, starts } = this;
+    const left = time - differenceMs;
+    let previousTime = NONE;
+    let previousStart = NONE;
+    const from = Math.max(0, left - differenceMs);
+    for (const row = this.store.fetch(this.key, from, time + 1, this.record, true); row.next();) {
+      const { start, timestamp } = row;
+      if (start < left) {
+        previousTime = timestamp;
+        previousStart = start;
+        break;
+      }
+      starts.push(start);
+      if (start > time) continue;
+      if (start > left && starts.length === 1) this.planRight(start, timestamp);
+      this.update(start, start, timestamp, row.value());
+      if (start > left) continue;
+      if (timestamp < time) previousTime = timestamp;
+      // An earlier record of this time has made all its windows, unless a crash cut that short.
+      else if (!this.rows.task.mayRepeat()) return;
+    }
+    if (previousTime !== NONE && previousTime + 1 >= left) this.openAfter(previousTime);
+    if (starts.at(-1) !== left)
+      this.update(left, previousTime >= left ? previousStart : NONE, time);
+    this.openRight();
+  }
+
+  private placeEarly(time: number): void {
+    const found = [];
+    for (const row = this.store.fetch(this.key, 0, time + 1, this.record); row.next();)
+      found.push({ start: row.start, timestamp: row.timestamp });
+    const [first, last] = [found[0], found.at(-1)];
+    const shared = first?.start === 0 ? first : undefined;
+    if (last && last.start <= time) this.planRight(last.start, last.timestamp);
+    for (const { start, timestamp } of found) {
+      this.starts.push(start);
+      if (start > 0 && start <= time) this.update(start, start, timestamp);
+    }
+    this.openRight();
+    if (shared && shared.timestamp < time) this.openAfter(shared.timestamp);
+    this.update(0, shared ? 0 : NONE, shared?.timestamp ?? time);
+  }
+
+  /** The last window to start by the record's time holds the same later records as its right one. */
+  private planRight(start: number, timestamp: number): void {
+    if (timestamp <= this.record.timestamp) return;
+    this.rightTotal = this.totalAt(start);
+    this.rightTimestamp = timestamp;
+  }
+
+  private openRight(): void {
+    if (this.rightTimestamp === NONE) return;
+    this.write(this.record.timestamp + 1, this.rightTotal, null, this.rightTimestamp);
+  }
+
+  /** Makes the right window of an earlier record, which this one is the first to fall in. */
+  private openAfter(time: number): void {
+    if (!this.starts.includes(time + 1)) this.update(time + 1, NONE, this.record.timestamp);
+  }
+
+  /** Adds the record to the total of the window at `source`, which is `read` if that is at hand. */
+  private update(start: number, source: number, timestamp: number, read?: unknown): void {
+    const { rows, record } = this;
+    if (start < this.firstOpen) {
+      this.missed++;
+      return;
+    }
+    // Each use of a total is a read of its own, because a callback may change it in place.
+    const oldValue = rows.needsOldValue ? this.totalAt(source) : null;
+    const total = this.folds.add(this.key, this.value, read ?? this.totalAt(source), record);
+    this.write(start, total, oldValue, Math.max(timestamp, record.timestamp));
+  }
+
+  private totalAt(start: number): unknown {
+    const stored = start === NONE ? undefined : this.store.get(this.key, start, this.record);
+    return stored ?? this.folds.initialize();
+  }
+
+  private write(start: number, total: unknown, oldValue: unknown, timestamp: number): void {
+    const end = start + this.differenceMs;
+    this.rows.write(this.key, start, end, total, this.record, oldValue, timestamp);
+  }
+}
+
+export function sliding(rows: WindowRows, folds: Folds): Place {
+  return new Slider(rows, folds).place;
+}

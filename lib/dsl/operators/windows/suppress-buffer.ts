@@ -1,0 +1,209 @@
+// One task's part of a suppress(): each key's latest change, in a store that is indexed by time.
+import { type RecordCursor, writeNullable } from '../../../log/batch';
+import { isWindowed } from '../../../serdes/windowed';
+import type { RowScan } from '../../../state/row-scan';
+import type { TaskStore } from '../../../state/store-spec';
+import { ByteWriter } from '../../../support/bytes';
+import { StreambedError, quote } from '../../../support/errors';
+import { type Clock, MAX_CLOCK_SKEW_MS } from '../../../topology/clock';
+import { type Handler, type TaskContext, fanOut } from '../../../topology/graph';
+import type { Saved } from '../../../topology/task-services';
+import type { CreateHandler } from '../../graph/graph-builder';
+import type { BufferInput, Buffered } from '../buffer-value';
+import { advanceWhenIdle, idleTimeOf } from '../idle-time';
+import { stopAtUnreadableRow } from '../unreadable-row';
+import { Pieces, ROWS_PER_PIECE } from './pieces';
+import type { WindowSource } from './sources';
+
+export interface Suppression {
+  readonly name: string;
+  readonly storeName: string;
+  /** A key's time is its window's end, and not the timestamp of its first change. */
+  readonly isByWindow: boolean;
+  readonly waitMs: number;
+  /** How far the timestamp of a change can lie before its key's time. */
+  readonly spanMs: number;
+  readonly maxRecords: number;
+  readonly maxBytes: number;
+  readonly failsWhenFull: boolean;
+  readonly idleTimeoutMs: number | undefined;
+  /** The windows above, if all of those close when input is quiet. */
+  readonly idleSources: readonly WindowSource[];
+}
+
+class SuppressBuffer {
+  private readonly store: TaskStore;
+  private readonly pieces: Pieces;
+  private readonly clock: Clock;
+  private idle: Saved = { value: -1 };
+  /** No key's time is earlier, so most changes need no scan. */
+  private earliest = Infinity;
+  /** Both are right only if there is a limit. */
+  private records = 0;
+  private bytes = 0;
+  private readonly keyBytes = new ByteWriter();
+
+  constructor(
+    private readonly task: TaskContext,
+    private readonly settings: Suppression,
+    private readonly forward: Handler,
+  ) {
+    this.store = task.store(settings.storeName);
+    this.clock = task.clock(settings.storeName);
+    this.pieces = new Pieces(task, (record) => this.sendPiece(record));
+    this.clock.onAdvance((record) => {
+      this.pieces.run(record);
+    });
+    task.holdWatermark(() => this.earliest - settings.spanMs);
+    this.watchForQuiet();
+    task.onInit((record) => {
+      this.measure(record);
+      if (this.mustSend(this.earliest)) this.pieces.queue(record);
+    });
+  }
+
+  readonly hold: Handler = (key, value, record, oldValue = null) => {
+    const { store } = this;
+    const replaces = store.get(key, record) as Buffered | undefined;
+    if (!replaces && this.wouldWaitForEver(record)) {
+      this.forward(key, value, record, oldValue);
+      return;
+    }
+    let time = replaces?.time ?? this.timeOf(key, record);
+    // The change that came first is not the first in event time if it came ahead of the watermark.
+    if (replaces && time > this.clock.time) time = Math.min(time, this.timeOf(key, record));
+    const input: BufferInput = { record, time, value, oldValue, replaces, size: 0 };
+    store.put(key, input, record);
+    this.bytes += input.size! - (replaces ? replaces.size : -this.keySize(key, record));
+    if (!replaces) this.records++;
+    if (time < this.earliest) this.earliest = time;
+    this.clock.observe(record.timestamp);
+    this.pieces.run(record);
+  };
+
+  /** Such a timestamp moves no time, so a time limit that starts at it would not end. */
+  private wouldWaitForEver({ timestamp }: RecordCursor): boolean {
+    return !this.settings.isByWindow && this.task.present.isAhead(timestamp, MAX_CLOCK_SKEW_MS);
+  }
+
+  private get isOverfull(): boolean {
+    return this.records > this.settings.maxRecords || this.bytes > this.settings.maxBytes;
+  }
+
+  private mustSend(time: number): boolean {
+    const { waitMs, failsWhenFull } = this.settings;
+    if (time + waitMs <= Math.max(this.clock.time, this.idle.value)) return true;
+    return time !== Infinity && !failsWhenFull && this.isOverfull;
+  }
+
+  private timeOf(key: unknown, record: RecordCursor): number {
+    if (!this.settings.isByWindow) return record.timestamp;
+    if (isWindowed(key)) return key.window.end;
+    throw new StreambedError(
+      'PROCESSING_FAILED',
+      `${quote(this.settings.name)} waits for windows to close, but got a key with no window`,
+    );
+  }
+
+  private keySize(key: unknown, record: RecordCursor): number {
+    if (this.settings.maxBytes === Infinity) return 0;
+    this.keyBytes.clear();
+    return writeNullable(this.keyBytes, this.store.keyCodec, key, record);
+  }
+
+  private measure(record: RecordCursor): void {
+    const { maxRecords, maxBytes } = this.settings;
+    const scan = this.store.select({ byTime: true, pageRows: 1 }, record);
+    if (!scan.next()) return;
+    this.earliest = scan.time;
+    if (maxRecords === Infinity && maxBytes === Infinity) return;
+    do {
+      this.records++;
+      if (maxBytes !== Infinity) this.bytes += scan.row.keyLength + (scan.value() as Buffered).size;
+    } while (scan.next());
+  }
+
+  private sendPiece(record: RecordCursor): boolean {
+    let scan: RowScan | undefined;
+    for (let left = ROWS_PER_PIECE; this.mustSend(this.earliest); left--) {
+      if (left === 0) return true;
+      scan ??= this.store.select({ byTime: true, from: this.earliest, pageRows: 4 }, record);
+      this.earliest = scan.next() ? scan.time : Infinity;
+      if (this.mustSend(this.earliest)) this.send(scan);
+    }
+    if (this.isOverfull) this.failFull();
+    return false;
+  }
+
+  private send(scan: RowScan): void {
+    const { task } = this;
+    const [key, held] = this.decode(scan);
+    const record = held.record((topic) => task.originOf(topic));
+    let value, oldValue;
+    try {
+      // The operators below saw none of the held changes, so their old row is that of the first.
+      oldValue = held.priorValue;
+      value = held.value;
+    } catch (error) {
+      task.handleError(error, record);
+    }
+    // A join below that looks the key up must get the row that is being sent, and not the prior one.
+    this.store.put(key, null, record);
+    // Nothing below has seen a window, so its delete says nothing.
+    if (value !== undefined && (value !== null || !this.settings.isByWindow))
+      this.forward(key, value, record, oldValue);
+    this.records--;
+    this.bytes -= scan.row.keyLength + held.size;
+  }
+
+  private decode(scan: RowScan): [unknown, Buffered] {
+    try {
+      return [scan.key(), scan.value() as Buffered];
+    } catch (cause) {
+      stopAtUnreadableRow(cause, this.settings.name);
+    }
+  }
+
+  private failFull(): never {
+    const { name, maxRecords, maxBytes } = this.settings;
+    const [option, held, limit] =
+      this.records > maxRecords
+        ? ['maxRecords', `${this.records} keys`, maxRecords]
+        : ['maxBytes', `${this.bytes} bytes`, maxBytes];
+    throw new StreambedError(
+      'BUFFER_FULL',
+      `${quote(name)} holds ${held} in task ${this.task.id}, and its ${option} is ${limit}. ` +
+        'Raise the limit or remove it: the buffer is on disk',
+    );
+  }
+
+  private watchForQuiet(): void {
+    const { task, pieces } = this;
+    const { storeName, idleTimeoutMs, idleSources, waitMs } = this.settings;
+    if (idleTimeoutMs !== undefined) {
+      this.idle = advanceWhenIdle(task, storeName, {
+        idleTimeoutMs,
+        clock: this.clock,
+        latest: () => this.clock.latest,
+        limit: (latest) => latest + waitMs,
+        advanced(record) {
+          pieces.run(record);
+        },
+      });
+    }
+    if (idleSources.length === 0) return;
+    const above = idleSources.map((source) => idleTimeOf(task, source.storeName));
+    // Only here have the caches above sent on the last changes of the windows that were closed.
+    task.beforeCommit(storeName, (record) => {
+      const time = Math.min(...above.map(({ value }) => value));
+      if (time <= this.idle.value) return false;
+      this.idle.value = time;
+      pieces.run(record);
+      return true;
+    });
+  }
+}
+
+export function suppressing(settings: Suppression): CreateHandler {
+  return (task, children) => new SuppressBuffer(task, settings, fanOut(children)).hold;
+}

@@ -1,0 +1,167 @@
+// suppress(): its options, and its place in the plan.
+import type { RecordCursor } from '../../../log/batch';
+import { type Windowed, aDuration, aPositiveDuration } from '../../../serdes/windows';
+import type { StoreSpec } from '../../../state/store-spec';
+import {
+  type Rule,
+  anInteger,
+  isRecord,
+  oneOf,
+  optional,
+  refuseOption,
+} from '../../../support/options';
+import { refuseTopology } from '../../graph/graph-builder';
+import { SERDES, STORE, type StoreOptions, type WithSerdes, checkCall } from '../../graph/options';
+import { type Flow, requireSerdes, withSerdes } from '../../graph/stream-node';
+import { Rows, storeOptionsOf, storeSpec } from '../../graph/table-node';
+import { type Buffered, bufferValueSerde } from '../buffer-value';
+import type { Lookup } from '../table-lookup';
+import { windowSourcesAbove } from './sources';
+import { type Suppression, suppressing } from './suppress-buffer';
+
+interface BufferOptions<K, V> extends WithSerdes<K, V> {
+  /** The most keys that each task holds back. By default there is no limit, as they are on disk. */
+  readonly maxRecords?: number | undefined;
+  /** The most bytes that each task holds back, counted as Java does. */
+  readonly maxBytes?: number | undefined;
+  /** The buffer's store. */
+  readonly store?: string | Pick<StoreOptions, 'name' | 'persistent' | 'logging'> | undefined;
+}
+
+interface UntilTimeLimit {
+  readonly until: 'time-limit';
+  /** How long a key's changes are held back after the first, in the records' own time. */
+  readonly timeLimitMs: number;
+  /** Over a limit, `emit` (the default) sends the oldest early, and `fail` stops the app. */
+  readonly whenFull?: 'emit' | 'fail' | undefined;
+  /** After this long without input, the wall clock moves time on until the buffer is empty. */
+  readonly idleTimeoutMs?: number | undefined;
+}
+
+interface UntilWindowCloses {
+  readonly until: 'window-closes';
+  readonly whenFull?: 'fail' | undefined;
+}
+
+export type SuppressOptions<K, V> = BufferOptions<K, V> &
+  (UntilTimeLimit | ([K] extends [Windowed<unknown>] ? UntilWindowCloses : never));
+
+const PATH = 'suppress(): options';
+const BUFFER_KIND = { type: 'key-value', timeIndex: 'value-end' } as const;
+/** The version of Java's format. */
+const FORMAT_HEADER = { key: 'v', value: Buffer.of(3) };
+
+function absent(reason: string): Rule {
+  return optional((_value, path) => refuseOption(path, reason));
+}
+
+const BUFFER = {
+  until: oneOf('window-closes', 'time-limit'),
+  ...SERDES,
+  ...STORE,
+  maxRecords: optional(anInteger(1)),
+  maxBytes: optional(anInteger(1)),
+};
+const TIME_LIMIT = {
+  ...BUFFER,
+  timeLimitMs: aDuration,
+  whenFull: optional(oneOf('emit', 'fail')),
+  idleTimeoutMs: optional(aPositiveDuration),
+};
+const WINDOW_CLOSES = {
+  ...BUFFER,
+  timeLimitMs: absent("is for until: 'time-limit'. Windows wait for their graceMs"),
+  whenFull: (value: unknown, path: string) => {
+    if (value !== 'fail')
+      absent("must be 'fail': a result that is sent early is not final")(value, path);
+  },
+  idleTimeoutMs: absent('belongs in the options of windowedBy(), which closes the windows'),
+};
+
+function untilWindowCloses({
+  plan,
+  node,
+}: Flow): Pick<Suppression, 'waitMs' | 'spanMs' | 'idleSources'> {
+  const sources = windowSourcesAbove(plan, node);
+  if (!sources) {
+    refuseTopology(
+      "suppress() with until: 'window-closes' needs a table that comes from windowedBy(). " +
+        "Use until: 'time-limit' for any other",
+    );
+  }
+  const allIdle = sources.every(({ windowing }) => windowing.idleTimeoutMs !== undefined);
+  return {
+    waitMs: Math.max(...sources.map(({ windowing }) => windowing.closedAfterMs)),
+    spanMs: Math.max(...sources.map(({ windowing }) => windowing.windows.spanMs)),
+    idleSources: allIdle ? sources : [],
+  };
+}
+
+/** While a key is held back, joins see the row from before. */
+function suppressedLookup(store: StoreSpec, parent: Lookup): Lookup {
+  return {
+    stores: [{ store }, ...parent.stores],
+    open(task, view) {
+      const buffer = task.store(store.name);
+      const rows = parent.open(task, view === 'as-of' ? 'latest' : view);
+      const reader = {
+        timestamp: -1,
+        get(key: unknown, record: RecordCursor): unknown {
+          const held = buffer.get(key, record) as Buffered | undefined;
+          const value = held ? held.priorValue : rows.get(key, record);
+          reader.timestamp = held ? -1 : rows.timestamp;
+          return value;
+        },
+      };
+      return reader;
+    },
+  };
+}
+
+export function addSuppression(input: Flow, parent: Rows, given: unknown): [Flow, Rows] {
+  const isByWindow = isRecord(given) && given.until === 'window-closes';
+  const checked = checkCall('suppress', {}, given, isByWindow ? WINDOW_CLOSES : TIME_LIMIT);
+  const options = given as BufferOptions<unknown, unknown> & UntilTimeLimit;
+  const stored = storeOptionsOf(checked);
+  for (const [option, value] of Object.entries(stored)) {
+    if (!['name', 'persistent', 'logging'].includes(option))
+      absent('does not apply to a buffer')(value, `${PATH}.store.${option}`);
+  }
+  if (parent.isVersioned) {
+    refuseTopology(
+      'suppress() cannot hold back a versioned table, whose changes may be older than its rows. ' +
+        'Remove historyRetentionMs, or suppress toStream().toTable()',
+    );
+  }
+  const flow = withSerdes(input, checked);
+  const { key, value } = requireSerdes(flow, 'suppress');
+  const timing = isByWindow
+    ? untilWindowCloses(flow)
+    : { waitMs: options.timeLimitMs, spanMs: 0, idleSources: [] };
+  const { plan } = flow;
+  const name = checked.name ?? plan.nextName('KTABLE-SUPPRESS');
+  const storeName = plan.nextStoreName(
+    'KTABLE-SUPPRESS',
+    stored.name ?? (checked.name && `${name}-store`),
+  );
+  const serdes = { key, value: bufferValueSerde(value) };
+  const store = {
+    ...storeSpec(storeName, serdes, { ...stored, timestamped: false }, BUFFER_KIND),
+    changelogHeaders: [FORMAT_HEADER],
+  };
+  const create = suppressing({
+    ...timing,
+    name,
+    storeName,
+    isByWindow,
+    maxRecords: options.maxRecords ?? Infinity,
+    maxBytes: options.maxBytes ?? Infinity,
+    failsWhenFull: isByWindow || options.whenFull === 'fail',
+    idleTimeoutMs: options.idleTimeoutMs,
+  });
+  parent.sendOldValues('suppress');
+  const clock = { name: storeName, scope: 'node', holdsRecords: true } as const;
+  const node = plan.addProcessor(name, [flow.node], create, [{ store }], { clock });
+  const lookup = (neededBy: string): Lookup => suppressedLookup(store, parent.lookup(neededBy));
+  return [{ ...flow, node }, new Rows({ parent, lookup, holdsBack: true })];
+}

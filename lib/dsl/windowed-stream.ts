@@ -1,0 +1,118 @@
+import type { RecordContext } from '../log/batch';
+import type { Windowed, Windows } from '../serdes/windows';
+import {
+  AGGREGATE,
+  KEY,
+  type Options,
+  SERDES,
+  STORE,
+  type Stored,
+  type WithAggregate,
+  type WithKey,
+  type WithSerdes,
+  checkCall,
+} from './graph/options';
+import type { Grouping } from './graph/repartition';
+import { planAggregation } from './operators/aggregation';
+import {
+  type Aggregator,
+  COUNTER,
+  type Merge,
+  aggregating,
+  aggregatorFold,
+  reducing,
+} from './operators/aggregator';
+import { WindowedAggregation } from './operators/windows/aggregation';
+import type { Windowing } from './operators/windows/windowing';
+import { KTable } from './table';
+
+/** The last arguments of a windowed `aggregate`: sessions need a merger before the options. */
+export type AggregateTail<Kind, K, A> = Kind extends 'session'
+  ? [
+      merger: (key: K, left: A, right: A, record: RecordContext) => A | null | undefined,
+      options: WithAggregate<K, A>,
+    ]
+  : [options: WithAggregate<K, A>];
+
+/** Checks a call of `aggregate` whose last arguments are `tail`. */
+export function checkAggregate(
+  { windows }: Windowing,
+  callbacks: Record<string, unknown>,
+  tail: readonly unknown[],
+): [Options, Merge | undefined] {
+  if (windows.kind !== 'session')
+    return [checkCall('aggregate', callbacks, tail[0], AGGREGATE), undefined];
+  const [merger, options] = tail;
+  return [
+    checkCall('aggregate', { ...callbacks, merger }, options, AGGREGATE),
+    aggregatorFold(merger, 'merger'),
+  ];
+}
+
+/**
+ * A grouped stream in windows. Records with a null key are skipped. As in Java, only sliding windows
+ * skip those with a null value too.
+ */
+export class WindowedKStream<K, V, Kind extends Windows['kind'] = 'time'> {
+  /** @internal */
+  private readonly grouping: Grouping;
+  /** @internal */
+  private readonly windowing: Windowing;
+
+  /** @internal */
+  constructor(grouping: Grouping, windowing: Windowing) {
+    this.grouping = grouping;
+    this.windowing = windowing;
+  }
+
+  /** The number of records of each key in each window. */
+  count(options?: WithKey<K> & Stored): KTable<Windowed<K>, number> {
+    const checked = checkCall('count', {}, options, { ...KEY, ...STORE });
+    return this.fold(COUNTER, checked, (_key, left, right) => Number(left) + Number(right));
+  }
+
+  /** Combines the values of each key and window, and merges sessions. Null deletes the row. */
+  reduce(
+    reducer: (total: NonNullable<V>, value: V, record: RecordContext) => V | null | undefined,
+    options?: WithSerdes<K, V> & Stored,
+  ): KTable<Windowed<K>, NonNullable<V>> {
+    const checked = checkCall('reduce', { reducer }, options, { ...SERDES, ...STORE });
+    const aggregator = reducing(reducer);
+    return this.fold(aggregator, checked, (key, left, right, record) =>
+      aggregator.add(key, right, left, record),
+    );
+  }
+
+  /**
+   * Folds the values of each key and window into a total that starts as `initializer()`. Null deletes
+   * the row. The `merger` of sessions folds their totals into such a new one, oldest first.
+   */
+  aggregate<A>(
+    initializer: () => A,
+    aggregator: (key: K, value: V, total: A, record: RecordContext) => A | null | undefined,
+    ...tail: AggregateTail<Kind, K, A>
+  ): KTable<Windowed<K>, NonNullable<A>> {
+    const [options, merge] = checkAggregate(this.windowing, { initializer, aggregator }, tail);
+    return this.fold(aggregating(initializer, aggregator), options, merge);
+  }
+
+  /** @internal */
+  private fold<A>(
+    aggregator: Aggregator,
+    options: Options,
+    merge: Merge | undefined,
+  ): KTable<Windowed<K>, A> {
+    const { windowing } = this;
+    const skipsIndex = windowing.windows.kind !== 'sliding';
+    const planned = planAggregation(this.grouping, aggregator, options, skipsIndex);
+    const aggregation = new WindowedAggregation(
+      windowing,
+      { ...planned, ...aggregator, merge },
+      options,
+    );
+    return new KTable(
+      aggregation.add(planned.input, planned.name, aggregator.add),
+      aggregation.rows,
+    );
+  }
+}
