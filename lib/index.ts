@@ -54,8 +54,8 @@ export type { HeaderInput, TopicRecord, TopicSerdes } from './runtime/records/to
 export type { RestoreProgress } from './runtime/restore/changelog-reader';
 export type { SendOptions, TopicInput } from './app/topic-writer';
 export type { OutputOptions, OutputRecord } from './app/topic-reader';
-export type { ByteChange, ByteStore, ByteStoreSupplier } from './state/byte-store';
-export { attachStore, type SharedStore } from './state/shared-store';
+export type { ByteChange, ByteStore, ByteStoreSupplier } from './state/custom/byte-store';
+export { attachStore, type SharedStore } from './state/reads/shared-store';
 export type {
   KeyRange,
   ReadOnlyKeyValueStore,
@@ -67,7 +67,7 @@ export type {
   UsualKind,
   VersionedValue,
   WithoutWindow,
-} from './state/read-only-stores';
+} from './state/reads/read-only-stores';
 export type { Logger } from './support/logger';
 
 // Queries across instances

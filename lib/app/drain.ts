@@ -7,7 +7,7 @@ import type { Outage } from '../runtime/loop/outage';
 import { finishedOffset } from '../runtime/offsets/offset-metadata';
 import { keyOfPartition } from '../runtime/offsets/start-offsets';
 import { changelogName } from '../runtime/topics/topic-names';
-import type { StoreSpec } from '../state/store-spec';
+import type { StoreSpec } from '../state/partition/store-spec';
 import { StreambedError, quote } from '../support/errors';
 import { untilAborted } from '../support/waiting';
 

@@ -10,16 +10,16 @@ import { type AppConfig, type KafkaStreamsOptions, aDuration, resolveOptions } f
 import type { Engine } from '../runtime/group/stream-thread';
 import { TopicCodecs, type TopicSerdes } from '../runtime/records/topic-records';
 import type { RestoreProgress } from '../runtime/restore/changelog-reader';
-import type { KeyValueStore } from '../state/key-value-store';
+import type { KeyValueStore } from '../state/partition/store-partition';
 import type {
   KindOption,
   ReadOnlyStore,
   StoreKindName,
   LookupKey,
   UsualKind,
-} from '../state/read-only-stores';
-import { type SharedStore, shareStore } from '../state/shared-store';
-import { viewStore } from '../state/store-view';
+} from '../state/reads/read-only-stores';
+import { type SharedStore, shareStore } from '../state/reads/shared-store';
+import { viewStore } from '../state/reads/store-view';
 import { StreambedError, messageOf, quote } from '../support/errors';
 import { shape } from '../support/options';
 import { deferred, ignore, untilAborted, withTimeout } from '../support/waiting';

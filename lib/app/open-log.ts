@@ -2,7 +2,7 @@ import { openEmbeddedLog } from '../log/embedded';
 import { openKafkaLog } from '../log/kafka';
 import type { Log } from '../log/log';
 import type { AppConfig } from '../runtime/config/options';
-import { embeddedLogDirectory } from '../state/state-directory';
+import { embeddedLogDirectory } from '../state/files/state-directory';
 import { quote } from '../support/errors';
 
 export type LogOpener = (config: AppConfig) => Promise<Log>;

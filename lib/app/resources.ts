@@ -8,7 +8,7 @@ import { Engine, type EngineEnvironment } from '../runtime/group/stream-thread';
 import { Outage } from '../runtime/loop/outage';
 import { withTableChangelogs } from '../runtime/topics/table-changelogs';
 import { createDeclaredTopics, describeUserTopics, inputReplicationFactor } from '../runtime/topics/topic-layout';
-import { StateDirectory } from '../state/state-directory';
+import { StateDirectory } from '../state/files/state-directory';
 import { ignore, withTimeout } from '../support/waiting';
 import type { Graph } from '../topology/graph';
 import type { LogOpener } from './open-log';

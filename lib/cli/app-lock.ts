@@ -1,4 +1,4 @@
-import { StateDirectory } from '../state/state-directory';
+import { StateDirectory } from '../state/files/state-directory';
 import { hasCode, quote } from '../support/errors';
 import { Exit, Refusal } from './exit';
 

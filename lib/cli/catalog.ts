@@ -1,8 +1,8 @@
 // Finds the apps, tasks and stores in a state directory, and changes nothing there.
 import fs from 'node:fs';
 import path from 'node:path';
-import { parseVersioned } from '../state/checkpoint';
-import { DIRECTORY_FORMAT, IDENTITY_FILE } from '../state/state-directory';
+import { parseVersioned } from '../state/files/checkpoint';
+import { DIRECTORY_FORMAT, IDENTITY_FILE } from '../state/files/state-directory';
 import { hasCode, quote } from '../support/errors';
 import type { Invocation } from './command';
 import { Exit, Refusal, refuseUnknown, refuseUsage } from './exit';

@@ -4,7 +4,7 @@ import type { LogAdmin } from '../log/admin';
 import { PREFIX_SIZE, RecordCursor } from '../log/batch';
 import type { Reader, TopicPartition } from '../log/log';
 import { type RocksDB, WriteBatch } from '../rocksdb';
-import { versionTimeOf } from '../state/version-header';
+import { versionTimeOf } from '../state/changelog/version-header';
 import { EMPTY_BYTES } from '../support/bytes';
 import { StreambedError } from '../support/errors';
 import { Signal } from '../support/waiting';

@@ -2,7 +2,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { TopicInfo } from '../log/log';
 import { tombstoneRetentionMs } from '../runtime/topics/changelog-settings';
-import type { ChangelogPosition } from '../state/checkpoint';
+import type { ChangelogPosition } from '../state/files/checkpoint';
 import {
   ChangelogIndex,
   type ChangelogSource,

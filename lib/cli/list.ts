@@ -1,7 +1,7 @@
 // The commands that describe stores without reading their rows.
 import path from 'node:path';
 import type { RocksDB } from '../rocksdb';
-import type { StoreKind } from '../state/store-kind';
+import type { StoreKind } from '../state/native/store-kind';
 import { messageOf, quote } from '../support/errors';
 import { type Part, SET_ASIDE, directoriesIn, diskUse, labelOf, nameOf, select } from './catalog';
 import type { Command, Invocation } from './command';

@@ -1,8 +1,8 @@
 // The commands that print rows.
-import { ReadMode } from '../state/native';
-import { type RowRange, mergeRows } from '../state/row-order';
-import { type StoreKind, isWindowedKind } from '../state/store-kind';
-import { rangeOfKey, timesOf, toByteRange } from '../state/store-reads';
+import { ReadMode } from '../state/native/addon';
+import { type StoreKind, isWindowedKind } from '../state/native/store-kind';
+import { type RowRange, mergeRows } from '../state/reads/row-order';
+import { rangeOfKey, timesOf, toByteRange } from '../state/reads/store-reads';
 import { hasCode, messageOf, quote } from '../support/errors';
 import { selectStore } from './catalog';
 import { type Command, type Invocation, timeOption, wholeNumber } from './command';

@@ -1,8 +1,8 @@
 // What a changelog makes of each kind of store, worked out apart from the store's own code. Both
 // sides name a row by a key that sorts as the store's reads do.
-import { keySuffixSize, windowEndAt, windowStartAt } from '../state/changelog-keys';
-import { rangeOfKey } from '../state/store-reads';
-import { isWindowedKind, layoutOf } from '../state/store-kind';
+import { keySuffixSize, windowEndAt, windowStartAt } from '../state/native/changelog-keys';
+import { isWindowedKind, layoutOf } from '../state/native/store-kind';
+import { rangeOfKey } from '../state/reads/store-reads';
 import { viewOf } from '../support/bytes';
 import type { Expected, Update } from './changelog-index';
 import type { Row, StoreFiles } from './store-files';

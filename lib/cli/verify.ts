@@ -1,6 +1,6 @@
 import type { LogAdmin } from '../log/admin';
 import type { Reader } from '../log/log';
-import type { ChangelogPosition } from '../state/checkpoint';
+import type { ChangelogPosition } from '../state/files/checkpoint';
 import { hasCode, messageOf, quote } from '../support/errors';
 import { type Part, labelOf, nameOf, select } from './catalog';
 import type { ChangelogSource, Update } from './changelog-index';

@@ -3,7 +3,7 @@ import type { Statistics } from '../rocksdb/database';
 import { METADATA_FAMILY } from '../rocksdb/store-database';
 import type { AppConfig } from '../runtime/config/options';
 import type { LocalStore } from '../state/local-store';
-import { type CacheCounters, storeAddon } from '../state/native';
+import { type CacheCounters, storeAddon } from '../state/native/addon';
 import { type AppMetrics, METRICS, type StoreFacts, type StoreMetrics } from './definitions';
 import { type Counts, History } from './history';
 import { type LagSources, LagWatcher } from './lag';

@@ -1,10 +1,10 @@
 // The partitions of a store that app.store() reads.
 import type { AppConfig } from '../runtime/config/options';
 import type { Engine } from '../runtime/group/stream-thread';
-import { GlobalPartition } from '../state/global-partition';
 import type { LocalStore } from '../state/local-store';
-import { ReadMode } from '../state/native';
-import type { StoreSpec } from '../state/store-spec';
+import { ReadMode } from '../state/native/addon';
+import type { StoreSpec } from '../state/partition/store-spec';
+import { GlobalPartition } from '../state/reads/global-partition';
 import { StreambedError, quote } from '../support/errors';
 import type { Subtopology } from '../topology/graph';
 import { readModeOf } from './local-stores';

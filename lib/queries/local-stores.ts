@@ -6,10 +6,10 @@ import type { Engine } from '../runtime/group/stream-thread';
 import { globalCopies } from '../runtime/task/global-reader';
 import { type Task, taskIdOf } from '../runtime/task/task';
 import type { PlannedSubtopology } from '../runtime/topics/topic-layout';
-import { isCurrentRow } from '../state/global-partition';
-import type { KeyValueStore } from '../state/key-value-store';
-import { ReadMode } from '../state/native';
-import { rowsIn } from '../state/row-order';
+import { ReadMode } from '../state/native/addon';
+import type { KeyValueStore } from '../state/partition/store-partition';
+import { isCurrentRow } from '../state/reads/global-partition';
+import { rowsIn } from '../state/reads/row-order';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import { MAX_PAGE_BYTES, MAX_PAGE_ROWS, type Page, type PageQuery } from './http/protocol';
 

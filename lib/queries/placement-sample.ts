@@ -1,7 +1,7 @@
 // metadataForKey() computes a key's partition, and asks nobody. This finds out from the rows that
 // are here whether that computation holds for a store.
 import { RecordCursor } from '../log/batch';
-import { EVERY_ROW, placeOf } from '../state/row-order';
+import { EVERY_ROW, placeOf } from '../state/reads/row-order';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import { MAX_PAGE_BYTES } from './http/protocol';
 import type { MemberView } from './local-stores';

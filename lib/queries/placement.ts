@@ -4,7 +4,7 @@ import { topicName } from '../runtime/topics/topic-names';
 import { isBuiltIn } from '../serdes/codec';
 import { partitionForKey } from '../serdes/partitioner';
 import { timeSizeOf } from '../serdes/windowed';
-import type { StoreSpec } from '../state/store-spec';
+import type { StoreSpec } from '../state/partition/store-spec';
 import { type Graph, type Subtopology, parentsOf } from '../topology/graph';
 
 export class Placement {

@@ -6,7 +6,7 @@ import type {
   TimeRange,
   VersionedValue,
   WithoutWindow,
-} from '../state/read-only-stores';
+} from '../state/reads/read-only-stores';
 
 export interface QueryOptions {
   /** Reads a standby's copy, which may lag, when the owner cannot answer. Default false. */

@@ -1,4 +1,4 @@
-import type { StoreSpec } from '../state/store-spec';
+import type { StoreSpec } from '../state/partition/store-spec';
 import { StreambedError, quote } from '../support/errors';
 import { nearest } from '../support/options';
 import type { Graph, Subtopology } from '../topology/graph';

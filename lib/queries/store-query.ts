@@ -4,15 +4,15 @@ import { RecordCursor } from '../log/batch';
 import { aDuration } from '../runtime/config/options';
 import { retryPrepared } from '../serdes/preparation';
 import { Unprepared } from '../serdes/preparing-codec';
-import type { KeyRange, TimeRange, VersionedValue } from '../state/read-only-stores';
+import type { KeyRange, TimeRange, VersionedValue } from '../state/reads/read-only-stores';
 import {
   MergeQueue,
   type RowPlace,
   type RowRange,
   placeOf,
   rangeAfter,
-} from '../state/row-order';
-import { KIND_OPTION, type Read, type StoreReads } from '../state/store-reads';
+} from '../state/reads/row-order';
+import { KIND_OPTION, type Read, type StoreReads } from '../state/reads/store-reads';
 import { quote } from '../support/errors';
 import { aBoolean, anInteger, optional, rule, shape } from '../support/options';
 import { ignore, withTimeout } from '../support/waiting';

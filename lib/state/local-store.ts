@@ -14,8 +14,10 @@ import {
 } from '../rocksdb/store-database';
 import { removePatiently, renamePatiently } from '../support/files';
 import { ignore } from '../support/waiting';
-import { addMarks, expiredOffset } from './changelog-marks';
-import { ChangelogPasses, isFarAhead, marksIn } from './changelog-passes';
+import { addMarks, expiredOffset } from './changelog/changelog-marks';
+import { ChangelogPasses, isFarAhead, marksIn } from './changelog/changelog-passes';
+import { backendReads } from './custom/sorted-bytes';
+import { UserBytes } from './custom/user-bytes';
 import {
   CHECKPOINT_KEY,
   type ChangelogMark,
@@ -23,14 +25,12 @@ import {
   type InputOffsets,
   decodeCheckpoint,
   encodeCheckpoint,
-} from './checkpoint';
-import { type Journal, writeJournal } from './journal';
-import { KeyValueStore, type WriteMeter } from './key-value-store';
-import { type Batches, type CacheCounters, type NativeStore, ReadMode, storeAddon } from './native';
-import { KEY_VALUE, isWindowedKind, layoutOf } from './store-kind';
-import { backendReads } from './store-reader';
-import type { StoreSpec } from './store-spec';
-import { UserBytes } from './user-bytes';
+} from './files/checkpoint';
+import { type Journal, writeJournal } from './files/journal';
+import { type Batches, type CacheCounters, type NativeStore, ReadMode, storeAddon } from './native/addon';
+import { KEY_VALUE, isWindowedKind, layoutOf } from './native/store-kind';
+import { KeyValueStore, type WriteMeter } from './partition/store-partition';
+import type { StoreSpec } from './partition/store-spec';
 
 export interface StoreSettings {
   readonly spec: StoreSpec;
@@ -151,7 +151,7 @@ export class LocalStore {
     return this.database.db;
   }
 
-  /** The files are the only copy, so each commit goes through lib/state/journal.ts. */
+  /** The files are the only copy, so each commit goes through lib/state/files/journal.ts. */
   get journalled(): boolean {
     return this.spec.changelog.kind === 'none' && this.settings.directory !== undefined;
   }

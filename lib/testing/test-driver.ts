@@ -27,17 +27,17 @@ import {
   topicName,
 } from '../runtime/topics/topic-names';
 import { usesOf } from '../serdes/preparation';
-import type { KeyValueStore } from '../state/key-value-store';
 import { LocalStore } from '../state/local-store';
-import { ReadMode } from '../state/native';
+import { ReadMode } from '../state/native/addon';
+import type { KeyValueStore } from '../state/partition/store-partition';
 import type {
   KindOption,
   ReadOnlyStore,
   StoreKindName,
   UsualKind,
-} from '../state/read-only-stores';
-import { StoreReads } from '../state/store-reads';
-import { viewStore } from '../state/store-view';
+} from '../state/reads/read-only-stores';
+import { StoreReads } from '../state/reads/store-reads';
+import { viewStore } from '../state/reads/store-view';
 import { StreambedError, quote } from '../support/errors';
 import { aTopicName, anInteger, nearest, optional, shape } from '../support/options';
 import { Signal, ignore } from '../support/waiting';

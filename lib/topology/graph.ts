@@ -1,7 +1,7 @@
 // What the DSL compiles to and the runtime runs: plain data, plus a factory per processor.
 import type { RecordContext, RecordCursor } from '../log/batch';
 import type { Serde } from '../serdes/serde';
-import type { StoreSpec, TaskStore } from '../state/store-spec';
+import type { StoreSpec, TaskStore } from '../state/partition/store-spec';
 import type { ClockSpec } from './clock';
 import type { TaskServices } from './task-services';
 

@@ -1,4 +1,4 @@
-import type { StoreSpec } from '../state/store-spec';
+import type { StoreSpec } from '../state/partition/store-spec';
 import { type Subtopology, parentsOf } from './graph';
 
 /**

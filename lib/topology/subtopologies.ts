@@ -1,4 +1,4 @@
-import type { StoreSpec } from '../state/store-spec';
+import type { StoreSpec } from '../state/partition/store-spec';
 import { type GraphNode, type Subtopology, parentsOf } from './graph';
 
 function storesOf(node: GraphNode): readonly string[] {

@@ -11,7 +11,7 @@
 
 namespace streambed {
 
-// What a put returns, unless it is when the next version begins. lib/state/timed-stores.ts has
+// What a put returns, unless it is when the next version begins. lib/state/partition/timed-stores.ts has
 // them.
 constexpr int64_t kPutLatest = -1;
 constexpr int64_t kPutRejected = -2;

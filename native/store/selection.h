@@ -1,4 +1,4 @@
-// Ordered reads of every kind of store. lib/state/row-scan.ts says what a selection means.
+// Ordered reads of every kind of store. lib/state/native/row-scan.ts says what a selection means.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +12,7 @@
 
 namespace streambed {
 
-// The numbers are shared with lib/state/native.ts.
+// The numbers are shared with lib/state/native/addon.ts.
 enum class ReadMode : uint8_t {
   kTask = 0,       // Sees uncommitted writes, and caches what it reads.
   kLatest = 1,     // Sees uncommitted writes, and leaves the cache alone.
@@ -35,7 +35,7 @@ struct Selection {
   size_t max_rows = 1;
   ReadMode mode = ReadMode::kTask;
 
-  // From lib/state/select-request.ts. The views point into `request`.
+  // From lib/state/native/select-request.ts. The views point into `request`.
   static Selection Parse(std::string_view request);
 };
 

@@ -4,7 +4,7 @@
 
 namespace streambed {
 
-// Exports the Store class and the buffer budget. lib/state/native.ts has their contracts.
+// Exports the Store class and the buffer budget. lib/state/native/addon.ts has their contracts.
 void ExportStore(Napi::Env env, Napi::Object exports);
 
 }  // namespace streambed

@@ -24,7 +24,7 @@ class StoreFiles {
 
   StoreFiles(std::shared_ptr<DatabaseLease> lease, Options options);
 
-  // Writes the batch and the checkpoint atomically. lib/state/checkpoint.ts owns its content.
+  // Writes the batch and the checkpoint atomically. lib/state/files/checkpoint.ts owns its content.
   void Write(rocksdb::WriteBatch& batch, const std::string& checkpoint);
   // The same for a restore, which can afford to wait for the disk. Merging all its files once is
   // less work than a few at a time, so it may defer that until a write that does not.

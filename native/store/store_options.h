@@ -1,4 +1,4 @@
-// Reads NativeStoreOptions (lib/state/native.ts).
+// Reads NativeStoreOptions (lib/state/native/addon.ts).
 #pragma once
 
 #include <napi.h>

@@ -1,4 +1,4 @@
-// A byte store of the user's, by way of lib/state/user-bytes.ts. For the JavaScript thread only.
+// A byte store of the user's, by way of lib/state/custom/user-bytes.ts. For the JavaScript thread only.
 #pragma once
 
 #include <napi.h>

@@ -18,7 +18,7 @@
 namespace streambed {
 
 struct VersionHeader {
-  // lib/state/version-header.ts has it too.
+  // lib/state/changelog/version-header.ts has it too.
   static constexpr std::string_view kName = "streambed.version";
 
   int64_t time;

@@ -2,7 +2,7 @@
 'use strict';
 const { Windows } = require('streambed');
 const { acquireMemoryBudget } = require('../../dist/rocksdb/memory');
-const { storeAddon } = require('../../dist/state/native');
+const { storeAddon } = require('../../dist/state/native/addon');
 const { testInMemory } = require('../runtime/rig');
 const { text, topologyOf } = require('./support');
 

@@ -3,7 +3,7 @@ const assert = require('node:assert/strict');
 const { Serdes, StreamsBuilder, KafkaStreams } = require('streambed');
 const { acquireMemoryBudget } = require('../../dist/rocksdb/memory');
 const { LocalStore } = require('../../dist/state/local-store');
-const { ReadMode, storeAddon } = require('../../dist/state/native');
+const { ReadMode, storeAddon } = require('../../dist/state/native/addon');
 const { seededRandom, temporaryDirectory } = require('../support');
 const { at, commit, flush, select, settingsOf } = require('./support');
 

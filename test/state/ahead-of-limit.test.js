@@ -2,7 +2,7 @@
 // may hide or drop a row, whoever reads it, and its changelog must be trimmed all the same.
 const fs = require('node:fs');
 const { attachStore } = require('streambed');
-const { ReadMode } = require('../../dist/state/native');
+const { ReadMode } = require('../../dist/state/native/addon');
 const { cli } = require('../cli/helpers');
 const { text } = require('../dsl/support');
 const { GUARANTEES, testInMemory, testOnEmbeddedLog } = require('../runtime/rig');

@@ -1,7 +1,7 @@
 // Every kind of store against a plain list, across commits, discards, reopenings and restores.
 const assert = require('node:assert/strict');
 const { LocalStore } = require('../../dist/state/local-store');
-const { ReadMode, storeAddon } = require('../../dist/state/native');
+const { ReadMode, storeAddon } = require('../../dist/state/native/addon');
 const { seededRandom, temporaryDirectory } = require('../support');
 const { EMPTY, modelOf } = require('./kind-models');
 const { MapBytes, at, flush, select, settingsOf } = require('./support');

@@ -6,7 +6,7 @@ const { Serdes } = require('streambed');
 const { BatchWriter } = require('../../dist/log/batch');
 const { codecFor } = require('../../dist/serdes/codec');
 const { LocalStore } = require('../../dist/state/local-store');
-const { ReadMode } = require('../../dist/state/native');
+const { ReadMode } = require('../../dist/state/native/addon');
 const { eventually, seededRandom, temporaryDirectory } = require('../support');
 const { at, commit, select, settingsOf } = require('./support');
 

@@ -1,9 +1,9 @@
 // Whatever JavaScript does to a native store, it gets a coded error and never a crash.
 const { BatchWriter } = require('../../dist/log/batch');
 const { LocalStore } = require('../../dist/state/local-store');
-const { REPEAT, storeAddon } = require('../../dist/state/native');
-const { writeSelectRequest } = require('../../dist/state/select-request');
-const { layoutOf } = require('../../dist/state/store-kind');
+const { REPEAT, storeAddon } = require('../../dist/state/native/addon');
+const { writeSelectRequest } = require('../../dist/state/native/select-request');
+const { layoutOf } = require('../../dist/state/native/store-kind');
 const { seededRandom } = require('../support');
 const { MapBytes, at, settingsOf } = require('./support');
 

@@ -2,8 +2,8 @@
 const { Serdes, attachStore } = require('streambed');
 const { RocksDB } = require('../../dist/rocksdb');
 const { LocalStore } = require('../../dist/state/local-store');
-const { ReadMode } = require('../../dist/state/native');
-const { shareStore } = require('../../dist/state/shared-store');
+const { ReadMode } = require('../../dist/state/native/addon');
+const { shareStore } = require('../../dist/state/reads/shared-store');
 const { at, select, settingsOf } = require('./support');
 
 const key = Buffer.from('k');

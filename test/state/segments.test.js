@@ -1,8 +1,8 @@
 // What the model cannot see: the room that expired rows take, and the bytes of the changelog.
 const { BatchWriter, RecordCursor } = require('../../dist/log/batch');
-const { KeyValueStore, keyOf } = require('../../dist/state/key-value-store');
+const { KeyValueStore, keyOf } = require('../../dist/state/partition/store-partition');
 const { LocalStore } = require('../../dist/state/local-store');
-const { SessionStore, WindowStore } = require('../../dist/state/timed-stores');
+const { SessionStore, WindowStore } = require('../../dist/state/partition/timed-stores');
 const { withTimeout } = require('../../dist/support/waiting');
 const { seededRandom, temporaryDirectory } = require('../support');
 const { at, commit, select, settingsOf } = require('./support');

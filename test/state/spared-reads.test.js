@@ -5,7 +5,7 @@ const { BatchWriter, RecordCursor } = require('../../dist/log/batch');
 const { acquireMemoryBudget } = require('../../dist/rocksdb/memory');
 const { codecFor } = require('../../dist/serdes/codec');
 const { LocalStore } = require('../../dist/state/local-store');
-const { ReadMode, storeAddon } = require('../../dist/state/native');
+const { ReadMode, storeAddon } = require('../../dist/state/native/addon');
 const { seededRandom, temporaryDirectory } = require('../support');
 const { at, commit, flush, select, settingsOf } = require('./support');
 

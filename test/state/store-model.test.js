@@ -1,9 +1,9 @@
 // The buffered store against a sorted map, with a budget so small that rows are evicted all the time.
 const { acquireMemoryBudget } = require('../../dist/rocksdb/memory');
 const { LocalStore } = require('../../dist/state/local-store');
-const { ReadMode, storeAddon } = require('../../dist/state/native');
-const { StoreReads } = require('../../dist/state/store-reads');
-const { viewStore } = require('../../dist/state/store-view');
+const { ReadMode, storeAddon } = require('../../dist/state/native/addon');
+const { StoreReads } = require('../../dist/state/reads/store-reads');
+const { viewStore } = require('../../dist/state/reads/store-view');
 const { seededRandom, temporaryDirectory } = require('../support');
 const { at, flush, settingsOf } = require('./support');
 

@@ -1,7 +1,7 @@
 // A versioned store comes back from whatever is left of its changelog.
 const fs = require('node:fs');
-const { VersionPut } = require('../../dist/state/timed-stores');
-const { versionTimeOf } = require('../../dist/state/version-header');
+const { VersionPut } = require('../../dist/state/partition/timed-stores');
+const { versionTimeOf } = require('../../dist/state/changelog/version-header');
 const { GUARANTEES, testInMemory } = require('../runtime/rig');
 const { seededRandom, temporaryDirectory } = require('../support');
 const { pack } = require('../support/records');

@@ -1,7 +1,7 @@
 // The nodes of one builder, in the order of the calls that made them, with Java's names.
 import { refusePromise } from '../../serdes/synchronous';
-import { isWindowedKind } from '../../state/store-kind';
-import type { StoreSpec } from '../../state/store-spec';
+import { isWindowedKind } from '../../state/native/store-kind';
+import type { StoreSpec } from '../../state/partition/store-spec';
 import { StreambedError, quote } from '../../support/errors';
 import {
   type Graph,

@@ -2,7 +2,7 @@
 import type { RecordContext } from '../../log/batch';
 import { aSerde } from '../../serdes/codec';
 import type { Serde, SerdeContext } from '../../serdes/serde';
-import type { ByteStoreSupplier } from '../../state/byte-store';
+import type { ByteStoreSupplier } from '../../state/custom/byte-store';
 import { StreambedError, messageOf } from '../../support/errors';
 import {
   type Rule,

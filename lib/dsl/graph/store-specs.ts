@@ -1,5 +1,5 @@
 // Works out a store's kind from its options, and refuses the options that do not go together.
-import { KEY_VALUE, type StoreKind, isWindowedKind } from '../../state/store-kind';
+import { KEY_VALUE, type StoreKind, isWindowedKind } from '../../state/native/store-kind';
 import { StreambedError, quote } from '../../support/errors';
 import type { StoreOptions } from './options';
 

@@ -1,8 +1,8 @@
 // Where a table's rows are kept, and whether its changes carry the old row.
 import type { RecordCursor } from '../../log/batch';
-import type { StoreKind } from '../../state/store-kind';
-import type { ChangelogSpec, FlushListener, StoreSpec, TaskStore } from '../../state/store-spec';
-import { VersionPut } from '../../state/timed-stores';
+import type { StoreKind } from '../../state/native/store-kind';
+import type { ChangelogSpec, FlushListener, StoreSpec, TaskStore } from '../../state/partition/store-spec';
+import { VersionPut } from '../../state/partition/timed-stores';
 import { FAR_AHEAD_MS } from '../../topology/clock';
 import { type Handler, type TaskContext, fanOut } from '../../topology/graph';
 import { reportRejectedVersion } from '../operators/late-versions';

@@ -1,7 +1,7 @@
 // Decides which repartition topics place a windowed key by its inner key. Java hashes the whole key
 // there, while a window's row lies where its inner key does, so a lookup of it would miss.
 import { timeSizeOf } from '../../serdes/windowed';
-import { isWindowedKind } from '../../state/store-kind';
+import { isWindowedKind } from '../../state/native/store-kind';
 import { type Graph, type GraphNode, type SinkNode, parentsOf } from '../../topology/graph';
 
 /**

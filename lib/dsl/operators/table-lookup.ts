@@ -1,8 +1,8 @@
 // How a join reads a table by key: from its store, or through the tables that it is computed from.
 import type { RecordCursor } from '../../log/batch';
-import { ReadMode } from '../../state/native';
-import type { StoreSpec } from '../../state/store-spec';
-import { VersionedStore } from '../../state/timed-stores';
+import { ReadMode } from '../../state/native/addon';
+import type { StoreSpec } from '../../state/partition/store-spec';
+import { VersionedStore } from '../../state/partition/timed-stores';
 import type { TaskContext } from '../../topology/graph';
 import type { StoreHolder } from '../graph/graph-builder';
 import { reportIfBeforeHistory } from './late-versions';

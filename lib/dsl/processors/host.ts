@@ -2,7 +2,7 @@
 import type { RecordCursor } from '../../log/batch';
 import { kindOf } from '../../serdes/codec';
 import { refusePromise } from '../../serdes/synchronous';
-import type { StoreSpec } from '../../state/store-spec';
+import type { StoreSpec } from '../../state/partition/store-spec';
 import { StreambedError, quote } from '../../support/errors';
 import { aFunction, anInteger, oneOf, shape } from '../../support/options';
 import type { Handler, TaskContext } from '../../topology/graph';

@@ -2,12 +2,12 @@
 import { type RecordCursor, writeNullable } from '../../log/batch';
 import { codecFor } from '../../serdes/codec';
 import type { Windowed } from '../../serdes/windows';
-import { PropertyOrders, refuseOrder, writesPropertyOrder } from '../../state/property-order';
-import type { KeyRange, TimeRange } from '../../state/read-only-stores';
-import type { RowScan, Selection } from '../../state/row-scan';
-import { aKeyRange, requireKey, toByteRange } from '../../state/store-reads';
-import type { StoreSpec, TaskStore } from '../../state/store-spec';
-import * as timed from '../../state/timed-stores';
+import type { RowScan, Selection } from '../../state/native/row-scan';
+import type { StoreSpec, TaskStore } from '../../state/partition/store-spec';
+import * as timed from '../../state/partition/timed-stores';
+import { PropertyOrders, refuseOrder, writesPropertyOrder } from '../../state/reads/property-order';
+import type { KeyRange, TimeRange } from '../../state/reads/read-only-stores';
+import { aKeyRange, requireKey, toByteRange } from '../../state/reads/store-reads';
 import { ByteWriter } from '../../support/bytes';
 import { StreambedError, quote } from '../../support/errors';
 import { aBoolean, anInteger, anObject, optional, rule, shape } from '../../support/options';

@@ -5,7 +5,7 @@ import type {
   ReadOnlyKeyValueStore,
   TimeRange,
   VersionedValue,
-} from '../../state/read-only-stores';
+} from '../../state/reads/read-only-stores';
 
 export interface KeyValueStore<K, V> extends ReadOnlyKeyValueStore<K, V> {
   /** Null deletes. A timestamped store keeps `timestamp`, which is the record's by default. */

@@ -2,8 +2,8 @@
 import { aSerde } from '../../serdes/codec';
 import type { Serde } from '../../serdes/serde';
 import { type Windowed, aDuration } from '../../serdes/windows';
-import type { StoreKind } from '../../state/store-kind';
-import type { StoreSpec } from '../../state/store-spec';
+import type { StoreKind } from '../../state/native/store-kind';
+import type { StoreSpec } from '../../state/partition/store-spec';
 import { StreambedError } from '../../support/errors';
 import {
   type Rule,

@@ -12,11 +12,11 @@ import {
   RecordCursor,
   VALUE_LENGTH,
 } from '../../log/batch';
-import { keySuffixSize } from '../../state/changelog-keys';
-import type { StoreKindName } from '../../state/read-only-stores';
-import { type RowPlace, type RowRange, comparePlaces, placeOf } from '../../state/row-order';
-import { keyOf } from '../../state/key-value-store';
-import { KIND_OPTION } from '../../state/store-reads';
+import { keySuffixSize } from '../../state/native/changelog-keys';
+import { keyOf } from '../../state/partition/store-partition';
+import type { StoreKindName } from '../../state/reads/read-only-stores';
+import { type RowPlace, type RowRange, comparePlaces, placeOf } from '../../state/reads/row-order';
+import { KIND_OPTION } from '../../state/reads/store-reads';
 import { aBoolean, aString, anInteger, anObject, optional, rule } from '../../support/options';
 
 export const ROUTE = '/v1/scan';

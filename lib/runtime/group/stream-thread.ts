@@ -8,7 +8,7 @@ import type {
   Reader,
   TopicPartition,
 } from '../../log/log';
-import type { StateDirectory } from '../../state/state-directory';
+import type { StateDirectory } from '../../state/files/state-directory';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import { Signal, deferred, repeat } from '../../support/waiting';
 import type { Graph } from '../../topology/graph';

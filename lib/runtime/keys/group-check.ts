@@ -6,7 +6,7 @@ import { partitionForKey } from '../../serdes/partitioner';
 import type { Codec, Serde } from '../../serdes/serde';
 import { Serdes } from '../../serdes/serdes';
 import { isWindowed, timeSizeOf } from '../../serdes/windowed';
-import { PropertyOrders, refuseOrder, writesPropertyOrder } from '../../state/property-order';
+import { PropertyOrders, refuseOrder, writesPropertyOrder } from '../../state/reads/property-order';
 import { ByteWriter, copyOf } from '../../support/bytes';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import { PlacementEvidence, type Side } from './placement-evidence';

@@ -1,9 +1,9 @@
 // The commit. Its order is what makes a crash at any point harmless.
 import type { CommittedOffset, PartitionOffset } from '../../log/log';
-import type { Checkpoint, InputOffsets } from '../../state/checkpoint';
-import { splitOffDeletes } from '../../state/deletes-last';
+import { splitOffDeletes } from '../../state/changelog/deletes-last';
+import type { Checkpoint, InputOffsets } from '../../state/files/checkpoint';
 import type { LocalStore } from '../../state/local-store';
-import { storeAddon } from '../../state/native';
+import { storeAddon } from '../../state/native/addon';
 import { STAMP_ENTRY } from '../offsets/offset-metadata';
 import type { Outputs } from '../records/output-buffer';
 import type { Task } from '../task/task';

@@ -3,7 +3,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { CommitTimeout, DeliveryError, type Member } from '../../log/log';
 import { Unprepared } from '../../serdes/preparing-codec';
-import { storeAddon } from '../../state/native';
+import { storeAddon } from '../../state/native/addon';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import { Signal, deferred, ignore } from '../../support/waiting';
 import type { AppConfig } from '../config/options';

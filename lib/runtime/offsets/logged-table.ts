@@ -1,7 +1,7 @@
 // A table with a changelog of its own, and what its source topic's committed offset says of it.
 import { createHash } from 'node:crypto';
 import type { CommittedOffset } from '../../log/log';
-import type { StoreSpec } from '../../state/store-spec';
+import type { StoreSpec } from '../../state/partition/store-spec';
 import type { Subtopology } from '../../topology/graph';
 import type { InputStart } from '../task/task-input';
 import { serdeTopicOf } from '../topics/topic-names';

@@ -4,7 +4,7 @@ import type { Member, TopicPartition } from '../../log/log';
 import { codecFor } from '../../serdes/codec';
 import { partitionForKey } from '../../serdes/partitioner';
 import { timeSizeOf } from '../../serdes/windowed';
-import type { WriteMeter } from '../../state/key-value-store';
+import type { WriteMeter } from '../../state/partition/store-partition';
 import { StreambedError, quote } from '../../support/errors';
 import type { Handler, SinkNode } from '../../topology/graph';
 

@@ -1,10 +1,10 @@
 // Decides whether a store's local files can be built on. The changelog is the truth.
 import type { CommittedOffset } from '../../log/log';
-import type { ChangelogPosition, Checkpoint, InputOffsets } from '../../state/checkpoint';
+import type { ChangelogPosition, Checkpoint, InputOffsets } from '../../state/files/checkpoint';
 import type { LocalStore } from '../../state/local-store';
-import { ReadMode } from '../../state/native';
-import { KEY_VALUE, type StoreKind, isWindowedKind, layoutOf } from '../../state/store-kind';
-import type { StoreSpec } from '../../state/store-spec';
+import { ReadMode } from '../../state/native/addon';
+import { KEY_VALUE, type StoreKind, isWindowedKind, layoutOf } from '../../state/native/store-kind';
+import type { StoreSpec } from '../../state/partition/store-spec';
 import { quote } from '../../support/errors';
 import { STAMP_ENTRY, decodeEntries, decodePartitionTime } from '../offsets/offset-metadata';
 import type { ChangelogFacts } from '../offsets/start-offsets';

@@ -1,7 +1,7 @@
 // Brokers forget the offsets of a group that stays empty for "offsets.retention.minutes", but keep
 // its changelogs. The input would then be processed again on top of the state that it has built.
-import { ReadMode } from '../../state/native';
-import { EVERY_ROW, rowsIn } from '../../state/row-order';
+import { ReadMode } from '../../state/native/addon';
+import { EVERY_ROW, rowsIn } from '../../state/reads/row-order';
 import { StreambedError, quote } from '../../support/errors';
 import type { AppConfig } from '../config/options';
 import type { TaskFacts } from '../offsets/start-offsets';

@@ -3,10 +3,10 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { CommittedOffset, Log, Reader } from '../../log/log';
 import { prepareToWrite, usesOf } from '../../serdes/preparation';
+import type { StateDirectory } from '../../state/files/state-directory';
 import type { StoreSettings } from '../../state/local-store';
-import { prepareForRows } from '../../state/row-sample';
-import type { StateDirectory } from '../../state/state-directory';
-import type { StoreSpec } from '../../state/store-spec';
+import type { StoreSpec } from '../../state/partition/store-spec';
+import { prepareForRows } from '../../state/reads/row-sample';
 import { StreambedError, hasCode } from '../../support/errors';
 import { Limiter, ignore, untilAborted } from '../../support/waiting';
 import type { AppConfig } from '../config/options';

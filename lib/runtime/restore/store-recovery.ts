@@ -1,12 +1,12 @@
 // Opens one store of a task and makes it agree with what the group has committed.
-import { GlobalPartition } from '../../state/global-partition';
-import { readJournal, writeJournal } from '../../state/journal';
+import { readJournal, writeJournal } from '../../state/files/journal';
 import {
   LocalStore,
   type StoreSettings,
   deleteStoreFiles,
   setStoreFilesAside,
 } from '../../state/local-store';
+import { GlobalPartition } from '../../state/reads/global-partition';
 import { StreambedError, hasCode, messageOf, quote } from '../../support/errors';
 import { untilAborted } from '../../support/waiting';
 import type { AppConfig } from '../config/options';

@@ -2,9 +2,9 @@
 import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import type { StateDirectory } from '../../state/files/state-directory';
 import { deleteStoreFiles, readCheckpoint, setStoreFilesAside } from '../../state/local-store';
-import type { StateDirectory } from '../../state/state-directory';
-import type { StoreSpec } from '../../state/store-spec';
+import type { StoreSpec } from '../../state/partition/store-spec';
 import { hasCode, messageOf, quote } from '../../support/errors';
 import type { Logger } from '../../support/logger';
 import { ignore } from '../../support/waiting';

@@ -1,9 +1,9 @@
 // A task's view of a global table, whose partitions are stores of their own.
 import { type RecordCursor, writeNullable } from '../../log/batch';
-import { GlobalPartition, partitionWithRow } from '../../state/global-partition';
-import { ReadMode } from '../../state/native';
-import { inOrderOf, writesPropertyOrder } from '../../state/property-order';
-import { EVERY_ROW, rowsIn } from '../../state/row-order';
+import { ReadMode } from '../../state/native/addon';
+import { GlobalPartition, partitionWithRow } from '../../state/reads/global-partition';
+import { inOrderOf, writesPropertyOrder } from '../../state/reads/property-order';
+import { EVERY_ROW, rowsIn } from '../../state/reads/row-order';
 import { ByteWriter } from '../../support/bytes';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import type { GlobalRead } from '../../topology/graph';

@@ -2,7 +2,7 @@
 import type { RecordCursor } from '../../log/batch';
 import { type Destination, Retries, prepareUses } from '../../serdes/preparation';
 import { type SerdeUse, Unprepared } from '../../serdes/preparing-codec';
-import type { StoreSpec } from '../../state/store-spec';
+import type { StoreSpec } from '../../state/partition/store-spec';
 import type { Subtopology } from '../../topology/graph';
 import type { TaskServices } from '../../topology/task-services';
 import { blame } from '../records/source-decoder';

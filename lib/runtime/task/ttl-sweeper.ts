@@ -1,8 +1,8 @@
 // Deletes the rows of stores with a TTL, oldest first, before a task takes its next record.
 import { RecordCursor } from '../../log/batch';
-import type { KeyValueStore } from '../../state/key-value-store';
 import type { LocalStore } from '../../state/local-store';
-import type { RowScan } from '../../state/row-scan';
+import type { RowScan } from '../../state/native/row-scan';
+import type { KeyValueStore } from '../../state/partition/store-partition';
 import type { TaskServices } from '../../topology/task-services';
 import type { OperatorClock } from '../time/operator-clock';
 import type { TaskTime } from '../time/task-time';

@@ -1,6 +1,6 @@
 // The entries in a committed offset's metadata through which tasks learn of each other's time.
 import type { CommittedOffset } from '../../log/log';
-import type { StoreSpec } from '../../state/store-spec';
+import type { StoreSpec } from '../../state/partition/store-spec';
 import { decodeEntries, decodePartitionTime, entryNameOf } from '../offsets/offset-metadata';
 import { clockNameOf } from './time-plan';
 

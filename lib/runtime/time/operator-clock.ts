@@ -1,6 +1,6 @@
 // One clock in one task: the latest timestamp that it has seen, limited by the watermark.
 import type { RecordCursor } from '../../log/batch';
-import type { KeyValueStore } from '../../state/key-value-store';
+import type { KeyValueStore } from '../../state/partition/store-partition';
 import type { Clock } from '../../topology/clock';
 import type { Saved } from '../../topology/task-services';
 import type { LatestTimestamp } from './latest-timestamp';

@@ -3,8 +3,8 @@
 // The settings are Java's, except where those let a broker delete by the wall clock what a store
 // needs by its own time. The task's owner deletes such records instead, once they have expired.
 import type { TopicInfo } from '../../log/log';
-import { isWindowedKind } from '../../state/store-kind';
-import type { StoreSpec } from '../../state/store-spec';
+import { isWindowedKind } from '../../state/native/store-kind';
+import type { StoreSpec } from '../../state/partition/store-spec';
 import { quote } from '../../support/errors';
 import type { AppConfig, InternalTopicOptions, KafkaSettings } from '../config/options';
 import { changelogName } from './topic-names';

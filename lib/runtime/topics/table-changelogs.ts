@@ -1,6 +1,6 @@
 // Decides which tables are restored from their source topics, and gives the others a changelog.
 import type { Log, TopicInfo } from '../../log/log';
-import type { ChangelogSpec, StoreSpec } from '../../state/store-spec';
+import type { ChangelogSpec, StoreSpec } from '../../state/partition/store-spec';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import { type Graph, type Subtopology, parentsOf } from '../../topology/graph';
 import type { AppConfig } from '../config/options';

@@ -1,5 +1,5 @@
 // Java's names for an application's topics.
-import type { StoreSpec } from '../../state/store-spec';
+import type { StoreSpec } from '../../state/partition/store-spec';
 import type { Subtopology, TopicRef } from '../../topology/graph';
 
 export function topicName(applicationId: string, { name, internal }: TopicRef): string {

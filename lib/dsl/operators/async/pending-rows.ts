@@ -6,7 +6,7 @@
 import type { BatchWriter, RecordCursor } from '../../../log/batch';
 import { builtIn, codecFor } from '../../../serdes/codec';
 import type { Serde } from '../../../serdes/serde';
-import type { TaskStore } from '../../../state/store-spec';
+import type { TaskStore } from '../../../state/partition/store-spec';
 import { copyOf, viewOf } from '../../../support/bytes';
 import { StreambedError, quote } from '../../../support/errors';
 import type { KnownSerdes } from '../../graph/stream-node';

@@ -4,8 +4,8 @@
 import type { RecordCursor } from '../../../log/batch';
 import { builtIn, codecFor, failRead } from '../../../serdes/codec';
 import type { Serde } from '../../../serdes/serde';
-import type { RowScan } from '../../../state/row-scan';
-import type { StoreSpec, TaskStore } from '../../../state/store-spec';
+import type { RowScan } from '../../../state/native/row-scan';
+import type { StoreSpec, TaskStore } from '../../../state/partition/store-spec';
 import { readInt64, writeInt64 } from '../../../support/int64';
 import type { Clock } from '../../../topology/clock';
 import type { Handler, TaskContext } from '../../../topology/graph';

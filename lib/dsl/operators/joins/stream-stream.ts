@@ -1,7 +1,7 @@
 // Joins the records of two streams that are close in time. Each side looks in the other's window
 // store, and then goes into its own.
-import type { StoreSpec } from '../../../state/store-spec';
-import { WindowStore } from '../../../state/timed-stores';
+import type { StoreSpec } from '../../../state/partition/store-spec';
+import { WindowStore } from '../../../state/partition/timed-stores';
 import { quote } from '../../../support/errors';
 import type { Clock } from '../../../topology/clock';
 import { type Handler, type TaskContext, fanOut } from '../../../topology/graph';

@@ -1,7 +1,7 @@
 // Where a left or outer join keeps a record until it is matched, or can be no longer.
 import { PREFIX_SIZE, RecordCursor } from '../../../log/batch';
-import type { RowScan } from '../../../state/row-scan';
-import type { TaskStore } from '../../../state/store-spec';
+import type { RowScan } from '../../../state/native/row-scan';
+import type { TaskStore } from '../../../state/partition/store-spec';
 import { readInt64 } from '../../../support/int64';
 import type { Clock } from '../../../topology/clock';
 import type { Handler, TaskContext } from '../../../topology/graph';

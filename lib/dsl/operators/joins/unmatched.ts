@@ -7,7 +7,7 @@
 import { writeNullable } from '../../../log/batch';
 import { type Site, builtIn, codecFor, failRead } from '../../../serdes/codec';
 import type { Serde } from '../../../serdes/serde';
-import type { StoreSpec } from '../../../state/store-spec';
+import type { StoreSpec } from '../../../state/partition/store-spec';
 import { readInt64, writeInt64 } from '../../../support/int64';
 import type { StoreOptions } from '../../graph/options';
 import { storeSpec } from '../../graph/table-node';

@@ -1,7 +1,7 @@
 // A windowed aggregation in the plan: one store, and a node for each stream that feeds it.
 import { windowedSerde } from '../../../serdes/windowed';
-import type { StoreKind } from '../../../state/store-kind';
-import type { StoreSpec } from '../../../state/store-spec';
+import type { StoreKind } from '../../../state/native/store-kind';
+import type { StoreSpec } from '../../../state/partition/store-spec';
 import { quote } from '../../../support/errors';
 import { refuseOption } from '../../../support/options';
 import type { TaskContext } from '../../../topology/graph';

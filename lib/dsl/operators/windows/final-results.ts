@@ -1,8 +1,8 @@
 // Sends on each window once, when it has closed. Times here are those of the store's index: a window's
 // start or a session's end. A closed window never changes, so a place among them can be committed.
 import type { RecordCursor } from '../../../log/batch';
-import type { RowScan } from '../../../state/row-scan';
-import type { TaskStore } from '../../../state/store-spec';
+import type { RowScan } from '../../../state/native/row-scan';
+import type { TaskStore } from '../../../state/partition/store-spec';
 import type { Handler, TaskContext } from '../../../topology/graph';
 import type { Saved } from '../../../topology/task-services';
 import { Pieces, ROWS_PER_PIECE } from './pieces';

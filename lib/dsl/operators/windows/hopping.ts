@@ -1,5 +1,5 @@
 // Tumbling and hopping windows.
-import { WindowStore } from '../../../state/timed-stores';
+import { WindowStore } from '../../../state/partition/timed-stores';
 import type { Folds } from '../aggregator';
 import { resultTimestamp } from '../timestamps';
 import type { Place, WindowRows } from './window-rows';

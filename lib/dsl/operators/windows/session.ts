@@ -1,7 +1,7 @@
 // Sessions.
 import type { RecordCursor } from '../../../log/batch';
-import type { RowScan } from '../../../state/row-scan';
-import { SessionStore } from '../../../state/timed-stores';
+import type { RowScan } from '../../../state/native/row-scan';
+import { SessionStore } from '../../../state/partition/timed-stores';
 import type { Folds } from '../aggregator';
 import type { Place, WindowRows } from './window-rows';
 

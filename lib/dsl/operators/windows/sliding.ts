@@ -2,7 +2,7 @@
 // it and exists once it holds a record. Records before the first difference share the window at 0.
 // A row's timestamp is that of its latest record, which is how a record finds its neighbours.
 import type { RecordCursor } from '../../../log/batch';
-import { WindowStore } from '../../../state/timed-stores';
+import { WindowStore } from '../../../state/partition/timed-stores';
 import type { Folds } from '../aggregator';
 import type { Place, WindowRows } from './window-rows';
 

@@ -1,8 +1,8 @@
 // One task's part of a suppress(): each key's latest change, in a store that is indexed by time.
 import { type RecordCursor, writeNullable } from '../../../log/batch';
 import { isWindowed } from '../../../serdes/windowed';
-import type { RowScan } from '../../../state/row-scan';
-import type { TaskStore } from '../../../state/store-spec';
+import type { RowScan } from '../../../state/native/row-scan';
+import type { TaskStore } from '../../../state/partition/store-spec';
 import { ByteWriter } from '../../../support/bytes';
 import { StreambedError, quote } from '../../../support/errors';
 import { type Clock, MAX_CLOCK_SKEW_MS } from '../../../topology/clock';

@@ -1,7 +1,7 @@
 // suppress(): its options, and its place in the plan.
 import type { RecordCursor } from '../../../log/batch';
 import { type Windowed, aDuration, aPositiveDuration } from '../../../serdes/windows';
-import type { StoreSpec } from '../../../state/store-spec';
+import type { StoreSpec } from '../../../state/partition/store-spec';
 import {
   type Rule,
   anInteger,

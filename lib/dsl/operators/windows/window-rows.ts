@@ -1,8 +1,8 @@
 // One task's windows of one aggregation: their store, their time, and the nodes below them.
 import { RecordCursor } from '../../../log/batch';
 import type { Windowed } from '../../../serdes/windows';
-import type { WindowKind } from '../../../state/store-kind';
-import type { TaskStore } from '../../../state/store-spec';
+import type { WindowKind } from '../../../state/native/store-kind';
+import type { TaskStore } from '../../../state/partition/store-spec';
 import type { Clock } from '../../../topology/clock';
 import { type Handler, type TaskContext, fanOut } from '../../../topology/graph';
 import type { Saved } from '../../../topology/task-services';

@@ -2,8 +2,8 @@
 import type { RecordCursor } from '../../../../log/batch';
 import { toInterval } from '../../../../rocksdb/range';
 import type { Codec } from '../../../../serdes/serde';
-import type { RowScan } from '../../../../state/row-scan';
-import type { TaskStore } from '../../../../state/store-spec';
+import type { RowScan } from '../../../../state/native/row-scan';
+import type { TaskStore } from '../../../../state/partition/store-spec';
 import { ByteWriter } from '../../../../support/bytes';
 import type { Handler, TaskContext } from '../../../../topology/graph';
 import type { Lookup } from '../../table-lookup';

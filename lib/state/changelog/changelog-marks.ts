@@ -3,7 +3,7 @@
 // A broker can only compare timestamps with the wall clock, which says nothing of the store's time.
 // So these changelogs have no retention, and the store remembers a few of their offsets, each with
 // the time that must expire before the records below it may be deleted.
-import type { ChangelogMark } from './checkpoint';
+import type { ChangelogMark } from '../files/checkpoint';
 
 /** With this many, about an eighth of a changelog is records that could have been deleted. */
 const MAX_MARKS = 16;

@@ -1,5 +1,5 @@
 // The reads that users have on each kind of store.
-import type { Windowed } from '../serdes/windows';
+import type { Windowed } from '../../serdes/windows';
 
 /** Bounds compare serialized keys as unsigned bytes. A bound that is left out is open. */
 export interface KeyRange<K> {

@@ -1,5 +1,5 @@
 // The header that native/store/version_header.h puts on some records of a versioned store's changelog.
-import type { RecordCursor } from '../log/batch';
+import type { RecordCursor } from '../../log/batch';
 
 const VERSION_HEADER = 'streambed.version';
 /** A restore ignores a header of that name with any other size. */

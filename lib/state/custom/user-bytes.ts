@@ -1,12 +1,12 @@
 // A user's byte store as a store's backend. A first byte keeps the rows apart from the checkpoint.
 import { isPromise, isUint8Array } from 'node:util/types';
-import { ORIGIN, RecordCursor } from '../log/batch';
-import { kindOf } from '../serdes/codec';
-import { StreambedError, messageOf, quote } from '../support/errors';
-import { ignore } from '../support/waiting';
+import { ORIGIN, RecordCursor } from '../../log/batch';
+import { kindOf } from '../../serdes/codec';
+import { StreambedError, messageOf, quote } from '../../support/errors';
+import { ignore } from '../../support/waiting';
+import { keyOf } from '../partition/store-partition';
 import type { ByteChange, ByteStore, ByteStoreSupplier } from './byte-store';
-import { keyOf } from './key-value-store';
-import type { SortedBytes } from './store-reader';
+import type { SortedBytes } from './sorted-bytes';
 
 const CHECKPOINT = 0;
 const ROWS = 1;

@@ -6,18 +6,18 @@ import {
   RecordCursor,
   VALUE_LENGTH,
   writeNullable,
-} from '../log/batch';
-import { codecFor } from '../serdes/codec';
-import type { Codec, HeaderSource } from '../serdes/serde';
-import { Serdes } from '../serdes/serdes';
-import { ByteWriter, EMPTY_BYTES, copyOf, viewOf } from '../support/bytes';
-import { StreambedError, hasCode, quote } from '../support/errors';
-import { changelogKeyCodec } from './changelog-keys';
-import { ADDITION, type NativeStore, REPEAT, ReadMode, TRUSTING_ADDITION } from './native';
-import { type PageSource, type RowPosition, RowScan, type Selection } from './row-scan';
+} from '../../log/batch';
+import { codecFor } from '../../serdes/codec';
+import type { Codec, HeaderSource } from '../../serdes/serde';
+import { Serdes } from '../../serdes/serdes';
+import { ByteWriter, EMPTY_BYTES, copyOf, viewOf } from '../../support/bytes';
+import { StreambedError, hasCode, quote } from '../../support/errors';
+import { ADDITION, type NativeStore, REPEAT, ReadMode, TRUSTING_ADDITION } from '../native/addon';
+import { changelogKeyCodec } from '../native/changelog-keys';
+import { type PageSource, type RowPosition, RowScan, type Selection } from '../native/row-scan';
+import { writeSelectRequest } from '../native/select-request';
+import type { StoreKind } from '../native/store-kind';
 import { ScanTally } from './scan-tally';
-import { writeSelectRequest } from './select-request';
-import type { StoreKind } from './store-kind';
 import type { FlushListener, StoreSpec, TaskStore } from './store-spec';
 
 const MAX_KEY_BYTES = 1 << 20;

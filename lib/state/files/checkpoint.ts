@@ -1,7 +1,7 @@
 // What a store records about itself, as JSON, in the same atomic batch as its data.
-import { StreambedError, quote } from '../support/errors';
-import { isRecord } from '../support/options';
-import type { StoreKind } from './store-kind';
+import { StreambedError, quote } from '../../support/errors';
+import { isRecord } from '../../support/options';
+import type { StoreKind } from '../native/store-kind';
 
 export const CHECKPOINT_KEY = 'checkpoint';
 

@@ -2,8 +2,8 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
-import { lockFile } from '../rocksdb/lock';
-import { StreambedError, hasCode, messageOf, quote } from '../support/errors';
+import { lockFile } from '../../rocksdb/lock';
+import { StreambedError, hasCode, messageOf, quote } from '../../support/errors';
 import { parseVersioned } from './checkpoint';
 
 export const DIRECTORY_FORMAT = 1;

@@ -1,8 +1,8 @@
 // Has a store's serdes prepare for the rows that earlier releases wrote, before a callback needs one.
-import { whenPrepared } from '../serdes/preparation';
-import { hasCode } from '../support/errors';
-import type { KeyValueStore } from './key-value-store';
-import { ReadMode } from './native';
+import { whenPrepared } from '../../serdes/preparation';
+import { hasCode } from '../../support/errors';
+import { ReadMode } from '../native/addon';
+import type { KeyValueStore } from '../partition/store-partition';
 import { EVERY_ROW, rowsIn } from './row-order';
 
 /** To read all would make every start and every move as slow as the store is large. */

@@ -9,14 +9,14 @@
 //                    that it made, or NaN for a tombstone ‖ f64 wall-clock time of the entry.
 //                    Numbers are big-endian. A row that has its Kafka timestamp needs no entry.
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { RecordCursor } from '../log/batch';
-import { type ColumnFamily, WriteBatch } from '../rocksdb';
-import { METADATA_FAMILY } from '../rocksdb/store-database';
-import { EVERY_PARTITIONER, firstPartitioner, partitionersThatFit } from '../serdes/partitioner';
-import { parseVersioned } from './checkpoint';
-import { type KeyValueStore, keyOf } from './key-value-store';
-import type { LocalStore } from './local-store';
-import { ReadMode } from './native';
+import { RecordCursor } from '../../log/batch';
+import { type ColumnFamily, WriteBatch } from '../../rocksdb';
+import { METADATA_FAMILY } from '../../rocksdb/store-database';
+import { EVERY_PARTITIONER, firstPartitioner, partitionersThatFit } from '../../serdes/partitioner';
+import { parseVersioned } from '../files/checkpoint';
+import type { LocalStore } from '../local-store';
+import { ReadMode } from '../native/addon';
+import { type KeyValueStore, keyOf } from '../partition/store-partition';
 import { EVERY_ROW, rowsIn } from './row-order';
 import { rangeOfKey } from './store-reads';
 

@@ -1,12 +1,12 @@
 // Lets a native store read a sorted map that JavaScript has.
-import { BatchWriter, RecordCursor } from '../log/batch';
-import { codecFor } from '../serdes/codec';
-import { Serdes } from '../serdes/serdes';
-import { EMPTY_BYTES } from '../support/bytes';
-import { KeyValueStore } from './key-value-store';
-import { type BackendReads, storeAddon } from './native';
-import { layoutOf } from './store-kind';
-import type { StoreSpec } from './store-spec';
+import { BatchWriter, RecordCursor } from '../../log/batch';
+import { codecFor } from '../../serdes/codec';
+import { Serdes } from '../../serdes/serdes';
+import { EMPTY_BYTES } from '../../support/bytes';
+import { type BackendReads, storeAddon } from '../native/addon';
+import { layoutOf } from '../native/store-kind';
+import { KeyValueStore } from '../partition/store-partition';
+import type { StoreSpec } from '../partition/store-spec';
 
 const PAGE_BYTES = 256 << 10;
 

@@ -1,8 +1,8 @@
 // Two JSON keys that are equal as objects have different bytes if their properties come in another
 // order. A store compares bytes, so it would take them for two keys.
-import type { Serde } from '../serdes/serde';
-import { Serdes } from '../serdes/serdes';
-import { StreambedError, quote } from '../support/errors';
+import type { Serde } from '../../serdes/serde';
+import { Serdes } from '../../serdes/serdes';
+import { StreambedError, quote } from '../../support/errors';
 
 /** Keys whose property names are data could otherwise fill the memory. */
 const MAX_REMEMBERED = 1024;

@@ -1,11 +1,11 @@
 // A store as a topology declares it, and as its operators see it.
-import type { RecordCursor } from '../log/batch';
-import type { Codec, Header, HeaderSource, Serde } from '../serdes/serde';
-import type { ByteStoreSupplier } from './byte-store';
-import type { ByteRange } from './key-value-store';
-import type { ReadMode } from './native';
-import type { RowScan, Selection } from './row-scan';
-import type { StoreKind } from './store-kind';
+import type { RecordCursor } from '../../log/batch';
+import type { Codec, Header, HeaderSource, Serde } from '../../serdes/serde';
+import type { ByteStoreSupplier } from '../custom/byte-store';
+import type { ReadMode } from '../native/addon';
+import type { RowScan, Selection } from '../native/row-scan';
+import type { StoreKind } from '../native/store-kind';
+import type { ByteRange } from './store-partition';
 
 export type ChangelogSpec =
   /** `<applicationId>-<store>-changelog`, created with these settings on top of the defaults. */

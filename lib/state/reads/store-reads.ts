@@ -1,11 +1,11 @@
 // Turns users' reads of any kind of store into ranges of rows, for here or for other instances.
-import { RecordCursor, writeNullable } from '../log/batch';
-import { keyAfter, toInterval } from '../rocksdb/range';
-import { codecFor } from '../serdes/codec';
-import type { Codec } from '../serdes/serde';
-import { isWindowed } from '../serdes/windowed';
-import { ByteWriter } from '../support/bytes';
-import { StreambedError, quote } from '../support/errors';
+import { RecordCursor, writeNullable } from '../../log/batch';
+import { keyAfter, toInterval } from '../../rocksdb/range';
+import { codecFor } from '../../serdes/codec';
+import type { Codec } from '../../serdes/serde';
+import { isWindowed } from '../../serdes/windowed';
+import { ByteWriter } from '../../support/bytes';
+import { StreambedError, quote } from '../../support/errors';
 import {
   aBoolean,
   anInteger,
@@ -14,14 +14,14 @@ import {
   refuseOption,
   rule,
   shape,
-} from '../support/options';
-import { changelogKeyCodec, windowStartAt } from './changelog-keys';
-import type { ByteRange } from './key-value-store';
+} from '../../support/options';
+import { changelogKeyCodec, windowStartAt } from '../native/changelog-keys';
+import { type StoreKind, isWindowedKind } from '../native/store-kind';
+import type { ByteRange } from '../partition/store-partition';
+import type { StoreSpec } from '../partition/store-spec';
 import { hasPropertyOrder, inOrderOf, writesPropertyOrder } from './property-order';
 import type { KeyRange, StoreKindName, TimeRange, VersionedValue } from './read-only-stores';
 import { EVERY_ROW, type RowRange } from './row-order';
-import { type StoreKind, isWindowedKind } from './store-kind';
-import type { StoreSpec } from './store-spec';
 
 export type ReadSpec = Pick<StoreSpec, 'name' | 'kind' | 'key' | 'value'>;
 

@@ -1,11 +1,11 @@
 // Ranges of a store's rows in bytes, and the order in which any partition gives them.
-import type { RecordCursor } from '../log/batch';
-import { EMPTY_BYTES } from '../support/bytes';
-import { keySuffixSize } from './changelog-keys';
-import { type ByteRange, type KeyValueStore, keyOf } from './key-value-store';
-import type { ReadMode } from './native';
-import type { RowPosition } from './row-scan';
-import type { StoreKind } from './store-kind';
+import type { RecordCursor } from '../../log/batch';
+import { EMPTY_BYTES } from '../../support/bytes';
+import type { ReadMode } from '../native/addon';
+import { keySuffixSize } from '../native/changelog-keys';
+import type { RowPosition } from '../native/row-scan';
+import type { StoreKind } from '../native/store-kind';
+import { type ByteRange, type KeyValueStore, keyOf } from '../partition/store-partition';
 
 /** `lower` and `upper` bound the keys without any window. The times are those of a Selection. */
 export interface RowRange extends ByteRange {

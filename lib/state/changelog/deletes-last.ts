@@ -1,6 +1,6 @@
 // A merge of sessions deletes some rows and puts another. A changelog that a crash cut between the
 // two would have lost their totals, which no replay brings back.
-import { KEY_LENGTH, PREFIX_SIZE, RecordCursor, VALUE_LENGTH } from '../log/batch';
+import { KEY_LENGTH, PREFIX_SIZE, RecordCursor, VALUE_LENGTH } from '../../log/batch';
 
 /** Each key's last record, in packed batches. The puts must be acknowledged before the deletes. */
 export function splitOffDeletes(batches: Iterable<Buffer>): { puts: Buffer[]; deletes: Buffer[] } {

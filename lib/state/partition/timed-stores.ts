@@ -1,8 +1,8 @@
 // Window, session and versioned stores as operators use them, over `task.store(name)`. That store
 // itself takes `{ key, window }` keys in `get`, `put` and `listen`, and has `select` for ranges.
-import type { RecordCursor } from '../log/batch';
-import type { ReadMode } from './native';
-import type { RowScan } from './row-scan';
+import type { RecordCursor } from '../../log/batch';
+import type { ReadMode } from '../native/addon';
+import type { RowScan } from '../native/row-scan';
 import type { TaskStore } from './store-spec';
 
 /** Saves an allocation for each read and write. Times must be whole numbers from 0 to 2^53. */

@@ -1,7 +1,7 @@
 // A store with logging off has no changelog to replay. So each generation is synced here before
 // Kafka commits, and after a crash the committed offsets say whether it belongs in the store.
-import { type RocksDB, WriteBatch } from '../rocksdb';
-import { METADATA_FAMILY } from '../rocksdb/store-database';
+import { type RocksDB, WriteBatch } from '../../rocksdb';
+import { METADATA_FAMILY } from '../../rocksdb/store-database';
 import type { InputOffsets } from './checkpoint';
 
 const HEAD_KEY = 'journal';

@@ -3,11 +3,11 @@
 // A key's latest version never expires, and neither does a row from the far future, so nothing could
 // be deleted past them. From time to time the store therefore logs all such rows again, some in each
 // commit. Once the other rows have expired, it needs nothing that was logged before that pass began.
-import { RecordCursor, outsideCause } from '../log/batch';
-import { EMPTY_BYTES, copyOf } from '../support/bytes';
-import type { ChangelogMark, ChangelogPosition } from './checkpoint';
-import { type KeyValueStore, keyOf } from './key-value-store';
-import { ReadMode } from './native';
+import { RecordCursor, outsideCause } from '../../log/batch';
+import { EMPTY_BYTES, copyOf } from '../../support/bytes';
+import type { ChangelogMark, ChangelogPosition } from '../files/checkpoint';
+import { ReadMode } from '../native/addon';
+import { type KeyValueStore, keyOf } from '../partition/store-partition';
 
 /**
  * The last record of a pass has its mark in this header: three big-endian i64, and then the topic's

@@ -1,7 +1,7 @@
 // The keys of window and session stores, as Java writes them to a changelog.
-import type { Codec } from '../serdes/serde';
-import type { Windowed } from '../serdes/windows';
-import { readInt64, setInt64 } from '../support/int64';
+import type { Codec } from '../../serdes/serde';
+import type { Windowed } from '../../serdes/windows';
+import { readInt64, setInt64 } from '../../support/int64';
 import type { StoreKind } from './store-kind';
 
 /** After the key: a window's start and its i32 place among duplicates, or a session's end and start. */

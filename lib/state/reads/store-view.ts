@@ -1,10 +1,11 @@
 // What users read a store through: every local partition of it, as one sorted map.
-import { RecordCursor } from '../log/batch';
-import { partitionForKey } from '../serdes/partitioner';
-import { shape } from '../support/options';
+import { RecordCursor } from '../../log/batch';
+import { partitionForKey } from '../../serdes/partitioner';
+import { shape } from '../../support/options';
+import type { ReadMode } from '../native/addon';
+import { isWindowedKind } from '../native/store-kind';
+import type { KeyValueStore } from '../partition/store-partition';
 import { type GlobalCopy, isCurrentRow, partitionWithRow } from './global-partition';
-import type { KeyValueStore } from './key-value-store';
-import type { ReadMode } from './native';
 import { writesPropertyOrder } from './property-order';
 import type {
   KeyRange,
@@ -15,7 +16,6 @@ import type {
   VersionedValue,
 } from './read-only-stores';
 import { type RowRange, mergeRows, rowsIn } from './row-order';
-import { isWindowedKind } from './store-kind';
 import { KIND_OPTION, type Read, type StoreReads, requireKey, requireKind } from './store-reads';
 
 export interface StorePartitions {

@@ -3,10 +3,10 @@
 //   0  f64 from, to, latest start, time of `after`
 //   32 i32 row limit, flags, read mode
 //   44 three times an i32 length, or -1, and bytes: the lower key, the upper key, `after`'s key
-import { writeNullable } from '../log/batch';
-import type { Codec, HeaderSource } from '../serdes/serde';
-import type { ByteWriter } from '../support/bytes';
-import { ReadMode } from './native';
+import { writeNullable } from '../../log/batch';
+import type { Codec, HeaderSource } from '../../serdes/serde';
+import type { ByteWriter } from '../../support/bytes';
+import { ReadMode } from './addon';
 import type { RowPosition, Selection } from './row-scan';
 
 const FIXED_SIZE = 44;

@@ -1,17 +1,17 @@
 // Lets a worker thread read an app's store. The worker goes straight to RocksDB, which holds only
 // committed state, and keeps no hold on it between calls, so it never delays a close.
-import type { RangeOptions, Snapshot } from '../rocksdb';
-import { RocksDB, type SharedDatabase } from '../rocksdb/database';
-import { METADATA_FAMILY } from '../rocksdb/store-database';
-import { aSerde } from '../serdes/codec';
-import type { Serde } from '../serdes/serde';
-import { StreambedError, hasCode, quote } from '../support/errors';
-import { shape } from '../support/options';
-import type { LocalStore } from './local-store';
-import { ReadMode } from './native';
+import type { RangeOptions, Snapshot } from '../../rocksdb';
+import { RocksDB, type SharedDatabase } from '../../rocksdb/database';
+import { METADATA_FAMILY } from '../../rocksdb/store-database';
+import { aSerde } from '../../serdes/codec';
+import type { Serde } from '../../serdes/serde';
+import { StreambedError, hasCode, quote } from '../../support/errors';
+import { shape } from '../../support/options';
+import { readStore } from '../custom/sorted-bytes';
+import type { LocalStore } from '../local-store';
+import { ReadMode } from '../native/addon';
+import type { StoreKind } from '../native/store-kind';
 import type { KindOption, ReadOnlyStore, StoreKindName } from './read-only-stores';
-import type { StoreKind } from './store-kind';
-import { readStore } from './store-reader';
 import { StoreReads } from './store-reads';
 import { viewStore } from './store-view';
 

@@ -1,5 +1,5 @@
 // The part of the addon that native/store exports.
-import { addon } from '../support/addon';
+import { addon } from '../../support/addon';
 import type { Layout } from './store-kind';
 
 export const ReadMode = {

@@ -1,9 +1,9 @@
 // Reads the rows that a selection names, a page at a time.
-import { RecordCursor } from '../log/batch';
-import type { Codec, HeaderSource } from '../serdes/serde';
-import { EMPTY_BYTES, copyOf } from '../support/bytes';
+import { RecordCursor } from '../../log/batch';
+import type { Codec, HeaderSource } from '../../serdes/serde';
+import { EMPTY_BYTES, copyOf } from '../../support/bytes';
+import type { ReadMode } from './addon';
 import { keySuffixSize, windowEndAt, windowStartAt } from './changelog-keys';
-import type { ReadMode } from './native';
 import type { StoreKind } from './store-kind';
 
 const FIRST_PAGE_ROWS = 32;
