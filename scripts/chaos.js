@@ -1,4 +1,4 @@
-// `npm run chaos`: three instances and their brokers go through random faults. See test/chaos/.
+// `npm run chaos`: three instances and their brokers go through random faults. See test/java/chaos/.
 'use strict';
 const { randomInt } = require('node:crypto');
 const path = require('node:path');
@@ -59,7 +59,7 @@ main(async () => {
   }
   await build({ programs: [] });
   /** @type {unknown} */
-  const chaos = require(path.join(root, 'test', 'chaos', 'run.js'));
+  const chaos = require(path.join(root, 'test', 'java', 'chaos', 'run.js'));
   const { runChaos } =
     /** @type {{ runChaos: (settings: object, tell: typeof say) => Promise<Outcome> }} */ (chaos);
   // Exiting ends the instances and the broker. The log stays.

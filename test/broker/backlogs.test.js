@@ -1,6 +1,6 @@
 // A backlog gives the results that live input would, on a real broker.
-const { MINUTE_MS, PAST_MS, countsOf, windowedCount } = require('../runtime/event-time');
-const { testOnKafka } = require('../runtime/rig');
+const { MINUTE_MS, PAST_MS, countsOf, windowedCount } = require('../unit/runtime/event-time');
+const { testOnKafka } = require('../support/rig');
 const { eventually, temporaryDirectory } = require('../support');
 
 const PARTITIONS = 4;

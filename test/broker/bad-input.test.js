@@ -1,8 +1,8 @@
 const { once } = require('node:events');
 const net = require('node:net');
 const { Serdes } = require('streambed');
-const bad = require('../runtime/bad-records');
-const { testOnKafka } = require('../runtime/rig');
+const bad = require('../unit/runtime/bad-records');
+const { testOnKafka } = require('../support/rig');
 
 async function expectFailedStart(rig, options, code, message) {
   const child = await rig.spawn({ topology: 'counting', options });

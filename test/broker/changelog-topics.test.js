@@ -7,10 +7,10 @@ const { Admin } = require('../../dist/log/kafka/admin');
 const { Cluster } = require('../../dist/log/kafka/client');
 const { replicationFactors } = require('../../dist/log/kafka/replication');
 const { resolveOptions } = require('../../dist/runtime/config/options');
-const { text } = require('../dsl/support');
-const { GUARANTEES, HANG_MS, Rig } = require('../runtime/rig');
-const { hourlyCounts } = require('../runtime/topologies');
-const { versionedTable, versionsIn } = require('../state/versioned-table');
+const { text } = require('../unit/dsl/support');
+const { GUARANTEES, HANG_MS, Rig } = require('../support/rig');
+const { hourlyCounts } = require('../unit/runtime/topologies');
+const { versionedTable, versionsIn } = require('../unit/state/versioned-table');
 const { eventually, startBroker, temporaryDirectory } = require('../support');
 
 const HOUR_MS = 3_600_000;

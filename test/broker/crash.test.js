@@ -1,4 +1,4 @@
-const { testCrashes } = require('../runtime/crashes');
-const { GUARANTEES, testOnKafka } = require('../runtime/rig');
+const { testCrashes } = require('../unit/runtime/crashes');
+const { GUARANTEES, testOnKafka } = require('../support/rig');
 
 testCrashes(testOnKafka, GUARANTEES);

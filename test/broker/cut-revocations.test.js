@@ -5,10 +5,10 @@ const { Code } = require('../../dist/log/kafka/codes');
 const { native } = require('../../dist/log/kafka/native');
 const { openLog } = require('../../dist/app/open-log');
 const { resolveOptions } = require('../../dist/runtime/config/options');
-const { batchOf, joined, recordingListener, until } = require('../log/helpers');
-const { growTopic } = require('../runtime/outside-clients');
-const { GUARANTEES, testOnKafka } = require('../runtime/rig');
-const { loggerOf } = require('../runtime/tampering');
+const { batchOf, joined, recordingListener, until } = require('../unit/log/helpers');
+const { growTopic } = require('../unit/runtime/outside-clients');
+const { GUARANTEES, testOnKafka } = require('../support/rig');
+const { loggerOf } = require('../support/tampering');
 const { Relay } = require('./relay');
 
 const PARTITIONS = 13;

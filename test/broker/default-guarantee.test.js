@@ -2,10 +2,10 @@
 const { once } = require('node:events');
 const net = require('node:net');
 const { StreamsBuilder } = require('streambed');
-const { joined } = require('../log/helpers');
+const { joined } = require('../unit/log/helpers');
 const { brokers, eventually, runJava } = require('../support');
-const { Rig, rowsOf, testOnKafka } = require('../runtime/rig');
-const { block, bulky, regrouping, text } = require('../runtime/topologies');
+const { Rig, rowsOf, testOnKafka } = require('../support/rig');
+const { block, bulky, regrouping, text } = require('../unit/runtime/topologies');
 const { Relay } = require('./relay');
 
 /** The rig's own commit interval is not the default. */

@@ -1,8 +1,8 @@
 const fs = require('node:fs');
 const { Serdes, StreamsBuilder } = require('streambed');
-const { testUndeliveredOutput } = require('../runtime/bad-records');
-const { testOnKafka } = require('../runtime/rig');
-const { counting, text } = require('../runtime/topologies');
+const { testUndeliveredOutput } = require('../unit/runtime/bad-records');
+const { testOnKafka } = require('../support/rig');
+const { counting, text } = require('../unit/runtime/topologies');
 
 testUndeliveredOutput(testOnKafka);
 

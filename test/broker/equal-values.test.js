@@ -2,8 +2,8 @@
 'use strict';
 const fs = require('node:fs');
 const { Serdes, StreamsBuilder } = require('streambed');
-const { failure } = require('../dsl/support');
-const { testOnKafka } = require('../runtime/rig');
+const { failure } = require('../unit/dsl/support');
+const { testOnKafka } = require('../support/rig');
 
 const json = Serdes.json();
 const PARTITIONS = [0, 1, 2];

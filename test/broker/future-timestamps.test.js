@@ -2,8 +2,8 @@
 // topics, and on a user's topic the error must name the record that brought the timestamp.
 'use strict';
 const { Serdes, StreamsBuilder, Windows } = require('streambed');
-const { text } = require('../dsl/support');
-const { GUARANTEES, testOnKafka } = require('../runtime/rig');
+const { text } = require('../unit/dsl/support');
+const { GUARANTEES, testOnKafka } = require('../support/rig');
 const { temporaryDirectory } = require('../support');
 
 const HOUR_MS = 3_600_000;

@@ -6,7 +6,7 @@ const readline = require('node:readline');
 const { Serdes, StreamsBuilder, Windows } = require('streambed');
 const { partitionForKey } = require('../../dist/serdes/partitioner');
 const { javaArguments } = require('../../scripts/lib/java');
-const { GUARANTEES, testOnKafka } = require('../runtime/rig');
+const { GUARANTEES, testOnKafka } = require('../support/rig');
 const { brokers, seededRandom, temporaryDirectory } = require('../support');
 
 const MINUTE = 60_000;

@@ -1,9 +1,9 @@
 // Java, and our own command, read a versioned store's changelog after its start has been deleted.
 'use strict';
 const fs = require('node:fs');
-const { cli } = require('../cli/helpers');
-const { testOnKafka } = require('../runtime/rig');
-const { HISTORY_MS, churn, versionedTable, versionsIn } = require('../state/versioned-table');
+const { cli } = require('../unit/cli/helpers');
+const { testOnKafka } = require('../support/rig');
+const { HISTORY_MS, churn, versionedTable, versionsIn } = require('../unit/state/versioned-table');
 const { brokers, runJava, temporaryDirectory } = require('../support');
 
 testOnKafka('a trimmed changelog of versions gives Java the same values', async (rig) => {

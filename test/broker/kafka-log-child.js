@@ -1,7 +1,7 @@
 // Run as a process: `node kafka-log-child.js SCENARIO BROKERS APPLICATION TOPIC`.
 const { setTimeout: sleep } = require('node:timers/promises');
 const { openKafkaLog } = require('../../dist/log/kafka');
-const { batchOf, joined, recordingListener, until } = require('../log/helpers');
+const { batchOf, joined, recordingListener, until } = require('../unit/log/helpers');
 const { uniqueName } = require('../support');
 const { logOptions } = require('./kafka-log');
 

@@ -1,4 +1,4 @@
-const { logContract } = require('../log/contract');
+const { logContract } = require('../unit/log/contract');
 const { brokers } = require('../support');
 const { logOpener } = require('./kafka-log');
 

@@ -1,6 +1,6 @@
 // Rebalances, commits and fencing between members on a real broker.
 const { setTimeout: sleep } = require('node:timers/promises');
-const { batchOf, joined, recordingListener, until, valuesOf } = require('../log/helpers');
+const { batchOf, joined, recordingListener, until, valuesOf } = require('../unit/log/helpers');
 const { brokers, uniqueName } = require('../support');
 const { logOpener, newTopic } = require('./kafka-log');
 

@@ -1,7 +1,7 @@
 // What only a process of its own can show: exits, pauses and a blocked event loop.
 const { spawn } = require('node:child_process');
 const { once } = require('node:events');
-const { batchOf, joined, until, valuesOf } = require('../log/helpers');
+const { batchOf, joined, until, valuesOf } = require('../unit/log/helpers');
 const { brokers, uniqueName } = require('../support');
 const { logOpener, newTopic } = require('./kafka-log');
 

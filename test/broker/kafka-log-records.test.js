@@ -2,7 +2,7 @@
 const { randomBytes } = require('node:crypto');
 const { setTimeout: sleep } = require('node:timers/promises');
 const rdkafka = require('node-rdkafka');
-const { batchOf, joined, until, valuesOf } = require('../log/helpers');
+const { batchOf, joined, until, valuesOf } = require('../unit/log/helpers');
 const { brokers, seededRandom, uniqueName } = require('../support');
 const { pack, readToEnd, unpack } = require('../support/records');
 const { logOpener, newTopic, nextOf } = require('./kafka-log');

@@ -2,9 +2,9 @@
 const { Serdes, StreamsBuilder } = require('streambed');
 const { openKafkaLog } = require('../../dist/log/kafka');
 const { openKafkaAdmin } = require('../../dist/log/kafka/log-admin');
-const { batchOf, joined } = require('../log/helpers');
-const { GUARANTEES, testOnKafka } = require('../runtime/rig');
-const { counting, text } = require('../runtime/topologies');
+const { batchOf, joined } = require('../unit/log/helpers');
+const { GUARANTEES, testOnKafka } = require('../support/rig');
+const { counting, text } = require('../unit/runtime/topologies');
 const { eventually, temporaryDirectory } = require('../support');
 const { Relay } = require('./relay');
 

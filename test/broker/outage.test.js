@@ -1,8 +1,8 @@
 // Apps wait out an outage that is longer than any of their limits. The broker is this file's own.
 const { setTimeout: sleep } = require('node:timers/promises');
-const { Rig, rowsOf } = require('../runtime/rig');
-const { heldRestores } = require('../runtime/tampering');
-const { windowing } = require('../runtime/topologies');
+const { Rig, rowsOf } = require('../support/rig');
+const { heldRestores } = require('../support/tampering');
+const { windowing } = require('../unit/runtime/topologies');
 const { eventually, startBroker } = require('../support');
 
 const TIMEOUT_MS = 400_000;

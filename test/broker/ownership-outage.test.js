@@ -1,7 +1,7 @@
 // Apps whose broker goes away. The broker is this file's own.
 const fs = require('node:fs/promises');
-const { GUARANTEES, Rig } = require('../runtime/rig');
-const { counting, text } = require('../runtime/topologies');
+const { GUARANTEES, Rig } = require('../support/rig');
+const { counting, text } = require('../unit/runtime/topologies');
 const { eventually, startBroker } = require('../support');
 
 const TIMEOUT_MS = 300_000;

@@ -1,10 +1,10 @@
 // Commits, rebalances and shutdowns, as they have gone wrong in other stream processors.
 const { setTimeout: sleep } = require('node:timers/promises');
 const { LocalStore } = require('../../dist/state/local-store');
-const { fingerprint } = require('../runtime/files');
-const { rowsOf, testOnKafka } = require('../runtime/rig');
-const { heldRestores } = require('../runtime/tampering');
-const { counting } = require('../runtime/topologies');
+const { fingerprint } = require('../support/files');
+const { rowsOf, testOnKafka } = require('../support/rig');
+const { heldRestores } = require('../support/tampering');
+const { counting } = require('../unit/runtime/topologies');
 const { eventually, temporaryDirectory } = require('../support');
 
 /** Heartbeats carry the news of a rebalance. */

@@ -2,8 +2,8 @@
 const fs = require('node:fs');
 const path = require('node:path');
 const { Serdes, StreamsBuilder, Windows } = require('streambed');
-const { Rig } = require('../runtime/rig');
-const { text } = require('../runtime/topologies');
+const { Rig } = require('../support/rig');
+const { text } = require('../unit/runtime/topologies');
 const { eventually, runJava, startBroker } = require('../support');
 const { pack } = require('../support/records');
 

@@ -1,7 +1,7 @@
 'use strict';
 const { setTimeout: sleep } = require('node:timers/promises');
 const { KafkaStreams, StreamsBuilder } = require('streambed');
-const { collect, failure, rowOn, settled, someRows, text } = require('../cluster/support');
+const { collect, failure, rowOn, settled, someRows, text } = require('../unit/queries/support');
 const { brokers, temporaryDirectory, uniqueName } = require('../support');
 
 const apps = [];

@@ -3,10 +3,10 @@ const fs = require('node:fs');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { Serdes, StreamsBuilder } = require('streambed');
 const { StreambedError } = require('../../dist/support/errors');
-const { deleteTopic, writeInTransaction } = require('../runtime/outside-clients');
-const { rowsOf, testOnKafka } = require('../runtime/rig');
-const { heldRestores } = require('../runtime/tampering');
-const { counting, text } = require('../runtime/topologies');
+const { deleteTopic, writeInTransaction } = require('../unit/runtime/outside-clients');
+const { rowsOf, testOnKafka } = require('../support/rig');
+const { heldRestores } = require('../support/tampering');
+const { counting, text } = require('../unit/runtime/topologies');
 const { eventually, temporaryDirectory } = require('../support');
 
 const COMPACTED = { config: { 'cleanup.policy': 'compact' } };

@@ -2,10 +2,10 @@
 const { setTimeout: sleep } = require('node:timers/promises');
 const { StreamsBuilder } = require('streambed');
 const { openKafkaAdmin } = require('../../dist/log/kafka/log-admin');
-const { batchOf, joined, recordingListener, until, valuesOf } = require('../log/helpers');
-const { deleteTopic } = require('../runtime/outside-clients');
-const { testOnKafka } = require('../runtime/rig');
-const { counting, text } = require('../runtime/topologies');
+const { batchOf, joined, recordingListener, until, valuesOf } = require('../unit/log/helpers');
+const { deleteTopic } = require('../unit/runtime/outside-clients');
+const { testOnKafka } = require('../support/rig');
+const { counting, text } = require('../unit/runtime/topologies');
 const { eventually } = require('../support');
 const { Relay } = require('./relay');
 

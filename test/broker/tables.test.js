@@ -1,6 +1,6 @@
 // Tables on a broker whose retention and compaction run many times a second.
 'use strict';
-const { GUARANTEES, HANG_MS, Rig } = require('../runtime/rig');
+const { GUARANTEES, HANG_MS, Rig } = require('../support/rig');
 const { eventually, startBroker } = require('../support');
 const {
   AS_BEFORE,
@@ -12,7 +12,7 @@ const {
   resultOf,
   summing,
   write,
-} = require('../tables/support');
+} = require('../unit/runtime/tables/support');
 
 let broker;
 

@@ -3,7 +3,7 @@
 // seed does not fix how timers interleave. For more seeds, or for one again:
 //
 //   BACKLOG_SEED=100 BACKLOG_SEEDS=500 npx jest test/simulation/backlogs
-const { HANG_MS } = require('../runtime/rig');
+const { HANG_MS } = require('../support/rig');
 const { seededRandom } = require('../support');
 const { Pipeline } = require('./backlogs/pipeline');
 const { Run } = require('./backlogs/run');

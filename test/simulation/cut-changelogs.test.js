@@ -1,8 +1,8 @@
 // At-least-once at its weakest: a commit that spans many windows, and a crash after some of its
 // changelog records, or after all but one. CUTS=100 tries more places.
 const { KafkaStreams, StreamsBuilder, Windows } = require('streambed');
-const { HANG_MS } = require('../runtime/rig');
-const { text } = require('../runtime/topologies');
+const { HANG_MS } = require('../support/rig');
+const { text } = require('../unit/runtime/topologies');
 const { seededRandom, temporaryDirectory } = require('../support');
 const { MemoryCluster } = require('../support/memory-log');
 const { pack } = require('../support/records');

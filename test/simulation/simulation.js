@@ -6,8 +6,8 @@
 const fs = require('node:fs');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { Serdes, StreamsBuilder } = require('streambed');
-const { Ledger, expectedTallies, timestampedRows } = require('../runtime/ledger');
-const { choosy, tally, text } = require('../runtime/topologies');
+const { Ledger, expectedTallies, timestampedRows } = require('../support/ledger');
+const { choosy, tally, text } = require('../unit/runtime/topologies');
 const { eventually, seededRandom, temporaryDirectory } = require('../support');
 const { MemoryCluster } = require('../support/memory-log');
 const { pack } = require('../support/records');

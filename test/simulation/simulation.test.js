@@ -4,8 +4,8 @@
 //   SIMULATION_SEED=100 SIMULATION_SEEDS=500 npx jest test/simulation
 //
 // SIMULATION_FAMILIES, a regular expression, chooses the operator families in place of the seed.
-const { HANG_MS } = require('../runtime/rig');
-const { replaceCommit, tampered, visitingSteps } = require('../runtime/tampering');
+const { HANG_MS } = require('../support/rig');
+const { replaceCommit, tampered, visitingSteps } = require('../support/tampering');
 const { FAMILIES, familiesOf } = require('./families');
 const { Simulation } = require('./simulation');
 

@@ -1,0 +1,316 @@
+// What every implementation of lib/log/log.ts must do. It assumes nothing that Kafka does not give.
+const { randomBytes } = require('node:crypto');
+const { DeliveryError } = require('../../../dist/log/log');
+const { uniqueName } = require('../../support');
+const { pack, readToEnd, unpack } = require('../../support/records');
+const { batchOf, joined, recordingListener, until, valuesOf } = require('./helpers');
+
+const INCOMPRESSIBLE = randomBytes(3000);
+
+/**
+ * Declares the cases. Each call of `open(applicationId)` gives a new Log on the same topics, which
+ * the suite closes. The caller sets jest's timeout.
+ */
+function logContract(open) {
+  let applicationId, log, opened;
+
+  async function connect(id = applicationId) {
+    const connection = await open(id);
+    opened.push(connection);
+    return connection;
+  }
+
+  async function newTopic(partitions = 1, config = {}) {
+    const name = uniqueName('topic');
+    await log.createTopics([{ name, partitions, config }]);
+    return name;
+  }
+
+  beforeEach(async () => {
+    applicationId = uniqueName('app');
+    opened = [];
+    log = await connect();
+  });
+
+  afterEach(() => Promise.all(opened.map((connection) => connection.close())));
+
+  describe('topics', () => {
+    test('are described with the settings in force, and missing ones are left out', async () => {
+      const compacted = await newTopic(3, { 'cleanup.policy': 'compact' });
+      const plain = await newTopic(1, { 'retention.ms': '-1' });
+      const missing = uniqueName('missing');
+      const found = await log.describeTopics([compacted, missing, plain]);
+      expect([...found.keys()].sort()).toEqual([compacted, plain].sort());
+      expect(found.get(compacted)).toMatchObject({
+        partitions: 3,
+        config: { 'cleanup.policy': 'compact', 'delete.retention.ms': '86400000' },
+      });
+      expect(found.get(plain).config).toMatchObject({
+        'cleanup.policy': 'delete',
+        'retention.ms': '-1',
+        'max.message.bytes': '1048588',
+      });
+      expect(found.get(plain).id).not.toBe(found.get(compacted).id);
+      expect((await log.describeTopics([missing])).size).toBe(0);
+    });
+
+    test('stay as they are when created again', async () => {
+      const name = await newTopic(2);
+      const before = (await log.describeTopics([name])).get(name);
+      await log.createTopics([{ name, partitions: 5, config: { 'cleanup.policy': 'compact' } }]);
+      expect((await log.describeTopics([name])).get(name)).toEqual(before);
+    });
+
+    test('give their offset ranges in the order asked', async () => {
+      const topic = await newTopic(3);
+      await log.append(topic, Buffer.concat([batchOf(['a', 'b'], 2), batchOf(['c'], 0)]));
+      expect(await log.offsetRanges([2, 1, 0].map((partition) => ({ topic, partition })))).toEqual(
+        [2, 0, 1].map((end) => ({ start: 0, end })),
+      );
+    });
+
+    test('that are missing have no offset range', async () => {
+      await expect(
+        log.offsetRanges([{ topic: uniqueName('missing'), partition: 0 }]),
+      ).rejects.toMatchObject({ code: 'MISSING_TOPIC' });
+    });
+
+    test('lose the records before an offset on request', async () => {
+      const topic = await newTopic();
+      await log.append(topic, batchOf(['a', 'b', 'c']));
+      await log.deleteRecordsBefore([{ topic, partition: 0, offset: 2 }]);
+      await log.deleteRecordsBefore([{ topic, partition: 0, offset: 1 }]);
+      expect(await log.offsetRanges([{ topic, partition: 0 }])).toEqual([{ start: 2, end: 3 }]);
+      expect(await valuesOf(log, topic, { offset: 2 })).toEqual(['c']);
+      for (const offset of [1, 4]) {
+        await expect(valuesOf(log, topic, { offset })).rejects.toMatchObject({
+          code: 'OFFSET_OUT_OF_RANGE',
+        });
+      }
+    });
+  });
+
+  describe('append', () => {
+    test('keeps bytes, nulls, timestamps and headers', async () => {
+      const topic = await newTopic();
+      const binary = Buffer.from([0, 255, 128, 10]);
+      const empty = Buffer.alloc(0);
+      const headers = [
+        { key: 'é', value: binary },
+        { key: 'é', value: null },
+        { key: 'empty', value: empty },
+      ];
+      const records = [
+        { key: binary, value: binary, timestamp: Date.now(), headers },
+        { key: null, value: empty, timestamp: 1, headers: [] },
+        { key: empty, value: null, timestamp: 1_234_567_890_123, headers: [] },
+      ];
+      await log.append(topic, pack(records));
+      expect(await readToEnd(log, { topic, partition: 0, offset: 0 })).toMatchObject({
+        records: records.map((record, offset) => ({ ...record, offset })),
+        nextOffset: 3,
+      });
+    });
+
+    test('copies each batch at once, and keeps the order of calls', async () => {
+      const topic = await newTopic();
+      const values = Array.from({ length: 200 }, (_, index) => `v${index}`);
+      await Promise.all(
+        values.map((value) => {
+          const batch = batchOf([value]);
+          const appended = log.append(topic, batch);
+          batch.fill(0xff);
+          return appended;
+        }),
+      );
+      expect(await valuesOf(await connect(), topic)).toEqual(values);
+    });
+
+    test.each([
+      ['above max.message.bytes', { 'max.message.bytes': '2000' }, { value: INCOMPRESSIBLE }],
+      ['without a key for a compacted topic', { 'cleanup.policy': 'compact' }, { value: 'v' }],
+      ['for a partition that does not exist', {}, { value: 'v', partition: 1 }],
+    ])('refuses a record %s, and takes the next', async (_name, config, record) => {
+      const topic = await newTopic(1, config);
+      await expect(log.append(topic, pack([record]))).rejects.toBeInstanceOf(DeliveryError);
+      await log.append(topic, batchOf(['next']));
+      expect(await valuesOf(log, topic)).toEqual(['next']);
+    });
+  });
+
+  describe('a reader', () => {
+    test('says when it is at the end, and is woken by a new record', async () => {
+      const topic = await newTopic();
+      const reader = await log.openReader();
+      let inside = true;
+      const wakes = [];
+      const partition = reader.open({ topic, partition: 0, offset: 0 }, () => wakes.push(inside));
+      inside = false;
+      await until(() => wakes.length > 0);
+      const first = await until(() => partition.read());
+      expect([first.batch.length, first.nextOffset, first.atEnd]).toEqual([0, 0, true]);
+      await until(() => partition.read() === undefined);
+
+      const before = wakes.length;
+      await (await connect(uniqueName('other'))).append(topic, batchOf(['a']));
+      await until(() => wakes.length > before);
+      const records = [];
+      await until(() => {
+        const fetched = partition.read();
+        if (fetched) records.push(...unpack(fetched.batch));
+        return fetched?.atEnd && fetched.nextOffset === 1;
+      });
+      expect(records).toMatchObject([{ offset: 0, value: Buffer.from('a') }]);
+      expect(wakes).not.toContain(true);
+    });
+
+    test('gives bounded batches that the caller owns, while another partition lies unread', async () => {
+      const topic = await newTopic(2);
+      const values = Array.from({ length: 1000 }, (_, index) => String(index).padEnd(1000));
+      for (const partition of [0, 1]) await log.append(topic, batchOf(values, partition));
+      const reader = await log.openReader();
+      reader.open({ topic, partition: 0, offset: 0 }, () => undefined);
+      const partition = reader.open({ topic, partition: 1, offset: 7 }, () => undefined);
+      const batches = [];
+      await until(() => {
+        const fetched = partition.read();
+        if (fetched) batches.push(fetched.batch);
+        return fetched?.nextOffset === values.length;
+      });
+      expect(Math.max(...batches.map(({ length }) => length))).toBeLessThan(400 * 1024);
+      expect(batches.flatMap(unpack).map(({ value }) => String(value))).toEqual(values.slice(7));
+    });
+
+    test('gives a record that is larger than a batch', async () => {
+      const topic = await newTopic();
+      const value = 'x'.repeat(600_000);
+      await log.append(topic, pack([{ value: 'a' }, { value }, { value: 'b' }]));
+      expect(await valuesOf(log, topic)).toEqual(['a', value, 'b']);
+    });
+
+    test('opens a partition again at another offset', async () => {
+      const topic = await newTopic();
+      await log.append(topic, batchOf(['a', 'b', 'c']));
+      const reader = await log.openReader();
+      for (const offset of [2, 0, 1]) {
+        const partition = reader.open({ topic, partition: 0, offset }, () => undefined);
+        const first = await until(() => unpack(partition.read()?.batch ?? Buffer.alloc(0))[0]);
+        expect(first.offset).toBe(offset);
+        partition.close();
+      }
+    });
+  });
+
+  describe.each(['at-least-once', 'exactly-once'])('a member under %s', (guarantee) => {
+    const optionsFor = (...anchors) => ({
+      anchors,
+      transactionalId: guarantee === 'exactly-once' ? `${applicationId}-1` : undefined,
+    });
+    /** A transaction's marker may be written a little after its commit has returned. */
+    const expectValues = async (topic, partition, values) => {
+      await until(async () => (await valuesOf(log, topic, { partition })).length >= values.length);
+      expect(await valuesOf(log, topic, { partition })).toEqual(values);
+    };
+
+    test('owns every partition of its anchors when alone, and hears nothing after close', async () => {
+      const [two, one] = [await newTopic(2), await newTopic(1)];
+      const listener = recordingListener();
+      const member = await log.join(optionsFor(two, one), listener);
+      await until(() => listener.owned.size === 3);
+      await member.close();
+      expect([...listener.owned].sort()).toEqual([`${two}/0`, `${two}/1`, `${one}/0`].sort());
+      expect(listener.events.filter(([kind]) => kind !== 'assigned')).toEqual([]);
+    });
+
+    test('commits records and offsets, and tells where each partition ends', async () => {
+      const [input, output] = [await newTopic(2), await newTopic(3)];
+      const member = await joined(log, optionsFor(input));
+      const batch = Buffer.concat([batchOf(['a'], 0), batchOf(['b'], 2), batchOf(['c'], 0)]);
+      member.send(output, batch);
+      batch.fill(0xff);
+      await member.flush();
+      member.send(output, batchOf(['d'], 0));
+      const offset = { topic: input, partition: 1, offset: 5, metadata: 'é 1' };
+      const ends = await member.commit([offset]);
+      expect(member.pendingBytes).toBe(0);
+      expect([...ends].sort((left, right) => left.partition - right.partition)).toEqual([
+        { topic: output, partition: 0, offset: 3 },
+        { topic: output, partition: 2, offset: 1 },
+      ]);
+      await expectValues(output, 0, ['a', 'c', 'd']);
+      await expectValues(output, 2, ['b']);
+
+      const asked = [0, 1].map((partition) => ({ topic: input, partition }));
+      expect(await (await connect()).committed(asked)).toEqual([undefined, offset]);
+      const stranger = await connect(uniqueName('other'));
+      expect(await stranger.committed(asked)).toEqual([undefined, undefined]);
+    });
+
+    test('commits offsets alone, records alone, and nothing', async () => {
+      const topic = await newTopic();
+      const member = await joined(log, optionsFor(topic));
+      const offset = { topic, partition: 0, offset: 0, metadata: '' };
+      expect(await member.commit([offset])).toEqual([]);
+      for (const value of ['a', 'b']) {
+        member.send(topic, batchOf([value]));
+        const [end] = await member.commit([]);
+        await until(async () => (await valuesOf(log, topic)).includes(value));
+        expect(await valuesOf(log, topic, { offset: end.offset - 1 })).toEqual([value]);
+      }
+      expect(await member.commit([])).toEqual([]);
+      expect(await log.committed([{ topic, partition: 0 }])).toEqual([offset]);
+    });
+
+    test('commits nothing after a record failed, names its cause, and goes on after abort', async () => {
+      const topic = await newTopic(1, { 'max.message.bytes': '2000' });
+      const member = await joined(log, optionsFor(topic));
+      const offset = { topic, partition: 0, offset: 42, metadata: '' };
+      member.send(topic, pack([{ value: INCOMPRESSIBLE, origin: 3, offset: 41 }]));
+      const failure = { code: 'DELIVERY_FAILED', origin: 3, originOffset: 41 };
+      await expect(member.commit([offset])).rejects.toMatchObject(failure);
+      await expect(member.flush()).rejects.toMatchObject(failure);
+      await member.abort();
+      expect(await log.committed([{ topic, partition: 0 }])).toEqual([undefined]);
+      member.send(topic, batchOf(['next']));
+      await member.commit([offset]);
+      await expectValues(topic, 0, ['next']);
+    });
+
+    test('leaves its partitions and offsets to the next member', async () => {
+      const topic = await newTopic();
+      const first = await joined(log, optionsFor(topic));
+      const offset = { topic, partition: 0, offset: 1, metadata: 'first' };
+      await first.commit([offset]);
+      await log.close();
+      const next = await connect();
+      await joined(next, optionsFor(topic));
+      expect(await next.committed([{ topic, partition: 0 }])).toEqual([offset]);
+    });
+  });
+
+  test('records of a transaction that was aborted or left open are never read', async () => {
+    const topic = await newTopic();
+    const options = { anchors: [topic], transactionalId: `${applicationId}-1` };
+    const first = await joined(log, options);
+    first.send(topic, batchOf(['aborted']));
+    await first.flush();
+    expect(await valuesOf(log, topic)).toEqual([]);
+    await first.abort();
+    expect(first.pendingBytes).toBe(0);
+    first.send(topic, batchOf(['left open']));
+    await first.flush();
+    await first.close();
+
+    const second = await joined(log, options);
+    second.send(topic, batchOf(['kept']));
+    await second.commit([]);
+    const [{ end }] = await log.offsetRanges([{ topic, partition: 0 }]);
+    await until(async () => {
+      const { nextOffset } = await readToEnd(log, { topic, partition: 0, offset: 0 });
+      return nextOffset >= end;
+    });
+    expect(await valuesOf(log, topic)).toEqual(['kept']);
+  });
+}
+
+module.exports = { logContract };

@@ -1,0 +1,119 @@
+// A store answers from memory when it knows that it can. Eviction must take that knowledge away.
+const assert = require('node:assert/strict');
+const { Serdes } = require('streambed');
+const { BatchWriter, RecordCursor } = require('../../../dist/log/batch');
+const { acquireMemoryBudget } = require('../../../dist/rocksdb/memory');
+const { codecFor } = require('../../../dist/serdes/codec');
+const { LocalStore } = require('../../../dist/state/local-store');
+const { ReadMode, storeAddon } = require('../../../dist/state/native/addon');
+const { seededRandom, temporaryDirectory } = require('../../support');
+const { at, commit, flush, select, settingsOf } = require('./support');
+
+const RAW = codecFor(Serdes.bytes, 't', false);
+const WINDOW = { type: 'window', sizeMs: 5, retentionMs: 6000, duplicates: false };
+const SEEDS = [1, 2];
+
+let budget;
+beforeAll(() => (budget = acquireMemoryBudget(16 << 20)));
+afterAll(() => budget.release());
+
+function freeze(store) {
+  flush(store);
+  store.freeze();
+}
+
+/** Takes a commit's two halves at random, so that steps also run beside a frozen generation. */
+async function exercise(seed, options, steps, step) {
+  const random = seededRandom(seed);
+  const settings = settingsOf({ ...options, directory: temporaryDirectory() });
+  let store = await LocalStore.open(settings);
+  let isFrozen = false;
+  let peak = 0;
+  for (let index = 0; index < steps; index++) {
+    step(store, random, index);
+    peak = Math.max(peak, storeAddon().bufferBytes());
+    if (random() > 0.02 && !storeAddon().buffersNeedCommit()) continue;
+    if (isFrozen) await store.write({ timestamped: true });
+    else freeze(store);
+    isFrozen = !isFrozen;
+    if (isFrozen || random() > 0.02) continue;
+    await commit(store);
+    await store.close();
+    store = await LocalStore.open(settings);
+  }
+  await store.close();
+  expect(peak / budget.bufferBytes).toBeGreaterThan(0.9);
+  expect(peak / budget.bufferBytes).toBeLessThan(1.3);
+}
+
+const valueOf = (random, index) =>
+  Buffer.alloc(random() < 0.01 ? 40_000 : random.pick([8, 8, 3000, 9000]), `${index};`);
+const shown = (value) => value && `${value.length} ${value.toString('latin1', 0, 8)}`;
+const windowed = (key, start) => ({ key: Buffer.from(key), window: { start, end: start } });
+
+test.each(SEEDS)("a join's store finds each key's rows, with seed %i", async (seed) => {
+  const rows = [];
+  let seen = 0;
+  const options = { kind: { ...WINDOW, duplicates: true }, caching: false };
+  await exercise(seed, options, 9000, (store, random, index) => {
+    const someKey = () => random.pick(['hot', '', `${random.int(300)}`]);
+    const row = { key: someKey(), time: Math.max(0, index - random.pick([0, 0, 1, 40, 900])) };
+    const value = valueOf(random, index);
+    store.rows.put(windowed(row.key, row.time), value, at(row.time));
+    rows.push({ ...row, value: shown(value) });
+    if (random() < 0.7) return;
+
+    const key = someKey();
+    const from = index - random.pick([0, 10, 10, 100, 100, 1200, 3000]);
+    const to = from + random.pick([0, 50, 200]);
+    const reverse = random() < 0.02;
+    const expected = rows
+      .filter((each) => each.key === key && each.time >= from && each.time <= to)
+      .sort((a, b) => a.time - b.time)
+      .map((each) => each.value);
+    const mode = random.pick([ReadMode.task, ReadMode.latest]);
+    const selection = { key: Buffer.from(key), from, to, reverse, mode, pageRows: 7 };
+    const found = select(store, selection, (scan) => shown(scan.value()));
+    assert.deepEqual(reverse ? found.reverse() : found, expected);
+    seen += found.length;
+  });
+  expect(seen).toBeGreaterThan(10_000);
+});
+
+test.each(SEEDS)('a window store finds each window, with seed %i', async (seed) => {
+  const model = new Map();
+  await exercise(seed, { kind: WINDOW, caching: seed > 1 }, 9000, (store, random, index) => {
+    const start = Math.max(0, Math.floor(index / 500) - random.pick([0, 0, 0, 1, 7])) * 500;
+    const key = `${random.int(600)}`;
+    const id = `${key} ${start}`;
+    assert.equal(shown(store.rows.get(windowed(key, start), at(0))), model.get(id));
+    const value = random() < 0.05 ? undefined : valueOf(random, index);
+    store.rows.put(windowed(key, start), value ?? null, at(start));
+    model.set(id, shown(value));
+  });
+});
+
+test.each(SEEDS)(
+  "reading ahead of a batch's keys changes no result, with seed %i",
+  async (seed) => {
+    const model = new Map();
+    const record = new RecordCursor();
+    await exercise(seed, { caching: seed > 1 }, 9000, (store, random, index) => {
+      if (!record.next()) {
+        const writer = new BatchWriter();
+        for (let count = 1 + random.int(900); count > 0; count--) {
+          const key = random() < 0.02 ? null : Buffer.from(`${random.int(4000)}`);
+          writer.append(RAW, key, RAW, null, at(1));
+        }
+        record.load(writer.written()).next();
+      }
+      if (record.keyLength < 0) return;
+      const key = record.bytes.subarray(record.valueStart - record.keyLength, record.valueStart);
+      assert.equal(shown(store.rows.get(key, record)), model.get(`${key}`));
+      const changed = random() < 0.7 ? key : Buffer.from(`${random.int(4000)}`);
+      const value = random() < 0.1 ? undefined : valueOf(random, index);
+      store.rows.put(changed, value ?? null, at(1));
+      model.set(`${changed}`, shown(value));
+    });
+  },
+);
