@@ -25,7 +25,12 @@ const {
 const { hostTarget, prebuildFile, targetNamed } = require('./lib/targets');
 const { findZig } = require('./lib/zig');
 
-const TESTS = ['test/unit/rocksdb/', 'test/unit/state/', 'test/unit/examples/word-count', 'test/unit/log/embedded'];
+const TESTS = [
+  'test/unit/rocksdb/',
+  'test/unit/state/',
+  'test/unit/examples/word-count',
+  'test/unit/log/embedded',
+];
 
 /** Jest's resolver needs this function of Windows 10, whose library Wine 8 lacks. */
 const PROCESS_PRNG = `

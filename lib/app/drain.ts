@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Log, OffsetRange, PartitionOffset, TopicPartition } from '../log/log';
 import type { AppConfig } from '../runtime/config/options';
-import type { Engine } from '../runtime/group/stream-thread';
+import type { StreamThread } from '../runtime/group/stream-thread';
 import type { Outage } from '../runtime/loop/outage';
 import { finishedOffset } from '../runtime/offsets/offset-metadata';
 import { keyOfPartition } from '../runtime/offsets/start-offsets';
@@ -16,7 +16,7 @@ const REMOTE_POLL_MS = 100;
 const WATERMARK_POLL_MS = 25;
 
 export interface DrainContext {
-  readonly engine: Engine;
+  readonly thread: StreamThread;
   readonly log: Log;
   readonly outage: Outage;
   readonly config: AppConfig;
@@ -26,24 +26,24 @@ export interface DrainContext {
 
 export async function drain(context: DrainContext): Promise<void> {
   await drainTasks(context);
-  if (context.engine.snapshots.isNeeded) await drainWatermarks(context);
+  if (context.thread.snapshots.isNeeded) await drainWatermarks(context);
   await drainGlobalTables(context);
 }
 
 /** Waits until the watermarks have closed all that the input so far can close, on any instance. */
 async function drainWatermarks(context: DrainContext): Promise<void> {
-  const { engine, config, signal } = context;
+  const { thread, config, signal } = context;
   const checkProgress = progressCheck(context);
   // Results move one topic further with each change of the ends. Under steady traffic the ends never
   // stand still, so the wait ends after as many changes as there are topics, once the partitions
   // that have no traffic have had the time to become idle.
-  let changesLeft = engine.plan.written.length + 1;
+  let changesLeft = thread.plan.written.length + 1;
   const earliestEndAtMs = performance.now() + 2 * config.partitionIdleMs;
   let lastEnds = '';
   // A snapshot that is under way may be older than the input that is waited for.
-  await untilAborted(engine.snapshots.poll(), signal);
+  await untilAborted(thread.snapshots.poll(), signal);
   for (;;) {
-    const snapshot = await untilAborted(engine.snapshots.poll(), signal);
+    const snapshot = await untilAborted(thread.snapshots.poll(), signal);
     if (snapshot?.isSettled) return;
     const partitions = [...(snapshot?.partitions.values() ?? [])];
     const ends = partitions.map(({ end }) => end).join();
@@ -54,14 +54,14 @@ async function drainWatermarks(context: DrainContext): Promise<void> {
     }
     const marks = partitions.flatMap(({ entries }) => [...entries.values()]);
     checkProgress([ends, ...marks], 'the watermarks of that input');
-    engine.loop.requestCommit();
+    thread.loop.requestCommit();
     await untilAborted(sleep(config.brokers ? WATERMARK_POLL_MS : LOCAL_POLL_MS), signal);
   }
 }
 
 async function drainGlobalTables(context: DrainContext): Promise<void> {
-  const { engine, log, config, signal } = context;
-  for (const task of engine.tasks.globals) {
+  const { thread, log, config, signal } = context;
+  for (const task of thread.tasks.globals) {
     const [spec] = task.subtopology.stores as [StoreSpec];
     const place = { topic: changelogName(config.applicationId, spec), partition: task.partition };
     const [{ end }] = (await untilAborted(log.offsetRanges([place]), signal)) as [OffsetRange];
@@ -80,7 +80,7 @@ type Mark = number | string;
 
 /** The returned function throws once it has been given the same marks for too long. */
 function progressCheck({
-  engine,
+  thread,
   config,
   outage,
 }: DrainContext): (marks: Mark[], behind: PartitionOffset | string | undefined) => void {
@@ -90,7 +90,7 @@ function progressCheck({
     Math.max(config.partitionIdleMs, config.maxTaskIdleMs);
   let last = { marks: '', atMs: performance.now() };
   return (marks, behind) => {
-    if (engine.phase === 'restoring' || marks.join() !== last.marks)
+    if (thread.phase === 'restoring' || marks.join() !== last.marks)
       last = { marks: marks.join(), atMs: performance.now() };
     const sinceMs = Math.max(last.atMs, outage.lastActiveAtMs);
     if (!behind || performance.now() - sinceMs <= patienceMs) return;
@@ -106,8 +106,8 @@ function progressCheck({
 }
 
 async function drainTasks(context: DrainContext): Promise<void> {
-  const { engine, log, signal } = context;
-  const { subtopologies, written } = engine.plan;
+  const { thread, log, signal } = context;
+  const { subtopologies, written } = thread.plan;
   const sources = subtopologies.flatMap((planned) => planned.sources);
   const fedBack = sources.filter(({ name }) => written.includes(name));
   // Each round moves the input one topic further along. The bound keeps steady traffic from
@@ -155,11 +155,11 @@ async function awaitCommitted(
   ends: readonly PartitionOffset[],
   context: DrainContext,
 ): Promise<void> {
-  const { engine, log, signal } = context;
+  const { thread, log, signal } = context;
   const checkProgress = progressCheck(context);
   for (;;) {
     const inputs = new Map(
-      engine.tasks.running
+      thread.tasks.running
         .flatMap((task) => task.inputs)
         .map((input) => [keyOfPartition(input), input]),
     );
@@ -167,16 +167,16 @@ async function awaitCommitted(
       const input = inputs.get(keyOfPartition(end));
       return input ? { end, input } : [];
     });
-    const restoring = engine.phase === 'restoring';
+    const restoring = thread.phase === 'restoring';
     let marks: Mark[] = [
       ...local.map(({ input }) => input.position),
-      ...engine.tasks.running.flatMap((task) => [task.backlogSize, task.stepsBetweenRecords]),
+      ...thread.tasks.running.flatMap((task) => [task.backlogSize, task.stepsBetweenRecords]),
     ];
     let behind = local.find(({ end, input }) => input.finished < end.offset)?.end;
     let pauseMs = LOCAL_POLL_MS;
     if (behind) {
       if (local.every(({ end, input }) => input.position >= end.offset))
-        engine.loop.requestCommit();
+        thread.loop.requestCommit();
     } else if (!restoring) {
       const remote = ends.filter((end) => !inputs.has(keyOfPartition(end)));
       const committed = remote.length > 0 ? await untilAborted(log.committed(remote), signal) : [];

@@ -6,11 +6,16 @@ import { type LocalPartitions, localPartitions } from '../queries/local-partitio
 import type { PartitionMetadata } from '../queries/local-stores';
 import type { Query, QueryOptions } from '../queries/query-types';
 import { findStore, graphOf } from '../queries/store-lookup';
-import { type AppConfig, type KafkaStreamsOptions, aDuration, resolveOptions } from '../runtime/config/options';
-import type { Engine } from '../runtime/group/stream-thread';
+import {
+  type AppConfig,
+  type KafkaStreamsOptions,
+  aTimerDelay,
+  resolveOptions,
+} from '../runtime/config/options';
+import type { StreamThread } from '../runtime/group/stream-thread';
 import { TopicCodecs, type TopicSerdes } from '../runtime/records/topic-records';
 import type { RestoreProgress } from '../runtime/restore/changelog-reader';
-import type { KeyValueStore } from '../state/partition/store-partition';
+import type { StorePartition } from '../state/partition/store-partition';
 import type {
   KindOption,
   ReadOnlyStore,
@@ -27,7 +32,7 @@ import type { Graph } from '../topology/graph';
 import type { StoreHandle, Topology } from '../topology/topology';
 import { drain } from './drain';
 import { type LogOpener, openLog } from './open-log';
-import { AppSession } from './resources';
+import { AppResources } from './resources';
 import {
   type OutputOptions,
   type OutputRecord,
@@ -54,14 +59,14 @@ export interface AppEvents {
   restore: [progress: RestoreProgress];
 }
 
-const someCloseOptions = shape({ timeoutMs: aDuration(1) });
+const someCloseOptions = shape({ timeoutMs: aTimerDelay(1) });
 
 /** One instance of an application. It starts once: after `close` or a failure, make a new one. */
 export class KafkaStreams extends EventEmitter<AppEvents> {
   readonly #graph: Graph;
   readonly #config: AppConfig;
   readonly #openLog: LogOpener;
-  readonly #session: AppSession;
+  readonly #session: AppResources;
   readonly #metrics: MetricsCollector;
   /** Aborts with the failure, or with CLOSED. */
   readonly #stopping = new AbortController();
@@ -83,7 +88,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     this.#config = resolveOptions(options);
     this.#openLog = logOpener;
     setMaxListeners(0, this.#stopping.signal);
-    this.#session = new AppSession(this.#graph, this.#config, this.#stopping.signal);
+    this.#session = new AppResources(this.#graph, this.#config, this.#stopping.signal);
     this.#metrics = new MetricsCollector(this.#session, this.#config, this.#stopping.signal);
   }
 
@@ -121,12 +126,12 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
 
   /** Resolves once all input so far is processed, past repartitions, and committed. */
   async drain(): Promise<void> {
-    const engine = this.#requireStarted('drain()');
+    const thread = this.#requireStarted('drain()');
     await this.#waitFor(async () => {
       await this.#session.sendsSettled();
       const { outage } = this.#session;
       await drain({
-        engine,
+        thread,
         log: outage.retrying(this.#session.log!),
         outage,
         config: this.#config,
@@ -144,7 +149,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     options: KindOption<Kind> = {},
   ): ReadOnlyStore<K, V, Kind> {
     const { current, ...partitions } = this.#locate(store);
-    const byPartition = (): Map<number, KeyValueStore> =>
+    const byPartition = (): Map<number, StorePartition> =>
       new Map(current().map(({ settings, rows }) => [settings.partition, rows]));
     const { reads } = this.#session.queries.storeFor(store);
     return viewStore(reads, { ...partitions, current: byPartition }, options);
@@ -239,7 +244,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   }
 
   async #startUp(): Promise<void> {
-    const engine = await this.#session.open(this.#openLog, {
+    const thread = await this.#session.open(this.#openLog, {
       onChange: () => {
         this.#follow();
       },
@@ -247,7 +252,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
         this.#tell(() => this.emit('restore', progress));
       },
     });
-    engine.loop.ended.catch((error: unknown) => {
+    thread.loop.ended.catch((error: unknown) => {
       this.#fail(error);
     });
     this.#follow();
@@ -275,7 +280,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   }
 
   #follow(): void {
-    const phase = this.#session.engine?.phase ?? 'joining';
+    const phase = this.#session.thread?.phase ?? 'joining';
     if ((phase === 'joining' && this.#state === 'starting') || this.#stopping.signal.aborted)
       return;
     this.#assigned.resolve();
@@ -297,18 +302,18 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
 
   #locate(store: string | StoreHandle<unknown, unknown>): LocalPartitions {
     const found = findStore(this.#graph, store);
-    const engine = (): Engine =>
+    const thread = (): StreamThread =>
       this.#requireStarted(`Store ${quote(found.spec.name)}`, 'STORE_NOT_READY');
-    return localPartitions(found, this.#config, engine);
+    return localPartitions(found, this.#config, thread);
   }
 
   #requireStarted(
     what: string,
     code: 'INVALID_STATE' | 'STORE_NOT_READY' = 'INVALID_STATE',
-  ): Engine {
+  ): StreamThread {
     this.#stopping.signal.throwIfAborted();
-    const { engine } = this.#session;
-    if (engine && this.#state !== 'starting') return engine;
+    const { thread } = this.#session;
+    if (thread && this.#state !== 'starting') return thread;
     throw new StreambedError(code, `${what} needs a started app. Await app.start() first.`);
   }
 

@@ -4,19 +4,23 @@ import { QueryService } from '../queries/query-service';
 import { acquireMemoryBudget } from '../rocksdb/memory';
 import type { AppConfig } from '../runtime/config/options';
 import { InstanceRegistry } from '../runtime/group/instance-registry';
-import { Engine, type EngineEnvironment } from '../runtime/group/stream-thread';
+import { StreamThread, type StreamThreadEnvironment } from '../runtime/group/stream-thread';
 import { Outage } from '../runtime/loop/outage';
 import { withTableChangelogs } from '../runtime/topics/table-changelogs';
-import { createDeclaredTopics, describeUserTopics, inputReplicationFactor } from '../runtime/topics/topic-layout';
+import {
+  createDeclaredTopics,
+  describeUserTopics,
+  inputReplicationFactor,
+} from '../runtime/topics/topic-layout';
 import { StateDirectory } from '../state/files/state-directory';
 import { ignore, withTimeout } from '../support/waiting';
 import type { Graph } from '../topology/graph';
 import type { LogOpener } from './open-log';
 import { TopicWriter } from './topic-writer';
 
-export class AppSession {
+export class AppResources {
   log: Log | undefined;
-  engine: Engine | undefined;
+  thread: StreamThread | undefined;
   registry: InstanceRegistry | undefined;
   readonly queries: QueryService;
   readonly outage: Outage;
@@ -38,10 +42,10 @@ export class AppSession {
   /** Resolves once the app has asked to join its group. `close` must follow, even if this fails. */
   open(
     openLog: LogOpener,
-    listeners: Pick<EngineEnvironment, 'onChange' | 'onRestore'>,
-  ): Promise<Engine> {
+    listeners: Pick<StreamThreadEnvironment, 'onChange' | 'onRestore'>,
+  ): Promise<StreamThread> {
     const { graph, config, signal, outage } = this;
-    const open = async (): Promise<Engine> => {
+    const open = async (): Promise<StreamThread> => {
       const directory = (this.directory = new StateDirectory(
         config.stateDir,
         config.applicationId,
@@ -67,18 +71,18 @@ export class AppSession {
           address,
           minReplicationFactor: await inputReplicationFactor(log, graph),
           onChange,
-          onFailure: (error) => void this.opening.then(() => this.engine?.failed(error), ignore),
+          onFailure: (error) => void this.opening.then(() => this.thread?.failed(error), ignore),
         });
       }
       const { registry } = this;
       const environment = { config, log, outage, directory, registry, ...listeners, onChange };
-      this.engine = await Engine.start({
+      this.thread = await StreamThread.start({
         ...environment,
         graph: await withTableChangelogs(graph, log, config),
       });
-      this.queries.attach(this.engine, registry);
+      this.queries.attach(this.thread, registry);
       this.publishTasks();
-      return this.engine;
+      return this.thread;
     };
     return (this.opening = open());
   }
@@ -95,7 +99,7 @@ export class AppSession {
         topic,
         this.log!,
         () => this.describe(topic),
-        this.engine?.plan.topics.get(topic),
+        this.thread?.plan.topics.get(topic),
         this.signal,
       );
       this.writers.set(topic, writer);
@@ -125,8 +129,8 @@ export class AppSession {
   }
 
   private publishTasks(): void {
-    if (!this.registry || !this.engine) return;
-    const { all, standbys } = this.engine.tasks;
+    if (!this.registry || !this.thread) return;
+    const { all, standbys } = this.thread.tasks;
     this.registry.publish({
       active: all.map(({ id }) => id),
       standby: standbys.map(({ id }) => id),
@@ -135,14 +139,14 @@ export class AppSession {
 
   private async leave(): Promise<void> {
     // Without an engine there is nothing to commit, so the start need not finish.
-    if (!this.engine) {
+    if (!this.thread) {
       await this.registry?.close();
       await this.log?.close();
     }
     await this.opening.catch(ignore);
     await this.queries.close();
     await this.sendsSettled();
-    await this.engine?.leave();
+    await this.thread?.leave();
   }
 
   private async release(): Promise<void> {
@@ -150,7 +154,7 @@ export class AppSession {
       await this.registry?.close();
       await this.log?.close();
     } finally {
-      await this.engine?.tasks.files.idle();
+      await this.thread?.tasks.files.idle();
       this.budget?.release();
       this.directory?.release();
     }

@@ -2,7 +2,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { RecordCursor } from '../log/batch';
 import type { Log, PartitionReader, TopicInfo } from '../log/log';
-import { blame } from '../runtime/records/source-decoder';
+import { withRecordLocation } from '../runtime/records/source-decoder';
 import type { TopicCodecs, TopicRecord } from '../runtime/records/topic-records';
 import { whenPrepared } from '../serdes/preparation';
 import { hasCode } from '../support/errors';
@@ -72,7 +72,7 @@ export async function* readTopic<K, V>(
             decoded = whenPrepared(decode, signal);
             if (decoded instanceof Promise) decoded = await decoded;
           } catch (error) {
-            throw blame(error, record);
+            throw withRecordLocation(error, record);
           }
           yield { ...decoded, partition, offset: record.offset };
         }

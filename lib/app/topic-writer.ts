@@ -2,7 +2,13 @@
 import { PARTITION, PREFIX_SIZE, RecordCursor } from '../log/batch';
 import type { Log, TopicInfo } from '../log/log';
 import { TopicOutput, checkPartition } from '../runtime/records/output-buffer';
-import { type HeaderInput, type TopicCodecs, aTimestamp, causeOf, someHeaders } from '../runtime/records/topic-records';
+import {
+  type HeaderInput,
+  type TopicCodecs,
+  aTimestamp,
+  causeOf,
+  someHeaders,
+} from '../runtime/records/topic-records';
 import { Unprepared } from '../serdes/preparing-codec';
 import { StreambedError, quote } from '../support/errors';
 import { anInteger, optional, shape } from '../support/options';

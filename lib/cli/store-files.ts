@@ -10,7 +10,7 @@ import { CHECKPOINT_KEY, type Checkpoint, decodeCheckpoint } from '../state/file
 import { ReadMode } from '../state/native/addon';
 import { windowEndAt, windowStartAt } from '../state/native/changelog-keys';
 import { KEY_VALUE, type StoreKind, isWindowedKind } from '../state/native/store-kind';
-import type { KeyValueStore } from '../state/partition/store-partition';
+import type { StorePartition } from '../state/partition/store-partition';
 import { EVERY_ROW, type RowRange, placeOf, rowsIn } from '../state/reads/row-order';
 import { StreambedError, quote } from '../support/errors';
 import { type Part, isGlobal, namesIn, unlessGone } from './catalog';
@@ -57,7 +57,7 @@ export class StoreFiles {
   /** Undefined until the app has flushed something. */
   readonly checkpoint: Checkpoint | undefined;
   readonly kind: StoreKind;
-  private reader: KeyValueStore | undefined;
+  private reader: StorePartition | undefined;
 
   static async open(part: Part, { readOnly = true } = {}): Promise<StoreFiles> {
     const db = await RocksDB.open(part.directory, {
@@ -105,7 +105,7 @@ export class StoreFiles {
   }
 
   /** Read it with ReadMode.committed. */
-  get store(): KeyValueStore {
+  get store(): StorePartition {
     if (this.reader) return this.reader;
     const { db, part, kind, checkpoint } = this;
     if (!checkpoint && [...db.range({ limit: 1 })].length > 0)

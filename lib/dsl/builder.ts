@@ -12,7 +12,7 @@ import {
 import type { SourceNode } from '../topology/graph';
 import { Topology } from '../topology/topology';
 import { GlobalKTable } from './global-table';
-import { Plan } from './graph/graph-builder';
+import { GraphBuilder } from './graph/graph-builder';
 import {
   NAME,
   type Named,
@@ -23,8 +23,8 @@ import {
   checkArgument,
   checkCall,
 } from './graph/options';
-import type { Flow, KnownSerdes } from './graph/stream-node';
-import { Rows, storeOptionsOf, storeSpec } from './graph/table-node';
+import type { StreamNode, KnownSerdes } from './graph/stream-node';
+import { TableNode, storeOptionsOf, storeSpec } from './graph/table-node';
 import { placeWindowLookups } from './graph/window-placement';
 import { upserting } from './operators/table';
 import { addStateStore } from './processors/attach';
@@ -56,7 +56,7 @@ const TABLE = { ...SOURCE, ...STORE, reuseSourceTopic: optional(aBoolean) };
 /** Describes the processing: start from `stream` or `table`, add operators, then call `build`. */
 export class StreamsBuilder {
   /** @internal */
-  private readonly plan = new Plan();
+  private readonly graph = new GraphBuilder();
 
   /** The records of one topic or of several. */
   stream<K, V>(
@@ -69,7 +69,7 @@ export class StreamsBuilder {
       'stream(): topics',
     );
     const checked = checkCall('stream', {}, options, SOURCE);
-    const name = this.plan.nextName('KSTREAM-SOURCE', checked.name);
+    const name = this.graph.nextName('KSTREAM-SOURCE', checked.name);
     return new KStream(this.read(name, [topics].flat(), options, 'stream'));
   }
 
@@ -94,13 +94,13 @@ export class StreamsBuilder {
         'has topic settings, but this table may be restored from its own topic. Add reuseSourceTopic: false for a changelog',
       );
     }
-    const { flow, rows } = this.readTable(
+    const { stream, rows } = this.readTable(
       topic,
       options,
       stored,
       reuseSourceTopic ? 'source' : 'own',
     );
-    return new KTable(flow, rows);
+    return new KTable(stream, rows);
   }
 
   /** The latest value of each key in a topic, with all of its partitions on every instance. */
@@ -124,18 +124,18 @@ export class StreamsBuilder {
       );
     }
     const { rows } = this.readTable(topic, options, { ...stored, caching: false }, 'global');
-    return new GlobalKTable(rows.store!.name, this.plan);
+    return new GlobalKTable(rows.store!.name, this.graph);
   }
 
   /** Lets processors list the store by its name. One that lists the store itself adds it. */
   addStateStore(store: StoreDefinition<unknown>): this {
-    addStateStore(this.plan, store);
+    addStateStore(this.graph, store);
     return this;
   }
 
   /** Ends the description. No operator can be added afterwards. */
   build(): Topology {
-    return new Topology(placeWindowLookups(this.plan.build()));
+    return new Topology(placeWindowLookups(this.graph.build()));
   }
 
   /** @internal */
@@ -144,12 +144,12 @@ export class StreamsBuilder {
     options: KnownSerdes & Named & Pick<TableOptions<unknown, unknown>, 'reuseSourceTopic'>,
     stored: StoreOptions,
     origin: 'source' | 'own' | 'global',
-  ): { flow: Flow; rows: Rows } {
-    const { plan } = this;
-    const spec = storeSpec(plan.nextStoreName(topic, stored.name), options, stored);
-    const sourceName = plan.nextName('KSTREAM-SOURCE', options.name && `${options.name}-source`);
-    const name = plan.nextName('KTABLE-SOURCE', options.name);
-    const flow = this.read(sourceName, [topic], options, origin === 'global' ? origin : 'table');
+  ): { stream: StreamNode; rows: TableNode } {
+    const { graph } = this;
+    const spec = storeSpec(graph.nextStoreName(topic, stored.name), options, stored);
+    const sourceName = graph.nextName('KSTREAM-SOURCE', options.name && `${options.name}-source`);
+    const name = graph.nextName('KTABLE-SOURCE', options.name);
+    const stream = this.read(sourceName, [topic], options, origin === 'global' ? origin : 'table');
     let { changelog } = spec;
     if (origin !== 'own') {
       const isForced = options.reuseSourceTopic === true;
@@ -158,12 +158,12 @@ export class StreamsBuilder {
       changelog = { ...changelog, table: { topic, wasAsked: true } };
     }
     // A global table has its store whether or not that is named.
-    const rows: Rows = Rows.upserted(origin === 'global' ? spec : stored, () => ({
+    const rows: TableNode = TableNode.upserted(origin === 'global' ? spec : stored, () => ({
       ...spec,
       changelog,
     }));
     return {
-      flow: { ...flow, node: plan.addProcessor(name, [flow.node], upserting(rows), [rows]) },
+      stream: { ...stream, node: graph.addProcessor(name, [stream.node], upserting(rows), [rows]) },
       rows,
     };
   }
@@ -174,10 +174,10 @@ export class StreamsBuilder {
     topics: readonly string[],
     options: object,
     as: 'stream' | 'table' | 'global',
-  ): Flow {
+  ): StreamNode {
     const { key, value, timestamp } = options as SourceNode;
     const refs = [...new Set(topics)].map((topic) => ({ name: topic, internal: false }));
-    const node = this.plan.addSource(
+    const node = this.graph.addSource(
       {
         kind: 'source',
         name,
@@ -190,7 +190,7 @@ export class StreamsBuilder {
       as !== 'stream',
     );
     return {
-      plan: this.plan,
+      graph: this.graph,
       node,
       key: { serde: key },
       value: { serde: value },

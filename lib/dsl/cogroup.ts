@@ -3,10 +3,16 @@ import type { RecordContext } from '../log/batch';
 import type { Windowed, Windows } from '../serdes/windows';
 import { rule } from '../support/options';
 import { refuseTopology } from './graph/graph-builder';
-import { AGGREGATE, type Options, type WithAggregate, checkArgument, checkCall } from './graph/options';
+import {
+  AGGREGATE,
+  type Options,
+  type WithAggregate,
+  checkArgument,
+  checkCall,
+} from './graph/options';
 import { type Grouping, streamRoute } from './graph/repartition';
-import { type Flow, type KnownSerdes, requireSerdes, withSerdes } from './graph/stream-node';
-import { Rows, storeOptionsOf, storeSpec } from './graph/table-node';
+import { type StreamNode, type KnownSerdes, requireSerdes, withSerdes } from './graph/stream-node';
+import { TableNode, storeOptionsOf, storeSpec } from './graph/table-node';
 import { KGroupedStream } from './grouped-stream';
 import { folding, updating } from './operators/aggregation';
 import { type Fold, aggregatorFold, initializerFrom } from './operators/aggregator';
@@ -24,9 +30,9 @@ interface Member {
 }
 
 interface Target {
-  readonly rows: Rows;
+  readonly rows: TableNode;
   /** Adds a member's node, and returns the flow that leaves it. */
-  add(input: Flow, name: string, add: Fold): Flow;
+  add(input: StreamNode, name: string, add: Fold): StreamNode;
 }
 
 const aGroupedStream = rule(
@@ -44,32 +50,32 @@ function addCogroup<K, A>(
   options: Options,
   targetOf: (storeName: string, serdes: KnownSerdes) => Target,
 ): KTable<K, A> {
-  const flows = members.map(({ grouping }) => grouping.flow);
+  const flows = members.map(({ grouping }) => grouping.stream);
   const keyed = withSerdes(flows.find(({ key }) => key.serde) ?? flows[0]!, options);
   const serdes = requireSerdes(keyed, 'aggregate');
-  const { plan } = keyed;
-  if (members.filter(({ grouping }) => grouping.flow.needsRepartition && !grouping.name)[1]) {
+  const { graph } = keyed;
+  if (members.filter(({ grouping }) => grouping.stream.needsRepartition && !grouping.name)[1]) {
     refuseTopology(
       'Two streams of a cogroup would both be repartitioned through the topic that is named after ' +
         'its store. Add { name } to the options of their groupBy() or groupByKey()',
     );
   }
-  const storeName = plan.nextStoreName(AGGREGATE_PREFIX, storeOptionsOf(options).name);
+  const storeName = graph.nextStoreName(AGGREGATE_PREFIX, storeOptionsOf(options).name);
   const target = targetOf(storeName, serdes);
   const inputs = members.map(({ grouping }) => {
-    const { flow, name = storeName } = grouping;
-    if (!flow.needsRepartition) return flow;
-    const carried = withSerdes(flow, { key: flow.key.serde ?? serdes.key });
-    return grouping.repartition(streamRoute(flow, name), requireSerdes(carried, 'cogroup'));
+    const { stream, name = storeName } = grouping;
+    if (!stream.needsRepartition) return stream;
+    const carried = withSerdes(stream, { key: stream.key.serde ?? serdes.key });
+    return grouping.repartition(streamRoute(stream, name), requireSerdes(carried, 'cogroup'));
   });
   const nameOf = (prefix: string, suffix: string): string =>
-    plan.nextName(prefix, options.name && `${options.name}-cogroup-${suffix}`);
+    graph.nextName(prefix, options.name && `${options.name}-cogroup-${suffix}`);
   const results = members.map(({ add }, index) =>
     target.add(inputs[index]!, nameOf(AGGREGATE_PREFIX, `agg-${index}`), add),
   );
   const parents = results.map(({ node }) => node);
-  plan.copartition(parents);
-  const node = plan.addProcessor(nameOf('COGROUPKSTREAM-MERGE', 'merge'), parents, passThrough);
+  graph.copartition(parents);
+  const node = graph.addProcessor(nameOf('COGROUPKSTREAM-MERGE', 'merge'), parents, passThrough);
   return new KTable({ ...results[0]!, node }, target.rows);
 }
 
@@ -90,7 +96,7 @@ export class CogroupedKStream<K, A> {
   ): CogroupedKStream<K, A> {
     checkArgument(aGroupedStream, other, 'The first argument of cogroup()');
     const { grouping } = other;
-    if (grouping.flow.plan !== this.members[0]!.grouping.flow.plan)
+    if (grouping.stream.graph !== this.members[0]!.grouping.stream.graph)
       refuseTopology('cogroup() got a stream of another StreamsBuilder. Make all with one builder');
     if (this.members.some((member) => member.grouping === grouping))
       refuseTopology('cogroup() got the same grouped stream twice. Give it one aggregator');
@@ -102,12 +108,12 @@ export class CogroupedKStream<K, A> {
     const checked = checkCall('aggregate', { initializer }, options, AGGREGATE);
     const initialize = initializerFrom(initializer);
     return addCogroup(this.members, checked, (storeName, serdes) => {
-      const rows = new Rows({ store: storeSpec(storeName, serdes, storeOptionsOf(checked)) });
+      const rows = new TableNode({ store: storeSpec(storeName, serdes, storeOptionsOf(checked)) });
       return {
         rows,
         add(input, name, add) {
           const create = updating(rows, folding({ initialize, add }));
-          const node = input.plan.addProcessor(name, [input.node], create, [rows]);
+          const node = input.graph.addProcessor(name, [input.node], create, [rows]);
           return { ...withSerdes(input, serdes), node };
         },
       };

@@ -1,5 +1,5 @@
 import type { StoreHandle } from '../topology/topology';
-import type { Plan } from './graph/graph-builder';
+import type { GraphBuilder } from './graph/graph-builder';
 
 /** A table that every instance holds whole. It is loaded before any processing starts. */
 export class GlobalKTable<K, V> implements StoreHandle<K, V> {
@@ -9,11 +9,11 @@ export class GlobalKTable<K, V> implements StoreHandle<K, V> {
   /** @internal */
   readonly storeName: string;
   /** @internal */
-  readonly plan: Plan;
+  readonly graph: GraphBuilder;
 
   /** @internal */
-  constructor(storeName: string, plan: Plan) {
-    this.plan = plan;
+  constructor(storeName: string, graph: GraphBuilder) {
+    this.graph = graph;
     this.storeName = storeName;
   }
 }

@@ -71,17 +71,17 @@ export class KGroupedTable<K, V> {
   /** @internal */
   private fold<A>(aggregator: Aggregator, subtract: Fold, options: Options): KTable<K, A> {
     const { grouping } = this;
-    const { plan } = grouping.flow;
+    const { graph } = grouping.stream;
     const { operator, initialize, add } = aggregator;
-    const carried = inputSerdes(grouping.flow, aggregator, options);
-    const serdes = resultSerdes(grouping.flow, aggregator, options);
-    const storeName = plan.nextStoreName('KTABLE-AGGREGATE', storeOptionsOf(options).name);
+    const carried = inputSerdes(grouping.stream, aggregator, options);
+    const serdes = resultSerdes(grouping.stream, aggregator, options);
+    const storeName = graph.nextStoreName('KTABLE-AGGREGATE', storeOptionsOf(options).name);
     const route = {
       topic: `${grouping.name ?? storeName}-repartition`,
-      sink: plan.nextName('KSTREAM-SINK', options.name && `${options.name}-sink`),
-      source: plan.nextName('KSTREAM-SOURCE', options.name && `${options.name}-source`),
+      sink: graph.nextName('KSTREAM-SINK', options.name && `${options.name}-sink`),
+      source: graph.nextName('KSTREAM-SOURCE', options.name && `${options.name}-source`),
     };
-    const name = plan.nextName(
+    const name = graph.nextName(
       operator === 'reduce' ? 'KTABLE-REDUCE' : 'KTABLE-AGGREGATE',
       options.name,
     );

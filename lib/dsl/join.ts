@@ -2,7 +2,7 @@
 import { isRecord, refuseOption, rule } from '../support/options';
 import { GlobalKTable } from './global-table';
 import { checkArgument, checkCall } from './graph/options';
-import type { Flow } from './graph/stream-node';
+import type { StreamNode } from './graph/stream-node';
 import { type ForeignKeyOptions, joinByForeignKey } from './operators/joins/foreign-key/index';
 import { type JoinOperator, combining, requireOneBuilder } from './operators/joins/joiner';
 import {
@@ -31,11 +31,11 @@ function gives(options: unknown, name: string): boolean {
 
 export function joinStream(
   operator: JoinOperator,
-  flow: Flow,
+  stream: StreamNode,
   other: unknown,
   joiner: unknown,
   options: unknown,
-): Flow {
+): StreamNode {
   checkArgument(
     operator === 'outerJoin' ? aStream : aSide,
     other,
@@ -43,17 +43,17 @@ export function joinStream(
   );
   const combine = combining(operator, joiner);
   if (other instanceof KStream) {
-    requireOneBuilder(operator, flow, other.flow);
+    requireOneBuilder(operator, stream, other.stream);
     const fields = operator === 'join' ? STREAM_JOIN : OUTER_STREAM_JOIN;
     const checked = checkCall(operator, { joiner }, options, fields) as WindowedJoinOptions;
-    return joinStreams(operator, flow, other.flow, combine, checked);
+    return joinStreams(operator, stream, other.stream, combine, checked);
   }
   if (gives(options, 'window'))
     refuseOption(`${operator}(): options.window`, 'is for two streams, but this is a table');
   if (other instanceof GlobalKTable) {
-    requireOneBuilder(operator, flow, other);
+    requireOneBuilder(operator, stream, other);
     const checked = checkCall(operator, { joiner }, options, GLOBAL_JOIN);
-    return joinToGlobalTable(operator, flow, other, combine, checked);
+    return joinToGlobalTable(operator, stream, other, combine, checked);
   }
   if (gives(options, 'foreignKey')) {
     refuseOption(
@@ -62,9 +62,9 @@ export function joinStream(
     );
   }
   const table = other as Table;
-  requireOneBuilder(operator, flow, table.flow);
+  requireOneBuilder(operator, stream, table.stream);
   const checked = checkCall(operator, { joiner }, options, STREAM_TABLE_JOIN);
-  return joinToTable(operator, flow, table, combine, checked);
+  return joinToTable(operator, stream, table, combine, checked);
 }
 
 export function joinTable(
@@ -76,7 +76,7 @@ export function joinTable(
 ): Table {
   checkArgument(aTable, other, `The other side of a table's ${operator}()`);
   const right = other as Table;
-  requireOneBuilder(operator, left.flow, right.flow);
+  requireOneBuilder(operator, left.stream, right.stream);
   const combine = combining(operator, joiner);
   if (!gives(options, 'foreignKey')) {
     const checked = checkCall(operator, { joiner }, options, TABLE_JOIN);

@@ -32,8 +32,8 @@ import {
   checkCall,
 } from './graph/options';
 import { Grouping, partitionerFrom, repartitionStream } from './graph/repartition';
-import { type Flow, changing, merged, requireSerdes, withSerdes } from './graph/stream-node';
-import { Rows, storeOptionsOf, storeSpec } from './graph/table-node';
+import { type StreamNode, changing, merged, requireSerdes, withSerdes } from './graph/stream-node';
+import { TableNode, storeOptionsOf, storeSpec } from './graph/table-node';
 import { KGroupedStream } from './grouped-stream';
 import { joinStream } from './join';
 import type { AsyncRecordContext } from './operators/async/call-context';
@@ -104,11 +104,11 @@ const someBranches = recordOf(aFunction, (name, path) => {
 /** A sequence of records, each of which stands alone. Every method leaves this stream as it is. */
 export class KStream<K, V> {
   /** @internal */
-  readonly flow: Flow;
+  readonly stream: StreamNode;
 
   /** @internal */
-  constructor(flow: Flow) {
-    this.flow = flow;
+  constructor(stream: StreamNode) {
+    this.stream = stream;
   }
 
   /** The records that match. */
@@ -190,7 +190,7 @@ export class KStream<K, V> {
     mapper: (value: V, key: K, context: AsyncRecordContext) => PromiseLike<R> | R,
     options?: AsyncOptions & WithValue<R>,
   ): KStream<K, Returned<R>> {
-    return new KStream(addAsyncOperator(this.flow, 'mapValuesAsync', mapper, options));
+    return new KStream(addAsyncOperator(this.stream, 'mapValuesAsync', mapper, options));
   }
 
   /** Calls `action` for each record and awaits it, as `mapValuesAsync` does. */
@@ -198,7 +198,7 @@ export class KStream<K, V> {
     action: (key: K, value: V, context: AsyncRecordContext) => unknown,
     options?: AsyncOptions,
   ): void {
-    addAsyncOperator(this.flow, 'foreachAsync', action, options);
+    addAsyncOperator(this.stream, 'foreachAsync', action, options);
   }
 
   /** The records that a processor forwards. They count as having new keys. */
@@ -206,7 +206,7 @@ export class KStream<K, V> {
     supplier: ProcessorSupplier<K, V, ProcessorContext<KR, VR>>,
     options?: WithSerdes<KR, VR> & WithStores,
   ): KStream<KR | null, VR> {
-    return new KStream(processStream(this.flow, 'process', supplier, options));
+    return new KStream(processStream(this.stream, 'process', supplier, options));
   }
 
   /** As `process`, but the processor cannot change keys, and so causes no repartition. */
@@ -214,7 +214,7 @@ export class KStream<K, V> {
     supplier: ProcessorSupplier<K, V, FixedKeyProcessorContext<R>>,
     options?: WithValue<R> & WithStores,
   ): KStream<K, R> {
-    return new KStream(processStream(this.flow, 'processValues', supplier, options));
+    return new KStream(processStream(this.stream, 'processValues', supplier, options));
   }
 
   /**
@@ -240,19 +240,19 @@ export class KStream<K, V> {
       }
       labels.push(options.defaultBranch);
     }
-    const { plan, node: parent } = this.flow;
+    const { graph, node: parent } = this.stream;
     const create = branching(
       Object.values<unknown>(branches) as Callback[],
       culpritOf('split', 'predicate'),
     );
-    const splitter = plan.addProcessor(plan.nextName('KSTREAM-BRANCH', name), [parent], create);
+    const splitter = graph.addProcessor(graph.nextName('KSTREAM-BRANCH', name), [parent], create);
     const streams = labels.map((label) => {
-      const node = plan.addProcessor(
-        plan.nextName('KSTREAM-BRANCH', splitter + label),
+      const node = graph.addProcessor(
+        graph.nextName('KSTREAM-BRANCH', splitter + label),
         [splitter],
         passThrough,
       );
-      return [label, new KStream({ ...this.flow, node })];
+      return [label, new KStream({ ...this.stream, node })];
     });
     return Object.fromEntries(streams) as Record<Branch | Default, KStream<K, V>>;
   }
@@ -264,14 +264,14 @@ export class KStream<K, V> {
   ): KStream<K | KO, V | VO> {
     checkArgument(aStream, other, 'The other stream of merge()');
     const checked = checkCall('merge', {}, options, SERDES);
-    const [a, b] = [this.flow, other.flow];
-    const { plan } = a;
-    if (plan !== b.plan)
+    const [a, b] = [this.stream, other.stream];
+    const { graph } = a;
+    if (graph !== b.graph)
       refuseTopology('merge() got a stream of another StreamsBuilder. Make both with one builder');
-    const flow = {
-      plan,
-      node: plan.addProcessor(
-        plan.nextName('KSTREAM-MERGE', checked.name),
+    const stream = {
+      graph,
+      node: graph.addProcessor(
+        graph.nextName('KSTREAM-MERGE', checked.name),
         [a.node, b.node],
         passThrough,
       ),
@@ -279,7 +279,7 @@ export class KStream<K, V> {
       value: merged(a.value, b.value),
       needsRepartition: a.needsRepartition || b.needsRepartition,
     };
-    return new KStream(withSerdes(flow, checked));
+    return new KStream(withSerdes(stream, checked));
   }
 
   /** Sends the records through an internal topic, named after `name`. Null keys are dropped. */
@@ -290,9 +290,9 @@ export class KStream<K, V> {
       ...SINK,
       partitions: optional(anInteger(1, 2 ** 31 - 1)),
     });
-    const base = checked.name ?? this.flow.plan.nextName('KSTREAM-REPARTITION');
+    const base = checked.name ?? this.stream.graph.nextName('KSTREAM-REPARTITION');
     return new KStream(
-      repartitionStream(withSerdes(this.flow, checked), 'repartition', base, checked),
+      repartitionStream(withSerdes(this.stream, checked), 'repartition', base, checked),
     );
   }
 
@@ -303,30 +303,30 @@ export class KStream<K, V> {
     selector: (key: K, value: V, record: RecordContext) => R,
     options?: WithSerdes<R, V>,
   ): KGroupedStream<NonNullable<R>, V> {
-    const { flow } = this.apply('groupBy', selector, options);
-    return new KGroupedStream(new Grouping(flow, options?.name));
+    const { stream } = this.apply('groupBy', selector, options);
+    return new KGroupedStream(new Grouping(stream, options?.name));
   }
 
   /** Groups the records by their key. It repartitions them only if an operator has changed keys. */
   groupByKey(options?: WithSerdes<K, V>): KGroupedStream<NonNullable<K>, V> {
     const checked = checkCall('groupByKey', {}, options, SERDES);
-    return new KGroupedStream(new Grouping(withSerdes(this.flow, checked), checked.name));
+    return new KGroupedStream(new Grouping(withSerdes(this.stream, checked), checked.name));
   }
 
   /** The latest value of each key. It has a store if one is named or a later operator needs one. */
   toTable(options?: WithSerdes<K, V> & Stored): KTable<NonNullable<K>, NonNullable<V>> {
     const checked = checkCall('toTable', {}, options, { ...SERDES, ...STORE });
-    const given = withSerdes(this.flow, checked);
-    const { plan } = given;
+    const given = withSerdes(this.stream, checked);
+    const { graph } = given;
     const stored = storeOptionsOf(checked);
-    const name = plan.nextName('KSTREAM-TOTABLE', checked.name);
-    const storeName = plan.nextStoreName('KSTREAM-TOTABLE', stored.name);
-    const flow = given.needsRepartition ? repartitionStream(given, 'toTable', name) : given;
-    const rows = Rows.upserted(stored, (operator = 'toTable') =>
-      storeSpec(storeName, requireSerdes(flow, operator), stored),
+    const name = graph.nextName('KSTREAM-TOTABLE', checked.name);
+    const storeName = graph.nextStoreName('KSTREAM-TOTABLE', stored.name);
+    const stream = given.needsRepartition ? repartitionStream(given, 'toTable', name) : given;
+    const rows = TableNode.upserted(stored, (operator = 'toTable') =>
+      storeSpec(storeName, requireSerdes(stream, operator), stored),
     );
     return new KTable(
-      { ...flow, node: plan.addProcessor(name, [flow.node], upserting(rows), [rows]) },
+      { ...stream, node: graph.addProcessor(name, [stream.node], upserting(rows), [rows]) },
       rows,
     );
   }
@@ -357,7 +357,7 @@ export class KStream<K, V> {
     options: StreamJoinOptions<R>,
   ): KStream<NonNullable<K>, Returned<R>>;
   join(other: unknown, joiner: unknown, options?: unknown): unknown {
-    return new KStream(joinStream('join', this.flow, other, joiner, options));
+    return new KStream(joinStream('join', this.stream, other, joiner, options));
   }
 
   /** A result for each record, with the row of its `foreignKey` or null. */
@@ -385,7 +385,7 @@ export class KStream<K, V> {
     options: OuterStreamJoinOptions<R>,
   ): KStream<K, Returned<R>>;
   leftJoin(other: unknown, joiner: unknown, options?: unknown): unknown {
-    return new KStream(joinStream('leftJoin', this.flow, other, joiner, options));
+    return new KStream(joinStream('leftJoin', this.stream, other, joiner, options));
   }
 
   /** As `join`, and a result with null for each record of either stream that finds no match. */
@@ -394,18 +394,18 @@ export class KStream<K, V> {
     joiner: Joiner<K | null, NonNullable<V> | null, NonNullable<VO> | null, R>,
     options: OuterStreamJoinOptions<R>,
   ): KStream<K | null, Returned<R>> {
-    return new KStream(joinStream('outerJoin', this.flow, other, joiner, options));
+    return new KStream(joinStream('outerJoin', this.stream, other, joiner, options));
   }
 
   /** Writes the records to a topic. */
   to(topic: string, options?: SinkOptions<K, V>): void {
     checkArgument(aTopicName, topic, 'The topic of to()');
     const checked = checkCall('to', {}, options, SINK);
-    const serdes = requireSerdes(withSerdes(this.flow, checked), 'to');
-    const { plan, node } = this.flow;
-    plan.addSink({
+    const serdes = requireSerdes(withSerdes(this.stream, checked), 'to');
+    const { graph, node } = this.stream;
+    graph.addSink({
       kind: 'sink',
-      name: plan.nextName('KSTREAM-SINK', checked.name),
+      name: graph.nextName('KSTREAM-SINK', checked.name),
       parents: [node],
       topic: { name: topic, internal: false },
       ...serdes,
@@ -421,12 +421,15 @@ export class KStream<K, V> {
   ): KStream<KR, VR> {
     const { prefix, step, fields, changes }: Stateless = STATELESS[operator];
     const checked = checkCall(operator, { callback }, options, fields);
-    const { plan, node: parent } = this.flow;
-    const node = plan.addProcessor(
-      plan.nextName(`KSTREAM-${prefix}`, checked.name),
+    const { graph, node: parent } = this.stream;
+    const node = graph.addProcessor(
+      graph.nextName(`KSTREAM-${prefix}`, checked.name),
       [parent],
       (_task, children) => step(callback as Callback, culpritOf(operator), fanOut(children)),
     );
-    return new KStream({ ...withSerdes(changing(this.flow, operator, ...changes), checked), node });
+    return new KStream({
+      ...withSerdes(changing(this.stream, operator, ...changes), checked),
+      node,
+    });
   }
 }

@@ -15,8 +15,8 @@ import {
   checkCall,
 } from './graph/options';
 import { Grouping } from './graph/repartition';
-import { type Flow, changing, requireSerdes, withSerdes } from './graph/stream-node';
-import { Rows, isMaterializedUnnamed, storeOptionsOf, storeSpec } from './graph/table-node';
+import { type StreamNode, changing, requireSerdes, withSerdes } from './graph/stream-node';
+import { TableNode, isMaterializedUnnamed, storeOptionsOf, storeSpec } from './graph/table-node';
 import { KGroupedTable } from './grouped-table';
 import { joinTable } from './join';
 import type { JoinOperator, Joiner } from './operators/joins/joiner';
@@ -32,15 +32,15 @@ import { KStream } from './stream';
 export class KTable<K, V> implements StoreHandle<K, V> {
   declare readonly '~types': StoreHandle<K, V>['~types'];
   /** @internal */
-  readonly flow: Flow;
+  readonly stream: StreamNode;
   /** @internal */
-  readonly rows: Rows;
+  readonly rows: TableNode;
 
   /** @internal */
-  constructor(flow: Flow, rows: Rows) {
-    this.flow = flow;
+  constructor(stream: StreamNode, rows: TableNode) {
+    this.stream = stream;
     this.rows = rows;
-    flow.plan.tables.set(flow.node, rows);
+    stream.graph.tables.set(stream.node, rows);
   }
 
   /** @internal */
@@ -91,16 +91,16 @@ export class KTable<K, V> implements StoreHandle<K, V> {
     options?: WithSerdes<KR, VR>,
   ): KGroupedTable<NonNullable<KR>, NonNullable<VR>> {
     const checked = checkCall('groupBy', { selector }, options, SERDES);
-    const { plan, node: parent } = this.flow;
-    const name = plan.nextName('KTABLE-SELECT', checked.name);
+    const { graph, node: parent } = this.stream;
+    const name = graph.nextName('KTABLE-SELECT', checked.name);
     this.rows.sendOldValues('groupBy');
-    const node = plan.addProcessor(
+    const node = graph.addProcessor(
       name,
       [parent],
       regrouping(selector as Callback, this.rows.isVersioned),
     );
-    const flow = withSerdes(changing(this.flow, 'groupBy', 'key', 'value'), checked);
-    return new KGroupedTable(new Grouping({ ...flow, node }, checked.name));
+    const stream = withSerdes(changing(this.stream, 'groupBy', 'key', 'value'), checked);
+    return new KGroupedTable(new Grouping({ ...stream, node }, checked.name));
   }
 
   /** A row for each of this table's whose `foreignKey` is a key of the other. */
@@ -146,21 +146,21 @@ export class KTable<K, V> implements StoreHandle<K, V> {
 
   /** Holds changes back, and sends on each key's latest after a time or when its window closes. */
   suppress(options: SuppressOptions<K, V>): KTable<K, V> {
-    return new KTable(...addSuppression(this.flow, this.rows, options));
+    return new KTable(...addSuppression(this.stream, this.rows, options));
   }
 
   /** The table's changes. A delete has a null value. */
   toStream(options?: Named): KStream<K, V | null> {
     const { name } = checkCall('toStream', {}, options, NAME);
-    const { plan, node: parent } = this.flow;
-    const node = plan.addProcessor(plan.nextName('KTABLE-TOSTREAM', name), [parent], passThrough);
-    return new KStream({ ...this.flow, node });
+    const { graph, node: parent } = this.stream;
+    const node = graph.addProcessor(graph.nextName('KTABLE-TOSTREAM', name), [parent], passThrough);
+    return new KStream({ ...this.stream, node });
   }
 
   /** @internal */
   private joined<R>(operator: JoinOperator, ...call: [unknown, unknown, unknown]): KTable<K, R> {
-    const { flow, rows } = joinTable(operator, this, ...call);
-    return new KTable(flow, rows);
+    const { stream, rows } = joinTable(operator, this, ...call);
+    return new KTable(stream, rows);
   }
 
   /** @internal */
@@ -181,8 +181,11 @@ export class KTable<K, V> implements StoreHandle<K, V> {
   /** @internal */
   private derive<R>(operator: string, options: Options, derive: Derive): KTable<K, R> {
     const isFilter = operator !== 'mapValues';
-    const flow = withSerdes(isFilter ? this.flow : changing(this.flow, operator, 'value'), options);
-    const { plan } = flow;
+    const stream = withSerdes(
+      isFilter ? this.stream : changing(this.stream, operator, 'value'),
+      options,
+    );
+    const { graph } = stream;
     const prefix = isFilter ? 'KTABLE-FILTER' : 'KTABLE-MAPVALUES';
     const stored = storeOptionsOf(options);
     if (options.store !== undefined && stored.name === undefined) {
@@ -194,23 +197,23 @@ export class KTable<K, V> implements StoreHandle<K, V> {
     const store =
       stored.name === undefined
         ? undefined
-        : storeSpec(stored.name, requireSerdes(flow, operator), stored);
-    if (store) plan.nextStoreName(prefix, store.name);
-    else if (isMaterializedUnnamed(options)) plan.nextName(prefix);
-    const rows = new Rows({
+        : storeSpec(stored.name, requireSerdes(stream, operator), stored);
+    if (store) graph.nextStoreName(prefix, store.name);
+    else if (isMaterializedUnnamed(options)) graph.nextName(prefix);
+    const rows = new TableNode({
       store,
       parent: this.rows,
       lookup: store ? undefined : (neededBy) => derivedLookup(this.rows.lookup(neededBy), derive),
     });
-    const node = plan.addProcessor(
-      plan.nextName(prefix, options.name),
-      [flow.node],
+    const node = graph.addProcessor(
+      graph.nextName(prefix, options.name),
+      [stream.node],
       // A versioned table's delete may be older than its row, and still matter to a store below.
       deriving(rows, derive, isFilter && !this.rows.isVersioned),
       [rows],
     );
     // A filter uses old rows where they cost no store, to leave out deletes of rows that it never had.
     if (isFilter) rows.sendsOldValues = this.rows.sendOldValues();
-    return new KTable({ ...flow, node }, rows);
+    return new KTable({ ...stream, node }, rows);
   }
 }

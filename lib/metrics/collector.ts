@@ -29,19 +29,19 @@ export class MetricsCollector {
 
   /** A store leaves `openStores` before it begins to close, so only open ones are touched. */
   collect(running: boolean): AppMetrics {
-    const { engine } = this.sources;
+    const { thread } = this.sources;
     const nowMs = performance.now();
-    const { all: tasks = [], standbys = [], globals = [] } = engine?.tasks ?? {};
+    const { all: tasks = [], standbys = [], globals = [] } = thread?.tasks ?? {};
     const held = [...tasks, ...standbys, ...globals];
     const histories = (this.histories = new Map(
       held.map(({ id }) => [id, this.histories.get(id) ?? new History(this.readAtMs)]),
     ));
     this.readAtMs = nowMs;
 
-    const { count = 0, totalMs = 0, lastMs = 0 } = engine?.loop.commits ?? {};
+    const { count = 0, totalMs = 0, lastMs = 0 } = thread?.loop.commits ?? {};
     const counted = countsOf({ commits: count, commitMicros: totalMs * 1000 });
     const totals = this.history.advance('', this, counted, nowMs);
-    const bufferBytes = engine ? storeAddon().bufferBytes() : 0;
+    const bufferBytes = thread ? storeAddon().bufferBytes() : 0;
     return {
       applicationId: this.config.applicationId,
       app: readRows(METRICS.app, { running, lastCommitMs: lastMs, bufferBytes }, totals),

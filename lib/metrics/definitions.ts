@@ -1,15 +1,7 @@
 // Every metric, once. app.metrics(), its types and both adapters are made from this table, and
 // tests hold the dashboard and docs/metrics.md to it.
 import type { Histogram } from '../rocksdb/database';
-import {
-  type Totals,
-  type ValuesOf,
-  counter,
-  gauge,
-  inUnit,
-  lookups,
-  quotient,
-} from './metric';
+import { type Totals, type ValuesOf, counter, gauge, inUnit, lookups, quotient } from './metric';
 import { type DatabaseFacts, ROCKSDB_METRICS } from './rocksdb-definitions';
 
 export interface AppFacts {

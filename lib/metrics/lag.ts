@@ -1,7 +1,7 @@
 // Consumer lag. The ends come from lookups of its own, since a task that is stuck fetches nothing.
 import type { Log, OffsetRange, TopicPartition } from '../log/log';
 import type { AppConfig } from '../runtime/config/options';
-import type { Engine } from '../runtime/group/stream-thread';
+import type { StreamThread } from '../runtime/group/stream-thread';
 import { inputsOf, keyOfPartition } from '../runtime/offsets/start-offsets';
 import { ignore, repeat } from '../support/waiting';
 import type { InputFacts } from './definitions';
@@ -9,7 +9,7 @@ import type { InputFacts } from './definitions';
 const REFRESH_INTERVAL_MS = 5000;
 
 export interface LagSources {
-  readonly engine: Engine | undefined;
+  readonly thread: StreamThread | undefined;
   readonly log: Log | undefined;
 }
 
@@ -60,10 +60,10 @@ export class LagWatcher {
   }
 
   private inputs(): OwnedInput[] {
-    const { engine } = this.sources;
-    if (!engine) return [];
-    return engine.plan.subtopologies.flatMap((planned) =>
-      engine.tasks.all
+    const { thread } = this.sources;
+    if (!thread) return [];
+    return thread.plan.subtopologies.flatMap((planned) =>
+      thread.tasks.all
         .filter((task) => task.subtopology === planned.subtopology)
         .flatMap((task) =>
           inputsOf({ ...planned, partition: task.partition }).map((input) => ({

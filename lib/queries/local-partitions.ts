@@ -1,6 +1,6 @@
 // The partitions of a store that app.store() reads.
 import type { AppConfig } from '../runtime/config/options';
-import type { Engine } from '../runtime/group/stream-thread';
+import type { StreamThread } from '../runtime/group/stream-thread';
 import type { LocalStore } from '../state/local-store';
 import { ReadMode } from '../state/native/addon';
 import type { StoreSpec } from '../state/partition/store-spec';
@@ -22,11 +22,11 @@ export interface LocalPartitions {
 export function localPartitions(
   { spec, subtopology }: { spec: StoreSpec; subtopology: Subtopology },
   config: AppConfig,
-  engine: () => Engine,
+  thread: () => StreamThread,
 ): LocalPartitions {
   const current = (): LocalStore[] => {
-    const { all, globals } = engine().tasks;
-    if (engine().phase === 'joining' && !subtopology.global) {
+    const { all, globals } = thread().tasks;
+    if (thread().phase === 'joining' && !subtopology.global) {
       const message = `Store ${quote(spec.name)} cannot be read until this instance is back in its group. Try again.`;
       throw new StreambedError('STORE_NOT_READY', message);
     }
@@ -43,7 +43,7 @@ export function localPartitions(
     return partitions;
   };
   const partitionCount = (): number => {
-    const { subtopologies, globals } = engine().plan;
+    const { subtopologies, globals } = thread().plan;
     return [...subtopologies, ...globals].find(
       (planned) => planned.subtopology.id === subtopology.id,
     )!.sources[0].partitions;

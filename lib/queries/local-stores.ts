@@ -2,12 +2,12 @@
 import type { RecordCursor } from '../log/batch';
 import type { AppConfig } from '../runtime/config/options';
 import type { Instance, InstanceRegistry } from '../runtime/group/instance-registry';
-import type { Engine } from '../runtime/group/stream-thread';
+import type { StreamThread } from '../runtime/group/stream-thread';
 import { globalCopies } from '../runtime/task/global-reader';
 import { type Task, taskIdOf } from '../runtime/task/task';
 import type { PlannedSubtopology } from '../runtime/topics/topic-layout';
 import { ReadMode } from '../state/native/addon';
-import type { KeyValueStore } from '../state/partition/store-partition';
+import type { StorePartition } from '../state/partition/store-partition';
 import { isCurrentRow } from '../state/reads/global-partition';
 import { rowsIn } from '../state/reads/row-order';
 import { StreambedError, hasCode, quote } from '../support/errors';
@@ -39,7 +39,7 @@ export function readModeOf({ guarantee }: AppConfig): ReadMode {
 }
 
 function readPage(
-  store: KeyValueStore,
+  store: StorePartition,
   query: PageQuery,
   mode: ReadMode,
   isShown?: (row: RecordCursor) => boolean,
@@ -65,15 +65,15 @@ function readPage(
   return { rows: Buffer.concat(rows), more: false };
 }
 
-export class MemberView {
+export class LocalStores {
   constructor(
     private readonly config: AppConfig,
-    private readonly engine: Engine,
+    private readonly thread: StreamThread,
     readonly registry: InstanceRegistry | undefined,
   ) {}
 
   plannedFor(store: string): PlannedSubtopology {
-    const { subtopologies, globals } = this.engine.plan;
+    const { subtopologies, globals } = this.thread.plan;
     const planned = [...subtopologies, ...globals].find(({ subtopology }) =>
       subtopology.stores.some(({ name }) => name === store),
     );
@@ -110,7 +110,7 @@ export class MemberView {
     if (owned?.running)
       return readPage(owned.openStores.get(store)!.rows, query, readModeOf(this.config));
     if (owned?.subtopology.global) {
-      const replicas = this.engine.tasks.globals.filter(
+      const replicas = this.thread.tasks.globals.filter(
         (task) => task.subtopology === owned.subtopology,
       );
       if (replicas.some(({ standbyStores }) => !standbyStores.has(store)))
@@ -134,7 +134,7 @@ export class MemberView {
   /** Every instance counts as the owner of a global table. */
   private task(store: string, partition: number, role: Role): Task | undefined {
     const id = this.taskId(store, partition);
-    const { all, globals, standbys } = this.engine.tasks;
+    const { all, globals, standbys } = this.thread.tasks;
     return (role === 'active' ? [...all, ...globals] : standbys).find((task) => task.id === id);
   }
 }

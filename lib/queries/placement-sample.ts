@@ -4,7 +4,7 @@ import { RecordCursor } from '../log/batch';
 import { EVERY_ROW, placeOf } from '../state/reads/row-order';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import { MAX_PAGE_BYTES } from './http/protocol';
-import type { MemberView } from './local-stores';
+import type { LocalStores } from './local-stores';
 import type { QueriedStore } from './store-query';
 
 const ROWS_PER_PARTITION = 32;
@@ -15,7 +15,7 @@ export class PlacementSample {
   private readonly passedAtMs = new Map<string, number>();
 
   /** Throws if a local partition of the store has a key that Java's partitioner puts elsewhere. */
-  check(view: MemberView, store: QueriedStore): void {
+  check(view: LocalStores, store: QueriedStore): void {
     const { name, placement } = store;
     const planned = view.plannedFor(name);
     if (placement.isCertain || planned.subtopology.global) return;
@@ -38,7 +38,7 @@ export class PlacementSample {
 }
 
 /** Gives none if the partition does not run here. */
-function firstKeys(view: MemberView, { name, reads }: QueriedStore, partition: number): Buffer[] {
+function firstKeys(view: LocalStores, { name, reads }: QueriedStore, partition: number): Buffer[] {
   const keys = [];
   try {
     const { rows } = view.read({

@@ -2,7 +2,7 @@
 import type { AppConfig } from '../runtime/config/options';
 import { type QueryServerConfig, withLimits } from '../runtime/config/query-options';
 import type { InstanceRegistry } from '../runtime/group/instance-registry';
-import type { Engine } from '../runtime/group/stream-thread';
+import type { StreamThread } from '../runtime/group/stream-thread';
 import { serdeTopicOf } from '../runtime/topics/topic-names';
 import { isWindowed, timeSizeOf } from '../serdes/windowed';
 import { isWindowedKind } from '../state/native/store-kind';
@@ -16,7 +16,7 @@ import { QueryClient } from './http/client';
 import { type QueryHandler, createHandler } from './http/handler';
 import type { Page, PageRequest } from './http/protocol';
 import { type QueryServer, listen } from './http/server';
-import { MemberView, type PartitionMetadata, notReady } from './local-stores';
+import { LocalStores, type PartitionMetadata, notReady } from './local-stores';
 import { Placement } from './placement';
 import { PlacementSample } from './placement-sample';
 import type { QueryOptions } from './query-types';
@@ -54,9 +54,9 @@ export class QueryService {
     return address;
   }
 
-  attach(engine: Engine, registry: InstanceRegistry | undefined): void {
+  attach(thread: StreamThread, registry: InstanceRegistry | undefined): void {
     const { config, client } = this;
-    const view = new MemberView(config, engine, registry);
+    const view = new LocalStores(config, thread, registry);
     this.attached = new Router(config.applicationId, view, client);
   }
 

@@ -3,7 +3,7 @@ import type { Instance } from '../runtime/group/instance-registry';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import type { QueryClient } from './http/client';
 import type { Page, PageQuery } from './http/protocol';
-import { type MemberView, type Role, notReady } from './local-stores';
+import { type LocalStores, type Role, notReady } from './local-stores';
 import type { Patience } from './patience';
 
 /** How long an instance has to answer at first. It doubles each time that it is not enough. */
@@ -23,7 +23,7 @@ export class Router {
 
   constructor(
     private readonly applicationId: string,
-    readonly view: MemberView,
+    readonly view: LocalStores,
     private readonly client: QueryClient | undefined,
   ) {}
 

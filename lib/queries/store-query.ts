@@ -1,13 +1,13 @@
 // app.query(): a store's partitions on all instances, as one sorted map.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { RecordCursor } from '../log/batch';
-import { aDuration } from '../runtime/config/options';
+import { aTimerDelay } from '../runtime/config/options';
 import { retryPrepared } from '../serdes/preparation';
 import { Unprepared } from '../serdes/preparing-codec';
 import type { KeyRange, TimeRange, VersionedValue } from '../state/reads/read-only-stores';
 import {
   MergeQueue,
-  type RowPlace,
+  type SortKey,
   type RowRange,
   placeOf,
   rangeAfter,
@@ -30,7 +30,7 @@ const RANGE_BYTES = 16 << 20;
 export const someQueryOptions = shape({
   ...KIND_OPTION,
   stale: optional(aBoolean),
-  timeoutMs: aDuration(1),
+  timeoutMs: aTimerDelay(1),
   signal: optional(
     rule(
       'an AbortSignal',
@@ -66,7 +66,7 @@ interface Head {
   readonly query: PageQuery;
   readonly row: RecordCursor;
   readonly more: boolean;
-  place: RowPlace;
+  place: SortKey;
 }
 
 type Entries = AsyncIterableIterator<[unknown, unknown]>;

@@ -27,9 +27,15 @@ import {
   encodeCheckpoint,
 } from './files/checkpoint';
 import { type Journal, writeJournal } from './files/journal';
-import { type Batches, type CacheCounters, type NativeStore, ReadMode, storeAddon } from './native/addon';
+import {
+  type Batches,
+  type CacheCounters,
+  type NativeStore,
+  ReadMode,
+  storeAddon,
+} from './native/addon';
 import { KEY_VALUE, isWindowedKind, layoutOf } from './native/store-kind';
-import { KeyValueStore, type WriteMeter } from './partition/store-partition';
+import { StorePartition, type WriteMeter } from './partition/store-partition';
 import type { StoreSpec } from './partition/store-spec';
 
 export interface StoreSettings {
@@ -55,7 +61,7 @@ export interface StoreSettings {
 /** Its own failures carry RocksDB's codes. `write`, `restore` and `close` must not overlap. */
 export class LocalStore {
   readonly spec: StoreSpec;
-  readonly rows: KeyValueStore;
+  readonly rows: StorePartition;
   /** Undefined until something is written. */
   checkpoint: Checkpoint | undefined;
   /** How far the last restore has come, in changelog offsets. */
@@ -132,7 +138,7 @@ export class LocalStore {
     });
     try {
       const serdeTopic = settings.serdeTopic ?? settings.topic;
-      this.rows = new KeyValueStore(this.native, spec, serdeTopic, settings.meter);
+      this.rows = new StorePartition(this.native, spec, serdeTopic, settings.meter);
       this.rows.readExpiryTime();
     } catch (error) {
       // The database cannot close while the native store holds it.

@@ -3,8 +3,12 @@ import { findStore, graphOf } from '../queries/store-lookup';
 import { KeyChecks } from '../runtime/keys/key-checks';
 import { commit } from '../runtime/loop/commit';
 import { runStepsSync } from '../runtime/loop/steps';
-import { type ErrorHandlers, ErrorPolicy, someErrorHandlers } from '../runtime/records/error-policy';
-import { Outputs } from '../runtime/records/output-buffer';
+import {
+  type ErrorHandlers,
+  ErrorPolicy,
+  someErrorHandlers,
+} from '../runtime/records/error-policy';
+import { OutputBuffer } from '../runtime/records/output-buffer';
 import {
   type HeaderInput,
   TopicCodecs,
@@ -29,7 +33,7 @@ import {
 import { usesOf } from '../serdes/preparation';
 import { LocalStore } from '../state/local-store';
 import { ReadMode } from '../state/native/addon';
-import type { KeyValueStore } from '../state/partition/store-partition';
+import type { StorePartition } from '../state/partition/store-partition';
 import type {
   KindOption,
   ReadOnlyStore,
@@ -84,7 +88,7 @@ export class TopologyTestDriver {
   readonly #graph: Graph;
   readonly #applicationId: string;
   readonly #task: Task;
-  readonly #outputs = new Outputs();
+  readonly #outputs = new OutputBuffer();
   readonly #topics = new DriverTopics();
   readonly #sources: string[];
   readonly #written: string[];
@@ -208,7 +212,7 @@ export class TopologyTestDriver {
     options: KindOption<Kind> = {},
   ): ReadOnlyStore<K, V, Kind> {
     const { spec } = findStore(this.#graph, store);
-    const current = (): Map<number, KeyValueStore> => {
+    const current = (): Map<number, StorePartition> => {
       const local = this.#task.openStores.get(spec.name);
       if (!local) throw closed();
       if (!this.#processing) this.#waits.requireSettled();

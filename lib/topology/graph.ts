@@ -2,7 +2,7 @@
 import type { RecordContext, RecordCursor } from '../log/batch';
 import type { Serde } from '../serdes/serde';
 import type { StoreSpec, TaskStore } from '../state/partition/store-spec';
-import type { ClockSpec } from './clock';
+import type { ClockSpec } from './event-clock';
 import type { TaskServices } from './task-services';
 
 /**

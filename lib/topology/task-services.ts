@@ -1,10 +1,10 @@
 // What a task does for its operators besides handing them records: time, timers, saved numbers,
 // and work that no input record starts. Every callback runs in the processing loop, between records.
 import type { RecordCursor } from '../log/batch';
-import type { Clock, ForwardObserver, WallClock } from './clock';
+import type { EventClock, ForwardObserver, WallClock } from './event-clock';
 
 /** A whole number that is committed with the input offsets. It is -1 at first. */
-export interface Saved {
+export interface CommittedNumber {
   value: number;
 }
 
@@ -54,7 +54,7 @@ export interface TaskServices {
   wallClockMs(): number;
   readonly present: WallClock;
   /** The clock that a node has declared under this name, or that of the store with this name. */
-  clock(name: string): Clock;
+  clock(name: string): EventClock;
   /**
    * For the operator that is being made: keeps the watermark below it from passing the records that
    * it has yet to forward. `earliest` gives a lower bound of their timestamps, or Infinity. Returns
@@ -69,9 +69,9 @@ export interface TaskServices {
    */
   handleLate(record: RecordCursor, lateness: Lateness, dropped: number): void;
   /** Under exactly this name, as Java's emit-final keeps it. Ask for it when the operator is made. */
-  saved(name: string): Saved;
+  saved(name: string): CommittedNumber;
   /** An operator's own time, under a short name that is made from `owner`, such as a store's name. */
-  observedTime(owner: string): Saved;
+  committedNumber(owner: string): CommittedNumber;
 
   /** Runs once all handlers exist, parents first. To forward from here, use `resume`. */
   onInit(hook: (record: RecordCursor) => void): void;

@@ -4,7 +4,7 @@ const { randomBytes } = require('node:crypto');
 const fs = require('node:fs');
 const { StreamsBuilder } = require('streambed');
 const { Admin } = require('../../dist/log/kafka/admin');
-const { Cluster } = require('../../dist/log/kafka/client');
+const { ClientContext } = require('../../dist/log/kafka/client');
 const { replicationFactors } = require('../../dist/log/kafka/replication');
 const { resolveOptions } = require('../../dist/runtime/config/options');
 const { text } = require('../unit/dsl/support');
@@ -211,7 +211,7 @@ describe('the replicas of internal topics', () => {
   testOnCluster(
     'are left to the brokers unless the input has more than their default',
     async (rig) => {
-      const cluster = new Cluster(resolveOptions(rig.options()));
+      const cluster = new ClientContext(resolveOptions(rig.options()));
       const { client } = await Admin.connect(cluster);
       rig.atEnd(() => client.close());
       const topics = [2, 3].map((minReplicationFactor) => ({ minReplicationFactor }));

@@ -1,7 +1,7 @@
 // A reader whose client stops fetching a partition.
 const { setTimeout: sleep } = require('node:timers/promises');
 const { Admin } = require('../../dist/log/kafka/admin');
-const { Cluster } = require('../../dist/log/kafka/client');
+const { ClientContext } = require('../../dist/log/kafka/client');
 const { native } = require('../../dist/log/kafka/native');
 const { KafkaReader } = require('../../dist/log/kafka/reader');
 const { batchOf, joined, until } = require('../unit/log/helpers');
@@ -17,7 +17,7 @@ beforeEach(async () => {
   log = await open();
   warnings = [];
   const logger = { info: () => undefined, warn: (text) => warnings.push(text) };
-  cluster = new Cluster(logOptions(brokers(), { logger }));
+  cluster = new ClientContext(logOptions(brokers(), { logger }));
   reader = await KafkaReader.open(cluster, await Admin.connect(cluster), CHECK_INTERVAL_MS);
 });
 

@@ -4,7 +4,15 @@ const { promisify } = require('node:util');
 const { Producer } = require('node-rdkafka');
 const { KafkaStreams, Serdes, StreamsBuilder } = require('streambed');
 const { collect, failure, settled } = require('../unit/queries/support');
-const { crc32, fnv1a, keysOf, latest, murmur2, text, topicsOf } = require('../unit/runtime/keys/support');
+const {
+  crc32,
+  fnv1a,
+  keysOf,
+  latest,
+  murmur2,
+  text,
+  topicsOf,
+} = require('../unit/runtime/keys/support');
 const { brokers, temporaryDirectory, uniqueName } = require('../support');
 
 const TIMEOUT_MS = 60_000;

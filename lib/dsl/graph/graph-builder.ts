@@ -16,7 +16,7 @@ import {
 } from '../../topology/graph';
 import { splitIntoSubtopologies } from '../../topology/subtopologies';
 import { keyGroupsOf } from './key-groups';
-import type { Rows } from './table-node';
+import type { TableNode } from './table-node';
 
 export type CreateHandler = ProcessorNode['create'];
 
@@ -41,9 +41,9 @@ function withCheckedExtractor(source: SourceNode): SourceNode {
   };
 }
 
-export class Plan {
+export class GraphBuilder {
   /** By the name of the node that forwards their changes. */
-  readonly tables = new Map<string, Rows>();
+  readonly tables = new Map<string, TableNode>();
   private nodes: GraphNode[] = [];
   private readonly holders = new Map<string, readonly StoreHolder[]>();
   private readonly repartitionTopics = new Map<string, { partitions?: number }>();

@@ -2,9 +2,9 @@
 import { refusePromise } from '../../serdes/synchronous';
 import { type SinkNode, fanOut } from '../../topology/graph';
 import { culpritOf } from './callback-results';
-import type { CreateHandler, Plan } from './graph-builder';
+import type { CreateHandler, GraphBuilder } from './graph-builder';
 import type { Options } from './options';
-import { type Flow, type KnownSerdes, requireSerdes } from './stream-node';
+import { type StreamNode, type KnownSerdes, requireSerdes } from './stream-node';
 
 const SUFFIX = '-repartition';
 const GENERATED_NAME = /^KSTREAM.*-\d{10}$/;
@@ -30,10 +30,10 @@ export function partitionerFrom(
 }
 
 const droppingNullKeys =
-  (plan: Plan, name: string): CreateHandler =>
+  (graph: GraphBuilder, name: string): CreateHandler =>
   (task, children) => {
     const forward = fanOut(children);
-    if (plan.passesNullKeys(name)) return forward;
+    if (graph.passesNullKeys(name)) return forward;
     return (key, value, record) => {
       if (key === null) task.countDropped();
       else forward(key, value, record);
@@ -41,10 +41,10 @@ const droppingNullKeys =
   };
 
 /** Takes the three indexes of a stream's repartition, and names its topic after `base`. */
-export function streamRoute({ plan }: Flow, base: string): Route {
+export function streamRoute({ graph }: StreamNode, base: string): Route {
   const topic = base.endsWith(SUFFIX) ? base : base + SUFFIX;
   const name = (prefix: string, role: string): string =>
-    plan.nextName(prefix, GENERATED_NAME.test(base) ? undefined : `${topic}-${role}`);
+    graph.nextName(prefix, GENERATED_NAME.test(base) ? undefined : `${topic}-${role}`);
   return {
     topic,
     sink: name('KSTREAM-SINK', 'sink'),
@@ -55,19 +55,19 @@ export function streamRoute({ plan }: Flow, base: string): Route {
 
 /** Returns the flow that leaves the topic. */
 export function addRoute(
-  flow: Flow,
+  stream: StreamNode,
   route: Route,
   { key, value }: KnownSerdes,
   options: Options = {},
-): Flow {
-  const { plan } = flow;
+): StreamNode {
+  const { graph } = stream;
   const topic = { name: route.topic, internal: true };
-  plan.addRepartitionTopic(topic.name, options.partitions);
+  graph.addRepartitionTopic(topic.name, options.partitions);
   const { filter } = route;
   const parent = filter
-    ? plan.addProcessor(filter, [flow.node], droppingNullKeys(plan, filter))
-    : flow.node;
-  plan.addSink({
+    ? graph.addProcessor(filter, [stream.node], droppingNullKeys(graph, filter))
+    : stream.node;
+  graph.addSink({
     kind: 'sink',
     name: route.sink,
     parents: [parent],
@@ -76,50 +76,54 @@ export function addRoute(
     value,
     ...partitionerFrom(options, 'repartition'),
   });
-  const node = plan.addSource({ kind: 'source', name: route.source, topics: [topic], key, value });
-  return { ...flow, node, needsRepartition: false };
+  const node = graph.addSource({ kind: 'source', name: route.source, topics: [topic], key, value });
+  return { ...stream, node, needsRepartition: false };
 }
 
 export function repartitionStream(
-  flow: Flow,
+  stream: StreamNode,
   operator: string,
   base: string,
   options?: Options,
-): Flow {
-  const serdes = requireSerdes(flow, operator);
-  return addRoute(flow, streamRoute(flow, base), serdes, options);
+): StreamNode {
+  const serdes = requireSerdes(stream, operator);
+  return addRoute(stream, streamRoute(stream, base), serdes, options);
 }
 
-const lastForJoin = new WeakMap<Flow, Flow>();
+const lastForJoin = new WeakMap<StreamNode, StreamNode>();
 
 /** Repartitions a stream if its keys have changed. As in Java, its unnamed joins share a topic. */
-export function repartitionForJoin(flow: Flow, operator: string, name: string | undefined): Flow {
-  if (!flow.needsRepartition) return flow;
-  const serdes = requireSerdes(flow, operator);
-  const route = streamRoute(flow, name ?? flow.node);
-  const shared = name === undefined ? lastForJoin.get(flow) : undefined;
-  const repartitioned = shared ?? addRoute(flow, route, serdes);
-  lastForJoin.set(flow, repartitioned);
+export function repartitionForJoin(
+  stream: StreamNode,
+  operator: string,
+  name: string | undefined,
+): StreamNode {
+  if (!stream.needsRepartition) return stream;
+  const serdes = requireSerdes(stream, operator);
+  const route = streamRoute(stream, name ?? stream.node);
+  const shared = name === undefined ? lastForJoin.get(stream) : undefined;
+  const repartitioned = shared ?? addRoute(stream, route, serdes);
+  lastForJoin.set(stream, repartitioned);
   return repartitioned;
 }
 
 /** The repartitions of one `groupBy`: one for each aggregation, or a shared one if it is named. */
 export class Grouping {
-  private shared: { readonly first: string; readonly flow: Flow } | undefined;
+  private shared: { readonly first: string; readonly stream: StreamNode } | undefined;
 
   constructor(
-    readonly flow: Flow,
+    readonly stream: StreamNode,
     readonly name: string | undefined,
   ) {}
 
-  repartition(route: Route, serdes: KnownSerdes): Flow {
+  repartition(route: Route, serdes: KnownSerdes): StreamNode {
     if (this.shared) {
       // Java places a shared repartition at its last use, which decides the sub-topology numbers.
-      this.flow.plan.postpone(this.shared.first);
-      return this.shared.flow;
+      this.stream.graph.postpone(this.shared.first);
+      return this.shared.stream;
     }
-    const flow = addRoute(this.flow, route, serdes);
-    if (this.name !== undefined) this.shared = { first: route.filter ?? route.sink, flow };
-    return flow;
+    const stream = addRoute(this.stream, route, serdes);
+    if (this.name !== undefined) this.shared = { first: route.filter ?? route.sink, stream };
+    return stream;
   }
 }

@@ -1,7 +1,7 @@
 // What the builder knows of the records that leave a node.
 import { withAdvice } from '../../serdes/codec';
 import type { Serde } from '../../serdes/serde';
-import { type Plan, refuseTopology } from './graph-builder';
+import { type GraphBuilder, refuseTopology } from './graph-builder';
 
 /** The serde of a flow's keys or values, or the operator since which it is unknown. */
 export type SerdeSlot =
@@ -12,8 +12,8 @@ export type SerdeSlot =
       readonly last: Serde<unknown> | undefined;
     };
 
-export interface Flow {
-  readonly plan: Plan;
+export interface StreamNode {
+  readonly graph: GraphBuilder;
   readonly node: string;
   readonly key: SerdeSlot;
   readonly value: SerdeSlot;
@@ -27,25 +27,29 @@ export interface GivenSerdes {
 }
 
 /** The flow with the serdes that an operator's options give. */
-export function withSerdes(flow: Flow, { key, value }: GivenSerdes): Flow {
+export function withSerdes(stream: StreamNode, { key, value }: GivenSerdes): StreamNode {
   return {
-    ...flow,
-    key: key ? { serde: key } : flow.key,
-    value: value ? { serde: value } : flow.value,
+    ...stream,
+    key: key ? { serde: key } : stream.key,
+    value: value ? { serde: value } : stream.value,
   };
 }
 
 /** The flow after an operator that may change the type of these sides. */
-export function changing(flow: Flow, operator: string, ...sides: ('key' | 'value')[]): Flow {
+export function changing(
+  stream: StreamNode,
+  operator: string,
+  ...sides: ('key' | 'value')[]
+): StreamNode {
   const lose = (slot: SerdeSlot): SerdeSlot => ({
     lostAt: operator,
     last: slot.serde ? slot.serde : slot.last,
   });
   return {
-    ...flow,
-    key: sides.includes('key') ? lose(flow.key) : flow.key,
-    value: sides.includes('value') ? lose(flow.value) : flow.value,
-    needsRepartition: flow.needsRepartition || sides.includes('key'),
+    ...stream,
+    key: sides.includes('key') ? lose(stream.key) : stream.key,
+    value: sides.includes('value') ? lose(stream.value) : stream.value,
+    needsRepartition: stream.needsRepartition || sides.includes('key'),
   };
 }
 
@@ -56,8 +60,12 @@ export function merged(a: SerdeSlot, b: SerdeSlot): SerdeSlot {
   return a.serde === b.serde ? a : { lostAt: 'merge', last: undefined };
 }
 
-export function requireSerde(flow: Flow, side: 'key' | 'value', operator: string): Serde<unknown> {
-  const slot = flow[side];
+export function requireSerde(
+  stream: StreamNode,
+  side: 'key' | 'value',
+  operator: string,
+): Serde<unknown> {
+  const slot = stream[side];
   if (slot.serde) return slot.serde;
   refuseTopology(
     `${operator}() needs a serde for the ${side}s, and none is known after ${slot.lostAt}(). ` +
@@ -70,8 +78,11 @@ export interface KnownSerdes {
   readonly value: Serde<unknown>;
 }
 
-export function requireSerdes(flow: Flow, operator: string): KnownSerdes {
-  return { key: requireSerde(flow, 'key', operator), value: requireSerde(flow, 'value', operator) };
+export function requireSerdes(stream: StreamNode, operator: string): KnownSerdes {
+  return {
+    key: requireSerde(stream, 'key', operator),
+    value: requireSerde(stream, 'value', operator),
+  };
 }
 
 /**
@@ -79,11 +90,11 @@ export function requireSerdes(flow: Flow, operator: string): KnownSerdes {
  * them, as an app's default serde would in Java. Only a built-in serde is tried: it refuses a value
  * of another type, where a user's might turn it into null or register a schema for it.
  */
-export function guessingValueSerde(flow: Flow): Flow {
-  const slot = flow.value;
-  if (slot.serde || !slot.last) return flow;
+export function guessingValueSerde(stream: StreamNode): StreamNode {
+  const slot = stream.value;
+  if (slot.serde || !slot.last) return stream;
   const advice =
     `count() repartitions these values, and tried the serde they had before ${slot.lostAt}(). ` +
     `Add { value: <serde> } to the options of ${slot.lostAt}()`;
-  return withSerdes(flow, { value: withAdvice(slot.last, advice) });
+  return withSerdes(stream, { value: withAdvice(slot.last, advice) });
 }

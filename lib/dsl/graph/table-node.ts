@@ -1,9 +1,14 @@
 // Where a table's rows are kept, and whether its changes carry the old row.
 import type { RecordCursor } from '../../log/batch';
 import type { StoreKind } from '../../state/native/store-kind';
-import type { ChangelogSpec, FlushListener, StoreSpec, TaskStore } from '../../state/partition/store-spec';
+import type {
+  ChangelogSpec,
+  FlushListener,
+  StoreSpec,
+  TaskStore,
+} from '../../state/partition/store-spec';
 import { VersionPut } from '../../state/partition/timed-stores';
-import { FAR_AHEAD_MS } from '../../topology/clock';
+import { FAR_AHEAD_MS } from '../../topology/event-clock';
 import { type Handler, type TaskContext, fanOut } from '../../topology/graph';
 import { reportRejectedVersion } from '../operators/late-versions';
 import { type Lookup, storeLookup, withOpenChanges } from '../operators/table-lookup';
@@ -54,16 +59,16 @@ interface Origin {
   /** The store that the table gets if an operator below turns out to need its rows. */
   readonly storeOnDemand?: (operator: string) => StoreSpec;
   /** The table that a table without a store computes its rows from. */
-  readonly parent?: Rows;
+  readonly parent?: TableNode;
   /** The two sides of a join by primary key. */
-  readonly sides?: readonly Rows[];
+  readonly sides?: readonly TableNode[];
   /** How joins read the table, if not from its own store. */
   readonly lookup?: ((neededBy: string) => Lookup) | undefined;
   /** Its changes leave when time has passed, and not when they are made or flushed. */
   readonly holdsBack?: boolean;
 }
 
-export class Rows implements StoreHolder {
+export class TableNode implements StoreHolder {
   readonly isTable = true;
   store: StoreSpec | undefined;
   sendsOldValues = false;
@@ -79,9 +84,9 @@ export class Rows implements StoreHolder {
   static upserted(
     { name, historyRetentionMs, ttlMs, byteStore }: StoreOptions,
     storeOnDemand: (operator?: string) => StoreSpec,
-  ): Rows {
+  ): TableNode {
     const hasStore = (name ?? historyRetentionMs ?? ttlMs ?? byteStore) !== undefined;
-    return new Rows({ store: hasStore ? storeOnDemand() : undefined, storeOnDemand });
+    return new TableNode({ store: hasStore ? storeOnDemand() : undefined, storeOnDemand });
   }
 
   /**
@@ -139,7 +144,7 @@ export class RowWriter {
 
   constructor(
     private readonly task: TaskContext,
-    rows: Rows,
+    rows: TableNode,
     children: readonly Handler[],
   ) {
     this.storeName = rows.store!.name;

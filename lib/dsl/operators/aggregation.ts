@@ -5,14 +5,20 @@ import type { CreateHandler } from '../graph/graph-builder';
 import type { Options } from '../graph/options';
 import { type Grouping, streamRoute } from '../graph/repartition';
 import {
-  type Flow,
+  type StreamNode,
   type KnownSerdes,
   guessingValueSerde,
   requireSerde,
   requireSerdes,
   withSerdes,
 } from '../graph/stream-node';
-import { RowWriter, Rows, isMaterializedUnnamed, storeOptionsOf, storeSpec } from '../graph/table-node';
+import {
+  RowWriter,
+  TableNode,
+  isMaterializedUnnamed,
+  storeOptionsOf,
+  storeSpec,
+} from '../graph/table-node';
 import { KTable } from '../table';
 import { type Aggregator, COUNTER } from './aggregator';
 import { addExpiringAggregation } from './expiring-aggregation';
@@ -28,23 +34,23 @@ export type Update = (
 
 /** The serdes of the repartition topic in front of an aggregation. */
 export function inputSerdes(
-  grouped: Flow,
+  grouped: StreamNode,
   { operator }: Aggregator,
   options: Options,
 ): KnownSerdes {
-  const flow = withSerdes(grouped, { key: grouped.key.serde ?? options.key });
-  return requireSerdes(operator === 'count' ? guessingValueSerde(flow) : flow, operator);
+  const stream = withSerdes(grouped, { key: grouped.key.serde ?? options.key });
+  return requireSerdes(operator === 'count' ? guessingValueSerde(stream) : stream, operator);
 }
 
 export function resultSerdes(
-  grouped: Flow,
+  grouped: StreamNode,
   { operator }: Aggregator,
   options: Options,
 ): KnownSerdes {
-  const flow = withSerdes(grouped, options);
+  const stream = withSerdes(grouped, options);
   return {
-    key: requireSerde(flow, 'key', operator),
-    value: operator === 'count' ? Serdes.long : requireSerde(flow, 'value', operator),
+    key: requireSerde(stream, 'key', operator),
+    value: operator === 'count' ? Serdes.long : requireSerde(stream, 'value', operator),
   };
 }
 
@@ -57,19 +63,19 @@ export function planAggregation(
   aggregator: Aggregator,
   options: Options,
   skipsIndex = true,
-): Pick<Aggregation, 'name' | 'storeName' | 'serdes'> & { readonly input: Flow } {
-  const { flow } = grouping;
+): Pick<Aggregation, 'name' | 'storeName' | 'serdes'> & { readonly input: StreamNode } {
+  const { stream } = grouping;
   const { operator } = aggregator;
-  const carried = flow.needsRepartition ? inputSerdes(flow, aggregator, options) : undefined;
-  const serdes = resultSerdes(flow, aggregator, options);
+  const carried = stream.needsRepartition ? inputSerdes(stream, aggregator, options) : undefined;
+  const serdes = resultSerdes(stream, aggregator, options);
   const prefix = operator === 'reduce' ? 'KSTREAM-REDUCE' : 'KSTREAM-AGGREGATE';
   if (skipsIndex && operator === 'count' && isMaterializedUnnamed(options))
-    flow.plan.nextName(prefix);
-  const storeName = flow.plan.nextStoreName(prefix, storeOptionsOf(options).name);
-  const name = flow.plan.nextName(prefix, options.name);
+    stream.graph.nextName(prefix);
+  const storeName = stream.graph.nextStoreName(prefix, storeOptionsOf(options).name);
+  const name = stream.graph.nextName(prefix, options.name);
   const input = carried
-    ? grouping.repartition(streamRoute(flow, grouping.name ?? storeName), carried)
-    : flow;
+    ? grouping.repartition(streamRoute(stream, grouping.name ?? storeName), carried)
+    : stream;
   return { input, name, storeName, serdes };
 }
 
@@ -96,24 +102,27 @@ export interface Aggregation {
 }
 
 export function addAggregation<K, V>(
-  input: Flow,
+  input: StreamNode,
   aggregation: Aggregation,
   options: Options,
 ): KTable<K, V> {
   const { name, storeName, serdes, counts } = aggregation;
-  const rows = new Rows({ store: storeSpec(storeName, serdes, storeOptionsOf(options)) });
-  const { plan } = input;
+  const rows = new TableNode({ store: storeSpec(storeName, serdes, storeOptionsOf(options)) });
+  const { graph } = input;
   const update = updating(rows, aggregation);
   const { ttlMs } = storeOptionsOf(options);
-  const isMixed = plan.sourcesOf([input.node]).some(({ topics }) => topics[0]!.internal);
+  const isMixed = graph.sourcesOf([input.node]).some(({ topics }) => topics[0]!.internal);
   const node =
     ttlMs !== undefined && counts !== undefined && isMixed
       ? addExpiringAggregation(input, { name, rows, ttlMs, counts, update })
-      : plan.addProcessor(name, [input.node], update, [rows]);
+      : graph.addProcessor(name, [input.node], update, [rows]);
   return new KTable({ ...withSerdes(input, serdes), node }, rows);
 }
 
-export function updating(rows: Rows, { update, counts, firstOldValue }: Updates): CreateHandler {
+export function updating(
+  rows: TableNode,
+  { update, counts, firstOldValue }: Updates,
+): CreateHandler {
   return (task, children) => {
     const { present } = task;
     const writer = new RowWriter(task, rows, children);

@@ -5,7 +5,12 @@
 //   field prior, field old (length -2 if it equals prior), field value, i64 time in the buffer
 //
 // `prior` is the old row of the change that put the key in the buffer.
-import { type RecordContext, type RecordCursor, outsideCause, writeNullable } from '../../log/batch';
+import {
+  type RecordContext,
+  type RecordCursor,
+  outsideCause,
+  writeNullable,
+} from '../../log/batch';
 import { type Site, builtIn, codecFor, failRead } from '../../serdes/codec';
 import type { Codec, Header, Serde } from '../../serdes/serde';
 import { type ByteWriter, copyOf, viewOf } from '../../support/bytes';

@@ -6,13 +6,13 @@ import type { RecordCursor } from '../../log/batch';
 import { Serdes } from '../../serdes/serdes';
 import type { Handler } from '../../topology/graph';
 import type { CreateHandler } from '../graph/graph-builder';
-import { type Flow, requireSerde } from '../graph/stream-node';
-import { RowWriter, type Rows } from '../graph/table-node';
+import { type StreamNode, requireSerde } from '../graph/stream-node';
+import { RowWriter, type TableNode } from '../graph/table-node';
 import { GraceBuffer, graceBufferSpec } from './joins/grace-buffer';
 
 export interface ExpiringAggregation {
   readonly name: string;
-  readonly rows: Rows;
+  readonly rows: TableNode;
   readonly ttlMs: number;
   /** A count needs no values, so their serde may be unknown. */
   readonly counts: boolean;
@@ -20,12 +20,15 @@ export interface ExpiringAggregation {
 }
 
 /** Returns the name of its node. */
-export function addExpiringAggregation(input: Flow, aggregation: ExpiringAggregation): string {
+export function addExpiringAggregation(
+  input: StreamNode,
+  aggregation: ExpiringAggregation,
+): string {
   const { name, rows, ttlMs, counts } = aggregation;
   const { name: storeName, key, persistent, changelog } = rows.store!;
   const value = counts ? Serdes.string : requireSerde(input, 'value', 'aggregate');
   const store = graceBufferSpec(
-    input.plan.nextStoreName(name, `${storeName}-Buffer`),
+    input.graph.nextStoreName(name, `${storeName}-Buffer`),
     { key, value },
     { persistent, logging: changelog.kind !== 'none' },
   );
@@ -65,5 +68,5 @@ export function addExpiringAggregation(input: Flow, aggregation: ExpiringAggrega
     };
   };
   const clock = { name: store.name, scope: 'node', holdsRecords: true } as const;
-  return input.plan.addProcessor(name, [input.node], create, [rows, { store }], { clock });
+  return input.graph.addProcessor(name, [input.node], create, [rows, { store }], { clock });
 }

@@ -1,11 +1,11 @@
 // The opt-in idle timeout: while input is quiet, an operator's time follows the wall clock.
 import type { RecordCursor } from '../../log/batch';
-import type { Clock } from '../../topology/clock';
-import type { Saved, TaskServices } from '../../topology/task-services';
+import type { EventClock } from '../../topology/event-clock';
+import type { CommittedNumber, TaskServices } from '../../topology/task-services';
 
 export interface Idling {
   readonly idleTimeoutMs: number;
-  readonly clock: Clock;
+  readonly clock: EventClock;
   /** The latest timestamp of the operator's records, or -1. */
   readonly latest: () => number;
   /** The time at which all that the operator holds is due. Its time goes no further. */
@@ -15,15 +15,19 @@ export interface Idling {
 }
 
 /** How far quiet spells have moved the time of the operator that `owner` names, or -1. */
-export function idleTimeOf(task: TaskServices, owner: string): Saved {
-  return task.observedTime(`${owner} idle`);
+export function idleTimeOf(task: TaskServices, owner: string): CommittedNumber {
+  return task.committedNumber(`${owner} idle`);
 }
 
 /**
  * Returns the idle time. The operator's time is the later of that and its records'. Each spell
  * counts from the latest record, so that many short ones do not add up.
  */
-export function advanceWhenIdle(task: TaskServices, owner: string, idling: Idling): Saved {
+export function advanceWhenIdle(
+  task: TaskServices,
+  owner: string,
+  idling: Idling,
+): CommittedNumber {
   const idle = idleTimeOf(task, owner);
   task.onIdle(idling.idleTimeoutMs, (record, quietMs) => {
     const latest = idling.latest();

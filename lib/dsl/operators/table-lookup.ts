@@ -2,7 +2,7 @@
 import type { RecordCursor } from '../../log/batch';
 import { ReadMode } from '../../state/native/addon';
 import type { StoreSpec } from '../../state/partition/store-spec';
-import { VersionedStore } from '../../state/partition/timed-stores';
+import { VersionedAccess } from '../../state/partition/timed-stores';
 import type { TaskContext } from '../../topology/graph';
 import type { StoreHolder } from '../graph/graph-builder';
 import { reportIfBeforeHistory } from './late-versions';
@@ -62,7 +62,7 @@ export function storeLookup(spec: StoreSpec, isFinal = false): Lookup {
 }
 
 function versionReader(task: TaskContext, store: string, historyRetentionMs: number): RowReader {
-  const versions = new VersionedStore(task.store(store));
+  const versions = new VersionedAccess(task.store(store));
   const history = { store, historyRetentionMs };
   return {
     get(key, record) {

@@ -2,20 +2,20 @@
 import type { RecordCursor } from '../../log/batch';
 import { type Handler, type TaskContext, fanOut } from '../../topology/graph';
 import type { CreateHandler } from '../graph/graph-builder';
-import { RowWriter, type Rows } from '../graph/table-node';
+import { RowWriter, type TableNode } from '../graph/table-node';
 
 /** Computes a row from the parent table's, which is not null. Null means no row. */
 export type Derive = (key: unknown, value: unknown, record: RecordCursor) => unknown;
 
 function writerFor(
   task: TaskContext,
-  rows: Rows,
+  rows: TableNode,
   children: readonly Handler[],
 ): RowWriter | undefined {
   return rows.store && new RowWriter(task, rows, children);
 }
 
-export function upserting(rows: Rows): CreateHandler {
+export function upserting(rows: TableNode): CreateHandler {
   return (task, children) => {
     const writer = writerFor(task, rows, children);
     const forward = fanOut(children);
@@ -28,7 +28,7 @@ export function upserting(rows: Rows): CreateHandler {
 }
 
 /** With `skipsAbsent`, a row that is known to be absent before and after is no change. */
-export function deriving(rows: Rows, derive: Derive, skipsAbsent: boolean): CreateHandler {
+export function deriving(rows: TableNode, derive: Derive, skipsAbsent: boolean): CreateHandler {
   return (task, children) => {
     const writer = writerFor(task, rows, children);
     const forward = fanOut(children);

@@ -1,5 +1,5 @@
 // The timestamp of a result that is made from an input and a stored row.
-import { FAR_AHEAD_MS, type WallClock } from '../../topology/clock';
+import { FAR_AHEAD_MS, type WallClock } from '../../topology/event-clock';
 
 /**
  * The later of the two, unless the row's is from the future. That one would stick to all later

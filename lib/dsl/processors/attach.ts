@@ -1,9 +1,14 @@
 // Adds users' processors and their stores to a plan.
 import { quote } from '../../support/errors';
 import { optional, rule } from '../../support/options';
-import { type CreateHandler, type Plan, type StoreHolder, refuseTopology } from '../graph/graph-builder';
+import {
+  type CreateHandler,
+  type GraphBuilder,
+  type StoreHolder,
+  refuseTopology,
+} from '../graph/graph-builder';
 import { SERDES, VALUE, checkArgument, checkCall } from '../graph/options';
-import { type Flow, changing, withSerdes } from '../graph/stream-node';
+import { type StreamNode, changing, withSerdes } from '../graph/stream-node';
 import { Forwarding } from './forwarding';
 import { ProcessorHost, type ProcessorSettings, clockNameOf } from './host';
 import type { StoreReference } from './processor';
@@ -18,26 +23,26 @@ export const STORES = { stores: optional(rule('an array of stores', Array.isArra
 
 const aStateStore = rule('a store from Stores', (value) => value instanceof StoreDefinition);
 
-export function addStateStore(plan: Plan, store: StoreDefinition<unknown>): void {
+export function addStateStore(graph: GraphBuilder, store: StoreDefinition<unknown>): void {
   checkArgument(aStateStore, store, 'The argument of addStateStore()');
-  plan.addStore(store.spec);
+  graph.addStore(store.spec);
 }
 
 function holdersOf(
-  plan: Plan,
+  graph: GraphBuilder,
   processor: string,
   stores: readonly StoreReference[],
 ): StoreHolder[] {
   const names = stores.map((store) => {
-    if (store instanceof StoreDefinition) plan.addStore(store.spec);
+    if (store instanceof StoreDefinition) graph.addStore(store.spec);
     return nameOfStore(store, `Each store of ${quote(processor)}`);
   });
   // A global table is in no task, and every processor can read it.
   return [...new Set(names)]
-    .filter((name) => !plan.isGlobalStore(name))
+    .filter((name) => !graph.isGlobalStore(name))
     .map(
       (name) =>
-        plan.holderOf(name) ??
+        graph.holderOf(name) ??
         refuseTopology(
           `${quote(processor)} uses the store ${quote(name)}, which this builder does not have yet. Call addStateStore() first`,
         ),
@@ -45,18 +50,18 @@ function holdersOf(
 }
 
 export function addProcessor(
-  plan: Plan,
+  graph: GraphBuilder,
   parents: readonly string[],
   processor: Pick<ProcessorSettings, 'name' | 'keepsKey'> & { readonly supplier: unknown },
   { stores = [] }: WithStores = {},
 ): string {
   const { name } = processor;
-  const holders = holdersOf(plan, name, stores);
+  const holders = holdersOf(graph, name, stores);
   const settings: ProcessorSettings = {
     ...processor,
     supplier: processor.supplier as ProcessorSettings['supplier'],
     stores: () => holders.map(({ store }) => store!),
-    isGlobalStore: (store) => plan.isGlobalStore(store),
+    isGlobalStore: (store) => graph.isGlobalStore(store),
   };
   const create: CreateHandler = (task, children, childNames) =>
     new ProcessorHost(
@@ -66,25 +71,25 @@ export function addProcessor(
     ).handler;
   const clock = { name: clockNameOf(name), scope: 'task' } as const;
   const traits = { clock, looksUp: true, isCustom: true };
-  return plan.addProcessor(name, parents, create, holders, traits);
+  return graph.addProcessor(name, parents, create, holders, traits);
 }
 
 /** Unlike other operators, these take an index only if they are not named. */
 export function processStream(
-  flow: Flow,
+  stream: StreamNode,
   operator: 'process' | 'processValues',
   supplier: unknown,
   options: WithStores | undefined,
-): Flow {
+): StreamNode {
   const keepsKey = operator === 'processValues';
   const fields = { ...(keepsKey ? VALUE : SERDES), ...STORES };
   const checked = checkCall(operator, { supplier }, options, fields);
-  const { plan } = flow;
+  const { graph } = stream;
   const name =
-    checked.name ?? plan.nextName(keepsKey ? 'KSTREAM-PROCESSVALUES' : 'KSTREAM-PROCESSOR');
-  const node = addProcessor(plan, [flow.node], { name, supplier, keepsKey }, options);
+    checked.name ?? graph.nextName(keepsKey ? 'KSTREAM-PROCESSVALUES' : 'KSTREAM-PROCESSOR');
+  const node = addProcessor(graph, [stream.node], { name, supplier, keepsKey }, options);
   const changed = keepsKey
-    ? changing(flow, operator, 'value')
-    : changing(flow, operator, 'key', 'value');
+    ? changing(stream, operator, 'value')
+    : changing(stream, operator, 'key', 'value');
   return { ...withSerdes(changed, checked), node };
 }

@@ -1,9 +1,14 @@
 // Sends what a processor forwards to its children, with the changes that it asks for.
 import { RecordCursor } from '../../log/batch';
-import { type HeaderInput, aTimestamp, causeOf, someHeaders } from '../../runtime/records/topic-records';
+import {
+  type HeaderInput,
+  aTimestamp,
+  causeOf,
+  someHeaders,
+} from '../../runtime/records/topic-records';
 import { StreambedError, quote } from '../../support/errors';
 import { aString, optional, shape } from '../../support/options';
-import type { ForwardObserver } from '../../topology/clock';
+import type { ForwardObserver } from '../../topology/event-clock';
 import { type Handler, fanOut } from '../../topology/graph';
 import { checkArgument } from '../graph/options';
 import type { ForwardOptions } from './processor';

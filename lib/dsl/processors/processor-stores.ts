@@ -156,7 +156,7 @@ class KeyValueFace extends KeyedFace implements KeyValueStore<unknown, unknown> 
 }
 
 class VersionedFace extends KeyedFace implements VersionedStore<unknown, unknown> {
-  private readonly versions = new timed.VersionedStore(this.rows);
+  private readonly versions = new timed.VersionedAccess(this.rows);
 
   getAsOf(key: unknown, time: number): ReturnType<VersionedStore<unknown, unknown>['getAsOf']> {
     const { versions } = this;

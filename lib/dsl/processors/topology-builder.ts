@@ -3,7 +3,7 @@ import { quote } from '../../support/errors';
 import { aFunction, aTopicName, listOf, optional } from '../../support/options';
 import type { SourceNode } from '../../topology/graph';
 import { Topology } from '../../topology/topology';
-import { Plan, refuseTopology } from '../graph/graph-builder';
+import { GraphBuilder, refuseTopology } from '../graph/graph-builder';
 import {
   type SerdeFor,
   type SinkOptions,
@@ -27,7 +27,7 @@ const SERDES = { key: aSerde, value: aSerde };
 
 /** Describes a topology node by node, without the DSL. Add each parent before its children. */
 export class TopologyBuilder {
-  readonly #plan = new Plan();
+  readonly #plan = new GraphBuilder();
   readonly #possibleParents = new Set<string>();
 
   /** Reads one topic or several. */

@@ -7,9 +7,9 @@ import type {
   TopicPartition,
   TopicSpec,
 } from '../log';
-import { Client, type Cluster, Deadline, NO_ANSWER } from './client';
+import { Client, type ClientContext, Deadline, NO_ANSWER } from './client';
 import { adminDefaults } from './client-package';
-import { Code, isPassing, isUnknownTopic, missingPartition } from './codes';
+import { Code, isRetriable, isUnknownTopic, missingPartition } from './codes';
 import { type ClientHandle, type Request, type Status, native } from './native';
 import { replicationFactors } from './replication';
 import { outsiderSettings } from './settings';
@@ -32,8 +32,8 @@ function indexed<T extends TopicPartition>(items: readonly T[]): Map<string, T> 
 }
 
 /** For a topic that is known to exist: not every broker has heard of it yet. */
-function isSpreading(status: Status): boolean {
-  return isPassing(status) || isUnknownTopic(status);
+function isMetadataPending(status: Status): boolean {
+  return isRetriable(status) || isUnknownTopic(status);
 }
 
 /** If the request to a partition's leader fails, librdkafka gives a negative offset and no error. */
@@ -55,7 +55,7 @@ export class Admin {
   ) {}
 
   /** Resolves once a broker has answered. */
-  static async connect(cluster: Cluster, brokerLagMs = BROKER_LAG_MS): Promise<Admin> {
+  static async connect(cluster: ClientContext, brokerLagMs = BROKER_LAG_MS): Promise<Admin> {
     const settings = { ...adminDefaults(), ...outsiderSettings(cluster.options) };
     const client = await Client.open(cluster, 'KafkaConsumer', settings);
     const deadline = new Deadline(cluster.options.connectTimeoutMs);
@@ -93,7 +93,7 @@ export class Admin {
     };
     const configs = await this.ask('read the settings', deadline, describe, names, {
       expected: ({ code }) => code === Code.TOPIC_NOT_AUTHORIZED,
-      passing: isSpreading,
+      passing: isMetadataPending,
     });
     const configOf = new Map(configs.map(({ topic, config }) => [topic, config]));
     return new Map(
@@ -124,7 +124,7 @@ export class Admin {
       { expected: ({ code }) => code === Code.TOPIC_EXISTS },
     );
     const topics = await this.ask('see new topics', deadline, native().describeTopics, names, {
-      passing: isSpreading,
+      passing: isMetadataPending,
     });
     for (const { topic, partitions } of topics) this.known.set(topic, partitions);
     const partitions = topics.flatMap(({ topic, partitions: length }) =>
@@ -136,7 +136,7 @@ export class Admin {
   async alterTopic(name: string, config: TopicSpec['config']): Promise<void> {
     const deadline = this.client.cluster.deadline();
     await this.ask('change the settings', deadline, native().alterConfigs, [{ name, config }], {
-      passing: isSpreading,
+      passing: isMetadataPending,
     });
   }
 
@@ -240,7 +240,7 @@ export class Admin {
       return send(handle, timeoutMs, asked);
     };
     const answers = indexed(
-      await this.ask(action, deadline, sendToLeaders, unique, { passing: isSpreading }),
+      await this.ask(action, deadline, sendToLeaders, unique, { passing: isMetadataPending }),
     );
     return partitions.map((partition) => {
       const answer = answers.get(keyOf(partition));

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { StreambedError, messageOf, quote } from '../../support/errors';
 import { type ClientKind, type Owner, createClient, destroyClient } from './client-package';
-import { Code, failuresOf, isConnectionFailure, isPassing, kafkaError } from './codes';
+import { Code, failuresOf, isConnectionFailure, isRetriable, kafkaError } from './codes';
 import {
   type ClientEvent,
   type ClientHandle,
@@ -60,7 +60,7 @@ export class Deadline {
 }
 
 /** What the clients of one log share. */
-export class Cluster {
+export class ClientContext {
   readonly clients = new Set<Client>();
   readonly redact: (text: string) => string;
   /** Until the first answer, failures go into the error of `openKafkaLog`, not to the logger. */
@@ -138,7 +138,7 @@ export class Client {
   private readonly waiting = new Set<(error: Error) => void>();
 
   private constructor(
-    readonly cluster: Cluster,
+    readonly cluster: ClientContext,
     private readonly owner: Owner,
     ticket: number,
   ) {
@@ -156,7 +156,11 @@ export class Client {
   }
 
   /** Waits for no broker. */
-  static async open(cluster: Cluster, kind: ClientKind, settings: ClientSettings): Promise<Client> {
+  static async open(
+    cluster: ClientContext,
+    kind: ClientKind,
+    settings: ClientSettings,
+  ): Promise<Client> {
     const ticket = native().ticket();
     const owner = await createClient(kind, settings, ticket).catch((error: unknown) => {
       throw new StreambedError(
@@ -196,7 +200,7 @@ export class Client {
     action: string,
     deadline: Deadline,
     attempt: () => Promise<Outcome<Item>>,
-    { expected = (_: Status): boolean => false, passing = isPassing } = {},
+    { expected = (_: Status): boolean => false, passing = isRetriable } = {},
   ): Promise<NonNullable<Outcome<Item>['items']>> {
     for (;;) {
       const outcome = await this.wait(attempt());

@@ -85,7 +85,7 @@ export const isConnectionFailure = kind(
 );
 
 /** The same request may succeed a little later. */
-export const isPassing = kind(
+export const isRetriable = kind(
   Code.TRANSPORT,
   Code.RESOLVE,
   Code.TLS,
@@ -123,7 +123,7 @@ export const isUnknownTopic = kind(
 );
 
 /** Only a change to the cluster or to the app's settings mends these. */
-export const isLasting = kind(
+export const isFatal = kind(
   Code.TOPIC_NOT_AUTHORIZED,
   Code.GROUP_NOT_AUTHORIZED,
   Code.CLUSTER_NOT_AUTHORIZED,
@@ -190,12 +190,12 @@ export function kafkaError(action: string, status: Status & { topic?: string }):
 }
 
 export function commitFailure(status: Status): StreambedError {
-  if (isLasting(status)) return kafkaError('commit', status);
+  if (isFatal(status)) return kafkaError('commit', status);
   if (isUnknownTopic(status)) {
     return new StreambedError('MISSING_TOPIC', `A topic of the commit is gone: ${status.reason}`);
   }
   const message = `The commit did not go through: ${status.reason}`;
-  return isPassing(status)
+  return isRetriable(status)
     ? new CommitTimeout(message)
     : new StreambedError('COMMIT_REFUSED', message);
 }

@@ -1,5 +1,5 @@
 // Questions about the group, from outside it.
-import { Client, type Cluster, NO_ANSWER, within } from './client';
+import { Client, type ClientContext, NO_ANSWER, within } from './client';
 import type { NamedRequest, Outcome } from './native';
 import { outsiderSettings } from './settings';
 
@@ -11,7 +11,7 @@ const LONGEST_REQUEST_MS = 3_600_000;
  * a coordinator that has left, and aborts the process if it finds one after its own timeout.
  */
 export async function askCoordinator<Item>(
-  cluster: Cluster,
+  cluster: ClientContext,
   request: NamedRequest<Item>,
   timeoutMs: number,
 ): Promise<Outcome<Item>> {

@@ -3,9 +3,9 @@ import { messageOf, quote } from '../../support/errors';
 import { refuseOption } from '../../support/options';
 import type { Log } from '../log';
 import { Admin } from './admin';
-import { Appender } from './appender';
-import { Client, Cluster, within } from './client';
+import { Client, ClientContext, within } from './client';
 import { checkSetting, useClientPackage } from './client-package';
+import { InputProducer } from './input-producer';
 import { KafkaMember } from './member';
 import { watchReachability } from './reachability';
 import { KafkaReader } from './reader';
@@ -17,7 +17,7 @@ export { type ClientSettings, type KafkaLogOptions, settingRules } from './setti
 /** How long closing waits for appends and questions that are under way. */
 const GRACE_MS = 2000;
 
-export function checkSettings({ options, redact }: Cluster): void {
+export function checkSettings({ options, redact }: ClientContext): void {
   const maps = ['kafka', 'consumer', 'producer'] as const;
   for (const map of maps) settingRules[map](options[map] ?? {}, map);
   useClientPackage(options.kafkaClient);
@@ -38,10 +38,10 @@ export function checkSettings({ options, redact }: Cluster): void {
 
 /** Resolves once a broker has answered. The log keeps the process alive until it is closed. */
 export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
-  const cluster = new Cluster(options);
+  const cluster = new ClientContext(options);
   checkSettings(cluster);
   const admin = await Admin.connect(cluster);
-  const appender = new Appender(cluster, admin);
+  const appender = new InputProducer(cluster, admin);
   const members = new Set<KafkaMember>();
   let closing: Promise<void> | undefined;
   let uncommittedReader: Promise<Client> | undefined;

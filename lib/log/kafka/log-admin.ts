@@ -3,7 +3,7 @@ import { quote } from '../../support/errors';
 import type { LogAdmin } from '../admin';
 import type { PartitionOffset } from '../log';
 import { Admin } from './admin';
-import { Cluster } from './client';
+import { ClientContext } from './client';
 import { isUnknownTopic, kafkaError } from './codes';
 import { askCoordinator } from './coordinator';
 import { checkSettings } from './index';
@@ -27,7 +27,7 @@ function isAbsent(status: Status): boolean {
 }
 
 export async function openKafkaAdmin(options: KafkaLogOptions): Promise<LogAdmin> {
-  const cluster = new Cluster(options);
+  const cluster = new ClientContext(options);
   checkSettings(cluster);
   // A tool deletes topics, so it is not surprised when one is gone.
   const admin = await Admin.connect(cluster, 0);

@@ -8,10 +8,10 @@ import type {
   TopicPartition,
 } from '../log';
 import type { Admin } from './admin';
-import { Client, type Cluster, Deadline, closedError, within } from './client';
+import { Client, type ClientContext, Deadline, closedError, within } from './client';
 import { commitFailure } from './codes';
 import { requireTransactionLog } from './internal-topics';
-import { Membership, NOT_A_MEMBER, type Tenure } from './membership';
+import { Membership, NOT_A_MEMBER, type MembershipEpoch } from './membership';
 import { Producer } from './producer';
 import { memberSettings } from './settings';
 
@@ -28,7 +28,7 @@ export class KafkaMember implements Member {
   private closing: Promise<void> | undefined;
 
   private constructor(
-    private readonly cluster: Cluster,
+    private readonly cluster: ClientContext,
     private readonly options: JoinOptions,
     private readonly membership: Membership,
     private producer: Producer,
@@ -42,7 +42,7 @@ export class KafkaMember implements Member {
   }
 
   static async join(
-    cluster: Cluster,
+    cluster: ClientContext,
     admin: Admin,
     options: JoinOptions,
     listener: GroupListener,
@@ -95,12 +95,12 @@ export class KafkaMember implements Member {
     this.requireOpen();
     if (!this.dirty && offsets.length === 0) return [];
     const { producer, membership } = this;
-    const { tenure } = membership;
+    const { epoch } = membership;
     const deadline = this.cluster.deadline();
     try {
       await this.settle();
-      if (producer.transactional) await this.commitTransaction(tenure, offsets, deadline);
-      else if (offsets.length > 0) await membership.commit(tenure, offsets, deadline);
+      if (producer.transactional) await this.commitTransaction(epoch, offsets, deadline);
+      else if (offsets.length > 0) await membership.commit(epoch, offsets, deadline);
     } catch (error) {
       // Closing aborts the transaction, which is no refusal to recover from.
       this.requireOpen();
@@ -154,15 +154,15 @@ export class KafkaMember implements Member {
   }
 
   private async commitTransaction(
-    tenure: Tenure,
+    epoch: MembershipEpoch,
     offsets: readonly CommittedOffset[],
     deadline: Deadline,
   ): Promise<void> {
     const { producer, membership } = this;
     this.dirty = true;
     if (offsets.length > 0)
-      await producer.sendOffsets(offsets, membership.client.handle, tenure.memberId, deadline);
-    await membership.confirm(tenure, offsets);
+      await producer.sendOffsets(offsets, membership.client.handle, epoch.memberId, deadline);
+    await membership.confirm(epoch, offsets);
     await producer.commit(deadline);
   }
 

@@ -8,8 +8,8 @@ import {
   Code,
   commitFailure,
   failuresOf,
-  isLasting,
-  isPassing,
+  isFatal,
+  isRetriable,
   isUnknownTopic,
   kafkaError,
 } from './codes';
@@ -19,7 +19,7 @@ import { longestRebalanceMs, memberSettings } from './settings';
 import { Subscription } from './subscription';
 
 /** One unbroken stay in the group. A loss ends it, and with it every commit that began in it. */
-export interface Tenure {
+export interface MembershipEpoch {
   readonly memberId: string;
   ended: boolean;
 }
@@ -30,7 +30,7 @@ export const NOT_A_MEMBER: Status = {
 };
 
 export class Membership {
-  tenure: Tenure = { memberId: '', ended: true };
+  epoch: MembershipEpoch = { memberId: '', ended: true };
   /** Called before the listener hears of lost partitions, and again when it has let go of them. */
   onLoss: () => void = () => undefined;
   /** The listener hears nothing before the event loop's turn after `subscribe`. */
@@ -56,7 +56,7 @@ export class Membership {
     this.subscription = this.listenTo(client);
     this.firstRebalanceTimer = setTimeout(() => {
       requireOffsetsTopic(admin, anchors[0]!).catch((error: unknown) => {
-        if (this.tenure.memberId === '') this.fail(error);
+        if (this.epoch.memberId === '') this.fail(error);
       });
     }, client.cluster.options.connectTimeoutMs).unref();
   }
@@ -68,11 +68,11 @@ export class Membership {
   }
 
   /** Throws unless `tenure` goes on, as far as this process can know, and has lost none of these. */
-  async confirm(tenure: Tenure, partitions: readonly TopicPartition[] = []): Promise<void> {
+  async confirm(epoch: MembershipEpoch, partitions: readonly TopicPartition[] = []): Promise<void> {
     const { client } = this;
-    const status = await client.wait(native().checkMembership(client.handle, tenure.memberId));
+    const status = await client.wait(native().checkMembership(client.handle, epoch.memberId));
     const anyLost = partitions.some((partition) => this.lost.has(keyOf(partition)));
-    if (status.code !== 0 || tenure.ended || anyLost) throw commitFailure(NOT_A_MEMBER);
+    if (status.code !== 0 || epoch.ended || anyLost) throw commitFailure(NOT_A_MEMBER);
   }
 
   /**
@@ -87,21 +87,21 @@ export class Membership {
 
   /** Commits outside a transaction. */
   async commit(
-    tenure: Tenure,
+    epoch: MembershipEpoch,
     offsets: readonly CommittedOffset[],
     deadline: Deadline,
   ): Promise<void> {
     const { client } = this;
     for (;;) {
-      await this.confirm(tenure, offsets);
+      await this.confirm(epoch, offsets);
       // The member cannot get to a new generation while a revocation waits, maybe for this commit.
       const canRejoin = !this.revoking;
       const answer = client.wait(native().commitOffsets(client.handle, offsets));
       const [failure] = failuresOf((await within(deadline.remainingMs(), answer)) ?? NO_ANSWER);
-      if (!failure) return this.confirm(tenure);
+      if (!failure) return this.confirm(epoch);
       const metRebalance =
         failure.code === Code.REBALANCE_IN_PROGRESS || failure.code === Code.ILLEGAL_GENERATION;
-      const mayPass = isPassing(failure) || (metRebalance && canRejoin);
+      const mayPass = isRetriable(failure) || (metRebalance && canRejoin);
       if (!mayPass || !(await deadline.backOff())) throw commitFailure(failure);
     }
   }
@@ -127,7 +127,7 @@ export class Membership {
     cluster.options.logger.warn(
       'A topic changed during a rebalance. This instance drops its tasks, and joins the group anew.',
     );
-    this.retiring = this.tenure.ended = true;
+    this.retiring = this.epoch.ended = true;
     this.onLoss();
     await this.rebalancing;
     await this.loseAll();
@@ -148,16 +148,16 @@ export class Membership {
     this.revoking = !assigned;
     this.subscription.noteRebalance();
     // librdkafka misses a loss in the midst of a rebalance, but the member's id then changes.
-    if (lost || memberId !== this.tenure.memberId) await this.loseAll();
+    if (lost || memberId !== this.epoch.memberId) await this.loseAll();
     for (const { topic, partition } of partitions) {
       const key = keyOf({ topic, partition });
       if (assigned) this.granted.set(key, { topic, partition });
       else this.granted.delete(key);
     }
-    const beginsTenure = assigned && this.tenure.ended;
+    const beginsTenure = assigned && this.epoch.ended;
     if (assigned) {
       if (this.retiring) return;
-      if (beginsTenure) this.tenure = { memberId, ended: false };
+      if (beginsTenure) this.epoch = { memberId, ended: false };
       const added = [...this.granted].filter(([key]) => !this.announced.has(key));
       for (const [key, anchor] of added) {
         this.announced.set(key, anchor);
@@ -172,8 +172,8 @@ export class Membership {
     }
     this.revoking = false;
     if (this.silent || this.retiring) return;
-    const { client, subscription, tenure } = this;
-    const confirmTenure = () => this.confirm(tenure);
+    const { client, subscription, epoch } = this;
+    const confirmTenure = () => this.confirm(epoch);
     if (beginsTenure) await subscription.rejoinIfOwed(confirmTenure);
     if (assigned) subscription.noteAssignment([...this.granted.values()], confirmTenure);
     const status = await native().finishRebalance(client.handle);
@@ -181,7 +181,7 @@ export class Membership {
   }
 
   private async loseAll(): Promise<void> {
-    this.tenure.ended = true;
+    this.epoch.ended = true;
     const keys = [...this.announced.keys()];
     if (keys.length === 0) return;
     for (const key of keys) this.lost.add(key);
@@ -198,7 +198,7 @@ export class Membership {
 
   /** Throws if the member cannot go on. librdkafka mends the rest by itself. */
   private async judge(error: Report): Promise<void> {
-    if (error.fatal || isLasting(error)) throw kafkaError('stay in the group', error);
+    if (error.fatal || isFatal(error)) throw kafkaError('stay in the group', error);
     if (!isUnknownTopic(error)) return;
     await this.subscription
       .findAnchors(() => !this.revoking)

@@ -1,12 +1,12 @@
 import { StreambedError, quote } from '../../support/errors';
 import { CommitTimeout, type CommittedOffset, DeliveryError, type PartitionOffset } from '../log';
-import { Client, type Cluster, type Deadline, within } from './client';
+import { Client, type ClientContext, type Deadline, within } from './client';
 import {
   Code,
   commitFailure,
   explain,
-  isLasting,
-  isPassing,
+  isFatal,
+  isRetriable,
   isTimeout,
   isTransactionFailure,
   kafkaError,
@@ -67,7 +67,7 @@ export class Producer {
 
   /** With `halts`, nothing more is sent after a failure. */
   static async open(
-    cluster: Cluster,
+    cluster: ClientContext,
     options: ProducerOptions & { halts: boolean },
   ): Promise<Producer> {
     const settings = producerSettings(cluster.options, options);
@@ -124,7 +124,7 @@ export class Producer {
       // A failed transaction answers any call with the reason why it failed.
       const state = await this.begin();
       if (state.code !== 0 && state.code !== Code.STATE) cause = state;
-      if (!isLasting(cause)) {
+      if (!isFatal(cause)) {
         const message = `The transaction has failed: ${cause.reason}`;
         throw isTimeout(rejection) || isTimeout(cause)
           ? new CommitTimeout(message)
@@ -169,7 +169,7 @@ export class Producer {
         });
       }
       if (status.code === 0) return;
-      this.hasUnansweredRequest ||= isPassing(status);
+      this.hasUnansweredRequest ||= isRetriable(status);
       if (!status.retriable || !(await deadline.backOff())) throw commitFailure(status);
     }
   }
@@ -177,7 +177,7 @@ export class Producer {
   async commit(deadline: Deadline): Promise<void> {
     const status = await this.step(native().commitTransaction, deadline);
     if (status.code === 0) return;
-    this.hasUnansweredRequest ||= isPassing(status);
+    this.hasUnansweredRequest ||= isRetriable(status);
     throw commitFailure(status);
   }
 

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { hasCode, quote } from '../../support/errors';
 import type { PartitionOffset, PartitionReader, Reader } from '../log';
 import type { Admin } from './admin';
-import { Client, type Cluster, Deadline } from './client';
+import { Client, type ClientContext, Deadline } from './client';
 import { readFailure } from './codes';
 import { type DrainHandle, native } from './native';
 import { outsiderSettings } from './settings';
@@ -31,7 +31,7 @@ interface Source {
   stuckChecks: number;
 }
 
-async function openFetcher(cluster: Cluster): Promise<Fetcher> {
+async function openFetcher(cluster: ClientContext): Promise<Fetcher> {
   const settings = outsiderSettings(cluster.options);
   const client = await Client.open(cluster, 'KafkaConsumer', settings);
   const idleWaitMs = Number(settings['fetch.wait.max.ms']);
@@ -47,7 +47,7 @@ export class KafkaReader implements Reader {
   private constructor(private readonly admin: Admin) {}
 
   static async open(
-    cluster: Cluster,
+    cluster: ClientContext,
     admin: Admin,
     checkIntervalMs = CHECK_INTERVAL_MS,
   ): Promise<KafkaReader> {

@@ -1,7 +1,7 @@
 // Chooses the replication factor of new topics.
 import type { TopicSpec } from '../log';
 import type { Client, Deadline } from './client';
-import { isPassing } from './codes';
+import { isRetriable } from './codes';
 import { native } from './native';
 
 const BROKER_DEFAULT = -1;
@@ -33,10 +33,12 @@ async function defaultReplicationFactor(client: Client, deadline: Deadline): Pro
     const { id } = cluster.items[attempts++ % cluster.items.length]!;
     const timeoutMs = deadline.remainingMs(ATTEMPT_MS);
     const outcome = await native().describeBrokerConfigs(client.handle, timeoutMs, [String(id)]);
-    return outcome.code === 0 || isPassing(outcome) ? outcome : { code: 0, reason: '', items: [] };
+    return outcome.code === 0 || isRetriable(outcome)
+      ? outcome
+      : { code: 0, reason: '', items: [] };
   };
   const [broker] = await client.request("read the brokers' settings", deadline, ask, {
-    expected: (status) => !isPassing(status),
+    expected: (status) => !isRetriable(status),
   });
   return Number(broker?.config['default.replication.factor'] ?? 1);
 }

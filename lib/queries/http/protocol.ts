@@ -15,7 +15,7 @@ import {
 import { keySuffixSize } from '../../state/native/changelog-keys';
 import { keyOf } from '../../state/partition/store-partition';
 import type { StoreKindName } from '../../state/reads/read-only-stores';
-import { type RowPlace, type RowRange, comparePlaces, placeOf } from '../../state/reads/row-order';
+import { type SortKey, type RowRange, comparePlaces, placeOf } from '../../state/reads/row-order';
 import { KIND_OPTION } from '../../state/reads/store-reads';
 import { aBoolean, aString, anInteger, anObject, optional, rule } from '../../support/options';
 
@@ -139,7 +139,7 @@ export function encodePage({ rows, more }: Page): Buffer {
 export function decodePage(body: Buffer, { range, kind: type }: PageQuery): Page | undefined {
   const rows = body.subarray(PAGE_PREFIX_SIZE);
   if (body.length < PAGE_PREFIX_SIZE || body.readUInt32LE() !== rows.length) return undefined;
-  let previous: RowPlace | undefined;
+  let previous: SortKey | undefined;
   for (const row = new RecordCursor().load(rows); row.end < rows.length;) {
     if (row.end + PREFIX_SIZE > rows.length) return undefined;
     const lengths = [KEY_LENGTH, VALUE_LENGTH, HEADERS_LENGTH];

@@ -3,7 +3,12 @@ import { once } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
 import type { AddressInfo, Socket } from 'node:net';
-import { type QueryServerConfig, boundHostname, isLoopback, isSecure } from '../../runtime/config/query-options';
+import {
+  type QueryServerConfig,
+  boundHostname,
+  isLoopback,
+  isSecure,
+} from '../../runtime/config/query-options';
 import { StreambedError, messageOf, quote } from '../../support/errors';
 import type { Logger } from '../../support/logger';
 import { refuseOption } from '../../support/options';

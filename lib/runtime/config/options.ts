@@ -130,7 +130,7 @@ export type AppConfig = KafkaStreamsOptions & {
 };
 
 /** The longest delay that a timer takes. */
-export const aDuration = (min: number): Rule => optional(anInteger(min, 2 ** 31 - 1));
+export const aTimerDelay = (min: number): Rule => optional(anInteger(min, 2 ** 31 - 1));
 
 const OFFSET_RESETS: Record<string, AppConfig['offsetReset']> = {
   earliest: 'earliest',
@@ -191,8 +191,8 @@ const someOptions = shape(
     ),
     stateDir: optional(aString),
     guarantee: optional(oneOf('at-least-once', 'exactly-once')),
-    commitIntervalMs: aDuration(0),
-    flushIntervalMs: aDuration(1),
+    commitIntervalMs: aTimerDelay(0),
+    flushIntervalMs: aTimerDelay(1),
     memoryBudgetBytes: optional(aMemoryBudget),
     topics: optional(
       recordOf(shape({ partitions: optional(anInteger(1, 100_000)), ...topicFields }), aTopicName),
@@ -202,16 +202,16 @@ const someOptions = shape(
     kafka: optional(settingRules.kafka),
     consumer: optional(settingRules.consumer),
     producer: optional(settingRules.producer),
-    connectTimeoutMs: aDuration(1),
-    requestTimeoutMs: aDuration(1),
-    transactionTimeoutMs: aDuration(1000),
-    maxTaskIdleMs: aDuration(-1),
-    partitionIdleMs: aDuration(10),
+    connectTimeoutMs: aTimerDelay(1),
+    requestTimeoutMs: aTimerDelay(1),
+    transactionTimeoutMs: aTimerDelay(1000),
+    maxTaskIdleMs: aTimerDelay(-1),
+    partitionIdleMs: aTimerDelay(10),
     trustFutureTimestamps: optional(aBoolean),
     standbyReplicas: optional(anInteger(0, 100)),
     queries: optional(someQueryServerOptions),
     errorHandlers: someErrorHandlers,
-    stateCleanupDelayMs: aDuration(1),
+    stateCleanupDelayMs: aTimerDelay(1),
     rocksdbConfigSetter: optional(aConfigSetter),
     logger: optional(
       rule('an object with info and warn methods', (value) => {

@@ -2,7 +2,7 @@ import type { GroupListener, Log, Member } from '../../log/log';
 import { ignore } from '../../support/waiting';
 import type { AppConfig } from '../config/options';
 import { timestampLimits } from '../topics/timestamp-limits';
-import { type TopicPlan, anchorsOf } from '../topics/topic-layout';
+import { type TopicLayout, anchorsOf } from '../topics/topic-layout';
 
 /** For a topology of global tables alone, which has no tasks to share out and nothing to commit. */
 const OUTSIDER: Member = {
@@ -16,7 +16,7 @@ const OUTSIDER: Member = {
 
 export async function joinGroup(
   log: Log,
-  plan: TopicPlan,
+  plan: TopicLayout,
   config: AppConfig,
   processId: string,
   listener: GroupListener,

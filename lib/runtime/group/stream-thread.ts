@@ -17,9 +17,9 @@ import { KeyChecks } from '../keys/key-checks';
 import type { Outage } from '../loop/outage';
 import { ProcessingLoop } from '../loop/processing-loop';
 import { CommitMarks, commitClosing } from '../offsets/commit-marks';
-import type { TaskPlace } from '../offsets/start-offsets';
+import type { TaskAssignment } from '../offsets/start-offsets';
 import { ErrorPolicy } from '../records/error-policy';
-import { Outputs } from '../records/output-buffer';
+import { OutputBuffer } from '../records/output-buffer';
 import type { RestoreProgress } from '../restore/changelog-reader';
 import { taskIdOf } from '../task/task';
 import { Present } from '../time/latest-timestamp';
@@ -27,7 +27,7 @@ import { SnapshotPoller } from '../time/snapshot-poller';
 import { planTime } from '../time/time-plan';
 import {
   type PlannedSubtopology,
-  type TopicPlan,
+  type TopicLayout,
   anchorsOf,
   maxRecordBytes,
   planTopics,
@@ -37,14 +37,14 @@ import { TopicPurger } from '../topics/topic-purger';
 import type { InstanceRegistry } from './instance-registry';
 import { joinGroup } from './join-group';
 import { shouldStandBy } from './standby-assignment';
-import { TaskSet } from './task-manager';
+import { TaskManager } from './task-manager';
 
 const PURGE_INTERVAL_MS = 30_000;
 const REPLAN_INTERVAL_MS = 300_000;
 const REPLAN_RETRY_MS = 100;
 const STANDBY_REVIEW_MS = 250;
 
-export interface EngineEnvironment {
+export interface StreamThreadEnvironment {
   readonly graph: Graph;
   readonly config: AppConfig;
   readonly log: Log;
@@ -57,13 +57,13 @@ export interface EngineEnvironment {
   readonly onChange: () => void;
 }
 
-export class Engine implements GroupListener {
-  readonly tasks: TaskSet;
+export class StreamThread implements GroupListener {
+  readonly tasks: TaskManager;
   readonly snapshots: SnapshotPoller;
   /** Set by `start`, which is the only way to get an engine. */
   loop!: ProcessingLoop;
   private member!: Member;
-  private readonly outputs = new Outputs();
+  private readonly outputs = new OutputBuffer();
   private readonly wakeUp = new Signal();
   private readonly purger: TopicPurger;
   /** The group's calls, one after another, once the loop exists. */
@@ -73,18 +73,18 @@ export class Engine implements GroupListener {
   private closing = false;
   private readonly chores: (() => void)[] = [];
 
-  static async start(environment: EngineEnvironment): Promise<Engine> {
+  static async start(environment: StreamThreadEnvironment): Promise<StreamThread> {
     const { graph, config, log, directory } = environment;
     const plan = await planTopics(log, graph, config);
     warnOfUncompactedChangelogs(plan, config);
-    const engine = new Engine(environment, plan, await log.openReader());
-    engine.run(await joinGroup(log, plan, config, directory.processId, engine));
-    return engine;
+    const thread = new StreamThread(environment, plan, await log.openReader());
+    thread.run(await joinGroup(log, plan, config, directory.processId, thread));
+    return thread;
   }
 
   private constructor(
-    private readonly environment: EngineEnvironment,
-    public plan: TopicPlan,
+    private readonly environment: StreamThreadEnvironment,
+    public plan: TopicLayout,
     reader: Reader,
   ) {
     const { graph, config, log } = environment;
@@ -101,7 +101,7 @@ export class Engine implements GroupListener {
     });
     this.groupWork = this.started.promise;
     this.purger = new TopicPurger(log, config.logger);
-    this.tasks = new TaskSet({
+    this.tasks = new TaskManager({
       ...environment,
       log: environment.outage.retrying(log),
       applicationId: config.applicationId,
@@ -212,7 +212,7 @@ export class Engine implements GroupListener {
   }
 
   /** Leaves out partitions that the plan does not know. */
-  private placesOf(anchors: readonly TopicPartition[]): TaskPlace[] {
+  private placesOf(anchors: readonly TopicPartition[]): TaskAssignment[] {
     return anchors.flatMap(({ topic, partition }) =>
       this.plan.subtopologies
         .filter(({ sources: [anchor] }) => anchor.name === topic && partition < anchor.partitions)
@@ -220,7 +220,7 @@ export class Engine implements GroupListener {
     );
   }
 
-  private adopt(plan: TopicPlan): void {
+  private adopt(plan: TopicLayout): void {
     this.plan = plan;
     for (const topic of plan.written) {
       const info = plan.topics.get(topic)!;
@@ -245,7 +245,7 @@ export class Engine implements GroupListener {
   }
 
   /** Refuses growth that would misplace state. */
-  private lookAtTopics(): Promise<TopicPlan> {
+  private lookAtTopics(): Promise<TopicLayout> {
     const { log, graph, config } = this.environment;
     return planTopics(log, graph, config, { create: false });
   }
@@ -266,7 +266,7 @@ export class Engine implements GroupListener {
   }
 
   /** Follows topics whose partitions have grown. */
-  private async replan(plan: TopicPlan): Promise<void> {
+  private async replan(plan: TopicLayout): Promise<void> {
     const before = this.plan;
     const grown = anchorsOf(plan).find((anchor) => !anchorsOf(before).includes(anchor));
     if (grown !== undefined) {
@@ -274,7 +274,7 @@ export class Engine implements GroupListener {
       throw new StreambedError('PARTITION_MISMATCH', message);
     }
     this.adopt(plan);
-    const counts = ({ subtopologies }: TopicPlan): string =>
+    const counts = ({ subtopologies }: TopicLayout): string =>
       subtopologies.flatMap(({ sources }) => sources.map(({ partitions }) => partitions)).join();
     if (counts(plan) === counts(before)) return;
     await this.loop.pauseFor(() => {
@@ -334,7 +334,7 @@ export class Engine implements GroupListener {
   }
 }
 
-function everyPlace(subtopologies: readonly PlannedSubtopology[]): TaskPlace[] {
+function everyPlace(subtopologies: readonly PlannedSubtopology[]): TaskAssignment[] {
   return subtopologies.flatMap((planned) =>
     Array.from({ length: planned.sources[0].partitions }, (_, partition) => ({
       ...planned,

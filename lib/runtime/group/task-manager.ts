@@ -6,14 +6,14 @@ import type { LocalStore } from '../../state/local-store';
 import { type StreambedError, hasCode } from '../../support/errors';
 import { deferred, ignore, untilAborted } from '../../support/waiting';
 import type { GlobalRead } from '../../topology/graph';
-import { type TaskFacts, type TaskPlace, lookUpTasks } from '../offsets/start-offsets';
+import { type TaskOffsets, type TaskAssignment, lookUpTasks } from '../offsets/start-offsets';
 import { findLostOffsets } from '../restore/lost-offsets';
 import { Restorer, type RestorerEnvironment } from '../restore/restorer';
 import { TaskFiles } from '../restore/task-files';
 import { globalReader, sweepGlobalTables } from '../task/global-reader';
 import { Task, type TaskEnvironment, taskIdOf } from '../task/task';
 
-export interface TaskSetEnvironment
+export interface TaskManagerEnvironment
   extends Omit<TaskEnvironment, 'reader' | 'globalStore'>, RestorerEnvironment {
   readonly onFailure: (error: unknown) => void;
 }
@@ -22,7 +22,7 @@ type Role = 'active' | 'standby' | 'global';
 
 interface Held {
   readonly task: Task;
-  readonly place: TaskPlace;
+  readonly place: TaskAssignment;
   readonly role: Role;
   /** Ends its restore or its replication. */
   background: AbortController;
@@ -38,7 +38,7 @@ function newBackground(): AbortController {
 }
 
 /** Its lists are replaced, never changed, so that a loop over one is safe. */
-export class TaskSet {
+export class TaskManager {
   /** The tasks that this instance owns, running or not. */
   all: readonly Task[] = [];
   running: readonly Task[] = [];
@@ -52,7 +52,7 @@ export class TaskSet {
   private readonly retries = new Retries();
   private globalsWereLoaded = deferred();
 
-  constructor(private readonly environment: TaskSetEnvironment) {
+  constructor(private readonly environment: TaskManagerEnvironment) {
     this.files = new TaskFiles(environment.directory, environment.config.logger);
     this.restorer = new Restorer({ ...environment, onChange: this.changed });
   }
@@ -66,13 +66,13 @@ export class TaskSet {
   }
 
   /** Takes tasks on as their owner. A standby is promoted in place, with its stores open. */
-  add(places: readonly TaskPlace[]): void {
+  add(places: readonly TaskAssignment[]): void {
     const added = places.filter((place) => this.held.get(taskIdOf(place))?.role !== 'active');
     this.restart(added.map((place) => this.hold(place, 'active').task));
   }
 
   /** Starts to keep copies, of those that are not held yet. */
-  replicate(places: readonly TaskPlace[]): void {
+  replicate(places: readonly TaskAssignment[]): void {
     for (const place of places.filter((place) => !this.holds(taskIdOf(place)))) {
       const { task, background } = this.hold(
         place,
@@ -145,7 +145,7 @@ export class TaskSet {
     await sweepGlobalTables(this.globals);
   }
 
-  private hold(place: TaskPlace, role: Role): Held {
+  private hold(place: TaskAssignment, role: Role): Held {
     const copy = this.held.get(taskIdOf(place))?.task;
     if (copy) this.halt(copy);
     const task =
@@ -192,7 +192,7 @@ export class TaskSet {
     this.environment.onChange();
   };
 
-  private async prepare(task: Task, facts: TaskFacts, signal: AbortSignal): Promise<void> {
+  private async prepare(task: Task, facts: TaskOffsets, signal: AbortSignal): Promise<void> {
     try {
       await this.restorer.restore(task, facts, signal);
       const loss = findLostOffsets(task, facts, this.environment.config);

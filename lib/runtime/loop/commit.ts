@@ -5,7 +5,7 @@ import type { Checkpoint, InputOffsets } from '../../state/files/checkpoint';
 import type { LocalStore } from '../../state/local-store';
 import { storeAddon } from '../../state/native/addon';
 import { STAMP_ENTRY } from '../offsets/offset-metadata';
-import type { Outputs } from '../records/output-buffer';
+import type { OutputBuffer } from '../records/output-buffer';
 import type { Task } from '../task/task';
 import { type Steps, waitFor } from './steps';
 
@@ -39,7 +39,7 @@ interface FrozenTask {
  */
 export function* commit(
   tasks: readonly Task[],
-  outputs: Outputs,
+  outputs: OutputBuffer,
   target: CommitTarget,
   onFrozen?: () => void,
 ): Steps {

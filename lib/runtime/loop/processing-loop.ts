@@ -7,12 +7,12 @@ import { storeAddon } from '../../state/native/addon';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import { Signal, deferred, ignore } from '../../support/waiting';
 import type { AppConfig } from '../config/options';
-import type { TaskSet } from '../group/task-manager';
-import type { Outputs } from '../records/output-buffer';
+import type { TaskManager } from '../group/task-manager';
+import type { OutputBuffer } from '../records/output-buffer';
 import { type CommitTarget, commit } from './commit';
 import { MAX_OUTPUT_BYTES, MemberTarget } from './member-target';
 import type { Outage } from './outage';
-import { Setbacks } from './rollback-limit';
+import { RollbackLimit } from './rollback-limit';
 import { runSteps } from './steps';
 import { TransactionLimits } from './transaction-limits';
 
@@ -36,22 +36,22 @@ export class ProcessingLoop {
   private committing: Promise<void> | undefined;
   private raised: { error: unknown } | undefined;
   private nextCommitAt: number;
-  private readonly setbacks: Setbacks;
+  private readonly rollbackLimit: RollbackLimit;
   private readonly limits: TransactionLimits;
   private readonly target: MemberTarget;
   private turnOfTask = 0;
   private recordsPerRun = 1;
 
   constructor(
-    private readonly tasks: TaskSet,
-    private readonly outputs: Outputs,
+    private readonly tasks: TaskManager,
+    private readonly outputs: OutputBuffer,
     private readonly member: Member,
     private readonly config: AppConfig,
     private readonly wakeUp: Signal,
     private readonly outage: Outage,
   ) {
     this.nextCommitAt = performance.now() + config.commitIntervalMs;
-    this.setbacks = new Setbacks(config.requestTimeoutMs);
+    this.rollbackLimit = new RollbackLimit(config.requestTimeoutMs);
     this.limits = new TransactionLimits(member, config);
     this.target = new MemberTarget(member, this.limits, config.guarantee === 'at-least-once');
     this.ended = this.run();
@@ -267,7 +267,7 @@ export class ProcessingLoop {
 
   private noteSuccess(): void {
     this.outage.report(this, false);
-    this.setbacks.noteCommit();
+    this.rollbackLimit.noteCommit();
   }
 
   private isCaughtUp(): boolean {
@@ -334,12 +334,12 @@ export class ProcessingLoop {
 
   /** Time that is spent waiting for the brokers never counts towards giving up. */
   private isHopeless(error: StreambedError): boolean {
-    const { limits, outage, setbacks } = this;
+    const { limits, outage, rollbackLimit } = this;
     const canPass =
       hasCode(error, 'COMMIT_REFUSED') && limits.noteRefusal(error, !outage.isReachable);
-    setbacks.excuseUntil(canPass ? performance.now() : outage.lastActiveAtMs);
+    rollbackLimit.excuseUntil(canPass ? performance.now() : outage.lastActiveAtMs);
     outage.report(this, canPass && error instanceof CommitTimeout);
-    return setbacks.add(this.tasks.running);
+    return rollbackLimit.add(this.tasks.running);
   }
 
   /** Names the input record that an undelivered one came from. */

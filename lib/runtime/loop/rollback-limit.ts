@@ -4,7 +4,7 @@ import type { Task } from '../task/task';
 
 const LEAST_ATTEMPTS = 3;
 
-export class Setbacks {
+export class RollbackLimit {
   private count = 0;
   private sinceMs = 0;
   private hasCommitted = false;

@@ -5,7 +5,7 @@ import type { Task } from '../task/task';
 import type { TaskInput } from '../task/task-input';
 import type { LoggedTable } from './logged-table';
 import { asClosed, asOpen } from './repeats';
-import type { TaskFacts } from './start-offsets';
+import type { TaskOffsets } from './start-offsets';
 
 const CLOSING_TIMEOUT_MS = 2000;
 
@@ -16,7 +16,7 @@ export class CommitMarks {
 
   /** The tables' changelogs must have all their rows by now. */
   constructor(
-    { starts, isClean }: TaskFacts,
+    { starts, isClean }: TaskOffsets,
     private readonly tables: readonly LoggedTable[],
     private readonly isAtLeastOnce: boolean,
   ) {

@@ -13,7 +13,7 @@ import {
   decodePartitionTime,
   withEntries,
 } from './offset-metadata';
-import type { ChangelogFacts, TaskFacts } from './start-offsets';
+import type { ChangelogOffsets, TaskOffsets } from './start-offsets';
 
 /** In place of an offset, while the changelog has only some of the rows. */
 export const MOVING = -1;
@@ -22,8 +22,8 @@ export const MENDING = -2;
 
 /** One task's part of the table, as the task's lookup found it. */
 export class LoggedTable {
-  readonly source: ChangelogFacts;
-  readonly changelog: ChangelogFacts;
+  readonly source: ChangelogOffsets;
+  readonly changelog: ChangelogOffsets;
   readonly committed: CommittedOffset | undefined;
   /** Ends the names of its entries. It differs between two lives of the changelog topic. */
   private readonly hash: string;
@@ -33,7 +33,7 @@ export class LoggedTable {
     spec: StoreSpec,
     { nodes }: Subtopology,
     applicationId: string,
-    facts: TaskFacts,
+    facts: TaskOffsets,
   ): LoggedTable | undefined {
     const table = spec.changelog.kind === 'own' ? spec.changelog.table : undefined;
     const start = facts.starts.find(({ topic }) => topic === table?.topic);
@@ -57,7 +57,7 @@ export class LoggedTable {
     readonly wasAsked: boolean,
     /** A user's processor can write rows that the source topic never had. */
     private readonly isWritable: boolean,
-    facts: TaskFacts,
+    facts: TaskOffsets,
   ) {
     this.source = facts.changelogs.get(start.topic)!;
     this.changelog = facts.changelogs.get(changelogTopic)!;

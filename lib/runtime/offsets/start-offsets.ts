@@ -19,24 +19,24 @@ const REPLICA_POLICIES = {
   global: { offsetReset: 'latest' },
 } as const;
 
-export interface TaskPlace extends PlannedSubtopology {
+export interface TaskAssignment extends PlannedSubtopology {
   readonly partition: number;
 }
 
-export interface ChangelogFacts extends OffsetRange {
+export interface ChangelogOffsets extends OffsetRange {
   readonly info: TopicInfo;
   /** No record from `end` on was written before this wall-clock time. */
   readonly askedAtMs: number;
 }
 
-export interface TaskFacts {
+export interface TaskOffsets {
   readonly starts: readonly InputStart[];
   /** The task has never run, or its last owner stopped in order. */
   readonly isClean: boolean;
   /** By input topic, even where the offset is no longer in the log. */
   readonly committed: ReadonlyMap<string, CommittedOffset>;
   /** By topic. The source topic of every table with a store is among them. */
-  readonly changelogs: ReadonlyMap<string, ChangelogFacts>;
+  readonly changelogs: ReadonlyMap<string, ChangelogOffsets>;
 }
 
 export function keyOfPartition({ topic, partition }: TopicPartition): string {
@@ -73,7 +73,7 @@ export async function doubtShortEnds<Answer>(
 export function inputsOf({
   sources,
   partition,
-}: TaskPlace): (TopicPartition & { internal: boolean })[] {
+}: TaskAssignment): (TopicPartition & { internal: boolean })[] {
   return sources
     .filter(({ partitions }) => partition < partitions)
     .map(({ name, internal }) => ({ topic: name, partition, internal }));
@@ -86,14 +86,14 @@ export function inputsOf({
 export async function lookUpTasks(
   log: Log,
   config: AppConfig,
-  places: readonly TaskPlace[],
+  places: readonly TaskAssignment[],
   replica?: 'standby' | 'global',
-): Promise<TaskFacts[]> {
-  const ownChangelogsOf = ({ subtopology, partition }: TaskPlace): TopicPartition[] =>
+): Promise<TaskOffsets[]> {
+  const ownChangelogsOf = ({ subtopology, partition }: TaskAssignment): TopicPartition[] =>
     subtopology.stores
       .filter(({ changelog }) => changelog.kind === 'own')
       .map((store) => ({ topic: changelogName(config.applicationId, store), partition }));
-  const changelogsOf = (place: TaskPlace): TopicPartition[] => [
+  const changelogsOf = (place: TaskAssignment): TopicPartition[] => [
     ...ownChangelogsOf(place),
     ...inputsOf(place).filter(({ topic }) =>
       place.subtopology.stores.some((store) => tableTopicOf(store) === topic),

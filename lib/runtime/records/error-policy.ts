@@ -9,8 +9,8 @@ import { type Rule, aTopicName, oneOf, optional, refuseOption, shape } from '../
 import { RateLimitedWarning } from '../../support/rate-limited-warning';
 import type { Handler, TaskContext } from '../../topology/graph';
 import type { Lateness } from '../../topology/task-services';
-import type { Outputs } from './output-buffer';
-import { blame } from './source-decoder';
+import type { OutputBuffer } from './output-buffer';
+import { withRecordLocation } from './source-decoder';
 import { causeOf } from './topic-records';
 
 export type ErrorAction = 'fail' | 'skip' | 'dead-letter';
@@ -82,7 +82,7 @@ export class ErrorPolicy {
 
   constructor(
     private readonly handlers: ErrorHandlers,
-    private readonly outputs: Outputs,
+    private readonly outputs: OutputBuffer,
     private readonly logger: Logger,
   ) {
     this.faultWarning = new RateLimitedWarning(logger, WARNING_INTERVAL_MS);
@@ -135,7 +135,7 @@ export class ErrorPolicy {
       const message =
         `The timestamp ${record.timestamp} is ${time - record.timestamp} ms behind the time of ` +
         `store ${quote(store)}, ${consequence}`;
-      return blame(new StreambedError('LATE_RECORD', message), record);
+      return withRecordLocation(new StreambedError('LATE_RECORD', message), record);
     };
     // Making an error is slow, and whole topics can be late.
     const [action, error] =
@@ -167,7 +167,7 @@ export class ErrorPolicy {
     record: RecordCursor,
   ): [ErrorAction, StreambedError] {
     if (this.fatal.has(thrown as object)) throw thrown;
-    const error = blame(thrown, record);
+    const error = withRecordLocation(thrown, record);
     const handler = RECORD_FAULTS.includes(error.code) ? (this.handlers[stage] ?? 'fail') : 'fail';
     const action =
       typeof handler === 'function' ? this.ask(handler, stage, error, record) : handler;
@@ -188,7 +188,7 @@ export class ErrorPolicy {
         aTopicName(this.handlers.deadLetterTopic, 'errorHandlers.deadLetterTopic');
       return action;
     } catch (failure) {
-      return this.fail(blame(failure, record));
+      return this.fail(withRecordLocation(failure, record));
     }
   }
 

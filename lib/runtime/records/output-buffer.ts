@@ -60,7 +60,7 @@ export class TopicOutput extends BatchWriter {
   }
 }
 
-export class Outputs {
+export class OutputBuffer {
   /** Shared with the tasks' stores. */
   readonly meter: WriteMeter = { bytes: 0 };
   private readonly topics = new Map<string, TopicOutput>();

@@ -60,7 +60,7 @@ export class SourceDecoder {
 }
 
 /** The error to stop with when `error` was thrown while `record` was being handled. */
-export function blame(error: unknown, record: RecordLocation): StreambedError {
+export function withRecordLocation(error: unknown, record: RecordLocation): StreambedError {
   // What a punctuator or a hook forwards comes from no topic.
   const at = record.topic === '' ? undefined : record;
   if (!(error instanceof StreambedError)) {

@@ -5,7 +5,7 @@ import type { TopicPartition } from '../../log/log';
 import { aSerde, codecFor } from '../../serdes/codec';
 import type { Codec, Header, Serde } from '../../serdes/serde';
 import { type Rule, aTopicName, anInteger, optional, rule, shape } from '../../support/options';
-import { blame } from './source-decoder';
+import { withRecordLocation } from './source-decoder';
 
 export interface TopicSerdes<K, V> {
   readonly key: Serde<K>;
@@ -81,7 +81,7 @@ export class TopicCodecs<K, V> {
     try {
       while (record.next()) records.push(this.read(record));
     } catch (error) {
-      throw blame(error, record);
+      throw withRecordLocation(error, record);
     }
     return records;
   }

@@ -30,7 +30,7 @@ export interface RestoreProgress {
   readonly endOffset: number;
 }
 
-export interface ReplayContext {
+export interface ChangelogReaderContext {
   readonly reader: Reader;
   readonly logger: Logger;
   readonly errors: ErrorPolicy;
@@ -43,7 +43,7 @@ function bytesPerWrite(): number {
   return Math.min(Math.max(acquireMemoryBudget(undefined).bufferBytes / 12, 4 * MIB), 32 * MIB);
 }
 
-export class Replay {
+export class ChangelogReader {
   private offset: number;
   private readonly startOffset: number;
   private currentAtMs: number;
@@ -59,7 +59,7 @@ export class Replay {
     private readonly store: LocalStore,
     private readonly target: RestoreTarget,
     private readonly decoder: SourceDecoder | undefined,
-    private readonly context: ReplayContext,
+    private readonly context: ChangelogReaderContext,
     private readonly global?: GlobalPartition,
     from = store.checkpoint?.changelog?.offset ?? 0,
   ) {

@@ -7,11 +7,11 @@ import { KEY_VALUE, type StoreKind, isWindowedKind, layoutOf } from '../../state
 import type { StoreSpec } from '../../state/partition/store-spec';
 import { quote } from '../../support/errors';
 import { STAMP_ENTRY, decodeEntries, decodePartitionTime } from '../offsets/offset-metadata';
-import type { ChangelogFacts } from '../offsets/start-offsets';
+import type { ChangelogOffsets } from '../offsets/start-offsets';
 import { tombstoneRetentionMs } from '../topics/changelog-settings';
 import { isCompacted } from '../topics/topic-layout';
 
-export interface RestoreTarget extends ChangelogFacts {
+export interface RestoreTarget extends ChangelogOffsets {
   readonly topic: string;
   readonly kind: StoreKind;
   readonly timestamped: boolean;

@@ -4,7 +4,7 @@ import { ReadMode } from '../../state/native/addon';
 import { EVERY_ROW, rowsIn } from '../../state/reads/row-order';
 import { StreambedError, quote } from '../../support/errors';
 import type { AppConfig } from '../config/options';
-import type { TaskFacts } from '../offsets/start-offsets';
+import type { TaskOffsets } from '../offsets/start-offsets';
 import type { Task } from '../task/task';
 import { tableTopicOf } from '../topics/topic-names';
 
@@ -15,7 +15,7 @@ import { tableTopicOf } from '../topics/topic-names';
  */
 export function findLostOffsets(
   task: Task,
-  { committed, starts }: TaskFacts,
+  { committed, starts }: TaskOffsets,
   { guarantee, offsetReset }: AppConfig,
 ): StreambedError | undefined {
   if (committed.size > 0 || guarantee !== 'exactly-once' || offsetReset !== undefined)

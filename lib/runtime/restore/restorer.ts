@@ -14,9 +14,9 @@ import type { KeyChecks } from '../keys/key-checks';
 import type { CommitTarget } from '../loop/commit';
 import { CommitMarks } from '../offsets/commit-marks';
 import { LoggedTable } from '../offsets/logged-table';
-import { type TaskFacts, type TaskPlace, lookUpTasks } from '../offsets/start-offsets';
+import { type TaskOffsets, type TaskAssignment, lookUpTasks } from '../offsets/start-offsets';
 import type { ErrorPolicy } from '../records/error-policy';
-import type { Outputs } from '../records/output-buffer';
+import type { OutputBuffer } from '../records/output-buffer';
 import { sinkDestinations, storeDestination } from '../task/serde-waits';
 import type { Task } from '../task/task';
 import { extraRetentionOf } from '../topics/changelog-settings';
@@ -36,7 +36,7 @@ export interface RestorerEnvironment {
   readonly log: Log;
   readonly reader: Reader;
   readonly directory: StateDirectory;
-  readonly outputs: Outputs;
+  readonly outputs: OutputBuffer;
   readonly errors: ErrorPolicy;
   /** As `ProcessingLoop.commitApart`. */
   readonly commitApart: (work: (target: CommitTarget) => unknown) => Promise<boolean>;
@@ -53,7 +53,7 @@ export class Restorer {
 
   constructor(private readonly environment: RestorerEnvironment) {}
 
-  async restore(task: Task, facts: TaskFacts, signal: AbortSignal): Promise<void> {
+  async restore(task: Task, facts: TaskOffsets, signal: AbortSignal): Promise<void> {
     const restoring = this.restoreStores(task, facts, signal);
     this.underWay.add(restoring);
     try {
@@ -69,7 +69,7 @@ export class Restorer {
     }
   }
 
-  private async restoreStores(task: Task, facts: TaskFacts, signal: AbortSignal): Promise<void> {
+  private async restoreStores(task: Task, facts: TaskOffsets, signal: AbortSignal): Promise<void> {
     await this.prepareSerdes(task, signal);
     // A table's move commits, and an unlogged store must first see the offsets as they were found.
     const isTable = (spec: StoreSpec): number => Number(tableTopicOf(spec) !== undefined);
@@ -84,7 +84,7 @@ export class Restorer {
   /** After `restore`: starts the task once `whenReady` resolves. The files are free when it settles. */
   async start(
     task: Task,
-    facts: TaskFacts,
+    facts: TaskOffsets,
     signal: AbortSignal,
     whenReady: () => Promise<void>,
   ): Promise<void> {
@@ -121,7 +121,7 @@ export class Restorer {
   /** Follows the task's changelogs until the signal aborts. Resolves once all its stores are left alone. */
   async replicate(
     task: Task,
-    place: TaskPlace,
+    place: TaskAssignment,
     signal: AbortSignal,
     onFailure: (error: unknown) => void,
   ): Promise<void> {
@@ -137,7 +137,7 @@ export class Restorer {
 
   private async replicateStore(
     task: Task,
-    place: TaskPlace,
+    place: TaskAssignment,
     spec: StoreSpec,
     signal: AbortSignal,
   ): Promise<never> {
@@ -203,7 +203,7 @@ export class Restorer {
   private recovery(
     task: Task,
     spec: StoreSpec,
-    facts: TaskFacts,
+    facts: TaskOffsets,
     signal: AbortSignal,
     report: (progress: RestoreProgress) => void,
   ): StoreRecovery {

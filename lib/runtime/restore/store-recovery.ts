@@ -12,11 +12,11 @@ import { untilAborted } from '../../support/waiting';
 import type { AppConfig } from '../config/options';
 import { LoggedTable } from '../offsets/logged-table';
 import { LOGGED_PREFIX, decodeEntries } from '../offsets/offset-metadata';
-import { type ChangelogFacts, type TaskFacts, doubtShortEnds } from '../offsets/start-offsets';
+import { type ChangelogOffsets, type TaskOffsets, doubtShortEnds } from '../offsets/start-offsets';
 import { committedTimeLimit } from '../time/entries';
 import { mayExpire, topicExists } from '../topics/table-changelogs';
 import { serdeTopicOf, tableTopicOf } from '../topics/topic-names';
-import { Replay } from './changelog-reader';
+import { ChangelogReader } from './changelog-reader';
 import {
   type RestoreTarget,
   committedKeepFrom,
@@ -31,13 +31,13 @@ import {
 import { type MoveContext, TableMove } from './table-move';
 
 export interface RecoveryContext extends MoveContext {
-  readonly facts: TaskFacts;
+  readonly facts: TaskOffsets;
   readonly config: AppConfig;
 }
 
 export class StoreRecovery {
   private readonly label: string;
-  private replay: Replay | undefined;
+  private replay: ChangelogReader | undefined;
 
   /** The store is in `task.openStores` whenever it is open, so that closing the task closes it. */
   constructor(
@@ -126,7 +126,7 @@ export class StoreRecovery {
     await this.open(true);
   }
 
-  private async restore(lookedUp: ChangelogFacts): Promise<LocalStore> {
+  private async restore(lookedUp: ChangelogOffsets): Promise<LocalStore> {
     const { task, facts, config, signal } = this.context;
     const exactlyOnce = config.guarantee === 'exactly-once';
     const { spec, topic } = this.settings;
@@ -163,7 +163,7 @@ export class StoreRecovery {
     const global = task.subtopology.global && GlobalPartition.of(store);
     await global?.prepare(target.info.partitions, target.start, signal);
     const decoder = isSource ? task.decoderOf(topic) : undefined;
-    this.replay = new Replay(store, target, decoder, this.context, global);
+    this.replay = new ChangelogReader(store, target, decoder, this.context, global);
     const findLoss = watchForLoss(store, target);
     await this.replay.restore();
     const loss = findLoss();
@@ -200,7 +200,10 @@ export class StoreRecovery {
   }
 
   /** An end below the store's own offset would cost the store, and all rows past that end. */
-  private confirmEnd({ checkpoint }: LocalStore, first: ChangelogFacts): Promise<ChangelogFacts> {
+  private confirmEnd(
+    { checkpoint }: LocalStore,
+    first: ChangelogOffsets,
+  ): Promise<ChangelogOffsets> {
     const { log, config } = this.context;
     const { topic, partition } = this.settings;
     const saved = checkpoint?.changelog;

@@ -23,10 +23,10 @@ import { EMPTY_BYTES } from '../../support/bytes';
 import { StreambedError, quote } from '../../support/errors';
 import { untilAborted } from '../../support/waiting';
 import { type LoggedTable, MENDING, MOVING } from '../offsets/logged-table';
-import type { ChangelogFacts } from '../offsets/start-offsets';
+import type { ChangelogOffsets } from '../offsets/start-offsets';
 import type { Task } from '../task/task';
 import { mayExpire } from '../topics/table-changelogs';
-import { Replay, type ReplayContext } from './changelog-reader';
+import { ChangelogReader, type ChangelogReaderContext } from './changelog-reader';
 import { SourceKeys, collectLiveKeys, withScratch } from './key-sets';
 
 const BYTES_PER_COMMIT = 1 << 20;
@@ -34,7 +34,7 @@ const ROWS_PER_TURN = 4096;
 const TIME_SIZE = 8;
 const BYTES = codecFor(Serdes.bytes, '', false);
 
-export interface MoveContext extends ReplayContext {
+export interface MoveContext extends ChangelogReaderContext {
   readonly task: Task;
   readonly log: Log;
   /** Where a temporary database may be made. */
@@ -94,7 +94,7 @@ export class TableMove {
   }
 
   /** Returns the changelog as it is afterwards. The store's files are then of no more use. */
-  async run(moved: MovedStore): Promise<ChangelogFacts> {
+  async run(moved: MovedStore): Promise<ChangelogOffsets> {
     const { table, context } = this;
     const { start, changelog, changelogTopic: topic } = table;
     const { log, signal, commit, scratchPath } = context;
@@ -180,7 +180,7 @@ export class TableMove {
     // A later attempt must not take the files for current while they may have rows to drop.
     const before = files ?? { topic, topicId: source.info.id, offset: 0, currentAtMs: 0 };
     const savedAs = table.sourceHasEveryRow ? before : undefined;
-    await new Replay(
+    await new ChangelogReader(
       store,
       { ...target, keepFrom: 0, timeLimit: Infinity, slack: 0, savedAs },
       context.task.decoderOf(topic),

@@ -1,13 +1,18 @@
 // All that one run of a task does between its input records: hooks, timers and resumed work.
 import { RecordCursor } from '../../log/batch';
-import type { Clock } from '../../topology/clock';
-import type { Cancellable, Saved, ScheduleOptions, TaskServices } from '../../topology/task-services';
+import type { EventClock } from '../../topology/event-clock';
+import type {
+  Cancellable,
+  CommittedNumber,
+  ScheduleOptions,
+  TaskServices,
+} from '../../topology/task-services';
 import { PUNCTUATED_ENTRY, entryNameOf } from '../offsets/offset-metadata';
-import { blame } from '../records/source-decoder';
+import { withRecordLocation } from '../records/source-decoder';
 import { IdleHooks, type IdleHost } from './idle-hooks';
 import { PunctuationQueue } from './punctuation-queue';
 
-export interface AgendaHost
+export interface SchedulerHost
   extends IdleHost, Pick<TaskServices, 'partition' | 'clock' | 'saved' | 'handleError'> {
   readonly wake: () => void;
   /** The task has written so much that its caller must check the buffers. */
@@ -27,27 +32,27 @@ type Hooks = Pick<
 >;
 type Hook<Name extends keyof Hooks> = Parameters<Hooks[Name]>[1];
 
-interface FanOut {
+interface ResumableWork {
   readonly record: RecordCursor;
   readonly step: Hook<'resume'>;
 }
 
 /** The stream-time schedules that go by one clock. */
 interface StreamSchedules {
-  readonly clock: Clock;
+  readonly clock: EventClock;
   readonly queue: PunctuationQueue;
   /** The time of the last punctuation. */
-  readonly punctuated: Saved;
+  readonly punctuated: CommittedNumber;
 }
 
-export class Agenda {
+export class TaskScheduler {
   /** The init hooks have run. Until then the task has done nothing. */
   hasBegun = false;
   /** Something other than an input record may have written since the last freeze. */
   hasWorked = false;
   /** Input waits while this is above 0: one for each fan-out, and each operator that is full. */
   holds = 0;
-  fanOutSteps = 0;
+  resumedSteps = 0;
   /** No stream-time schedule is due before this. */
   streamDueAt = Infinity;
   /** By the entry that commits their last punctuation. */
@@ -59,12 +64,12 @@ export class Agenda {
   private readonly stopHooks: (() => void)[] = [];
   private readonly commitHooks = new Map<string, Hook<'beforeCommit'>[]>();
   private readonly idleHooks: IdleHooks;
-  private readonly fanOuts = new Set<FanOut>();
+  private readonly resumable = new Set<ResumableWork>();
   /** Those of `fanOuts` that hold commits back. They go first, or else the others would do so too. */
-  private readonly urgent = new Set<FanOut>();
+  private readonly urgent = new Set<ResumableWork>();
   private readonly ready = new Set<() => boolean>();
 
-  constructor(private readonly host: AgendaHost) {
+  constructor(private readonly host: SchedulerHost) {
     this.idleHooks = new IdleHooks(host, (hook, nowMs, quietMs) =>
       this.attempt(this.blank(nowMs), (record) => hook(record, quietMs)),
     );
@@ -81,10 +86,10 @@ export class Agenda {
       this.commitHooks.set(store, [hook, ...(this.commitHooks.get(store) ?? [])]),
     schedule: (options, callback, clock) => this.schedule(options, callback, clock),
     resume: (record, step, { holdsCommits = false } = {}) => {
-      const fanOut = { record: Object.assign(new RecordCursor(), record), step };
-      this.fanOuts.add(fanOut);
+      const work = { record: Object.assign(new RecordCursor(), record), step };
+      this.resumable.add(work);
       this.holds++;
-      if (holdsCommits) this.urgent.add(fanOut);
+      if (holdsCommits) this.urgent.add(work);
       this.host.wake();
     },
     whenReady: (step) => () => {
@@ -102,7 +107,7 @@ export class Agenda {
 
   /** A fan-out has steps left. */
   get isMidway(): boolean {
-    return this.fanOuts.size > 0;
+    return this.resumable.size > 0;
   }
 
   /** By the wall clock: when a timer needs the next `run`. */
@@ -113,11 +118,11 @@ export class Agenda {
   /** Does a bounded piece of what is due, and returns how many steps that was. */
   run(maxSteps: number): number {
     // An operator that holds the input stops a fan-out too, and only its ready work can make room.
-    const isHeld = this.holds > this.fanOuts.size;
+    const isHeld = this.holds > this.resumable.size;
     if (!this.hasBegun && isHeld) return this.runReady(maxSteps);
     let steps = this.hasBegun ? 0 : this.begin();
     if (this.isMidway && !isHeld) {
-      this.stepFanOut();
+      this.resumeOnce();
       steps++;
     } else if (this.ready.size > 0) {
       steps += this.runReady(maxSteps);
@@ -169,7 +174,7 @@ export class Agenda {
   prepareCommit(store?: string): boolean {
     this.idleHooks.noteFlush();
     if (this.urgent.size > 0) {
-      this.stepFanOut();
+      this.resumeOnce();
       return true;
     }
     const hooks = store === undefined ? undefined : this.commitHooks.get(store);
@@ -227,13 +232,15 @@ export class Agenda {
     return schedules;
   }
 
-  private stepFanOut(): void {
-    const [fanOut] = (this.urgent.size > 0 ? this.urgent : this.fanOuts) as unknown as [FanOut];
-    this.fanOutSteps++;
-    if (this.attempt(fanOut.record, fanOut.step)) return;
-    this.fanOuts.delete(fanOut);
+  private resumeOnce(): void {
+    const [work] = (this.urgent.size > 0 ? this.urgent : this.resumable) as unknown as [
+      ResumableWork,
+    ];
+    this.resumedSteps++;
+    if (this.attempt(work.record, work.step)) return;
+    this.resumable.delete(work);
     this.holds--;
-    this.urgent.delete(fanOut);
+    this.urgent.delete(work);
   }
 
   private runReady(maxSteps: number): number {
@@ -266,7 +273,7 @@ export class Agenda {
     try {
       return work(record);
     } catch (error) {
-      throw blame(error, record);
+      throw withRecordLocation(error, record);
     }
   }
 

@@ -5,7 +5,7 @@ import { type SerdeUse, Unprepared } from '../../serdes/preparing-codec';
 import type { StoreSpec } from '../../state/partition/store-spec';
 import type { Subtopology } from '../../topology/graph';
 import type { TaskServices } from '../../topology/task-services';
-import { blame } from '../records/source-decoder';
+import { withRecordLocation } from '../records/source-decoder';
 import { serdeTopicOf, topicName } from '../topics/topic-names';
 
 export function storeDestination(applicationId: string, spec: StoreSpec): Destination {
@@ -51,7 +51,7 @@ export class SerdeWaits {
     const work = this.heads.get(record)!.retries.waitFor(error, this.stopping.signal);
     this.hold(
       work.catch((failure: unknown) => {
-        throw blame(failure, { topic, partition, offset });
+        throw withRecordLocation(failure, { topic, partition, offset });
       }),
     );
     record.end = record.start;

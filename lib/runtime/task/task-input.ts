@@ -2,11 +2,11 @@
 import { RecordCursor } from '../../log/batch';
 import type { CommittedOffset, PartitionReader, Reader } from '../../log/log';
 import { hasCode } from '../../support/errors';
-import { FAR_AHEAD_MS } from '../../topology/clock';
+import { FAR_AHEAD_MS } from '../../topology/event-clock';
 import type { Handler } from '../../topology/graph';
 import { decodePartitionTime, finishedOffset } from '../offsets/offset-metadata';
 import type { ErrorPolicy } from '../records/error-policy';
-import { type SourceDecoder, blame } from '../records/source-decoder';
+import { type SourceDecoder, withRecordLocation } from '../records/source-decoder';
 import type { MissedDeletes } from '../restore/missed-deletes';
 import { LatestTimestamp, type Present } from '../time/latest-timestamp';
 import type { SerdeWaits } from './serde-waits';
@@ -156,7 +156,7 @@ export class TaskInput {
     try {
       this.forward(decoder.key, decoder.value, record);
     } catch (error) {
-      throw blame(error, record);
+      throw withRecordLocation(error, record);
     }
   }
 

@@ -1,7 +1,7 @@
 // What a task commits with its offsets: its operators' saved numbers, and how far its work is done.
 import type { CommittedOffset } from '../../log/log';
 import { StreambedError } from '../../support/errors';
-import type { Backlog, Saved, Ticket } from '../../topology/task-services';
+import type { Backlog, CommittedNumber, Ticket } from '../../topology/task-services';
 import {
   FINISHED_ENTRY,
   MAX_METADATA_LENGTH,
@@ -56,7 +56,7 @@ class OperatorBacklog implements Backlog {
 
 export class TaskProgress {
   private readonly committed = new Map<string, number>();
-  private readonly values = new Map<string, Saved>();
+  private readonly values = new Map<string, CommittedNumber>();
   /** The names of those that are committed even while they are -1. */
   private readonly required = new Set<string>();
   /** Parents first. */
@@ -81,19 +81,19 @@ export class TaskProgress {
     return this.backlogs.reduce((size, backlog) => size + backlog.size, 0);
   }
 
-  saved(name: string, initial = -1): Saved {
+  saved(name: string, initial = -1): CommittedNumber {
     const saved = this.values.get(name) ?? { value: this.committed.get(name) ?? initial };
     this.values.set(name, saved);
     return saved;
   }
 
   /** For a number whose readers must tell -1 from a commit by Java, which lacks the entry. */
-  alwaysSaved(name: string, initial = -1): Saved {
+  alwaysSaved(name: string, initial = -1): CommittedNumber {
     this.required.add(name);
     return this.saved(name, initial);
   }
 
-  observedTime(owner: string): Saved {
+  committedNumber(owner: string): CommittedNumber {
     return this.saved(entryNameOf(owner));
   }
 

@@ -4,7 +4,7 @@ import { type Handler, type TaskContext, fanOut } from '../../topology/graph';
 import { behindKeyChecks } from '../keys/input-check';
 import { TaskTime } from '../time/task-time';
 import { serdeTopicOf, topicName } from '../topics/topic-names';
-import { Agenda } from './scheduler';
+import { TaskScheduler } from './scheduler';
 import type { Task, TaskEnvironment } from './task';
 import type { InputStart } from './task-input';
 import { TaskProgress } from './task-progress';
@@ -15,7 +15,7 @@ export const BYTES_PER_RUN = 256 << 10;
 /** What the operators of one run of a task share. */
 export interface TaskRun {
   readonly context: TaskContext;
-  readonly agenda: Agenda;
+  readonly scheduler: TaskScheduler;
   readonly progress: TaskProgress;
   readonly time: TaskTime;
   /** The name of the node whose operator is being made. */
@@ -38,9 +38,9 @@ export function createRun(
     stores: task.openStores,
     progress,
     call: (timestamp, hook) => {
-      agenda.call(timestamp, hook);
+      scheduler.call(timestamp, hook);
     },
-    isMidway: (): boolean => agenda.isMidway,
+    isMidway: (): boolean => scheduler.isMidway,
   });
   const basics = {
     partition,
@@ -52,7 +52,7 @@ export function createRun(
       task.dropped++;
     },
   };
-  const agenda: Agenda = new Agenda({
+  const scheduler: TaskScheduler = new TaskScheduler({
     ...basics,
     wake,
     requestCommit,
@@ -61,10 +61,10 @@ export function createRun(
     isCaughtUp: () => inputs.every((input) => input.isCaughtUp),
     isSpent: () => outputs.meter.bytes >= BYTES_PER_RUN,
   });
-  agenda.hasWorked = progress.wasUnfinished;
+  scheduler.hasWorked = progress.wasUnfinished;
   const context: TaskContext = {
     ...basics,
-    ...agenda.hooks,
+    ...scheduler.hooks,
     id,
     instance: outputs,
     present: environment.time.present,
@@ -72,7 +72,7 @@ export function createRun(
     globalStore: environment.globalStore,
     mayRepeat: () => task.mayRepeat(),
     requestCommit,
-    observedTime: (owner) => progress.observedTime(owner),
+    committedNumber: (owner) => progress.committedNumber(owner),
     backlog: () => progress.backlog(),
     serdeTopicOf: (store) => serdeTopicOf(applicationId, task.openStores.get(store)!.spec),
     originOf: (topic) => inputs.find((input) => input.topic === topic)?.record.origin ?? -1,
@@ -88,7 +88,7 @@ export function createRun(
       errors.handleLate(record, lateness);
     },
   };
-  return { context, agenda, progress, time, building };
+  return { context, scheduler, progress, time, building };
 }
 
 /** By the name of each node. */

@@ -8,23 +8,23 @@ import { storesUpstreamFirst } from '../../topology/store-order';
 import type { KeyChecks } from '../keys/key-checks';
 import type { CommitMarks } from '../offsets/commit-marks';
 import type { ErrorPolicy } from '../records/error-policy';
-import type { Outputs } from '../records/output-buffer';
-import { SourceDecoder, blame } from '../records/source-decoder';
+import type { OutputBuffer } from '../records/output-buffer';
+import { SourceDecoder, withRecordLocation } from '../records/source-decoder';
 import type { TaskTime, TimeEnvironment } from '../time/task-time';
 import { topicName } from '../topics/topic-names';
-import type { Agenda } from './scheduler';
+import type { TaskScheduler } from './scheduler';
 import { SerdeWaits } from './serde-waits';
 import { type InputStart, TaskInput } from './task-input';
 import type { TaskProgress } from './task-progress';
 import { BYTES_PER_RUN, buildHandlers, createRun } from './task-wiring';
-import { Expiry } from './ttl-sweeper';
+import { TtlSweeper } from './ttl-sweeper';
 
 /** Brokers expire the offsets of topics other than the anchors, even in a live group. */
 const RECOMMIT_INTERVAL_MS = 3_600_000;
 
 export interface TaskEnvironment {
   readonly applicationId: string;
-  readonly outputs: Outputs;
+  readonly outputs: OutputBuffer;
   readonly errors: ErrorPolicy;
   readonly keyChecks: KeyChecks;
   readonly reader: Pick<Reader, 'open'>;
@@ -70,9 +70,9 @@ export class Task {
   marks: CommitMarks | undefined;
   private readonly flushed = new RecordCursor();
   /** These four are made anew by each `start`. */
-  private expiry: Expiry | undefined;
+  private ttlSweeper: TtlSweeper | undefined;
   private time!: TaskTime;
-  private agenda!: Agenda;
+  private scheduler!: TaskScheduler;
   private progress!: TaskProgress;
   /** A flush of the caches that a lookup needs, and that is under way. Only a commit may interrupt it. */
   private flushing: Iterator<undefined> | undefined;
@@ -122,14 +122,14 @@ export class Task {
       this.inputs.push(new TaskInput(start, wiring));
     }
     const run = createRun(this, this.environment, starts);
-    ({ agenda: this.agenda, progress: this.progress, time: this.time } = run);
+    ({ scheduler: this.scheduler, progress: this.progress, time: this.time } = run);
     const serdeWaits = (this.serdeWaits = new SerdeWaits(run.context));
     let handlers!: Map<string, Handler>;
     serdeWaits.untilWritable(
       usesBoundBy(() => (handlers = buildHandlers(this, this.environment, run))),
     );
     if (!this.environment.runsAll) run.progress.checkLength(this.subtopology.id);
-    this.expiry = Expiry.of(this.storesUpstreamFirst, run.context, run.time);
+    this.ttlSweeper = TtlSweeper.of(this.storesUpstreamFirst, run.context, run.time);
     for (const [index, input] of this.inputs.entries()) {
       input.forward = handlers.get(this.sourceOf(input.topic).name)!;
       starts[index]!.missedDeletes?.forwardTo(input.forward, run.context);
@@ -142,7 +142,7 @@ export class Task {
   /** Stops reading, and forgets all that no commit has written. No commit may be under way. */
   stop(): void {
     if (this.running) {
-      this.agenda.stop((error) => {
+      this.scheduler.stop((error) => {
         this.environment.errors.warnOfStop(this.id, error);
       });
     }
@@ -163,55 +163,55 @@ export class Task {
 
   /** Returns how many records and other steps it took, which is 0 only if none is ready. */
   process(maxRecords: number): number {
-    const { agenda, time } = this;
+    const { scheduler, time } = this;
     const { meter } = this.environment.outputs;
     meter.bytes = 0;
     if (!this.flushSome()) return 1;
-    const steps = agenda.run(maxRecords);
+    const steps = scheduler.run(maxRecords);
     // The test driver commits after each call, and must do so between such a step and a record.
     if (steps > 0 && this.environment.stepsAlone) return steps;
     this.refreshTime();
     let count = 0;
-    for (; count < maxRecords && meter.bytes < BYTES_PER_RUN && agenda.holds === 0; count++) {
+    for (; count < maxRecords && meter.bytes < BYTES_PER_RUN && scheduler.holds === 0; count++) {
       const input = this.nextInput();
       if (time.advancesByRecord && input?.hasHead && time.advance()) {
-        agenda.hasWorked = true;
-        if (agenda.isMidway) continue;
+        scheduler.hasWorked = true;
+        if (scheduler.isMidway) continue;
       }
-      if (this.expiry?.step(input?.hasHead ? input.nextTime : -1)) {
-        agenda.hasWorked = true;
+      if (this.ttlSweeper?.step(input?.hasHead ? input.nextTime : -1)) {
+        scheduler.hasWorked = true;
         continue;
       }
       if (!input) break;
       if (!input.hasHead) continue;
       if (time.lookups?.needsFlush(input)) {
         this.flushing = this.flushCaches();
-        agenda.hasWorked = true;
+        scheduler.hasWorked = true;
         if (this.flushSome()) continue;
         return steps + count + 1;
       }
       if (!input.isGlobal) time.observeInput(input.record.timestamp);
       input.processHead();
       this.processed++;
-      if (input.partitionTime >= agenda.streamDueAt) agenda.punctuateStreamTime();
+      if (input.partitionTime >= scheduler.streamDueAt) scheduler.punctuateStreamTime();
     }
-    return steps + count + agenda.watchForQuiet(count > 0);
+    return steps + count + scheduler.watchForQuiet(count > 0);
   }
 
   /** By the wall clock: when `process` will have work even if nothing wakes the loop. */
   get dueAtMs(): number {
-    if (this.agenda.holds > 0) return Infinity;
-    return Math.min(this.agenda.dueAtMs, this.waitsUntilMs, this.time.dueAtMs);
+    if (this.scheduler.holds > 0) return Infinity;
+    return Math.min(this.scheduler.dueAtMs, this.waitsUntilMs, this.time.dueAtMs);
   }
 
   /** A fan-out has steps left. */
   get isMidway(): boolean {
-    return this.agenda.isMidway;
+    return this.scheduler.isMidway;
   }
 
   /** How many steps of fan-outs and of expiry it has taken since it started. */
   get stepsBetweenRecords(): number {
-    return this.agenda.fanOutSteps + (this.expiry?.steps ?? 0);
+    return this.scheduler.resumedSteps + (this.ttlSweeper?.steps ?? 0);
   }
 
   /** How many async calls are pending. */
@@ -225,8 +225,8 @@ export class Task {
 
   get needsCommit(): boolean {
     return (
-      this.agenda.hasBegun &&
-      (this.agenda.hasWorked ||
+      this.scheduler.hasBegun &&
+      (this.scheduler.hasWorked ||
         this.inputs.some((input) => input.position !== input.committed) ||
         Date.now() - this.committedAtMs > RECOMMIT_INTERVAL_MS)
     );
@@ -237,13 +237,18 @@ export class Task {
    * show a journal's commit, because more than input has written, they carry `stamp`.
    */
   freeze(): { offsets: CommittedOffset[]; stamp: number | undefined } {
-    const { agenda, progress, stores } = this;
+    const { scheduler, progress, stores } = this;
     for (const store of stores) store.freeze();
     const needsStamp =
-      agenda.hasWorked && stores.some(({ spec }) => spec.changelog.kind === 'none');
+      scheduler.hasWorked && stores.some(({ spec }) => spec.changelog.kind === 'none');
     const stamp = needsStamp ? progress.nextStamp() : undefined;
-    agenda.hasWorked = false;
-    const offsets = progress.freeze(this.inputs, agenda.isMidway, this.stepsBetweenRecords, stamp);
+    scheduler.hasWorked = false;
+    const offsets = progress.freeze(
+      this.inputs,
+      scheduler.isMidway,
+      this.stepsBetweenRecords,
+      stamp,
+    );
     return { offsets: this.marks?.add(offsets, this.inputs) ?? offsets, stamp };
   }
 
@@ -256,18 +261,18 @@ export class Task {
     // A flush can write to a store that was already flushed, so go round until none has changes.
     for (let changed = true; changed;) {
       changed = false;
-      for (; this.agenda.prepareCommit(); changed = true) yield;
+      for (; this.scheduler.prepareCommit(); changed = true) yield;
       for (const { rows, spec } of this.stores) {
         try {
           while (
-            this.agenda.prepareCommit(spec.name) ||
+            this.scheduler.prepareCommit(spec.name) ||
             rows.flushSomeChanges(this.flushed, topicOf, everyDelete)
           ) {
             changed = true;
             yield;
           }
         } catch (error) {
-          throw rows.corrupt ? error : blame(error, this.flushed);
+          throw rows.corrupt ? error : withRecordLocation(error, this.flushed);
         }
       }
       // The watermark passes a cache once it is empty, and may close windows below it.
@@ -285,8 +290,8 @@ export class Task {
 
   /** Moves the clocks and watermarks on, and returns whether any of them has changed. */
   private refreshTime(): boolean {
-    const hasChanged = this.agenda.hasBegun && this.time.refresh();
-    if (hasChanged) this.agenda.hasWorked = true;
+    const hasChanged = this.scheduler.hasBegun && this.time.refresh();
+    if (hasChanged) this.scheduler.hasWorked = true;
     return hasChanged;
   }
 

@@ -2,7 +2,7 @@
 import { RecordCursor } from '../../log/batch';
 import type { LocalStore } from '../../state/local-store';
 import type { RowScan } from '../../state/native/row-scan';
-import type { KeyValueStore } from '../../state/partition/store-partition';
+import type { StorePartition } from '../../state/partition/store-partition';
 import type { TaskServices } from '../../topology/task-services';
 import type { OperatorClock } from '../time/operator-clock';
 import type { TaskTime } from '../time/task-time';
@@ -14,7 +14,7 @@ class Sweep {
   private headTimestamp = Infinity;
 
   constructor(
-    private readonly rows: KeyValueStore,
+    private readonly rows: StorePartition,
     private readonly ttlMs: number,
     readonly clock: OperatorClock,
   ) {
@@ -47,7 +47,7 @@ class Sweep {
   }
 }
 
-export class Expiry {
+export class TtlSweeper {
   steps = 0;
   private readonly record = new RecordCursor();
 
@@ -56,7 +56,7 @@ export class Expiry {
     stores: readonly LocalStore[],
     task: Pick<TaskServices, 'partition' | 'handleError'>,
     time: TaskTime,
-  ): Expiry | undefined {
+  ): TtlSweeper | undefined {
     const sweeps = stores.flatMap(({ rows, spec: { name, kind } }) => {
       if (kind.type !== 'key-value' || kind.ttlMs === undefined) return [];
       const sweep = new Sweep(rows, kind.ttlMs, time.clock(name));
@@ -66,12 +66,12 @@ export class Expiry {
       );
       return sweep;
     });
-    return sweeps.length > 0 ? new Expiry(sweeps, task) : undefined;
+    return sweeps.length > 0 ? new TtlSweeper(sweeps, task) : undefined;
   }
 
   private constructor(
     private readonly sweeps: readonly Sweep[],
-    private readonly task: Parameters<typeof Expiry.of>[1],
+    private readonly task: Parameters<typeof TtlSweeper.of>[1],
   ) {
     this.record.partition = task.partition;
   }

@@ -1,7 +1,7 @@
 // The watermark below a processor that forwards records with earlier timestamps than it was given,
 // for example because it takes them from the payload. Such a processor is a source of its own.
-import type { ForwardObserver } from '../../topology/clock';
-import type { Saved } from '../../topology/task-services';
+import type { ForwardObserver } from '../../topology/event-clock';
+import type { CommittedNumber } from '../../topology/task-services';
 
 export class Backdating {
   private greatest: number;
@@ -13,7 +13,7 @@ export class Backdating {
 
   /** `saved` is -1 until the processor first backdates, and then the highest time it has forwarded. */
   constructor(
-    private readonly saved: Saved,
+    private readonly saved: CommittedNumber,
     private readonly partitionIdleMs: number,
   ) {
     this.greatest = saved.value;

@@ -1,6 +1,6 @@
 // Keeps timestamps from the future from moving time for other records.
-import { MAX_CLOCK_SKEW_MS, type WallClock } from '../../topology/clock';
-import type { Saved } from '../../topology/task-services';
+import { MAX_CLOCK_SKEW_MS, type WallClock } from '../../topology/event-clock';
+import type { CommittedNumber } from '../../topology/task-services';
 
 /** Tells whether the wall clock has reached a timestamp, and seldom needs to read it for that. */
 export class Present implements WallClock {
@@ -33,7 +33,7 @@ export class LatestTimestamp {
   private furthestAhead = -1;
 
   constructor(
-    readonly saved: Saved,
+    readonly saved: CommittedNumber,
     private readonly present: Present,
   ) {}
 

@@ -1,13 +1,13 @@
 // One clock in one task: the latest timestamp that it has seen, limited by the watermark.
 import type { RecordCursor } from '../../log/batch';
-import type { KeyValueStore } from '../../state/partition/store-partition';
-import type { Clock } from '../../topology/clock';
-import type { Saved } from '../../topology/task-services';
+import type { StorePartition } from '../../state/partition/store-partition';
+import type { EventClock } from '../../topology/event-clock';
+import type { CommittedNumber } from '../../topology/task-services';
 import type { LatestTimestamp } from './latest-timestamp';
 import { type Watermark, WatermarkMerger } from './watermark';
 
 export interface ExpiringStore {
-  readonly rows: KeyValueStore;
+  readonly rows: StorePartition;
   /**
    * How far the store's expiry stays behind the clock. Undefined if only timestamps that the clock
    * has observed are put, in which case the store needs no limit while none is ahead of the clock.
@@ -16,7 +16,7 @@ export interface ExpiringStore {
 }
 
 export interface ClockSettings {
-  readonly time: Saved;
+  readonly time: CommittedNumber;
   readonly latest: LatestTimestamp;
   readonly stores: readonly ExpiringStore[];
   /** The watermarks that it waits for. There are none if nothing can reorder its records. */
@@ -26,12 +26,12 @@ export interface ClockSettings {
   readonly upstreamLimit: () => number;
 }
 
-export class OperatorClock implements Clock {
+export class OperatorClock implements EventClock {
   readonly isOrdered: boolean;
   /** The highest timestamp that the same clock has seen in the other tasks. */
   latestElsewhere = -1;
   readonly hooks: ((record: RecordCursor) => void)[] = [];
-  private readonly saved: Saved;
+  private readonly saved: CommittedNumber;
   private readonly observed: LatestTimestamp;
   private readonly stores: readonly ExpiringStore[];
   private readonly merger: WatermarkMerger;

@@ -2,9 +2,9 @@
 // operators' clocks on the way, and are committed for the tasks that read what its sinks write.
 import type { RecordCursor } from '../../log/batch';
 import type { LocalStore } from '../../state/local-store';
-import type { ForwardObserver } from '../../topology/clock';
+import type { ForwardObserver } from '../../topology/event-clock';
 import type { GraphNode } from '../../topology/graph';
-import type { Saved } from '../../topology/task-services';
+import type { CommittedNumber } from '../../topology/task-services';
 import { entryNameOf } from '../offsets/offset-metadata';
 import type { TaskInput } from '../task/task-input';
 import type { TaskProgress } from '../task/task-progress';
@@ -59,7 +59,8 @@ interface Stage {
   readonly clocks: OperatorClock[];
   backdating: Backdating | undefined;
   /** Where a sink's watermark is committed. */
-  readonly published: { readonly time: Saved; readonly heldFrom: Saved } | undefined;
+  readonly published:
+    { readonly time: CommittedNumber; readonly heldFrom: CommittedNumber } | undefined;
 }
 
 export class TaskTime {
@@ -74,7 +75,7 @@ export class TaskTime {
   private readonly stages = new Map<string, Stage>();
   private readonly ordered: Stage[];
   private readonly clocks = new Map<string, OperatorClock>();
-  private readonly settled: Saved | undefined;
+  private readonly settled: CommittedNumber | undefined;
   private snapshot: Snapshot | undefined;
   private nowMs = 0;
 

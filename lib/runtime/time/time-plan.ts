@@ -1,7 +1,7 @@
 // Works out from a topology alone which operators go by event time, and which topics and
 // sub-topologies their watermarks have to pass through.
 import type { StoreSpec } from '../../state/partition/store-spec';
-import type { ClockSpec } from '../../topology/clock';
+import type { ClockSpec } from '../../topology/event-clock';
 import type { Graph, GraphNode, Subtopology } from '../../topology/graph';
 import { sourceTopics, topicName } from '../topics/topic-names';
 import { type LookupPlan, planLookups } from './lookup-plan';

@@ -5,14 +5,14 @@
 // header, which takes no setting of the topic and no right to alter it.
 import type { TimestampLimits } from '../../log/log';
 import type { AppConfig } from '../config/options';
-import type { TopicPlan } from './topic-layout';
+import type { TopicLayout } from './topic-layout';
 
 const DEFAULT_AHEAD_MS = 3_600_000;
 /** How far a broker's clock may be from ours. */
 const CLOCK_SKEW_MS = 300_000;
 
 export function timestampLimits(
-  { written, internal, topics }: TopicPlan,
+  { written, internal, topics }: TopicLayout,
   { trustFutureTimestamps }: AppConfig,
 ): TimestampLimits[] {
   return written.map((topic) => {

@@ -30,7 +30,7 @@ export interface PlannedSubtopology {
   readonly sources: readonly [SourceTopic, ...SourceTopic[]];
 }
 
-export interface TopicPlan {
+export interface TopicLayout {
   /** Those that have tasks. */
   readonly subtopologies: readonly PlannedSubtopology[];
   readonly globals: readonly PlannedSubtopology[];
@@ -96,7 +96,7 @@ export async function planTopics(
   graph: Graph,
   config: AppConfig,
   { create = true } = {},
-): Promise<TopicPlan> {
+): Promise<TopicLayout> {
   const { applicationId, internalTopics } = config;
   const deadLetters = [config.errorHandlers?.deadLetterTopic ?? []].flat();
   const userTopics = await describeUserTopics(log, config, [
@@ -214,7 +214,7 @@ function checkPartitionCount({ name, partitions }: TopicSpec, info: TopicInfo | 
   );
 }
 
-export function anchorsOf({ subtopologies }: TopicPlan): string[] {
+export function anchorsOf({ subtopologies }: TopicLayout): string[] {
   return subtopologies.map(({ sources: [anchor] }) => anchor.name);
 }
 
@@ -237,7 +237,7 @@ export function isCompacted({ config }: TopicInfo): boolean | undefined {
 }
 
 export function warnOfUncompactedChangelogs(
-  plan: TopicPlan,
+  plan: TopicLayout,
   { applicationId, logger }: AppConfig,
 ): void {
   for (const store of [...plan.subtopologies, ...plan.globals].flatMap(

@@ -5,7 +5,7 @@ import { messageOf, quote } from '../../support/errors';
 import type { Logger } from '../../support/logger';
 import { keyOfPartition } from '../offsets/start-offsets';
 import type { Task } from '../task/task';
-import type { TopicPlan } from './topic-layout';
+import type { TopicLayout } from './topic-layout';
 
 export class TopicPurger {
   private readonly purged = new Map<string, number>();
@@ -16,7 +16,7 @@ export class TopicPurger {
   ) {}
 
   /** Goes only by what the tasks have committed. A failure is only a warning. */
-  async purge(plan: TopicPlan, tasks: readonly Task[]): Promise<void> {
+  async purge(plan: TopicLayout, tasks: readonly Task[]): Promise<void> {
     await Promise.all([
       this.deleteBefore(consumedOffsets(plan, tasks), 'Consumed repartition records'),
       this.deleteBefore(expiredOffsets(plan, tasks), 'Expired changelog records'),
@@ -38,7 +38,10 @@ export class TopicPurger {
   }
 }
 
-function consumedOffsets({ subtopologies }: TopicPlan, tasks: readonly Task[]): PartitionOffset[] {
+function consumedOffsets(
+  { subtopologies }: TopicLayout,
+  tasks: readonly Task[],
+): PartitionOffset[] {
   const internal = subtopologies.flatMap(({ sources }) =>
     sources.filter((source) => source.internal).map(({ name }) => name),
   );
@@ -48,7 +51,7 @@ function consumedOffsets({ subtopologies }: TopicPlan, tasks: readonly Task[]): 
     .map(({ topic, partition, committed }) => ({ topic, partition, offset: committed }));
 }
 
-function expiredOffsets({ topics }: TopicPlan, tasks: readonly Task[]): PartitionOffset[] {
+function expiredOffsets({ topics }: TopicLayout, tasks: readonly Task[]): PartitionOffset[] {
   return tasks
     .flatMap(({ stores }) => stores)
     .flatMap(({ settings: { topic, partition }, expiredOffset: offset }) =>

@@ -7,7 +7,7 @@ import { RecordCursor, outsideCause } from '../../log/batch';
 import { EMPTY_BYTES, copyOf } from '../../support/bytes';
 import type { ChangelogMark, ChangelogPosition } from '../files/checkpoint';
 import { ReadMode } from '../native/addon';
-import { type KeyValueStore, keyOf } from '../partition/store-partition';
+import { type StorePartition, keyOf } from '../partition/store-partition';
 
 /**
  * The last record of a pass has its mark in this header: three big-endian i64, and then the topic's
@@ -48,7 +48,7 @@ export function isFarAhead(storeTime: number, timeLimit: number): boolean {
 export class ChangelogPasses {
   private pass: Pass | undefined;
 
-  constructor(private readonly store: KeyValueStore) {}
+  constructor(private readonly store: StorePartition) {}
 
   /** Forgets a pass that is under way, because some of its records may not have been committed. */
   abandon(): void {

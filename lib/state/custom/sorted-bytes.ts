@@ -5,7 +5,7 @@ import { Serdes } from '../../serdes/serdes';
 import { EMPTY_BYTES } from '../../support/bytes';
 import { type BackendReads, storeAddon } from '../native/addon';
 import { layoutOf } from '../native/store-kind';
-import { KeyValueStore } from '../partition/store-partition';
+import { StorePartition } from '../partition/store-partition';
 import type { StoreSpec } from '../partition/store-spec';
 
 const PAGE_BYTES = 256 << 10;
@@ -47,7 +47,7 @@ export function readStore(
   database: SortedBytes,
   spec: Pick<StoreSpec, 'name' | 'kind' | 'timestamped' | 'key' | 'value'>,
   topic: string,
-): KeyValueStore {
+): StorePartition {
   const native = new (storeAddon().Store)(undefined, {
     layout: layoutOf(spec.kind),
     timestamped: spec.timestamped,
@@ -57,7 +57,7 @@ export function readStore(
     copiesHeaders: false,
     reads: backendReads(database),
   });
-  const store = new KeyValueStore(native, { ...spec, caching: false }, topic, { bytes: 0 });
+  const store = new StorePartition(native, { ...spec, caching: false }, topic, { bytes: 0 });
   // A page of any other kind takes several reads: of the store's time, and of each segment.
   if (database.atOneMoment && spec.kind.type !== 'key-value') {
     const page = store.page.bind(store);

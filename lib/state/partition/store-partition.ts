@@ -41,7 +41,7 @@ export interface ByteRange {
 }
 
 /** Serves every kind of store, whose keys are those of its changelog. */
-export class KeyValueStore implements TaskStore, PageSource {
+export class StorePartition implements TaskStore, PageSource {
   lastTimestamp = -1;
   keepFrom = 0;
   timeLimit = Infinity;

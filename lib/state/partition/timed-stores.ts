@@ -21,7 +21,7 @@ class WindowedRows {
 }
 
 /** Reads hide the windows that start at or before the store's time less its retention. */
-export class WindowStore extends WindowedRows {
+export class WindowAccess extends WindowedRows {
   /** Undefined on a miss. Sets `rows.lastTimestamp`. With duplicates, use `fetch`. */
   get(key: unknown, start: number, record: RecordCursor, mode?: ReadMode): unknown {
     return this.rows.get(this.keyOf(key, start, start), record, mode);
@@ -39,7 +39,7 @@ export class WindowStore extends WindowedRows {
 }
 
 /** Reads hide the sessions that end at or before the store's time less its retention. */
-export class SessionStore extends WindowedRows {
+export class SessionAccess extends WindowedRows {
   get(key: unknown, start: number, end: number, record: RecordCursor, mode?: ReadMode): unknown {
     return this.rows.get(this.keyOf(key, start, end), record, mode);
   }
@@ -63,7 +63,7 @@ export const VersionPut = {
 } as const;
 
 /** `rows.get` gives a key's latest version. */
-export class VersionedStore {
+export class VersionedAccess {
   /** Of the version that `getAsOf` last returned, or -1 on a miss. */
   lastTimestamp = -1;
   /** When the version after it begins, or -1 if there is none. */

@@ -16,7 +16,7 @@ import { EVERY_PARTITIONER, firstPartitioner, partitionersThatFit } from '../../
 import { parseVersioned } from '../files/checkpoint';
 import type { LocalStore } from '../local-store';
 import { ReadMode } from '../native/addon';
-import { type KeyValueStore, keyOf } from '../partition/store-partition';
+import { type StorePartition, keyOf } from '../partition/store-partition';
 import { EVERY_ROW, rowsIn } from './row-order';
 import { rangeOfKey } from './store-reads';
 
@@ -38,7 +38,7 @@ interface Summary {
 
 /** What a reader of a global table needs of one partition. */
 export interface GlobalCopy {
-  readonly rows: KeyValueStore;
+  readonly rows: StorePartition;
   /** Undefined if nothing is known of how its keys are placed. */
   readonly summary?: Summary | undefined;
   /** Reads the metadata family. */
@@ -99,7 +99,7 @@ export function isCurrentRow(
 
 export class GlobalPartition implements GlobalCopy {
   private static readonly opened = new WeakMap<LocalStore, GlobalPartition>();
-  readonly rows: KeyValueStore;
+  readonly rows: StorePartition;
   readonly metadata: ColumnFamily;
   summary: Summary | undefined;
   private sweptAtMs = -Infinity;

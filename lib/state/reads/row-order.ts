@@ -5,7 +5,7 @@ import type { ReadMode } from '../native/addon';
 import { keySuffixSize } from '../native/changelog-keys';
 import type { RowPosition } from '../native/row-scan';
 import type { StoreKind } from '../native/store-kind';
-import { type ByteRange, type KeyValueStore, keyOf } from '../partition/store-partition';
+import { type ByteRange, type StorePartition, keyOf } from '../partition/store-partition';
 
 /** `lower` and `upper` bound the keys without any window. The times are those of a Selection. */
 export interface RowRange extends ByteRange {
@@ -22,7 +22,7 @@ export interface RowRange extends ByteRange {
 export const EVERY_ROW: RowRange = { lower: EMPTY_BYTES, upper: undefined, reverse: false };
 
 /** Where a row sorts. It shares the memory of the row's page. */
-export interface RowPlace {
+export interface SortKey {
   readonly key: Buffer;
   /** The rest of its changelog key. */
   readonly window: Buffer;
@@ -34,7 +34,7 @@ export function placeOf(
   row: RecordCursor,
   kind: Pick<StoreKind, 'type'>,
   range: RowRange,
-): RowPlace {
+): SortKey {
   const whole = keyOf(row);
   const size = keySuffixSize(kind);
   const version = range.versions ? row.timestamp : 0;
@@ -42,7 +42,7 @@ export function placeOf(
   return { key: whole.subarray(0, -size), window: whole.subarray(-size), version };
 }
 
-export function comparePlaces(left: RowPlace, right: RowPlace): number {
+export function comparePlaces(left: SortKey, right: SortKey): number {
   return (
     left.key.compare(right.key) || left.window.compare(right.window) || left.version - right.version
   );
@@ -55,7 +55,7 @@ export function rangeAfter(range: RowRange, row: RecordCursor): RowRange {
 
 /** The cursor is reused. An abandoned scan holds nothing, and a long one sees later writes. */
 export function* rowsIn(
-  store: KeyValueStore,
+  store: StorePartition,
   { oneKey, lower, upper, versions, ...rest }: RowRange,
   mode: ReadMode,
 ): Generator<RecordCursor, void> {
@@ -73,7 +73,7 @@ export function* rowsIn(
 }
 
 /** Holds the next row of each partition, and gives them out in order. */
-export class MergeQueue<T extends { readonly place: RowPlace }> {
+export class MergeQueue<T extends { readonly place: SortKey }> {
   /** Sorted, so that the next row is the last. */
   private readonly heads: T[] = [];
   private readonly direction: number;
@@ -97,14 +97,12 @@ export class MergeQueue<T extends { readonly place: RowPlace }> {
 
 /** The rows of several partitions in one order, each with the index of its store. */
 export function* mergeRows(
-  stores: readonly KeyValueStore[],
+  stores: readonly StorePartition[],
   range: RowRange,
   mode: ReadMode,
 ): Generator<[RecordCursor, number], void> {
   const scans = stores.map((store) => rowsIn(store, range, mode));
-  const heads = new MergeQueue<{ index: number; row: RecordCursor; place: RowPlace }>(
-    range.reverse,
-  );
+  const heads = new MergeQueue<{ index: number; row: RecordCursor; place: SortKey }>(range.reverse);
   const advance = (index: number): void => {
     const { done, value: row } = scans[index]!.next();
     if (!done) heads.add({ index, row, place: placeOf(row, stores[index]!.kind, range) });

@@ -2,14 +2,14 @@
 import { whenPrepared } from '../../serdes/preparation';
 import { hasCode } from '../../support/errors';
 import { ReadMode } from '../native/addon';
-import type { KeyValueStore } from '../partition/store-partition';
+import type { StorePartition } from '../partition/store-partition';
 import { EVERY_ROW, rowsIn } from './row-order';
 
 /** To read all would make every start and every move as slow as the store is large. */
 const MAX_ROWS = 4096;
 const MAX_BYTES = 8 << 20;
 
-export async function prepareForRows(store: KeyValueStore, signal: AbortSignal): Promise<void> {
+export async function prepareForRows(store: StorePartition, signal: AbortSignal): Promise<void> {
   let [rows, bytes] = [0, 0];
   try {
     for (const row of rowsIn(store, EVERY_ROW, ReadMode.committed)) {

@@ -4,7 +4,7 @@ import { partitionForKey } from '../../serdes/partitioner';
 import { shape } from '../../support/options';
 import type { ReadMode } from '../native/addon';
 import { isWindowedKind } from '../native/store-kind';
-import type { KeyValueStore } from '../partition/store-partition';
+import type { StorePartition } from '../partition/store-partition';
 import { type GlobalCopy, isCurrentRow, partitionWithRow } from './global-partition';
 import { writesPropertyOrder } from './property-order';
 import type {
@@ -20,7 +20,7 @@ import { KIND_OPTION, type Read, type StoreReads, requireKey, requireKind } from
 
 export interface StorePartitions {
   /** By partition. Throws if the store cannot be read now. */
-  current(): ReadonlyMap<number, KeyValueStore>;
+  current(): ReadonlyMap<number, StorePartition>;
   partitionCount(): number;
   readonly mode: ReadMode;
   /** For a global table: all its partitions, in order. */
@@ -110,7 +110,7 @@ class StoreView {
   }
 
   *#decodeEach<T>(
-    stores: readonly KeyValueStore[],
+    stores: readonly StorePartition[],
     range: RowRange | undefined,
     read: Read<T>,
   ): Generator<T, void> {
@@ -134,7 +134,7 @@ class StoreView {
   }
 
   /** The key's usual partition comes first, but a producer may have chosen any other. */
-  *#candidates(bytesOfKey: () => Buffer | undefined): Generator<KeyValueStore, void> {
+  *#candidates(bytesOfKey: () => Buffer | undefined): Generator<StorePartition, void> {
     const stores = this.#partitions.current();
     const bytes = stores.size > 1 ? bytesOfKey() : undefined;
     const copies = bytes && this.#partitions.globalCopies?.();

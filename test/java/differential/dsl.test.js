@@ -1,11 +1,7 @@
 // Runs seeded random topologies through our test driver and Java's, and compares all they write.
 // docs/development.md describes the modes and the variables.
 'use strict';
-const {
-  comparable,
-  hasEmptyForeignRow,
-  isVersionedCogroupRefusal,
-} = require('./comparison');
+const { comparable, hasEmptyForeignRow, isVersionedCogroupRefusal } = require('./comparison');
 const { DIFFERENCES, Tally, exempting } = require('./differences');
 const { OPERATORS } = require('./operators');
 const { runOurs, runTheirs } = require('./run');

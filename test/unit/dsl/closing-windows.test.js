@@ -2,15 +2,18 @@
 'use strict';
 const { Serdes, StreamsBuilder, Windows } = require('streambed');
 const { TopologyTestDriver } = require('streambed/testing');
-const { Engine } = require('../../../dist/runtime/group/stream-thread');
-const { decodeEntries, encodeOffsetMetadata } = require('../../../dist/runtime/offsets/offset-metadata');
+const { StreamThread } = require('../../../dist/runtime/group/stream-thread');
+const {
+  decodeEntries,
+  encodeOffsetMetadata,
+} = require('../../../dist/runtime/offsets/offset-metadata');
 const { storeAddon } = require('../../../dist/state/native/addon');
 const { StreambedError } = require('../../../dist/support/errors');
 const { GUARANTEES, testInMemory, testOnEmbeddedLog } = require('../../support/rig');
 const { eventually, temporaryDirectory } = require('../../support');
 const { failure, text } = require('./support');
 
-const assignments = jest.spyOn(Engine.prototype, 'assigned');
+const assignments = jest.spyOn(StreamThread.prototype, 'assigned');
 const windows = Windows.tumbling({ sizeMs: 10_000 });
 const DAY_MS = 86_400_000;
 const WAYS = {

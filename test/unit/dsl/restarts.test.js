@@ -9,7 +9,7 @@ const { Rig } = require('../../support/rig');
 const { seededRandom, temporaryDirectory } = require('../../support');
 const { MemoryCluster } = require('../../support/memory-log');
 const { pack } = require('../../support/records');
-const { Engine } = require('../../../dist/runtime/group/stream-thread');
+const { StreamThread } = require('../../../dist/runtime/group/stream-thread');
 const { StreambedError } = require('../../../dist/support/errors');
 
 const { env } = process;
@@ -41,25 +41,25 @@ function userTopics({ graph }, kind) {
   return topics.filter(({ internal }) => !internal).map(({ name }) => name);
 }
 
-const assignments = jest.spyOn(Engine.prototype, 'assigned');
+const assignments = jest.spyOn(StreamThread.prototype, 'assigned');
 
 /**
  * Commits whenever the newest app has nothing else to do, until nothing is left. What caches send on
  * depends on when commits come, so no clock may have a say in that.
  */
 async function settle() {
-  const engine = assignments.mock.contexts.at(-1);
+  const thread = assignments.mock.contexts.at(-1);
   for (;;) {
     for (let quietTurns = 0, last; quietTurns < QUIET_TURNS;) {
       await nextTurn();
-      const { running } = engine.tasks;
+      const { running } = thread.tasks;
       const marks = running.flatMap(({ inputs }) => inputs.map(({ position }) => position)).join();
-      const isBusy = engine.phase !== 'running' || running.some((task) => task.isMidway);
+      const isBusy = thread.phase !== 'running' || running.some((task) => task.isMidway);
       quietTurns = isBusy || marks !== last ? 0 : quietTurns + 1;
       last = marks;
     }
-    if (!engine.tasks.running.some((task) => task.needsCommit)) return;
-    await engine.loop.pauseFor(() => undefined);
+    if (!thread.tasks.running.some((task) => task.needsCommit)) return;
+    await thread.loop.pauseFor(() => undefined);
   }
 }
 

@@ -2,7 +2,7 @@
 'use strict';
 const { Serdes, StreamsBuilder, Windows } = require('streambed');
 const { TopologyTestDriver } = require('streambed/testing');
-const { Outputs } = require('../../../dist/runtime/records/output-buffer');
+const { OutputBuffer } = require('../../../dist/runtime/records/output-buffer');
 const { bufferValueSerde } = require('../../../dist/dsl/operators/buffer-value');
 const { causeOf } = require('../../../dist/runtime/records/topic-records');
 const { unpack } = require('../../support/records');
@@ -146,7 +146,7 @@ describe('a windowed key', () => {
     ["by its inner key in a user's topic", false, 2],
     ['whole in a repartition topic', true, 7],
   ])('is hashed %s', (_name, internal, partition) => {
-    const outputs = new Outputs();
+    const outputs = new OutputBuffer();
     outputs.declare('t', 12);
     const sink = { ...text, key: Serdes.windowed(Serdes.string, tens), topic: { internal } };
     outputs.createSink(sink, 't', false)(key, 'v', causeOf(1));

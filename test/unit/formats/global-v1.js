@@ -23,7 +23,10 @@ const INPUT = [
 function topology() {
   const builder = new StreamsBuilder();
   const table = builder.globalTable('rows', { ...text, store: 'rows' });
-  builder.stream('in', text).leftJoin(table, (_value, row) => row ?? 'none', { value: text.value }).to('out');
+  builder
+    .stream('in', text)
+    .leftJoin(table, (_value, row) => row ?? 'none', { value: text.value })
+    .to('out');
   return builder.build();
 }
 

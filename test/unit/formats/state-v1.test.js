@@ -68,9 +68,9 @@ testOnEmbeddedLog('its table moves to a changelog once an operator needs that', 
   const app = await rig.start(extended, options);
   await app.drain();
   expect([contents(app), changes]).toEqual([{ ...SAVED, unlogged: {} }, []]);
-  expect(app.restores.filter(({ store }) => store === 'source-table').map(({ topic }) => topic)).toEqual(
-    Array(2).fill('fixture-source-table-changelog'),
-  );
+  expect(
+    app.restores.filter(({ store }) => store === 'source-table').map(({ topic }) => topic),
+  ).toEqual(Array(2).fill('fixture-source-table-changelog'));
 });
 
 describe('a newer format is refused and left untouched:', () => {

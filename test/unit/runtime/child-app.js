@@ -20,7 +20,13 @@ Module._load = (request, ...rest) =>
 const { KafkaStreams } = require('streambed');
 const { openLog } = require('../../../dist/app/open-log');
 const { LocalStore } = require('../../../dist/state/local-store');
-const { heldRestores, loggerOf, replaceCommit, tampered, visitingSteps } = require('../../support/tampering');
+const {
+  heldRestores,
+  loggerOf,
+  replaceCommit,
+  tampered,
+  visitingSteps,
+} = require('../../support/tampering');
 const topologies = require('./topologies');
 
 const tell = (type, details) => fs.writeSync(1, `${JSON.stringify({ type, ...details })}\n`);

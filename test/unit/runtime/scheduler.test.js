@@ -2,7 +2,10 @@
 'use strict';
 const { setTimeout: sleep } = require('node:timers/promises');
 const { TopologyTestDriver } = require('streambed/testing');
-const { decodeEntries, encodeOffsetMetadata } = require('../../../dist/runtime/offsets/offset-metadata');
+const {
+  decodeEntries,
+  encodeOffsetMetadata,
+} = require('../../../dist/runtime/offsets/offset-metadata');
 const { text, topologyOf } = require('../dsl/support');
 const { cluster, readAll, sendAll } = require('./instances');
 const { eventually } = require('../../support');
@@ -24,7 +27,7 @@ test("saved numbers have Java's bytes, and damaged ones read as none", () => {
 test('stream time and saved numbers move with the task, and late records are counted', async () => {
   const timing = { clock: { name: 'own', scope: 'task' } };
   const topology = operating((task, forward) => {
-    const time = task.observedTime('x'.repeat(249));
+    const time = task.committedNumber('x'.repeat(249));
     const lateness = { store: 'own', time: 500, consequence: 'so it is left out' };
     return (key, _value, record) => {
       if (record.timestamp < time.value) task.handleLate(record, lateness, 1);

@@ -2,7 +2,7 @@ const fs = require('node:fs');
 const path = require('node:path');
 const { StreamsBuilder } = require('streambed');
 const { shouldStandBy } = require('../../../dist/runtime/group/standby-assignment');
-const { TaskSet } = require('../../../dist/runtime/group/task-manager');
+const { TaskManager } = require('../../../dist/runtime/group/task-manager');
 const { eventually } = require('../../support');
 const { cluster, sendAll, text } = require('./instances');
 
@@ -41,7 +41,7 @@ describe.each(['at-least-once', 'exactly-once'])('under %s', (guarantee) => {
       await sendAll(first, 'in', records('first'));
       await first.drain();
       const rocksdbConfigSetter = { setConfig: (name) => void opened.push(name) };
-      const adding = jest.spyOn(TaskSet.prototype, 'add');
+      const adding = jest.spyOn(TaskManager.prototype, 'add');
       const second = await start(topology, { ...options, rocksdbConfigSetter });
       const tasks = adding.mock.contexts.find(
         ({ environment }) => environment.config.stateDir === second.stateDir,

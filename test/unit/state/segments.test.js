@@ -1,8 +1,8 @@
 // What the model cannot see: the room that expired rows take, and the bytes of the changelog.
 const { BatchWriter, RecordCursor } = require('../../../dist/log/batch');
-const { KeyValueStore, keyOf } = require('../../../dist/state/partition/store-partition');
+const { StorePartition, keyOf } = require('../../../dist/state/partition/store-partition');
 const { LocalStore } = require('../../../dist/state/local-store');
-const { SessionStore, WindowStore } = require('../../../dist/state/partition/timed-stores');
+const { SessionAccess, WindowAccess } = require('../../../dist/state/partition/timed-stores');
 const { withTimeout } = require('../../../dist/support/waiting');
 const { seededRandom, temporaryDirectory } = require('../../support');
 const { at, commit, select, settingsOf } = require('./support');
@@ -39,7 +39,7 @@ test('a store whose time cannot be read gives its files back at once', async () 
   store.db.put(Buffer.of(2), 'short');
   await store.close();
   // The collector would also release the files, at a time of its own choosing.
-  const reading = jest.spyOn(KeyValueStore.prototype, 'readExpiryTime');
+  const reading = jest.spyOn(StorePartition.prototype, 'readExpiryTime');
   try {
     const opening = withTimeout(LocalStore.open(settings), 10_000, 'It hangs');
     await expect(opening).rejects.toMatchObject({ code: 'CORRUPTION' });
@@ -51,8 +51,8 @@ test('a store whose time cannot be read gives its files back at once', async () 
 test("logs Java's keys", async () => {
   const [windows, sessions] = [await open(DUPLICATES), await open({ kind: SESSION })];
   const [key, value] = [Buffer.from('ab'), Buffer.from('x')];
-  for (const each of [value, null]) new WindowStore(windows.rows).put(key, 61_000, each, at(0));
-  new SessionStore(sessions.rows).put(key, 61_000, 62_000, value, at(0));
+  for (const each of [value, null]) new WindowAccess(windows.rows).put(key, 61_000, each, at(0));
+  new SessionAccess(sessions.rows).put(key, 61_000, 62_000, value, at(0));
   expect([...keysOf(await commit(windows)), ...keysOf(await commit(sessions))]).toEqual([
     '6162000000000000ee4800000001',
     '6162000000000000ee4800000002',

@@ -14,7 +14,7 @@ import {
   VALUE,
   checkCall,
 } from '../../graph/options';
-import { type Flow, changing, requireSerdes, withSerdes } from '../../graph/stream-node';
+import { type StreamNode, changing, requireSerdes, withSerdes } from '../../graph/stream-node';
 import { storeOptionsOf, storeSpec } from '../../graph/table-node';
 import { CallPool } from './call-pool';
 import { pendingRecordSerde } from './pending-rows';
@@ -43,11 +43,11 @@ const ASYNC = {
 };
 
 export function addAsyncOperator(
-  flow: Flow,
+  stream: StreamNode,
   operator: 'mapValuesAsync' | 'foreachAsync',
   callback: unknown,
   options: AsyncOptions = {},
-): Flow {
+): StreamNode {
   const maps = operator === 'mapValuesAsync';
   const checked = checkCall(operator, { callback }, options, {
     ...(maps ? VALUE : NAME),
@@ -59,11 +59,11 @@ export function addAsyncOperator(
   if (Object.values<unknown>(others).some((value) => value !== undefined))
     refuseOption(`${operator}(): options.store`, 'takes only name, persistent and logging');
 
-  const serdes = requireSerdes(flow, operator);
-  const { plan } = flow;
+  const serdes = requireSerdes(stream, operator);
+  const { graph } = stream;
   const prefix = `KSTREAM-${operator.toUpperCase()}`;
   const store = storeSpec(
-    plan.nextStoreName(prefix, storeName ?? (checked.name && `${checked.name}-store`)),
+    graph.nextStoreName(prefix, storeName ?? (checked.name && `${checked.name}-store`)),
     { key: Serdes.long, value: pendingRecordSerde(serdes) },
     { persistent, logging, caching: false, timestamped: false },
   );
@@ -88,7 +88,7 @@ export function addAsyncOperator(
       forward: fanOut(children),
     }).accept;
   };
-  const name = plan.nextName(prefix, checked.name);
-  const node = plan.addProcessor(name, [flow.node], create, [{ store }], { reorders: true });
-  return { ...withSerdes(changing(flow, operator, 'value'), checked), node };
+  const name = graph.nextName(prefix, checked.name);
+  const node = graph.addProcessor(name, [stream.node], create, [{ store }], { reorders: true });
+  return { ...withSerdes(changing(stream, operator, 'value'), checked), node };
 }

@@ -7,9 +7,9 @@ import type { Serde } from '../../../serdes/serde';
 import type { RowScan } from '../../../state/native/row-scan';
 import type { StoreSpec, TaskStore } from '../../../state/partition/store-spec';
 import { readInt64, writeInt64 } from '../../../support/int64';
-import type { Clock } from '../../../topology/clock';
+import type { EventClock } from '../../../topology/event-clock';
 import type { Handler, TaskContext } from '../../../topology/graph';
-import type { Saved } from '../../../topology/task-services';
+import type { CommittedNumber } from '../../../topology/task-services';
 import type { StoreOptions } from '../../graph/options';
 import type { KnownSerdes } from '../../graph/stream-node';
 import { storeSpec } from '../../graph/table-node';
@@ -82,8 +82,8 @@ export class GraceBuffer {
   private readonly graceMs: number;
   private readonly maxAheadMs: number;
   private readonly lead: GraceSettings['lead'];
-  private readonly clock: Clock;
-  private readonly idle: Saved | undefined;
+  private readonly clock: EventClock;
+  private readonly idle: CommittedNumber | undefined;
   private readonly release: ReturnType<typeof stepwise>;
   /** No record in the store is older. */
   private oldest = 0;

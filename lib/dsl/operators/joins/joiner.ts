@@ -4,7 +4,7 @@ import type { TaskContext } from '../../../topology/graph';
 import { culpritOf, itemFrom } from '../../graph/callback-results';
 import { refuseTopology } from '../../graph/graph-builder';
 import type { Callback } from '../../graph/options';
-import type { Flow } from '../../graph/stream-node';
+import type { StreamNode } from '../../graph/stream-node';
 
 /** Combines the two sides of a join. A side that is absent is `null`. */
 export type Joiner<K, Left, Right, Result> = (
@@ -44,16 +44,16 @@ export function selecting(operator: JoinOperator, foreignKey: Callback): SelectK
 
 export function requireOneBuilder(
   operator: JoinOperator,
-  left: Pick<Flow, 'plan'>,
-  right: Pick<Flow, 'plan'>,
+  left: Pick<StreamNode, 'graph'>,
+  right: Pick<StreamNode, 'graph'>,
 ): void {
-  if (left.plan === right.plan) return;
+  if (left.graph === right.graph) return;
   refuseTopology(`${operator}() got the sides of two StreamsBuilders. Make both with one builder`);
 }
 
 /** Makes the names of a join's nodes: `<name><suffix>` if it is named, and else generated ones. */
-export function namer({ plan }: Flow, name: string | undefined) {
-  return (prefix: string, suffix: string): string => plan.nextName(prefix, name && name + suffix);
+export function namer({ graph }: StreamNode, name: string | undefined) {
+  return (prefix: string, suffix: string): string => graph.nextName(prefix, name && name + suffix);
 }
 
 /** For what several nodes of one join share: `make` runs once in each run of a task. */

@@ -1,20 +1,20 @@
 // Joins the records of two streams that are close in time. Each side looks in the other's window
 // store, and then goes into its own.
 import type { StoreSpec } from '../../../state/partition/store-spec';
-import { WindowStore } from '../../../state/partition/timed-stores';
+import { WindowAccess } from '../../../state/partition/timed-stores';
 import { quote } from '../../../support/errors';
-import type { Clock } from '../../../topology/clock';
+import type { EventClock } from '../../../topology/event-clock';
 import { type Handler, type TaskContext, fanOut } from '../../../topology/graph';
 import { type CreateHandler, refuseTopology } from '../../graph/graph-builder';
 import type { Options, StoreOptions } from '../../graph/options';
 import { repartitionForJoin } from '../../graph/repartition';
-import { type Flow, changing, requireSerdes, withSerdes } from '../../graph/stream-node';
+import { type StreamNode, changing, requireSerdes, withSerdes } from '../../graph/stream-node';
 import { storeOptionsOf, storeSpec } from '../../graph/table-node';
 import { passThrough } from '../stateless';
 import { type Combine, type JoinOperator, namer, perTask, swapped } from './joiner';
 import type { JoinWindow } from './options';
 import { type SideName, unmatchedSpec } from './unmatched';
-import { WaitingRoom } from './unmatched-buffer';
+import { UnmatchedBuffer } from './unmatched-buffer';
 
 export interface WindowedJoinOptions extends Options {
   readonly window: JoinWindow;
@@ -40,12 +40,12 @@ const LATE_FOR_JOIN =
 
 export function joinStreams(
   operator: JoinOperator,
-  leftStream: Flow,
-  rightStream: Flow,
+  leftStream: StreamNode,
+  rightStream: StreamNode,
   combine: Combine,
   options: WindowedJoinOptions,
-): Flow {
-  const { plan } = leftStream;
+): StreamNode {
+  const { graph } = leftStream;
   const { beforeMs, afterMs, graceMs = 0 } = options.window;
   const isOuter = operator === 'outerJoin';
   const keepsLeft = operator !== 'join';
@@ -61,8 +61,8 @@ export function joinStreams(
     name('KSTREAM-WINDOWED', '-this-windowed'),
     name('KSTREAM-WINDOWED', '-other-windowed'),
   ] as const;
-  const leftId = plan.nextName(isOuter ? 'KSTREAM-OUTERTHIS' : 'KSTREAM-JOINTHIS');
-  const rightId = plan.nextName(keepsLeft ? 'KSTREAM-OUTEROTHER' : 'KSTREAM-JOINOTHER');
+  const leftId = graph.nextName(isOuter ? 'KSTREAM-OUTERTHIS' : 'KSTREAM-JOINTHIS');
+  const rightId = graph.nextName(keepsLeft ? 'KSTREAM-OUTEROTHER' : 'KSTREAM-JOINOTHER');
   const leftRole = isOuter ? '-outer-this-join' : '-this-join';
   const rightRole = keepsLeft ? '-outer-other-join' : '-other-join';
   const after = (base: string | undefined, role: string, id: string): string =>
@@ -71,9 +71,9 @@ export function joinStreams(
   const { name: base, ...shared } = storeOptionsOf(options);
   const leftOwn = storeOptionsOf({ store: options.leftStore });
   const rightOwn = storeOptionsOf({ store: options.rightStore });
-  const storeOf = (flow: Flow, own: StoreOptions, role: string, id: string): StoreSpec => {
-    const storeName = plan.nextStoreName(id, own.name ?? `${after(base, role, id)}-store`);
-    return windowStoreSpec(operator, storeName, flow, { ...shared, ...own }, options.window);
+  const storeOf = (stream: StreamNode, own: StoreOptions, role: string, id: string): StoreSpec => {
+    const storeName = graph.nextStoreName(id, own.name ?? `${after(base, role, id)}-store`);
+    return windowStoreSpec(operator, storeName, stream, { ...shared, ...own }, options.window);
   };
   const leftStore = storeOf(leftFlow, leftOwn, leftRole, leftId);
   const clock = { name: leftStore.name, scope: 'node', holdsRecords: keepsLeft } as const;
@@ -102,7 +102,7 @@ export function joinStreams(
     const role = isOuter ? '-outer-shared-join' : '-left-shared-join';
     const id = `KSTREAM-OUTERSHARED-${leftId.slice(-10)}`;
     waiting = unmatchedSpec(
-      plan.nextStoreName(id, `${after(leftOwn.name ?? base, role, id)}-store`),
+      graph.nextStoreName(id, `${after(leftOwn.name ?? base, role, id)}-store`),
       {
         key: requireSerdes(leftFlow, operator).key,
         left: requireSerdes(leftFlow, operator).value,
@@ -116,20 +116,20 @@ export function joinStreams(
     const shared = { clock: task.clock(clock.name) };
     const { idleTimeoutMs } = options;
     const settings = waiting && { store: waiting.name, waitMs, isOuter, idleTimeoutMs, ...shared };
-    return { ...shared, room: settings && new WaitingRoom(task, settings) };
+    return { ...shared, room: settings && new UnmatchedBuffer(task, settings) };
   });
 
-  plan.addProcessor(keepers[0], [leftFlow.node], keeping(left), [left]);
-  plan.addProcessor(keepers[1], [rightFlow.node], keeping(right), [right]);
+  graph.addProcessor(keepers[0], [leftFlow.node], keeping(left), [left]);
+  graph.addProcessor(keepers[1], [rightFlow.node], keeping(right), [right]);
   const parents = [
-    plan.addProcessor(
+    graph.addProcessor(
       after(options.name, leftRole, leftId),
       [keepers[0]],
       matching(left, right, waitMs.left, stateOf),
       [right, { store: waiting }],
       { clock },
     ),
-    plan.addProcessor(
+    graph.addProcessor(
       after(options.name, rightRole, rightId),
       [keepers[1]],
       matching(right, left, waitMs.right, stateOf),
@@ -137,16 +137,16 @@ export function joinStreams(
       { clock },
     ),
   ];
-  const node = plan.addProcessor(name('KSTREAM-MERGE', '-merge'), parents, passThrough);
-  plan.copartition([node]);
-  if (keepsLeft) plan.passNullKeysTo(node);
+  const node = graph.addProcessor(name('KSTREAM-MERGE', '-merge'), parents, passThrough);
+  graph.copartition([node]);
+  if (keepsLeft) graph.passNullKeysTo(node);
   return { ...withSerdes(changing(leftFlow, operator, 'value'), options), node };
 }
 
 function windowStoreSpec(
   operator: JoinOperator,
   name: string,
-  flow: Flow,
+  stream: StreamNode,
   options: StoreOptions,
   { beforeMs, afterMs, graceMs = 0 }: JoinWindow,
 ): StoreSpec {
@@ -164,7 +164,7 @@ function windowStoreSpec(
   const logging = options.logging !== false && { ...settings, 'cleanup.policy': 'delete' };
   const spec = storeSpec(
     name,
-    requireSerdes(flow, operator),
+    requireSerdes(stream, operator),
     { ...options, logging, caching: false, timestamped: false },
     { type: 'window', sizeMs, retentionMs, duplicates: true },
   );
@@ -174,7 +174,7 @@ function windowStoreSpec(
 function keeping({ store }: Side): CreateHandler {
   return (task, children) => {
     const forward = fanOut(children);
-    const records = new WindowStore(task.store(store.name));
+    const records = new WindowAccess(task.store(store.name));
     return (key, value, record) => {
       forward(key, value, record);
       if (key !== null) records.put(key, record.timestamp, value, record);
@@ -183,14 +183,14 @@ function keeping({ store }: Side): CreateHandler {
 }
 
 /** What the two sides share in a task. */
-type StateOf = (task: TaskContext) => { clock: Clock; room: WaitingRoom | undefined };
+type StateOf = (task: TaskContext) => { clock: EventClock; room: UnmatchedBuffer | undefined };
 
 /** A record's window and grace have passed `waitMs` after its time. */
 function matching(own: Side, other: Side, waitMs: number, stateOf: StateOf): CreateHandler {
   const { combine } = own;
   return (task, children) => {
     const forward = fanOut(children);
-    const others = new WindowStore(task.store(other.store.name));
+    const others = new WindowAccess(task.store(other.store.name));
     const { clock, room } = stateOf(task);
     const sendAlone: Handler = (key, value, record) => {
       forward(key, combine(value, null, key, record), record);

@@ -1,13 +1,13 @@
 // Joins each record of a stream to one row of a table or a global table. Rows trigger nothing.
 import type { RecordCursor } from '../../../log/batch';
 import { refuseOption } from '../../../support/options';
-import { MAX_CLOCK_SKEW_MS } from '../../../topology/clock';
+import { MAX_CLOCK_SKEW_MS } from '../../../topology/event-clock';
 import { type Handler, type TaskContext, fanOut } from '../../../topology/graph';
 import type { GlobalKTable } from '../../global-table';
 import { type CreateHandler, refuseTopology } from '../../graph/graph-builder';
 import type { Callback, Options } from '../../graph/options';
 import { repartitionForJoin } from '../../graph/repartition';
-import { type Flow, changing, requireSerdes, withSerdes } from '../../graph/stream-node';
+import { type StreamNode, changing, requireSerdes, withSerdes } from '../../graph/stream-node';
 import { storeOptionsOf } from '../../graph/table-node';
 import type { Lookup } from '../table-lookup';
 import { GraceBuffer, graceBufferSpec } from './grace-buffer';
@@ -40,17 +40,17 @@ function joining(
 
 export function joinToTable(
   operator: JoinOperator,
-  stream: Flow,
+  stream: StreamNode,
   table: Table,
   combine: Combine,
   options: TableLookupOptions,
-): Flow {
-  const { plan } = stream;
+): StreamNode {
+  const { graph } = stream;
   const { graceMs, idleTimeoutMs } = options;
   const lookup = table.rows.lookup(operator);
   checkGrace(operator, lookup, options);
   const input = repartitionForJoin(stream, operator, options.name);
-  const name = plan.nextName(
+  const name = graph.nextName(
     operator === 'leftJoin' ? 'KSTREAM-LEFTJOIN' : 'KSTREAM-JOIN',
     options.name,
   );
@@ -59,7 +59,7 @@ export function joinToTable(
     graceMs === undefined
       ? undefined
       : graceBufferSpec(
-          plan.nextStoreName(name, stored.name ?? `${name}-Buffer`),
+          graph.nextStoreName(name, stored.name ?? `${name}-Buffer`),
           requireSerdes(input, operator),
           stored,
         );
@@ -71,13 +71,13 @@ export function joinToTable(
     const settings = { graceMs: graceMs!, idleTimeoutMs, maxAheadMs: MAX_CLOCK_SKEW_MS };
     return new GraceBuffer(task, { ...settings, store: store.name }, join).take;
   };
-  const waitsFor = [table.flow.node];
+  const waitsFor = [table.stream.node];
   const clock =
     store && ({ name: store.name, scope: 'node', holdsRecords: true, waitsFor } as const);
   const stores = [{ store }, ...lookup.stores];
-  const node = plan.addProcessor(name, [input.node], create, stores, { clock, looksUp: !store });
-  plan.copartition([node, table.flow.node]);
-  if (operator === 'leftJoin') plan.passNullKeysTo(node);
+  const node = graph.addProcessor(name, [input.node], create, stores, { clock, looksUp: !store });
+  graph.copartition([node, table.stream.node]);
+  if (operator === 'leftJoin') graph.passNullKeysTo(node);
   return { ...withSerdes(changing(input, operator, 'value'), options), node };
 }
 
@@ -107,12 +107,12 @@ function checkGrace(
 
 export function joinToGlobalTable(
   operator: JoinOperator,
-  stream: Flow,
+  stream: StreamNode,
   { storeName }: GlobalKTable<unknown, unknown>,
   combine: Combine,
   options: Options & { readonly foreignKey?: Callback | undefined },
-): Flow {
-  const { plan } = stream;
+): StreamNode {
+  const { graph } = stream;
   const select = options.foreignKey && selecting(operator, options.foreignKey);
   const create: CreateHandler = (task, children) => {
     const read = task.globalStore(storeName);
@@ -123,8 +123,8 @@ export function joinToGlobalTable(
     return joining(task, operator, find, combine, fanOut(children));
   };
   // Java has this prefix for an inner join too.
-  const name = plan.nextName('KSTREAM-LEFTJOIN', options.name);
-  const node = plan.addProcessor(name, [stream.node], create);
-  if (operator === 'leftJoin') plan.passNullKeysTo(node);
+  const name = graph.nextName('KSTREAM-LEFTJOIN', options.name);
+  const node = graph.addProcessor(name, [stream.node], create);
+  if (operator === 'leftJoin') graph.passNullKeysTo(node);
   return { ...withSerdes(changing(stream, operator, 'value'), options), node };
 }

@@ -3,20 +3,26 @@ import type { RecordCursor } from '../../../log/batch';
 import { type Handler, type SourceNode, type TaskContext, fanOut } from '../../../topology/graph';
 import type { CreateHandler } from '../../graph/graph-builder';
 import type { Options } from '../../graph/options';
-import { type Flow, changing, requireSerdes, withSerdes } from '../../graph/stream-node';
-import { RowWriter, Rows, isMaterializedUnnamed, storeOptionsOf, storeSpec } from '../../graph/table-node';
+import { type StreamNode, changing, requireSerdes, withSerdes } from '../../graph/stream-node';
+import {
+  RowWriter,
+  TableNode,
+  isMaterializedUnnamed,
+  storeOptionsOf,
+  storeSpec,
+} from '../../graph/table-node';
 import { OpenChanges } from '../open-changes';
 import type { Lookup } from '../table-lookup';
 import { resultTimestamp } from '../timestamps';
 import { type Combine, type JoinOperator, namer, perTask, swapped } from './joiner';
 
 export interface Table {
-  readonly flow: Flow;
-  readonly rows: Rows;
+  readonly stream: StreamNode;
+  readonly rows: TableNode;
 }
 
 interface Side {
-  readonly rows: Rows;
+  readonly rows: TableNode;
   readonly lookup: Lookup;
   readonly sources: readonly SourceNode[];
   /** Its rows are in the result even without a match. */
@@ -30,24 +36,24 @@ export function joinTables(
   combine: Combine,
   options: Options,
 ): Table {
-  const { plan } = left.flow;
-  const flow = withSerdes(changing(left.flow, operator, 'value'), options);
+  const { graph } = left.stream;
+  const stream = withSerdes(changing(left.stream, operator, 'value'), options);
   const stored = storeOptionsOf(options);
   const serdes =
     stored.name !== undefined || isMaterializedUnnamed(options)
-      ? requireSerdes(flow, operator)
+      ? requireSerdes(stream, operator)
       : undefined;
   const store =
-    serdes && storeSpec(plan.nextStoreName('KTABLE-MERGE', stored.name), serdes, stored);
-  const name = namer(flow, options.name);
+    serdes && storeSpec(graph.nextStoreName('KTABLE-MERGE', stored.name), serdes, stored);
+  const name = namer(stream, options.name);
   const mergeName = name('KTABLE-MERGE', '');
-  const sideOf = ({ rows, flow: { node } }: Table, isKept: boolean): Side => {
+  const sideOf = ({ rows, stream: { node } }: Table, isKept: boolean): Side => {
     if (isKept) rows.sendOldValues(operator);
-    return { rows, lookup: rows.lookup(operator), sources: plan.sourcesOf([node]), isKept };
+    return { rows, lookup: rows.lookup(operator), sources: graph.sourcesOf([node]), isKept };
   };
   const leftSide = sideOf(left, operator !== 'join');
   const rightSide = sideOf(right, operator === 'outerJoin');
-  const rows = new Rows({
+  const rows = new TableNode({
     store,
     sides: [left.rows, right.rows],
     lookup: store ? undefined : () => joinedLookup(leftSide, rightSide, combine),
@@ -55,36 +61,36 @@ export function joinTables(
   watchSharedTables(left, right, rows);
   const lastRow = perTask((): LastRow => ({ change: undefined, key: null, row: null }));
   const parents = [
-    plan.addProcessor(
+    graph.addProcessor(
       name('KTABLE-JOINTHIS', '-join-this'),
-      [left.flow.node],
+      [left.stream.node],
       joining(rows, leftSide, rightSide, combine, lastRow),
       rightSide.lookup.stores,
     ),
-    plan.addProcessor(
+    graph.addProcessor(
       name('KTABLE-JOINOTHER', '-join-other'),
-      [right.flow.node],
+      [right.stream.node],
       joining(rows, rightSide, leftSide, swapped(combine), lastRow),
       leftSide.lookup.stores,
     ),
   ];
-  plan.copartition(parents);
-  const node = plan.addProcessor(mergeName, parents, merging(rows), [rows]);
-  return { flow: { ...flow, node, needsRepartition: false }, rows };
+  graph.copartition(parents);
+  const node = graph.addProcessor(mergeName, parents, merging(rows), [rows]);
+  return { stream: { ...stream, node, needsRepartition: false }, rows };
 }
 
 /** Whether nothing but the two sides can say what the result's row was before a change. */
-function computesOldRows(result: Rows): boolean {
+function computesOldRows(result: TableNode): boolean {
   return result.sendsOldValues && !result.store;
 }
 
 /** Keeps the changes of the tables that feed both sides open, if the result will need that. */
-function watchSharedTables(left: Table, right: Table, result: Rows): void {
-  const { plan } = left.flow;
-  for (const node of plan.sharedBy(left.flow.node, right.flow.node)) {
-    const table = plan.tables.get(node);
+function watchSharedTables(left: Table, right: Table, result: TableNode): void {
+  const { graph } = left.stream;
+  for (const node of graph.sharedBy(left.stream.node, right.stream.node)) {
+    const table = graph.tables.get(node);
     if (!table) continue;
-    plan.wrapChildren(node, (task, children) =>
+    graph.wrapChildren(node, (task, children) =>
       computesOldRows(result) && table.sendsOldValues
         ? [OpenChanges.of(task).watch(table, fanOut(children))]
         : children,
@@ -140,7 +146,7 @@ function joinedLookup(left: Side, right: Side, combine: Combine): Lookup {
 const IN_STORE = Symbol('in the store');
 
 function joining(
-  result: Rows,
+  result: TableNode,
   own: Side,
   other: Side,
   combine: Combine,
@@ -198,7 +204,7 @@ function joining(
   };
 }
 
-function merging(rows: Rows): CreateHandler {
+function merging(rows: TableNode): CreateHandler {
   return (task, children): Handler => {
     if (!rows.store) return fanOut(children);
     const writer = new RowWriter(task, rows, children);

@@ -3,21 +3,21 @@ import { PREFIX_SIZE, RecordCursor } from '../../../log/batch';
 import type { RowScan } from '../../../state/native/row-scan';
 import type { TaskStore } from '../../../state/partition/store-spec';
 import { readInt64 } from '../../../support/int64';
-import type { Clock } from '../../../topology/clock';
+import type { EventClock } from '../../../topology/event-clock';
 import type { Handler, TaskContext } from '../../../topology/graph';
-import type { Saved } from '../../../topology/task-services';
+import type { CommittedNumber } from '../../../topology/task-services';
 import { RECORDS_PER_STEP, stepwise, timeBound } from '../resumable';
 import { stopAtUnreadableRow } from '../unreadable-row';
 import { COUNT_AT, SIDE_AT, type SideName, type Unmatched, type UnmatchedKey } from './unmatched';
 
-export interface WaitingSettings {
+export interface UnmatchedBufferSettings {
   readonly store: string;
   /** How long after its timestamp a record of each side can still be matched, with the grace. */
   readonly waitMs: Readonly<Record<SideName, number>>;
   /** Whether right records wait too. */
   readonly isOuter: boolean;
   readonly idleTimeoutMs: number | undefined;
-  readonly clock: Clock;
+  readonly clock: EventClock;
 }
 
 const NONE = -1;
@@ -29,7 +29,7 @@ const countOf = ({ row }: RowScan): number => row.view.getInt32(row.valueStart +
 const sideOf = ({ row }: RowScan): SideName =>
   row.bytes[row.start + PREFIX_SIZE + SIDE_AT] === 1 ? 'left' : 'right';
 
-export class WaitingRoom {
+export class UnmatchedBuffer {
   /** What sends a record of each side on without a match. */
   readonly exits: Partial<Record<SideName, Handler>> = {};
   private readonly store: TaskStore;
@@ -40,20 +40,20 @@ export class WaitingRoom {
    * a sweep looked at, which need not be the oldest, and results depend on that. This and `sweptAt`
    * can fall, which is safe for saved numbers because a task's inputs are committed together.
    */
-  private readonly nextDue: Saved;
+  private readonly nextDue: CommittedNumber;
   /** The time of the last sweep. */
-  private readonly sweptAt: Saved;
+  private readonly sweptAt: CommittedNumber;
   /** No record of that side is older, so that a sweep need not wade through what is deleted. */
   private readonly oldest = { left: 0, right: 0 };
   private readonly sweep: ReturnType<typeof stepwise>;
 
   constructor(
     private readonly task: TaskContext,
-    private readonly settings: WaitingSettings,
+    private readonly settings: UnmatchedBufferSettings,
   ) {
     this.store = task.store(settings.store);
-    this.nextDue = task.observedTime(`${settings.store} due`);
-    this.sweptAt = task.observedTime(`${settings.store} swept`);
+    this.nextDue = task.committedNumber(`${settings.store} due`);
+    this.sweptAt = task.committedNumber(`${settings.store} swept`);
     this.sweep = stepwise(task, (record) => this.sweepSome(record));
     if (!settings.isOuter) this.oldest.right = Infinity;
     if (settings.idleTimeoutMs !== undefined) this.expelWhenIdle(settings.idleTimeoutMs);

@@ -7,8 +7,8 @@ import { refuseOption } from '../../../support/options';
 import type { TaskContext } from '../../../topology/graph';
 import { type CreateHandler, refuseTopology } from '../../graph/graph-builder';
 import type { Options } from '../../graph/options';
-import { type Flow, type KnownSerdes, withSerdes } from '../../graph/stream-node';
-import { Rows, storeOptionsOf, storeSpec } from '../../graph/table-node';
+import { type StreamNode, type KnownSerdes, withSerdes } from '../../graph/stream-node';
+import { TableNode, storeOptionsOf, storeSpec } from '../../graph/table-node';
 import type { Fold, Folds } from '../aggregator';
 import { hopping } from './hopping';
 import { session } from './session';
@@ -56,7 +56,7 @@ function windowStoreSpec(windowing: Windowing, totals: Totals, options: Options)
 }
 
 export class WindowedAggregation {
-  readonly rows: Rows;
+  readonly rows: TableNode;
   private readonly running = new WeakMap<TaskContext, WindowRows>();
   private memberCount = 0;
 
@@ -65,20 +65,20 @@ export class WindowedAggregation {
     private readonly totals: Totals,
     options: Options,
   ) {
-    this.rows = new Rows({
+    this.rows = new TableNode({
       store: windowStoreSpec(windowing, totals, options),
       holdsBack: windowing.isFinal,
     });
   }
 
   /** Adds the node of one stream, and returns the flow that leaves it. */
-  add(input: Flow, name: string, add: Fold): Flow {
+  add(input: StreamNode, name: string, add: Fold): StreamNode {
     const { windowing, rows } = this;
     const { storeName, serdes } = this.totals;
     const create = this.handler(`${storeName} ${this.memberCount++}`, add);
     const clock = { name: storeName, scope: 'node', holdsRecords: windowing.isFinal } as const;
-    const node = input.plan.addProcessor(name, [input.node], create, [rows], { clock });
-    declareWindowSource(input.plan, node, { windowing, storeName });
+    const node = input.graph.addProcessor(name, [input.node], create, [rows], { clock });
+    declareWindowSource(input.graph, node, { windowing, storeName });
     const key = windowedSerde(serdes.key, windowing.windows);
     return { ...withSerdes(input, { key, value: serdes.value }), node };
   }
@@ -94,7 +94,7 @@ export class WindowedAggregation {
       if (finalResults) task.holdWatermark(() => finalResults.earliestUnsent);
       // Java gives each stream of a cogroup its own time. Final results and watermarks need them to agree.
       const hasOwnTime = this.memberCount > 1 && !finalResults && clock.isOrdered;
-      const latest = hasOwnTime ? task.observedTime(member) : undefined;
+      const latest = hasOwnTime ? task.committedNumber(member) : undefined;
       const place = PLACERS[kind](rows, { ...this.totals, add });
       return (key, value, record) => {
         if (key === null || (value === null && kind === 'sliding')) {

@@ -4,7 +4,7 @@ import type { RecordCursor } from '../../../log/batch';
 import type { RowScan } from '../../../state/native/row-scan';
 import type { TaskStore } from '../../../state/partition/store-spec';
 import type { Handler, TaskContext } from '../../../topology/graph';
-import type { Saved } from '../../../topology/task-services';
+import type { CommittedNumber } from '../../../topology/task-services';
 import { Pieces, ROWS_PER_PIECE } from './pieces';
 import type { Windowing } from './windowing';
 
@@ -14,12 +14,12 @@ export class FinalResults {
   private readonly store: TaskStore;
   private readonly pieces: Pieces;
   /** Java's entry in the offsets' metadata, which is `entryOffsetMs` ahead of the first unsent time. */
-  private readonly entry: Saved;
+  private readonly entry: CommittedNumber;
   private readonly entryOffsetMs: number;
   /** Of the rows at `pausedAt`, `pausedTo - pausedFrom` were sent. Saved numbers may only grow. */
-  private readonly pausedAt: Saved;
-  private readonly pausedFrom: Saved;
-  private readonly pausedTo: Saved;
+  private readonly pausedAt: CommittedNumber;
+  private readonly pausedFrom: CommittedNumber;
+  private readonly pausedTo: CommittedNumber;
   /** No unsent row is earlier, so most records need no scan. */
   private earliest = 0;
   private scan: RowScan | undefined;
@@ -39,9 +39,9 @@ export class FinalResults {
     this.pieces = new Pieces(task, (record) => this.sendPiece(record));
     this.entry = task.saved(storeName);
     this.entryOffsetMs = windowing.openForMs - windowing.lagMs;
-    this.pausedAt = task.observedTime(`${storeName} paused at`);
-    this.pausedFrom = task.observedTime(`${storeName} paused from`);
-    this.pausedTo = task.observedTime(`${storeName} paused to`);
+    this.pausedAt = task.committedNumber(`${storeName} paused at`);
+    this.pausedFrom = task.committedNumber(`${storeName} paused from`);
+    this.pausedTo = task.committedNumber(`${storeName} paused to`);
     this.store.keepFrom = this.firstOpen = this.firstUnsent;
   }
 

@@ -1,13 +1,13 @@
 // Tumbling and hopping windows.
-import { WindowStore } from '../../../state/partition/timed-stores';
+import { WindowAccess } from '../../../state/partition/timed-stores';
 import type { Folds } from '../aggregator';
 import { resultTimestamp } from '../timestamps';
-import type { Place, WindowRows } from './window-rows';
+import type { WindowUpdater, WindowRows } from './window-rows';
 
-export function hopping(rows: WindowRows, { initialize, add }: Folds): Place {
+export function hopping(rows: WindowRows, { initialize, add }: Folds): WindowUpdater {
   const { spanMs: sizeMs, advanceMs } = rows.windowing.windows;
   const { present } = rows.task;
-  const store = new WindowStore(rows.store);
+  const store = new WindowAccess(rows.store);
   return (key, value, record, firstOpen) => {
     const { timestamp } = record;
     let missed = 0;

@@ -1,17 +1,17 @@
 // Sessions.
 import type { RecordCursor } from '../../../log/batch';
 import type { RowScan } from '../../../state/native/row-scan';
-import { SessionStore } from '../../../state/partition/timed-stores';
+import { SessionAccess } from '../../../state/partition/timed-stores';
 import type { Folds } from '../aggregator';
-import type { Place, WindowRows } from './window-rows';
+import type { WindowUpdater, WindowRows } from './window-rows';
 
 /** A record joins the session before it to the one after it, at most. */
 const MOST_MERGED = 2;
 
-export function session(rows: WindowRows, { initialize, add, merge }: Folds): Place {
+export function session(rows: WindowRows, { initialize, add, merge }: Folds): WindowUpdater {
   const { task, windowing } = rows;
   const gapMs = windowing.windows.spanMs;
-  const store = new SessionStore(rows.store);
+  const store = new SessionAccess(rows.store);
   /** The start and the end of each session that the record touches. */
   const bounds: number[] = [];
   // A crash between a merge's put and its deletes leaves sessions within the one that has their totals.

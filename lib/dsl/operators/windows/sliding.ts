@@ -2,15 +2,15 @@
 // it and exists once it holds a record. Records before the first difference share the window at 0.
 // A row's timestamp is that of its latest record, which is how a record finds its neighbours.
 import type { RecordCursor } from '../../../log/batch';
-import { WindowStore } from '../../../state/partition/timed-stores';
+import { WindowAccess } from '../../../state/partition/timed-stores';
 import type { Folds } from '../aggregator';
-import type { Place, WindowRows } from './window-rows';
+import type { WindowUpdater, WindowRows } from './window-rows';
 
 const NONE = -1;
 
 /** The fields that are not read-only describe the record in hand. */
 class Slider {
-  private readonly store: WindowStore;
+  private readonly store: WindowAccess;
   private readonly differenceMs: number;
   private key: unknown;
   private value: unknown;
@@ -27,11 +27,11 @@ class Slider {
     private readonly rows: WindowRows,
     private readonly folds: Folds,
   ) {
-    this.store = new WindowStore(rows.store);
+    this.store = new WindowAccess(rows.store);
     this.differenceMs = rows.windowing.windows.spanMs;
   }
 
-  readonly place: Place = (key, value, record, firstOpen) => {
+  readonly place: WindowUpdater = (key, value, record, firstOpen) => {
     if (record.timestamp < firstOpen) return 1;
     this.missed = 0;
     this.key = key;
@@ -130,6 +130,6 @@ class Slider {
   }
 }
 
-export function sliding(rows: WindowRows, folds: Folds): Place {
+export function sliding(rows: WindowRows, folds: Folds): WindowUpdater {
   return new Slider(rows, folds).place;
 }

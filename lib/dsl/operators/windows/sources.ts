@@ -1,5 +1,5 @@
 // Where `suppress` finds the windows of its input.
-import type { Plan } from '../../graph/graph-builder';
+import type { GraphBuilder } from '../../graph/graph-builder';
 import type { Windowing } from './windowing';
 
 export interface WindowSource {
@@ -7,23 +7,23 @@ export interface WindowSource {
   readonly storeName: string;
 }
 
-const sources = new WeakMap<Plan, Map<string, WindowSource>>();
+const sources = new WeakMap<GraphBuilder, Map<string, WindowSource>>();
 
-export function declareWindowSource(plan: Plan, node: string, source: WindowSource): void {
-  sources.set(plan, (sources.get(plan) ?? new Map<string, WindowSource>()).set(node, source));
+export function declareWindowSource(graph: GraphBuilder, node: string, source: WindowSource): void {
+  sources.set(graph, (sources.get(graph) ?? new Map<string, WindowSource>()).set(node, source));
 }
 
 /** The nearest windowed aggregation on each path to a node. Undefined if a path has none. */
-export function windowSourcesAbove(plan: Plan, node: string): WindowSource[] | undefined {
+export function windowSourcesAbove(graph: GraphBuilder, node: string): WindowSource[] | undefined {
   const found = [];
   const names = new Set([node]);
   for (const name of names) {
-    const source = sources.get(plan)?.get(name);
+    const source = sources.get(graph)?.get(name);
     if (source) {
       found.push(source);
       continue;
     }
-    const feeders = plan.feedersOf(name);
+    const feeders = graph.feedersOf(name);
     if (feeders.length === 0) return undefined;
     for (const feeder of feeders) names.add(feeder);
   }

@@ -5,9 +5,9 @@ import type { RowScan } from '../../../state/native/row-scan';
 import type { TaskStore } from '../../../state/partition/store-spec';
 import { ByteWriter } from '../../../support/bytes';
 import { StreambedError, quote } from '../../../support/errors';
-import { type Clock, MAX_CLOCK_SKEW_MS } from '../../../topology/clock';
+import { type EventClock, MAX_CLOCK_SKEW_MS } from '../../../topology/event-clock';
 import { type Handler, type TaskContext, fanOut } from '../../../topology/graph';
-import type { Saved } from '../../../topology/task-services';
+import type { CommittedNumber } from '../../../topology/task-services';
 import type { CreateHandler } from '../../graph/graph-builder';
 import type { BufferInput, Buffered } from '../buffer-value';
 import { advanceWhenIdle, idleTimeOf } from '../idle-time';
@@ -34,8 +34,8 @@ export interface Suppression {
 class SuppressBuffer {
   private readonly store: TaskStore;
   private readonly pieces: Pieces;
-  private readonly clock: Clock;
-  private idle: Saved = { value: -1 };
+  private readonly clock: EventClock;
+  private idle: CommittedNumber = { value: -1 };
   /** No key's time is earlier, so most changes need no scan. */
   private earliest = Infinity;
   /** Both are right only if there is a limit. */

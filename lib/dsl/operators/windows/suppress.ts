@@ -12,8 +12,8 @@ import {
 } from '../../../support/options';
 import { refuseTopology } from '../../graph/graph-builder';
 import { SERDES, STORE, type StoreOptions, type WithSerdes, checkCall } from '../../graph/options';
-import { type Flow, requireSerdes, withSerdes } from '../../graph/stream-node';
-import { Rows, storeOptionsOf, storeSpec } from '../../graph/table-node';
+import { type StreamNode, requireSerdes, withSerdes } from '../../graph/stream-node';
+import { TableNode, storeOptionsOf, storeSpec } from '../../graph/table-node';
 import { type Buffered, bufferValueSerde } from '../buffer-value';
 import type { Lookup } from '../table-lookup';
 import { windowSourcesAbove } from './sources';
@@ -79,10 +79,10 @@ const WINDOW_CLOSES = {
 };
 
 function untilWindowCloses({
-  plan,
+  graph,
   node,
-}: Flow): Pick<Suppression, 'waitMs' | 'spanMs' | 'idleSources'> {
-  const sources = windowSourcesAbove(plan, node);
+}: StreamNode): Pick<Suppression, 'waitMs' | 'spanMs' | 'idleSources'> {
+  const sources = windowSourcesAbove(graph, node);
   if (!sources) {
     refuseTopology(
       "suppress() with until: 'window-closes' needs a table that comes from windowedBy(). " +
@@ -118,7 +118,11 @@ function suppressedLookup(store: StoreSpec, parent: Lookup): Lookup {
   };
 }
 
-export function addSuppression(input: Flow, parent: Rows, given: unknown): [Flow, Rows] {
+export function addSuppression(
+  input: StreamNode,
+  parent: TableNode,
+  given: unknown,
+): [StreamNode, TableNode] {
   const isByWindow = isRecord(given) && given.until === 'window-closes';
   const checked = checkCall('suppress', {}, given, isByWindow ? WINDOW_CLOSES : TIME_LIMIT);
   const options = given as BufferOptions<unknown, unknown> & UntilTimeLimit;
@@ -133,14 +137,14 @@ export function addSuppression(input: Flow, parent: Rows, given: unknown): [Flow
         'Remove historyRetentionMs, or suppress toStream().toTable()',
     );
   }
-  const flow = withSerdes(input, checked);
-  const { key, value } = requireSerdes(flow, 'suppress');
+  const stream = withSerdes(input, checked);
+  const { key, value } = requireSerdes(stream, 'suppress');
   const timing = isByWindow
-    ? untilWindowCloses(flow)
+    ? untilWindowCloses(stream)
     : { waitMs: options.timeLimitMs, spanMs: 0, idleSources: [] };
-  const { plan } = flow;
-  const name = checked.name ?? plan.nextName('KTABLE-SUPPRESS');
-  const storeName = plan.nextStoreName(
+  const { graph } = stream;
+  const name = checked.name ?? graph.nextName('KTABLE-SUPPRESS');
+  const storeName = graph.nextStoreName(
     'KTABLE-SUPPRESS',
     stored.name ?? (checked.name && `${name}-store`),
   );
@@ -161,7 +165,7 @@ export function addSuppression(input: Flow, parent: Rows, given: unknown): [Flow
   });
   parent.sendOldValues('suppress');
   const clock = { name: storeName, scope: 'node', holdsRecords: true } as const;
-  const node = plan.addProcessor(name, [flow.node], create, [{ store }], { clock });
+  const node = graph.addProcessor(name, [stream.node], create, [{ store }], { clock });
   const lookup = (neededBy: string): Lookup => suppressedLookup(store, parent.lookup(neededBy));
-  return [{ ...flow, node }, new Rows({ parent, lookup, holdsBack: true })];
+  return [{ ...stream, node }, new TableNode({ parent, lookup, holdsBack: true })];
 }

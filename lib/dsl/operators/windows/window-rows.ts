@@ -3,10 +3,10 @@ import { RecordCursor } from '../../../log/batch';
 import type { Windowed } from '../../../serdes/windows';
 import type { WindowKind } from '../../../state/native/store-kind';
 import type { TaskStore } from '../../../state/partition/store-spec';
-import type { Clock } from '../../../topology/clock';
+import type { EventClock } from '../../../topology/event-clock';
 import { type Handler, type TaskContext, fanOut } from '../../../topology/graph';
-import type { Saved } from '../../../topology/task-services';
-import type { Rows } from '../../graph/table-node';
+import type { CommittedNumber } from '../../../topology/task-services';
+import type { TableNode } from '../../graph/table-node';
 import { advanceWhenIdle } from '../idle-time';
 import { FinalResults } from './final-results';
 import type { Windowing } from './windowing';
@@ -15,7 +15,7 @@ import type { Windowing } from './windowing';
  * Adds a record to its windows, and returns how many of them were closed. Those are the ones whose
  * time in the store is before `firstOpen`.
  */
-export type Place = (
+export type WindowUpdater = (
   key: unknown,
   value: unknown,
   record: RecordCursor,
@@ -24,7 +24,7 @@ export type Place = (
 
 export class WindowRows {
   readonly store: TaskStore;
-  readonly clock: Clock;
+  readonly clock: EventClock;
   readonly finalResults: FinalResults | undefined;
   /** Whether `write` uses its `oldValue`. */
   readonly needsOldValue: boolean;
@@ -32,7 +32,7 @@ export class WindowRows {
   private readonly forward: Handler | undefined;
   private readonly isSession: boolean;
   private readonly storeName: string;
-  private readonly idle: Saved;
+  private readonly idle: CommittedNumber;
   /**
    * The store's time, less any extra retention. It is ahead of a stream's own time in a cogroup, and
    * after Java ran the task. A window that it has made expire must be closed, or else it would
@@ -45,7 +45,7 @@ export class WindowRows {
   constructor(
     readonly task: TaskContext,
     readonly windowing: Windowing,
-    rows: Rows,
+    rows: TableNode,
     children: readonly Handler[],
   ) {
     const { name, kind } = rows.store!;
@@ -122,7 +122,7 @@ export class WindowRows {
     }, wantsOldValues);
   }
 
-  private watchForQuiet(owner: string): Saved {
+  private watchForQuiet(owner: string): CommittedNumber {
     const { idleTimeoutMs } = this.windowing;
     if (idleTimeoutMs === undefined) return { value: -1 };
     return advanceWhenIdle(this.task, owner, {

@@ -1,6 +1,6 @@
 'use strict';
 const { Serdes, Stores, Windows } = require('streambed');
-const { MemberView } = require('../../../../dist/queries/local-stores');
+const { LocalStores } = require('../../../../dist/queries/local-stores');
 const { Fleet, collect, failure, localPartitions } = require('../../queries/support');
 const { crc32, keysOf, murmur2, place, text } = require('./support');
 
@@ -103,7 +103,7 @@ test('other partitions are asked only if the key can be there', async () => {
       .toTable({ store: 'moved' });
   const [app] = await start(1, define, murmur2, keys);
   const asked = async (store, key) => {
-    const read = jest.spyOn(MemberView.prototype, 'read');
+    const read = jest.spyOn(LocalStores.prototype, 'read');
     await app.query(store).get(key);
     const partitions = read.mock.calls.map(([{ partition }]) => partition);
     read.mockRestore();

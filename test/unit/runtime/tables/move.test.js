@@ -2,7 +2,7 @@
 'use strict';
 const fs = require('node:fs');
 const { encodeOffsetMetadata } = require('../../../../dist/runtime/offsets/offset-metadata');
-const { TaskSet } = require('../../../../dist/runtime/group/task-manager');
+const { TaskManager } = require('../../../../dist/runtime/group/task-manager');
 const { StreambedError } = require('../../../../dist/support/errors');
 const { failure, text } = require('../../dsl/support');
 const { timestampedRows } = require('../../../support/ledger');
@@ -304,7 +304,7 @@ describe("after Java's default, which keeps the changelog and marks nothing,", (
 
 /** Gives a function that lists the partitions of which any later app has a standby that is current. */
 function watchStandbys(rig) {
-  const adding = jest.spyOn(TaskSet.prototype, 'add');
+  const adding = jest.spyOn(TaskManager.prototype, 'add');
   rig.atEnd(() => adding.mockRestore());
   const endOf = (partition) =>
     rig.cluster.partition({ topic: rig.changelog('rows'), partition }).end;

@@ -7,10 +7,10 @@ import { Serdes } from '../../../../serdes/serdes';
 import { refusePromise } from '../../../../serdes/synchronous';
 import { type Handler, type SinkNode, type TaskContext, fanOut } from '../../../../topology/graph';
 import { culpritOf } from '../../../graph/callback-results';
-import type { Plan } from '../../../graph/graph-builder';
+import type { GraphBuilder } from '../../../graph/graph-builder';
 import type { Callback, Options, StoreOptions } from '../../../graph/options';
 import { type KnownSerdes, changing, requireSerdes, withSerdes } from '../../../graph/stream-node';
-import { Rows, storeOptionsOf, storeSpec } from '../../../graph/table-node';
+import { TableNode, storeOptionsOf, storeSpec } from '../../../graph/table-node';
 import { upserting } from '../../table';
 import { type Combine, type JoinOperator, namer, perTask, selecting } from '../joiner';
 import type { Table } from '../table-table';
@@ -44,17 +44,17 @@ export function joinByForeignKey(
   combine: Combine,
   options: ForeignKeyOptions,
 ): Table {
-  const { plan } = left.flow;
-  const lefts = requireSerdes(left.flow, operator);
-  const rights = requireSerdes(right.flow, operator);
+  const { graph } = left.stream;
+  const lefts = requireSerdes(left.stream, operator);
+  const rights = requireSerdes(right.stream, operator);
   right.rows.sendOldValues(operator);
   left.rows.sendOldValues(operator);
   const leftLookup = left.rows.lookup(operator);
   const rightLookup = right.rows.lookup(operator);
-  const name = namer(left.flow, options.name);
+  const name = namer(left.stream, options.name);
   const addTopic = (topic: string, role: string, hop: Hop): string =>
     addHop(
-      plan,
+      graph,
       topic,
       name('KTABLE-SINK', `${role}-sink`),
       name('KTABLE-SOURCE', `${role}-source`),
@@ -79,9 +79,9 @@ export function joinByForeignKey(
             : undefined,
       }),
   );
-  const sender = plan.addProcessor(
+  const sender = graph.addProcessor(
     name(REGISTRATION, '-subscription-registration-processor'),
-    [left.flow.node],
+    [left.stream.node],
     (task, children) => subscriber(task).sending(fanOut(children)),
   );
   const subscriptions = addTopic(topic, '-subscription-registration', {
@@ -93,7 +93,7 @@ export function joinByForeignKey(
 
   const stored = storeOptionsOf({ store: options.subscriptionStore });
   const generated = name(`${PREFIX}SUBSCRIPTION-STATE-STORE`, '-subscription-store');
-  const storeName = plan.nextStoreName(PREFIX, stored.name ?? generated);
+  const storeName = graph.nextStoreName(PREFIX, stored.name ?? generated);
   const partTopic: PartTopic = (site, part) =>
     `${site.topic.slice(0, -`${storeName}-changelog`.length)}${topic}-${part}`;
   const spec = storeSpec(
@@ -114,7 +114,7 @@ export function joinByForeignKey(
         keyCodec: codecFor(rights.key, `${task.applicationId}-${topic}-fk`, true),
       }),
   );
-  const receiver = plan.addProcessor(
+  const receiver = graph.addProcessor(
     name(PROCESSOR, '-subscription-receive'),
     [subscriptions],
     (task, children) => publisher(task).receiving(fanOut(children)),
@@ -123,20 +123,20 @@ export function joinByForeignKey(
   const toAnswerTopic = (task: TaskContext, children: readonly Handler[]): Handler =>
     markingEmpty(rights.value, `${task.applicationId}-${answerTopic}`, fanOut(children));
   const answerers = [
-    plan.addProcessor(
+    graph.addProcessor(
       name(PROCESSOR, '-subscription-join-foreign'),
       [receiver],
       (task, children) => publisher(task).answering(toAnswerTopic(task, children)),
       rightLookup.stores,
     ),
-    plan.addProcessor(
+    graph.addProcessor(
       name(PROCESSOR, '-foreign-join-subscription'),
-      [right.flow.node],
+      [right.stream.node],
       (task, children) => publisher(task).publishing(toAnswerTopic(task, children)),
       [{ store }],
     ),
   ];
-  plan.copartition(answerers);
+  graph.copartition(answerers);
 
   const answerTopic = `${name(`${PREFIX}SUBSCRIPTION-RESPONSE`, '-subscription-response')}-topic`;
   const answers = addTopic(answerTopic, '-subscription-response', {
@@ -146,8 +146,8 @@ export function joinByForeignKey(
     partitioner: answerPartitioner(lefts, answerTopic),
   });
   // An answer returns to the partition that asked, whichever hash placed the left row there.
-  plan.copartition([left.flow.node, answers], { isAssured: true });
-  const resolver = plan.addProcessor(
+  graph.copartition([left.stream.node, answers], { isAssured: true });
+  const resolver = graph.addProcessor(
     name(`${PREFIX}SUBSCRIPTION-RESPONSE-RESOLVER-PROCESSOR`, '-subscription-response-resolver'),
     [answers],
     (task, children) => unmarking(subscriber(task).resolving(fanOut(children))),
@@ -155,25 +155,25 @@ export function joinByForeignKey(
   );
 
   const resultName = name(`${PREFIX}OUTPUT`, '-result');
-  const flow = withSerdes(changing(left.flow, operator, 'value'), options);
+  const stream = withSerdes(changing(left.stream, operator, 'value'), options);
   const result = storeOptionsOf(options);
-  const resultStore = plan.nextStoreName(`${PREFIX}OUTPUT`, result.name);
-  const rows = Rows.upserted(result, (neededBy = operator) =>
-    storeSpec(resultStore, requireSerdes(flow, neededBy), result),
+  const resultStore = graph.nextStoreName(`${PREFIX}OUTPUT`, result.name);
+  const rows = TableNode.upserted(result, (neededBy = operator) =>
+    storeSpec(resultStore, requireSerdes(stream, neededBy), result),
   );
-  const node = plan.addProcessor(resultName, [resolver], upserting(rows), [rows]);
-  return { flow: { ...flow, node, needsRepartition: false }, rows };
+  const node = graph.addProcessor(resultName, [resolver], upserting(rows), [rows]);
+  return { stream: { ...stream, node, needsRepartition: false }, rows };
 }
 
 type Hop = Omit<SinkNode, 'kind' | 'name' | 'topic'>;
 
 /** Returns the source's name. */
-function addHop(plan: Plan, name: string, sink: string, source: string, hop: Hop): string {
+function addHop(graph: GraphBuilder, name: string, sink: string, source: string, hop: Hop): string {
   const topic = { name, internal: true };
-  plan.addRepartitionTopic(name, undefined);
-  plan.addSink({ kind: 'sink', name: sink, topic, ...hop });
+  graph.addRepartitionTopic(name, undefined);
+  graph.addSink({ kind: 'sink', name: sink, topic, ...hop });
   const { key, value } = hop;
-  return plan.addSource({ kind: 'source', name: source, topics: [topic], key, value });
+  return graph.addSource({ kind: 'source', name: source, topics: [topic], key, value });
 }
 
 function foreignPartitionerFrom(

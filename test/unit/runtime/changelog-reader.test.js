@@ -1,6 +1,6 @@
 // A restore reads its next step while it writes the last. The test decides when each write ends.
 const { setImmediate: nextTurn } = require('node:timers/promises');
-const { Replay } = require('../../../dist/runtime/restore/changelog-reader');
+const { ChangelogReader } = require('../../../dist/runtime/restore/changelog-reader');
 const { deferred } = require('../../../dist/support/waiting');
 
 /** No budget makes a step larger. */
@@ -23,7 +23,7 @@ function restoring({ limit, readable = limit }) {
     close: () => undefined,
   };
   const target = { topic: 't', info: { id: 'id' }, start: 0, end: limit, limit, askedAtMs: 1 };
-  new Replay(store, target, undefined, {
+  new ChangelogReader(store, target, undefined, {
     reader: { open: () => source },
     signal: controller.signal,
     report: ({ phase, offset }) => seen.reports.push(`${phase} ${offset}`),

@@ -1,5 +1,5 @@
 import type { Admin } from './admin';
-import type { Cluster } from './client';
+import type { ClientContext } from './client';
 import { missingPartition } from './codes';
 import { Producer } from './producer';
 
@@ -14,13 +14,13 @@ function remembered<K, V>(cache: Map<K, Promise<V>>, key: K, make: () => Promise
 }
 
 /** Writes outside any commit, with one producer for each `max.message.bytes` that it meets. */
-export class Appender {
+export class InputProducer {
   private readonly byTopic = new Map<string, Promise<Producer>>();
   private readonly byLimit = new Map<number | undefined, Promise<Producer>>();
   private readonly running = new Set<Promise<void>>();
 
   constructor(
-    private readonly cluster: Cluster,
+    private readonly cluster: ClientContext,
     private readonly admin: Admin,
   ) {}
 

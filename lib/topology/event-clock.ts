@@ -34,7 +34,7 @@ export interface ClockSpec {
   readonly waitsFor?: readonly string[] | undefined;
 }
 
-export interface Clock {
+export interface EventClock {
   /**
    * The time by which the operator closes, expires and drops: `latest`, but no later than the
    * watermark. It is -1 at first, never goes back, and is committed with the input offsets.
