@@ -4,15 +4,15 @@ const { topologyOf } = require('../dsl/support');
 
 /** `create(task, forward)` gives the handler of an operator between `in` and `out`. */
 function operating(create, timing) {
-  return topologyOf(({ flow }) => {
-    const node = flow.plan.addProcessor(
+  return topologyOf(({ stream }) => {
+    const node = stream.graph.addProcessor(
       'own',
-      [flow.node],
+      [stream.node],
       (task, [sink]) => create(task, sink),
       [],
       timing,
     );
-    new KStream({ ...flow, node }).to('out');
+    new KStream({ ...stream, node }).to('out');
   });
 }
 
