@@ -3,39 +3,49 @@ const js = require('@eslint/js');
 const { defineConfig, globalIgnores } = require('eslint/config');
 const globals = require('globals');
 const typescript = require('typescript-eslint');
+const { importOrder } = require('./scripts/lib/import-order');
 
-/** The directories of lib/, from the top. A layer imports only from the rows below its own. */
-const LAYERS = [
-  ['adapters', 'avro', 'cli', 'testing'],
-  ['dsl'],
-  ['runtime'],
-  ['topology'],
-  ['state'],
-  ['log'],
-  ['rocksdb'],
-  ['serdes'],
-  ['support'],
+/** The subfolders of each folder, from the top. `.` stands for the folder's own files. */
+const layers = {
+  lib: [
+    ['.'],
+    ['adapters', 'avro', 'cli', 'testing'],
+    ['app', 'dsl'],
+    ['metrics', 'queries'],
+    ['runtime'],
+    ['topology'],
+    ['state'],
+    ['log'],
+    ['rocksdb'],
+    ['serdes'],
+    ['support'],
+  ],
+  'lib/dsl': [['.'], ['processors'], ['operators'], ['graph']],
+  'lib/queries': [['.'], ['http']],
+  'lib/runtime': [
+    ['group'],
+    ['loop', 'restore'],
+    ['task'],
+    ['time'],
+    ['offsets', 'records'],
+    ['keys'],
+    ['topics'],
+    ['config'],
+  ],
+  'lib/state': [['reads'], ['.'], ['changelog'], ['partition'], ['custom', 'files'], ['native']],
+  'lib/log': [['embedded', 'kafka'], ['.']],
+};
+
+/** The DSL's fluent classes return each other. */
+const mayFormCycles = [
+  'dsl/cogroup',
+  'dsl/grouped-stream',
+  'dsl/grouped-table',
+  'dsl/join',
+  'dsl/stream',
+  'dsl/table',
+  'dsl/windowed-stream',
 ];
-
-function forbidImports(files, regex, message) {
-  return {
-    files,
-    rules: { 'no-restricted-imports': ['error', { patterns: [{ regex, message }] }] },
-  };
-}
-
-const layerOrder = LAYERS.flatMap((row, depth) =>
-  row.map((layer) => {
-    const above = LAYERS.slice(0, depth + 1)
-      .flat()
-      .filter((other) => other !== layer);
-    return forbidImports(
-      [`lib/${layer}/**`],
-      `^((\\.\\./)+(${[...above, 'index'].join('|')})|streambed)(/|$)|^\\.\\./?$`,
-      `Imports point down: ${LAYERS.map((names) => names.join(', ')).join(' > ')}.`,
-    );
-  }),
-);
 
 module.exports = defineConfig(
   globalIgnores(['build/', 'dist/', 'out/', 'prebuilds/']),
@@ -94,6 +104,20 @@ module.exports = defineConfig(
       ],
     },
   },
-  layerOrder,
-  forbidImports(['{examples,bench}/**'], '^(\\.\\./)+(lib|dist)(/|$)', "Import from 'streambed'."),
+  {
+    files: ['lib/**/*.ts'],
+    plugins: { streambed: { rules: { 'import-order': importOrder({ layers, mayFormCycles }) } } },
+    rules: { 'streambed/import-order': 'error' },
+  },
+  {
+    files: ['{examples,bench}/**'],
+    rules: {
+      'no-restricted-imports': [
+        'error',
+        {
+          patterns: [{ regex: '^(\\.\\./)+(lib|dist)(/|$)', message: "Import from 'streambed'." }],
+        },
+      ],
+    },
+  },
 );
