@@ -35,7 +35,7 @@ describe('the embedded log', () => {
 
   /** Runs `body` in another process, which has the log open as `log`. */
   function runWithLog(body) {
-    const script = `require('../../log/dist/log/embedded')
+    const script = `require('./dist/log/embedded')
       .openEmbeddedLog({ directory: process.argv[1], applicationId: 'app', logger: console })
       .then(async (log) => { ${body} }, (error) => console.log(error.code))`;
     return run(process.execPath, ['-e', script, directory]);

@@ -100,9 +100,9 @@ test('without a Kafka client the addon loads, and asking for Kafka tells how to 
     const Module = require('node:module');
     const load = Module._load;
     Module._load = (name, ...rest) => load(/node-rdkafka|@confluentinc/.test(name) ? './absent' : name, ...rest);
-    const kafka = require('../../log/dist/log/kafka/native').native();
+    const kafka = require('./dist/log/kafka/native').native();
     for (const call of Object.values(kafka)) try { call(1, 1, [], 1, ''); } catch {}
-    require('../../log/dist/log/kafka').openKafkaLog({ brokers: [] }).catch((e) => console.log(e.code, e.message));`;
+    require('./dist/log/kafka').openKafkaLog({ brokers: [] }).catch((e) => console.log(e.code, e.message));`;
   expect(await run(process.execPath, ['-e', script])).toMatchObject({
     status: 0,
     stdout: expect.stringMatching(
@@ -113,7 +113,7 @@ test('without a Kafka client the addon loads, and asking for Kafka tells how to 
 
 test('a client that nothing else holds outlives its disconnection', async () => {
   const script = `
-    const { destroyClient } = require('../../log/dist/log/kafka/client-package');
+    const { destroyClient } = require('./dist/log/kafka/client-package');
     let finish;
     const owner = new WeakRef({ disconnect: (callback) => (finish = callback) });
     const isHeld = () => new Promise(setImmediate).then(() => (gc(), !!owner.deref()));
@@ -128,7 +128,7 @@ test('a client that nothing else holds outlives its disconnection', async () => 
 
 test('a client whose librdkafka takes no plugin is refused, and does not bar another', async () => {
   const script = `
-    const { useClientPackage } = require('../../log/dist/log/kafka/client-package');
+    const { useClientPackage } = require('./dist/log/kafka/client-package');
     function Refusing() { throw new Error('No such configuration property: "plugin.library.paths"'); }
     try {
       useClientPackage({ Producer: Refusing, KafkaConsumer: Refusing, librdkafkaVersion: '2' });
@@ -156,7 +156,7 @@ test.each([
 
 test('a worker thread is refused, even as the first to ask for the client', async () => {
   const options = JSON.stringify({ ...logOptions([address]), connectTimeoutMs: 200 });
-  const inWorker = `require('../../log/dist/log/kafka').openKafkaLog(${options})
+  const inWorker = `require('./dist/log/kafka').openKafkaLog(${options})
     .catch((e) => console.log(e.code, e.message));`;
   const script = `new worker_threads.Worker(${JSON.stringify(inWorker)}, { eval: true })`;
   expect(await run(process.execPath, ['-e', script])).toMatchObject({

@@ -211,7 +211,7 @@ describe('the process', () => {
   testOnEmbeddedLog('dies of a failure that nobody listens for', async (rig) => {
     const program = `
       const { KafkaStreams } = require('streambed');
-      const { counting, text } = require('../../runtime/test/runtime/topologies');
+      const { counting, text } = require('./test/unit/runtime/topologies');
       const onRecord = () => { throw new Error('no good'); };
       const app = new KafkaStreams(counting('a', { onRecord }), ${JSON.stringify(rig.options())});
       app.start().then(() => app.input('a-in', text).send('key', ''));`;

@@ -150,7 +150,7 @@ test('a cycle is refused, and leaves no bytes behind', () => {
 
 test('it works where Node forbids code from strings', async () => {
   const program = `
-    const json = new (require('../../serdes/dist/serdes/json').Json)({ isKey: false });
+    const json = new (require('./dist/serdes/json').Json)({ isKey: false });
     const bytes = Buffer.from('{"a":1}');
     const view = new DataView(bytes.buffer, bytes.byteOffset);
     let sum = 0;
