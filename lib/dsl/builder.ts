@@ -11,7 +11,7 @@ import {
 } from '../support/options';
 import type { SourceNode } from '../topology/graph';
 import { Topology } from '../topology/topology';
-import { GlobalKTable } from './global-table';
+import { GlobalKTable } from './graph/global-table';
 import { GraphBuilder } from './graph/graph-builder';
 import {
   NAME,

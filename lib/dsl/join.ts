@@ -1,6 +1,6 @@
 // From a call of `join`, `leftJoin` or `outerJoin` to the kind of join that its other side calls for.
 import { isRecord, refuseOption, rule } from '../support/options';
-import { GlobalKTable } from './global-table';
+import { GlobalKTable } from './graph/global-table';
 import { checkArgument, checkCall } from './graph/options';
 import type { StreamNode } from './graph/stream-node';
 import { type ForeignKeyOptions, joinByForeignKey } from './operators/joins/foreign-key/index';

@@ -10,8 +10,8 @@ import {
   rule,
 } from '../support/options';
 import { fanOut } from '../topology/graph';
-import type { GlobalKTable } from './global-table';
 import { culpritOf } from './graph/callback-results';
+import type { GlobalKTable } from './graph/global-table';
 import { refuseTopology } from './graph/graph-builder';
 import {
   type Callback,

@@ -3,7 +3,7 @@ import type { RecordContext } from '../../log/batch';
 import type { HeaderInput } from '../../runtime/records/topic-records';
 import type { Cancellable, ScheduleOptions } from '../../topology/task-services';
 import type { StoreHandle } from '../../topology/topology';
-import type { GlobalKTable } from '../global-table';
+import type { GlobalKTable } from '../graph/global-table';
 import type { KeyValueStore } from './store-types';
 import type { StoreDefinition } from './stores';
 

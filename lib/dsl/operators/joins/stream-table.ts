@@ -3,7 +3,7 @@ import type { RecordCursor } from '../../../log/batch';
 import { refuseOption } from '../../../support/options';
 import { MAX_CLOCK_SKEW_MS } from '../../../topology/event-clock';
 import { type Handler, type TaskContext, fanOut } from '../../../topology/graph';
-import type { GlobalKTable } from '../../global-table';
+import type { GlobalKTable } from '../../graph/global-table';
 import { type CreateHandler, refuseTopology } from '../../graph/graph-builder';
 import type { Callback, Options } from '../../graph/options';
 import { repartitionForJoin } from '../../graph/repartition';

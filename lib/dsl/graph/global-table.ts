@@ -1,5 +1,5 @@
-import type { StoreHandle } from '../topology/topology';
-import type { GraphBuilder } from './graph/graph-builder';
+import type { StoreHandle } from '../../topology/topology';
+import type { GraphBuilder } from './graph-builder';
 
 /** A table that every instance holds whole. It is loaded before any processing starts. */
 export class GlobalKTable<K, V> implements StoreHandle<K, V> {
