@@ -17,14 +17,15 @@ import {
   NAME,
   type Named,
   STORE,
-  type StoreOptions,
   type SourceOptions,
+  type StoreOptions,
   type Stored,
   checkArgument,
   checkCall,
 } from './graph/options';
-import type { StreamNode, KnownSerdes } from './graph/stream-node';
-import { TableNode, storeOptionsOf, storeSpec } from './graph/table-node';
+import { storeOptionsOf, storeSpec } from './graph/store-specs';
+import type { KnownSerdes, StreamNode } from './graph/stream-node';
+import { TableNode } from './graph/table-node';
 import { placeWindowLookups } from './graph/window-placement';
 import { upserting } from './operators/table';
 import { addStateStore } from './processors/attach';
@@ -94,13 +95,13 @@ export class StreamsBuilder {
         'has topic settings, but this table may be restored from its own topic. Add reuseSourceTopic: false for a changelog',
       );
     }
-    const { stream, rows } = this.readTable(
+    const { stream, tableNode } = this.readTable(
       topic,
       options,
       stored,
       reuseSourceTopic ? 'source' : 'own',
     );
-    return new KTable(stream, rows);
+    return new KTable(stream, tableNode);
   }
 
   /** The latest value of each key in a topic, with all of its partitions on every instance. */
@@ -123,8 +124,8 @@ export class StreamsBuilder {
         'cannot be versioned or have a ttlMs. Use table() for that',
       );
     }
-    const { rows } = this.readTable(topic, options, { ...stored, caching: false }, 'global');
-    return new GlobalKTable(rows.store!.name, this.graph);
+    const { tableNode } = this.readTable(topic, options, { ...stored, caching: false }, 'global');
+    return new GlobalKTable(tableNode.store!.name, this.graph);
   }
 
   /** Lets processors list the store by its name. One that lists the store itself adds it. */
@@ -144,7 +145,7 @@ export class StreamsBuilder {
     options: KnownSerdes & Named & Pick<TableOptions<unknown, unknown>, 'reuseSourceTopic'>,
     stored: StoreOptions,
     origin: 'source' | 'own' | 'global',
-  ): { stream: StreamNode; rows: TableNode } {
+  ): { stream: StreamNode; tableNode: TableNode } {
     const { graph } = this;
     const spec = storeSpec(graph.nextStoreName(topic, stored.name), options, stored);
     const sourceName = graph.nextName('KSTREAM-SOURCE', options.name && `${options.name}-source`);
@@ -153,18 +154,26 @@ export class StreamsBuilder {
     let { changelog } = spec;
     if (origin !== 'own') {
       const isForced = options.reuseSourceTopic === true;
-      changelog = { kind: 'source', topic, isForced, sendsOldValues: () => rows.sendsOldValues };
+      changelog = {
+        kind: 'source',
+        topic,
+        isForced,
+        sendsOldValues: () => tableNode.sendsOldValues,
+      };
     } else if (changelog.kind === 'own') {
       changelog = { ...changelog, table: { topic, wasAsked: true } };
     }
     // A global table has its store whether or not that is named.
-    const rows: TableNode = TableNode.upserted(origin === 'global' ? spec : stored, () => ({
+    const tableNode: TableNode = TableNode.upserted(origin === 'global' ? spec : stored, () => ({
       ...spec,
       changelog,
     }));
     return {
-      stream: { ...stream, node: graph.addProcessor(name, [stream.node], upserting(rows), [rows]) },
-      rows,
+      stream: {
+        ...stream,
+        node: graph.addProcessor(name, [stream.node], upserting(tableNode), [tableNode]),
+      },
+      tableNode,
     };
   }
 

@@ -11,8 +11,9 @@ import {
   checkCall,
 } from './graph/options';
 import { type Grouping, streamRoute } from './graph/repartition';
-import { type StreamNode, type KnownSerdes, requireSerdes, withSerdes } from './graph/stream-node';
-import { TableNode, storeOptionsOf, storeSpec } from './graph/table-node';
+import { storeOptionsOf, storeSpec } from './graph/store-specs';
+import { type KnownSerdes, type StreamNode, requireSerdes, withSerdes } from './graph/stream-node';
+import { TableNode } from './graph/table-node';
 import { KGroupedStream } from './grouped-stream';
 import { folding, updating } from './operators/aggregation';
 import { type Fold, aggregatorFold, initializerFrom } from './operators/aggregator';
@@ -30,7 +31,7 @@ interface Member {
 }
 
 interface Target {
-  readonly rows: TableNode;
+  readonly tableNode: TableNode;
   /** Adds a member's node, and returns the flow that leaves it. */
   add(input: StreamNode, name: string, add: Fold): StreamNode;
 }
@@ -76,7 +77,7 @@ function addCogroup<K, A>(
   const parents = results.map(({ node }) => node);
   graph.copartition(parents);
   const node = graph.addProcessor(nameOf('COGROUPKSTREAM-MERGE', 'merge'), parents, passThrough);
-  return new KTable({ ...results[0]!, node }, target.rows);
+  return new KTable({ ...results[0]!, node }, target.tableNode);
 }
 
 /** Grouped streams with keys `K`, each with its way to add a record to a total of type `A`. */
@@ -108,12 +109,14 @@ export class CogroupedKStream<K, A> {
     const checked = checkCall('aggregate', { initializer }, options, AGGREGATE);
     const initialize = initializerFrom(initializer);
     return addCogroup(this.members, checked, (storeName, serdes) => {
-      const rows = new TableNode({ store: storeSpec(storeName, serdes, storeOptionsOf(checked)) });
+      const tableNode = new TableNode({
+        store: storeSpec(storeName, serdes, storeOptionsOf(checked)),
+      });
       return {
-        rows,
+        tableNode,
         add(input, name, add) {
-          const create = updating(rows, folding({ initialize, add }));
-          const node = input.graph.addProcessor(name, [input.node], create, [rows]);
+          const create = updating(tableNode, folding({ initialize, add }));
+          const node = input.graph.addProcessor(name, [input.node], create, [tableNode]);
           return { ...withSerdes(input, serdes), node };
         },
       };

@@ -14,10 +14,10 @@ import {
   checkCall,
 } from './graph/options';
 import type { Grouping } from './graph/repartition';
-import { addAggregation, folding, planAggregation } from './operators/aggregation';
+import { addAggregation, folding, prepareAggregation } from './operators/aggregation';
 import { type Aggregator, COUNTER, aggregating, reducing } from './operators/aggregator';
 import { Windowing, type WindowingOptions } from './operators/windows/windowing';
-import type { KTable } from './table';
+import { KTable } from './table';
 import { WindowedKStream } from './windowed-stream';
 
 /** A stream grouped by key. Its aggregations skip records with a null key or value. */
@@ -82,7 +82,7 @@ export class KGroupedStream<K, V> {
 
   /** @internal */
   private fold<A>(aggregator: Aggregator, options: Options): KTable<K, A> {
-    const { input, ...planned } = planAggregation(this.grouping, aggregator, options);
-    return addAggregation(input, { ...planned, ...folding(aggregator) }, options);
+    const { input, ...planned } = prepareAggregation(this.grouping, aggregator, options);
+    return new KTable(...addAggregation(input, { ...planned, ...folding(aggregator) }, options));
   }
 }

@@ -12,7 +12,7 @@ import {
   checkCall,
 } from './graph/options';
 import type { Grouping } from './graph/repartition';
-import { storeOptionsOf } from './graph/table-node';
+import { storeOptionsOf } from './graph/store-specs';
 import { type Update, addAggregation, inputSerdes, resultSerdes } from './operators/aggregation';
 import {
   type Aggregator,
@@ -25,7 +25,7 @@ import {
   uncount,
 } from './operators/aggregator';
 import { type Change, changeSerde } from './operators/regroup';
-import type { KTable } from './table';
+import { KTable } from './table';
 
 /**
  * A table's rows under new keys. When a row changes, its old value is subtracted and its new one
@@ -95,10 +95,7 @@ export class KGroupedTable<K, V> {
         removed === null || stored === null ? stored : subtract(key, removed, stored, record);
       return added === null ? rest : add(key, added, rest ?? initialize(), record);
     };
-    return addAggregation(
-      input,
-      { name, storeName, serdes, update, firstOldValue: () => null },
-      options,
-    );
+    const aggregation = { name, storeName, serdes, update, firstOldValue: () => null };
+    return new KTable(...addAggregation(input, aggregation, options));
   }
 }

@@ -62,7 +62,7 @@ export function joinStream(
     );
   }
   const table = other as Table;
-  requireOneBuilder(operator, stream, table.stream);
+  requireOneBuilder(operator, stream, table.changes);
   const checked = checkCall(operator, { joiner }, options, STREAM_TABLE_JOIN);
   return joinToTable(operator, stream, table, combine, checked);
 }
@@ -76,7 +76,7 @@ export function joinTable(
 ): Table {
   checkArgument(aTable, other, `The other side of a table's ${operator}()`);
   const right = other as Table;
-  requireOneBuilder(operator, left.stream, right.stream);
+  requireOneBuilder(operator, left.changes, right.changes);
   const combine = combining(operator, joiner);
   if (!gives(options, 'foreignKey')) {
     const checked = checkCall(operator, { joiner }, options, TABLE_JOIN);

@@ -32,8 +32,9 @@ import {
   checkCall,
 } from './graph/options';
 import { Grouping, partitionerFrom, repartitionStream } from './graph/repartition';
+import { storeOptionsOf, storeSpec } from './graph/store-specs';
 import { type StreamNode, changing, merged, requireSerdes, withSerdes } from './graph/stream-node';
-import { TableNode, storeOptionsOf, storeSpec } from './graph/table-node';
+import { TableNode } from './graph/table-node';
 import { KGroupedStream } from './grouped-stream';
 import { joinStream } from './join';
 import type { AsyncRecordContext } from './operators/async/call-context';
@@ -322,12 +323,15 @@ export class KStream<K, V> {
     const name = graph.nextName('KSTREAM-TOTABLE', checked.name);
     const storeName = graph.nextStoreName('KSTREAM-TOTABLE', stored.name);
     const stream = given.needsRepartition ? repartitionStream(given, 'toTable', name) : given;
-    const rows = TableNode.upserted(stored, (operator = 'toTable') =>
+    const tableNode = TableNode.upserted(stored, (operator = 'toTable') =>
       storeSpec(storeName, requireSerdes(stream, operator), stored),
     );
     return new KTable(
-      { ...stream, node: graph.addProcessor(name, [stream.node], upserting(rows), [rows]) },
-      rows,
+      {
+        ...stream,
+        node: graph.addProcessor(name, [stream.node], upserting(tableNode), [tableNode]),
+      },
+      tableNode,
     );
   }
 

@@ -15,8 +15,9 @@ import {
   checkCall,
 } from './graph/options';
 import { Grouping } from './graph/repartition';
+import { isMaterializedUnnamed, storeOptionsOf, storeSpec } from './graph/store-specs';
 import { type StreamNode, changing, requireSerdes, withSerdes } from './graph/stream-node';
-import { TableNode, isMaterializedUnnamed, storeOptionsOf, storeSpec } from './graph/table-node';
+import { TableNode } from './graph/table-node';
 import { KGroupedTable } from './grouped-table';
 import { joinTable } from './join';
 import type { JoinOperator, Joiner } from './operators/joins/joiner';
@@ -24,7 +25,7 @@ import type { ForeignKeyJoinOptions } from './operators/joins/options';
 import { regrouping } from './operators/regroup';
 import { passThrough } from './operators/stateless';
 import { type Derive, deriving } from './operators/table';
-import { derivedLookup } from './operators/table-lookup';
+import { derivedLookup, lookupOf } from './operators/table-lookup';
 import { type SuppressOptions, addSuppression } from './operators/windows/suppress';
 import { KStream } from './stream';
 
@@ -32,20 +33,20 @@ import { KStream } from './stream';
 export class KTable<K, V> implements StoreHandle<K, V> {
   declare readonly '~types': StoreHandle<K, V>['~types'];
   /** @internal */
-  readonly stream: StreamNode;
+  readonly changes: StreamNode;
   /** @internal */
-  readonly rows: TableNode;
+  readonly tableNode: TableNode;
 
   /** @internal */
-  constructor(stream: StreamNode, rows: TableNode) {
-    this.stream = stream;
-    this.rows = rows;
-    stream.graph.tables.set(stream.node, rows);
+  constructor(changes: StreamNode, tableNode: TableNode) {
+    this.changes = changes;
+    this.tableNode = tableNode;
+    changes.graph.tables.set(changes.node, tableNode);
   }
 
   /** @internal */
   get storeName(): string | undefined {
-    return this.rows.store?.name;
+    return this.tableNode.store?.name;
   }
 
   /** The rows that match. A row that stops matching is deleted. */
@@ -91,15 +92,15 @@ export class KTable<K, V> implements StoreHandle<K, V> {
     options?: WithSerdes<KR, VR>,
   ): KGroupedTable<NonNullable<KR>, NonNullable<VR>> {
     const checked = checkCall('groupBy', { selector }, options, SERDES);
-    const { graph, node: parent } = this.stream;
+    const { graph, node: parent } = this.changes;
     const name = graph.nextName('KTABLE-SELECT', checked.name);
-    this.rows.sendOldValues('groupBy');
+    this.tableNode.sendOldValues('groupBy');
     const node = graph.addProcessor(
       name,
       [parent],
-      regrouping(selector as Callback, this.rows.isVersioned),
+      regrouping(selector as Callback, this.tableNode.isVersioned),
     );
-    const stream = withSerdes(changing(this.stream, 'groupBy', 'key', 'value'), checked);
+    const stream = withSerdes(changing(this.changes, 'groupBy', 'key', 'value'), checked);
     return new KGroupedTable(new Grouping({ ...stream, node }, checked.name));
   }
 
@@ -146,21 +147,21 @@ export class KTable<K, V> implements StoreHandle<K, V> {
 
   /** Holds changes back, and sends on each key's latest after a time or when its window closes. */
   suppress(options: SuppressOptions<K, V>): KTable<K, V> {
-    return new KTable(...addSuppression(this.stream, this.rows, options));
+    return new KTable(...addSuppression(this.changes, this.tableNode, options));
   }
 
   /** The table's changes. A delete has a null value. */
   toStream(options?: Named): KStream<K, V | null> {
     const { name } = checkCall('toStream', {}, options, NAME);
-    const { graph, node: parent } = this.stream;
+    const { graph, node: parent } = this.changes;
     const node = graph.addProcessor(graph.nextName('KTABLE-TOSTREAM', name), [parent], passThrough);
-    return new KStream({ ...this.stream, node });
+    return new KStream({ ...this.changes, node });
   }
 
   /** @internal */
   private joined<R>(operator: JoinOperator, ...call: [unknown, unknown, unknown]): KTable<K, R> {
-    const { stream, rows } = joinTable(operator, this, ...call);
-    return new KTable(stream, rows);
+    const { changes, tableNode } = joinTable(operator, this, ...call);
+    return new KTable(changes, tableNode);
   }
 
   /** @internal */
@@ -182,7 +183,7 @@ export class KTable<K, V> implements StoreHandle<K, V> {
   private derive<R>(operator: string, options: Options, derive: Derive): KTable<K, R> {
     const isFilter = operator !== 'mapValues';
     const stream = withSerdes(
-      isFilter ? this.stream : changing(this.stream, operator, 'value'),
+      isFilter ? this.changes : changing(this.changes, operator, 'value'),
       options,
     );
     const { graph } = stream;
@@ -200,20 +201,22 @@ export class KTable<K, V> implements StoreHandle<K, V> {
         : storeSpec(stored.name, requireSerdes(stream, operator), stored);
     if (store) graph.nextStoreName(prefix, store.name);
     else if (isMaterializedUnnamed(options)) graph.nextName(prefix);
-    const rows = new TableNode({
+    const tableNode = new TableNode({
       store,
-      parent: this.rows,
-      lookup: store ? undefined : (neededBy) => derivedLookup(this.rows.lookup(neededBy), derive),
+      parent: this.tableNode,
+      lookup: store
+        ? undefined
+        : (neededBy) => derivedLookup(lookupOf(this.tableNode, neededBy), derive),
     });
     const node = graph.addProcessor(
       graph.nextName(prefix, options.name),
       [stream.node],
       // A versioned table's delete may be older than its row, and still matter to a store below.
-      deriving(rows, derive, isFilter && !this.rows.isVersioned),
-      [rows],
+      deriving(tableNode, derive, isFilter && !this.tableNode.isVersioned),
+      [tableNode],
     );
     // A filter uses old rows where they cost no store, to leave out deletes of rows that it never had.
-    if (isFilter) rows.sendsOldValues = this.rows.sendOldValues();
-    return new KTable({ ...stream, node }, rows);
+    if (isFilter) tableNode.sendsOldValues = this.tableNode.sendOldValues();
+    return new KTable({ ...stream, node }, tableNode);
   }
 }

@@ -13,7 +13,7 @@ import {
   checkCall,
 } from './graph/options';
 import type { Grouping } from './graph/repartition';
-import { planAggregation } from './operators/aggregation';
+import { prepareAggregation } from './operators/aggregation';
 import {
   type Aggregator,
   COUNTER,
@@ -104,7 +104,7 @@ export class WindowedKStream<K, V, Kind extends Windows['kind'] = 'time'> {
   ): KTable<Windowed<K>, A> {
     const { windowing } = this;
     const skipsIndex = windowing.windows.kind !== 'sliding';
-    const planned = planAggregation(this.grouping, aggregator, options, skipsIndex);
+    const planned = prepareAggregation(this.grouping, aggregator, options, skipsIndex);
     const aggregation = new WindowedAggregation(
       windowing,
       { ...planned, ...aggregator, merge },
@@ -112,7 +112,7 @@ export class WindowedKStream<K, V, Kind extends Windows['kind'] = 'time'> {
     );
     return new KTable(
       aggregation.add(planned.input, planned.name, aggregator.add),
-      aggregation.rows,
+      aggregation.tableNode,
     );
   }
 }

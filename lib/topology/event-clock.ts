@@ -12,7 +12,7 @@ export const FAR_AHEAD_MS = 60_000;
 export const MAX_CLOCK_SKEW_MS = 3_600_000;
 
 /** Tells which timestamps are from the future. */
-export interface WallClock {
+export interface FutureCheck {
   /** No timestamp counts as ahead, as with `trustFutureTimestamps` and in the test driver. */
   readonly trustsFuture: boolean;
   /** Whether the timestamp is more than `byMs` ahead. One from the past costs one comparison. */

@@ -1,7 +1,7 @@
 // What a task does for its operators besides handing them records: time, timers, saved numbers,
 // and work that no input record starts. Every callback runs in the processing loop, between records.
 import type { RecordCursor } from '../log/batch';
-import type { EventClock, ForwardObserver, WallClock } from './event-clock';
+import type { EventClock, ForwardObserver, FutureCheck } from './event-clock';
 
 /** A whole number that is committed with the input offsets. It is -1 at first. */
 export interface CommittedNumber {
@@ -52,7 +52,7 @@ export interface TaskServices {
   /** The same object for all tasks of one app or test driver. */
   readonly instance: object;
   wallClockMs(): number;
-  readonly present: WallClock;
+  readonly futureCheck: FutureCheck;
   /** The clock that a node has declared under this name, or that of the store with this name. */
   clock(name: string): EventClock;
   /**
@@ -69,7 +69,7 @@ export interface TaskServices {
    */
   handleLate(record: RecordCursor, lateness: Lateness, dropped: number): void;
   /** Under exactly this name, as Java's emit-final keeps it. Ask for it when the operator is made. */
-  saved(name: string): CommittedNumber;
+  committedEntry(name: string): CommittedNumber;
   /** An operator's own time, under a short name that is made from `owner`, such as a store's name. */
   committedNumber(owner: string): CommittedNumber;
 

@@ -16,16 +16,10 @@ import {
 } from '../../topology/graph';
 import { splitIntoSubtopologies } from '../../topology/subtopologies';
 import { keyGroupsOf } from './key-groups';
+import type { StoreHolder } from './store-specs';
 import type { TableNode } from './table-node';
 
 export type CreateHandler = ProcessorNode['create'];
-
-/** A table can get its store from a later operator, so the store is looked up at the build. */
-export interface StoreHolder {
-  readonly store: StoreSpec | undefined;
-  /** The node writes a table's rows to the store, under the keys of its records. */
-  readonly isTable?: boolean;
-}
 
 export function refuseTopology(message: string): never {
   throw new StreambedError('INVALID_TOPOLOGY', message);

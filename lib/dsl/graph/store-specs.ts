@@ -1,17 +1,58 @@
 // Works out a store's kind from its options, and refuses the options that do not go together.
 import { KEY_VALUE, type StoreKind, isWindowedKind } from '../../state/native/store-kind';
+import type { ChangelogSpec, StoreSpec } from '../../state/partition/store-spec';
 import { StreambedError, quote } from '../../support/errors';
-import type { StoreOptions } from './options';
+import type { Options, StoreOptions } from './options';
+
+/** A table can get its store from a later operator, so the store is looked up at the build. */
+export interface StoreHolder {
+  readonly store: StoreSpec | undefined;
+  /** The node writes a table's rows to the store, under the keys of its records. */
+  readonly isTable?: boolean;
+}
+
+export function storeOptionsOf({ store }: Options): StoreOptions {
+  return typeof store === 'string' ? { name: store } : { ...store };
+}
+
+/**
+ * Whether Java would be given a `Materialized` without a name, for which some operators skip an
+ * index.
+ */
+export function isMaterializedUnnamed(options: Options): boolean {
+  return (
+    (options.store ?? options.key ?? options.value) !== undefined &&
+    storeOptionsOf(options).name === undefined
+  );
+}
+
+/** `natural` is the kind that the operator needs, as `kindFor` takes it. */
+export function storeSpec(
+  name: string,
+  { key, value }: Pick<StoreSpec, 'key' | 'value'>,
+  options: StoreOptions,
+  natural?: StoreKind,
+): StoreSpec {
+  const { byteStore, persistent = !byteStore, logging = true, timestamped = true } = options;
+  const kind = kindFor(name, options, natural);
+  const keepsEveryPut = kind.type === 'versioned' || (kind.type === 'window' && kind.duplicates);
+  const caching = !keepsEveryPut && (options.caching ?? true);
+  const settings = Object.entries(typeof logging === 'boolean' ? {} : logging);
+  const changelog: ChangelogSpec = logging
+    ? {
+        kind: 'own',
+        config: Object.fromEntries(settings.map(([setting, to]) => [setting, String(to)])),
+      }
+    : { kind: 'none' };
+  const spec = { name, kind, key, value, timestamped, persistent, caching, changelog };
+  return byteStore ? { ...spec, byteStore } : spec;
+}
 
 /**
  * `natural` is the kind that the operator needs. The `retentionMs` of a window or session kind is
  * both the default and the least that the options may ask for.
  */
-export function kindFor(
-  name: string,
-  options: StoreOptions,
-  natural: StoreKind = KEY_VALUE,
-): StoreKind {
+function kindFor(name: string, options: StoreOptions, natural: StoreKind = KEY_VALUE): StoreKind {
   const refuse = (problem: string): never => {
     throw new StreambedError('INVALID_TOPOLOGY', `Store ${quote(name)} ${problem}`);
   };

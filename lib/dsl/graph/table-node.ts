@@ -1,57 +1,33 @@
 // Where a table's rows are kept, and whether its changes carry the old row.
 import type { RecordCursor } from '../../log/batch';
-import type { StoreKind } from '../../state/native/store-kind';
-import type {
-  ChangelogSpec,
-  FlushListener,
-  StoreSpec,
-  TaskStore,
-} from '../../state/partition/store-spec';
-import { VersionPut } from '../../state/partition/timed-stores';
-import { FAR_AHEAD_MS } from '../../topology/event-clock';
-import { type Handler, type TaskContext, fanOut } from '../../topology/graph';
-import { reportRejectedVersion } from '../operators/late-versions';
-import { type Lookup, storeLookup, withOpenChanges } from '../operators/table-lookup';
-import type { StoreHolder } from './graph-builder';
-import type { Options, StoreOptions } from './options';
-import { kindFor } from './store-specs';
-import type { KnownSerdes } from './stream-node';
-
-export function storeOptionsOf({ store }: Options): StoreOptions {
-  return typeof store === 'string' ? { name: store } : { ...store };
-}
+import type { StoreSpec } from '../../state/partition/store-spec';
+import type { TaskContext } from '../../topology/graph';
+import type { StoreOptions } from './options';
+import type { StoreHolder } from './store-specs';
 
 /**
- * Whether Java would be given a `Materialized` without a name, for which some operators skip an
- * index.
+ * - `latest`: the row now.
+ * - `forwarded`: the row as the operators below know it, which lags while a cache holds a change.
+ * - `before`: the same, but without the changes that are open, which some of those have yet to get.
+ *   Its timestamps mean nothing.
+ * - `as-of`: a versioned table's row at the record's timestamp, and any other's latest, unless its
+ *   TTL has passed by then.
  */
-export function isMaterializedUnnamed(options: Options): boolean {
-  return (
-    (options.store ?? options.key ?? options.value) !== undefined &&
-    storeOptionsOf(options).name === undefined
-  );
+export type View = 'latest' | 'forwarded' | 'before' | 'as-of';
+
+export interface RowReader {
+  /** Null if there is no row. */
+  get(key: unknown, record: RecordCursor): unknown;
+  /** The timestamp of the row that `get` last returned, or -1 if its store keeps none. */
+  readonly timestamp: number;
 }
 
-/** `natural` is the kind that the operator needs, as `kindFor` takes it. */
-export function storeSpec(
-  name: string,
-  { key, value }: KnownSerdes,
-  options: StoreOptions,
-  natural?: StoreKind,
-): StoreSpec {
-  const { byteStore, persistent = !byteStore, logging = true, timestamped = true } = options;
-  const kind = kindFor(name, options, natural);
-  const keepsEveryPut = kind.type === 'versioned' || (kind.type === 'window' && kind.duplicates);
-  const caching = !keepsEveryPut && (options.caching ?? true);
-  const settings = Object.entries(typeof logging === 'boolean' ? {} : logging);
-  const changelog: ChangelogSpec = logging
-    ? {
-        kind: 'own',
-        config: Object.fromEntries(settings.map(([setting, to]) => [setting, String(to)])),
-      }
-    : { kind: 'none' };
-  const spec = { name, kind, key, value, timestamped, persistent, caching, changelog };
-  return byteStore ? { ...spec, byteStore } : spec;
+export interface Lookup {
+  /** The stores that a reader uses. */
+  readonly stores: readonly StoreHolder[];
+  /** Set if the table is versioned. */
+  readonly historyRetentionMs?: number | undefined;
+  open(task: TaskContext, view: View): RowReader;
 }
 
 interface Origin {
@@ -73,7 +49,7 @@ export class TableNode implements StoreHolder {
   store: StoreSpec | undefined;
   sendsOldValues = false;
 
-  constructor(private readonly origin: Origin) {
+  constructor(readonly origin: Origin) {
     this.store = origin.store;
   }
 
@@ -101,13 +77,6 @@ export class TableNode implements StoreHolder {
     return this.sendsOldValues;
   }
 
-  /** How the operator `neededBy` reads rows by key. It adds a store where none has the rows. */
-  lookup(neededBy: string): Lookup {
-    this.store ??= this.origin.storeOnDemand?.(neededBy);
-    const { lookup, holdsBack } = this.origin;
-    return withOpenChanges(this, lookup?.(neededBy) ?? storeLookup(this.store!, holdsBack));
-  }
-
   /** Whether its changes can be out of order, and are then marked as superseded. */
   get isVersioned(): boolean {
     if (this.origin.holdsBack) return false;
@@ -127,97 +96,5 @@ export class TableNode implements StoreHolder {
     if (this.origin.holdsBack) return false;
     if (this.store) return this.store.caching && !lookup;
     return sides.length > 0 && sides.every((side) => side.isCached);
-  }
-}
-
-/** One task's store of a table, with the nodes below it. */
-export class RowWriter {
-  readonly store: TaskStore;
-  /** Whether `write` uses its `oldValue`. Otherwise the read that finds it can be saved. */
-  readonly needsOldValue: boolean;
-  /** The cache sends the changes on, so the operator itself need not know what it writes. */
-  readonly isCached: boolean;
-  private readonly forward: Handler | undefined;
-  private readonly isVersioned: boolean;
-  private readonly isComputed: boolean;
-  private readonly storeName: string;
-
-  constructor(
-    private readonly task: TaskContext,
-    rows: TableNode,
-    children: readonly Handler[],
-  ) {
-    this.storeName = rows.store!.name;
-    this.store = task.store(this.storeName);
-    this.isVersioned = rows.isVersioned;
-    this.isComputed = rows.isComputed;
-    const forward = fanOut(children);
-    const listener: FlushListener = (key, value, oldValue, record) => {
-      forward(key, value, record, oldValue);
-    };
-    // Without a listener, the cache's changes are never decoded.
-    this.isCached =
-      children.length === 0
-        ? rows.store!.caching
-        : this.store.listen(listener, rows.sendsOldValues);
-    this.forward = this.isCached ? undefined : forward;
-    this.needsOldValue = rows.sendsOldValues && !this.isCached;
-  }
-
-  read(key: unknown, record: RecordCursor): unknown {
-    return this.store.get(key, record) ?? null;
-  }
-
-  /** A delete leaves no row to keep `timestamp`, so the cache and changelog give it the input's. */
-  write(
-    key: unknown,
-    value: unknown,
-    record: RecordCursor,
-    oldValue: unknown,
-    timestamp = record.timestamp,
-  ): void {
-    const inputTimestamp = record.timestamp;
-    if (this.isVersioned) {
-      record.timestamp = timestamp;
-      this.addVersion(key, value, record, oldValue);
-      record.timestamp = inputTimestamp;
-      return;
-    }
-    if (value !== null) record.timestamp = timestamp;
-    this.store.put(key, value, record);
-    record.timestamp = timestamp;
-    this.forward?.(key, value, record, oldValue);
-    record.timestamp = inputTimestamp;
-  }
-
-  private addVersion(key: unknown, value: unknown, record: RecordCursor, oldValue: unknown): void {
-    let outcome = this.store.putNow(key, value, record);
-    // A result from the future would otherwise stay the latest version, and hide all later results.
-    if (
-      outcome !== VersionPut.latest &&
-      this.isComputed &&
-      this.replaceFutureVersion(key, value, record)
-    )
-      outcome = VersionPut.latest;
-    if (outcome === VersionPut.rejected) {
-      reportRejectedVersion(this.task, this.storeName, record);
-      return;
-    }
-    const { isSuperseded } = record;
-    record.isSuperseded = outcome !== VersionPut.latest;
-    this.forward!(key, value, record, oldValue);
-    record.isSuperseded = isSuperseded;
-  }
-
-  /** Gives `value` to the key's latest version too, if that is from the future. */
-  private replaceFutureVersion(key: unknown, value: unknown, record: RecordCursor): boolean {
-    const { store } = this;
-    store.get(key, record);
-    if (!this.task.present.isAhead(store.lastTimestamp, FAR_AHEAD_MS)) return false;
-    const { timestamp } = record;
-    record.timestamp = store.lastTimestamp;
-    store.putNow(key, value, record);
-    record.timestamp = timestamp;
-    return true;
   }
 }

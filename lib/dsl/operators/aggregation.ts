@@ -4,24 +4,19 @@ import { Serdes } from '../../serdes/serdes';
 import type { CreateHandler } from '../graph/graph-builder';
 import type { Options } from '../graph/options';
 import { type Grouping, streamRoute } from '../graph/repartition';
+import { isMaterializedUnnamed, storeOptionsOf, storeSpec } from '../graph/store-specs';
 import {
-  type StreamNode,
   type KnownSerdes,
+  type StreamNode,
   guessingValueSerde,
   requireSerde,
   requireSerdes,
   withSerdes,
 } from '../graph/stream-node';
-import {
-  RowWriter,
-  TableNode,
-  isMaterializedUnnamed,
-  storeOptionsOf,
-  storeSpec,
-} from '../graph/table-node';
-import { KTable } from '../table';
+import { TableNode } from '../graph/table-node';
 import { type Aggregator, COUNTER } from './aggregator';
 import { addExpiringAggregation } from './expiring-aggregation';
+import { RowWriter } from './table';
 import { resultTimestamp } from './timestamps';
 
 /** Returns a key's next total. `stored` is null if it has none. */
@@ -58,7 +53,7 @@ export function resultSerdes(
  * Names an aggregation of a stream, and repartitions its input if need be. With `skipsIndex`, a count
  * takes an index for nothing where Java's does.
  */
-export function planAggregation(
+export function prepareAggregation(
   grouping: Grouping,
   aggregator: Aggregator,
   options: Options,
@@ -101,34 +96,34 @@ export interface Aggregation {
   readonly firstOldValue: () => unknown;
 }
 
-export function addAggregation<K, V>(
+export function addAggregation(
   input: StreamNode,
   aggregation: Aggregation,
   options: Options,
-): KTable<K, V> {
+): [StreamNode, TableNode] {
   const { name, storeName, serdes, counts } = aggregation;
-  const rows = new TableNode({ store: storeSpec(storeName, serdes, storeOptionsOf(options)) });
+  const tableNode = new TableNode({ store: storeSpec(storeName, serdes, storeOptionsOf(options)) });
   const { graph } = input;
-  const update = updating(rows, aggregation);
+  const update = updating(tableNode, aggregation);
   const { ttlMs } = storeOptionsOf(options);
   const isMixed = graph.sourcesOf([input.node]).some(({ topics }) => topics[0]!.internal);
   const node =
     ttlMs !== undefined && counts !== undefined && isMixed
-      ? addExpiringAggregation(input, { name, rows, ttlMs, counts, update })
-      : graph.addProcessor(name, [input.node], update, [rows]);
-  return new KTable({ ...withSerdes(input, serdes), node }, rows);
+      ? addExpiringAggregation(input, { name, tableNode, ttlMs, counts, update })
+      : graph.addProcessor(name, [input.node], update, [tableNode]);
+  return [{ ...withSerdes(input, serdes), node }, tableNode];
 }
 
 export function updating(
-  rows: TableNode,
+  tableNode: TableNode,
   { update, counts, firstOldValue }: Updates,
 ): CreateHandler {
   return (task, children) => {
-    const { present } = task;
-    const writer = new RowWriter(task, rows, children);
+    const { futureCheck } = task;
+    const writer = new RowWriter(task, tableNode, children);
     // What a user's byte store throws must be laid at the right record, and expiry must hear of
     // each row's true timestamp.
-    const { byteStore, kind } = rows.store!;
+    const { byteStore, kind } = tableNode.store!;
     const expires = kind.type === 'key-value' && kind.ttlMs !== undefined;
     const storeCounts = counts === true && writer.isCached && !byteStore && !expires;
     return (key, input, record) => {
@@ -137,13 +132,13 @@ export function updating(
         return;
       }
       if (storeCounts) {
-        writer.store.add(key, 1, record, present.trustsFuture);
+        writer.store.add(key, 1, record, futureCheck.trustsFuture);
         return;
       }
       // The old row is a read of its own, because a callback may change the total in place.
       const oldValue = writer.needsOldValue ? (writer.read(key, record) ?? firstOldValue()) : null;
       const stored = writer.read(key, record);
-      const latest = resultTimestamp(present, record.timestamp, writer.store.lastTimestamp);
+      const latest = resultTimestamp(futureCheck, record.timestamp, writer.store.lastTimestamp);
       writer.write(key, update(key, input, stored, record), record, oldValue, latest);
     };
   };

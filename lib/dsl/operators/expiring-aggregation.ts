@@ -7,12 +7,13 @@ import { Serdes } from '../../serdes/serdes';
 import type { Handler } from '../../topology/graph';
 import type { CreateHandler } from '../graph/graph-builder';
 import { type StreamNode, requireSerde } from '../graph/stream-node';
-import { RowWriter, type TableNode } from '../graph/table-node';
+import type { TableNode } from '../graph/table-node';
 import { GraceBuffer, graceBufferSpec } from './joins/grace-buffer';
+import { RowWriter } from './table';
 
 export interface ExpiringAggregation {
   readonly name: string;
-  readonly rows: TableNode;
+  readonly tableNode: TableNode;
   readonly ttlMs: number;
   /** A count needs no values, so their serde may be unknown. */
   readonly counts: boolean;
@@ -24,8 +25,8 @@ export function addExpiringAggregation(
   input: StreamNode,
   aggregation: ExpiringAggregation,
 ): string {
-  const { name, rows, ttlMs, counts } = aggregation;
-  const { name: storeName, key, persistent, changelog } = rows.store!;
+  const { name, tableNode, ttlMs, counts } = aggregation;
+  const { name: storeName, key, persistent, changelog } = tableNode.store!;
   const value = counts ? Serdes.string : requireSerde(input, 'value', 'aggregate');
   const store = graceBufferSpec(
     input.graph.nextStoreName(name, `${storeName}-Buffer`),
@@ -34,7 +35,7 @@ export function addExpiringAggregation(
   );
   const create: CreateHandler = (task, children, childNames) => {
     const update = aggregation.update(task, children, childNames);
-    const writer = new RowWriter(task, rows, children);
+    const writer = new RowWriter(task, tableNode, children);
     const clock = task.clock(store.name);
     const expiresAt = (key: unknown, record: RecordCursor): number =>
       writer.read(key, record) === null ? Infinity : writer.store.lastTimestamp + ttlMs;
@@ -68,5 +69,5 @@ export function addExpiringAggregation(
     };
   };
   const clock = { name: store.name, scope: 'node', holdsRecords: true } as const;
-  return input.graph.addProcessor(name, [input.node], create, [rows, { store }], { clock });
+  return input.graph.addProcessor(name, [input.node], create, [tableNode, { store }], { clock });
 }

@@ -4,37 +4,12 @@ import { ReadMode } from '../../state/native/addon';
 import type { StoreSpec } from '../../state/partition/store-spec';
 import { VersionedAccess } from '../../state/partition/timed-stores';
 import type { TaskContext } from '../../topology/graph';
-import type { StoreHolder } from '../graph/graph-builder';
+import type { Lookup, RowReader, TableNode } from '../graph/table-node';
 import { reportIfBeforeHistory } from './late-versions';
 import { OpenChanges } from './open-changes';
 
-/**
- * - `latest`: the row now.
- * - `forwarded`: the row as the operators below know it, which lags while a cache holds a change.
- * - `before`: the same, but without the changes that are open, which some of those have yet to get.
- *   Its timestamps mean nothing.
- * - `as-of`: a versioned table's row at the record's timestamp, and any other's latest, unless its
- *   TTL has passed by then.
- */
-export type View = 'latest' | 'forwarded' | 'before' | 'as-of';
-
-export interface RowReader {
-  /** Null if there is no row. */
-  get(key: unknown, record: RecordCursor): unknown;
-  /** The timestamp of the row that `get` last returned, or -1 if its store keeps none. */
-  readonly timestamp: number;
-}
-
-export interface Lookup {
-  /** The stores that a reader uses. */
-  readonly stores: readonly StoreHolder[];
-  /** Set if the table is versioned. */
-  readonly historyRetentionMs?: number | undefined;
-  open(task: TaskContext, view: View): RowReader;
-}
-
 /** With `isFinal`, time and not the cache decides when rows are sent on, so every view is the latest. */
-export function storeLookup(spec: StoreSpec, isFinal = false): Lookup {
+function storeLookup(spec: StoreSpec, isFinal = false): Lookup {
   const { kind } = spec;
   return {
     stores: [{ store: spec }],
@@ -76,8 +51,11 @@ function versionReader(task: TaskContext, store: string, historyRetentionMs: num
   };
 }
 
-/** Gives a table's lookup the view `before`. `table` is what `OpenChanges` knows the table by. */
-export function withOpenChanges(table: object, lookup: Lookup): Lookup {
+/** Returns how the operator `neededBy` reads a table by key. It adds a store if one is needed. */
+export function lookupOf(table: TableNode, neededBy: string): Lookup {
+  const { origin } = table;
+  table.store ??= origin.storeOnDemand?.(neededBy);
+  const lookup = origin.lookup?.(neededBy) ?? storeLookup(table.store!, origin.holdsBack);
   return {
     ...lookup,
     open(task, view) {

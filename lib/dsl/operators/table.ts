@@ -1,23 +1,119 @@
 // The handlers that make a table from records, or from another table row by row.
 import type { RecordCursor } from '../../log/batch';
+import type { FlushListener, TaskStore } from '../../state/partition/store-spec';
+import { VersionPut } from '../../state/partition/timed-stores';
+import { FAR_AHEAD_MS } from '../../topology/event-clock';
 import { type Handler, type TaskContext, fanOut } from '../../topology/graph';
 import type { CreateHandler } from '../graph/graph-builder';
-import { RowWriter, type TableNode } from '../graph/table-node';
+import type { TableNode } from '../graph/table-node';
+import { reportRejectedVersion } from './late-versions';
+
+/** One task's store of a table, with the nodes below it. */
+export class RowWriter {
+  readonly store: TaskStore;
+  /** Whether `write` uses its `oldValue`. Otherwise the read that finds it can be saved. */
+  readonly needsOldValue: boolean;
+  /** The cache sends the changes on, so the operator itself need not know what it writes. */
+  readonly isCached: boolean;
+  private readonly forward: Handler | undefined;
+  private readonly isVersioned: boolean;
+  private readonly isComputed: boolean;
+  private readonly storeName: string;
+
+  constructor(
+    private readonly task: TaskContext,
+    tableNode: TableNode,
+    children: readonly Handler[],
+  ) {
+    this.storeName = tableNode.store!.name;
+    this.store = task.store(this.storeName);
+    this.isVersioned = tableNode.isVersioned;
+    this.isComputed = tableNode.isComputed;
+    const forward = fanOut(children);
+    const listener: FlushListener = (key, value, oldValue, record) => {
+      forward(key, value, record, oldValue);
+    };
+    // Without a listener, the cache's changes are never decoded.
+    this.isCached =
+      children.length === 0
+        ? tableNode.store!.caching
+        : this.store.listen(listener, tableNode.sendsOldValues);
+    this.forward = this.isCached ? undefined : forward;
+    this.needsOldValue = tableNode.sendsOldValues && !this.isCached;
+  }
+
+  read(key: unknown, record: RecordCursor): unknown {
+    return this.store.get(key, record) ?? null;
+  }
+
+  /** A delete leaves no row to keep `timestamp`, so the cache and changelog give it the input's. */
+  write(
+    key: unknown,
+    value: unknown,
+    record: RecordCursor,
+    oldValue: unknown,
+    timestamp = record.timestamp,
+  ): void {
+    const inputTimestamp = record.timestamp;
+    if (this.isVersioned) {
+      record.timestamp = timestamp;
+      this.addVersion(key, value, record, oldValue);
+      record.timestamp = inputTimestamp;
+      return;
+    }
+    if (value !== null) record.timestamp = timestamp;
+    this.store.put(key, value, record);
+    record.timestamp = timestamp;
+    this.forward?.(key, value, record, oldValue);
+    record.timestamp = inputTimestamp;
+  }
+
+  private addVersion(key: unknown, value: unknown, record: RecordCursor, oldValue: unknown): void {
+    let outcome = this.store.putNow(key, value, record);
+    // A result from the future would otherwise stay the latest version, and hide all later results.
+    if (
+      outcome !== VersionPut.latest &&
+      this.isComputed &&
+      this.replaceFutureVersion(key, value, record)
+    )
+      outcome = VersionPut.latest;
+    if (outcome === VersionPut.rejected) {
+      reportRejectedVersion(this.task, this.storeName, record);
+      return;
+    }
+    const { isSuperseded } = record;
+    record.isSuperseded = outcome !== VersionPut.latest;
+    this.forward!(key, value, record, oldValue);
+    record.isSuperseded = isSuperseded;
+  }
+
+  /** Gives `value` to the key's latest version too, if that is from the future. */
+  private replaceFutureVersion(key: unknown, value: unknown, record: RecordCursor): boolean {
+    const { store } = this;
+    store.get(key, record);
+    if (!this.task.futureCheck.isAhead(store.lastTimestamp, FAR_AHEAD_MS)) return false;
+    const { timestamp } = record;
+    record.timestamp = store.lastTimestamp;
+    store.putNow(key, value, record);
+    record.timestamp = timestamp;
+    return true;
+  }
+}
 
 /** Computes a row from the parent table's, which is not null. Null means no row. */
 export type Derive = (key: unknown, value: unknown, record: RecordCursor) => unknown;
 
 function writerFor(
   task: TaskContext,
-  rows: TableNode,
+  tableNode: TableNode,
   children: readonly Handler[],
 ): RowWriter | undefined {
-  return rows.store && new RowWriter(task, rows, children);
+  return tableNode.store && new RowWriter(task, tableNode, children);
 }
 
-export function upserting(rows: TableNode): CreateHandler {
+export function upserting(tableNode: TableNode): CreateHandler {
   return (task, children) => {
-    const writer = writerFor(task, rows, children);
+    const writer = writerFor(task, tableNode, children);
     const forward = fanOut(children);
     return (key, value, record) => {
       if (key === null) task.countDropped();
@@ -28,11 +124,15 @@ export function upserting(rows: TableNode): CreateHandler {
 }
 
 /** With `skipsAbsent`, a row that is known to be absent before and after is no change. */
-export function deriving(rows: TableNode, derive: Derive, skipsAbsent: boolean): CreateHandler {
+export function deriving(
+  tableNode: TableNode,
+  derive: Derive,
+  skipsAbsent: boolean,
+): CreateHandler {
   return (task, children) => {
-    const writer = writerFor(task, rows, children);
+    const writer = writerFor(task, tableNode, children);
     const forward = fanOut(children);
-    const { sendsOldValues } = rows;
+    const { sendsOldValues } = tableNode;
     return (key, parentValue, record, parentOldValue) => {
       const value = parentValue === null ? null : derive(key, parentValue, record);
       const maySkip = skipsAbsent && sendsOldValues && value === null;

@@ -1,10 +1,10 @@
 // The timestamp of a result that is made from an input and a stored row.
-import { FAR_AHEAD_MS, type WallClock } from '../../topology/event-clock';
+import { FAR_AHEAD_MS, type FutureCheck } from '../../topology/event-clock';
 
 /**
  * The later of the two, unless the row's is from the future. That one would stick to all later
  * results of the key, which would then never leave a buffer and never reach their own windows.
  */
-export function resultTimestamp(present: WallClock, ofInput: number, ofRow: number): number {
+export function resultTimestamp(present: FutureCheck, ofInput: number, ofRow: number): number {
   return ofRow > ofInput && !present.isAhead(ofRow, FAR_AHEAD_MS) ? ofRow : ofInput;
 }

@@ -1,13 +1,9 @@
 // Adds users' processors and their stores to a plan.
 import { quote } from '../../support/errors';
 import { optional, rule } from '../../support/options';
-import {
-  type CreateHandler,
-  type GraphBuilder,
-  type StoreHolder,
-  refuseTopology,
-} from '../graph/graph-builder';
+import { type CreateHandler, type GraphBuilder, refuseTopology } from '../graph/graph-builder';
 import { SERDES, VALUE, checkArgument, checkCall } from '../graph/options';
+import type { StoreHolder } from '../graph/store-specs';
 import { type StreamNode, changing, withSerdes } from '../graph/stream-node';
 import { Forwarding } from './forwarding';
 import { ProcessorHost, type ProcessorSettings, clockNameOf } from './host';

@@ -1,16 +1,12 @@
 // Sends what a processor forwards to its children, with the changes that it asks for.
-import { RecordCursor } from '../../log/batch';
-import {
-  type HeaderInput,
-  aTimestamp,
-  causeOf,
-  someHeaders,
-} from '../../runtime/records/topic-records';
+import type { RecordCursor } from '../../log/batch';
+import { aTimestamp, someHeaders } from '../../runtime/records/topic-records';
 import { StreambedError, quote } from '../../support/errors';
 import { aString, optional, shape } from '../../support/options';
 import type { ForwardObserver } from '../../topology/event-clock';
 import { type Handler, fanOut } from '../../topology/graph';
 import { checkArgument } from '../graph/options';
+import { withHeaders } from '../operators/headers';
 import type { ForwardOptions } from './processor';
 
 const someForwardOptions = shape({
@@ -68,18 +64,4 @@ export class Forwarding {
       `${quote(this.parent)} forwarded to ${quote(name)}, which is not its child. Its children: ${known}`,
     );
   }
-}
-
-/** The copy keeps the input's key and value, for a dead letter. */
-export function withHeaders(record: RecordCursor, headers: readonly HeaderInput[]): RecordCursor {
-  const { start, headersStart, topic, partition, origin, offset, keyLength, valueLength } = record;
-  const bytes = Buffer.concat([
-    record.bytes.subarray(start, headersStart),
-    causeOf(0, headers).bytes,
-  ]);
-  const copy = new RecordCursor().load(bytes);
-  copy.valueStart = record.valueStart - start;
-  copy.headersStart = headersStart - start;
-  copy.end = bytes.length;
-  return Object.assign(copy, { topic, partition, origin, offset, keyLength, valueLength });
 }

@@ -16,8 +16,8 @@ import {
 } from '../../support/options';
 import type { StoreHandle } from '../../topology/topology';
 import { STORE_FIELDS, type StoreOptions, checkArgument } from '../graph/options';
+import { storeSpec } from '../graph/store-specs';
 import type { KnownSerdes } from '../graph/stream-node';
-import { storeSpec } from '../graph/table-node';
 import type { KeyValueStore, SessionStore, VersionedStore, WindowStore } from './store-types';
 
 /** The definition of a store. Each task has its own part, which `context.store()` gives as `Store`. */

@@ -13,7 +13,7 @@ import { IdleHooks, type IdleHost } from './idle-hooks';
 import { PunctuationQueue } from './punctuation-queue';
 
 export interface SchedulerHost
-  extends IdleHost, Pick<TaskServices, 'partition' | 'clock' | 'saved' | 'handleError'> {
+  extends IdleHost, Pick<TaskServices, 'partition' | 'clock' | 'committedEntry' | 'handleError'> {
   readonly wake: () => void;
   /** The task has written so much that its caller must check the buffers. */
   readonly isSpent: () => boolean;
@@ -221,8 +221,8 @@ export class TaskScheduler {
     const entry = clock.isOrdered ? PUNCTUATED_ENTRY : entryNameOf(`${name} punctuated`);
     let schedules = this.streamSchedules.get(entry);
     if (!schedules) {
-      const punctuated = this.host.saved(entry);
-      if (punctuated.value < 0) punctuated.value = this.host.saved(PUNCTUATED_ENTRY).value;
+      const punctuated = this.host.committedEntry(entry);
+      if (punctuated.value < 0) punctuated.value = this.host.committedEntry(PUNCTUATED_ENTRY).value;
       this.streamSchedules.set(
         entry,
         (schedules = { clock, queue: new PunctuationQueue(), punctuated }),

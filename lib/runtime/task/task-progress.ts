@@ -81,20 +81,20 @@ export class TaskProgress {
     return this.backlogs.reduce((size, backlog) => size + backlog.size, 0);
   }
 
-  saved(name: string, initial = -1): CommittedNumber {
+  committedEntry(name: string, initial = -1): CommittedNumber {
     const saved = this.values.get(name) ?? { value: this.committed.get(name) ?? initial };
     this.values.set(name, saved);
     return saved;
   }
 
   /** For a number whose readers must tell -1 from a commit by Java, which lacks the entry. */
-  alwaysSaved(name: string, initial = -1): CommittedNumber {
+  requiredEntry(name: string, initial = -1): CommittedNumber {
     this.required.add(name);
-    return this.saved(name, initial);
+    return this.committedEntry(name, initial);
   }
 
   committedNumber(owner: string): CommittedNumber {
-    return this.saved(entryNameOf(owner));
+    return this.committedEntry(entryNameOf(owner));
   }
 
   /** Once the operators are made. Some numbers are saved rarely, so a commit could fail much later. */

@@ -46,7 +46,7 @@ export function createRun(
     partition,
     wallClockMs,
     clock: (name: string) => time.clock(name),
-    saved: (name: string) => progress.saved(name),
+    committedEntry: (name: string) => progress.committedEntry(name),
     handleError: (error: unknown, record: RecordCursor): void => {
       errors.handle('processing', error, record);
       task.dropped++;
@@ -67,7 +67,7 @@ export function createRun(
     ...scheduler.hooks,
     id,
     instance: outputs,
-    present: environment.time.present,
+    futureCheck: environment.time.present,
     applicationId,
     globalStore: environment.globalStore,
     mayRepeat: () => task.mayRepeat(),

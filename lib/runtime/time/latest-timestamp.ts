@@ -1,9 +1,9 @@
 // Keeps timestamps from the future from moving time for other records.
-import { MAX_CLOCK_SKEW_MS, type WallClock } from '../../topology/event-clock';
+import { MAX_CLOCK_SKEW_MS, type FutureCheck } from '../../topology/event-clock';
 import type { CommittedNumber } from '../../topology/task-services';
 
 /** Tells whether the wall clock has reached a timestamp, and seldom needs to read it for that. */
-export class Present implements WallClock {
+export class Present implements FutureCheck {
   private nowMs: number;
 
   /** With `trustsFuture`, every timestamp counts as reached. */

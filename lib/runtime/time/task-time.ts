@@ -97,7 +97,7 @@ export class TaskTime {
     this.ordered = [...this.stages.values()];
 
     const isMixing = snapshots !== undefined && this.plan.needsSnapshots;
-    this.settled = isMixing ? host.progress.saved(SETTLED_ENTRY) : undefined;
+    this.settled = isMixing ? host.progress.committedEntry(SETTLED_ENTRY) : undefined;
     this.lookups =
       snapshots &&
       LookupOrder.of(this.plan.lookups, {
@@ -143,7 +143,7 @@ export class TaskTime {
     const stage = this.stages.get(node);
     if (!stage || !this.ordered.some(({ parents }) => parents.includes(stage.output)))
       return undefined;
-    const saved = this.host.progress.saved(entryNameOf(`${node} forwarded`));
+    const saved = this.host.progress.committedEntry(entryNameOf(`${node} forwarded`));
     return (stage.backdating = new Backdating(saved, this.environment.partitionIdleMs)).observe;
   }
 
@@ -234,7 +234,10 @@ export class TaskTime {
       clocks: [],
       backdating: undefined,
       published: isFeeder
-        ? { time: progress.alwaysSaved(names.time), heldFrom: progress.saved(names.heldFrom) }
+        ? {
+            time: progress.requiredEntry(names.time),
+            heldFrom: progress.committedEntry(names.heldFrom),
+          }
         : undefined,
     };
   }
@@ -285,10 +288,10 @@ export class TaskTime {
     const streamTime = Math.max(...inputs.map(({ partitionTime }) => partitionTime));
     const start = plan.scope === 'task' ? streamTime : Math.min(storeTime, streamTime);
     const isStreamTime = plan.scope === 'task' && isOrdered;
-    const time = isStreamTime ? { value: start } : progress.alwaysSaved(names.time, start);
+    const time = isStreamTime ? { value: start } : progress.requiredEntry(names.time, start);
     const latest =
       plan.scope === 'node' && !isOrdered
-        ? progress.saved(names.latest)
+        ? progress.committedEntry(names.latest)
         : { value: plan.scope === 'task' ? start : -1 };
     const clock = new OperatorClock({
       time,

@@ -56,7 +56,7 @@ describe('a fan-out', () => {
   /** Each record adds STEPS outputs to be made. `onStep` is told of each. */
   function counting(options, onStep = stall) {
     return operating((task, forward) => {
-      const [wanted, made] = [task.saved('wanted'), task.saved('made')];
+      const [wanted, made] = [task.committedEntry('wanted'), task.committedEntry('made')];
       const step = (record) => {
         if (made.value === wanted.value) return false;
         forward(null, String(++made.value), record);

@@ -14,8 +14,8 @@ import {
   VALUE,
   checkCall,
 } from '../../graph/options';
+import { storeOptionsOf, storeSpec } from '../../graph/store-specs';
 import { type StreamNode, changing, requireSerdes, withSerdes } from '../../graph/stream-node';
-import { storeOptionsOf, storeSpec } from '../../graph/table-node';
 import { CallPool } from './call-pool';
 import { pendingRecordSerde } from './pending-rows';
 import { type CallSettings, TaskCalls } from './task-calls';

@@ -11,8 +11,8 @@ import type { EventClock } from '../../../topology/event-clock';
 import type { Handler, TaskContext } from '../../../topology/graph';
 import type { CommittedNumber } from '../../../topology/task-services';
 import type { StoreOptions } from '../../graph/options';
+import { storeSpec } from '../../graph/store-specs';
 import type { KnownSerdes } from '../../graph/stream-node';
-import { storeSpec } from '../../graph/table-node';
 import { type BufferInput, type Buffered, bufferValueSerde } from '../buffer-value';
 import { advanceWhenIdle } from '../idle-time';
 import { RECORDS_PER_STEP, stepwise, timeBound } from '../resumable';
@@ -138,7 +138,7 @@ export class GraceBuffer {
       this.join(key, value, record);
       return;
     }
-    const isFromFuture = this.task.present.isAhead(timestamp, this.maxAheadMs);
+    const isFromFuture = this.task.futureCheck.isAhead(timestamp, this.maxAheadMs);
     this.clock.observe(timestamp);
     if (isFromFuture || (timestamp < this.oldest && this.mayLead(key, record))) {
       this.join(key, value, record);

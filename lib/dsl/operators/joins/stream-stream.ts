@@ -8,8 +8,8 @@ import { type Handler, type TaskContext, fanOut } from '../../../topology/graph'
 import { type CreateHandler, refuseTopology } from '../../graph/graph-builder';
 import type { Options, StoreOptions } from '../../graph/options';
 import { repartitionForJoin } from '../../graph/repartition';
+import { storeOptionsOf, storeSpec } from '../../graph/store-specs';
 import { type StreamNode, changing, requireSerdes, withSerdes } from '../../graph/stream-node';
-import { storeOptionsOf, storeSpec } from '../../graph/table-node';
 import { passThrough } from '../stateless';
 import { type Combine, type JoinOperator, namer, perTask, swapped } from './joiner';
 import type { JoinWindow } from './options';

@@ -7,9 +7,10 @@ import type { GlobalKTable } from '../../graph/global-table';
 import { type CreateHandler, refuseTopology } from '../../graph/graph-builder';
 import type { Callback, Options } from '../../graph/options';
 import { repartitionForJoin } from '../../graph/repartition';
+import { storeOptionsOf } from '../../graph/store-specs';
 import { type StreamNode, changing, requireSerdes, withSerdes } from '../../graph/stream-node';
-import { storeOptionsOf } from '../../graph/table-node';
-import type { Lookup } from '../table-lookup';
+import type { Lookup } from '../../graph/table-node';
+import { lookupOf } from '../table-lookup';
 import { GraceBuffer, graceBufferSpec } from './grace-buffer';
 import { type Combine, type JoinOperator, selecting } from './joiner';
 import type { Table } from './table-table';
@@ -47,7 +48,7 @@ export function joinToTable(
 ): StreamNode {
   const { graph } = stream;
   const { graceMs, idleTimeoutMs } = options;
-  const lookup = table.rows.lookup(operator);
+  const lookup = lookupOf(table.tableNode, operator);
   checkGrace(operator, lookup, options);
   const input = repartitionForJoin(stream, operator, options.name);
   const name = graph.nextName(
@@ -71,12 +72,12 @@ export function joinToTable(
     const settings = { graceMs: graceMs!, idleTimeoutMs, maxAheadMs: MAX_CLOCK_SKEW_MS };
     return new GraceBuffer(task, { ...settings, store: store.name }, join).take;
   };
-  const waitsFor = [table.stream.node];
+  const waitsFor = [table.changes.node];
   const clock =
     store && ({ name: store.name, scope: 'node', holdsRecords: true, waitsFor } as const);
   const stores = [{ store }, ...lookup.stores];
   const node = graph.addProcessor(name, [input.node], create, stores, { clock, looksUp: !store });
-  graph.copartition([node, table.stream.node]);
+  graph.copartition([node, table.changes.node]);
   if (operator === 'leftJoin') graph.passNullKeysTo(node);
   return { ...withSerdes(changing(input, operator, 'value'), options), node };
 }

@@ -3,26 +3,22 @@ import type { RecordCursor } from '../../../log/batch';
 import { type Handler, type SourceNode, type TaskContext, fanOut } from '../../../topology/graph';
 import type { CreateHandler } from '../../graph/graph-builder';
 import type { Options } from '../../graph/options';
+import { isMaterializedUnnamed, storeOptionsOf, storeSpec } from '../../graph/store-specs';
 import { type StreamNode, changing, requireSerdes, withSerdes } from '../../graph/stream-node';
-import {
-  RowWriter,
-  TableNode,
-  isMaterializedUnnamed,
-  storeOptionsOf,
-  storeSpec,
-} from '../../graph/table-node';
+import { type Lookup, TableNode } from '../../graph/table-node';
 import { OpenChanges } from '../open-changes';
-import type { Lookup } from '../table-lookup';
+import { RowWriter } from '../table';
+import { lookupOf } from '../table-lookup';
 import { resultTimestamp } from '../timestamps';
 import { type Combine, type JoinOperator, namer, perTask, swapped } from './joiner';
 
 export interface Table {
-  readonly stream: StreamNode;
-  readonly rows: TableNode;
+  readonly changes: StreamNode;
+  readonly tableNode: TableNode;
 }
 
 interface Side {
-  readonly rows: TableNode;
+  readonly tableNode: TableNode;
   readonly lookup: Lookup;
   readonly sources: readonly SourceNode[];
   /** Its rows are in the result even without a match. */
@@ -36,8 +32,8 @@ export function joinTables(
   combine: Combine,
   options: Options,
 ): Table {
-  const { graph } = left.stream;
-  const stream = withSerdes(changing(left.stream, operator, 'value'), options);
+  const { graph } = left.changes;
+  const stream = withSerdes(changing(left.changes, operator, 'value'), options);
   const stored = storeOptionsOf(options);
   const serdes =
     stored.name !== undefined || isMaterializedUnnamed(options)
@@ -47,36 +43,41 @@ export function joinTables(
     serdes && storeSpec(graph.nextStoreName('KTABLE-MERGE', stored.name), serdes, stored);
   const name = namer(stream, options.name);
   const mergeName = name('KTABLE-MERGE', '');
-  const sideOf = ({ rows, stream: { node } }: Table, isKept: boolean): Side => {
-    if (isKept) rows.sendOldValues(operator);
-    return { rows, lookup: rows.lookup(operator), sources: graph.sourcesOf([node]), isKept };
+  const sideOf = ({ tableNode, changes: { node } }: Table, isKept: boolean): Side => {
+    if (isKept) tableNode.sendOldValues(operator);
+    return {
+      tableNode,
+      lookup: lookupOf(tableNode, operator),
+      sources: graph.sourcesOf([node]),
+      isKept,
+    };
   };
   const leftSide = sideOf(left, operator !== 'join');
   const rightSide = sideOf(right, operator === 'outerJoin');
-  const rows = new TableNode({
+  const tableNode = new TableNode({
     store,
-    sides: [left.rows, right.rows],
+    sides: [left.tableNode, right.tableNode],
     lookup: store ? undefined : () => joinedLookup(leftSide, rightSide, combine),
   });
-  watchSharedTables(left, right, rows);
+  watchSharedTables(left, right, tableNode);
   const lastRow = perTask((): LastRow => ({ change: undefined, key: null, row: null }));
   const parents = [
     graph.addProcessor(
       name('KTABLE-JOINTHIS', '-join-this'),
-      [left.stream.node],
-      joining(rows, leftSide, rightSide, combine, lastRow),
+      [left.changes.node],
+      joining(tableNode, leftSide, rightSide, combine, lastRow),
       rightSide.lookup.stores,
     ),
     graph.addProcessor(
       name('KTABLE-JOINOTHER', '-join-other'),
-      [right.stream.node],
-      joining(rows, rightSide, leftSide, swapped(combine), lastRow),
+      [right.changes.node],
+      joining(tableNode, rightSide, leftSide, swapped(combine), lastRow),
       leftSide.lookup.stores,
     ),
   ];
   graph.copartition(parents);
-  const node = graph.addProcessor(mergeName, parents, merging(rows), [rows]);
-  return { stream: { ...stream, node, needsRepartition: false }, rows };
+  const node = graph.addProcessor(mergeName, parents, merging(tableNode), [tableNode]);
+  return { changes: { ...stream, node, needsRepartition: false }, tableNode };
 }
 
 /** Whether nothing but the two sides can say what the result's row was before a change. */
@@ -86,8 +87,8 @@ function computesOldRows(result: TableNode): boolean {
 
 /** Keeps the changes of the tables that feed both sides open, if the result will need that. */
 function watchSharedTables(left: Table, right: Table, result: TableNode): void {
-  const { graph } = left.stream;
-  for (const node of graph.sharedBy(left.stream.node, right.stream.node)) {
+  const { graph } = left.changes;
+  for (const node of graph.sharedBy(left.changes.node, right.changes.node)) {
     const table = graph.tables.get(node);
     if (!table) continue;
     graph.wrapChildren(node, (task, children) =>
@@ -130,8 +131,8 @@ function joinedLookup(left: Side, right: Side, combine: Combine): Lookup {
           if (leftValue === null && !right.isKept) return null;
           const rightValue = rights.get(key, record);
           reader.timestamp = resultTimestamp(
-            task.present,
-            resultTimestamp(task.present, -1, leftValue === null ? -1 : lefts.timestamp),
+            task.futureCheck,
+            resultTimestamp(task.futureCheck, -1, leftValue === null ? -1 : lefts.timestamp),
             rightValue === null ? -1 : rights.timestamp,
           );
           return rowOf(leftValue, rightValue, key, record);
@@ -159,14 +160,15 @@ function joining(
     const forward = fanOut(children);
     // Reading a change that the other side's cache still holds saves a passing result. It is safe
     // only in a flush, when that change is sure to follow, and it leaves the old row unknown.
-    const readsAhead = own.rows.isCached && (result.store !== undefined || !result.sendsOldValues);
+    const readsAhead =
+      own.tableNode.isCached && (result.store !== undefined || !result.sendsOldValues);
     const forwarded = other.lookup.open(task, 'forwarded');
     const others = readsAhead ? other.lookup.open(task, 'latest') : forwarded;
     const kind = result.store?.kind;
     // A TTL can delete a result that the two sides would still give.
     const hasTtl = kind?.type === 'key-value' && kind.ttlMs !== undefined;
     const asksStore = kind !== undefined && (readsAhead || isEntangled || hasTtl);
-    const { isVersioned } = own.rows;
+    const { isVersioned } = own.tableNode;
     const before = isEntangled && computesOldRows(result) && other.lookup.open(task, 'before');
     const changes = OpenChanges.of(task);
     const last = lastRowOf(task);
@@ -197,17 +199,17 @@ function joining(
       else if (before) [oldRow, last.row] = [last.row, row];
       else if (result.sendsOldValues) oldRow = rowOf(oldValue, otherValue, key, record);
       const inputTimestamp = record.timestamp;
-      record.timestamp = resultTimestamp(task.present, inputTimestamp, timestamp);
+      record.timestamp = resultTimestamp(task.futureCheck, inputTimestamp, timestamp);
       forward(key, row, record, oldRow);
       record.timestamp = inputTimestamp;
     };
   };
 }
 
-function merging(rows: TableNode): CreateHandler {
+function merging(tableNode: TableNode): CreateHandler {
   return (task, children): Handler => {
-    if (!rows.store) return fanOut(children);
-    const writer = new RowWriter(task, rows, children);
+    if (!tableNode.store) return fanOut(children);
+    const writer = new RowWriter(task, tableNode, children);
     return (key, value, record, oldValue) => {
       let oldRow = writer.needsOldValue ? oldValue : null;
       if (oldRow === IN_STORE) oldRow = writer.read(key, record);

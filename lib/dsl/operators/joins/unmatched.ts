@@ -10,7 +10,7 @@ import type { Serde } from '../../../serdes/serde';
 import type { StoreSpec } from '../../../state/partition/store-spec';
 import { readInt64, writeInt64 } from '../../../support/int64';
 import type { StoreOptions } from '../../graph/options';
-import { storeSpec } from '../../graph/table-node';
+import { storeSpec } from '../../graph/store-specs';
 
 export type SideName = 'left' | 'right';
 

@@ -7,8 +7,9 @@ import { refuseOption } from '../../../support/options';
 import type { TaskContext } from '../../../topology/graph';
 import { type CreateHandler, refuseTopology } from '../../graph/graph-builder';
 import type { Options } from '../../graph/options';
-import { type StreamNode, type KnownSerdes, withSerdes } from '../../graph/stream-node';
-import { TableNode, storeOptionsOf, storeSpec } from '../../graph/table-node';
+import { storeOptionsOf, storeSpec } from '../../graph/store-specs';
+import { type KnownSerdes, type StreamNode, withSerdes } from '../../graph/stream-node';
+import { TableNode } from '../../graph/table-node';
 import type { Fold, Folds } from '../aggregator';
 import { hopping } from './hopping';
 import { session } from './session';
@@ -56,7 +57,7 @@ function windowStoreSpec(windowing: Windowing, totals: Totals, options: Options)
 }
 
 export class WindowedAggregation {
-  readonly rows: TableNode;
+  readonly tableNode: TableNode;
   private readonly running = new WeakMap<TaskContext, WindowRows>();
   private memberCount = 0;
 
@@ -65,7 +66,7 @@ export class WindowedAggregation {
     private readonly totals: Totals,
     options: Options,
   ) {
-    this.rows = new TableNode({
+    this.tableNode = new TableNode({
       store: windowStoreSpec(windowing, totals, options),
       holdsBack: windowing.isFinal,
     });
@@ -73,11 +74,11 @@ export class WindowedAggregation {
 
   /** Adds the node of one stream, and returns the flow that leaves it. */
   add(input: StreamNode, name: string, add: Fold): StreamNode {
-    const { windowing, rows } = this;
+    const { windowing, tableNode } = this;
     const { storeName, serdes } = this.totals;
     const create = this.handler(`${storeName} ${this.memberCount++}`, add);
     const clock = { name: storeName, scope: 'node', holdsRecords: windowing.isFinal } as const;
-    const node = input.graph.addProcessor(name, [input.node], create, [rows], { clock });
+    const node = input.graph.addProcessor(name, [input.node], create, [tableNode], { clock });
     declareWindowSource(input.graph, node, { windowing, storeName });
     const key = windowedSerde(serdes.key, windowing.windows);
     return { ...withSerdes(input, { key, value: serdes.value }), node };
@@ -88,7 +89,7 @@ export class WindowedAggregation {
     return (task, children) => {
       // The streams of a cogroup have the same child, so any one's will do.
       const rows =
-        this.running.get(task) ?? new WindowRows(task, this.windowing, this.rows, children);
+        this.running.get(task) ?? new WindowRows(task, this.windowing, this.tableNode, children);
       this.running.set(task, rows);
       const { clock, finalResults } = rows;
       if (finalResults) task.holdWatermark(() => finalResults.earliestUnsent);

@@ -37,7 +37,7 @@ export class FinalResults {
   ) {
     this.store = task.store(storeName);
     this.pieces = new Pieces(task, (record) => this.sendPiece(record));
-    this.entry = task.saved(storeName);
+    this.entry = task.committedEntry(storeName);
     this.entryOffsetMs = windowing.openForMs - windowing.lagMs;
     this.pausedAt = task.committedNumber(`${storeName} paused at`);
     this.pausedFrom = task.committedNumber(`${storeName} paused from`);

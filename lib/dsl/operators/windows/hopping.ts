@@ -6,7 +6,7 @@ import type { WindowUpdater, WindowRows } from './window-rows';
 
 export function hopping(rows: WindowRows, { initialize, add }: Folds): WindowUpdater {
   const { spanMs: sizeMs, advanceMs } = rows.windowing.windows;
-  const { present } = rows.task;
+  const { futureCheck } = rows.task;
   const store = new WindowAccess(rows.store);
   return (key, value, record, firstOpen) => {
     const { timestamp } = record;
@@ -20,7 +20,7 @@ export function hopping(rows: WindowRows, { initialize, add }: Folds): WindowUpd
       // The old row is a read of its own, because a callback may change the total in place.
       const oldValue = rows.needsOldValue ? (store.get(key, start, record) ?? initialize()) : null;
       const stored = store.get(key, start, record);
-      const latest = resultTimestamp(present, timestamp, rows.store.lastTimestamp);
+      const latest = resultTimestamp(futureCheck, timestamp, rows.store.lastTimestamp);
       const total = add(key, value, stored ?? initialize(), record);
       rows.write(key, start, start + sizeMs, total, record, oldValue, latest);
     }

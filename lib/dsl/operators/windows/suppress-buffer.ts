@@ -83,7 +83,7 @@ class SuppressBuffer {
 
   /** Such a timestamp moves no time, so a time limit that starts at it would not end. */
   private wouldWaitForEver({ timestamp }: RecordCursor): boolean {
-    return !this.settings.isByWindow && this.task.present.isAhead(timestamp, MAX_CLOCK_SKEW_MS);
+    return !this.settings.isByWindow && this.task.futureCheck.isAhead(timestamp, MAX_CLOCK_SKEW_MS);
   }
 
   private get isOverfull(): boolean {

@@ -12,10 +12,11 @@ import {
 } from '../../../support/options';
 import { refuseTopology } from '../../graph/graph-builder';
 import { SERDES, STORE, type StoreOptions, type WithSerdes, checkCall } from '../../graph/options';
+import { storeOptionsOf, storeSpec } from '../../graph/store-specs';
 import { type StreamNode, requireSerdes, withSerdes } from '../../graph/stream-node';
-import { TableNode, storeOptionsOf, storeSpec } from '../../graph/table-node';
+import { type Lookup, TableNode } from '../../graph/table-node';
 import { type Buffered, bufferValueSerde } from '../buffer-value';
-import type { Lookup } from '../table-lookup';
+import { lookupOf } from '../table-lookup';
 import { windowSourcesAbove } from './sources';
 import { type Suppression, suppressing } from './suppress-buffer';
 
@@ -166,6 +167,6 @@ export function addSuppression(
   parent.sendOldValues('suppress');
   const clock = { name: storeName, scope: 'node', holdsRecords: true } as const;
   const node = graph.addProcessor(name, [stream.node], create, [{ store }], { clock });
-  const lookup = (neededBy: string): Lookup => suppressedLookup(store, parent.lookup(neededBy));
+  const lookup = (neededBy: string): Lookup => suppressedLookup(store, lookupOf(parent, neededBy));
   return [{ ...stream, node }, new TableNode({ parent, lookup, holdsBack: true })];
 }

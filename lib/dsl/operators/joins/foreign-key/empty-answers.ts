@@ -5,7 +5,7 @@ import { codecFor, isBuiltIn } from '../../../../serdes/codec';
 import type { HeaderSource, Serde } from '../../../../serdes/serde';
 import { ByteWriter } from '../../../../support/bytes';
 import type { Handler } from '../../../../topology/graph';
-import { withHeaders } from '../../../processors/forwarding';
+import { withHeaders } from '../../headers';
 
 const MARK = { key: 'streambed.empty-value', value: null };
 

@@ -9,9 +9,11 @@ import { type Handler, type SinkNode, type TaskContext, fanOut } from '../../../
 import { culpritOf } from '../../../graph/callback-results';
 import type { GraphBuilder } from '../../../graph/graph-builder';
 import type { Callback, Options, StoreOptions } from '../../../graph/options';
+import { storeOptionsOf, storeSpec } from '../../../graph/store-specs';
 import { type KnownSerdes, changing, requireSerdes, withSerdes } from '../../../graph/stream-node';
-import { TableNode, storeOptionsOf, storeSpec } from '../../../graph/table-node';
+import { TableNode } from '../../../graph/table-node';
 import { upserting } from '../../table';
+import { lookupOf } from '../../table-lookup';
 import { type Combine, type JoinOperator, namer, perTask, selecting } from '../joiner';
 import type { Table } from '../table-table';
 import { markingEmpty, unmarking } from './empty-answers';
@@ -44,14 +46,14 @@ export function joinByForeignKey(
   combine: Combine,
   options: ForeignKeyOptions,
 ): Table {
-  const { graph } = left.stream;
-  const lefts = requireSerdes(left.stream, operator);
-  const rights = requireSerdes(right.stream, operator);
-  right.rows.sendOldValues(operator);
-  left.rows.sendOldValues(operator);
-  const leftLookup = left.rows.lookup(operator);
-  const rightLookup = right.rows.lookup(operator);
-  const name = namer(left.stream, options.name);
+  const { graph } = left.changes;
+  const lefts = requireSerdes(left.changes, operator);
+  const rights = requireSerdes(right.changes, operator);
+  right.tableNode.sendOldValues(operator);
+  left.tableNode.sendOldValues(operator);
+  const leftLookup = lookupOf(left.tableNode, operator);
+  const rightLookup = lookupOf(right.tableNode, operator);
+  const name = namer(left.changes, options.name);
   const addTopic = (topic: string, role: string, hop: Hop): string =>
     addHop(
       graph,
@@ -66,7 +68,7 @@ export function joinByForeignKey(
     (task) =>
       new Subscriber(task, {
         isLeftJoin: operator === 'leftJoin',
-        isVersioned: left.rows.isVersioned,
+        isVersioned: left.tableNode.isVersioned,
         lookup: leftLookup,
         foreignKeyOf: selecting(operator, options.foreignKey),
         combine,
@@ -74,14 +76,14 @@ export function joinByForeignKey(
         valueCodec: codecFor(lefts.value, `${task.applicationId}-${topic}-vh`, false, false),
         sent:
           usesOf({ topic, key: Serdes.bytes, value: lefts.value }).length > 0 ||
-          (left.rows.store && !isBuiltIn(lefts.value))
+          (left.tableNode.store && !isBuiltIn(lefts.value))
             ? new SentHashes(codecFor(lefts.key, `${task.applicationId}-${topic}-pk`, true))
             : undefined,
       }),
   );
   const sender = graph.addProcessor(
     name(REGISTRATION, '-subscription-registration-processor'),
-    [left.stream.node],
+    [left.changes.node],
     (task, children) => subscriber(task).sending(fanOut(children)),
   );
   const subscriptions = addTopic(topic, '-subscription-registration', {
@@ -109,7 +111,7 @@ export function joinByForeignKey(
     (task) =>
       new Publisher(task, {
         store: storeName,
-        isVersioned: right.rows.isVersioned,
+        isVersioned: right.tableNode.isVersioned,
         lookup: rightLookup,
         keyCodec: codecFor(rights.key, `${task.applicationId}-${topic}-fk`, true),
       }),
@@ -131,7 +133,7 @@ export function joinByForeignKey(
     ),
     graph.addProcessor(
       name(PROCESSOR, '-foreign-join-subscription'),
-      [right.stream.node],
+      [right.changes.node],
       (task, children) => publisher(task).publishing(toAnswerTopic(task, children)),
       [{ store }],
     ),
@@ -146,7 +148,7 @@ export function joinByForeignKey(
     partitioner: answerPartitioner(lefts, answerTopic),
   });
   // An answer returns to the partition that asked, whichever hash placed the left row there.
-  graph.copartition([left.stream.node, answers], { isAssured: true });
+  graph.copartition([left.changes.node, answers], { isAssured: true });
   const resolver = graph.addProcessor(
     name(`${PREFIX}SUBSCRIPTION-RESPONSE-RESOLVER-PROCESSOR`, '-subscription-response-resolver'),
     [answers],
@@ -155,14 +157,14 @@ export function joinByForeignKey(
   );
 
   const resultName = name(`${PREFIX}OUTPUT`, '-result');
-  const stream = withSerdes(changing(left.stream, operator, 'value'), options);
+  const stream = withSerdes(changing(left.changes, operator, 'value'), options);
   const result = storeOptionsOf(options);
   const resultStore = graph.nextStoreName(`${PREFIX}OUTPUT`, result.name);
-  const rows = TableNode.upserted(result, (neededBy = operator) =>
+  const tableNode = TableNode.upserted(result, (neededBy = operator) =>
     storeSpec(resultStore, requireSerdes(stream, neededBy), result),
   );
-  const node = graph.addProcessor(resultName, [resolver], upserting(rows), [rows]);
-  return { stream: { ...stream, node, needsRepartition: false }, rows };
+  const node = graph.addProcessor(resultName, [resolver], upserting(tableNode), [tableNode]);
+  return { changes: { ...stream, node, needsRepartition: false }, tableNode };
 }
 
 type Hop = Omit<SinkNode, 'kind' | 'name' | 'topic'>;

@@ -4,7 +4,7 @@ import type { Codec } from '../../../../serdes/serde';
 import { ByteWriter } from '../../../../support/bytes';
 import { StreambedError } from '../../../../support/errors';
 import type { Handler, TaskContext } from '../../../../topology/graph';
-import type { Lookup } from '../../table-lookup';
+import type { Lookup } from '../../../graph/table-node';
 import type { Combine, SelectKey } from '../joiner';
 import { type Hash, isSameHash, murmur3 } from './murmur3';
 import type { SentHashes } from './sent-hashes';

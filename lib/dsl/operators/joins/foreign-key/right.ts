@@ -6,7 +6,7 @@ import type { RowScan } from '../../../../state/native/row-scan';
 import type { TaskStore } from '../../../../state/partition/store-spec';
 import { ByteWriter } from '../../../../support/bytes';
 import type { Handler, TaskContext } from '../../../../topology/graph';
-import type { Lookup } from '../../table-lookup';
+import type { Lookup } from '../../../graph/table-node';
 import { resultTimestamp } from '../../timestamps';
 import {
   type Answer,
@@ -78,7 +78,7 @@ export class Publisher {
       if (value === null && needsMatch && !this.task.mayRepeat()) return;
       const { timestamp } = record;
       if (value !== null) {
-        record.timestamp = resultTimestamp(this.task.present, timestamp, rows.timestamp);
+        record.timestamp = resultTimestamp(this.task.futureCheck, timestamp, rows.timestamp);
         confirm?.(foreignKey, record);
       }
       const sent = instruction === Instruction.unsubscribeAndAnswer ? null : value;
