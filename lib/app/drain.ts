@@ -1,5 +1,4 @@
 // app.drain(): waits until all input so far is processed and committed, by whichever instance.
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Log, OffsetRange, PartitionOffset, TopicPartition } from '../log/log';
 import type { AppConfig } from '../runtime/config/options';
 import type { StreamThread } from '../runtime/group/stream-thread';
@@ -38,7 +37,7 @@ async function drainWatermarks(context: DrainContext): Promise<void> {
   // stand still, so the wait ends after as many changes as there are topics, once the partitions
   // that have no traffic have had the time to become idle.
   let changesLeft = thread.plan.written.length + 1;
-  const earliestEndAtMs = performance.now() + 2 * config.partitionIdleMs;
+  const earliestEndAtMs = config.clock.monotonicMs() + 2 * config.partitionIdleMs;
   let lastEnds = '';
   // A snapshot that is under way may be older than the input that is waited for.
   await untilAborted(thread.snapshots.poll(), signal);
@@ -48,14 +47,14 @@ async function drainWatermarks(context: DrainContext): Promise<void> {
     const partitions = [...(snapshot?.partitions.values() ?? [])];
     const ends = partitions.map(({ end }) => end).join();
     if (snapshot && ends !== lastEnds) {
-      if (changesLeft-- <= 0 && performance.now() > earliestEndAtMs) return;
+      if (changesLeft-- <= 0 && config.clock.monotonicMs() > earliestEndAtMs) return;
       lastEnds = ends;
       await drainTasks(context);
     }
     const marks = partitions.flatMap(({ entries }) => [...entries.values()]);
     checkProgress([ends, ...marks], 'the watermarks of that input');
     thread.loop.requestCommit();
-    await untilAborted(sleep(config.brokers ? WATERMARK_POLL_MS : LOCAL_POLL_MS), signal);
+    await config.clock.sleep(config.brokers ? WATERMARK_POLL_MS : LOCAL_POLL_MS, signal);
   }
 }
 
@@ -70,7 +69,7 @@ async function drainGlobalTables(context: DrainContext): Promise<void> {
       const offset = task.standbyStores.get(spec.name)?.checkpoint?.changelog?.offset ?? -1;
       if (offset >= end) break;
       checkProgress([offset], { ...place, offset: end });
-      await untilAborted(sleep(LOCAL_POLL_MS), signal);
+      await config.clock.sleep(LOCAL_POLL_MS, signal);
     }
   }
 }
@@ -88,12 +87,12 @@ function progressCheck({
     config.requestTimeoutMs +
     config.commitIntervalMs +
     Math.max(config.partitionIdleMs, config.maxTaskIdleMs);
-  let last = { marks: '', atMs: performance.now() };
+  let last = { marks: '', atMs: config.clock.monotonicMs() };
   return (marks, behind) => {
     if (thread.phase === 'restoring' || marks.join() !== last.marks)
-      last = { marks: marks.join(), atMs: performance.now() };
+      last = { marks: marks.join(), atMs: config.clock.monotonicMs() };
     const sinceMs = Math.max(last.atMs, outage.lastActiveAtMs);
-    if (!behind || performance.now() - sinceMs <= patienceMs) return;
+    if (!behind || config.clock.monotonicMs() - sinceMs <= patienceMs) return;
     const goal =
       typeof behind === 'string'
         ? behind
@@ -155,7 +154,7 @@ async function awaitCommitted(
   ends: readonly PartitionOffset[],
   context: DrainContext,
 ): Promise<void> {
-  const { thread, log, signal } = context;
+  const { thread, log, config, signal } = context;
   const checkProgress = progressCheck(context);
   for (;;) {
     const inputs = new Map(
@@ -188,6 +187,6 @@ async function awaitCommitted(
     }
 
     checkProgress(marks, behind);
-    await untilAborted(sleep(pauseMs), signal);
+    await config.clock.sleep(pauseMs, signal);
   }
 }

@@ -25,9 +25,10 @@ import type {
 } from '../state/reads/read-only-stores';
 import { type SharedStore, shareStore } from '../state/reads/shared-store';
 import { viewStore } from '../state/reads/store-view';
+import type { Clock } from '../support/clock';
 import { StreambedError, messageOf, quote } from '../support/errors';
 import { shape } from '../support/options';
-import { deferred, ignore, untilAborted, withTimeout } from '../support/waiting';
+import { deferred, ignore, untilAborted } from '../support/waiting';
 import type { Graph } from '../topology/graph';
 import type { StoreHandle, Topology } from '../topology/topology';
 import { drain } from './drain';
@@ -81,11 +82,21 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   constructor(topology: Topology, options: KafkaStreamsOptions);
   /** @internal */
   // eslint-disable-next-line @typescript-eslint/unified-signatures -- only this one is internal
-  constructor(topology: Topology, options: KafkaStreamsOptions, logOpener: LogOpener);
-  constructor(topology: Topology, options: KafkaStreamsOptions, logOpener: LogOpener = openLog) {
+  constructor(
+    topology: Topology,
+    options: KafkaStreamsOptions,
+    logOpener: LogOpener,
+    clock?: Clock,
+  );
+  constructor(
+    topology: Topology,
+    options: KafkaStreamsOptions,
+    logOpener: LogOpener = openLog,
+    clock?: Clock,
+  ) {
     super();
     this.#graph = graphOf(topology);
-    this.#config = resolveOptions(options);
+    this.#config = resolveOptions(options, clock);
     this.#openLog = logOpener;
     setMaxListeners(0, this.#stopping.signal);
     this.#session = new AppResources(this.#graph, this.#config, this.#stopping.signal);
@@ -226,6 +237,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     const session = this.#session;
     return readTopic(topic, codecs, options, {
       log: session.log!,
+      clock: this.#config.clock,
       describe: () => session.describe(topic),
       signal: this.#stopping.signal,
     });
@@ -264,11 +276,11 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   async #joined(): Promise<void> {
     const assigned = untilAborted(this.#assigned.promise, this.#stopping.signal);
     for (;;) {
-      const sinceMs = performance.now();
+      const sinceMs = this.#config.clock.monotonicMs();
       try {
-        await withTimeout(
-          assigned,
+        await this.#config.clock.within(
           JOIN_TIMEOUT_MS,
+          assigned,
           'The consumer group did not finish its rebalance',
         );
         return;

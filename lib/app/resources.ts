@@ -13,7 +13,7 @@ import {
   inputReplicationFactor,
 } from '../runtime/topics/topic-layout';
 import { StateDirectory } from '../state/files/state-directory';
-import { ignore, withTimeout } from '../support/waiting';
+import { ignore } from '../support/waiting';
 import type { Graph } from '../topology/graph';
 import type { LogOpener } from './open-log';
 import { TopicWriter } from './topic-writer';
@@ -36,7 +36,7 @@ export class AppResources {
     private readonly signal: AbortSignal,
   ) {
     this.queries = new QueryService(graph, config, signal);
-    this.outage = new Outage(config.logger, signal);
+    this.outage = new Outage(config.logger, signal, config.clock);
   }
 
   /** Resolves once the app has asked to join its group. `close` must follow, even if this fails. */
@@ -101,6 +101,7 @@ export class AppResources {
         () => this.describe(topic),
         this.thread?.plan.topics.get(topic),
         this.signal,
+        this.config.clock,
       );
       this.writers.set(topic, writer);
     }
@@ -116,9 +117,9 @@ export class AppResources {
     const leaving = this.leave();
     const released = leaving.catch(ignore).then(() => this.release());
     try {
-      await withTimeout(
-        released.then(() => leaving),
+      await this.config.clock.within(
         timeoutMs,
+        released.then(() => leaving),
         `The app did not stop within ${timeoutMs} ms. What it had not committed is processed again at the next start.`,
       );
     } catch (error) {

@@ -5,6 +5,7 @@ import type { Log, PartitionReader, TopicInfo } from '../log/log';
 import { withRecordLocation } from '../runtime/records/source-decoder';
 import type { TopicCodecs, TopicRecord } from '../runtime/records/topic-records';
 import { whenPrepared } from '../serdes/preparation';
+import type { Clock } from '../support/clock';
 import { hasCode } from '../support/errors';
 import { aBoolean, oneOf, optional, shape } from '../support/options';
 import { Signal } from '../support/waiting';
@@ -28,6 +29,7 @@ export const someOutputOptions = shape({
 
 export interface OutputContext {
   readonly log: Log;
+  readonly clock: Clock;
   readonly describe: () => Promise<TopicInfo>;
   /** Aborts when the app stops: with CLOSED for a clean stop, which just ends a following loop. */
   readonly signal: AbortSignal;
@@ -37,9 +39,9 @@ export async function* readTopic<K, V>(
   topic: string,
   codecs: TopicCodecs<K, V>,
   { from = 'earliest', follow = true }: OutputOptions,
-  { log, describe, signal }: OutputContext,
+  { log, clock, describe, signal }: OutputContext,
 ): AsyncGenerator<OutputRecord<K, V>, void> {
-  const readable = new Signal();
+  const readable = new Signal(clock);
   let reader;
   signal.addEventListener('abort', readable.notify);
   try {

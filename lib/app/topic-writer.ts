@@ -10,6 +10,7 @@ import {
   someHeaders,
 } from '../runtime/records/topic-records';
 import { Unprepared } from '../serdes/preparing-codec';
+import type { Clock } from '../support/clock';
 import { StreambedError, quote } from '../support/errors';
 import { anInteger, optional, shape } from '../support/options';
 import { type Deferred, deferred, ignore } from '../support/waiting';
@@ -64,9 +65,10 @@ export class TopicWriter {
     private readonly describe: () => Promise<TopicInfo>,
     info: TopicInfo | undefined,
     signal: AbortSignal,
+    private readonly clock: Clock,
   ) {
     this.held = new HeldSends(topic, signal);
-    this.known = info && { info, atMs: Date.now() };
+    this.known = info && { info, atMs: this.clock.wallMs() };
   }
 
   /** Throws, leaving other sends alone, if this record cannot be written. */
@@ -99,7 +101,7 @@ export class TopicWriter {
     value: V | null,
     options?: SendOptions,
   ): () => Promise<void> {
-    const timestamp = options?.timestamp ?? Date.now();
+    const timestamp = options?.timestamp ?? this.clock.wallMs();
     return () => this.append(codecs, key, value, { ...options, timestamp });
   }
 
@@ -116,7 +118,7 @@ export class TopicWriter {
       );
     }
     const cause = options?.headers ? causeOf(0, options.headers) : this.plainCause;
-    cause.timestamp = options?.timestamp ?? Date.now();
+    cause.timestamp = options?.timestamp ?? this.clock.wallMs();
     cause.partition = options?.partition ?? -1;
     const { records, written } = (this.gathered ??= this.gather());
     const start = records.append(codecs.key, key, codecs.value, value, cause);
@@ -170,8 +172,8 @@ export class TopicWriter {
   }
 
   private async partition(records: TopicOutput): Promise<void> {
-    if (!this.known || Date.now() - this.known.atMs > DESCRIPTION_LIFE_MS) {
-      this.known = { info: await this.describe(), atMs: Date.now() };
+    if (!this.known || this.clock.wallMs() - this.known.atMs > DESCRIPTION_LIFE_MS) {
+      this.known = { info: await this.describe(), atMs: this.clock.wallMs() };
     }
     records.partitionCount = this.known.info.partitions;
     for (const record = new RecordCursor().load(records.written()); record.next();) {

@@ -6,6 +6,7 @@ import type { Reader, TopicPartition } from '../log/log';
 import { type RocksDB, WriteBatch } from '../rocksdb';
 import { versionTimeOf } from '../state/changelog/version-header';
 import { EMPTY_BYTES } from '../support/bytes';
+import { systemClock } from '../support/clock';
 import { StreambedError } from '../support/errors';
 import { Signal } from '../support/waiting';
 
@@ -109,7 +110,7 @@ export class ChangelogIndex {
   ): Promise<number> {
     if (from >= to) return to - 1;
     const { reader, topic, partition, timeoutMs, transcode, progress } = this.source;
-    const readable = new Signal();
+    const readable = new Signal(systemClock);
     const records = reader.open({ topic, partition, offset: from }, readable.notify);
     const record = Object.assign(new RecordCursor(), { topic, partition });
     let [position, lastGap, unseen] = [from, from - 1, from];

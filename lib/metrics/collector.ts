@@ -14,8 +14,8 @@ const LEVEL_FILES = /^ *\d+ +(\d+)/gm;
 
 export class MetricsCollector {
   private readonly lag: LagWatcher;
-  private readAtMs = performance.now();
-  private readonly history = new History(this.readAtMs);
+  private readAtMs: number;
+  private readonly history: History;
   /** By task id. A task that has gone is forgotten. */
   private histories = new Map<string, History>();
 
@@ -24,13 +24,15 @@ export class MetricsCollector {
     private readonly config: AppConfig,
     signal: AbortSignal,
   ) {
+    this.readAtMs = config.clock.monotonicMs();
+    this.history = new History(this.readAtMs);
     this.lag = new LagWatcher(sources, config, signal);
   }
 
   /** A store leaves `openStores` before it begins to close, so only open ones are touched. */
   collect(running: boolean): AppMetrics {
     const { thread } = this.sources;
-    const nowMs = performance.now();
+    const nowMs = this.config.clock.monotonicMs();
     const { all: tasks = [], standbys = [], globals = [] } = thread?.tasks ?? {};
     const held = [...tasks, ...standbys, ...globals];
     const histories = (this.histories = new Map(

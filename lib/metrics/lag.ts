@@ -3,7 +3,7 @@ import type { Log, OffsetRange, TopicPartition } from '../log/log';
 import type { AppConfig } from '../runtime/config/options';
 import type { StreamThread } from '../runtime/group/stream-thread';
 import { inputsOf, keyOfPartition } from '../runtime/offsets/start-offsets';
-import { ignore, repeat } from '../support/waiting';
+import { ignore } from '../support/waiting';
 import type { InputFacts } from './definitions';
 
 const REFRESH_INTERVAL_MS = 5000;
@@ -55,7 +55,7 @@ export class LagWatcher {
   private watch(): void {
     if (this.watching || this.signal.aborted) return;
     this.watching = true;
-    const stop = repeat(REFRESH_INTERVAL_MS, () => this.refresh(), ignore);
+    const stop = this.config.clock.repeat(REFRESH_INTERVAL_MS, () => this.refresh(), ignore);
     this.signal.addEventListener('abort', stop);
   }
 
@@ -90,7 +90,7 @@ export class LagWatcher {
     const log = this.sources.log!;
     const waiting = inputs.filter(({ position }) => position === undefined);
     const committed = waiting.length > 0 ? await log.committed(waiting) : [];
-    const atMs = performance.now();
+    const atMs = this.config.clock.monotonicMs();
     const ranges = await log.offsetRanges(inputs);
     return new Map(
       inputs.map((input, index) => {

@@ -1,6 +1,6 @@
 // One wait of a query: it tries again until its time is up, its caller aborts or the app stops.
 import { setMaxListeners } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
+import type { Clock } from '../support/clock';
 import { StreambedError, hasCode } from '../support/errors';
 import { ignore } from '../support/waiting';
 
@@ -13,11 +13,12 @@ export class Patience {
 
   /** Whatever `work` leaves under way is cancelled when it settles. */
   static async run<T>(
+    clock: Clock,
     timeoutMs: number,
     signals: readonly AbortSignal[],
     work: (patience: Patience) => Promise<T>,
   ): Promise<T> {
-    const patience = new Patience(timeoutMs);
+    const patience = new Patience(clock, timeoutMs);
     const follow = (): void => {
       const aborted = signals.find((signal) => signal.aborted);
       if (aborted) patience.ended.abort(aborted.reason);
@@ -33,8 +34,11 @@ export class Patience {
     }
   }
 
-  private constructor(readonly timeoutMs: number) {
-    this.deadline = performance.now() + timeoutMs;
+  private constructor(
+    private readonly clock: Clock,
+    readonly timeoutMs: number,
+  ) {
+    this.deadline = this.clock.monotonicMs() + timeoutMs;
     setMaxListeners(0, this.signal);
   }
 
@@ -43,7 +47,7 @@ export class Patience {
   }
 
   get remainingMs(): number {
-    return this.deadline - performance.now();
+    return this.deadline - this.clock.monotonicMs();
   }
 
   /**
@@ -62,7 +66,7 @@ export class Patience {
         // An attempt with no time left would hide this reason behind its own timeout.
         const isLast = this.remainingMs < pauseMs * 2;
         const waitMs = isLast ? Math.max(this.remainingMs, 0) : pauseMs;
-        await sleep(waitMs, undefined, { signal }).catch(ignore);
+        await this.clock.sleep(waitMs, signal).catch(ignore);
         signal.throwIfAborted();
         if (!isLast) continue;
         const message = `${subject} was not read within ${this.timeoutMs} ms. ${error.message}`;

@@ -2,6 +2,7 @@
 // are here whether that computation holds for a store.
 import { RecordCursor } from '../log/batch';
 import { EVERY_ROW, placeOf } from '../state/reads/row-order';
+import type { Clock } from '../support/clock';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import { MAX_PAGE_BYTES } from './http/protocol';
 import type { LocalStores } from './local-stores';
@@ -14,12 +15,15 @@ const SAMPLE_LIFE_MS = 1000;
 export class PlacementSample {
   private readonly passedAtMs = new Map<string, number>();
 
+  constructor(private readonly clock: Clock) {}
+
   /** Throws if a local partition of the store has a key that Java's partitioner puts elsewhere. */
   check(view: LocalStores, store: QueriedStore): void {
     const { name, placement } = store;
     const planned = view.plannedFor(name);
     if (placement.isCertain || planned.subtopology.global) return;
-    if (performance.now() - (this.passedAtMs.get(name) ?? -Infinity) < SAMPLE_LIFE_MS) return;
+    if (this.clock.monotonicMs() - (this.passedAtMs.get(name) ?? -Infinity) < SAMPLE_LIFE_MS)
+      return;
     let count = 0;
     for (let partition = 0; partition < view.partitionCount(name); partition++) {
       for (const key of firstKeys(view, store, partition)) {
@@ -33,7 +37,7 @@ export class PlacementSample {
         );
       }
     }
-    if (count > 0) this.passedAtMs.set(name, performance.now());
+    if (count > 0) this.passedAtMs.set(name, this.clock.monotonicMs());
   }
 }
 

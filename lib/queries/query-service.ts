@@ -29,7 +29,7 @@ type Wanted = string | StoreHandle<unknown, unknown>;
 export class QueryService {
   private readonly settings: QueryServerConfig | undefined;
   private readonly stores = new Map<string, QueriedStore>();
-  private readonly sample = new PlacementSample();
+  private readonly sample: PlacementSample;
   private server: QueryServer | undefined;
   private client: QueryClient | undefined;
   private attached: Router | undefined;
@@ -40,6 +40,7 @@ export class QueryService {
     /** Aborts when the app stops. */
     private readonly signal: AbortSignal,
   ) {
+    this.sample = new PlacementSample(config.clock);
     this.settings = config.queries && withLimits(config.queries);
   }
 
@@ -57,7 +58,7 @@ export class QueryService {
   attach(thread: StreamThread, registry: InstanceRegistry | undefined): void {
     const { config, client } = this;
     const view = new LocalStores(config, thread, registry);
-    this.attached = new Router(config.applicationId, view, client);
+    this.attached = new Router(config.applicationId, view, client, config.clock);
   }
 
   /** Once `open` has settled. */
@@ -80,7 +81,11 @@ export class QueryService {
     const store = this.storeFor(wanted);
     someQueryOptions(options, 'options');
     requireKind(store.reads.spec, options.kind);
-    return new StoreQuery(store, { router: this.router, signal: this.signal }, options);
+    return new StoreQuery(
+      store,
+      { router: this.router, signal: this.signal, clock: this.config.clock },
+      options,
+    );
   }
 
   metadataForKey(wanted: Wanted, key: unknown): PartitionMetadata {

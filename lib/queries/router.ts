@@ -1,5 +1,6 @@
 // Gets a page of one partition from whichever instance has it now.
 import type { Instance } from '../runtime/group/instance-registry';
+import type { Clock } from '../support/clock';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import type { QueryClient } from './http/client';
 import type { Page, PageQuery } from './http/protocol';
@@ -25,6 +26,7 @@ export class Router {
     private readonly applicationId: string,
     readonly view: LocalStores,
     private readonly client: QueryClient | undefined,
+    private readonly clock: Clock,
   ) {}
 
   fetch(query: PageQuery, patience: Patience): Promise<Page> {
@@ -37,7 +39,7 @@ export class Router {
         patience.signal.throwIfAborted();
         const timeoutMs = Math.min(allowanceMs, patience.remainingMs);
         if (peer && timeoutMs <= 0) continue;
-        const askedAt = performance.now();
+        const askedAt = this.clock.monotonicMs();
         try {
           if (!peer) return this.view.read({ ...query, stale });
           return await this.ask(peer, { ...query, stale }, { signal: patience.signal, timeoutMs });
@@ -50,8 +52,8 @@ export class Router {
             throw new StreambedError('TOO_LARGE', `${subject} cannot be read. ${reason}`);
           if (error.code === 'QUERY_REFUSED') code = error.code;
           if (peer && error.code === 'TIMEOUT' && !patience.signal.aborted) {
-            this.silentAt.set(peer.processId, performance.now());
-            if (performance.now() - askedAt > allowanceMs / 2) allowanceMs *= 2;
+            this.silentAt.set(peer.processId, this.clock.monotonicMs());
+            if (this.clock.monotonicMs() - askedAt > allowanceMs / 2) allowanceMs *= 2;
           }
           reasons.push(reason);
         }
@@ -67,7 +69,7 @@ export class Router {
       ...this.view.peers(store, partition, role).map((peer) => ({ peer, stale })),
     ];
     for (const [processId, atMs] of this.silentAt)
-      if (performance.now() - atMs > SUSPICION_MS) this.silentAt.delete(processId);
+      if (this.clock.monotonicMs() - atMs > SUSPICION_MS) this.silentAt.delete(processId);
     const suspicion = ({ peer }: Source): number =>
       peer && this.silentAt.has(peer.processId) ? 1 : 0;
     return [...holders('active'), ...(stale ? holders('standby') : [])].sort(

@@ -13,9 +13,10 @@ import {
   rangeAfter,
 } from '../state/reads/row-order';
 import { KIND_OPTION, type Read, type StoreReads } from '../state/reads/store-reads';
+import type { Clock } from '../support/clock';
 import { quote } from '../support/errors';
 import { aBoolean, anInteger, optional, rule, shape } from '../support/options';
-import { ignore, withTimeout } from '../support/waiting';
+import { ignore } from '../support/waiting';
 import { MAX_PAGE_ROWS, type Page, type PageQuery } from './http/protocol';
 import { Patience } from './patience';
 import type { Placement } from './placement';
@@ -55,6 +56,7 @@ export interface QueriedStore {
 }
 
 export interface QueryContext {
+  readonly clock: Clock;
   /** Throws STORE_NOT_READY until the app has planned its tasks. */
   readonly router: () => Router;
   /** Aborts when the app stops. */
@@ -87,6 +89,7 @@ export class StoreQuery {
   readonly #store: QueriedStore;
   readonly #router: () => Router;
   readonly #signals: AbortSignal[];
+  readonly #clock: Clock;
   readonly #stale: boolean;
   readonly #timeoutMs: number;
 
@@ -94,6 +97,7 @@ export class StoreQuery {
     this.#store = store;
     this.#router = context.router;
     this.#signals = options.signal ? [options.signal, context.signal] : [context.signal];
+    this.#clock = context.clock;
     this.#stale = options.stale ?? false;
     this.#timeoutMs = options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
   }
@@ -228,14 +232,14 @@ export class StoreQuery {
     } catch (error) {
       if (!(error instanceof Unprepared)) throw error;
       const message = `A serde of store ${quote(this.#store.name)} did not prepare within ${this.#timeoutMs} ms`;
-      return Patience.run(this.#timeoutMs, this.#signals, ({ signal }) =>
-        withTimeout(retryPrepared(attempt, signal, error), this.#timeoutMs, message),
+      return Patience.run(this.#clock, this.#timeoutMs, this.#signals, ({ signal }) =>
+        this.#clock.within(this.#timeoutMs, retryPrepared(attempt, signal, error), message),
       );
     }
   }
 
   #wait<T>(work: (router: Router, patience: Patience) => Promise<T>): Promise<T> {
-    return Patience.run(this.#timeoutMs, this.#signals, async (patience) =>
+    return Patience.run(this.#clock, this.#timeoutMs, this.#signals, async (patience) =>
       work(await patience.retry(`Store ${quote(this.#store.name)}`, this.#router), patience),
     );
   }

@@ -1,8 +1,9 @@
 // The codec of a serde that has `prepare`. Codecs are synchronous, so where the serde must fetch
 // something first, this throws an Unprepared, and whoever can wait does so and tries again.
 import { copyOf } from '../support/bytes';
+import { systemClock } from '../support/clock';
 import { StreambedError, hasCode, messageOf, quote } from '../support/errors';
-import { ignore, untilAborted, withTimeout } from '../support/waiting';
+import { ignore, untilAborted } from '../support/waiting';
 import type { Codec, HeaderSource, Serde } from './serde';
 import { isThenable } from './synchronous';
 
@@ -63,9 +64,11 @@ export class SerdeUse {
     }
     const tooLong = `its promise did not settle within ${PREPARE_TIMEOUT_MS} ms`;
     const work = untilAborted(Promise.resolve(result), cancel.signal);
-    const done = withTimeout(work, PREPARE_TIMEOUT_MS, tooLong).then(succeed, (cause: unknown) => {
-      if (!cancel.signal.aborted) fail(cause);
-    });
+    const done = systemClock
+      .within(PREPARE_TIMEOUT_MS, work, tooLong)
+      .then(succeed, (cause: unknown) => {
+        if (!cancel.signal.aborted) fail(cause);
+      });
     return new Fetch(done, cancel);
   }
 }

@@ -12,6 +12,7 @@ import {
   openStoreDatabase,
   openStoreDatabaseSync,
 } from '../rocksdb/store-database';
+import { type Clock, systemClock } from '../support/clock';
 import { removePatiently, renamePatiently } from '../support/files';
 import { ignore } from '../support/waiting';
 import { addMarks, expiredOffset } from './changelog/changelog-marks';
@@ -53,6 +54,8 @@ export interface StoreSettings {
    */
   readonly extraRetentionMs?: number | undefined;
   readonly meter: WriteMeter;
+  /** The system's clock by default. */
+  readonly clock?: Clock;
   readonly setter?: RocksDBConfigSetter;
   /** What the setter is shown. */
   readonly config: Readonly<Record<string, unknown>>;
@@ -145,7 +148,12 @@ export class LocalStore {
       this.native.close();
       throw error;
     }
-    if (settings.extraRetentionMs !== undefined) this.passes = new ChangelogPasses(this.rows);
+    if (settings.extraRetentionMs !== undefined)
+      this.passes = new ChangelogPasses(this.rows, this.clock);
+  }
+
+  get clock(): Clock {
+    return this.settings.clock ?? systemClock;
   }
 
   /** No restore needs the changelog's records before this offset. */
@@ -292,7 +300,9 @@ export class LocalStore {
     // No window or session before the last checkpoint is later than the time that was written with it.
     const time = this.rows.storeTime(ReadMode.committed);
     const hasOwnMark =
-      known && isWindowedKind(this.spec.kind) && !isFarAhead(time, this.rows.expiryTime);
+      known &&
+      isWindowedKind(this.spec.kind) &&
+      !isFarAhead(time, this.rows.expiryTime, this.clock);
     const added = hasOwnMark ? [...passes, { offset: known.offset, time }] : passes;
     const marks = addMarks(known?.marks ?? [], added, this.expiredBefore);
     return { ...position, changelog: { ...changelog, marks } };

@@ -1,4 +1,5 @@
 // The runtime's source of time and timers. It is a parameter so that a simulation can replace it.
+import { StreambedError } from './errors';
 import { deferred, untilAborted } from './waiting';
 
 /** The longest delay that a Node.js timer takes. */
@@ -25,11 +26,17 @@ export class Clock {
     };
   }
 
-  /** Settles as `work` does, or resolves with undefined after the timeout. The work goes on. */
-  async within<T>(timeoutMs: number, work: Promise<T>): Promise<T | undefined> {
+  /**
+   * Settles as `work` does, unless the timeout comes first. Then it rejects with a TIMEOUT error if
+   * there is a message, and otherwise resolves with undefined. The work itself goes on.
+   */
+  within<T>(timeoutMs: number, work: Promise<T>): Promise<T | undefined>;
+  within<T>(timeoutMs: number, work: Promise<T>, message: string): Promise<T>;
+  async within<T>(timeoutMs: number, work: Promise<T>, message?: string): Promise<T | undefined> {
     const expiry = deferred<undefined>();
     const cancel = this.setTimer(timeoutMs, () => {
-      expiry.resolve(undefined);
+      if (message === undefined) expiry.resolve(undefined);
+      else expiry.reject(new StreambedError('TIMEOUT', message));
     });
     try {
       return await Promise.race([work, expiry.promise]);
@@ -47,6 +54,29 @@ export class Clock {
     } finally {
       cancel();
     }
+  }
+
+  /**
+   * Runs `work` with that pause before each run, until the returned function is called. The pauses
+   * do not keep the process alive.
+   */
+  repeat(pauseMs: number, work: () => unknown, onError: (error: unknown) => void): () => void {
+    let stopped = false;
+    const pause = (): (() => void) =>
+      this.setTimer(pauseMs, () => void run(), { keepsAlive: false });
+    const run = async (): Promise<void> => {
+      try {
+        await work();
+      } catch (error) {
+        if (!stopped) onError(error);
+      }
+      if (!stopped) cancel = pause();
+    };
+    let cancel = pause();
+    return () => {
+      stopped = true;
+      cancel();
+    };
   }
 }
 

@@ -1,3 +1,4 @@
+import type { Clock } from './clock';
 import type { Logger } from './logger';
 
 /** Logs one kind of warning at most once in an interval, and counts the occasions in between. */
@@ -8,11 +9,12 @@ export class RateLimitedWarning {
   constructor(
     private readonly logger: Logger,
     private readonly intervalMs: number,
+    private readonly clock: Clock,
   ) {}
 
   /** Takes note of one occasion. If it returns true, the caller must `log` that occasion. */
   isDue(): boolean {
-    if (performance.now() - this.loggedAtMs >= this.intervalMs) return true;
+    if (this.clock.monotonicMs() - this.loggedAtMs >= this.intervalMs) return true;
     this.unreported++;
     return false;
   }
@@ -21,7 +23,7 @@ export class RateLimitedWarning {
     const others =
       this.unreported > 0 ? ` (and handled ${this.unreported} more since the last warning)` : '';
     this.logger.warn(`${summary}${others}: ${details}`);
-    this.loggedAtMs = performance.now();
+    this.loggedAtMs = this.clock.monotonicMs();
     this.unreported = 0;
   }
 }

@@ -1,10 +1,16 @@
 // Small tools for waiting, each of which leaves no timer behind.
-import { StreambedError } from './errors';
+
+/** The part of the clock that a `Signal` needs. */
+interface Timers {
+  setTimer(delayMs: number, callback: () => void): () => void;
+}
 
 /** Lets one waiter sleep until something happens. A `notify` with nobody waiting is remembered. */
 export class Signal {
   private notified = false;
   private release: (() => void) | undefined;
+
+  constructor(private readonly clock: Timers) {}
 
   readonly notify = (): void => {
     this.notified = true;
@@ -14,12 +20,12 @@ export class Signal {
   /** Resolves with false if the time passed first. */
   async wait(timeoutMs: number): Promise<boolean> {
     if (!this.notified) {
-      let timer;
+      let cancel!: () => void;
       await new Promise<void>((resolve) => {
         this.release = resolve;
-        timer = setTimeout(resolve, Math.max(0, timeoutMs));
+        cancel = this.clock.setTimer(timeoutMs, resolve);
       });
-      clearTimeout(timer);
+      cancel();
       this.release = undefined;
     }
     const { notified } = this;
@@ -42,43 +48,6 @@ export function deferred<T = void>(): Deferred<T> {
 
 export function ignore(): undefined {
   return undefined;
-}
-
-/** Rejects with TIMEOUT if `work` takes longer. The work itself goes on. */
-export async function withTimeout<T>(
-  work: Promise<T>,
-  timeoutMs: number,
-  message: string,
-): Promise<T> {
-  const late = deferred<never>();
-  const timer = setTimeout(() => {
-    late.reject(new StreambedError('TIMEOUT', message));
-  }, timeoutMs);
-  try {
-    return await Promise.race([work, late.promise]);
-  } finally {
-    clearTimeout(timer);
-  }
-}
-
-/** Runs `work` with that pause between runs, until the returned function is called. */
-export function repeat(
-  pauseMs: number,
-  work: () => Promise<void>,
-  onError: (error: unknown) => void,
-): () => void {
-  let stopped = false;
-  const timer = setTimeout(() => {
-    void work()
-      .catch((error: unknown) => {
-        if (!stopped) onError(error);
-      })
-      .then(() => stopped || timer.refresh());
-  }, pauseMs).unref();
-  return () => {
-    stopped = true;
-    clearTimeout(timer);
-  };
 }
 
 /** Rejects as soon as the signal aborts. The work itself goes on. */

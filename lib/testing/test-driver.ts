@@ -42,6 +42,7 @@ import type {
 } from '../state/reads/read-only-stores';
 import { StoreReads } from '../state/reads/store-reads';
 import { viewStore } from '../state/reads/store-view';
+import { Clock, systemClock } from '../support/clock';
 import { StreambedError, quote } from '../support/errors';
 import { aTopicName, anInteger, nearest, optional, shape } from '../support/options';
 import { Signal, ignore } from '../support/waiting';
@@ -92,7 +93,7 @@ export class TopologyTestDriver {
   readonly #topics = new DriverTopics();
   readonly #sources: string[];
   readonly #written: string[];
-  readonly #woken = new Signal();
+  readonly #woken = new Signal(systemClock);
   readonly #waits = new DriverWaits(() => Boolean(this.#task.serdeWaits?.count));
   #wallClockMs: number;
   #processing = false;
@@ -119,19 +120,21 @@ export class TopologyTestDriver {
     for (const topic of sinks) this.#outputs.declare(topic, 1);
 
     const outputs = this.#outputs;
+    const clock = Object.assign(new Clock(), { wallMs: () => this.#wallClockMs });
     this.#task = new Task(whole, 0, {
       applicationId,
       outputs,
-      errors: new ErrorPolicy(errorHandlers, outputs, { info: ignore, warn: ignore }),
+      errors: new ErrorPolicy(errorHandlers, outputs, { info: ignore, warn: ignore }, systemClock),
       keyChecks: new KeyChecks(this.#graph, applicationId, () => 1),
       reader: this.#topics,
       wake: this.#woken.notify,
       requestCommit: ignore,
-      wallClockMs: () => this.#wallClockMs,
+      clock,
       maxTaskIdleMs: 0,
       time: {
         plan: planTime({ subtopologies: [whole] }, applicationId),
-        present: new Present(true),
+        clock,
+        present: new Present(true, clock),
         partitionIdleMs: 0,
         snapshots: undefined,
       },

@@ -1,6 +1,7 @@
 // What a task does for its operators besides handing them records: time, timers, saved numbers,
 // and work that no input record starts. Every callback runs in the processing loop, between records.
 import type { RecordCursor } from '../log/batch';
+import type { Clock } from '../support/clock';
 import type { EventClock, ForwardObserver, FutureCheck } from './event-clock';
 
 /** A whole number that is committed with the input offsets. It is -1 at first. */
@@ -51,7 +52,8 @@ export interface TaskServices {
   readonly partition: number;
   /** The same object for all tasks of one app or test driver. */
   readonly instance: object;
-  wallClockMs(): number;
+  /** Wall-clock time and timers. The test driver controls its wall-clock time. */
+  readonly runtimeClock: Clock;
   readonly futureCheck: FutureCheck;
   /** The clock that a node has declared under this name, or that of the store with this name. */
   clock(name: string): EventClock;

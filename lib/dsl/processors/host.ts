@@ -110,7 +110,7 @@ export class ProcessorHost implements Scope {
         return clock.time;
       },
       get wallClockMs() {
-        return task.wallClockMs();
+        return task.runtimeClock.wallMs();
       },
       store: (store: StoreReference) => this.faces.get(store) ?? this.open(store),
       schedule: this.schedule,

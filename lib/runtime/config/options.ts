@@ -2,6 +2,7 @@
 import { aClientPackage, settingRules } from '../../log/kafka';
 import { type RocksDBConfigSetter, aConfigSetter } from '../../rocksdb/config-setter';
 import { aMemoryBudget } from '../../rocksdb/memory';
+import { type Clock, systemClock } from '../../support/clock';
 import { type Logger, standardErrorLogger } from '../../support/logger';
 import {
   type Rule,
@@ -127,6 +128,8 @@ export type AppConfig = KafkaStreamsOptions & {
    * with no offset starts at the earliest, and an offset that has left the log is an error.
    */
   readonly offsetReset: 'earliest' | 'latest' | 'error' | undefined;
+  /** The source of all time and timers. It is not an option: only a simulation replaces it. */
+  readonly clock: Clock;
 };
 
 /** The longest delay that a timer takes. */
@@ -236,7 +239,7 @@ function refuseDottedNames(options: unknown): void {
   }
 }
 
-export function resolveOptions(options: KafkaStreamsOptions): AppConfig {
+export function resolveOptions(options: KafkaStreamsOptions, clock = systemClock): AppConfig {
   refuseDottedNames(options);
   someOptions(options, 'options');
   if ('brokers' in options && options.brokers === undefined) {
@@ -263,5 +266,11 @@ export function resolveOptions(options: KafkaStreamsOptions): AppConfig {
     stateCleanupDelayMs: options.stateCleanupDelayMs ?? 600_000,
     logger: options.logger ?? standardErrorLogger,
     offsetReset: OFFSET_RESETS[String(reset)],
+    clock,
   };
+}
+
+/** A copy of the configuration for a `rocksdbConfigSetter`, without what is internal. */
+export function configForSetter(config: AppConfig): Record<string, unknown> {
+  return Object.fromEntries(Object.entries(config).filter(([name]) => name !== 'clock'));
 }

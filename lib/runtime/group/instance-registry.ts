@@ -12,7 +12,7 @@ import { codecFor } from '../../serdes/codec';
 import { Serdes } from '../../serdes/serdes';
 import { hasCode, messageOf, quote } from '../../support/errors';
 import { aTopicName } from '../../support/options';
-import { deferred, ignore, untilAborted, withTimeout } from '../../support/waiting';
+import { deferred, ignore, untilAborted } from '../../support/waiting';
 import type { AppConfig } from '../config/options';
 import { asText, ensureTopics } from '../topics/topic-layout';
 import { type Instance, decodeAnnouncement, encodeAnnouncement } from './instance';
@@ -62,7 +62,7 @@ export class InstanceRegistry {
   private readonly run = randomUUID();
   private readonly peers = new Map<string, Peer>();
   private readonly heartbeatMs: number;
-  private heartbeat: NodeJS.Timeout | undefined;
+  private stopHeartbeat: (() => void) | undefined;
   private beat = 0;
   /** The last of our own beats to come back. Undefined until the backlog is read. */
   private beatRead: number | undefined;
@@ -91,9 +91,9 @@ export class InstanceRegistry {
     const place = { topic, partition: 0 };
     const registry = new InstanceRegistry(environment, place, await log.openReader());
     try {
-      await withTimeout(
-        untilAborted(registry.start(), signal),
+      await config.clock.within(
         requestTimeoutMs,
+        untilAborted(registry.start(), signal),
         `The topic ${quote(topic)} was not read within ${requestTimeoutMs} ms`,
       );
     } catch (error) {
@@ -140,25 +140,32 @@ export class InstanceRegistry {
   async close(): Promise<void> {
     if (this.state === 'closed') return;
     this.state = 'closed';
-    clearInterval(this.heartbeat);
+    this.stopHeartbeat?.();
     const farewell = Promise.allSettled([this.append(null), this.reader.close()]);
-    await withTimeout(farewell, FAREWELL_TIMEOUT_MS, 'No farewell').catch(ignore);
+    await this.environment.config.clock.within(FAREWELL_TIMEOUT_MS, farewell);
   }
 
   private async start(): Promise<void> {
     await Promise.all([this.readFromStart(), this.announce(), this.caughtUp.promise]);
     if (this.state === 'closed') return;
-    this.heartbeat = setInterval(() => {
+    const beat = (): void => {
       this.beat++;
       this.announceSoon();
-    }, this.heartbeatMs).unref();
+    };
+    this.stopHeartbeat = this.environment.config.clock.repeat(this.heartbeatMs, beat, ignore);
   }
 
   private async append(value: string | null): Promise<void> {
     const { topic, partition } = this.place;
     const text = codecFor(Serdes.string, topic, false);
     const batch = new BatchWriter();
-    const start = batch.append(text, this.processId, text, value, outsideCause(Date.now()));
+    const start = batch.append(
+      text,
+      this.processId,
+      text,
+      value,
+      outsideCause(this.environment.config.clock.wallMs()),
+    );
     batch.setPartition(start, partition);
     await this.environment.log.append(topic, batch.written());
   }

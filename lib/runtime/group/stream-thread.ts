@@ -1,5 +1,4 @@
 // A running app's part in its group: turns assignments into tasks, and keeps house.
-import { setTimeout as sleep } from 'node:timers/promises';
 import type {
   CommittedOffset,
   GroupListener,
@@ -10,7 +9,7 @@ import type {
 } from '../../log/log';
 import type { StateDirectory } from '../../state/files/state-directory';
 import { StreambedError, hasCode, quote } from '../../support/errors';
-import { Signal, deferred, repeat } from '../../support/waiting';
+import { Signal, deferred } from '../../support/waiting';
 import type { Graph } from '../../topology/graph';
 import type { AppConfig } from '../config/options';
 import { KeyChecks } from '../keys/key-checks';
@@ -64,7 +63,7 @@ export class StreamThread implements GroupListener {
   loop!: ProcessingLoop;
   private member!: Member;
   private readonly outputs = new OutputBuffer();
-  private readonly wakeUp = new Signal();
+  private readonly wakeUp: Signal;
   private readonly purger: TopicPurger;
   /** The group's calls, one after another, once the loop exists. */
   private groupWork: Promise<void>;
@@ -88,9 +87,12 @@ export class StreamThread implements GroupListener {
     reader: Reader,
   ) {
     const { graph, config, log } = environment;
+    const { clock } = config;
+    this.wakeUp = new Signal(clock);
     const time = {
+      clock,
       plan: planTime(graph, config.applicationId),
-      present: new Present(config.trustFutureTimestamps ?? false),
+      present: new Present(config.trustFutureTimestamps ?? false, clock),
       partitionIdleMs: config.partitionIdleMs,
     };
     this.snapshots = new SnapshotPoller({
@@ -106,7 +108,7 @@ export class StreamThread implements GroupListener {
       log: environment.outage.retrying(log),
       applicationId: config.applicationId,
       outputs: this.outputs,
-      errors: new ErrorPolicy(config.errorHandlers ?? {}, this.outputs, config.logger),
+      errors: new ErrorPolicy(config.errorHandlers ?? {}, this.outputs, config.logger, clock),
       keyChecks: new KeyChecks(
         environment.graph,
         config.applicationId,
@@ -118,7 +120,7 @@ export class StreamThread implements GroupListener {
         this.loop.requestCommit();
       },
       commitApart: (work) => this.loop.commitApart(work),
-      wallClockMs: () => Date.now(),
+      clock,
       maxTaskIdleMs: config.maxTaskIdleMs,
       time: { ...time, snapshots: this.snapshots },
       onChange: () => {
@@ -173,7 +175,7 @@ export class StreamThread implements GroupListener {
     const { tasks } = this;
     this.closing = true;
     for (const stop of this.chores) stop();
-    this.loop.stop(() => commitClosing(this.member, tasks.running));
+    this.loop.stop(() => commitClosing(this.member, tasks.running, this.environment.config.clock));
     try {
       await this.loop.ended;
       if (this.environment.outage.isReachable) await this.purger.purge(this.plan, tasks.running);
@@ -189,7 +191,7 @@ export class StreamThread implements GroupListener {
     this.loop = new ProcessingLoop(this.tasks, this.outputs, member, config, this.wakeUp, outage);
     this.adopt(this.plan);
     const every = (pauseMs: number, chore: () => Promise<void> | void): void => {
-      this.chores.push(repeat(pauseMs, async () => chore(), this.failed));
+      this.chores.push(config.clock.repeat(pauseMs, chore, this.failed));
     };
     every(config.flushIntervalMs, () => this.flushStores());
     every(PURGE_INTERVAL_MS, () => this.purger.purge(this.plan, this.tasks.running));
@@ -231,15 +233,16 @@ export class StreamThread implements GroupListener {
 
   /** The group can hand out a new partition before every broker describes it. */
   private async planFor(anchors: readonly TopicPartition[]): Promise<void> {
-    const deadline = performance.now() + this.environment.config.requestTimeoutMs;
+    const deadline =
+      this.environment.config.clock.monotonicMs() + this.environment.config.requestTimeoutMs;
     for (let attempt = 0; !this.closing; attempt++) {
       const unknown = anchors.find((anchor) => this.placesOf([anchor]).length === 0);
       if (!unknown) return;
-      if (performance.now() > deadline) {
+      if (this.environment.config.clock.monotonicMs() > deadline) {
         const message = `The group assigned partition ${unknown.partition} of ${quote(unknown.topic)}, which no broker described within requestTimeoutMs`;
         throw new StreambedError('TIMEOUT', message);
       }
-      if (attempt > 0) await sleep(REPLAN_RETRY_MS);
+      if (attempt > 0) await this.environment.config.clock.sleep(REPLAN_RETRY_MS);
       await this.replan(await this.environment.outage.waitOut(() => this.lookAtTopics()));
     }
   }

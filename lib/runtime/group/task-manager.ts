@@ -53,7 +53,7 @@ export class TaskManager {
   private globalsWereLoaded = deferred();
 
   constructor(private readonly environment: TaskManagerEnvironment) {
-    this.files = new TaskFiles(environment.directory, environment.config.logger);
+    this.files = new TaskFiles(environment.directory, environment.config.logger, environment.clock);
     this.restorer = new Restorer({ ...environment, onChange: this.changed });
   }
 

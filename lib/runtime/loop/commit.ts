@@ -118,7 +118,7 @@ function freeze(task: Task): FrozenTask {
   const { offsets, stamp } = task.freeze();
   return {
     task,
-    frozenAtMs: Date.now(),
+    frozenAtMs: task.clock.wallMs(),
     offsets,
     stamp,
     inputs: Object.fromEntries(offsets.map(({ topic, offset }) => [topic, offset])),

@@ -1,5 +1,6 @@
 // The way from the tasks to the group's member, for their output and for their commits.
 import type { CommittedOffset, Member, PartitionOffset } from '../../log/log';
+import type { Clock } from '../../support/clock';
 import { StreambedError } from '../../support/errors';
 import type { CommitTarget } from './commit';
 import type { TransactionLimits } from './transaction-limits';
@@ -17,17 +18,18 @@ export class MemberTarget implements CommitTarget {
     private readonly member: Member,
     private readonly limits: TransactionLimits,
     readonly canBeCutShort: boolean,
+    private readonly clock: Clock,
   ) {}
 
   /** A flush of the caches runs callbacks. If those are slow, its output waits for its end. */
   noteFlushStart(): void {
-    this.commitStartedAtMs = performance.now();
+    this.commitStartedAtMs = this.clock.monotonicMs();
     this.limits.noteCommitStart();
     this.held = this.limits.holdsOutput ? { batches: [], bytes: 0 } : undefined;
   }
 
   noteFlushEnd(): void {
-    this.limits.noteWork(0, performance.now() - this.commitStartedAtMs);
+    this.limits.noteWork(0, this.clock.monotonicMs() - this.commitStartedAtMs);
     this.release();
   }
 
@@ -60,7 +62,7 @@ export class MemberTarget implements CommitTarget {
 
   async commit(offsets: readonly CommittedOffset[]): Promise<PartitionOffset[]> {
     const ends = await this.member.commit(offsets);
-    this.limits.noteCommitEnd(performance.now() - this.commitStartedAtMs);
+    this.limits.noteCommitEnd(this.clock.monotonicMs() - this.commitStartedAtMs);
     return ends;
   }
 

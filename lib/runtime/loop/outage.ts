@@ -1,6 +1,6 @@
 // Tracks whether the app is waiting for Kafka, and repeats the requests that its tasks depend on.
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Log } from '../../log/log';
+import type { Clock } from '../../support/clock';
 import { hasCode } from '../../support/errors';
 import type { Logger } from '../../support/logger';
 import { ignore } from '../../support/waiting';
@@ -27,15 +27,16 @@ export class Outage {
     private readonly logger: Logger,
     /** Aborts when the app stops. */
     private readonly signal: AbortSignal,
+    private readonly clock: Clock,
   ) {}
 
   get isActive(): boolean {
     return this.waiters.size > 0;
   }
 
-  /** The last moment, by `performance.now()`, at which something was waiting for Kafka. */
+  /** The last moment, by the monotonic clock, at which something was waiting for Kafka. */
   get lastActiveAtMs(): number {
-    return this.isActive ? performance.now() : this.endedAtMs;
+    return this.isActive ? this.clock.monotonicMs() : this.endedAtMs;
   }
 
   watch(log: Log): void {
@@ -51,7 +52,7 @@ export class Outage {
     if (isWaiting) this.waiters.add(waiter);
     else this.waiters.delete(waiter);
     if (this.isActive === wasActive) return;
-    this.endedAtMs = performance.now();
+    this.endedAtMs = this.clock.monotonicMs();
     this.logger.info(
       wasActive ? 'Kafka answers again.' : 'The app is waiting for Kafka, and is not ready.',
     );
@@ -68,7 +69,7 @@ export class Outage {
           if (!hasCode(error, 'TIMEOUT', 'BROKERS_UNREACHABLE') || this.signal.aborted) throw error;
           this.report(request, true);
           this.warn(error.message);
-          await sleep(RETRY_DELAY_MS);
+          await this.clock.sleep(RETRY_DELAY_MS);
         }
       }
     } finally {
@@ -89,8 +90,8 @@ export class Outage {
   }
 
   private warn(problem: string): void {
-    if (performance.now() < this.warnedAtMs + WARNING_INTERVAL_MS) return;
-    this.warnedAtMs = performance.now();
+    if (this.clock.monotonicMs() < this.warnedAtMs + WARNING_INTERVAL_MS) return;
+    this.warnedAtMs = this.clock.monotonicMs();
     this.logger.warn(`The app keeps trying until Kafka answers. ${problem}`);
   }
 }

@@ -50,10 +50,15 @@ export class ProcessingLoop {
     private readonly wakeUp: Signal,
     private readonly outage: Outage,
   ) {
-    this.nextCommitAt = performance.now() + config.commitIntervalMs;
-    this.rollbackLimit = new RollbackLimit(config.requestTimeoutMs);
+    this.nextCommitAt = this.config.clock.monotonicMs() + config.commitIntervalMs;
+    this.rollbackLimit = new RollbackLimit(config.requestTimeoutMs, config.clock);
     this.limits = new TransactionLimits(member, config);
-    this.target = new MemberTarget(member, this.limits, config.guarantee === 'at-least-once');
+    this.target = new MemberTarget(
+      member,
+      this.limits,
+      config.guarantee === 'at-least-once',
+      config.clock,
+    );
     this.ended = this.run();
   }
 
@@ -186,7 +191,7 @@ export class ProcessingLoop {
   }
 
   private untilCommitMs(): number {
-    return Math.min(this.nextCommitAt - performance.now(), this.limits.remainingMs);
+    return Math.min(this.nextCommitAt - this.config.clock.monotonicMs(), this.limits.remainingMs);
   }
 
   private idleMs(): number {
@@ -195,13 +200,13 @@ export class ProcessingLoop {
       Infinity,
     );
     const untilCommitMs = this.committing ? 1000 : this.untilCommitMs();
-    return Math.min(untilCommitMs, dueAtMs - Date.now());
+    return Math.min(untilCommitMs, dueAtMs - this.config.clock.wallMs());
   }
 
   /** Returns false once no task has a record ready. */
   private processSlice(): boolean {
     const { running } = this.tasks;
-    let now = performance.now();
+    let now = this.config.clock.monotonicMs();
     const deadline = now + SLICE_MS;
     for (let idle = 0; idle < running.length;) {
       const task = running[this.turnOfTask++ % running.length]!;
@@ -212,7 +217,7 @@ export class ProcessingLoop {
       }
       idle = 0;
       // Aim for runs of a millisecond, so that slow callbacks delay no commit or timer for long.
-      const tookMs = -now + (now = performance.now());
+      const tookMs = -now + (now = this.config.clock.monotonicMs());
       const { bytes } = this.outputs.meter;
       this.limits.noteWork(bytes, tookMs);
       const fitting = Math.max(1, (count * this.limits.room) / (bytes + 1));
@@ -231,7 +236,7 @@ export class ProcessingLoop {
 
   /** Resolves once the tasks may process again. The commit goes on in `committing`. */
   private async beginCommit(): Promise<void> {
-    const startedAt = performance.now();
+    const startedAt = this.config.clock.monotonicMs();
     this.nextCommitAt = startedAt + this.config.commitIntervalMs;
     const tasks = this.tasks.running.filter((task) => task.needsCommit);
     if (tasks.length === 0) {
@@ -251,7 +256,7 @@ export class ProcessingLoop {
       .then(() => {
         this.noteSuccess();
         this.commits.count++;
-        this.commits.totalMs += this.commits.lastMs = performance.now() - startedAt;
+        this.commits.totalMs += this.commits.lastMs = this.config.clock.monotonicMs() - startedAt;
       })
       .catch((error: unknown) => {
         this.raise(error);
@@ -337,7 +342,7 @@ export class ProcessingLoop {
     const { limits, outage, rollbackLimit } = this;
     const canPass =
       hasCode(error, 'COMMIT_REFUSED') && limits.noteRefusal(error, !outage.isReachable);
-    rollbackLimit.excuseUntil(canPass ? performance.now() : outage.lastActiveAtMs);
+    rollbackLimit.excuseUntil(canPass ? this.config.clock.monotonicMs() : outage.lastActiveAtMs);
     outage.report(this, canPass && error instanceof CommitTimeout);
     return rollbackLimit.add(this.tasks.running);
   }

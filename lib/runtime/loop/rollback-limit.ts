@@ -1,4 +1,5 @@
 // Tells going back to the last commit now and then from doing so for ever.
+import type { Clock } from '../../support/clock';
 import { keyOfPartition } from '../offsets/start-offsets';
 import type { Task } from '../task/task';
 
@@ -11,13 +12,16 @@ export class RollbackLimit {
   /** The inputs, with their committed offsets, that have lost work in each of those setbacks. */
   private stuck = new Set<string>();
 
-  constructor(private readonly patienceMs: number) {}
+  constructor(
+    private readonly patienceMs: number,
+    private readonly clock: Clock,
+  ) {}
 
   noteCommit(): void {
     this.hasCommitted = true;
   }
 
-  /** Setbacks before this moment, by `performance.now()`, have a cause that passes. */
+  /** Setbacks before this moment, by the monotonic clock, have a cause that passes. */
   excuseUntil(atMs: number): void {
     this.sinceMs = Math.max(this.sinceMs, atMs);
   }
@@ -35,7 +39,7 @@ export class RollbackLimit {
     if (this.hasCommitted && again.length === 0) this.count = 0;
     this.hasCommitted = false;
     this.stuck = new Set(again.length > 0 ? again : undone);
-    if (this.count++ === 0) this.sinceMs = performance.now();
-    return this.count > LEAST_ATTEMPTS && performance.now() - this.sinceMs > this.patienceMs;
+    if (this.count++ === 0) this.sinceMs = this.clock.monotonicMs();
+    return this.count > LEAST_ATTEMPTS && this.clock.monotonicMs() - this.sinceMs > this.patienceMs;
   }
 }

@@ -42,8 +42,7 @@ export class TransactionLimits {
 
   constructor(
     private readonly member: Pick<Member, 'transactionTimeoutMs'>,
-    private readonly config: Pick<AppConfig, 'requestTimeoutMs' | 'logger'>,
-    private readonly now: () => number = () => performance.now(),
+    private readonly config: Pick<AppConfig, 'requestTimeoutMs' | 'logger' | 'clock'>,
   ) {
     this.wantedTimeoutMs = this.timeoutMs = member.transactionTimeoutMs ?? Infinity;
     this.maxBytes = this.timeoutMs === Infinity ? Infinity : FIRST_BYTES;
@@ -56,7 +55,7 @@ export class TransactionLimits {
 
   /** How long the open transaction may still wait for its commit. */
   get remainingMs(): number {
-    return this.openedAtMs + this.timeoutMs * OPEN_SHARE - this.now();
+    return this.openedAtMs + this.timeoutMs * OPEN_SHARE - this.config.clock.monotonicMs();
   }
 
   /** Callbacks have been slow lately, so no transaction may be open while they run. */
@@ -76,11 +75,11 @@ export class TransactionLimits {
   /** Follows each stretch of callbacks, be it a run of records or a flush of the caches. */
   noteWork(bytes: number, tookMs: number): void {
     this.writtenBytes += bytes;
-    if (tookMs > this.timeoutMs * OPEN_SHARE) this.blockedAtMs = this.now();
+    if (tookMs > this.timeoutMs * OPEN_SHARE) this.blockedAtMs = this.config.clock.monotonicMs();
   }
 
   noteSend(bytes: number): void {
-    if (this.sentBytes === 0) this.openedAtMs = this.now();
+    if (this.sentBytes === 0) this.openedAtMs = this.config.clock.monotonicMs();
     this.sentBytes += bytes;
   }
 
@@ -92,7 +91,7 @@ export class TransactionLimits {
   /** Moves the size towards what the brokers take within a commit's share of the timeout. */
   noteCommitEnd(tookMs: number): void {
     if (this.timeoutMs === Infinity) return;
-    const now = this.now();
+    const now = this.config.clock.monotonicMs();
     if (now - this.openedAtMs > this.timeoutMs / 2) this.neededLongerAtMs = now;
     this.fastestCommitMs = Math.min(this.fastestCommitMs, tookMs, this.timeoutMs * OPEN_SHARE);
     const load = (tookMs - this.fastestCommitMs) / (this.timeoutMs * COMMIT_SHARE);
@@ -112,7 +111,7 @@ export class TransactionLimits {
    * that can pass: the next transaction is smaller or has longer, or the brokers take nothing now.
    */
   noteRefusal(error: unknown, duringOutage: boolean): boolean {
-    const now = this.now();
+    const now = this.config.clock.monotonicMs();
     const actualMs = this.member.transactionTimeoutMs ?? Infinity;
     if (!(error instanceof CommitTimeout) && now - this.openedAtMs < actualMs) return false;
     const wasBlocked = this.blockedAtMs > this.openedAtMs;
@@ -149,6 +148,6 @@ export class TransactionLimits {
   }
 
   private isRecent(atMs: number): boolean {
-    return this.now() - atMs < PRECAUTION_MS;
+    return this.config.clock.monotonicMs() - atMs < PRECAUTION_MS;
   }
 }

@@ -1,6 +1,7 @@
 // What one run of a task says in its offsets' metadata of its tables, and of its own start and end.
 import type { CommittedOffset, Member } from '../../log/log';
-import { ignore, withTimeout } from '../../support/waiting';
+import type { Clock } from '../../support/clock';
+import { ignore } from '../../support/waiting';
 import type { Task } from '../task/task';
 import type { TaskInput } from '../task/task-input';
 import type { LoggedTable } from './logged-table';
@@ -51,8 +52,12 @@ export class CommitMarks {
 }
 
 /** For an app that stops. Without this commit the next start is only more careful, so it may fail. */
-export async function commitClosing(member: Member, tasks: readonly Task[]): Promise<void> {
+export async function commitClosing(
+  member: Member,
+  tasks: readonly Task[],
+  clock: Clock,
+): Promise<void> {
   const offsets = CommitMarks.closing(tasks);
   if (offsets.length === 0) return;
-  await withTimeout(member.commit(offsets), CLOSING_TIMEOUT_MS, 'No broker answered').catch(ignore);
+  await clock.within(CLOSING_TIMEOUT_MS, member.commit(offsets)).catch(ignore);
 }

@@ -1,5 +1,4 @@
 // Asks the log where newly owned tasks stand. Inputs start, and restores end, by the same answers.
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { CommittedOffset, Log, OffsetRange, TopicInfo, TopicPartition } from '../../log/log';
 import { StreambedError, quote } from '../../support/errors';
 import type { AppConfig } from '../config/options';
@@ -57,14 +56,14 @@ async function byPartition<T>(
  * that does not know that it is deposed. So this asks again for a while, and gives the last answer.
  */
 export async function doubtShortEnds<Answer>(
-  { brokers }: Pick<AppConfig, 'brokers'>,
+  { brokers, clock }: Pick<AppConfig, 'brokers' | 'clock'>,
   first: Answer,
   isShort: (answer: Answer) => boolean,
   ask: () => Promise<Answer>,
 ): Promise<Answer> {
   let answer = first;
   for (let retry = 0; brokers && retry < SHORT_END_RETRIES && isShort(answer); retry++) {
-    await sleep(SHORT_END_DELAY_MS);
+    await clock.sleep(SHORT_END_DELAY_MS);
     answer = await ask();
   }
   return answer;
@@ -112,11 +111,11 @@ export async function lookUpTasks(
     [...committed.values()].includes(undefined)
   ) {
     // A coordinator that is still loading can answer "none", which would empty a source-backed table.
-    await sleep(SECOND_LOOKUP_DELAY_MS);
+    await config.clock.sleep(SECOND_LOOKUP_DELAY_MS);
     const again = await byPartition(inputs, (asked) => log.committed(asked, true));
     committed = new Map([...committed].map(([key, first]) => [key, again.get(key) ?? first]));
   }
-  const askedAtMs = Date.now();
+  const askedAtMs = config.clock.wallMs();
   const askRanges = (): Promise<Map<string, OffsetRange>> =>
     byPartition([...inputs, ...changelogs], (asked) => log.offsetRanges(asked));
   const ranges = await doubtShortEnds(

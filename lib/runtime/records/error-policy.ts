@@ -3,6 +3,7 @@ import { type RecordCursor, TIMESTAMP } from '../../log/batch';
 import { codecFor } from '../../serdes/codec';
 import { Serdes } from '../../serdes/serdes';
 import { refusePromise } from '../../serdes/synchronous';
+import type { Clock } from '../../support/clock';
 import { type ErrorCode, StreambedError, messageOf, quote } from '../../support/errors';
 import type { Logger } from '../../support/logger';
 import { type Rule, aTopicName, oneOf, optional, refuseOption, shape } from '../../support/options';
@@ -84,10 +85,11 @@ export class ErrorPolicy {
     private readonly handlers: ErrorHandlers,
     private readonly outputs: OutputBuffer,
     private readonly logger: Logger,
+    private readonly clock: Clock,
   ) {
-    this.faultWarning = new RateLimitedWarning(logger, WARNING_INTERVAL_MS);
-    this.lateWarning = new RateLimitedWarning(logger, WARNING_INTERVAL_MS);
-    this.futureWarning = new RateLimitedWarning(logger, FUTURE_WARNING_INTERVAL_MS);
+    this.faultWarning = new RateLimitedWarning(logger, WARNING_INTERVAL_MS, clock);
+    this.lateWarning = new RateLimitedWarning(logger, WARNING_INTERVAL_MS, clock);
+    this.futureWarning = new RateLimitedWarning(logger, FUTURE_WARNING_INTERVAL_MS, clock);
   }
 
   handles(stage: Stage): boolean {
@@ -217,7 +219,10 @@ export class ErrorPolicy {
     // A punctuator's record has no bytes.
     const hasBytes = record.headersStart > record.start;
     const timestamp = hasBytes ? record.view.getFloat64(record.start + TIMESTAMP, true) : -1;
-    const cause = causeOf(timestamp < 0 ? Date.now() : timestamp, [...record.headers, ...added]);
+    const cause = causeOf(timestamp < 0 ? this.clock.wallMs() : timestamp, [
+      ...record.headers,
+      ...added,
+    ]);
     Object.assign(cause, { origin: record.origin, offset: record.offset });
     const raw = codecFor(bytes, topic, false);
     this.writeDeadLetter(record.readKey(raw), record.readValue(raw), cause);

@@ -6,6 +6,7 @@ import { whenPrepared } from '../../serdes/preparation';
 import type { LocalStore } from '../../state/local-store';
 import { layoutOf } from '../../state/native/store-kind';
 import type { GlobalPartition } from '../../state/reads/global-partition';
+import type { Clock } from '../../support/clock';
 import { StreambedError, quote } from '../../support/errors';
 import type { Logger } from '../../support/logger';
 import { Signal } from '../../support/waiting';
@@ -33,6 +34,7 @@ export interface RestoreProgress {
 export interface ChangelogReaderContext {
   readonly reader: Reader;
   readonly logger: Logger;
+  readonly clock: Clock;
   readonly errors: ErrorPolicy;
   readonly signal: AbortSignal;
   readonly report: (progress: RestoreProgress) => void;
@@ -82,7 +84,10 @@ export class ChangelogReader {
   follow(): Promise<void> {
     const { kind, timeLimit } = this.target;
     const needsRefresh = layoutOf(kind).index === 'key' || timeLimit !== Infinity;
-    return this.readUpTo(Infinity, needsRefresh ? Date.now() + KEEP_FROM_REFRESH_MS : Infinity);
+    return this.readUpTo(
+      Infinity,
+      needsRefresh ? this.context.clock.wallMs() + KEEP_FROM_REFRESH_MS : Infinity,
+    );
   }
 
   /** The position decides when it is done, not a record's offset: markers and compaction leave gaps. */
@@ -91,7 +96,7 @@ export class ChangelogReader {
     const { topic } = this.target;
     const { partition } = this.store.settings;
     const follows = limit === Infinity;
-    const readable = new Signal();
+    const readable = new Signal(this.context.clock);
     const source = reader.open({ topic, partition, offset: this.offset }, readable.notify);
     signal.addEventListener('abort', readable.notify);
     // One write at a time runs beside the reading of the next.
@@ -104,7 +109,7 @@ export class ChangelogReader {
     try {
       for (let atEnd = false; this.offset < limit && !write.hasFailed;) {
         signal.throwIfAborted();
-        if (this.batches.length === 0 && Date.now() > untilMs) return;
+        if (this.batches.length === 0 && this.context.clock.wallMs() > untilMs) return;
         const fetched = source.read();
         if (fetched) {
           const record = Object.assign(new RecordCursor(), { topic, partition }).load(
@@ -126,7 +131,7 @@ export class ChangelogReader {
           if (follows) await this.save();
           else (writing = this.saveStep()).catch(stopReading);
         } else if (follows && this.batches.length > 0) {
-          if (atEnd) this.currentAtMs = Date.now();
+          if (atEnd) this.currentAtMs = this.context.clock.wallMs();
           await this.save();
         } else if (!(await readable.wait(STALL_WARNING_MS)) && !follows) {
           this.warnOfStall();

@@ -77,7 +77,11 @@ export function committedKeepFrom(
 }
 
 /** Why a store with a changelog must be rebuilt from it, or undefined if its tail is enough. */
-export function reasonToRebuild(checkpoint: Checkpoint, target: RestoreTarget): string | undefined {
+export function reasonToRebuild(
+  checkpoint: Checkpoint,
+  target: RestoreTarget,
+  nowMs: number,
+): string | undefined {
   const { changelog } = checkpoint;
   if (!changelog) return 'it was written with logging off';
   if (changelog.topic !== target.topic) return 'it was written with another changelog';
@@ -95,7 +99,7 @@ export function reasonToRebuild(checkpoint: Checkpoint, target: RestoreTarget): 
   }
   // A versioned store's changelog is compacted under Java, so it may have been until just now.
   const mayLackDeletes = isCompacted(target.info) !== false || target.kind.type === 'versioned';
-  if (mayLackDeletes && Date.now() - changelog.currentAtMs > tombstoneRetentionMs(target.info)) {
+  if (mayLackDeletes && nowMs - changelog.currentAtMs > tombstoneRetentionMs(target.info)) {
     return "it is behind, and older than its changelog's delete.retention.ms, so it could miss deletes";
   }
   return undefined;

@@ -8,6 +8,7 @@ import { whenPrepared } from '../../serdes/preparation';
 import type { Codec, Serde } from '../../serdes/serde';
 import { keyOf } from '../../state/partition/store-partition';
 import { EMPTY_BYTES } from '../../support/bytes';
+import type { Clock } from '../../support/clock';
 import { hasCode } from '../../support/errors';
 import { removePatiently } from '../../support/files';
 import { Signal } from '../../support/waiting';
@@ -15,6 +16,7 @@ import { Signal } from '../../support/waiting';
 const POLL_MS = 30_000;
 
 interface Reading {
+  readonly clock: Clock;
   readonly reader: Reader;
   readonly signal: AbortSignal;
 }
@@ -43,9 +45,9 @@ export async function withScratch<T>(
 async function* batchesOf(
   from: PartitionOffset,
   end: number,
-  { reader, signal }: Reading,
+  { reader, signal, clock }: Reading,
 ): AsyncGenerator<RecordCursor> {
-  const readable = new Signal();
+  const readable = new Signal(clock);
   const source = reader.open(from, readable.notify);
   signal.addEventListener('abort', readable.notify);
   try {

@@ -9,6 +9,7 @@ import { ReadMode } from '../../state/native/addon';
 import { keyOf } from '../../state/partition/store-partition';
 import { EVERY_ROW, rowsIn } from '../../state/reads/row-order';
 import { viewOf } from '../../support/bytes';
+import type { Clock } from '../../support/clock';
 import { deferred, untilAborted } from '../../support/waiting';
 import type { Handler, TaskContext } from '../../topology/graph';
 import type { LoggedTable } from '../offsets/logged-table';
@@ -22,11 +23,11 @@ export class MissedDeletes {
   private readonly done = deferred();
 
   /** Whether a tombstone that the task has not processed can be gone from the source topic. */
-  static arePossible(table: LoggedTable): boolean {
+  static arePossible(table: LoggedTable, nowMs: number): boolean {
     const { start, source, sourceHasEveryRow, currentAtMs = 0 } = table;
     if (!sourceHasEveryRow || start.offset === 0 || start.offset >= source.end) return false;
     // The tombstone must also last until the task has worked its way to it.
-    return Date.now() - currentAtMs >= tombstoneRetentionMs(source.info) / 2;
+    return nowMs - currentAtMs >= tombstoneRetentionMs(source.info) / 2;
   }
 
   /** The names of the column families that `find` needs for the table. */
@@ -39,7 +40,7 @@ export class MissedDeletes {
     table: LoggedTable,
     task: Task,
     scratch: RocksDB,
-    reading: { reader: Reader; signal: AbortSignal },
+    reading: { reader: Reader; signal: AbortSignal; clock: Clock },
   ): Promise<MissedDeletes> {
     const { topic, partition } = table.start;
     const { rows } = task.openStores.get(table.spec.name)!;

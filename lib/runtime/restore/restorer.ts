@@ -1,6 +1,6 @@
 // Brings tasks' stores up to date: once for a task that is about to run, and for as long as it is
 // asked to for a replica, which is a standby or a partition of a global table.
-import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { CommittedOffset, Log, Reader } from '../../log/log';
 import { prepareToWrite, usesOf } from '../../serdes/preparation';
 import type { StateDirectory } from '../../state/files/state-directory';
@@ -9,7 +9,7 @@ import type { StoreSpec } from '../../state/partition/store-spec';
 import { prepareForRows } from '../../state/reads/row-sample';
 import { StreambedError, hasCode } from '../../support/errors';
 import { Limiter, ignore, untilAborted } from '../../support/waiting';
-import type { AppConfig } from '../config/options';
+import { type AppConfig, configForSetter } from '../config/options';
 import type { KeyChecks } from '../keys/key-checks';
 import type { CommitTarget } from '../loop/commit';
 import { CommitMarks } from '../offsets/commit-marks';
@@ -106,13 +106,17 @@ export class Restorer {
       );
       onChange();
     };
-    const suspects = tables.filter((table) => MissedDeletes.arePossible(table));
+    const suspects = tables.filter((table) =>
+      MissedDeletes.arePossible(table, task.clock.wallMs()),
+    );
     if (suspects.length === 0) return start([]);
     const families = suspects.flatMap((table) => MissedDeletes.familiesOf(table));
     await withScratch(directory.scratchPath(task.id), families, async (scratch) => {
       const missed = [];
       for (const table of suspects)
-        missed.push(await MissedDeletes.find(table, task, scratch, { reader, signal }));
+        missed.push(
+          await MissedDeletes.find(table, task, scratch, { reader, signal, clock: task.clock }),
+        );
       await start(missed);
       await untilAborted(Promise.all(missed.map(({ forwarded }) => forwarded)), signal);
     });
@@ -152,7 +156,7 @@ export class Restorer {
       try {
         const limiter = isGlobal ? this.urgent : this.standbys;
         if (!(await limiter.run(signal, () => recovery.run({ isReplica: true })))) {
-          await sleep(REPLICA_ROUND_MS, undefined, { signal });
+          await config.clock.sleep(REPLICA_ROUND_MS, signal);
           continue;
         }
         if (isGlobal) await this.prepareForRows(task, spec, signal);
@@ -167,7 +171,7 @@ export class Restorer {
         // The next round finds out why, and rebuilds.
         if (!hasCode(error, 'OFFSET_OUT_OF_RANGE', 'CORRUPTION')) throw error;
       }
-      await sleep(REPLICA_ROUND_MS, undefined, { signal });
+      await config.clock.sleep(REPLICA_ROUND_MS, signal);
     }
   }
 
@@ -221,8 +225,9 @@ export class Restorer {
         : undefined,
       extraRetentionMs: extraRetentionOf(spec, config),
       meter: outputs.meter,
+      clock: config.clock,
       setter: config.rocksdbConfigSetter,
-      config: { ...config },
+      config: configForSetter(config),
     };
     return new StoreRecovery(settings, {
       task,
@@ -233,6 +238,7 @@ export class Restorer {
       log,
       config,
       logger: config.logger,
+      clock: config.clock,
       report,
       scratchPath: directory.scratchPath(task.id),
       commit: (offsets, sent) => this.commit(signal, offsets, sent),

@@ -157,7 +157,8 @@ export class StoreRecovery {
     const reason = store.rows.corrupt
       ? 'its files are damaged'
       : store.checkpoint &&
-        (reasonToRebuild(store.checkpoint, target) ?? reasonToDropRowsAhead(store, target));
+        (reasonToRebuild(store.checkpoint, target, this.context.clock.wallMs()) ??
+          reasonToDropRowsAhead(store, target));
     if (!this.keepsExpiredRows(store, target, reason) && reason !== undefined)
       store = await this.startAfresh(reason);
     const global = task.subtopology.global && GlobalPartition.of(store);
@@ -189,7 +190,7 @@ export class StoreRecovery {
       asIfCurrent !== undefined &&
       !rows.corrupt &&
       saved!.offset <= target.limit &&
-      reasonToRebuild(asIfCurrent, target) === undefined;
+      reasonToRebuild(asIfCurrent, target, this.context.clock.wallMs()) === undefined;
     const deleted = `retention has deleted the records of ${quote(topic)} below offset ${start}`;
     if (!keeps) logger.warn(`${this.label} lacks the oldest rows, because ${deleted}.`);
     else if (reason !== undefined)

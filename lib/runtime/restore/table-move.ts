@@ -118,7 +118,7 @@ export class TableMove {
     context.logger.info(
       `${this.label} has written its rows to ${quote(topic)}, and is restored from there from now on.`,
     );
-    const askedAtMs = Date.now();
+    const askedAtMs = this.context.clock.wallMs();
     const ranges = log.offsetRanges([{ topic, partition: start.partition }]);
     return { ...changelog, ...(await untilAborted(ranges, signal))[0], askedAtMs };
   }

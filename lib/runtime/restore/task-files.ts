@@ -5,10 +5,11 @@ import path from 'node:path';
 import type { StateDirectory } from '../../state/files/state-directory';
 import { deleteStoreFiles, readCheckpoint, setStoreFilesAside } from '../../state/local-store';
 import type { StoreSpec } from '../../state/partition/store-spec';
+import type { Clock } from '../../support/clock';
 import { hasCode, messageOf, quote } from '../../support/errors';
 import type { Logger } from '../../support/logger';
 import { ignore } from '../../support/waiting';
-import type { AppConfig } from '../config/options';
+import { type AppConfig, configForSetter } from '../config/options';
 import type { Task } from '../task/task';
 import { changelogName } from '../topics/topic-names';
 
@@ -16,12 +17,15 @@ export class TaskFiles {
   /** The last thing asked of each task's files. The next waits for it. */
   private readonly work = new Map<string, Promise<void>>();
   private readonly releasedAt = new Map<string, number>();
-  private readonly createdAt = performance.now();
+  private readonly createdAt: number;
 
   constructor(
     private readonly directory: StateDirectory,
     private readonly logger: Logger,
-  ) {}
+    private readonly clock: Clock,
+  ) {
+    this.createdAt = clock.monotonicMs();
+  }
 
   /** `work` must not reject. */
   enqueue(taskId: string, work: () => Promise<void>): void {
@@ -29,7 +33,7 @@ export class TaskFiles {
   }
 
   close(task: Task): void {
-    this.releasedAt.set(task.id, performance.now());
+    this.releasedAt.set(task.id, this.clock.monotonicMs());
     this.enqueue(task.id, () =>
       // Nothing committed is lost: what a failed last flush leaves out is in the changelog or the WAL.
       task.closeStores().catch((error: unknown) => {
@@ -55,7 +59,7 @@ export class TaskFiles {
     isHeld: (taskId: string) => boolean,
   ): Promise<void> {
     for (const taskId of await fs.readdir(this.directory.path)) {
-      const idleMs = performance.now() - (this.releasedAt.get(taskId) ?? this.createdAt);
+      const idleMs = this.clock.monotonicMs() - (this.releasedAt.get(taskId) ?? this.createdAt);
       if (!/^\d+_\d+$/.test(taskId) || isHeld(taskId)) continue;
       if (idleMs < config.stateCleanupDelayMs) continue;
       this.enqueue(taskId, () =>
@@ -108,7 +112,7 @@ async function reasonToKeep(
       directory,
       storeName: store.name,
       setter,
-      config: { ...config },
+      config: configForSetter(config),
     });
   } catch (error) {
     if (!hasCode(error, 'CORRUPTION')) throw error;

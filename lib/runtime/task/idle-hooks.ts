@@ -1,7 +1,7 @@
 // Decides when input has been quiet for an operator: nothing that was read is still on its way there.
 import type { TaskServices } from '../../topology/task-services';
 
-export interface IdleHost extends Pick<TaskServices, 'wallClockMs' | 'requestCommit'> {
+export interface IdleHost extends Pick<TaskServices, 'runtimeClock' | 'requestCommit'> {
   /** Every input is processed to its end. */
   readonly isCaughtUp: () => boolean;
   readonly hasCaches: boolean;
@@ -58,7 +58,7 @@ export class IdleHooks {
   watch(hadInput: boolean, isHeld: boolean): boolean {
     const { all, host } = this;
     if (all.length === 0) return false;
-    const nowMs = host.wallClockMs();
+    const nowMs = host.runtimeClock.wallMs();
     for (const idle of all) {
       const wasFed = hadInput || idle.awaitsBacklog;
       idle.awaitsBacklog = idle.hasBacklogAbove();

@@ -129,7 +129,7 @@ export class TaskScheduler {
     }
     if (this.owesPunctuation && this.punctuateStreamTime()) steps++;
     if (this.holds === 0 && this.wallSchedules.dueAt !== Infinity) {
-      const nowMs = this.host.wallClockMs();
+      const nowMs = this.host.runtimeClock.wallMs();
       if (this.wallSchedules.dueAt <= nowMs) steps++;
       this.wallSchedules.run(nowMs);
     }
@@ -207,7 +207,7 @@ export class TaskScheduler {
       this.call(time, callback);
     };
     if (type === 'wall-clock')
-      return this.wallSchedules.add(this.host.wallClockMs() + intervalMs, intervalMs, run);
+      return this.wallSchedules.add(this.host.runtimeClock.wallMs() + intervalMs, intervalMs, run);
     const { queue, punctuated } = this.schedulesOf(clock);
     const { value: last } = punctuated;
     const dueAt = this.hasBegun || last < 0 ? 0 : last - (last % intervalMs) + intervalMs;
@@ -269,7 +269,7 @@ export class TaskScheduler {
 
   /** For work that cannot be skipped. */
   private insist<T>(work: (record: RecordCursor) => T): T {
-    const record = this.blank(this.host.wallClockMs());
+    const record = this.blank(this.host.runtimeClock.wallMs());
     try {
       return work(record);
     } catch (error) {

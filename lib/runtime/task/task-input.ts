@@ -1,6 +1,7 @@
 // One partition that a task reads: its next record, and how far it is processed and committed.
 import { RecordCursor } from '../../log/batch';
 import type { CommittedOffset, PartitionReader, Reader } from '../../log/log';
+import type { Clock } from '../../support/clock';
 import { hasCode } from '../../support/errors';
 import { FAR_AHEAD_MS } from '../../topology/event-clock';
 import type { Handler } from '../../topology/graph';
@@ -21,6 +22,7 @@ export interface InputStart extends CommittedOffset {
 
 export interface InputWiring {
   readonly decoder: SourceDecoder;
+  readonly clock: Clock;
   readonly present: Present;
   readonly isGlobal: boolean;
   readonly origin: number;
@@ -64,8 +66,10 @@ export class TaskInput {
   private readonly countDropped: () => void;
   private readonly errors: ErrorPolicy;
   private readonly source: PartitionReader;
+  private readonly clock: Clock;
 
   constructor(start: InputStart, wiring: InputWiring) {
+    this.clock = wiring.clock;
     this.topic = this.record.topic = start.topic;
     this.partition = this.record.partition = start.partition;
     this.record.origin = wiring.origin;
@@ -177,7 +181,7 @@ export class TaskInput {
     this.record.load(fetched.batch);
     if (fetched.batch.length > 0) this.emptySinceMs = undefined;
     this.fetchedUpTo = Math.max(this.fetchedUpTo, fetched.nextOffset);
-    this.fetchedAtMs = Date.now();
+    this.fetchedAtMs = this.clock.wallMs();
     this.atEnd = fetched.atEnd;
     return true;
   }

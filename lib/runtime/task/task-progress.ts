@@ -1,5 +1,6 @@
 // What a task commits with its offsets: its operators' saved numbers, and how far its work is done.
 import type { CommittedOffset } from '../../log/log';
+import type { Clock } from '../../support/clock';
 import { StreambedError } from '../../support/errors';
 import type { Backlog, CommittedNumber, Ticket } from '../../topology/task-services';
 import {
@@ -65,7 +66,10 @@ export class TaskProgress {
   private stamp: number;
   private frozenWork = 0;
 
-  constructor(starts: readonly CommittedOffset[]) {
+  constructor(
+    starts: readonly CommittedOffset[],
+    private readonly clock: Clock,
+  ) {
     for (const [name, value] of starts.flatMap(({ metadata }) => [...decodeEntries(metadata)]))
       this.committed.set(name, Math.max(value, this.committed.get(name) ?? value));
     this.finished = starts.map(finishedOffset);
@@ -125,7 +129,7 @@ export class TaskProgress {
 
   /** A number that no earlier commit of the task has carried, whichever instance tried it. */
   nextStamp(): number {
-    return (this.stamp = Math.max(this.stamp + 1, Date.now()));
+    return (this.stamp = Math.max(this.stamp + 1, this.clock.wallMs()));
   }
 
   /** The offsets to commit now. `midway` says that a fan-out has steps left. */

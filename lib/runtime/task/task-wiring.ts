@@ -28,9 +28,9 @@ export function createRun(
   environment: TaskEnvironment,
   starts: readonly InputStart[],
 ): TaskRun {
-  const { applicationId, outputs, errors, wake, wallClockMs, requestCommit } = environment;
+  const { applicationId, outputs, errors, wake, clock, requestCommit } = environment;
   const { id, partition, inputs } = task;
-  const progress = new TaskProgress(starts);
+  const progress = new TaskProgress(starts, clock);
   const building = { node: '' };
   const time = new TaskTime(task.subtopology.id, environment.time, {
     applicationId,
@@ -44,7 +44,7 @@ export function createRun(
   });
   const basics = {
     partition,
-    wallClockMs,
+    runtimeClock: clock,
     clock: (name: string) => time.clock(name),
     committedEntry: (name: string) => progress.committedEntry(name),
     handleError: (error: unknown, record: RecordCursor): void => {

@@ -3,6 +3,7 @@ import { RecordCursor } from '../../log/batch';
 import type { CommittedOffset, Reader } from '../../log/log';
 import { usesBoundBy } from '../../serdes/preparing-codec';
 import type { LocalStore } from '../../state/local-store';
+import type { Clock } from '../../support/clock';
 import type { GlobalRead, Handler, SourceNode, Subtopology } from '../../topology/graph';
 import { storesUpstreamFirst } from '../../topology/store-order';
 import type { KeyChecks } from '../keys/key-checks';
@@ -31,7 +32,7 @@ export interface TaskEnvironment {
   /** Called when a task may have input again. */
   readonly wake: () => void;
   readonly requestCommit: () => void;
-  readonly wallClockMs: () => number;
+  readonly clock: Clock;
   readonly globalStore: (name: string) => GlobalRead;
   readonly maxTaskIdleMs: number;
   readonly time: TimeEnvironment;
@@ -78,12 +79,14 @@ export class Task {
   private flushing: Iterator<undefined> | undefined;
   /** When the wait for an empty input ends, while `maxTaskIdleMs` holds records back. */
   private waitsUntilMs = Infinity;
+  readonly clock: Clock;
 
   constructor(
     readonly subtopology: Subtopology,
     readonly partition: number,
     private readonly environment: TaskEnvironment,
   ) {
+    this.clock = environment.clock;
     this.id = taskIdOf({ subtopology, partition });
     this.flushed.partition = partition;
   }
@@ -118,7 +121,17 @@ export class Task {
       const origin = outputs.originOf(start);
       const { present } = this.environment.time;
       const isGlobal = node.global ?? false;
-      const wiring = { decoder, present, isGlobal, origin, errors, countDropped, reader, wake };
+      const wiring = {
+        clock: this.clock,
+        decoder,
+        present,
+        isGlobal,
+        origin,
+        errors,
+        countDropped,
+        reader,
+        wake,
+      };
       this.inputs.push(new TaskInput(start, wiring));
     }
     const run = createRun(this, this.environment, starts);
@@ -135,7 +148,7 @@ export class Task {
       starts[index]!.missedDeletes?.forwardTo(input.forward, run.context);
       input.serdeWaits = serdeWaits;
     }
-    this.committedAtMs = Date.now();
+    this.committedAtMs = this.clock.wallMs();
     this.running = true;
   }
 
@@ -228,7 +241,7 @@ export class Task {
       this.scheduler.hasBegun &&
       (this.scheduler.hasWorked ||
         this.inputs.some((input) => input.position !== input.committed) ||
-        Date.now() - this.committedAtMs > RECOMMIT_INTERVAL_MS)
+        this.clock.wallMs() - this.committedAtMs > RECOMMIT_INTERVAL_MS)
     );
   }
 
@@ -310,7 +323,7 @@ export class Task {
         else if (maxTaskIdleMs > 0)
           waitsUntilMs = Math.max(
             waitsUntilMs,
-            (input.emptySinceMs ??= Date.now()) + maxTaskIdleMs,
+            (input.emptySinceMs ??= this.clock.wallMs()) + maxTaskIdleMs,
           );
       } else if (!input.hasHead) {
         return input;
@@ -319,7 +332,7 @@ export class Task {
       }
     }
     if (maxTaskIdleMs > 0) {
-      const waits = oldest !== undefined && !mustWait && Date.now() < waitsUntilMs;
+      const waits = oldest !== undefined && !mustWait && this.clock.wallMs() < waitsUntilMs;
       this.waitsUntilMs = waits ? waitsUntilMs : Infinity;
       mustWait ||= waits;
     }

@@ -1,4 +1,5 @@
 // Keeps timestamps from the future from moving time for other records.
+import type { Clock } from '../../support/clock';
 import { MAX_CLOCK_SKEW_MS, type FutureCheck } from '../../topology/event-clock';
 import type { CommittedNumber } from '../../topology/task-services';
 
@@ -7,7 +8,10 @@ export class Present implements FutureCheck {
   private nowMs: number;
 
   /** With `trustsFuture`, every timestamp counts as reached. */
-  constructor(readonly trustsFuture: boolean) {
+  constructor(
+    readonly trustsFuture: boolean,
+    private readonly clock: Clock,
+  ) {
     this.nowMs = trustsFuture ? Infinity : -1;
   }
 
@@ -18,7 +22,7 @@ export class Present implements FutureCheck {
   /** How far the timestamp is ahead of the wall clock, or 0. */
   leadOf(timestamp: number): number {
     if (timestamp <= this.nowMs) return 0;
-    this.nowMs = Date.now();
+    this.nowMs = this.clock.wallMs();
     return Math.max(0, timestamp - this.nowMs);
   }
 }

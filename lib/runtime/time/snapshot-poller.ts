@@ -1,5 +1,6 @@
 // Asks the log again and again how far the app's tasks have come, on whichever instance they run.
 import type { Log } from '../../log/log';
+import type { Clock } from '../../support/clock';
 import { hasCode } from '../../support/errors';
 import type { PlannedSubtopology } from '../topics/topic-layout';
 import { type Snapshot, SnapshotBuilder } from './snapshot';
@@ -13,6 +14,7 @@ const OUTAGE_MS = 5000;
 
 export interface PollerEnvironment {
   readonly log: Log;
+  readonly clock: Clock;
   readonly plan: TimePlan;
   readonly partitionIdleMs: number;
   /** Gives the sub-topologies with their current partition counts. */
@@ -26,7 +28,11 @@ export class SnapshotPoller {
   private polling: Promise<Snapshot | undefined> | undefined;
 
   constructor(private readonly environment: PollerEnvironment) {
-    this.builder = new SnapshotBuilder(environment.plan, environment.partitionIdleMs);
+    this.builder = new SnapshotBuilder(
+      environment.plan,
+      environment.partitionIdleMs,
+      environment.clock,
+    );
   }
 
   /** Whether any task of the app needs snapshots. */
@@ -59,19 +65,19 @@ export class SnapshotPoller {
   }
 
   private async take(): Promise<Snapshot | undefined> {
-    const { log, onSnapshot } = this.environment;
+    const { log, clock, onSnapshot } = this.environment;
     const subtopologies = this.watched();
     const partitions = subtopologies
       .flatMap(({ sources }) => sources)
       .flatMap(({ name: topic, partitions: length, internal }) =>
         Array.from({ length }, (_, partition) => ({ topic, partition, internal })),
       );
-    const startedAtMs = performance.now();
+    const startedAtMs = clock.monotonicMs();
     try {
       const committed = await log.lastCommitted(partitions);
-      const askedAtMs = performance.now();
+      const askedAtMs = clock.monotonicMs();
       const ranges = await log.offsetRanges(partitions);
-      if (performance.now() - startedAtMs > OUTAGE_MS) this.builder.restartIdleTimers();
+      if (clock.monotonicMs() - startedAtMs > OUTAGE_MS) this.builder.restartIdleTimers();
       const readings = partitions.map((partition, index) => ({
         ...partition,
         ...ranges[index]!,

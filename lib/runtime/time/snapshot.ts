@@ -6,6 +6,7 @@
 // on the watermarks of those commits. That holds whichever instances have died since.
 import { createHash } from 'node:crypto';
 import type { CommittedOffset, OffsetRange, TopicPartition } from '../../log/log';
+import type { Clock } from '../../support/clock';
 import {
   CURRENT_PREFIX,
   STAMP_ENTRY,
@@ -45,7 +46,7 @@ export interface TopicWatermark extends Readonly<Watermark> {
 }
 
 export interface Snapshot {
-  /** By `performance.now()`: just before the end offsets were asked for. */
+  /** By the monotonic clock: just before the end offsets were asked for. */
   readonly askedAtMs: number;
   /** By `keyOfPartition`. */
   readonly partitions: ReadonlyMap<string, PartitionProgress>;
@@ -82,11 +83,13 @@ export class SnapshotBuilder {
   constructor(
     private readonly plan: TimePlan,
     private readonly partitionIdleMs: number,
+    private readonly clock: Clock,
   ) {}
 
   /** After an outage, a partition that stood still proves nothing: its producers were cut off too. */
   restartIdleTimers(): void {
-    for (const [key, { end }] of this.ends) this.ends.set(key, { end, sinceMs: performance.now() });
+    for (const [key, { end }] of this.ends)
+      this.ends.set(key, { end, sinceMs: this.clock.monotonicMs() });
   }
 
   /** `askedAtMs` lies between the reading of the committed offsets and that of the ends. */
@@ -181,7 +184,8 @@ export class SnapshotBuilder {
   private progressOf(reading: Reading, askedAtMs: number): PartitionProgress {
     const { start, end, committed, internal } = reading;
     const key = keyOfPartition(reading);
-    if (this.ends.get(key)?.end !== end) this.ends.set(key, { end, sinceMs: performance.now() });
+    if (this.ends.get(key)?.end !== end)
+      this.ends.set(key, { end, sinceMs: this.clock.monotonicMs() });
     const isIdle = internal || askedAtMs - this.ends.get(key)!.sinceMs >= this.partitionIdleMs;
     const metadata = committed?.metadata ?? '';
     const finished = committed ? finishedOffset(committed) : start;

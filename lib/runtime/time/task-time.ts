@@ -2,6 +2,7 @@
 // operators' clocks on the way, and are committed for the tasks that read what its sinks write.
 import type { RecordCursor } from '../../log/batch';
 import type { LocalStore } from '../../state/local-store';
+import type { Clock } from '../../support/clock';
 import type { ForwardObserver } from '../../topology/event-clock';
 import type { GraphNode } from '../../topology/graph';
 import type { CommittedNumber } from '../../topology/task-services';
@@ -29,6 +30,7 @@ import {
 /** What all tasks of an app share. */
 export interface TimeEnvironment {
   readonly plan: TimePlan;
+  readonly clock: Clock;
   readonly present: Present;
   readonly partitionIdleMs: number;
   /** Undefined in the test driver, which has Java's time: no watermark limits its clocks. */
@@ -155,7 +157,7 @@ export class TaskTime {
   /** Takes on the latest snapshot, and then does as `advance`. */
   refresh(): boolean {
     if (this.ordered.length === 0) return false;
-    this.nowMs = performance.now();
+    this.nowMs = this.environment.clock.monotonicMs();
     const snapshot = this.environment.snapshots?.latest;
     if (snapshot && snapshot !== this.snapshot && this.settled) {
       this.snapshot = snapshot;

@@ -7,7 +7,7 @@ export interface Watermark {
   /** No record that an operator on the way is holding back is older than this. */
   heldFrom: number;
   /**
-   * The last moment, by `performance.now()`, at which all sources were known to be idle: read to
+   * The last moment, by the monotonic clock, at which all sources were known to be idle: read to
    * their ends, which had not moved for `partitionIdleMs`. It is NOT_IDLE if they are not.
    */
   idleAtMs: number;

@@ -5,6 +5,7 @@
 // commit. Once the other rows have expired, it needs nothing that was logged before that pass began.
 import { RecordCursor, outsideCause } from '../../log/batch';
 import { EMPTY_BYTES, copyOf } from '../../support/bytes';
+import type { Clock } from '../../support/clock';
 import type { ChangelogMark, ChangelogPosition } from '../files/checkpoint';
 import { ReadMode } from '../native/addon';
 import { type StorePartition, keyOf } from '../partition/store-partition';
@@ -41,14 +42,17 @@ interface Pass {
 }
 
 /** Whether a row from the far future has set the store's time, so that it is useless for a mark. */
-export function isFarAhead(storeTime: number, timeLimit: number): boolean {
-  return storeTime > timeLimit && storeTime > Date.now() + NEAR_FUTURE_MS;
+export function isFarAhead(storeTime: number, timeLimit: number, clock: Clock): boolean {
+  return storeTime > timeLimit && storeTime > clock.wallMs() + NEAR_FUTURE_MS;
 }
 
 export class ChangelogPasses {
   private pass: Pass | undefined;
 
-  constructor(private readonly store: StorePartition) {}
+  constructor(
+    private readonly store: StorePartition,
+    private readonly clock: Clock,
+  ) {}
 
   /** Forgets a pass that is under way, because some of its records may not have been committed. */
   abandon(): void {
@@ -64,7 +68,7 @@ export class ChangelogPasses {
     const pass = (this.pass ??= this.beginIfDue(changelog));
     if (!pass) return undefined;
     const storeTime = store.storeTime();
-    const time = isFarAhead(storeTime, store.timeLimit) ? store.timeLimit : storeTime;
+    const time = isFarAhead(storeTime, store.timeLimit, this.clock) ? store.timeLimit : storeTime;
     pass.time = Math.max(pass.time, time);
     const cause = outsideCause(pass.time);
     const ownBytes = store.loggedBytes();
@@ -94,7 +98,8 @@ export class ChangelogPasses {
     const dueAfter = Math.max(MIN_RECORDS_PER_PASS, RECORDS_PER_ROW * (last?.rows ?? 0));
     if (offset - (last?.offset ?? 0) < dueAfter) return undefined;
     const isVersioned = store.kind.type === 'versioned';
-    if (!isVersioned && !isFarAhead(store.storeTime(), store.timeLimit)) return undefined;
+    if (!isVersioned && !isFarAhead(store.storeTime(), store.timeLimit, this.clock))
+      return undefined;
     const among = isVersioned ? 'latest versions' : 'rows ahead';
     return { offset, time: -1, rows: 0, position: { among, after: undefined } };
   }

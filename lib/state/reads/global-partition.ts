@@ -149,7 +149,7 @@ export class GlobalPartition implements GlobalCopy {
     let { partitioners } = this.summary!;
     const batch = new WriteBatch();
     const entry = Buffer.alloc(ENTRY_SIZE);
-    entry.writeDoubleBE(Date.now(), NOTED_AT);
+    entry.writeDoubleBE(this.store.clock.wallMs(), NOTED_AT);
     const original = new RecordCursor().load(topicBatch);
     for (const change = new RecordCursor().load(changes); change.next();) {
       while (original.offset < change.offset && original.next());
@@ -168,8 +168,8 @@ export class GlobalPartition implements GlobalCopy {
 
   /** Forgets the old tombstones that hide no row of any partition. It does so once an hour at most. */
   async sweep(copies: readonly GlobalCopy[]): Promise<void> {
-    if (Date.now() - this.sweptAtMs < SWEEP_INTERVAL_MS) return;
-    const now = (this.sweptAtMs = Date.now());
+    if (this.store.clock.wallMs() - this.sweptAtMs < SWEEP_INTERVAL_MS) return;
+    const now = (this.sweptAtMs = this.store.clock.wallMs());
     const isOldTombstone = (entry: Buffer | undefined): boolean =>
       entry !== undefined &&
       Number.isNaN(entry.readDoubleBE(ROW_TIME)) &&

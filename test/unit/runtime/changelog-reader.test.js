@@ -1,6 +1,7 @@
 // A restore reads its next step while it writes the last. The test decides when each write ends.
 const { setImmediate: nextTurn } = require('node:timers/promises');
 const { ChangelogReader } = require('../../../dist/runtime/restore/changelog-reader');
+const { systemClock } = require('../../../dist/support/clock');
 const { deferred } = require('../../../dist/support/waiting');
 
 /** No budget makes a step larger. */
@@ -25,6 +26,7 @@ function restoring({ limit, readable = limit }) {
   const target = { topic: 't', info: { id: 'id' }, start: 0, end: limit, limit, askedAtMs: 1 };
   new ChangelogReader(store, target, undefined, {
     reader: { open: () => source },
+    clock: systemClock,
     signal: controller.signal,
     report: ({ phase, offset }) => seen.reports.push(`${phase} ${offset}`),
   })

@@ -1,4 +1,5 @@
 // The look at the topics that a running app takes every five minutes, here taken far more often.
+const { systemClock } = require('../../../dist/support/clock');
 const { StreambedError } = require('../../../dist/support/errors');
 const waiting = require('../../../dist/support/waiting');
 const { eventually } = require('../../support');
@@ -6,9 +7,9 @@ const { rowsOf, testInMemory } = require('../../support/rig');
 const { counting } = require('./topologies');
 
 beforeEach(() => {
-  const { repeat } = waiting;
+  const repeat = systemClock.repeat.bind(systemClock);
   jest
-    .spyOn(waiting, 'repeat')
+    .spyOn(systemClock, 'repeat')
     .mockImplementation((pauseMs, ...rest) => repeat(pauseMs === 300_000 ? 10 : pauseMs, ...rest));
 });
 

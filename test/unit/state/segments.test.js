@@ -3,7 +3,7 @@ const { BatchWriter, RecordCursor } = require('../../../dist/log/batch');
 const { StorePartition, keyOf } = require('../../../dist/state/partition/store-partition');
 const { LocalStore } = require('../../../dist/state/local-store');
 const { SessionAccess, WindowAccess } = require('../../../dist/state/partition/timed-stores');
-const { withTimeout } = require('../../../dist/support/waiting');
+const { systemClock } = require('../../../dist/support/clock');
 const { seededRandom, temporaryDirectory } = require('../../support');
 const { at, commit, select, settingsOf } = require('./support');
 
@@ -41,7 +41,7 @@ test('a store whose time cannot be read gives its files back at once', async () 
   // The collector would also release the files, at a time of its own choosing.
   const reading = jest.spyOn(StorePartition.prototype, 'readExpiryTime');
   try {
-    const opening = withTimeout(LocalStore.open(settings), 10_000, 'It hangs');
+    const opening = systemClock.within(10_000, LocalStore.open(settings), 'It hangs');
     await expect(opening).rejects.toMatchObject({ code: 'CORRUPTION' });
   } finally {
     reading.mockRestore();

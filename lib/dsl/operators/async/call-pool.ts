@@ -1,4 +1,5 @@
 // Runs one operator's calls for all tasks of an instance, within its concurrency and its timeout.
+import type { Clock } from '../../../support/clock';
 import { StreambedError, messageOf, quote } from '../../../support/errors';
 import { Fifo } from './fifo';
 
@@ -20,13 +21,14 @@ export class CallPool {
   private readonly waiting = new Fifo<PooledCall>();
   /** All have the same timeout, so their order is that of their deadlines, and one timer serves. */
   private readonly running = new Set<PooledCall>();
-  private timer: NodeJS.Timeout | undefined;
+  private cancelTimer: (() => void) | undefined;
 
   /** `culprit` starts messages. */
   constructor(
     private readonly concurrency: number,
     private readonly timeoutMs: number,
     private readonly culprit: string,
+    private readonly clock: Clock,
   ) {}
 
   /** Enough calls wait to keep every slot busy. More would only have to be stored. */
@@ -56,17 +58,17 @@ export class CallPool {
       call.abort(reason);
     }
     if (this.running.size === 0) {
-      clearTimeout(this.timer);
-      this.timer = undefined;
+      this.cancelTimer?.();
+      this.cancelTimer = undefined;
     }
     // Not at once: the other tasks may be stopping too.
     queueMicrotask(this.fill);
   }
 
   private start(call: PooledCall): void {
-    call.deadline = performance.now() + this.timeoutMs;
+    call.deadline = this.clock.monotonicMs() + this.timeoutMs;
     this.running.add(call);
-    this.timer ??= setTimeout(this.expire, this.timeoutMs).unref();
+    this.cancelTimer ??= this.clock.setTimer(this.timeoutMs, this.expire, { keepsAlive: false });
     const onFailure = (cause: unknown): void => {
       if (!this.running.delete(call)) return;
       const message = `${this.culprit} failed: ${quote(messageOf(cause))}`;
@@ -87,11 +89,13 @@ export class CallPool {
   }
 
   private readonly expire = (): void => {
-    const now = performance.now();
-    this.timer = undefined;
+    const now = this.clock.monotonicMs();
+    this.cancelTimer = undefined;
     for (const call of this.running) {
       if (call.deadline > now) {
-        this.timer = setTimeout(this.expire, Math.ceil(call.deadline - now)).unref();
+        this.cancelTimer = this.clock.setTimer(Math.ceil(call.deadline - now), this.expire, {
+          keepsAlive: false,
+        });
         break;
       }
       this.running.delete(call);

@@ -74,7 +74,8 @@ export function addAsyncOperator(
   const pools = new WeakMap<object, CallPool>();
   const create: CreateHandler = (task, children) => {
     const pool =
-      pools.get(task.instance) ?? new CallPool(concurrency, timeoutMs, culpritOf(operator));
+      pools.get(task.instance) ??
+      new CallPool(concurrency, timeoutMs, culpritOf(operator), task.runtimeClock);
     pools.set(task.instance, pool);
     const topic = task.serdeTopicOf(store.name);
     return new TaskCalls(task, {
