@@ -2,7 +2,6 @@
 import type { RecordCursor } from '../../log/batch';
 import { ReadMode } from '../../state/native/addon';
 import type { StoreSpec } from '../../state/partition/store-spec';
-import { VersionedAccess } from '../../state/partition/timed-stores';
 import type { TaskContext } from '../../topology/graph';
 import type { Lookup, RowReader, TableNode } from '../graph/table-node';
 import { reportIfBeforeHistory } from './late-versions';
@@ -37,18 +36,21 @@ function storeLookup(spec: StoreSpec, isFinal = false): Lookup {
 }
 
 function versionReader(task: TaskContext, store: string, historyRetentionMs: number): RowReader {
-  const versions = new VersionedAccess(task.store(store));
+  const versions = task.store(store);
   const history = { store, historyRetentionMs };
-  return {
-    get(key, record) {
-      const row = versions.getAsOf(key, record.timestamp, record) ?? null;
+  const reader = {
+    timestamp: -1,
+    get(key: unknown, record: RecordCursor): unknown {
+      const time = record.timestamp;
+      const version = versions.select({ key, from: time, to: time, byTime: true }, record);
+      const isFound = version.next();
+      reader.timestamp = isFound ? version.timestamp : -1;
+      const row = isFound ? (version.value() ?? null) : null;
       if (row === null) reportIfBeforeHistory(task, history, record);
       return row;
     },
-    get timestamp() {
-      return versions.lastTimestamp;
-    },
   };
+  return reader;
 }
 
 /** Returns how the operator `neededBy` reads a table by key. It adds a store if one is needed. */

@@ -1,7 +1,6 @@
 // The handlers that make a table from records, or from another table row by row.
 import type { RecordCursor } from '../../log/batch';
-import type { FlushListener, TaskStore } from '../../state/partition/store-spec';
-import { VersionPut } from '../../state/partition/timed-stores';
+import { type FlushListener, type TaskStore, VersionPut } from '../../state/partition/store-spec';
 import { FAR_AHEAD_MS } from '../../topology/event-clock';
 import { type Handler, type TaskContext, fanOut } from '../../topology/graph';
 import type { CreateHandler } from '../graph/graph-builder';

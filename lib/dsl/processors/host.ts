@@ -10,7 +10,7 @@ import type { Cancellable, ScheduleOptions } from '../../topology/task-services'
 import { checkArgument } from '../graph/options';
 import type { Forwarding } from './forwarding';
 import type { ForwardOptions, StoreReference } from './processor';
-import { type Scope, faceOf, globalFaceOf } from './processor-stores';
+import { type Scope, globalProcessorStore, processorStore } from './processor-stores';
 import { nameOfStore } from './stores';
 
 const someScheduleOptions = shape({
@@ -153,7 +153,9 @@ export class ProcessorHost implements Scope {
         `${this.culprit} has no store ${quote(name)}. List it in the processor's stores option`,
       );
     }
-    const face = spec ? faceOf(spec, this.task, this) : globalFaceOf(name, this.task, this);
+    const face = spec
+      ? processorStore(spec, this.task, this)
+      : globalProcessorStore(name, this.task, this);
     this.faces.set(store, face);
     return face;
   }

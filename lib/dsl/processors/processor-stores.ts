@@ -1,16 +1,16 @@
-// What a processor's stores add to the task's own: checks of users' input, and the current record.
-import { type RecordCursor, writeNullable } from '../../log/batch';
-import { codecFor } from '../../serdes/codec';
+// The stores that `context.store()` gives a processor. They check the user's arguments, and read
+// and write the task's stores on behalf of the current record. StoreReads checks the bounds and
+// decodes the rows, as it does for queries. But a read of one key, which may run for every record,
+// passes that key straight to the task's store.
+import type { RecordCursor } from '../../log/batch';
 import type { Windowed } from '../../serdes/windows';
-import type { RowScan, Selection } from '../../state/native/row-scan';
-import type { StoreSpec, TaskStore } from '../../state/partition/store-spec';
-import * as timed from '../../state/partition/timed-stores';
+import type { RowScan } from '../../state/native/row-scan';
+import { type StoreSpec, type TaskStore, VersionPut } from '../../state/partition/store-spec';
 import { PropertyOrders, refuseOrder, writesPropertyOrder } from '../../state/reads/property-order';
-import type { KeyRange, TimeRange } from '../../state/reads/read-only-stores';
-import { aKeyRange, requireKey, toByteRange } from '../../state/reads/store-reads';
-import { ByteWriter } from '../../support/bytes';
+import type { KeyRange, TimeRange, VersionedValue } from '../../state/reads/read-only-stores';
+import { StoreReads, requireKey } from '../../state/reads/store-reads';
 import { StreambedError, quote } from '../../support/errors';
-import { aBoolean, anInteger, anObject, optional, rule, shape } from '../../support/options';
+import { anInteger, anObject } from '../../support/options';
 import type { TaskContext } from '../../topology/graph';
 import { checkArgument } from '../graph/options';
 import { reportRejectedVersion } from '../operators/late-versions';
@@ -21,19 +21,15 @@ export interface Scope {
   current(): RecordCursor;
 }
 
-type Stamped = { value: unknown; timestamp: number } | undefined;
+type Timestamped = { value: unknown; timestamp: number } | undefined;
 type Window = Windowed<unknown>['window'];
-type WindowedRows = IterableIterator<[Windowed<unknown>, unknown]>;
 
 const aTime = anInteger(0);
-/** A bound may lie before the epoch, as a timestamp less a span can. */
-const aBound = optional(
-  rule('whole milliseconds', (time) => Number.isInteger(time) || time === Infinity),
-);
-const aTimeRange = shape({ from: aBound, to: aBound, reverse: optional(aBoolean) });
 
-class Face {
+/** What every kind of store has. `K` is the key of a range's entries. */
+class ProcessorStore<K> {
   protected readonly rows: TaskStore;
+  protected readonly reads: StoreReads;
   private readonly hasJsonKeys: boolean;
   private orders: PropertyOrders | undefined;
 
@@ -43,15 +39,26 @@ class Face {
     protected readonly scope: Scope,
   ) {
     this.rows = task.store(spec.name);
+    this.reads = new StoreReads(spec, task.serdeTopicOf(spec.name));
     this.hasJsonKeys = writesPropertyOrder(spec.key);
   }
 
-  protected checked(time: number, name: string): number {
+  range(range: KeyRange<unknown> & TimeRange): IterableIterator<[K, unknown]> {
+    const record = this.scope.current();
+    return this.entriesOf(this.rows.select(this.reads.range(range, record).range()!, record));
+  }
+
+  all(): IterableIterator<[K, unknown]> {
+    return this.range({});
+  }
+
+  protected checkedTime(time: number, name: string): number {
     if (!Number.isSafeInteger(time) || time < 0)
       checkArgument(aTime, time, `The ${name} that store ${quote(this.spec.name)} was given`);
     return time;
   }
 
+  /** Checks a key, and returns the record on whose behalf it is read or written. */
   protected recordFor(key: unknown): RecordCursor {
     requireKey(key);
     const record = this.scope.current();
@@ -59,7 +66,10 @@ class Face {
     return record;
   }
 
-  /** The store's first row stands for the keys that earlier runs have written. */
+  /**
+   * Refuses a JSON key whose properties are in another order than an earlier key's. The store's
+   * first row serves as a sample of the keys that earlier runs have written.
+   */
   private checkOrder(key: unknown, record: RecordCursor): void {
     if (!this.orders) {
       this.orders = new PropertyOrders();
@@ -71,7 +81,10 @@ class Face {
       refuseOrder(conflict, `store ${quote(this.spec.name)}`, 'Build every key in one order');
   }
 
-  /** A delete leaves no row to keep a timestamp, so only a version's is logged. */
+  /**
+   * Returns what `TaskStore.putNow` does. A delete ignores `timestamp`, since no row is left to keep
+   * it, except in a versioned store, where the tombstone is a version.
+   */
   protected write(key: unknown, value: unknown, record: RecordCursor, timestamp?: number): number {
     const { name, kind, timestamped, changelog } = this.spec;
     if (changelog.kind === 'source') {
@@ -89,63 +102,42 @@ class Face {
     const own = record.timestamp;
     const isVersioned = kind.type === 'versioned';
     if (timestamp !== undefined && (isVersioned || (value ?? null) !== null))
-      record.timestamp = this.checked(timestamp, 'timestamp');
+      record.timestamp = this.checkedTime(timestamp, 'timestamp');
     try {
       if (isVersioned) return this.rows.putNow(key, value ?? null, record);
       this.rows.put(key, value ?? null, record);
-      return timed.VersionPut.latest;
+      return VersionPut.latest;
     } finally {
       record.timestamp = own;
     }
   }
 
-  protected stamped(value: unknown): Stamped {
+  protected withTimestamp(value: unknown): Timestamped {
     return value === undefined ? undefined : { value, timestamp: this.rows.lastTimestamp };
   }
 
-  protected keysOf(range: KeyRange<unknown>): Selection {
-    aKeyRange(range, 'range');
-    const codec = codecFor(this.spec.key, this.task.serdeTopicOf(this.spec.name), true);
-    return toByteRange(range, (key) => {
-      const writer = new ByteWriter();
-      const length = writeNullable(writer, codec, key, this.scope.current());
-      return length < 0 ? undefined : writer.written();
-    });
+  protected *entriesOf(scan: RowScan): IterableIterator<[K, unknown]> {
+    while (scan.next()) {
+      const entry = this.reads.entryOf(scan.row);
+      if (entry) yield entry as [K, unknown];
+    }
   }
 }
 
-function* entriesOf<K>(scan: RowScan, keyOf: (scan: RowScan) => K): IterableIterator<[K, unknown]> {
-  while (scan.next()) {
-    const value = scan.value();
-    if (value !== null) yield [keyOf(scan), value];
-  }
-}
-
-const plainKey = (scan: RowScan): unknown => scan.key();
-const windowedKey = (scan: RowScan): Windowed<unknown> => ({
-  key: scan.key(),
-  window: { start: scan.start, end: scan.end },
-});
-
-class KeyedFace extends Face {
+class KeyedProcessorStore extends ProcessorStore<unknown> {
   get(key: unknown): unknown {
     return this.rows.get(key, this.recordFor(key));
   }
 
-  getTimestamped(key: unknown): Stamped {
-    return this.stamped(this.get(key));
-  }
-
-  range(range: KeyRange<unknown>): IterableIterator<[unknown, unknown]> {
-    return entriesOf(this.rows.select(this.keysOf(range), this.scope.current()), plainKey);
-  }
-
-  all(): IterableIterator<[unknown, unknown]> {
-    return this.range({});
+  getTimestamped(key: unknown): Timestamped {
+    return this.withTimestamp(this.get(key));
   }
 }
 
-class KeyValueFace extends KeyedFace implements KeyValueStore<unknown, unknown> {
+class KeyValueProcessorStore
+  extends KeyedProcessorStore
+  implements KeyValueStore<unknown, unknown>
+{
   put(key: unknown, value: unknown, timestamp?: number): void {
     this.write(key, value, this.recordFor(key), timestamp);
   }
@@ -155,54 +147,34 @@ class KeyValueFace extends KeyedFace implements KeyValueStore<unknown, unknown> 
   }
 }
 
-class VersionedFace extends KeyedFace implements VersionedStore<unknown, unknown> {
-  private readonly versions = new timed.VersionedAccess(this.rows);
-
-  getAsOf(key: unknown, time: number): ReturnType<VersionedStore<unknown, unknown>['getAsOf']> {
-    const { versions } = this;
-    const value = versions.getAsOf(key, this.checked(time, 'timestamp'), this.recordFor(key));
-    if (value === undefined) return undefined;
-    const { lastTimestamp: timestamp, lastValidTo } = versions;
-    return { value, timestamp, validTo: lastValidTo < 0 ? undefined : lastValidTo };
+class VersionedProcessorStore
+  extends KeyedProcessorStore
+  implements VersionedStore<unknown, unknown>
+{
+  getAsOf(key: unknown, timestamp: number): VersionedValue<unknown> | undefined {
+    const time = this.reads.checkAsOf(timestamp);
+    const scan = this.rows.select({ key, from: time, to: time, byTime: true }, this.recordFor(key));
+    return scan.next() ? this.reads.versionOf(scan.row) : undefined;
   }
 
   put(key: unknown, value: unknown, timestamp?: number): number | 'latest' | 'rejected' {
     const outcome = this.write(key, value, this.recordFor(key), timestamp);
-    if (outcome !== timed.VersionPut.rejected) return outcome < 0 ? 'latest' : outcome;
+    if (outcome !== VersionPut.rejected) return outcome < 0 ? 'latest' : outcome;
     reportRejectedVersion(this.task, this.spec.name, this.scope.current());
     return 'rejected';
   }
 }
 
-class WindowedFace extends Face {
-  fetch(key: unknown, times: TimeRange = {}): WindowedRows {
-    this.recordFor(key);
-    return this.select({ key }, times);
-  }
-
-  range(range: KeyRange<unknown> & TimeRange): WindowedRows {
-    anObject(range, 'range');
-    const { from, to, ...keys } = range;
-    return this.select(this.keysOf(keys), { from, to, reverse: keys.reverse });
-  }
-
-  all(): WindowedRows {
-    return this.range({});
-  }
-
-  private select(keys: Selection, times: TimeRange): WindowedRows {
-    aTimeRange(times, 'range');
-    const record = this.scope.current();
-    const from = Math.max(times.from ?? 0, 0);
-    const to = Math.min(times.to ?? Infinity, Number.MAX_SAFE_INTEGER);
-    if (to < 0 || from > Number.MAX_SAFE_INTEGER) return [].values();
-    const ends = this.spec.kind.type === 'session' ? { latestStart: to } : { to };
-    const scan = this.rows.select({ ...keys, from, ...ends, reverse: times.reverse }, record);
-    return entriesOf(scan, windowedKey);
+class WindowedProcessorStore extends ProcessorStore<Windowed<unknown>> {
+  fetch(key: unknown, times: TimeRange = {}): IterableIterator<[Windowed<unknown>, unknown]> {
+    const record = this.recordFor(key);
+    const { from, to, latestStart } = this.reads.checkFetch(key, times);
+    const { reverse } = times;
+    return this.entriesOf(this.rows.select({ key, from, to, latestStart, reverse }, record));
   }
 }
 
-class WindowFace extends WindowedFace implements WindowStore<unknown, unknown> {
+class WindowProcessorStore extends WindowedProcessorStore implements WindowStore<unknown, unknown> {
   get(key: unknown, start: number): unknown {
     const { name, kind } = this.spec;
     if (kind.type === 'window' && kind.duplicates)
@@ -210,8 +182,8 @@ class WindowFace extends WindowedFace implements WindowStore<unknown, unknown> {
     return this.rows.get(this.keyOf(key, start), this.recordFor(key));
   }
 
-  getTimestamped(key: unknown, start: number): Stamped {
-    return this.stamped(this.get(key, start));
+  getTimestamped(key: unknown, start: number): Timestamped {
+    return this.withTimestamp(this.get(key, start));
   }
 
   put(key: unknown, start: number, value: unknown, timestamp?: number): void {
@@ -219,11 +191,14 @@ class WindowFace extends WindowedFace implements WindowStore<unknown, unknown> {
   }
 
   private keyOf(key: unknown, start: number): Windowed<unknown> {
-    return { key, window: { start: this.checked(start, 'start'), end: start } };
+    return { key, window: { start: this.checkedTime(start, 'start'), end: start } };
   }
 }
 
-class SessionFace extends WindowedFace implements SessionStore<unknown, unknown> {
+class SessionProcessorStore
+  extends WindowedProcessorStore
+  implements SessionStore<unknown, unknown>
+{
   get(key: unknown, window: Window): unknown {
     return this.rows.get(this.keyOf(key, window), this.recordFor(key));
   }
@@ -235,7 +210,7 @@ class SessionFace extends WindowedFace implements SessionStore<unknown, unknown>
   private keyOf(key: unknown, window: Window): Windowed<unknown> {
     checkArgument(anObject, window, 'The window of a session');
     const { start, end } = window;
-    if (this.checked(start, 'start') <= this.checked(end, 'end')) return { key, window };
+    if (this.checkedTime(start, 'start') <= this.checkedTime(end, 'end')) return { key, window };
     throw new StreambedError(
       'INVALID_ARGUMENT',
       `Store ${quote(this.spec.name)} was given a session that starts at ${start}, after its end at ${end}`,
@@ -243,18 +218,18 @@ class SessionFace extends WindowedFace implements SessionStore<unknown, unknown>
   }
 }
 
-const FACES = {
-  'key-value': KeyValueFace,
-  versioned: VersionedFace,
-  window: WindowFace,
-  session: SessionFace,
+const CLASS_OF_KIND = {
+  'key-value': KeyValueProcessorStore,
+  versioned: VersionedProcessorStore,
+  window: WindowProcessorStore,
+  session: SessionProcessorStore,
 };
 
-export function faceOf(spec: StoreSpec, task: TaskContext, scope: Scope): unknown {
-  return new FACES[spec.kind.type](spec, task, scope);
+export function processorStore(spec: StoreSpec, task: TaskContext, scope: Scope): unknown {
+  return new CLASS_OF_KIND[spec.kind.type](spec, task, scope);
 }
 
-export function globalFaceOf(name: string, task: TaskContext, scope: Scope): unknown {
+export function globalProcessorStore(name: string, task: TaskContext, scope: Scope): unknown {
   const read = task.globalStore(name);
   return {
     get(key: unknown): unknown {

@@ -12,8 +12,7 @@ import {
   RecordCursor,
   VALUE_LENGTH,
 } from '../../log/batch';
-import { keySuffixSize } from '../../state/native/changelog-keys';
-import { keyOf } from '../../state/partition/store-partition';
+import { keyOf, keySuffixSize } from '../../state/native/changelog-keys';
 import type { StoreKindName } from '../../state/reads/read-only-stores';
 import { type SortKey, type RowRange, comparePlaces, placeOf } from '../../state/reads/row-order';
 import { KIND_OPTION } from '../../state/reads/store-reads';

@@ -4,6 +4,7 @@ import type { RecordCursor } from '../../log/batch';
 import { whenPrepared } from '../../serdes/preparation';
 import type { LocalStore } from '../../state/local-store';
 import { ReadMode } from '../../state/native/addon';
+import { serializeKey } from '../../state/native/changelog-keys';
 import { EVERY_ROW, placeOf, rowsIn } from '../../state/reads/row-order';
 import { viewOf } from '../../support/bytes';
 import { StreambedError, hasCode, quote } from '../../support/errors';
@@ -115,7 +116,7 @@ function readStoredKey({ spec, rows, settings }: LocalStore, row: RecordCursor):
     rows.innerKeyCodec.read(bytes, viewOf(bytes), 0, bytes.length, row);
   const stored = placeOf(row, spec.kind, EVERY_ROW).key;
   const key = read(stored);
-  const written = rows.serializeKey(key);
+  const written = serializeKey(rows.innerKeyCodec, key);
   // A serde that cannot read back what it writes says nothing about the stored key.
   if (!written || written.equals(stored) || !isDeepStrictEqual(read(written), key)) return key;
   const rebuild =

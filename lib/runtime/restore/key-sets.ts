@@ -6,7 +6,7 @@ import { type ColumnFamily, RocksDB, WriteBatch } from '../../rocksdb';
 import { codecFor } from '../../serdes/codec';
 import { whenPrepared } from '../../serdes/preparation';
 import type { Codec, Serde } from '../../serdes/serde';
-import { keyOf } from '../../state/partition/store-partition';
+import { keyOf } from '../../state/native/changelog-keys';
 import { EMPTY_BYTES } from '../../support/bytes';
 import type { Clock } from '../../support/clock';
 import { hasCode } from '../../support/errors';

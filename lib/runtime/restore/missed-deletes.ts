@@ -6,7 +6,7 @@ import { RecordCursor } from '../../log/batch';
 import type { Reader } from '../../log/log';
 import type { Entry, RocksDB } from '../../rocksdb';
 import { ReadMode } from '../../state/native/addon';
-import { keyOf } from '../../state/partition/store-partition';
+import { keyOf } from '../../state/native/changelog-keys';
 import { EVERY_ROW, rowsIn } from '../../state/reads/row-order';
 import { viewOf } from '../../support/bytes';
 import type { Clock } from '../../support/clock';

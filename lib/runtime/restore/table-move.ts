@@ -15,7 +15,7 @@ import type { ChangelogPosition, Checkpoint } from '../../state/files/checkpoint
 import type { LocalStore } from '../../state/local-store';
 import { ReadMode } from '../../state/native/addon';
 import { KEY_VALUE } from '../../state/native/store-kind';
-import { keyOf } from '../../state/partition/store-partition';
+import { keyOf } from '../../state/native/changelog-keys';
 import type { StoreSpec } from '../../state/partition/store-spec';
 import { EVERY_ROW, rowsIn } from '../../state/reads/row-order';
 import { prepareForRows } from '../../state/reads/row-sample';

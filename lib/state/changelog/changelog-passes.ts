@@ -8,7 +8,8 @@ import { EMPTY_BYTES, copyOf } from '../../support/bytes';
 import type { Clock } from '../../support/clock';
 import type { ChangelogMark, ChangelogPosition } from '../files/checkpoint';
 import { ReadMode } from '../native/addon';
-import { type StorePartition, keyOf } from '../partition/store-partition';
+import { keyOf } from '../native/changelog-keys';
+import type { StorePartition } from '../partition/store-partition';
 
 /**
  * The last record of a pass has its mark in this header: three big-endian i64, and then the topic's

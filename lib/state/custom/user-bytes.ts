@@ -4,7 +4,7 @@ import { ORIGIN, RecordCursor } from '../../log/batch';
 import { kindOf } from '../../serdes/codec';
 import { StreambedError, messageOf, quote } from '../../support/errors';
 import { ignore } from '../../support/waiting';
-import { keyOf } from '../partition/store-partition';
+import { keyOf } from '../native/changelog-keys';
 import type { ByteChange, ByteStore, ByteStoreSupplier } from './byte-store';
 import type { SortedBytes } from './sorted-bytes';
 

@@ -1,6 +1,8 @@
 // The keys of window and session stores, as Java writes them to a changelog.
-import type { Codec } from '../../serdes/serde';
+import { RecordCursor, writeNullable } from '../../log/batch';
+import type { Codec, HeaderSource } from '../../serdes/serde';
 import type { Windowed } from '../../serdes/windows';
+import { ByteWriter } from '../../support/bytes';
 import { readInt64, setInt64 } from '../../support/int64';
 import type { StoreKind } from './store-kind';
 
@@ -43,4 +45,19 @@ export function changelogKeyCodec(kind: StoreKind, inner: Codec<unknown>): Codec
     },
   };
   return codec;
+}
+
+/** Returns undefined if the key serializes to null. `record` supplies the serde's headers. */
+export function serializeKey(
+  codec: Codec<unknown>,
+  key: unknown,
+  record: HeaderSource = new RecordCursor(),
+): Buffer | undefined {
+  const writer = new ByteWriter();
+  return writeNullable(writer, codec, key, record) < 0 ? undefined : writer.written();
+}
+
+/** The bytes of a row's key, which share the memory of its page. */
+export function keyOf(row: RecordCursor): Buffer {
+  return row.bytes.subarray(row.valueStart - row.keyLength, row.valueStart);
 }

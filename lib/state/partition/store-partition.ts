@@ -10,7 +10,7 @@ import {
 import { codecFor } from '../../serdes/codec';
 import type { Codec, HeaderSource } from '../../serdes/serde';
 import { Serdes } from '../../serdes/serdes';
-import { ByteWriter, EMPTY_BYTES, copyOf, viewOf } from '../../support/bytes';
+import { EMPTY_BYTES, copyOf, viewOf } from '../../support/bytes';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import { ADDITION, type NativeStore, REPEAT, ReadMode, TRUSTING_ADDITION } from '../native/addon';
 import { changelogKeyCodec } from '../native/changelog-keys';
@@ -31,13 +31,6 @@ const RAW_KEY = codecFor(Serdes.bytes, '', true);
 /** Counts the bytes that a task writes, so that it can stop between records and check its buffers. */
 export interface WriteMeter {
   bytes: number;
-}
-
-/** [lower, upper), in the order of the serialized keys. */
-export interface ByteRange {
-  readonly lower: Buffer;
-  readonly upper: Buffer | undefined;
-  readonly reverse: boolean;
 }
 
 /** Serves every kind of store, whose keys are those of its changelog. */
@@ -61,6 +54,7 @@ export class StorePartition implements TaskStore, PageSource {
   readonly valueCodec: Codec<unknown>;
   /** Puts wait here and cross into C++ with the next call, which halves the calls per record. */
   private readonly pending = new BatchWriter();
+  private readonly windowed = { key: null as unknown, window: { start: 0, end: 0 } };
   private listener: FlushListener | undefined;
   private wantsOldValues = false;
   private holdsChanges = false;
@@ -80,6 +74,14 @@ export class StorePartition implements TaskStore, PageSource {
     this.innerKeyCodec = codecFor(spec.key, topic, true);
     this.keyCodec = changelogKeyCodec(spec.kind, this.innerKeyCodec);
     this.valueCodec = codecFor(spec.value, topic, false);
+  }
+
+  windowKey(key: unknown, start: number, end = start): unknown {
+    const { windowed } = this;
+    windowed.key = key;
+    windowed.window.start = start;
+    windowed.window.end = end;
+    return windowed;
   }
 
   get(key: unknown, record: RecordCursor, mode: ReadMode = ReadMode.task): unknown {
@@ -262,35 +264,6 @@ export class StorePartition implements TaskStore, PageSource {
     return true;
   }
 
-  /**
-   * The rows of a range, one page at a time. No iterator stays open between pages, so an abandoned
-   * scan holds nothing, and a long one sees later writes. The cursor is reused.
-   */
-  *scan({ lower, upper, reverse }: ByteRange, mode: ReadMode): Generator<RecordCursor, void> {
-    const scan = this.select({ lower, upper, reverse, mode }, new RecordCursor());
-    const { row } = scan;
-    let tally = this.scans.enter();
-    try {
-      for (let page = row.bytes; scan.next(); page = row.bytes) {
-        if (row.bytes !== page) {
-          tally.open--;
-          tally = this.scans.enter();
-        }
-        yield row;
-      }
-    } finally {
-      tally.open--;
-    }
-  }
-
-  /** Of a key without any window. Undefined if it serializes to null. */
-  serializeKey(key: unknown): Buffer | undefined {
-    const writer = new ByteWriter();
-    return writeNullable(writer, this.innerKeyCodec, key, new RecordCursor()) < 0
-      ? undefined
-      : writer.written();
-  }
-
   /** Hands the waiting puts to the native store, and returns the last one's VersionPut. */
   applyPending(): number {
     if (this.failure) throw this.failure.error;
@@ -405,9 +378,4 @@ export class StorePartition implements TaskStore, PageSource {
       `${store} holds keys of up to 1 MiB and values of up to 255 MiB, but was given a key of ${keyLength} bytes and a value of ${Math.max(valueLength, 0)}`,
     );
   }
-}
-
-/** The bytes of a row's key, which share the memory of its page. */
-export function keyOf(row: RecordCursor): Buffer {
-  return row.bytes.subarray(row.valueStart - row.keyLength, row.valueStart);
 }

@@ -5,7 +5,6 @@ import type { ByteStoreSupplier } from '../custom/byte-store';
 import type { ReadMode } from '../native/addon';
 import type { RowScan, Selection } from '../native/row-scan';
 import type { StoreKind } from '../native/store-kind';
-import type { ByteRange } from './store-partition';
 
 export type ChangelogSpec =
   /** `<applicationId>-<store>-changelog`, created with these settings on top of the defaults. */
@@ -54,9 +53,17 @@ export type FlushListener = (
   record: RecordCursor,
 ) => void;
 
+/** What `putNow` returns in a versioned store, unless a later version exists. */
+export const VersionPut = {
+  latest: -1,
+  /** The version is older than the store's time minus its history retention. It is not logged. */
+  rejected: -2,
+} as const;
+
 /**
  * One task's part of a store. Reads see the task's own uncommitted writes. The keys of a window or
- * session store are `{ key, window: { start, end } }`, except in a selection.
+ * session store are `{ key, window: { start, end } }`, except in a selection. Reads hide the windows
+ * that start, and the sessions that end, at or before the store's time minus its retention.
  */
 export interface TaskStore {
   readonly kind: StoreKind;
@@ -70,18 +77,22 @@ export interface TaskStore {
   /** The latest window start, session end or version that was written, or -1. */
   storeTime(mode?: ReadMode): number;
   select(selection: Selection, record: HeaderSource): RowScan;
-  /** As `put`, and returns what `VersionedStore.put` does. */
+  /** As `put`. A versioned store returns when the next version begins, or else a VersionPut. */
   putNow(key: unknown, value: unknown, record: RecordCursor): number;
   readonly keyCodec: Codec<unknown>;
   readonly valueCodec: Codec<unknown>;
-  scan(range: ByteRange, mode: ReadMode): Generator<RecordCursor, void>;
-  /** Undefined on a miss. */
+  /**
+   * Makes the key of a window or session for the next `get` or `put`. It reuses one object, so that
+   * a record costs no allocation. Times must be whole numbers from 0 to 2^53.
+   */
+  windowKey(key: unknown, start: number, end?: number): unknown;
+  /** Undefined on a miss. In a versioned store, the latest version. With duplicates, use `select`. */
   get(key: unknown, record: RecordCursor, mode?: ReadMode): unknown;
   /** Call it before any write, if `get` will be given ReadMode.forwarded. */
   keepForwardedValues(): void;
   /** The timestamp of the value that `get` last returned: -1 on a miss, or in a plain store. */
   readonly lastTimestamp: number;
-  /** Stores the value with `record.timestamp`. Null deletes. */
+  /** Stores the value with `record.timestamp`. Null deletes, but with duplicates is only logged. */
   put(key: unknown, value: unknown, record: RecordCursor): void;
   /**
    * For a key-value store of `Serdes.long`: adds to the row, which keeps the later timestamp, but

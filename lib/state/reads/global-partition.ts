@@ -16,7 +16,8 @@ import { EVERY_PARTITIONER, firstPartitioner, partitionersThatFit } from '../../
 import { parseVersioned } from '../files/checkpoint';
 import type { LocalStore } from '../local-store';
 import { ReadMode } from '../native/addon';
-import { type StorePartition, keyOf } from '../partition/store-partition';
+import { keyOf } from '../native/changelog-keys';
+import type { StorePartition } from '../partition/store-partition';
 import { EVERY_ROW, rowsIn } from './row-order';
 import { rangeOfKey } from './store-reads';
 

@@ -2,10 +2,17 @@
 import type { RecordCursor } from '../../log/batch';
 import { EMPTY_BYTES } from '../../support/bytes';
 import type { ReadMode } from '../native/addon';
-import { keySuffixSize } from '../native/changelog-keys';
+import { keyOf, keySuffixSize } from '../native/changelog-keys';
 import type { RowPosition } from '../native/row-scan';
 import type { StoreKind } from '../native/store-kind';
-import { type ByteRange, type StorePartition, keyOf } from '../partition/store-partition';
+import type { StorePartition } from '../partition/store-partition';
+
+/** [lower, upper), in the order of the serialized keys. */
+export interface ByteRange {
+  readonly lower: Buffer;
+  readonly upper: Buffer | undefined;
+  readonly reverse: boolean;
+}
 
 /** `lower` and `upper` bound the keys without any window. The times are those of a Selection. */
 export interface RowRange extends ByteRange {

@@ -1,10 +1,10 @@
-// Turns users' reads of any kind of store into ranges of rows, for here or for other instances.
-import { RecordCursor, writeNullable } from '../../log/batch';
+// The one store reader. It checks the arguments of a user's read, turns them into a range of rows,
+// and decodes those rows. Local queries, remote queries and processors all read through it.
+import type { RecordCursor } from '../../log/batch';
 import { keyAfter, toInterval } from '../../rocksdb/range';
 import { codecFor } from '../../serdes/codec';
-import type { Codec } from '../../serdes/serde';
+import type { Codec, HeaderSource } from '../../serdes/serde';
 import { isWindowed } from '../../serdes/windowed';
-import { ByteWriter } from '../../support/bytes';
 import { StreambedError, quote } from '../../support/errors';
 import {
   aBoolean,
@@ -15,24 +15,27 @@ import {
   rule,
   shape,
 } from '../../support/options';
-import { changelogKeyCodec, windowStartAt } from '../native/changelog-keys';
+import { changelogKeyCodec, serializeKey, windowStartAt } from '../native/changelog-keys';
 import { type StoreKind, isWindowedKind } from '../native/store-kind';
-import type { ByteRange } from '../partition/store-partition';
 import type { StoreSpec } from '../partition/store-spec';
 import { hasPropertyOrder, inOrderOf, writesPropertyOrder } from './property-order';
 import type { KeyRange, StoreKindName, TimeRange, VersionedValue } from './read-only-stores';
-import { EVERY_ROW, type RowRange } from './row-order';
+import { type ByteRange, EVERY_ROW, type RowRange } from './row-order';
 
-export type ReadSpec = Pick<StoreSpec, 'name' | 'kind' | 'key' | 'value'>;
+type ReadSpec = Pick<StoreSpec, 'name' | 'kind' | 'key' | 'value'>;
 
+type TimeBounds = Pick<RowRange, 'from' | 'to' | 'latestStart'>;
+
+/** A read whose arguments have been checked. The caller fetches its rows. */
 export interface Read<T> {
   /** Serializes the keys. Undefined if no row can match. */
   readonly range: () => RowRange | undefined;
   /** Undefined leaves the row out. */
   readonly decode: (row: RecordCursor) => T | undefined;
   /**
-   * Present for a JSON key whose properties the store may have in another order. It takes any key
-   * of the store, and gives the range of the key in that order, or undefined if it is the same.
+   * Present for a JSON key whose properties the store may have in another order. Given any key of
+   * the store as a model, it returns the range of the wanted key with its properties in the model's
+   * order, or undefined if they are in that order already.
    */
   readonly reordered?: ((model: unknown) => RowRange | undefined) | undefined;
 }
@@ -46,17 +49,17 @@ const READS_OF: Record<StoreKindName, string> = {
 };
 
 const aTime = anInteger(-Number.MAX_SAFE_INTEGER);
+/** A bound may lie before the epoch, as a timestamp minus a duration can. */
 const aTimeBound = optional(
   rule(
     'whole milliseconds since the epoch',
-    (time) => Number.isSafeInteger(time) || time === Infinity || time === -Infinity,
+    (time) => Number.isInteger(time) || time === Infinity || time === -Infinity,
   ),
 );
 const TIMES = { from: aTimeBound, to: aTimeBound };
 const REVERSE = { reverse: optional(aBoolean) };
 const aBound = rule('a key, or left out', (value) => value !== null);
 const KEYS = { ...Object.fromEntries(KEY_BOUNDS.map((name) => [name, aBound])), ...REVERSE };
-export const aKeyRange = shape(KEYS);
 const aRange = shape({ ...KEYS, ...TIMES });
 const aFetchRange = shape({ ...TIMES, ...REVERSE });
 const aTimeRange = shape(TIMES);
@@ -79,11 +82,15 @@ export function requireKind(spec: Pick<ReadSpec, 'name' | 'kind'>, wanted?: Stor
   if (wanted !== undefined && wanted !== spec.kind.type) refuseKind(spec, `not a ${wanted} store`);
 }
 
-/** The bounds on rows' times that select what a TimeRange means. JSON holds no infinities. */
-export function timesOf(kind: StoreKind, range: TimeRange): Partial<RowRange> {
-  const [from, to] = [range.from, range.to].map(
-    (time) => time && Math.max(-1, Math.min(time, Number.MAX_SAFE_INTEGER)),
-  );
+/** No row has a time outside these limits, and the JSON of a remote query holds no infinities. */
+const clamp = (time: number): number => Math.max(-1, Math.min(time, Number.MAX_SAFE_INTEGER));
+
+/** The bounds on rows' times that select what a TimeRange means in this kind of store. */
+export function timesOf(kind: StoreKind, range: TimeRange): TimeBounds {
+  const from = range.from === undefined ? undefined : clamp(range.from);
+  let to = range.to === undefined ? undefined : clamp(range.to);
+  // Clamping must not make a `from` that is past every window select the last possible one.
+  if (isWindowedKind(kind) && (range.from ?? 0) > Number.MAX_SAFE_INTEGER) to = -1;
   return kind.type === 'session' ? { from, latestStart: to } : { from, to };
 }
 
@@ -103,16 +110,16 @@ export function rangeOfKey(key: Buffer, rest?: Partial<RowRange>): RowRange {
   return { lower: key, upper: keyAfter(key), oneKey: true, reverse: false, ...rest };
 }
 
-/** Each method checks its arguments at once. */
+/** Each method checks its arguments when it is called, and not when its rows are read. */
 export class StoreReads {
   readonly kind: StoreKind;
-  /** A key of the store, once a reader has fetched one for `Read.reordered`. */
+  /** The model for `Read.reordered`: any key of the store, kept once a reader has fetched it. */
   modelKey: unknown;
   private readonly innerKeyCodec: Codec<unknown>;
   private readonly keyCodec: Codec<unknown>;
   private readonly valueCodec: Codec<unknown>;
 
-  /** `topic` is what the serdes are told. */
+  /** `topic` is the topic name that is passed to the serdes. */
   constructor(
     readonly spec: ReadSpec,
     topic: string,
@@ -123,14 +130,12 @@ export class StoreReads {
     this.valueCodec = codecFor(spec.value, topic, false);
   }
 
-  /** Of a key without any window. Undefined if it serializes to null. */
+  /** Serializes a key without any window. Returns undefined if it serializes to null. */
   serializeKey(key: unknown): Buffer | undefined {
-    const writer = new ByteWriter();
-    const length = writeNullable(writer, this.innerKeyCodec, key, new RecordCursor());
-    return length < 0 ? undefined : writer.written();
+    return serializeKey(this.innerKeyCodec, key);
   }
 
-  /** Only its first row counts. */
+  /** The read of one key. Only the first row of its range is the answer. */
   lookUp(key: unknown): Read<{ value: unknown; timestamp: number }> {
     requireKey(key);
     const { kind } = this;
@@ -150,13 +155,14 @@ export class StoreReads {
     };
   }
 
-  range(range: KeyRange<unknown> & TimeRange): Read<[unknown, unknown]> {
+  /** `record` supplies the headers that the key's serde sees. */
+  range(range: KeyRange<unknown> & TimeRange, record?: HeaderSource): Read<[unknown, unknown]> {
     aRange(range, 'range');
     if ((range.from ?? range.to) !== undefined && !isWindowedKind(this.kind))
       refuseKind(this.spec, 'so its range() takes no from or to');
     return {
       range: () => ({
-        ...toByteRange(range, (key) => this.serializeKey(key)),
+        ...toByteRange(range, (key) => serializeKey(this.innerKeyCodec, key, record)),
         ...timesOf(this.kind, range),
       }),
       decode: this.entryOf,
@@ -164,31 +170,39 @@ export class StoreReads {
   }
 
   fetch(key: unknown, range: TimeRange = {}): Read<[unknown, unknown]> {
+    const rest = { ...this.checkFetch(key, range), reverse: range.reverse ?? false };
+    return { ...this.ofKey(key, rest), decode: this.entryOf };
+  }
+
+  /** The checks and bounds of `fetch`, for a caller that selects the key's rows itself. */
+  checkFetch(key: unknown, range: TimeRange): TimeBounds {
     if (!isWindowedKind(this.kind)) refuseKind(this.spec, 'so it has no windows to fetch');
     requireKey(key);
     aFetchRange(range, 'range');
-    const rest = { ...timesOf(this.kind, range), reverse: range.reverse ?? false };
-    return { ...this.ofKey(key, rest), decode: this.entryOf };
+    return timesOf(this.kind, range);
   }
 
   versions(key: unknown, range: TimeRange = {}): Read<VersionedValue<unknown>> {
     if (this.kind.type !== 'versioned')
-      refuseKind(this.spec, "so it keeps no versions. That takes the store's historyRetentionMs");
+      refuseKind(
+        this.spec,
+        "so it keeps no versions. To keep them, set the store's historyRetentionMs",
+      );
     requireKey(key);
     aTimeRange(range, 'range');
-    return {
-      ...this.ofKey(key, { ...timesOf(this.kind, range), versions: true }),
-      decode: (row) => {
-        const value = row.readValue(this.valueCodec);
-        const validTo = row.offset < 0 ? undefined : row.offset;
-        return value === null ? undefined : { value, timestamp: row.timestamp, validTo };
-      },
-    };
+    const rest = { ...timesOf(this.kind, range), versions: true };
+    return { ...this.ofKey(key, rest), decode: this.versionOf };
   }
 
   asOf(key: unknown, timestampMs: number): Read<VersionedValue<unknown>> {
+    const time = this.checkAsOf(timestampMs);
+    return this.versions(key, { from: time, to: time });
+  }
+
+  /** The check and bound of `asOf`, for a caller that selects the key's version itself. */
+  checkAsOf(timestampMs: number): number {
     aTime(timestampMs, 'timestampMs');
-    return this.versions(key, { from: timestampMs, to: timestampMs });
+    return clamp(timestampMs);
   }
 
   /** Every key of the store, without any window. */
@@ -201,6 +215,17 @@ export class StoreReads {
       },
     };
   }
+
+  readonly entryOf = (row: RecordCursor): [unknown, unknown] | undefined => {
+    const value = row.readValue(this.valueCodec);
+    return value === null ? undefined : [row.readKey(this.keyCodec), value];
+  };
+
+  readonly versionOf = (row: RecordCursor): VersionedValue<unknown> | undefined => {
+    const value = row.readValue(this.valueCodec);
+    const validTo = row.offset < 0 ? undefined : row.offset;
+    return value === null ? undefined : { value, timestamp: row.timestamp, validTo };
+  };
 
   private ofKey(key: unknown, rest?: Partial<RowRange>): Omit<Read<unknown>, 'decode'> {
     const rangeOf = (wanted: unknown): RowRange | undefined => {
@@ -217,9 +242,4 @@ export class StoreReads {
       },
     };
   }
-
-  private readonly entryOf = (row: RecordCursor): [unknown, unknown] | undefined => {
-    const value = row.readValue(this.valueCodec);
-    return value === null ? undefined : [row.readKey(this.keyCodec), value];
-  };
 }

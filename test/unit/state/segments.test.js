@@ -1,8 +1,8 @@
 // What the model cannot see: the room that expired rows take, and the bytes of the changelog.
 const { BatchWriter, RecordCursor } = require('../../../dist/log/batch');
-const { StorePartition, keyOf } = require('../../../dist/state/partition/store-partition');
+const { keyOf } = require('../../../dist/state/native/changelog-keys');
+const { StorePartition } = require('../../../dist/state/partition/store-partition');
 const { LocalStore } = require('../../../dist/state/local-store');
-const { SessionAccess, WindowAccess } = require('../../../dist/state/partition/timed-stores');
 const { systemClock } = require('../../../dist/support/clock');
 const { seededRandom, temporaryDirectory } = require('../../support');
 const { at, commit, select, settingsOf } = require('./support');
@@ -51,8 +51,9 @@ test('a store whose time cannot be read gives its files back at once', async () 
 test("logs Java's keys", async () => {
   const [windows, sessions] = [await open(DUPLICATES), await open({ kind: SESSION })];
   const [key, value] = [Buffer.from('ab'), Buffer.from('x')];
-  for (const each of [value, null]) new WindowAccess(windows.rows).put(key, 61_000, each, at(0));
-  new SessionAccess(sessions.rows).put(key, 61_000, 62_000, value, at(0));
+  for (const each of [value, null])
+    windows.rows.put(windows.rows.windowKey(key, 61_000), each, at(0));
+  sessions.rows.put(sessions.rows.windowKey(key, 61_000, 62_000), value, at(0));
   expect([...keysOf(await commit(windows)), ...keysOf(await commit(sessions))]).toEqual([
     '6162000000000000ee4800000001',
     '6162000000000000ee4800000002',

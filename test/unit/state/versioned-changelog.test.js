@@ -1,6 +1,6 @@
 // A versioned store comes back from whatever is left of its changelog.
 const fs = require('node:fs');
-const { VersionPut } = require('../../../dist/state/partition/timed-stores');
+const { VersionPut } = require('../../../dist/state/partition/store-spec');
 const { versionTimeOf } = require('../../../dist/state/changelog/version-header');
 const { GUARANTEES, testInMemory } = require('../../support/rig');
 const { seededRandom, temporaryDirectory } = require('../../support');

@@ -1,7 +1,6 @@
 // Joins the records of two streams that are close in time. Each side looks in the other's window
 // store, and then goes into its own.
 import type { StoreSpec } from '../../../state/partition/store-spec';
-import { WindowAccess } from '../../../state/partition/timed-stores';
 import { quote } from '../../../support/errors';
 import type { EventClock } from '../../../topology/event-clock';
 import { type Handler, type TaskContext, fanOut } from '../../../topology/graph';
@@ -174,10 +173,10 @@ function windowStoreSpec(
 function keeping({ store }: Side): CreateHandler {
   return (task, children) => {
     const forward = fanOut(children);
-    const records = new WindowAccess(task.store(store.name));
+    const records = task.store(store.name);
     return (key, value, record) => {
       forward(key, value, record);
-      if (key !== null) records.put(key, record.timestamp, value, record);
+      if (key !== null) records.put(records.windowKey(key, record.timestamp), value, record);
     };
   };
 }
@@ -190,7 +189,7 @@ function matching(own: Side, other: Side, waitMs: number, stateOf: StateOf): Cre
   const { combine } = own;
   return (task, children) => {
     const forward = fanOut(children);
-    const others = new WindowAccess(task.store(other.store.name));
+    const others = task.store(other.store.name);
     const { clock, room } = stateOf(task);
     const sendAlone: Handler = (key, value, record) => {
       forward(key, combine(value, null, key, record), record);
@@ -212,7 +211,8 @@ function matching(own: Side, other: Side, waitMs: number, stateOf: StateOf): Cre
         task.handleLate(record, { store: own.store.name, time, consequence: LATE_FOR_JOIN }, 0);
 
       const to = Math.max(0, timestamp + own.afterMs);
-      const matches = others.fetch(key, Math.max(0, timestamp - own.beforeMs), to, record);
+      const from = Math.max(0, timestamp - own.beforeMs);
+      const matches = others.select({ key, from, to, reverse: false }, record);
       let isMatched = false;
       while (matches.next()) {
         isMatched = true;

@@ -1,5 +1,4 @@
 // Tumbling and hopping windows.
-import { WindowAccess } from '../../../state/partition/timed-stores';
 import type { Folds } from '../aggregator';
 import { resultTimestamp } from '../timestamps';
 import type { WindowUpdater, WindowRows } from './window-rows';
@@ -7,7 +6,7 @@ import type { WindowUpdater, WindowRows } from './window-rows';
 export function hopping(rows: WindowRows, { initialize, add }: Folds): WindowUpdater {
   const { spanMs: sizeMs, advanceMs } = rows.windowing.windows;
   const { futureCheck } = rows.task;
-  const store = new WindowAccess(rows.store);
+  const { store } = rows;
   return (key, value, record, firstOpen) => {
     const { timestamp } = record;
     let missed = 0;
@@ -18,9 +17,11 @@ export function hopping(rows: WindowRows, { initialize, add }: Folds): WindowUpd
         continue;
       }
       // The old row is a read of its own, because a callback may change the total in place.
-      const oldValue = rows.needsOldValue ? (store.get(key, start, record) ?? initialize()) : null;
-      const stored = store.get(key, start, record);
-      const latest = resultTimestamp(futureCheck, timestamp, rows.store.lastTimestamp);
+      const oldValue = rows.needsOldValue
+        ? (store.get(store.windowKey(key, start), record) ?? initialize())
+        : null;
+      const stored = store.get(store.windowKey(key, start), record);
+      const latest = resultTimestamp(futureCheck, timestamp, store.lastTimestamp);
       const total = add(key, value, stored ?? initialize(), record);
       rows.write(key, start, start + sizeMs, total, record, oldValue, latest);
     }

@@ -1,7 +1,6 @@
 // Sessions.
 import type { RecordCursor } from '../../../log/batch';
 import type { RowScan } from '../../../state/native/row-scan';
-import { SessionAccess } from '../../../state/partition/timed-stores';
 import type { Folds } from '../aggregator';
 import type { WindowUpdater, WindowRows } from './window-rows';
 
@@ -11,7 +10,7 @@ const MOST_MERGED = 2;
 export function session(rows: WindowRows, { initialize, add, merge }: Folds): WindowUpdater {
   const { task, windowing } = rows;
   const gapMs = windowing.windows.spanMs;
-  const store = new SessionAccess(rows.store);
+  const { store } = rows;
   /** The start and the end of each session that the record touches. */
   const bounds: number[] = [];
   // A crash between a merge's put and its deletes leaves sessions within the one that has their totals.
@@ -23,7 +22,8 @@ export function session(rows: WindowRows, { initialize, add, merge }: Folds): Wi
         (from, other) =>
           other % 2 === 0 && other !== at && from <= start && end <= bounds[other + 1]!,
       );
-      if (!isWithin) total = merge!(key, total, store.get(key, start, end, record), record);
+      if (!isWithin)
+        total = merge!(key, total, store.get(store.windowKey(key, start, end), record), record);
     }
     return total;
   };
@@ -68,7 +68,9 @@ export function session(rows: WindowRows, { initialize, add, merge }: Folds): Wi
     total = add(key, value, total, record);
     for (let at = 0; start < end && at < bounds.length; at += 2) {
       const [oldStart, oldEnd] = [bounds[at]!, bounds[at + 1]!];
-      const oldValue = rows.needsOldValue ? store.get(key, oldStart, oldEnd, record) : null;
+      const oldValue = rows.needsOldValue
+        ? store.get(store.windowKey(key, oldStart, oldEnd), record)
+        : null;
       rows.write(key, oldStart, oldEnd, null, record, oldValue, oldEnd);
     }
     if (end - start > longestMs) longestMs = end - start;

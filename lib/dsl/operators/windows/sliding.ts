@@ -2,7 +2,7 @@
 // it and exists once it holds a record. Records before the first difference share the window at 0.
 // A row's timestamp is that of its latest record, which is how a record finds its neighbours.
 import type { RecordCursor } from '../../../log/batch';
-import { WindowAccess } from '../../../state/partition/timed-stores';
+import type { TaskStore } from '../../../state/partition/store-spec';
 import type { Folds } from '../aggregator';
 import type { WindowUpdater, WindowRows } from './window-rows';
 
@@ -10,7 +10,7 @@ const NONE = -1;
 
 /** The fields that are not read-only describe the record in hand. */
 class Slider {
-  private readonly store: WindowAccess;
+  private readonly store: TaskStore;
   private readonly differenceMs: number;
   private key: unknown;
   private value: unknown;
@@ -27,7 +27,7 @@ class Slider {
     private readonly rows: WindowRows,
     private readonly folds: Folds,
   ) {
-    this.store = new WindowAccess(rows.store);
+    this.store = rows.store;
     this.differenceMs = rows.windowing.windows.spanMs;
   }
 
@@ -51,7 +51,8 @@ class Slider {
     let previousTime = NONE;
     let previousStart = NONE;
     const from = Math.max(0, left - differenceMs);
-    for (const row = this.store.fetch(this.key, from, time + 1, this.record, true); row.next();) {
+    const selection = { key: this.key, from, to: time + 1, reverse: true };
+    for (const row = this.store.select(selection, this.record); row.next();) {
       const { start, timestamp } = row;
       if (start < left) {
         previousTime = timestamp;
@@ -75,7 +76,8 @@ class Slider {
 
   private placeEarly(time: number): void {
     const found = [];
-    for (const row = this.store.fetch(this.key, 0, time + 1, this.record); row.next();)
+    const selection = { key: this.key, from: 0, to: time + 1, reverse: false };
+    for (const row = this.store.select(selection, this.record); row.next();)
       found.push({ start: row.start, timestamp: row.timestamp });
     const [first, last] = [found[0], found.at(-1)];
     const shared = first?.start === 0 ? first : undefined;
@@ -120,7 +122,10 @@ class Slider {
   }
 
   private totalAt(start: number): unknown {
-    const stored = start === NONE ? undefined : this.store.get(this.key, start, this.record);
+    const stored =
+      start === NONE
+        ? undefined
+        : this.store.get(this.store.windowKey(this.key, start), this.record);
     return stored ?? this.folds.initialize();
   }
 
