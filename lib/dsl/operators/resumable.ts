@@ -1,35 +1,49 @@
-// Emits what a join's store holds and has come due: at once if it is little, and else in steps.
+// Resumable work is usually small and sometimes huge, such as emitting all the windows that one
+// record closes. Its first step runs at once, so that results keep Java's order. The task runs the
+// other steps before its next input record, which keeps memory and transactions bounded.
 import type { RecordCursor } from '../../log/batch';
-import { viewOf } from '../../support/bytes';
-import { setInt64 } from '../../support/int64';
 import type { TaskServices } from '../../topology/task-services';
 
-/** How many records one step should emit. */
-export const RECORDS_PER_STEP = 500;
+/** The most results that one step of a join should emit. */
+export const JOIN_STEP_SIZE = 500;
+/** The same for final windows and for `suppress`. */
+export const WINDOW_STEP_SIZE = 256;
 
-/** The least store key that has this timestamp after `zeros` zero bytes. */
-export function timeBound(timestamp: number, zeros = 0): Buffer {
-  const bound = Buffer.allocUnsafe(zeros + 8).fill(0);
-  setInt64(viewOf(bound), zeros, Math.min(timestamp, Number.MAX_SAFE_INTEGER));
-  return bound;
-}
+export class Resumable<Job = void> {
+  /** How many jobs have steps waiting in the task's queue. */
+  private queued = 0;
 
-/**
- * `step` returns whether more may be due. Its progress must be in the store, since commits fall
- * between steps. The returned function starts a run, unless one is under way.
- */
-export function stepwise(
-  task: TaskServices,
-  step: (record: RecordCursor) => boolean,
-): (record: RecordCursor, canForward?: boolean) => void {
-  let isUnderWay = false;
-  const resumed = (record: RecordCursor): boolean => {
-    isUnderWay = false;
-    return (isUnderWay = step(record));
-  };
-  return (record, canForward = true) => {
-    if (isUnderWay || (canForward && !step(record))) return;
-    isUnderWay = true;
-    task.resume(record, resumed);
-  };
+  /**
+   * `step` does a bounded part of the work and returns whether more may remain. Commits fall
+   * between steps, so it must keep its progress in a store or a committed number, unless
+   * `holdsCommits` is set.
+   */
+  constructor(
+    private readonly task: TaskServices,
+    private readonly step: (record: RecordCursor, job: Job) => boolean,
+    private readonly options?: { readonly holdsCommits: boolean },
+  ) {}
+
+  /** For steps that find their own work. It does nothing if some are queued, as they will find it. */
+  run(this: Resumable, record: RecordCursor): void {
+    if (this.queued === 0) this.runInOrder(record);
+  }
+
+  /** Starts a job, or queues it behind the unfinished ones. */
+  runInOrder(record: RecordCursor, job: Job): void {
+    if (this.queued > 0 || this.step(record, job)) this.queue(record, job);
+  }
+
+  /** Leaves even the first step to the task. An `onInit` hook needs this, as it may not forward. */
+  queue(record: RecordCursor, job: Job): void {
+    const resumed = (copy: RecordCursor): boolean => {
+      // The task drops a step that throws, so it counts as finished until it has returned.
+      this.queued--;
+      const hasMore = this.step(copy, job);
+      if (hasMore) this.queued++;
+      return hasMore;
+    };
+    this.queued++;
+    this.task.resume(record, resumed, this.options);
+  }
 }

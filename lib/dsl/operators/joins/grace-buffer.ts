@@ -15,8 +15,9 @@ import { storeSpec } from '../../graph/store-specs';
 import type { KnownSerdes } from '../../graph/stream-node';
 import { type BufferInput, type Buffered, bufferValueSerde } from '../buffer-value';
 import { advanceWhenIdle } from '../idle-time';
-import { RECORDS_PER_STEP, stepwise, timeBound } from '../resumable';
+import { JOIN_STEP_SIZE, Resumable } from '../resumable';
 import { stopAtUnreadableRow } from '../unreadable-row';
+import { timeBound } from './joiner';
 
 interface BufferKey {
   readonly timestamp: number;
@@ -84,7 +85,7 @@ export class GraceBuffer {
   private readonly lead: GraceSettings['lead'];
   private readonly clock: EventClock;
   private readonly idle: CommittedNumber | undefined;
-  private readonly release: ReturnType<typeof stepwise>;
+  private readonly release: Resumable;
   /** No record in the store is older. */
   private oldest = 0;
   private sequence = 0;
@@ -102,9 +103,9 @@ export class GraceBuffer {
     this.maxAheadMs = maxAheadMs;
     this.lead = lead;
     this.clock = task.clock(store);
-    this.release = stepwise(task, (record) => this.releaseSome(record));
+    this.release = new Resumable(task, (record) => this.releaseSome(record));
     this.clock.onAdvance((record) => {
-      if (this.oldest <= this.dueUpTo + (lead?.maxMs ?? 0)) this.release(record);
+      if (this.oldest <= this.dueUpTo + (lead?.maxMs ?? 0)) this.release.run(record);
     });
     task.holdWatermark(() => this.oldest);
     if (idleTimeoutMs !== undefined) {
@@ -113,7 +114,7 @@ export class GraceBuffer {
         clock: this.clock,
         latest: () => this.clock.latest,
         limit: (latest) => latest + graceMs,
-        advanced: this.release,
+        advanced: this.release.run.bind(this.release),
       });
     }
     task.onInit((record) => {
@@ -123,7 +124,7 @@ export class GraceBuffer {
         return;
       }
       this.inheritedUpTo = (newest.key() as BufferKey).timestamp;
-      this.release(record, false);
+      this.release.queue(record);
     });
   }
 
@@ -150,7 +151,7 @@ export class GraceBuffer {
     const buffered: BufferInput = { record, time: 0, value, oldValue: null };
     this.store.put(storeKey, buffered, record);
     if (timestamp < this.oldest) this.oldest = timestamp;
-    if (this.oldest <= this.dueUpTo) this.release(record);
+    if (this.oldest <= this.dueUpTo) this.release.run(record);
   };
 
   private mayLead(key: unknown, record: RecordCursor): boolean {
@@ -161,7 +162,7 @@ export class GraceBuffer {
 
   private releaseSome(cause: RecordCursor): boolean {
     const { store, task, dueUpTo } = this;
-    let left = RECORDS_PER_STEP;
+    let left = JOIN_STEP_SIZE;
     const range = { lower: timeBound(this.oldest, 1), pageRows: 8 };
     for (const row = store.select(range, cause); row.next();) {
       const storeKey = this.read(row, 'key') as BufferKey;

@@ -1,5 +1,7 @@
 // What all joins share: their kinds, their callback, and the check of what they are given.
 import type { RecordContext, RecordCursor } from '../../../log/batch';
+import { viewOf } from '../../../support/bytes';
+import { setInt64 } from '../../../support/int64';
 import type { TaskContext } from '../../../topology/graph';
 import { culpritOf, itemFrom } from '../../graph/callback-results';
 import { refuseTopology } from '../../graph/graph-builder';
@@ -54,6 +56,13 @@ export function requireOneBuilder(
 /** Makes the names of a join's nodes: `<name><suffix>` if it is named, and else generated ones. */
 export function namer({ graph }: StreamNode, name: string | undefined) {
   return (prefix: string, suffix: string): string => graph.nextName(prefix, name && name + suffix);
+}
+
+/** The least store key that has this timestamp after `zeros` zero bytes. */
+export function timeBound(timestamp: number, zeros = 0): Buffer {
+  const bound = Buffer.allocUnsafe(zeros + 8).fill(0);
+  setInt64(viewOf(bound), zeros, Math.min(timestamp, Number.MAX_SAFE_INTEGER));
+  return bound;
 }
 
 /** For what several nodes of one join share: `make` runs once in each run of a task. */

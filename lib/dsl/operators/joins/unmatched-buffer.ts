@@ -6,8 +6,9 @@ import { readInt64 } from '../../../support/int64';
 import type { EventClock } from '../../../topology/event-clock';
 import type { Handler, TaskContext } from '../../../topology/graph';
 import type { CommittedNumber } from '../../../topology/task-services';
-import { RECORDS_PER_STEP, stepwise, timeBound } from '../resumable';
+import { JOIN_STEP_SIZE, Resumable } from '../resumable';
 import { stopAtUnreadableRow } from '../unreadable-row';
+import { timeBound } from './joiner';
 import { COUNT_AT, SIDE_AT, type SideName, type Unmatched, type UnmatchedKey } from './unmatched';
 
 export interface UnmatchedBufferSettings {
@@ -45,7 +46,7 @@ export class UnmatchedBuffer {
   private readonly sweptAt: CommittedNumber;
   /** No record of that side is older, so that a sweep need not wade through what is deleted. */
   private readonly oldest = { left: 0, right: 0 };
-  private readonly sweep: ReturnType<typeof stepwise>;
+  private readonly sweep: Resumable;
 
   constructor(
     private readonly task: TaskContext,
@@ -54,7 +55,7 @@ export class UnmatchedBuffer {
     this.store = task.store(settings.store);
     this.nextDue = task.committedNumber(`${settings.store} due`);
     this.sweptAt = task.committedNumber(`${settings.store} swept`);
-    this.sweep = stepwise(task, (record) => this.sweepSome(record));
+    this.sweep = new Resumable(task, (record) => this.sweepSome(record));
     if (!settings.isOuter) this.oldest.right = Infinity;
     if (settings.idleTimeoutMs !== undefined) this.expelWhenIdle(settings.idleTimeoutMs);
     settings.clock.onAdvance((record) => {
@@ -71,7 +72,7 @@ export class UnmatchedBuffer {
       if (earliest === Infinity) return;
       // Java saves neither number, and a commit can fall in the middle of a sweep.
       if (this.nextDue.value === NONE) this.nextDue.value = timestampOf(first);
-      if (this.nextDue.value === MIDWAY) this.sweep(record, false);
+      if (this.nextDue.value === MIDWAY) this.sweep.queue(record);
     });
   }
 
@@ -123,7 +124,7 @@ export class UnmatchedBuffer {
   /** Expels all that cannot be matched at `time`. */
   private expelDue(time: number, record: RecordCursor): void {
     this.sweptAt.value = time;
-    this.sweep(record);
+    this.sweep.run(record);
   }
 
   /** Goes in the order of time, and on past waiting records until it has met one of each side. */
@@ -133,7 +134,7 @@ export class UnmatchedBuffer {
       left: this.sweptAt.value - settings.waitMs.left,
       right: this.sweptAt.value - settings.waitMs.right,
     };
-    let budget = RECORDS_PER_STEP;
+    let budget = JOIN_STEP_SIZE;
     let last = NONE;
     // The first side met that still waits. From there on, only the other's records matter.
     let waiting: SideName | undefined;

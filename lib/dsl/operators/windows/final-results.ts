@@ -5,14 +5,14 @@ import type { RowScan } from '../../../state/native/row-scan';
 import type { TaskStore } from '../../../state/partition/store-spec';
 import type { Handler, TaskContext } from '../../../topology/graph';
 import type { CommittedNumber } from '../../../topology/task-services';
-import { Pieces, ROWS_PER_PIECE } from './pieces';
+import { Resumable, WINDOW_STEP_SIZE } from '../resumable';
 import type { Windowing } from './windowing';
 
 export class FinalResults {
   /** Every window before this time is closed. */
   firstOpen: number;
   private readonly store: TaskStore;
-  private readonly pieces: Pieces;
+  private readonly sending: Resumable;
   /** Java's entry in the offsets' metadata, which is `entryOffsetMs` ahead of the first unsent time. */
   private readonly entry: CommittedNumber;
   private readonly entryOffsetMs: number;
@@ -36,7 +36,7 @@ export class FinalResults {
     private readonly forward: Handler,
   ) {
     this.store = task.store(storeName);
-    this.pieces = new Pieces(task, (record) => this.sendPiece(record));
+    this.sending = new Resumable(task, (record) => this.sendSome(record));
     this.entry = task.committedEntry(storeName);
     this.entryOffsetMs = windowing.openForMs - windowing.lagMs;
     this.pausedAt = task.committedNumber(`${storeName} paused at`);
@@ -64,17 +64,17 @@ export class FinalResults {
     this.earliest = first.next() ? first.time : Infinity;
     if (firstOpen <= this.firstOpen) return;
     this.firstOpen = firstOpen;
-    this.pieces.queue(record);
+    this.sending.queue(record);
   }
 
   sendBefore(firstOpen: number, record: RecordCursor): void {
     if (firstOpen <= this.firstOpen) return;
     this.firstOpen = firstOpen;
-    this.pieces.run(record);
+    this.sending.run(record);
   }
 
-  private sendPiece(record: RecordCursor): boolean {
-    for (let left = ROWS_PER_PIECE; left > 0; left--) {
+  private sendSome(record: RecordCursor): boolean {
+    for (let left = WINDOW_STEP_SIZE; left > 0; left--) {
       if (!this.scan && this.earliest >= this.firstOpen) {
         this.markSentBefore(this.firstOpen);
         return false;

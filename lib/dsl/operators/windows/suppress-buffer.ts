@@ -11,8 +11,8 @@ import type { CommittedNumber } from '../../../topology/task-services';
 import type { CreateHandler } from '../../graph/graph-builder';
 import type { BufferInput, Buffered } from '../buffer-value';
 import { advanceWhenIdle, idleTimeOf } from '../idle-time';
+import { Resumable, WINDOW_STEP_SIZE } from '../resumable';
 import { stopAtUnreadableRow } from '../unreadable-row';
-import { Pieces, ROWS_PER_PIECE } from './pieces';
 import type { WindowSource } from './sources';
 
 export interface Suppression {
@@ -33,7 +33,7 @@ export interface Suppression {
 
 class SuppressBuffer {
   private readonly store: TaskStore;
-  private readonly pieces: Pieces;
+  private readonly sending: Resumable;
   private readonly clock: EventClock;
   private idle: CommittedNumber = { value: -1 };
   /** No key's time is earlier, so most changes need no scan. */
@@ -50,15 +50,15 @@ class SuppressBuffer {
   ) {
     this.store = task.store(settings.storeName);
     this.clock = task.clock(settings.storeName);
-    this.pieces = new Pieces(task, (record) => this.sendPiece(record));
+    this.sending = new Resumable(task, (record) => this.sendSome(record));
     this.clock.onAdvance((record) => {
-      this.pieces.run(record);
+      this.sending.run(record);
     });
     task.holdWatermark(() => this.earliest - settings.spanMs);
     this.watchForQuiet();
     task.onInit((record) => {
       this.measure(record);
-      if (this.mustSend(this.earliest)) this.pieces.queue(record);
+      if (this.mustSend(this.earliest)) this.sending.queue(record);
     });
   }
 
@@ -78,7 +78,7 @@ class SuppressBuffer {
     if (!replaces) this.records++;
     if (time < this.earliest) this.earliest = time;
     this.clock.observe(record.timestamp);
-    this.pieces.run(record);
+    this.sending.run(record);
   };
 
   /** Such a timestamp moves no time, so a time limit that starts at it would not end. */
@@ -123,9 +123,9 @@ class SuppressBuffer {
     } while (scan.next());
   }
 
-  private sendPiece(record: RecordCursor): boolean {
+  private sendSome(record: RecordCursor): boolean {
     let scan: RowScan | undefined;
-    for (let left = ROWS_PER_PIECE; this.mustSend(this.earliest); left--) {
+    for (let left = WINDOW_STEP_SIZE; this.mustSend(this.earliest); left--) {
       if (left === 0) return true;
       scan ??= this.store.select({ byTime: true, from: this.earliest, pageRows: 4 }, record);
       this.earliest = scan.next() ? scan.time : Infinity;
@@ -178,7 +178,7 @@ class SuppressBuffer {
   }
 
   private watchForQuiet(): void {
-    const { task, pieces } = this;
+    const { task, sending } = this;
     const { storeName, idleTimeoutMs, idleSources, waitMs } = this.settings;
     if (idleTimeoutMs !== undefined) {
       this.idle = advanceWhenIdle(task, storeName, {
@@ -187,7 +187,7 @@ class SuppressBuffer {
         latest: () => this.clock.latest,
         limit: (latest) => latest + waitMs,
         advanced(record) {
-          pieces.run(record);
+          sending.run(record);
         },
       });
     }
@@ -198,7 +198,7 @@ class SuppressBuffer {
       const time = Math.min(...above.map(({ value }) => value));
       if (time <= this.idle.value) return false;
       this.idle.value = time;
-      pieces.run(record);
+      sending.run(record);
       return true;
     });
   }

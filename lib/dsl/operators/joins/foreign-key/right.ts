@@ -7,6 +7,7 @@ import type { TaskStore } from '../../../../state/partition/store-spec';
 import { ByteWriter } from '../../../../support/bytes';
 import type { Handler, TaskContext } from '../../../../topology/graph';
 import type { Lookup } from '../../../graph/table-node';
+import { JOIN_STEP_SIZE, Resumable } from '../../resumable';
 import { resultTimestamp } from '../../timestamps';
 import {
   type Answer,
@@ -24,8 +25,12 @@ export interface PublisherSettings {
   readonly keyCodec: Codec<unknown>;
 }
 
-/** More answers to one change than this are sent in steps. */
-const ANSWERS_PER_STEP = 500;
+/** A change of a right row, and the subscribers that have yet to get it. */
+interface Publication {
+  readonly subscribers: RowScan;
+  readonly value: unknown;
+}
+
 /** So many rows in `unconfirmed` call for a commit, which empties it. */
 const MANY_UNCONFIRMED = 10_000;
 
@@ -36,8 +41,6 @@ export class Publisher {
   private readonly answer: Answer = { hash: null, value: null, partition: -1 };
   private readonly scratch = new ByteWriter();
   private publish!: Handler;
-  /** Changes that have answers left to send. A later change must not overtake them. */
-  private unfinished = 0;
 
   constructor(
     private readonly task: TaskContext,
@@ -91,29 +94,22 @@ export class Publisher {
   publishing(toTopic: Handler): Handler {
     const { task } = this;
     const { isVersioned } = this.settings;
+    const sendSome = (record: RecordCursor, { subscribers, value }: Publication): boolean => {
+      for (let count = 0; count < JOIN_STEP_SIZE; count++) {
+        if (!subscribers.next()) return false;
+        this.send(toTopic, subscribers.value() as Subscription, value, record);
+      }
+      return true;
+    };
+    // No store records how far the answers have got, so no commit may fall between the steps.
+    const answers = new Resumable(task, sendSome, { holdsCommits: true });
     this.publish = (key, value, record) => {
-      const subscribers = this.subscribersOf(key, record);
-      if (this.unfinished === 0 && !this.sendSome(toTopic, subscribers, value, record)) return;
-      this.finishLater(record, (copy) => this.sendSome(toTopic, subscribers, value, copy));
+      answers.runInOrder(record, { subscribers: this.subscribersOf(key, record), value });
     };
     return (key, value, record) => {
       if (key === null || (isVersioned && record.isSuperseded)) task.countDropped();
       else this.publish(key, value, record);
     };
-  }
-
-  /** No store says how far the answers are, so no commit may fall between the steps. */
-  private finishLater(record: RecordCursor, sendSome: (record: RecordCursor) => boolean): void {
-    this.unfinished++;
-    const step = (copy: RecordCursor): boolean => {
-      let hasMore = false;
-      try {
-        return (hasMore = sendSome(copy));
-      } finally {
-        if (!hasMore) this.unfinished--;
-      }
-    };
-    this.task.resume(record, step, { holdsCommits: true });
   }
 
   /**
@@ -126,7 +122,7 @@ export class Publisher {
     const latest = settings.lookup.open(task, 'latest');
     const unconfirmed: [foreignKey: unknown, timestamp: number][] = [];
     task.beforeCommit(settings.store, (record) => {
-      const some = unconfirmed.splice(-ANSWERS_PER_STEP);
+      const some = unconfirmed.splice(-JOIN_STEP_SIZE);
       for (const [foreignKey, timestamp] of some) {
         record.timestamp = timestamp;
         if (latest.get(foreignKey, record) === null) this.publish(foreignKey, null, record);
@@ -148,20 +144,6 @@ export class Publisher {
     const lower = Buffer.from(scratch.written());
     const [, upper] = toInterval({ prefix: lower });
     return this.store.select({ lower, upper }, record);
-  }
-
-  /** Returns whether more may remain. */
-  private sendSome(
-    toTopic: Handler,
-    subscribers: RowScan,
-    value: unknown,
-    record: RecordCursor,
-  ): boolean {
-    for (let count = 0; count < ANSWERS_PER_STEP; count++) {
-      if (!subscribers.next()) return false;
-      this.send(toTopic, subscribers.value() as Subscription, value, record);
-    }
-    return true;
   }
 
   private send(
