@@ -62,18 +62,11 @@ export class Buffered {
     }
     const timeAt = bytes.length - TIME_SIZE;
     const second = this.after(at);
-    const third = this.after(second);
-    if (third === timeAt) {
-      // Kafka 2.3 wrote one field that holds old and value, and then prior.
-      this.oldAt = at + 4;
-      this.valueAt = this.after(this.oldAt);
-      this.priorAt = second;
-    } else {
-      this.priorAt = at;
-      this.oldAt = view.getInt32(second) === SAME_AS_PRIOR ? at : second;
-      this.valueAt = third;
-    }
-    if (this.after(this.valueAt) !== (third === timeAt ? second : timeAt)) throw new RangeError();
+    this.priorAt = at;
+    this.oldAt = view.getInt32(second) === SAME_AS_PRIOR ? at : second;
+    this.valueAt = this.after(second);
+    // The format of Kafka 2.3 has one field less, and so fails this check.
+    if (this.after(this.valueAt) !== timeAt) throw new RangeError();
     this.time = readInt64(view, timeAt);
     this.size = estimate(bytes.length, this.headers.length);
   }
@@ -156,8 +149,8 @@ class BufferCodec implements Codec<unknown> {
     } catch {
       failRead(
         this.site,
-        'it is not a buffered record as Kafka Streams has written them since 2.3. ' +
-          'Let a newer Java app empty the buffer, or give the operator another name',
+        'it is not a buffered record as Kafka Streams has written them since 2.4. ' +
+          'Run the Java app until it has emitted its older records, or give the operator a new name',
       );
     }
   }
