@@ -36,7 +36,7 @@ async function drainWatermarks(context: DrainContext): Promise<void> {
   // Results move one topic further with each change of the ends. Under steady traffic the ends never
   // stand still, so the wait ends after as many changes as there are topics, once the partitions
   // that have no traffic have had the time to become idle.
-  let changesLeft = thread.plan.written.length + 1;
+  let changesLeft = thread.layout.written.length + 1;
   const earliestEndAtMs = config.clock.monotonicMs() + 2 * config.partitionIdleMs;
   let lastEnds = '';
   // A snapshot that is under way may be older than the input that is waited for.
@@ -106,7 +106,7 @@ function progressCheck({
 
 async function drainTasks(context: DrainContext): Promise<void> {
   const { thread, log, signal } = context;
-  const { subtopologies, written } = thread.plan;
+  const { subtopologies, written } = thread.layout;
   const sources = subtopologies.flatMap((planned) => planned.sources);
   const fedBack = sources.filter(({ name }) => written.includes(name));
   // Each round moves the input one topic further along. The bound keeps steady traffic from

@@ -99,7 +99,7 @@ export class AppResources {
         topic,
         this.log!,
         () => this.describe(topic),
-        this.thread?.plan.topics.get(topic),
+        this.thread?.layout.topics.get(topic),
         this.signal,
         this.config.clock,
       );

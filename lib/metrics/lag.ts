@@ -62,7 +62,7 @@ export class LagWatcher {
   private inputs(): OwnedInput[] {
     const { thread } = this.sources;
     if (!thread) return [];
-    return thread.plan.subtopologies.flatMap((planned) =>
+    return thread.layout.subtopologies.flatMap((planned) =>
       thread.tasks.all
         .filter((task) => task.subtopology === planned.subtopology)
         .flatMap((task) =>

@@ -43,7 +43,7 @@ export function localPartitions(
     return partitions;
   };
   const partitionCount = (): number => {
-    const { subtopologies, globals } = thread().plan;
+    const { subtopologies, globals } = thread().layout;
     return [...subtopologies, ...globals].find(
       (planned) => planned.subtopology.id === subtopology.id,
     )!.sources[0].partitions;

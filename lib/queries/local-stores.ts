@@ -5,7 +5,7 @@ import type { Instance, InstanceRegistry } from '../runtime/group/instance-regis
 import type { StreamThread } from '../runtime/group/stream-thread';
 import { globalCopies } from '../runtime/task/global-reader';
 import { type Task, taskIdOf } from '../runtime/task/task';
-import type { PlannedSubtopology } from '../runtime/topics/topic-layout';
+import type { SubtopologyLayout } from '../runtime/topics/topic-layout';
 import { ReadMode } from '../state/native/addon';
 import type { StorePartition } from '../state/partition/store-partition';
 import { isCurrentRow } from '../state/reads/global-partition';
@@ -72,8 +72,8 @@ export class LocalStores {
     readonly registry: InstanceRegistry | undefined,
   ) {}
 
-  plannedFor(store: string): PlannedSubtopology {
-    const { subtopologies, globals } = this.thread.plan;
+  layoutOf(store: string): SubtopologyLayout {
+    const { subtopologies, globals } = this.thread.layout;
     const planned = [...subtopologies, ...globals].find(({ subtopology }) =>
       subtopology.stores.some(({ name }) => name === store),
     );
@@ -82,7 +82,7 @@ export class LocalStores {
   }
 
   partitionCount(store: string): number {
-    return this.plannedFor(store).sources[0].partitions;
+    return this.layoutOf(store).sources[0].partitions;
   }
 
   /** The other instances that say they have the partition, the one heard from last first. */
@@ -128,7 +128,7 @@ export class LocalStores {
   }
 
   private taskId(store: string, partition: number): string {
-    return taskIdOf({ subtopology: this.plannedFor(store).subtopology, partition });
+    return taskIdOf({ subtopology: this.layoutOf(store).subtopology, partition });
   }
 
   /** Every instance counts as the owner of a global table. */

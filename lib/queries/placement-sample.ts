@@ -20,7 +20,7 @@ export class PlacementSample {
   /** Throws if a local partition of the store has a key that Java's partitioner puts elsewhere. */
   check(view: LocalStores, store: QueriedStore): void {
     const { name, placement } = store;
-    const planned = view.plannedFor(name);
+    const planned = view.layoutOf(name);
     if (placement.isCertain || planned.subtopology.global) return;
     if (this.clock.monotonicMs() - (this.passedAtMs.get(name) ?? -Infinity) < SAMPLE_LIFE_MS)
       return;

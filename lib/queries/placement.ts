@@ -1,5 +1,5 @@
 // Which partitions of a store can hold a key, judged by the topics that its rows come from.
-import type { PlannedSubtopology } from '../runtime/topics/topic-layout';
+import type { SubtopologyLayout } from '../runtime/topics/topic-layout';
 import { topicName } from '../runtime/topics/topic-names';
 import { isBuiltIn } from '../serdes/codec';
 import { partitionForKey } from '../serdes/partitioner';
@@ -50,7 +50,7 @@ export class Placement {
   }
 
   /** Where Java's partitioner puts the key, in the widest topic first. Usually one partition. */
-  usualPartitions(key: Buffer, { sources }: PlannedSubtopology): number[] {
+  usualPartitions(key: Buffer, { sources }: SubtopologyLayout): number[] {
     const partitions = sources
       .filter(({ name }) => this.topics.includes(name))
       .map((source) => partitionForKey(key, 0, key.length - this.timeSize, source.partitions));

@@ -101,7 +101,7 @@ export class QueryService {
       );
     const { view } = this.router();
     this.sample.check(view, store);
-    return view.metadata(name, placement.usualPartitions(bytes, view.plannedFor(name))[0]!);
+    return view.metadata(name, placement.usualPartitions(bytes, view.layoutOf(name))[0]!);
   }
 
   metadataForStore(wanted: Wanted): PartitionMetadata[] {

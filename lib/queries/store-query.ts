@@ -251,7 +251,7 @@ export class StoreQuery {
       anInteger(0, count - 1)(partition, 'options.partition');
       return [partition];
     }
-    const usual = range.oneKey ? placement.usualPartitions(range.lower, view.plannedFor(name)) : [];
+    const usual = range.oneKey ? placement.usualPartitions(range.lower, view.layoutOf(name)) : [];
     if (range.oneKey && partition === undefined && placement.isCertain) return usual;
     return [...new Set([...usual, ...Array(count).keys()])];
   }

@@ -16,23 +16,23 @@ const OUTSIDER: Member = {
 
 export async function joinGroup(
   log: Log,
-  plan: TopicLayout,
+  layout: TopicLayout,
   config: AppConfig,
   processId: string,
   listener: GroupListener,
 ): Promise<Member> {
-  const anchors = anchorsOf(plan);
+  const anchors = anchorsOf(layout);
   if (anchors.length === 0) {
     listener.assigned([]);
     return OUTSIDER;
   }
-  const limits = plan.written
-    .map((topic) => Number(plan.topics.get(topic)!.config['max.message.bytes']))
+  const limits = layout.written
+    .map((topic) => Number(layout.topics.get(topic)!.config['max.message.bytes']))
     .filter(Number.isFinite);
   const options = {
     anchors,
     maxBatchBytes: limits.length > 0 ? Math.min(...limits) : undefined,
-    timestampLimits: timestampLimits(plan, config),
+    timestampLimits: timestampLimits(layout, config),
     // It outlives the process, so that a restart aborts the transaction that a crash left open.
     transactionalId:
       config.guarantee === 'exactly-once' ? `${config.applicationId}-${processId}` : undefined,

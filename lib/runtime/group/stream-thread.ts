@@ -25,11 +25,11 @@ import { Present } from '../time/latest-timestamp';
 import { SnapshotPoller } from '../time/snapshot-poller';
 import { planTime } from '../time/time-plan';
 import {
-  type PlannedSubtopology,
+  type SubtopologyLayout,
   type TopicLayout,
   anchorsOf,
   maxRecordBytes,
-  planTopics,
+  layOutTopics,
   warnOfUncompactedChangelogs,
 } from '../topics/topic-layout';
 import { TopicPurger } from '../topics/topic-purger';
@@ -74,16 +74,16 @@ export class StreamThread implements GroupListener {
 
   static async start(environment: StreamThreadEnvironment): Promise<StreamThread> {
     const { graph, config, log, directory } = environment;
-    const plan = await planTopics(log, graph, config);
-    warnOfUncompactedChangelogs(plan, config);
-    const thread = new StreamThread(environment, plan, await log.openReader());
-    thread.run(await joinGroup(log, plan, config, directory.processId, thread));
+    const layout = await layOutTopics(log, graph, config);
+    warnOfUncompactedChangelogs(layout, config);
+    const thread = new StreamThread(environment, layout, await log.openReader());
+    thread.run(await joinGroup(log, layout, config, directory.processId, thread));
     return thread;
   }
 
   private constructor(
     private readonly environment: StreamThreadEnvironment,
-    public plan: TopicLayout,
+    public layout: TopicLayout,
     reader: Reader,
   ) {
     const { graph, config, log } = environment;
@@ -98,7 +98,7 @@ export class StreamThread implements GroupListener {
     this.snapshots = new SnapshotPoller({
       ...time,
       log: environment.outage.retrying(log),
-      subtopologies: () => this.plan.subtopologies,
+      subtopologies: () => this.layout.subtopologies,
       onSnapshot: this.wakeUp.notify,
     });
     this.groupWork = this.started.promise;
@@ -112,7 +112,7 @@ export class StreamThread implements GroupListener {
       keyChecks: new KeyChecks(
         environment.graph,
         config.applicationId,
-        (topic) => this.plan.topics.get(topic)!.partitions,
+        (topic) => this.layout.topics.get(topic)!.partitions,
       ),
       reader,
       wake: this.wakeUp.notify,
@@ -178,7 +178,7 @@ export class StreamThread implements GroupListener {
     this.loop.stop(() => commitClosing(this.member, tasks.running, this.environment.config.clock));
     try {
       await this.loop.ended;
-      if (this.environment.outage.isReachable) await this.purger.purge(this.plan, tasks.running);
+      if (this.environment.outage.isReachable) await this.purger.purge(this.layout, tasks.running);
     } finally {
       tasks.remove([...tasks.all, ...tasks.standbys, ...tasks.globals]);
       await this.member.close();
@@ -189,12 +189,12 @@ export class StreamThread implements GroupListener {
     const { config, outage } = this.environment;
     this.member = member;
     this.loop = new ProcessingLoop(this.tasks, this.outputs, member, config, this.wakeUp, outage);
-    this.adopt(this.plan);
+    this.adopt(this.layout);
     const every = (pauseMs: number, chore: () => Promise<void> | void): void => {
       this.chores.push(config.clock.repeat(pauseMs, chore, this.failed));
     };
     every(config.flushIntervalMs, () => this.flushStores());
-    every(PURGE_INTERVAL_MS, () => this.purger.purge(this.plan, this.tasks.running));
+    every(PURGE_INTERVAL_MS, () => this.purger.purge(this.layout, this.tasks.running));
     every(REPLAN_INTERVAL_MS, () => this.reviewTopics());
     every(Math.min(config.stateCleanupDelayMs, 60_000), () => this.cleanUp());
     if (this.snapshots.isNeeded) {
@@ -216,19 +216,19 @@ export class StreamThread implements GroupListener {
   /** Leaves out partitions that the plan does not know. */
   private placesOf(anchors: readonly TopicPartition[]): TaskAssignment[] {
     return anchors.flatMap(({ topic, partition }) =>
-      this.plan.subtopologies
+      this.layout.subtopologies
         .filter(({ sources: [anchor] }) => anchor.name === topic && partition < anchor.partitions)
         .map((planned) => ({ ...planned, partition })),
     );
   }
 
-  private adopt(plan: TopicLayout): void {
-    this.plan = plan;
-    for (const topic of plan.written) {
-      const info = plan.topics.get(topic)!;
+  private adopt(layout: TopicLayout): void {
+    this.layout = layout;
+    for (const topic of layout.written) {
+      const info = layout.topics.get(topic)!;
       this.outputs.declare(topic, info.partitions, maxRecordBytes(info, this.environment.config));
     }
-    if (!this.closing) this.tasks.replicate(everyPlace(plan.globals));
+    if (!this.closing) this.tasks.replicate(everyPlace(layout.globals));
   }
 
   /** The group can hand out a new partition before every broker describes it. */
@@ -250,16 +250,16 @@ export class StreamThread implements GroupListener {
   /** Refuses growth that would misplace state. */
   private lookAtTopics(): Promise<TopicLayout> {
     const { log, graph, config } = this.environment;
-    return planTopics(log, graph, config, { create: false });
+    return layOutTopics(log, graph, config, { create: false });
   }
 
   /** Nothing depends on it yet, so an outage neither stops the app nor holds a rebalance back. */
   private async reviewTopics(): Promise<void> {
-    const before = this.plan;
+    const before = this.layout;
     try {
-      const plan = await this.lookAtTopics();
+      const layout = await this.lookAtTopics();
       await this.inTurn(async () => {
-        if (this.plan === before && !this.closing) await this.replan(plan);
+        if (this.layout === before && !this.closing) await this.replan(layout);
       });
     } catch (error) {
       if (!hasCode(error, 'TIMEOUT', 'BROKERS_UNREACHABLE')) throw error;
@@ -269,22 +269,22 @@ export class StreamThread implements GroupListener {
   }
 
   /** Follows topics whose partitions have grown. */
-  private async replan(plan: TopicLayout): Promise<void> {
-    const before = this.plan;
-    const grown = anchorsOf(plan).find((anchor) => !anchorsOf(before).includes(anchor));
+  private async replan(layout: TopicLayout): Promise<void> {
+    const before = this.layout;
+    const grown = anchorsOf(layout).find((anchor) => !anchorsOf(before).includes(anchor));
     if (grown !== undefined) {
       const message = `${quote(grown)} now has more partitions than the topics that are read with it. Restart every instance of the app.`;
       throw new StreambedError('PARTITION_MISMATCH', message);
     }
-    this.adopt(plan);
+    this.adopt(layout);
     const counts = ({ subtopologies }: TopicLayout): string =>
       subtopologies.flatMap(({ sources }) => sources.map(({ partitions }) => partitions)).join();
-    if (counts(plan) === counts(before)) return;
+    if (counts(layout) === counts(before)) return;
     await this.loop.pauseFor(() => {
       const ids = this.tasks.all.map(({ id }) => id);
       this.tasks.remove([...this.tasks.all, ...this.tasks.standbys]);
       this.tasks.add(
-        everyPlace(plan.subtopologies).filter((place) => ids.includes(taskIdOf(place))),
+        everyPlace(layout.subtopologies).filter((place) => ids.includes(taskIdOf(place))),
       );
     });
   }
@@ -295,7 +295,7 @@ export class StreamThread implements GroupListener {
     const live = registry.live();
     const { standbys } = this.tasks;
     const isStandby = new Set(standbys.map(({ id }) => id));
-    const places = everyPlace(this.plan.subtopologies).filter((place) => {
+    const places = everyPlace(this.layout.subtopologies).filter((place) => {
       const id = taskIdOf(place);
       const self = {
         processId: directory.processId,
@@ -337,7 +337,7 @@ export class StreamThread implements GroupListener {
   }
 }
 
-function everyPlace(subtopologies: readonly PlannedSubtopology[]): TaskAssignment[] {
+function everyPlace(subtopologies: readonly SubtopologyLayout[]): TaskAssignment[] {
   return subtopologies.flatMap((planned) =>
     Array.from({ length: planned.sources[0].partitions }, (_, partition) => ({
       ...planned,

@@ -3,7 +3,7 @@ import type { CommittedOffset, Log, OffsetRange, TopicInfo, TopicPartition } fro
 import { StreambedError, quote } from '../../support/errors';
 import type { AppConfig } from '../config/options';
 import type { InputStart } from '../task/task-input';
-import type { PlannedSubtopology } from '../topics/topic-layout';
+import type { SubtopologyLayout } from '../topics/topic-layout';
 import { changelogName, tableTopicOf } from '../topics/topic-names';
 import { startsClean } from './repeats';
 
@@ -18,7 +18,7 @@ const REPLICA_POLICIES = {
   global: { offsetReset: 'latest' },
 } as const;
 
-export interface TaskAssignment extends PlannedSubtopology {
+export interface TaskAssignment extends SubtopologyLayout {
   readonly partition: number;
 }
 

@@ -2,7 +2,7 @@
 import type { Log } from '../../log/log';
 import type { Clock } from '../../support/clock';
 import { hasCode } from '../../support/errors';
-import type { PlannedSubtopology } from '../topics/topic-layout';
+import type { SubtopologyLayout } from '../topics/topic-layout';
 import { type Snapshot, SnapshotBuilder } from './snapshot';
 import type { TimePlan } from './time-plan';
 
@@ -18,7 +18,7 @@ export interface PollerEnvironment {
   readonly plan: TimePlan;
   readonly partitionIdleMs: number;
   /** Gives the sub-topologies with their current partition counts. */
-  readonly subtopologies: () => readonly PlannedSubtopology[];
+  readonly subtopologies: () => readonly SubtopologyLayout[];
   readonly onSnapshot: () => void;
 }
 
@@ -57,7 +57,7 @@ export class SnapshotPoller {
     return (this.polling ??= this.take().finally(() => (this.polling = undefined)));
   }
 
-  private watched(): PlannedSubtopology[] {
+  private watched(): SubtopologyLayout[] {
     return this.environment.subtopologies().filter(({ subtopology }) => {
       const { needsSnapshots, feeders } = this.environment.plan.subtopologies.get(subtopology.id)!;
       return needsSnapshots || feeders.length > 0;

@@ -16,7 +16,7 @@ import {
   finishedOffset,
 } from '../offsets/offset-metadata';
 import { keyOfPartition } from '../offsets/start-offsets';
-import type { PlannedSubtopology } from '../topics/topic-layout';
+import type { SubtopologyLayout } from '../topics/topic-layout';
 import { SETTLED_ENTRY, clockEntries, sinkEntries } from './entries';
 import { Milestones } from './milestones';
 import type { Feeder, TimePlan } from './time-plan';
@@ -94,7 +94,7 @@ export class SnapshotBuilder {
 
   /** `askedAtMs` lies between the reading of the committed offsets and that of the ends. */
   build(
-    subtopologies: readonly PlannedSubtopology[],
+    subtopologies: readonly SubtopologyLayout[],
     readings: readonly Reading[],
     askedAtMs: number,
   ): Snapshot {

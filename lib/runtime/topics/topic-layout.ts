@@ -24,7 +24,7 @@ export interface SourceTopic {
   readonly partitions: number;
 }
 
-export interface PlannedSubtopology {
+export interface SubtopologyLayout {
   readonly subtopology: Subtopology;
   /** The widest comes first: it is the anchor, and its partitions are the tasks. */
   readonly sources: readonly [SourceTopic, ...SourceTopic[]];
@@ -32,8 +32,8 @@ export interface PlannedSubtopology {
 
 export interface TopicLayout {
   /** Those that have tasks. */
-  readonly subtopologies: readonly PlannedSubtopology[];
-  readonly globals: readonly PlannedSubtopology[];
+  readonly subtopologies: readonly SubtopologyLayout[];
+  readonly globals: readonly SubtopologyLayout[];
   /** Every topic that the tasks read or write. */
   readonly topics: ReadonlyMap<string, TopicInfo>;
   /** Sinks, changelogs and the dead-letter topic. */
@@ -91,7 +91,7 @@ export async function describeUserTopics(
 }
 
 /** A running app plans with `create` off: a changelog that vanished must not come back empty. */
-export async function planTopics(
+export async function layOutTopics(
   log: Log,
   graph: Graph,
   config: AppConfig,
@@ -237,15 +237,15 @@ export function isCompacted({ config }: TopicInfo): boolean | undefined {
 }
 
 export function warnOfUncompactedChangelogs(
-  plan: TopicLayout,
+  layout: TopicLayout,
   { applicationId, logger }: AppConfig,
 ): void {
-  for (const store of [...plan.subtopologies, ...plan.globals].flatMap(
+  for (const store of [...layout.subtopologies, ...layout.globals].flatMap(
     ({ subtopology }) => subtopology.stores,
   )) {
     const topic = changelogName(applicationId, store);
     if (store.changelog.kind === 'none') continue;
-    const shortfall = changelogShortfall(store, plan.topics.get(topic)!.config);
+    const shortfall = changelogShortfall(store, layout.topics.get(topic)!.config);
     if (shortfall === undefined) continue;
     const alternative =
       store.changelog.kind === 'source' ? ', or give the table a changelog of its own' : '';

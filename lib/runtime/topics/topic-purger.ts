@@ -16,10 +16,10 @@ export class TopicPurger {
   ) {}
 
   /** Goes only by what the tasks have committed. A failure is only a warning. */
-  async purge(plan: TopicLayout, tasks: readonly Task[]): Promise<void> {
+  async purge(layout: TopicLayout, tasks: readonly Task[]): Promise<void> {
     await Promise.all([
-      this.deleteBefore(consumedOffsets(plan, tasks), 'Consumed repartition records'),
-      this.deleteBefore(expiredOffsets(plan, tasks), 'Expired changelog records'),
+      this.deleteBefore(consumedOffsets(layout, tasks), 'Consumed repartition records'),
+      this.deleteBefore(expiredOffsets(layout, tasks), 'Expired changelog records'),
     ]);
   }
 
