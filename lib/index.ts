@@ -41,7 +41,7 @@ export { TopologyBuilder } from './dsl/processors/topology-builder';
 export type { Cancellable, ScheduleOptions } from './topology/task-services';
 
 // Apps
-export type { ErrorAction, ErrorHandler, ErrorHandlers } from './runtime/records/error-policy';
+export type { ErrorAction, ErrorHandler, ErrorHandlers } from './runtime/config/error-handlers';
 export { KafkaStreams, type AppEvents, type AppState } from './app/kafka-streams';
 export type { AppMetrics, InputMetrics, StoreMetrics, TaskMetrics } from './metrics/definitions';
 export type {

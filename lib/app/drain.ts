@@ -1,10 +1,15 @@
 // app.drain(): waits until all input so far is processed and committed, by whichever instance.
-import type { Log, OffsetRange, PartitionOffset, TopicPartition } from '../log/log';
+import {
+  type Log,
+  type OffsetRange,
+  type PartitionOffset,
+  type TopicPartition,
+  keyOfPartition,
+} from '../log/log';
 import type { AppConfig } from '../runtime/config/options';
 import type { StreamThread } from '../runtime/group/stream-thread';
 import type { Outage } from '../runtime/loop/outage';
 import { finishedOffset } from '../runtime/offsets/offset-metadata';
-import { keyOfPartition } from '../runtime/offsets/start-offsets';
 import { changelogName } from '../runtime/topics/topic-names';
 import type { StoreSpec } from '../state/partition/store-spec';
 import { StreambedError, quote } from '../support/errors';

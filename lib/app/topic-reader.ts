@@ -2,11 +2,10 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { RecordCursor } from '../log/batch';
 import type { Log, PartitionReader, TopicInfo } from '../log/log';
-import { withRecordLocation } from '../runtime/records/source-decoder';
 import type { TopicCodecs, TopicRecord } from '../runtime/records/topic-records';
 import { whenPrepared } from '../serdes/preparation';
 import type { Clock } from '../support/clock';
-import { hasCode } from '../support/errors';
+import { hasCode, withRecordLocation } from '../support/errors';
 import { aBoolean, oneOf, optional, shape } from '../support/options';
 import { Signal } from '../support/waiting';
 

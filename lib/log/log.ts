@@ -7,6 +7,11 @@ export interface TopicPartition {
   readonly partition: number;
 }
 
+/** Identifies a partition as the key of a Map or a Set. */
+export function keyOfPartition({ topic, partition }: TopicPartition): string {
+  return `${topic}/${partition}`;
+}
+
 export interface PartitionOffset extends TopicPartition {
   /** The next offset to read or write. */
   readonly offset: number;

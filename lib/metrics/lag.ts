@@ -1,8 +1,8 @@
 // Consumer lag. The ends come from lookups of its own, since a task that is stuck fetches nothing.
-import type { Log, OffsetRange, TopicPartition } from '../log/log';
+import { type Log, type OffsetRange, type TopicPartition, keyOfPartition } from '../log/log';
 import type { AppConfig } from '../runtime/config/options';
 import type { StreamThread } from '../runtime/group/stream-thread';
-import { inputsOf, keyOfPartition } from '../runtime/offsets/start-offsets';
+import { inputsOf } from '../runtime/offsets/start-offsets';
 import { ignore } from '../support/waiting';
 import type { InputFacts } from './definitions';
 

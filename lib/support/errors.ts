@@ -106,3 +106,15 @@ export function quote(text: string): string {
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
   );
 }
+
+/** The error to stop with when `error` was thrown while `record` was being handled. */
+export function withRecordLocation(error: unknown, record: RecordLocation): StreambedError {
+  // What a punctuator or a hook forwards comes from no topic.
+  const at = record.topic === '' ? undefined : record;
+  if (!(error instanceof StreambedError)) {
+    const message = `A callback threw ${quote(messageOf(error))}`;
+    return new StreambedError('PROCESSING_FAILED', message, { cause: error, at });
+  }
+  if (error.topic !== undefined || !at || error.code === 'INVALID_TOPOLOGY') return error;
+  return new StreambedError(error.code, error.message, { cause: error.cause ?? error, at });
+}

@@ -1,13 +1,10 @@
 import { BatchWriter } from '../log/batch';
 import { findStore, graphOf } from '../queries/store-lookup';
+import { type ErrorHandlers, someErrorHandlers } from '../runtime/config/error-handlers';
 import { KeyChecks } from '../runtime/keys/key-checks';
 import { commit } from '../runtime/loop/commit';
 import { runStepsSync } from '../runtime/loop/steps';
-import {
-  type ErrorHandlers,
-  ErrorPolicy,
-  someErrorHandlers,
-} from '../runtime/records/error-policy';
+import { ErrorPolicy } from '../runtime/records/error-policy';
 import { OutputBuffer } from '../runtime/records/output-buffer';
 import {
   type HeaderInput,

@@ -19,7 +19,7 @@ import {
   rule,
   shape,
 } from '../../support/options';
-import { type ErrorHandlers, someErrorHandlers } from '../records/error-policy';
+import { type ErrorHandlers, someErrorHandlers } from './error-handlers';
 import { type QueryServerOptions, someQueryServerOptions } from './query-options';
 
 /** Settings under Kafka's or librdkafka's own dotted names. */

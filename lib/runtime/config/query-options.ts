@@ -2,7 +2,6 @@
 import { types } from 'node:util';
 import { quote } from '../../support/errors';
 import { type Rule, anInteger, optional, refuseOption, rule, shape } from '../../support/options';
-import { isAddress } from '../group/instance';
 
 export interface QueryServerOptions {
   /** Where the app's own server listens; 0 picks a free port. Left out, the app starts no server. */
@@ -59,6 +58,16 @@ export function isLoopback(hostname = ''): boolean {
 
 function isWildcard(hostname = ''): boolean {
   return ['0.0.0.0', '[::]', '[::ffff:0:0]'].includes(hostname);
+}
+
+/** An http or https URL to which a route can be appended. */
+export function isAddress(value: unknown): value is string {
+  return (
+    typeof value === 'string' &&
+    /^https?:\/\/(?!\/)[!-~]+$/.test(value) &&
+    !/[?#@\\]/.test(value) &&
+    URL.canParse(value)
+  );
 }
 
 export function isSecure(address: string): boolean {

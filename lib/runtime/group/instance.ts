@@ -1,5 +1,6 @@
 // What an instance says of itself in the registry, and the record that carries it.
 import { isRecord } from '../../support/options';
+import { isAddress } from '../config/query-options';
 
 const FORMAT = 1;
 
@@ -24,16 +25,6 @@ export interface Announcement {
 export function encodeAnnouncement({ instance, run, beat }: Announcement): string {
   const { address, active, standby, wantsStandbys } = instance;
   return JSON.stringify({ format: FORMAT, run, beat, address, active, standby, wantsStandbys });
-}
-
-/** An http or https URL to which a route can be appended. */
-export function isAddress(value: unknown): value is string {
-  return (
-    typeof value === 'string' &&
-    /^https?:\/\/(?!\/)[!-~]+$/.test(value) &&
-    !/[?#@\\]/.test(value) &&
-    URL.canParse(value)
-  );
 }
 
 function isTaskList(value: unknown): value is string[] {

@@ -1,6 +1,6 @@
 // Tells going back to the last commit now and then from doing so for ever.
+import { keyOfPartition } from '../../log/log';
 import type { Clock } from '../../support/clock';
-import { keyOfPartition } from '../offsets/start-offsets';
 import type { Task } from '../task/task';
 
 const LEAST_ATTEMPTS = 3;

@@ -1,5 +1,12 @@
 // Asks the log where newly owned tasks stand. Inputs start, and restores end, by the same answers.
-import type { CommittedOffset, Log, OffsetRange, TopicInfo, TopicPartition } from '../../log/log';
+import {
+  type CommittedOffset,
+  type Log,
+  type OffsetRange,
+  type TopicInfo,
+  type TopicPartition,
+  keyOfPartition,
+} from '../../log/log';
 import { StreambedError, quote } from '../../support/errors';
 import type { AppConfig } from '../config/options';
 import type { InputStart } from '../task/task-input';
@@ -36,10 +43,6 @@ export interface TaskOffsets {
   readonly committed: ReadonlyMap<string, CommittedOffset>;
   /** By topic. The source topic of every table with a store is among them. */
   readonly changelogs: ReadonlyMap<string, ChangelogOffsets>;
-}
-
-export function keyOfPartition({ topic, partition }: TopicPartition): string {
-  return `${topic}/${partition}`;
 }
 
 async function byPartition<T>(

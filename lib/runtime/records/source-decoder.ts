@@ -4,7 +4,7 @@ import type { RecordCursor } from '../../log/batch';
 import { codecFor } from '../../serdes/codec';
 import type { Codec } from '../../serdes/serde';
 import { refusePromise } from '../../serdes/synchronous';
-import { type RecordLocation, StreambedError, messageOf, quote } from '../../support/errors';
+import { StreambedError, quote } from '../../support/errors';
 import type { SourceNode } from '../../topology/graph';
 import type { InputCheck } from '../keys/input-check';
 
@@ -57,16 +57,4 @@ export class SourceDecoder {
     record.timestamp = timestamp;
     return timestamp >= 0;
   }
-}
-
-/** The error to stop with when `error` was thrown while `record` was being handled. */
-export function withRecordLocation(error: unknown, record: RecordLocation): StreambedError {
-  // What a punctuator or a hook forwards comes from no topic.
-  const at = record.topic === '' ? undefined : record;
-  if (!(error instanceof StreambedError)) {
-    const message = `A callback threw ${quote(messageOf(error))}`;
-    return new StreambedError('PROCESSING_FAILED', message, { cause: error, at });
-  }
-  if (error.topic !== undefined || !at || error.code === 'INVALID_TOPOLOGY') return error;
-  return new StreambedError(error.code, error.message, { cause: error.cause ?? error, at });
 }

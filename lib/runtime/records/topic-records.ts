@@ -4,8 +4,8 @@ import { RecordCursor, outsideCause } from '../../log/batch';
 import type { TopicPartition } from '../../log/log';
 import { aSerde, codecFor } from '../../serdes/codec';
 import type { Codec, Header, Serde } from '../../serdes/serde';
+import { withRecordLocation } from '../../support/errors';
 import { type Rule, aTopicName, anInteger, optional, rule, shape } from '../../support/options';
-import { withRecordLocation } from './source-decoder';
 
 export interface TopicSerdes<K, V> {
   readonly key: Serde<K>;

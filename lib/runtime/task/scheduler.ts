@@ -1,5 +1,6 @@
 // All that one run of a task does between its input records: hooks, timers and resumed work.
 import { RecordCursor } from '../../log/batch';
+import { withRecordLocation } from '../../support/errors';
 import type { EventClock } from '../../topology/event-clock';
 import type {
   Cancellable,
@@ -8,7 +9,6 @@ import type {
   TaskServices,
 } from '../../topology/task-services';
 import { PUNCTUATED_ENTRY, entryNameOf } from '../offsets/offset-metadata';
-import { withRecordLocation } from '../records/source-decoder';
 import { IdleHooks, type IdleHost } from './idle-hooks';
 import { PunctuationQueue } from './punctuation-queue';
 

@@ -3,9 +3,9 @@ import type { RecordCursor } from '../../log/batch';
 import { type Destination, Retries, prepareUses } from '../../serdes/preparation';
 import { type SerdeUse, Unprepared } from '../../serdes/preparing-codec';
 import type { StoreSpec } from '../../state/partition/store-spec';
+import { withRecordLocation } from '../../support/errors';
 import type { Subtopology } from '../../topology/graph';
 import type { TaskServices } from '../../topology/task-services';
-import { withRecordLocation } from '../records/source-decoder';
 import { serdeTopicOf, topicName } from '../topics/topic-names';
 
 export function storeDestination(applicationId: string, spec: StoreSpec): Destination {

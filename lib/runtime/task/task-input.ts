@@ -2,12 +2,12 @@
 import { RecordCursor } from '../../log/batch';
 import type { CommittedOffset, PartitionReader, Reader } from '../../log/log';
 import type { Clock } from '../../support/clock';
-import { hasCode } from '../../support/errors';
+import { hasCode, withRecordLocation } from '../../support/errors';
 import { FAR_AHEAD_MS } from '../../topology/event-clock';
 import type { Handler } from '../../topology/graph';
 import { decodePartitionTime, finishedOffset } from '../offsets/offset-metadata';
 import type { ErrorPolicy } from '../records/error-policy';
-import { type SourceDecoder, withRecordLocation } from '../records/source-decoder';
+import type { SourceDecoder } from '../records/source-decoder';
 import type { MissedDeletes } from '../restore/missed-deletes';
 import { LatestTimestamp, type Present } from '../time/latest-timestamp';
 import type { SerdeWaits } from './serde-waits';

@@ -4,13 +4,14 @@ import type { CommittedOffset, Reader } from '../../log/log';
 import { usesBoundBy } from '../../serdes/preparing-codec';
 import type { LocalStore } from '../../state/local-store';
 import type { Clock } from '../../support/clock';
+import { withRecordLocation } from '../../support/errors';
 import type { GlobalRead, Handler, SourceNode, Subtopology } from '../../topology/graph';
 import { storesUpstreamFirst } from '../../topology/store-order';
 import type { KeyChecks } from '../keys/key-checks';
 import type { CommitMarks } from '../offsets/commit-marks';
 import type { ErrorPolicy } from '../records/error-policy';
 import type { OutputBuffer } from '../records/output-buffer';
-import { SourceDecoder, withRecordLocation } from '../records/source-decoder';
+import { SourceDecoder } from '../records/source-decoder';
 import type { TaskTime, TimeEnvironment } from '../time/task-time';
 import { topicName } from '../topics/topic-names';
 import type { TaskScheduler } from './scheduler';
@@ -338,6 +339,6 @@ export class Task {
     }
     if (mustWait || !oldest) return undefined;
     const { lookups } = this.time;
-    return lookups && maxTaskIdleMs >= 0 ? lookups.inPlaceOf(oldest) : oldest;
+    return lookups && maxTaskIdleMs >= 0 ? lookups.inPlaceOf(oldest, this.inputs) : oldest;
   }
 }

@@ -1,9 +1,23 @@
 // The watermark of one partition that a task reads.
-import { keyOfPartition } from '../offsets/start-offsets';
-import type { TaskInput } from '../task/task-input';
+import { type TopicPartition, keyOfPartition } from '../../log/log';
+import type { LatestTimestamp } from './latest-timestamp';
 import { Milestones } from './milestones';
 import type { Snapshot, TopicWatermark } from './snapshot';
 import { NOT_IDLE, type Watermark, WatermarkMerger, unknownWatermark } from './watermark';
+
+/** What event time needs to know of one of a task's input partitions. */
+export interface TimedInput extends TopicPartition {
+  /** The offset of the next record to process. */
+  readonly position: number;
+  /** Whether the next record (the head) is fetched and decoded. */
+  readonly hasHead: boolean;
+  /** The head's timestamp, or the partition time if that timestamp is in the future. */
+  readonly headTime: number;
+  readonly latest: LatestTimestamp;
+  readonly partitionTime: number;
+  /** What `partitionTime` will be once the head, if there is one, is processed. */
+  readonly nextTime: number;
+}
 
 export class InputWatermark {
   /** Set by `update`. */
@@ -27,7 +41,7 @@ export class InputWatermark {
 
   /** `writers` says who writes the topic. A user's topic that the app writes can have others too. */
   constructor(
-    readonly input: TaskInput,
+    readonly input: TimedInput,
     readonly writers: 'others' | 'app' | 'both',
     partitionIdleMs: number,
   ) {

@@ -1,14 +1,12 @@
 // Keeps a stream and the tables that it looks rows up in together, where the order of the inputs'
 // timestamps does not. In a backlog, a row can be on its way for hours of event time.
 import type { LocalStore } from '../../state/local-store';
-import type { TaskInput } from '../task/task-input';
-import type { InputWatermark } from './input-watermark';
+import type { InputWatermark, TimedInput } from './input-watermark';
 import type { LookupPlan } from './lookup-plan';
 import { Milestones } from './milestones';
 import type { Snapshot } from './snapshot';
 
 export interface LookupHost {
-  readonly inputs: readonly TaskInput[];
   readonly stores: ReadonlyMap<string, LocalStore>;
   /** Undefined if the topic lacks the task's partition. */
   readonly watermarkOf: (topic: string) => InputWatermark | undefined;
@@ -34,11 +32,11 @@ class InputWait {
    * Whether the input's next record must wait. It need not once the other input's watermark has
    * passed it, or once that input has all that came of the records which were written before it.
    */
-  holds(input: TaskInput): boolean {
+  holds(input: TimedInput): boolean {
     if (input !== this.waiting.input) return false;
     const { time, heldFrom, readAtMs } = this.awaited.fedWatermark();
     if (Math.min(time, heldFrom) > input.headTime) return false;
-    return this.ends.at(readAtMs) <= input.record.offset;
+    return this.ends.at(readAtMs) <= input.position;
   }
 }
 
@@ -69,8 +67,8 @@ export class LookupOrder {
   }
 
   /** Takes the input with the oldest next record, and gives the one to go on with, if any. */
-  inPlaceOf(oldest: TaskInput): TaskInput | undefined {
-    if (this.lacksRows(oldest)) return this.oldestAwaited();
+  inPlaceOf<Input extends TimedInput>(oldest: Input, inputs: readonly Input[]): Input | undefined {
+    if (this.lacksRows(oldest)) return this.oldestAwaited(inputs);
     // A row gives way only while the stream is empty, since any newer record of that needs it.
     for (const wait of this.streamWaits)
       if (!wait.awaited.input.hasHead && wait.holds(oldest)) return undefined;
@@ -78,7 +76,7 @@ export class LookupOrder {
   }
 
   /** Whether a cache holds changes from which rows for the input's next record are made. */
-  needsFlush(input: TaskInput): boolean {
+  needsFlush(input: TimedInput): boolean {
     for (const { topic, store } of this.plan.caches) {
       if (topic === input.topic && this.host.stores.get(store)!.rows.earliestUnsent !== Infinity)
         return true;
@@ -86,7 +84,7 @@ export class LookupOrder {
     return false;
   }
 
-  private lacksRows(input: TaskInput): boolean {
+  private lacksRows(input: TimedInput): boolean {
     for (const wait of this.tableWaits) if (wait.holds(input)) return true;
     for (const { topic, node } of this.plan.calls) {
       if (topic !== input.topic) continue;
@@ -95,9 +93,9 @@ export class LookupOrder {
     return false;
   }
 
-  private oldestAwaited(): TaskInput | undefined {
-    let oldest: TaskInput | undefined;
-    for (const input of this.host.inputs) {
+  private oldestAwaited<Input extends TimedInput>(inputs: readonly Input[]): Input | undefined {
+    let oldest: Input | undefined;
+    for (const input of inputs) {
       if (!input.hasHead || !this.plan.awaitedTopics.has(input.topic)) continue;
       if ((!oldest || input.headTime < oldest.headTime) && !this.lacksRows(input)) oldest = input;
     }

@@ -5,7 +5,12 @@
 // produced lies below those ends, and a task that has processed a partition up to its end may take
 // on the watermarks of those commits. That holds whichever instances have died since.
 import { createHash } from 'node:crypto';
-import type { CommittedOffset, OffsetRange, TopicPartition } from '../../log/log';
+import {
+  type CommittedOffset,
+  type OffsetRange,
+  type TopicPartition,
+  keyOfPartition,
+} from '../../log/log';
 import type { Clock } from '../../support/clock';
 import {
   CURRENT_PREFIX,
@@ -15,7 +20,6 @@ import {
   decodePartitionTime,
   finishedOffset,
 } from '../offsets/offset-metadata';
-import { keyOfPartition } from '../offsets/start-offsets';
 import type { SubtopologyLayout } from '../topics/topic-layout';
 import { SETTLED_ENTRY, clockEntries, sinkEntries } from './entries';
 import { Milestones } from './milestones';

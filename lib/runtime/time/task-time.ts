@@ -7,12 +7,10 @@ import type { ForwardObserver } from '../../topology/event-clock';
 import type { GraphNode } from '../../topology/graph';
 import type { CommittedNumber } from '../../topology/task-services';
 import { entryNameOf } from '../offsets/offset-metadata';
-import type { TaskInput } from '../task/task-input';
-import type { TaskProgress } from '../task/task-progress';
 import { topicName } from '../topics/topic-names';
 import { Backdating } from './backdating';
 import { SETTLED_ENTRY, clockEntries, sinkEntries } from './entries';
-import { InputWatermark } from './input-watermark';
+import { InputWatermark, type TimedInput } from './input-watermark';
 import { LatestTimestamp, type Present } from './latest-timestamp';
 import { LookupOrder } from './lookup-order';
 import { OperatorClock } from './operator-clock';
@@ -39,9 +37,14 @@ export interface TimeEnvironment {
 
 export interface TimeHost {
   readonly applicationId: string;
-  readonly inputs: readonly TaskInput[];
+  readonly inputs: readonly TimedInput[];
   readonly stores: ReadonlyMap<string, LocalStore>;
-  readonly progress: TaskProgress;
+  readonly progress: {
+    /** A number that is committed in the offsets' metadata, under this name, unless it is -1. */
+    committedEntry(name: string): CommittedNumber;
+    /** Like `committedEntry`, but committed even while it is -1. */
+    requiredEntry(name: string, initial?: number): CommittedNumber;
+  };
   /** Calls a hook with a record of this timestamp, as the task's timers are called. */
   readonly call: (timestamp: number, hook: (record: RecordCursor) => void) => void;
   /** An operator is part of the way through the results of one record or one rise of time. */
@@ -103,7 +106,6 @@ export class TaskTime {
     this.lookups =
       snapshots &&
       LookupOrder.of(this.plan.lookups, {
-        inputs: host.inputs,
         stores: host.stores,
         watermarkOf: (topic) => this.inputOf(topic),
         holdsOf: (node) => this.stages.get(node)!.holds,

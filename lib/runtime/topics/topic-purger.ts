@@ -1,11 +1,16 @@
 // Repartition topics, and the changelogs of stores whose rows expire, have no retention, so that a
 // broker deletes nothing that is still needed. This deletes what no longer is.
-import type { Log, PartitionOffset } from '../../log/log';
+import { type Log, type PartitionOffset, type TopicPartition, keyOfPartition } from '../../log/log';
+import type { LocalStore } from '../../state/local-store';
 import { messageOf, quote } from '../../support/errors';
 import type { Logger } from '../../support/logger';
-import { keyOfPartition } from '../offsets/start-offsets';
-import type { Task } from '../task/task';
 import type { TopicLayout } from './topic-layout';
+
+/** What the purger reads of a running task. */
+interface PurgedTask {
+  readonly inputs: readonly (TopicPartition & { readonly committed: number })[];
+  readonly stores: readonly LocalStore[];
+}
 
 export class TopicPurger {
   private readonly purged = new Map<string, number>();
@@ -16,7 +21,7 @@ export class TopicPurger {
   ) {}
 
   /** Goes only by what the tasks have committed. A failure is only a warning. */
-  async purge(layout: TopicLayout, tasks: readonly Task[]): Promise<void> {
+  async purge(layout: TopicLayout, tasks: readonly PurgedTask[]): Promise<void> {
     await Promise.all([
       this.deleteBefore(consumedOffsets(layout, tasks), 'Consumed repartition records'),
       this.deleteBefore(expiredOffsets(layout, tasks), 'Expired changelog records'),
@@ -40,7 +45,7 @@ export class TopicPurger {
 
 function consumedOffsets(
   { subtopologies }: TopicLayout,
-  tasks: readonly Task[],
+  tasks: readonly PurgedTask[],
 ): PartitionOffset[] {
   const internal = subtopologies.flatMap(({ sources }) =>
     sources.filter((source) => source.internal).map(({ name }) => name),
@@ -51,7 +56,7 @@ function consumedOffsets(
     .map(({ topic, partition, committed }) => ({ topic, partition, offset: committed }));
 }
 
-function expiredOffsets({ topics }: TopicLayout, tasks: readonly Task[]): PartitionOffset[] {
+function expiredOffsets({ topics }: TopicLayout, tasks: readonly PurgedTask[]): PartitionOffset[] {
   return tasks
     .flatMap(({ stores }) => stores)
     .flatMap(({ settings: { topic, partition }, expiredOffset: offset }) =>
