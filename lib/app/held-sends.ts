@@ -1,6 +1,6 @@
 // The sends to one topic that wait, in order, behind one whose serde is preparing.
 import { whenPrepared } from '../serdes/preparation';
-import { Unprepared } from '../serdes/preparing-codec';
+import { SerdeNotReady } from '../serdes/preparing-codec';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import { type Deferred, deferred, ignore } from '../support/waiting';
 
@@ -23,7 +23,7 @@ export class HeldSends {
   ) {}
 
   /** `error` is what `send` threw, unless it was never tried because others are held. */
-  hold(send: () => Promise<void>, error?: Unprepared): Promise<void> {
+  hold(send: () => Promise<void>, error?: SerdeNotReady): Promise<void> {
     if (this.queue.length >= MAX_HELD) {
       throw new StreambedError(
         'TOO_LARGE',
@@ -36,7 +36,7 @@ export class HeldSends {
     return sent.promise;
   }
 
-  private async release({ fetch }: Unprepared): Promise<void> {
+  private async release({ call }: SerdeNotReady): Promise<void> {
     const { queue, signal } = this;
     let previous: { sent: Deferred; written: Promise<void> } | undefined;
     // Sends with one outcome have one promise elsewhere, so a handler on the last must serve all.
@@ -47,7 +47,7 @@ export class HeldSends {
     };
     let index = 0;
     try {
-      await fetch.wait(signal);
+      await call.wait(signal);
       for (; index < queue.length; index++) {
         const { send, sent } = queue[index]!;
         try {

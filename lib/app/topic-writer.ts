@@ -9,7 +9,7 @@ import {
   causeOf,
   someHeaders,
 } from '../runtime/records/topic-records';
-import { Unprepared } from '../serdes/preparing-codec';
+import { SerdeNotReady } from '../serdes/preparing-codec';
 import type { Clock } from '../support/clock';
 import { StreambedError, quote } from '../support/errors';
 import { anInteger, optional, shape } from '../support/options';
@@ -82,7 +82,7 @@ export class TopicWriter {
     try {
       if (!this.held.released) return this.append(codecs, key, value, options);
     } catch (error) {
-      if (!(error instanceof Unprepared)) throw error;
+      if (!(error instanceof SerdeNotReady)) throw error;
       return this.held.hold(this.later(codecs, key, value, options), error);
     }
     return this.held.hold(this.later(codecs, key, value, options));

@@ -2,8 +2,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { RecordCursor } from '../log/batch';
 import { aTimerDelay } from '../runtime/config/options';
-import { retryPrepared } from '../serdes/preparation';
-import { Unprepared } from '../serdes/preparing-codec';
+import { Retries } from '../serdes/preparation';
+import { SerdeNotReady } from '../serdes/preparing-codec';
 import type { KeyRange, TimeRange, VersionedValue } from '../state/reads/read-only-stores';
 import {
   MergeQueue,
@@ -230,10 +230,10 @@ export class StoreQuery {
     try {
       return attempt();
     } catch (error) {
-      if (!(error instanceof Unprepared)) throw error;
+      if (!(error instanceof SerdeNotReady)) throw error;
       const message = `A serde of store ${quote(this.#store.name)} did not prepare within ${this.#timeoutMs} ms`;
       return Patience.run(this.#clock, this.#timeoutMs, this.#signals, ({ signal }) =>
-        this.#clock.within(this.#timeoutMs, retryPrepared(attempt, signal, error), message),
+        this.#clock.within(this.#timeoutMs, new Retries().retry(attempt, error, signal), message),
       );
     }
   }

@@ -1,6 +1,11 @@
-// Waiting for serdes' `prepare`, outside the synchronous calls that need it.
+// Waiting for a serde's `prepare`, which the synchronous codecs cannot do. There are three cases:
+//
+// 1. Before a task starts, its serdes prepare for all that it writes (`prepareToWrite`).
+// 2. A caller that has changed nothing yet, such as a task at its source, waits and tries again
+//    (`whenPrepared`).
+// 3. Half of a user's callback cannot be repeated, so there the processing loop rolls back.
 import { codecFor } from './codec';
-import { type Fetch, type SerdeUse, Unprepared, usesBoundBy } from './preparing-codec';
+import { type PrepareCall, SerdeNotReady, type SerdeUse, usesBoundBy } from './preparing-codec';
 import type { Serde } from './serde';
 
 const MAX_REMEMBERED = 256;
@@ -17,7 +22,7 @@ export function usesOf({ topic, key, value }: Destination): SerdeUse[] {
   return usesBoundBy(() => [codecFor(key, topic, true), codecFor(value, topic, false)]);
 }
 
-/** Makes the serdes ready to write. Returns undefined if they are so at once. */
+/** Makes the serdes ready to write. Returns undefined if there is nothing to wait for. */
 export function prepareToWrite(
   destinations: readonly Destination[],
   signal: AbortSignal,
@@ -26,51 +31,62 @@ export function prepareToWrite(
   return prepareUses(destinations.flatMap(usesOf), ofStores, signal);
 }
 
-/** Those `ofStores` prepare every time, since another instance may have written rows meanwhile. */
+/**
+ * Calls `prepare(null)` where it has not succeeded yet. The uses in `ofStores` prepare every time,
+ * because another instance may have written rows meanwhile.
+ */
 export function prepareUses(
   uses: readonly SerdeUse[],
   ofStores: readonly SerdeUse[],
   signal: AbortSignal,
 ): Promise<void> | undefined {
-  const fetches: Fetch[] = [];
+  const calls: PrepareCall[] = [];
   const cancel = (error: unknown): never => {
-    for (const fetch of fetches) fetch.cancel();
+    for (const call of calls) call.cancel();
     throw error;
   };
   try {
     for (const use of new Set(uses)) {
       const isStore = ofStores.includes(use);
-      const fetch = isStore || !use.writable ? use.prepare(null, { isStore }) : undefined;
-      if (fetch) fetches.push(fetch);
+      const call = isStore || !use.writable ? use.prepare(null, { isStore }) : undefined;
+      if (call) calls.push(call);
     }
   } catch (error) {
     cancel(error);
   }
-  if (fetches.length === 0) return undefined;
-  return Promise.all(fetches.map((fetch) => fetch.wait(signal))).then(() => undefined, cancel);
+  if (calls.length === 0) return undefined;
+  return Promise.all(calls.map((call) => call.wait(signal))).then(() => undefined, cancel);
 }
 
-/** Tells a serde that has more to fetch from one that fails on bytes that it has prepared for. */
+/**
+ * The waits of one caller, which retries only after each has ended. If a serde fails again on
+ * bytes that it has prepared for, the bytes are bad and the retries stop.
+ */
 export class Retries {
-  private readonly served: Unprepared[] = [];
+  private readonly prepared: SerdeNotReady[] = [];
 
-  /** Waits for what `error` lacks. If waiting cannot help, it throws at once the error to report. */
+  /** Waits for the `prepare` that `error` started. If waiting cannot help, throws synchronously. */
   waitFor(error: unknown, signal: AbortSignal): Promise<void> {
-    const lack = Unprepared.in(error);
-    if (!lack) throw error;
-    for (const earlier of this.served) {
-      const failure = lack.failureAfter(earlier);
+    const notReady = SerdeNotReady.in(error);
+    if (!notReady) throw error;
+    for (const earlier of this.prepared) {
+      const failure = notReady.repeatedFailure(earlier);
       if (!failure) continue;
-      lack.fetch.cancel();
+      notReady.call.cancel();
       throw failure;
     }
-    return lack.fetch.wait(signal).then(() => {
-      if (this.served.push(lack) > MAX_REMEMBERED) this.served.shift();
+    return notReady.call.wait(signal).then((succeeded) => {
+      if (succeeded && this.prepared.push(notReady) > MAX_REMEMBERED) this.prepared.shift();
     });
+  }
+
+  /** Waits as `waitFor` does, and then repeats the attempt that threw `error`. */
+  retry<T>(attempt: () => T, error: unknown, signal: AbortSignal): Promise<T> {
+    return this.waitFor(error, signal).then(() => whenPrepared(attempt, signal, this));
   }
 }
 
-/** Repeats `attempt`, which must change nothing when it throws, until its serdes have all they need. */
+/** Repeats `attempt` until its serdes have all they need. It must change nothing when it throws. */
 export function whenPrepared<T>(
   attempt: () => T,
   signal: AbortSignal,
@@ -79,16 +95,6 @@ export function whenPrepared<T>(
   try {
     return attempt();
   } catch (error) {
-    return retryPrepared(attempt, signal, error, retries);
+    return (retries ?? new Retries()).retry(attempt, error, signal);
   }
-}
-
-/** Goes on as `whenPrepared` does, after a first attempt that threw `error`. */
-export function retryPrepared<T>(
-  attempt: () => T,
-  signal: AbortSignal,
-  error: unknown,
-  retries = new Retries(),
-): Promise<T> {
-  return retries.waitFor(error, signal).then(() => whenPrepared(attempt, signal, retries));
 }

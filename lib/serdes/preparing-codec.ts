@@ -1,18 +1,19 @@
-// The codec of a serde that has `prepare`. Codecs are synchronous, so where the serde must fetch
-// something first, this throws an Unprepared, and whoever can wait does so and tries again.
+// The codec of a serde that has `prepare`. Codecs are synchronous, so when the serde must fetch
+// something first, this codec starts the fetch and throws a SerdeNotReady. The nearest caller that
+// can wait does so and tries again (see preparation.ts).
 import { copyOf } from '../support/bytes';
 import { systemClock } from '../support/clock';
 import { StreambedError, hasCode, messageOf, quote } from '../support/errors';
 import { ignore, untilAborted } from '../support/waiting';
-import type { Codec, HeaderSource, Serde } from './serde';
+import type { Codec, Header, Serde } from './serde';
 import { isThenable } from './synchronous';
 
 const PREPARE_TIMEOUT_MS = 300_000;
 
-/** One serde on one side of one topic. All its codecs in this thread share it. */
+/** One serde on the keys or the values of one topic. All its codecs in this thread share it. */
 export class SerdeUse {
   private static readonly known = new WeakMap<Serde<unknown>, Map<string, SerdeUse>>();
-  /** `prepare(null)` has succeeded. */
+  /** Whether `prepare(null)` has succeeded. */
   writable = false;
   /** Why the last `prepare` failed, for callers that could not wait for it. */
   lastFailure: StreambedError | undefined;
@@ -28,33 +29,34 @@ export class SerdeUse {
     private readonly serde: Serde<unknown>,
     private readonly topic: string,
     private readonly isKey: boolean,
-    /** Starts a message. */
+    /** The subject of error messages, such as `The serde for a key of "orders"`. */
     readonly name: string,
   ) {}
 
-  /** Calls `prepare`. Returns undefined if that had nothing to wait for. */
+  /** Calls the serde's `prepare`. Returns undefined if that returned no promise. */
   prepare(
     bytes: Buffer | null,
-    { headers = [], isStore = false }: Partial<HeaderSource> & { isStore?: boolean },
-  ): Fetch | undefined {
+    { headers = [], isStore = false }: { headers?: readonly Header[]; isStore?: boolean } = {},
+  ): PrepareCall | undefined {
     const { topic, isKey } = this;
-    const cancel = new AbortController();
-    const succeed = (): void => {
+    const controller = new AbortController();
+    const { signal } = controller;
+    const succeed = (): true => {
       this.writable ||= bytes === null;
       this.lastFailure = undefined;
+      return true;
     };
-    const fail = (cause: unknown): never => {
+    const fail = (cause: unknown): false => {
+      if (signal.aborted) return false;
       const reason = cause instanceof StreambedError ? cause.message : quote(messageOf(cause));
       const message = `${this.name} could not prepare: ${reason}`;
-      const error = new StreambedError('PREPARE_FAILED', message, { cause });
-      this.lastFailure = error;
-      cancel.abort(error);
-      throw error;
+      this.lastFailure = new StreambedError('PREPARE_FAILED', message, { cause });
+      controller.abort(this.lastFailure);
+      throw this.lastFailure;
     };
     let result;
     try {
-      const context = { topic, isKey, headers, isStore, signal: cancel.signal };
-      result = this.serde.prepare?.(bytes, context);
+      result = this.serde.prepare?.(bytes, { topic, isKey, headers, isStore, signal });
     } catch (cause) {
       fail(cause);
     }
@@ -63,42 +65,29 @@ export class SerdeUse {
       return undefined;
     }
     const tooLong = `its promise did not settle within ${PREPARE_TIMEOUT_MS} ms`;
-    const work = untilAborted(Promise.resolve(result), cancel.signal);
-    const done = systemClock
-      .within(PREPARE_TIMEOUT_MS, work, tooLong)
-      .then(succeed, (cause: unknown) => {
-        if (!cancel.signal.aborted) fail(cause);
-      });
-    return new Fetch(done, cancel);
+    const work = untilAborted(Promise.resolve(result), signal);
+    const done = systemClock.within(PREPARE_TIMEOUT_MS, work, tooLong).then(succeed, fail);
+    return new PrepareCall(done, controller);
   }
 }
 
 /** A call of `prepare` that is under way. */
-export class Fetch {
-  private static clock = 0;
-  private readonly startedAt = Fetch.clock++;
-  private succeededAt = Infinity;
-
+export class PrepareCall {
   constructor(
-    private readonly done: Promise<void>,
+    private readonly done: Promise<boolean>,
     private readonly controller: AbortController,
   ) {
-    done.then(() => {
-      if (!controller.signal.aborted) this.succeededAt = Fetch.clock++;
-    }, ignore);
-  }
-
-  follows(earlier: Fetch): boolean {
-    return earlier.succeededAt < this.startedAt;
+    // A synchronous read starts a call that nobody waits for.
+    done.catch(ignore);
   }
 
   /**
-   * Rejects with PREPARE_FAILED, or with the signal's reason. That cancels the call, which lets any
-   * other waiter go, to try again.
+   * Rejects with PREPARE_FAILED, or with the signal's reason. An abort also cancels the call, and
+   * any other waiter then gets false and must try again.
    */
-  async wait(signal: AbortSignal): Promise<void> {
+  async wait(signal: AbortSignal): Promise<boolean> {
     try {
-      await untilAborted(this.done, signal);
+      return await untilAborted(this.done, signal);
     } finally {
       if (signal.aborted) this.cancel();
     }
@@ -109,43 +98,53 @@ export class Fetch {
   }
 }
 
-export class Unprepared extends StreambedError {
-  readonly #fetch: Fetch;
-  readonly #use: SerdeUse;
-  readonly #read: { bytes: Buffer; failure: StreambedError } | undefined;
+/** The bytes that `deserialize` threw on, and the error to report if `prepare` does not help. */
+interface FailedRead {
+  readonly bytes: Buffer;
+  readonly failure: StreambedError;
+}
 
-  constructor(use: SerdeUse, fetch: Fetch, read?: { bytes: Buffer; failure: StreambedError }) {
+/** Users can see this error, so its fields are hidden from logs and inspection. */
+export class SerdeNotReady extends StreambedError {
+  readonly #call: PrepareCall;
+  readonly #use: SerdeUse;
+  readonly #read: FailedRead | undefined;
+
+  constructor(use: SerdeUse, call: PrepareCall, read?: FailedRead) {
     const reason = use.lastFailure ?? read?.failure;
     super(
       'SERDE_NOT_READY',
       `${use.name} must prepare first, and has started to. Try again${reason ? `. ${reason.message}` : ''}`,
     );
-    this.#fetch = fetch;
+    this.#call = call;
     this.#use = use;
     this.#read = read;
   }
 
-  /** Finds it also where an error has since been given its record's location. */
-  static in(error: unknown): Unprepared | undefined {
-    if (error instanceof Unprepared) return error;
-    return hasCode(error, 'SERDE_NOT_READY') ? Unprepared.in(error.cause) : undefined;
+  /** Also finds one that has been wrapped in an error with its record's location. */
+  static in(error: unknown): SerdeNotReady | undefined {
+    if (error instanceof SerdeNotReady) return error;
+    return hasCode(error, 'SERDE_NOT_READY') ? SerdeNotReady.in(error.cause) : undefined;
   }
 
-  get fetch(): Fetch {
-    return this.#fetch;
+  get call(): PrepareCall {
+    return this.#call;
   }
 
-  /** What `deserialize` threw, if it did so on bytes that `earlier` had been prepared for by then. */
-  failureAfter(earlier: Unprepared): StreambedError | undefined {
+  /** What `deserialize` threw, if `earlier` was for the same serde and the same bytes. */
+  repeatedFailure(earlier: SerdeNotReady): StreambedError | undefined {
     const read = this.#read;
     const isSame = read && this.#use === earlier.#use && earlier.#read?.bytes.equals(read.bytes);
-    return isSame && this.#fetch.follows(earlier.#fetch) ? read.failure : undefined;
+    return isSame ? read.failure : undefined;
   }
 }
 
 let collected: Set<SerdeUse> | undefined;
 
-/** The serdes with `prepare` that `bind` makes codecs of, however deep in other serdes they are. */
+/**
+ * The serdes with `prepare` that `bind` makes codecs of. Watching the codecs being made also finds
+ * serdes inside other serdes, and those that an operator binds to a topic name of its own.
+ */
 export function usesBoundBy(bind: () => void): SerdeUse[] {
   const outer = collected;
   const uses = (collected = new Set());
@@ -165,15 +164,14 @@ export function preparingCodec<T>(inner: Codec<T>, use: SerdeUse): Codec<T> {
         return inner.read(source, view, start, end, record);
       } catch (failure) {
         if (!hasCode(failure, 'DESERIALIZATION_FAILED')) throw failure;
-        const bytes = copyOf(source, start, end);
-        const fetch = use.prepare(copyOf(source, start, end), record);
-        if (fetch) throw new Unprepared(use, fetch, { bytes, failure });
-        return inner.read(source, view, start, end, record);
+        const call = use.prepare(copyOf(source, start, end), record);
+        if (!call) return inner.read(source, view, start, end, record);
+        throw new SerdeNotReady(use, call, { bytes: copyOf(source, start, end), failure });
       }
     },
     write(writer, value, record) {
-      const fetch = use.writable ? undefined : use.prepare(null, {});
-      if (fetch) throw new Unprepared(use, fetch);
+      const call = use.writable ? undefined : use.prepare(null);
+      if (call) throw new SerdeNotReady(use, call);
       return inner.write(writer, value, record);
     },
   };

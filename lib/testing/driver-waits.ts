@@ -1,12 +1,12 @@
 // What the synchronous test driver puts off until `drain()` while a serde prepares.
 import { type Destination, prepareToWrite, whenPrepared } from '../serdes/preparation';
-import { Unprepared } from '../serdes/preparing-codec';
+import { SerdeNotReady } from '../serdes/preparing-codec';
 import { StreambedError, hasCode } from '../support/errors';
 import { ignore } from '../support/waiting';
 
 export class DriverWaits {
   private readonly closing = new AbortController();
-  private waiting: Promise<void> | undefined;
+  private waiting: Promise<unknown> | undefined;
   private readonly calls: (() => void)[] = [];
   private readonly reads = new Set<() => unknown>();
 
@@ -21,7 +21,7 @@ export class DriverWaits {
     this.waitFor(prepareToWrite(destinations, this.closing.signal));
   }
 
-  /** Returns false if the call was put off. It must change nothing if it throws an Unprepared. */
+  /** Returns false if the call was put off. It must change nothing if it throws a SerdeNotReady. */
   call(call: () => void): boolean {
     if (!this.isWaiting && this.attempt(call)) return true;
     this.calls.push(call);
@@ -70,13 +70,13 @@ export class DriverWaits {
       call();
       return true;
     } catch (error) {
-      if (!(error instanceof Unprepared)) throw error;
-      this.waitFor(error.fetch.wait(this.closing.signal));
+      if (!(error instanceof SerdeNotReady)) throw error;
+      this.waitFor(error.call.wait(this.closing.signal));
       return false;
     }
   }
 
-  private waitFor(work: Promise<void> | undefined): void {
+  private waitFor(work: Promise<unknown> | undefined): void {
     this.waiting = work;
     work?.catch(ignore);
   }

@@ -28,6 +28,7 @@ interface Held {
   background: AbortController;
   /** What one of its serdes must fetch before it starts again. */
   lacks?: StreambedError;
+  retries?: Retries;
 }
 
 /** Each of a task's stores listens to it while it is restored, and there can be any number. */
@@ -49,7 +50,6 @@ export class TaskManager {
   readonly files: TaskFiles;
   private readonly held = new Map<string, Held>();
   private readonly restorer: Restorer;
-  private readonly retries = new Retries();
   private globalsWereLoaded = deferred();
 
   constructor(private readonly environment: TaskManagerEnvironment) {
@@ -99,7 +99,7 @@ export class TaskManager {
         try {
           const { lacks } = entry;
           entry.lacks = undefined;
-          if (lacks) await this.retries.waitFor(lacks, signal);
+          if (lacks) await (entry.retries ??= new Retries()).waitFor(lacks, signal);
           await this.prepare(entry.task, (await untilAborted(lookup, signal))[index]!, signal);
         } catch (error) {
           if (!signal.aborted) onFailure(error);

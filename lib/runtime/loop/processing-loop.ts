@@ -2,7 +2,7 @@
 // such as a rebalance or a stop, runs as a job between two of its turns.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { CommitTimeout, DeliveryError, type Member } from '../../log/log';
-import { Unprepared } from '../../serdes/preparing-codec';
+import { SerdeNotReady } from '../../serdes/preparing-codec';
 import { storeAddon } from '../../state/native/addon';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import { Signal, deferred, ignore } from '../../support/waiting';
@@ -317,7 +317,7 @@ export class ProcessingLoop {
   }
 
   private isRecoverable(error: unknown): error is StreambedError {
-    if (hasCode(error, 'COMMIT_REFUSED') || Unprepared.in(error)) return true;
+    if (hasCode(error, 'COMMIT_REFUSED') || SerdeNotReady.in(error)) return true;
     // A global table is being loaded anew, which the tasks wait for when they start again.
     if (hasCode(error, 'STORE_NOT_READY') && !this.tasks.globalsAreLoaded) return true;
     return (

@@ -1,7 +1,7 @@
 // How a task waits for its serdes' `prepare`, while commits and other tasks go on.
 import type { RecordCursor } from '../../log/batch';
 import { type Destination, Retries, prepareUses } from '../../serdes/preparation';
-import { type SerdeUse, Unprepared } from '../../serdes/preparing-codec';
+import { SerdeNotReady, type SerdeUse } from '../../serdes/preparing-codec';
 import type { StoreSpec } from '../../state/partition/store-spec';
 import { withRecordLocation } from '../../support/errors';
 import type { Subtopology } from '../../topology/graph';
@@ -44,7 +44,7 @@ export class SerdeWaits {
    * puts the cursor back before the record. Otherwise it throws the record's fault.
    */
   untilReadable(error: unknown, record: RecordCursor): void {
-    if (!Unprepared.in(error)) throw error;
+    if (!SerdeNotReady.in(error)) throw error;
     const { topic, partition, offset } = record;
     if (this.heads.get(record)?.offset !== offset)
       this.heads.set(record, { offset, retries: new Retries() });
