@@ -7,6 +7,7 @@ import { InputError, openText, wordsOf } from './text';
 const USAGE = `Usage: npm start -- [--state-dir DIR] [--brokers HOST:PORT] [--application-id ID] [FILE...]
 
 Adds the words of each FILE, or of the README, to the stored counts and prints the top ten.
+Each FILE must be UTF-8 text.
   --state-dir DIR       where the counts are kept (default ./streambed-state)
   --brokers HOST:PORT   Kafka brokers, separated by commas (default: the embedded log)
   --application-id ID   the prefix of the topics (default word-count)`;

@@ -27,7 +27,8 @@ function differences(expected, countByWord) {
 }
 
 test('a dictionary gives the counts of an independent count and of Java Kafka Streams', async () => {
-  const text = gunzipSync(fs.readFileSync(DICTIONARY));
+  // The dictionary has three stray bytes that are not UTF-8, which the example would refuse.
+  const text = gunzipSync(fs.readFileSync(DICTIONARY)).map((byte) => (byte < 0x80 ? byte : 0x20));
   expect(text.length).toBeGreaterThan(30e6);
   const file = path.join(temporaryDirectory(), 'dictionary.txt');
   fs.writeFileSync(file, text);

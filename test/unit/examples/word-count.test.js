@@ -42,16 +42,14 @@ test('reads the README when given no file', async () => {
 
 test('byte order marks, line ends and the spelling of accents make no difference', async () => {
   const text = 'Café CAFÉ\nहिन्दी 𐐀\n\nend';
-  const utf16 = () => Buffer.from(`\uFEFF${text.replaceAll('\n', '\r\n')}`, 'utf16le');
   const result = await wordCount({
     plain: text,
     marked: `\uFEFF${text}\r\n`,
     decomposed: text.normalize('NFD').replaceAll('\n', '\r'),
-    littleEndian: utf16(),
-    bigEndian: utf16().swap16(),
+    windows: `\uFEFF${text.replaceAll('\n', '\r\n')}`,
     empty: '',
   });
-  expect(result).toMatchObject(printed({ café: 10, end: 5, हिन्दी: 5, 𐐨: 5 }));
+  expect(result).toMatchObject(printed({ café: 8, end: 4, हिन्दी: 4, 𐐨: 4 }));
   expect(result.stderr).not.toContain('word-count:');
 });
 
@@ -66,16 +64,20 @@ test('a word longer than a Kafka record counts by its start, with a warning', as
   expect(result.stderr).toContain('"a.txt" has a word of over 10000 letters');
 });
 
-test('invalid UTF-8 separates words, with a warning', async () => {
-  const result = await wordCount({ 'a.txt': Buffer.from('fa\xe7ade fa\xe2', 'latin1') });
-  expect(result).toMatchObject(printed({ fa: 2, ade: 1 }));
-  expect(result.stderr).toContain('"a.txt" has bytes that are not valid UTF-8');
+(process.platform === 'win32' ? test.skip : test)('reads a pipe', async () => {
+  const script = 'printf "one two two" | "$0" "$1" /dev/stdin';
+  const cwd = temporaryDirectory();
+  const result = await run('sh', ['-c', script, process.execPath, EXAMPLE], { cwd });
+  expect(result).toMatchObject(printed({ two: 2, one: 1 }));
 });
 
 test.each([
   ['a missing file', ['absent.txt'], 'cannot read "absent.txt": no such file'],
   ['a directory', ['.'], 'cannot read ".": illegal operation on a directory'],
   ['UTF-16 with no mark', ['wide.txt'], 'cannot read "wide.txt": it is not UTF-8'],
+  ['UTF-16 with a mark', ['marked.txt'], 'cannot read "marked.txt": it is not UTF-8'],
+  ['Latin-1 far into a file', ['latin.txt'], 'cannot read "latin.txt": it is not UTF-8'],
+  ['a file that ends inside a character', ['cut.txt'], 'cannot read "cut.txt": it is not UTF-8'],
   ['a compressed file', ['a.gz'], 'cannot read "a.gz": it is not UTF-8'],
   ['an unknown flag', ['--broker', 'x'], "Unknown option '--broker'"],
   ['a flag with no value', ['--state-dir'], "'--state-dir <value>' argument missing"],
@@ -84,6 +86,9 @@ test.each([
   const files = {
     'a.txt': 'one',
     'wide.txt': Buffer.from('one two', 'utf16le'),
+    'marked.txt': Buffer.from('\uFEFFone two', 'utf16le'),
+    'latin.txt': Buffer.from(`${'one\n'.repeat(50_000)}façade`, 'latin1'),
+    'cut.txt': Buffer.from('café').subarray(0, -1),
     'a.gz': gzipSync('one two'),
   };
   const { status, stdout, stderr, cwd } = await wordCount(files, ['a.txt', ...args]);
