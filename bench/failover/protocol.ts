@@ -1,5 +1,5 @@
-// What the failover benchmark and its apps, app.ts and java/FailoverApp.java, say to each other.
-import type { Job } from '../job';
+// The messages between the failover benchmark and its two apps, app.ts and java/FailoverApp.java.
+import type { RaceJob } from '../race/protocol';
 
 /** Updated at every tick of the input, so that its count tells how far a copy of the store has come. */
 export const CLOCK_KEY = 'clock';
@@ -8,7 +8,11 @@ export const CLOCK_KEY = 'clock';
  * The first request. The app counts each key's records in rows of `rowBytes` random bytes. A record's
  * value is the count that it must lead to, and the app exits if its store disagrees.
  */
-export interface FailoverJob extends Omit<Job, 'topology'> {
+export interface FailoverJob extends Omit<
+  RaceJob,
+  'topology' | 'mode' | 'inputs' | 'tally' | 'guarantee' | 'threads'
+> {
+  readonly input: string;
   readonly rowBytes: number;
   readonly sessionTimeoutMs: number;
 }

@@ -1,5 +1,4 @@
-// What a race and its apps, app.ts and java/JavaApp.java, say to each other.
-import type { Job } from '../job';
+// The messages between a race and its two apps, app.ts and java/JavaApp.java.
 
 /**
  * Asks for a new app, which prints "started PID" and then "finished". At the next request, whatever
@@ -11,7 +10,17 @@ import type { Job } from '../job';
  * | restore | A first store starts to restore     | The app is running            |
  * | live    | The app is running, or has a record | The app is running            |
  */
-export interface RaceJob extends Omit<Job, 'input'> {
+export interface RaceJob {
+  /** Defined in topologies.ts and, except for the ceiling, in java/Topologies.java too. */
+  readonly topology: 'word-count' | 'count' | 'window' | 'table-join' | 'stream-join' | 'ceiling';
+  readonly brokers: string;
+  readonly applicationId: string;
+  readonly output: string;
+  readonly stateDir: string;
+  readonly commitIntervalMs: number;
+  readonly memoryBudgetBytes: number;
+  /** The producer's codec. */
+  readonly compression: string;
   readonly mode: 'process' | 'restore' | 'live';
   readonly inputs: readonly string[];
   readonly tally: number;
