@@ -42,7 +42,7 @@ async function* textOf(name: string, start?: number): AsyncGenerator<string> {
   for await (const bytes of createReadStream(name, { start })) {
     const text = decoder.decode(bytes as Buffer, { stream: true });
     // NUL is valid UTF-8, but text has none, whereas UTF-16 has one in every space and line end.
-    if (text.includes('\0')) throw new Error(NOT_UTF8);
+    if (text.includes('\0')) throw new Error(`it has NUL bytes, so ${NOT_UTF8}`);
     yield text;
   }
   yield decoder.decode();

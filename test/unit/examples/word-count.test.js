@@ -74,7 +74,7 @@ test('a word longer than a Kafka record counts by its start, with a warning', as
 test.each([
   ['a missing file', ['absent.txt'], 'cannot read "absent.txt": no such file'],
   ['a directory', ['.'], 'cannot read ".": illegal operation on a directory'],
-  ['UTF-16 with no mark', ['wide.txt'], 'cannot read "wide.txt": it is not UTF-8'],
+  ['UTF-16 with no mark', ['wide.txt'], '"wide.txt": it has NUL bytes, so it is not UTF-8'],
   ['UTF-16 with a mark', ['marked.txt'], 'cannot read "marked.txt": it is not UTF-8'],
   ['Latin-1 far into a file', ['latin.txt'], 'cannot read "latin.txt": it is not UTF-8'],
   ['a file that ends inside a character', ['cut.txt'], 'cannot read "cut.txt": it is not UTF-8'],
