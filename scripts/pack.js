@@ -4,7 +4,13 @@ const fs = require('node:fs');
 const path = require('node:path');
 const { compileTypeScript } = require('./lib/build');
 const { installPackages } = require('./lib/dependencies');
-const { isCurrent, prebuild, prebuildLocally, removePrebuild } = require('./lib/prebuild');
+const {
+  findMacLinker,
+  isCurrent,
+  prebuild,
+  prebuildLocally,
+  removePrebuild,
+} = require('./lib/prebuild');
 const { ScriptError, main, root, say } = require('./lib/system');
 const { TARGETS, hostTarget, prebuildFile } = require('./lib/targets');
 
@@ -19,8 +25,14 @@ main(async () => {
     say(`removing the prebuild for ${target.name}, which is older than its sources`);
     removePrebuild(prebuildFile(target));
   }
-  if (own && !process.env.STREAMBED_PACK_LOCAL) await prebuild(own);
-  else await prebuildLocally();
+  if (!own || process.env.STREAMBED_PACK_LOCAL) {
+    await prebuildLocally();
+  } else if (own.platform === 'darwin' && !isCurrent(own) && !findMacLinker()) {
+    say("packing the addon of this Mac's own compiler, since a prebuild needs LLVM's ld64.lld");
+    await prebuildLocally();
+  } else {
+    await prebuild(own);
+  }
   fs.rmSync(path.join(root, 'dist'), { recursive: true, force: true });
   await compileTypeScript();
 });

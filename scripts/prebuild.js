@@ -4,8 +4,9 @@
 const path = require('node:path');
 const { checkBinary } = require('./lib/binary-rules');
 const { installPackages } = require('./lib/dependencies');
+const { LLVM_TOOLS } = require('./lib/inspect-binary');
 const { isCurrent, prebuild } = require('./lib/prebuild');
-const { ScriptError, main, parseArguments, root, say } = require('./lib/system');
+const { ScriptError, main, parseArguments, requireTools, root, say } = require('./lib/system');
 const { TARGETS, prebuildFile, targetNamed } = require('./lib/targets');
 
 main(async () => {
@@ -23,6 +24,7 @@ main(async () => {
   });
   const targets = values.all ? TARGETS : values.target?.map(targetNamed);
   if (!targets) throw new ScriptError('give --target T or --all');
+  requireTools('Checking a prebuild', LLVM_TOOLS);
   await installPackages();
   for (const target of targets) {
     if (!values.check) await prebuild(target);

@@ -1,4 +1,5 @@
-# Builds and tests each prebuild on its own system, and assembles one package. It publishes nothing.
+# Builds and tests each prebuild on its own system, then checks all six and assembles one package.
+# It publishes nothing.
 name: Release
 
 on:
@@ -32,8 +33,9 @@ jobs:
         with:
           python-version: '3.13'
       - run: npm ci --ignore-scripts
-      # Not through npm, since PowerShell would swallow the "--".
-      - run: node scripts/prebuild.js --target ${{ matrix.target }}
+      - if: runner.os == 'macOS'
+        run: brew install lld
+      # Builds the prebuild and tests it. Not through npm, since PowerShell would swallow the "--".
       - run: node scripts/test-target.js --target ${{ matrix.target }}
       - run: npm run test:package install.test
       - uses: actions/upload-artifact@v4
@@ -51,7 +53,6 @@ jobs:
       - run: apk add --no-cache cmake gcc git make musl-dev py3-pip tar util-linux-misc
       - uses: actions/checkout@v5
       - run: npm ci --ignore-scripts
-      - run: node scripts/prebuild.js --target linux-x64-musl
       - run: node scripts/test-target.js --target linux-x64-musl
       - run: npm run test:package install.test
       - uses: actions/upload-artifact@v4
@@ -75,6 +76,7 @@ jobs:
           merge-multiple: true
           path: prebuilds/
       - run: npm ci --ignore-scripts
+      - run: sudo apt-get update && sudo apt-get install -y llvm
       - run: npm run prebuild -- --all --check
       - run: npm pack
       - run: npm run test:package -- --tarball streambed-*.tgz

@@ -24,8 +24,30 @@ if(WIN32)
   target_compile_definitions(streambed PRIVATE NOMINMAX WIN32_LEAN_AND_MEAN)
   target_link_libraries(streambed PRIVATE shlwapi rpcrt4 -Wl,--gc-sections)
 elseif(APPLE)
-  # scripts/lib/mach-o.js then removes the other exports.
-  target_link_libraries(streambed PRIVATE -Wl,-undefined,dynamic_lookup -Wl,-dead_strip -Wl,-x)
+  # Zig's linker takes no list of exports, and would let the loader replace the weak symbols of our
+  # libc++ with those of the system's. So LLVM's linker links, against Zig's libraries.
+  # Zig compiles its libc++ when a link first needs it, and -v prints where the archives are.
+  file(CONFIGURE OUTPUT empty.cc CONTENT "")
+  separate_arguments(flags UNIX_COMMAND "${CMAKE_CXX_FLAGS}")
+  execute_process(COMMAND ${ZIG} c++ ${flags} -O2 -shared -s -v empty.cc -o empty.dylib
+    WORKING_DIRECTORY ${CMAKE_BINARY_DIR} ERROR_VARIABLE log COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX REPLACE " (/|-)" ";\\1" libcxx "${log}")
+  list(FILTER libcxx INCLUDE REGEX "/libc\\+\\+(abi)?\\.a$")
+  if(NOT libcxx)
+    message(FATAL_ERROR "Zig did not say where its libc++ is:\n${log}")
+  endif()
+
+  list(TRANSFORM EXPORTS PREPEND _)
+  list(JOIN EXPORTS "\n" exports)
+  file(CONFIGURE OUTPUT exports.txt CONTENT "${exports}\n")
+  string(REPLACE aarch64 arm64 arch ${CMAKE_SYSTEM_PROCESSOR})
+  # Node-API's functions stay undefined until Node.js loads the addon. For arm64, the linker adds
+  # the ad hoc signature without which macOS loads nothing.
+  string(JOIN " " CMAKE_CXX_CREATE_SHARED_MODULE
+    ${LD64} -dylib -arch ${arch} -platform_version macos ${MACOS_FLOOR} ${MACOS_FLOOR}
+    -install_name @rpath/streambed.node -exported_symbols_list exports.txt
+    -undefined dynamic_lookup -dead_strip -x -o <TARGET> <OBJECTS> <LINK_LIBRARIES>)
+  target_link_libraries(streambed PRIVATE ${libcxx} ${LIBSYSTEM})
 else()
   set(exports ${CMAKE_BINARY_DIR}/exports.map)
   file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: ${EXPORTS}; local: *; };")

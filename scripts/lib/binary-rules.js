@@ -1,7 +1,7 @@
 // What must hold for a binary that ships.
 'use strict';
 const fs = require('node:fs');
-const { readBinary } = require('./binary-formats');
+const { inspectBinary } = require('./inspect-binary');
 const { ScriptError } = require('./system');
 const { GLIBC_FLOOR, MACOS_FLOOR } = require('./targets');
 
@@ -21,17 +21,14 @@ const SYSTEM_LIBRARIES = {
 const byVersion = (left, right) => left.localeCompare(right, 'en', { numeric: true });
 
 /**
- * Throws, naming every rule that the file breaks.
+ * Throws, naming every rule that the file breaks. LLVM's tools must be on the PATH.
  * @param {string} file
  * @param {import('./targets').Target} target
  * @returns {string} A description of the binary.
  */
 function checkBinary(file, target) {
-  const bytes = fs.readFileSync(file);
-  const binary = readBinary(bytes);
-  if (binary?.platform !== target.platform || binary.arch !== target.arch) {
-    throw new ScriptError(`${file} is not a library for ${target.name}`);
-  }
+  const binary = inspectBinary(file, target);
+  if (!binary) throw new ScriptError(`${file} is not a library for ${target.name}`);
   const system = target.platform === 'linux' ? (target.libc ?? 'glibc') : target.platform;
   const floor = system === 'darwin' ? MACOS_FLOOR : GLIBC_FLOOR;
   const versions = [...new Set(binary.versions)].sort(byVersion);
@@ -44,17 +41,20 @@ function checkBinary(file, target) {
     'exports more than its entry points': binary.exports.filter((name) => !EXPORTS.includes(name)),
     'does not export': EXPORTS.filter((name) => !binary.exports.includes(name)),
     'leaves undefined': binary.unbound.filter((name) => undefinable.test(name)),
+    // The system's libc++ would take their place, and two versions of it would be mixed.
+    'lets the loader replace weak symbols': binary.replaceable ?? [],
     // Zig has plain loops by these names, which its linker can take in place of the system's.
     "does not use the system's": ['memcpy', 'memmove', 'memcmp', 'memset', 'strlen'].filter(
       (name) => !binary.imports.includes(name),
     ),
     'is not stripped of': binary.stripped ? [] : ['its symbols'],
+    lacks: target.name === 'darwin-arm64' && !binary.signed ? ['a code signature'] : [],
   }).flatMap(([fault, names]) =>
     names.length > 0 ? `${fault}: ${names.slice(0, 40).join(', ')}` : [],
   );
   if (faults.length > 0) throw new ScriptError([file, ...faults].join('\n  '));
   return [
-    `${binary.platform}-${binary.arch}, stripped, ${(bytes.length / 1e6).toFixed(1)} MB`,
+    `${target.platform}-${target.arch}, stripped, ${(fs.statSync(file).size / 1e6).toFixed(1)} MB`,
     ...versions
       .slice(-1)
       .map((newest) => `needs ${system === 'darwin' ? 'macOS' : system} ${newest}`),

@@ -6,9 +6,11 @@ const path = require('node:path');
 const { buildAddon } = require('./addon');
 const { EXPORTS, checkBinary } = require('./binary-rules');
 const { installedVersion } = require('./dependencies');
-const { keepOnlyExports } = require('./mach-o');
+const { LLVM_TOOLS } = require('./inspect-binary');
 const {
+  ScriptError,
   cachePath,
+  capture,
   cmakePath,
   fingerprint,
   hasTool,
@@ -20,11 +22,14 @@ const {
   sha256,
   step,
 } = require('./system');
-const { prebuildFile } = require('./targets');
+const { MACOS_FLOOR, prebuildFile } = require('./targets');
 const { buildVendored, vendorPrefix } = require('./vendor');
 const { zigLibraries, zigToolchain } = require('./zig');
 
 /** @typedef {import('./targets').Target} Target */
+
+/** The oldest version of LLVM's linker with which the macOS prebuilds have been checked. */
+const LLD_FLOOR = 19;
 
 const LICENSES = path.join(root, 'prebuilds', 'licenses');
 
@@ -45,12 +50,7 @@ function stampOf(target) {
   return sha256(
     zigToolchain(target).key,
     String(installedVersion('node_modules/node-addon-api')),
-    fingerprint([
-      'native',
-      'CMakeLists.txt',
-      'scripts/cmake/prebuild.cmake',
-      'scripts/lib/mach-o.js',
-    ]),
+    fingerprint(['native', 'CMakeLists.txt', 'scripts/cmake/prebuild.cmake']),
   );
 }
 
@@ -81,8 +81,38 @@ function copyLicenses(vendor) {
   );
 }
 
+/** @returns {string | undefined} LLVM's linker for macOS, if a recent one is on the PATH. */
+function findMacLinker() {
+  return [`ld64.lld-${String(LLD_FLOOR)}`, 'ld64.lld'].find(
+    (name) => Number(/LLD (\d+)/.exec(capture(name, ['--version']) ?? '')?.[1]) >= LLD_FLOOR,
+  );
+}
+
 /**
- * Builds and checks a target's binary, unless it is current.
+ * @param {Target} target
+ * @returns {Promise<string[]>} What prebuild.cmake needs to link for the target, besides Zig.
+ */
+async function linkerArguments(target) {
+  if (target.platform !== 'darwin') return [];
+  const linker = findMacLinker();
+  if (linker === undefined) {
+    const version = String(LLD_FLOOR);
+    throw new ScriptError(
+      `A prebuild for macOS needs ld64.lld ${version} or later on the PATH. ` +
+        `On Debian or Ubuntu: sudo apt-get install lld-${version}. On macOS: brew install lld`,
+    );
+  }
+  const libSystem = path.join(await zigLibraries(), 'libc', 'darwin', 'libSystem.tbd');
+  return [
+    `-DLD64=${linker}`,
+    `-DLIBSYSTEM=${cmakePath(libSystem)}`,
+    `-DMACOS_FLOOR=${MACOS_FLOOR}`,
+  ];
+}
+
+/**
+ * Builds a target's binary, unless it is current, and checks it if LLVM's tools are installed.
+ * `npm pack` thus works without them, whereas `npm run prebuild` and `npm publish` insist.
  * @param {Target} target
  */
 async function prebuild(target) {
@@ -90,11 +120,13 @@ async function prebuild(target) {
   say(`prebuilding ${target.name}`);
   const stamp = stampOf(target);
   const toolchain = zigToolchain(target);
+  const linker = await linkerArguments(target);
   const vendor = await buildVendored(toolchain);
   const build = cachePath('prebuild', `${toolchain.key}-${sha256(root).slice(0, 8)}`);
   await step('configuring the addon', 'cmake', [
     ...['-S', root, '-B', build, '-DCMAKE_BUILD_TYPE=Release'],
     ...(await toolchain.cmakeArguments()),
+    ...linker,
     `-DVENDOR=${cmakePath(vendor)}`,
     `-DEXPORTS=${EXPORTS.join(';')}`,
     `-DCMAKE_CXX_COMPILER_LAUNCHER=${hasTool('ccache') ? 'ccache' : ''}`,
@@ -103,11 +135,9 @@ async function prebuild(target) {
   // Lets every checkout share ccache's entries.
   const env = { CCACHE_BASEDIR: root };
   await step('compiling the addon', 'cmake', ['--build', build, '-j', jobs], { env });
-  const bytes = fs.readFileSync(path.join(build, 'streambed.node'));
-  if (target.platform === 'darwin') keepOnlyExports(bytes, EXPORTS);
-  const built = path.join(build, 'finished.node');
-  fs.writeFileSync(built, bytes, { mode: 0o755 });
-  checkBinary(built, target);
+  const built = path.join(build, 'streambed.node');
+  if (Object.keys(LLVM_TOOLS).every(hasTool)) checkBinary(built, target);
+  else say(`not checking the prebuild for ${target.name}, since LLVM's tools are not on the PATH`);
 
   copyLicenses(vendor);
   const libraries = await zigLibraries();
@@ -131,4 +161,4 @@ async function prebuildLocally() {
   copyLicenses(vendorPrefix());
 }
 
-module.exports = { isCurrent, prebuild, prebuildLocally, removePrebuild };
+module.exports = { findMacLinker, isCurrent, prebuild, prebuildLocally, removePrebuild };

@@ -34,7 +34,8 @@ function unmetPrerequisites() {
     const files = tests.filter((file) => mentions(file, /\bDICTIONARY\b/));
     unmet.push({ missing: DICTIONARY, debian: 'dict-gcide', files });
   }
-  for (const [tool, debian] of Object.entries({ promtool: 'prometheus', openssl: 'openssl' })) {
+  const tools = { promtool: 'prometheus', openssl: 'openssl', 'llvm-readobj': 'llvm' };
+  for (const [tool, debian] of Object.entries(tools)) {
     if (hasTool(tool)) continue;
     const files = tests.filter((file) => mentions(file, new RegExp(`'${tool}'`)));
     unmet.push({ missing: tool, debian, files });

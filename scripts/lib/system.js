@@ -172,7 +172,7 @@ function npm(args) {
  * @returns {string | undefined}
  */
 function capture(command, args, options) {
-  const result = spawnSync(command, args, { ...options, encoding: 'utf8' });
+  const result = spawnSync(command, args, { ...options, encoding: 'utf8', maxBuffer: Infinity });
   return result.status === 0 ? result.stdout : undefined;
 }
 
