@@ -45,7 +45,7 @@ class Race {
   async run(): Promise<RaceResult> {
     const { alone, brokers } = this.context.race;
     this.#say('loading the input');
-    // A compiler needs no less work at a small scale, so the warm-up shrinks only with the input.
+    // A JIT compiler needs as many records to warm up at any scale, so only the input caps them.
     const share = this.workload.warmUpShare ?? WARM_UP_SHARE;
     const records = Math.min(Math.ceil(this.workload.records * share), this.#size.records);
     const warmUp = await this.#load({ records, keys: Math.min(this.#size.keys, records) });
@@ -85,7 +85,7 @@ class Race {
         entrant.runs.push(run);
         this.#say(`run ${number} of ${runs}, ${entrant.name}: ${describe(run)}`);
       }
-      // No contender always runs first, or always after the other's leftovers.
+      // The order alternates, so that no contender always runs first, or always after the other.
       entrants.reverse();
     }
   }
@@ -139,7 +139,7 @@ class Race {
 
   /**
    * One stream thread and two each get a whole run, and the faster is Java's first. A short trial
-   * would mislead, since the compiler takes a core from the second thread.
+   * would mislead, since the JIT compiler takes a core from the second thread.
    */
   async #warmJava(warmUp: Input, input: Input): Promise<Entrant> {
     const { threads } = this.context.race;

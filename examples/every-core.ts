@@ -49,7 +49,7 @@ async function work(slot: string, brokers: string[]): Promise<void> {
     applicationId,
     brokers,
     topics: { [topic]: { partitions: 12 } },
-    // The slot gives a restarted process its own files back, and its own tasks with them.
+    // A restarted process keeps its slot, and so gets back its state directory and its tasks.
     stateDir: path.join(flags['state-dir'], slot),
     consumer: { 'group.instance.id': `${os.hostname()}-${slot}`, 'session.timeout.ms': 45_000 },
     // The budget is for each process, and its default assumes that there is one.

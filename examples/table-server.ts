@@ -129,7 +129,7 @@ async function runInstance(index: number): Promise<void> {
 }
 
 function fail(error: unknown): void {
-  // A stop during the start rejects the start.
+  // start() rejects if the app is closed while it starts.
   if (error instanceof StreambedError && error.code === 'CLOSED') return;
   console.error(`table-server: ${(error as Error).message}`);
   process.exit(1);

@@ -6,7 +6,7 @@ const { compilerEnvironment, prepareToCompile } = require('./lib/addon');
 const { ScriptError, capture, main, root, say, step } = require('./lib/system');
 
 /**
- * In a process of its own, since a binary for another C library can crash it.
+ * Runs the code in a child process, since loading a binary for another C library can crash.
  * @param {string} code
  */
 function succeeds(code) {
@@ -19,7 +19,7 @@ main(async () => {
   const { env } = process;
   const platform = `${process.platform}-${process.arch}`;
   const wanted = `${env.npm_config_platform || process.platform}-${env.npm_config_arch || process.arch}`;
-  // A bundle for another machine, where this host's addon would hide the right prebuild.
+  // The install is for another platform. An addon built here would hide that platform's prebuild.
   if (wanted !== platform) {
     if (succeeds("require('node-gyp-build').path('.')")) return;
     throw new ScriptError(

@@ -60,7 +60,7 @@ main(async () => {
   await step(`fuzzing with seed ${FUZZ_SEED}`, fuzzer, [FUZZ_SEED, FUZZ_ROUNDS]);
   Object.assign(process.env, {
     LD_PRELOAD: sanitizerRuntime(),
-    // Node and RocksDB both leave memory to the end of the process on purpose.
+    // Leaks are not checked, since Node.js and RocksDB both keep memory until exit on purpose.
     ASAN_OPTIONS: 'detect_leaks=0:abort_on_error=1',
     STREAMBED_ADDON: path.join(binaries, 'streambed.node'),
   });

@@ -56,13 +56,13 @@ async function underWine(node, scratch) {
     ...['cc', '--target=x86_64-windows-gnu', '-O2', '-shared', source, '-ladvapi32'],
     ...['-o', path.join(scratch, 'bcryptprimitives.dll')],
   ]);
-  // Searched after the system's own.
+  // Wine searches WINEPATH after its own libraries, so this one only fills the gap.
   process.env.WINEPATH = `Z:${scratch}`;
   return ['wine', node];
 }
 
 /**
- * The tests start `process.execPath`, which the kernel cannot run, so it becomes a script.
+ * The tests start `process.execPath`, which is an Arm binary. A script that runs qemu replaces it.
  * @param {string} node
  * @param {string} scratch
  * @returns {[string, ...string[]]}
@@ -128,7 +128,7 @@ main(async () => {
     process.env.STREAMBED_ADDON = drive + prebuildFile(target);
     if (target !== hostTarget())
       process.env.NAPI_RS_NATIVE_LIBRARY_PATH = drive + (await installResolver(target));
-    // They preload a library of the host's.
+    // Those tests preload a library that is compiled for the host.
     if (qemu) say('leaving out the tests of a full disk');
     process.exitCode = runInForeground(command, [
       ...args,

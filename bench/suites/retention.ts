@@ -1,4 +1,4 @@
-// Runs each operator that forgets through 200 retention periods, to see that its costs level off.
+// Runs each operator whose state expires for 200 retention periods, to see its costs level off.
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';

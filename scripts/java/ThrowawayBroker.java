@@ -50,9 +50,9 @@ public final class ThrowawayBroker {
   }
 
   /**
-   * Starts the controller alone, until it has fenced the broker's last life, as a separate
-   * controller would have by now. A broker that is fenced while it starts takes its leaderless
-   * partitions for deleted ones, and ends their transactions without writing the markers.
+   * Starts the controller alone, until it has fenced the broker's previous incarnation, as a
+   * separate controller would have by now. A broker that is fenced while it starts mistakes its
+   * leaderless partitions for deleted ones, and ends their transactions without writing markers.
    */
   private static void awaitFencing(KafkaRaftServer server) throws Exception {
     Field field = KafkaRaftServer.class.getDeclaredField("controller");
@@ -65,7 +65,7 @@ public final class ThrowawayBroker {
       Thread.sleep(20);
   }
 
-  /** Standard input is a pipe from the parent, so it ends however the parent does. */
+  /** Standard input is a pipe from the parent, so it closes when the parent exits or dies. */
   private static void endWithParent(Path directory) {
     try {
       System.in.transferTo(OutputStream.nullOutputStream());

@@ -49,9 +49,9 @@ function extractReport(name, declarations) {
 }
 
 /**
- * Classes and interfaces that users meet in a signature but cannot import from any entry point. An
- * alias can be spelled out, a base is reached through its heirs, and an `options` argument is
- * written as a literal, so those need no export.
+ * Classes and interfaces that users meet in a signature but cannot import from any entry point. Three
+ * kinds need no export: a type alias can be spelled out, a base class is used through its
+ * subclasses, and an `options` argument is written as a literal.
  * @param {string} reports
  * @returns {string[]}
  */

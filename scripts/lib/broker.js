@@ -107,7 +107,8 @@ class Broker {
     await this.stop();
     const logFile = path.join(this.#directory, 'broker.log');
     const log = fs.openSync(logFile, 'a');
-    // Its own process group keeps Ctrl-C from it: it ends, and deletes its data, when its input does.
+    // The JVM gets its own process group, so that Ctrl-C does not reach it. It exits, and deletes
+    // its data, when its standard input closes.
     const child = spawn('java', this.#javaArguments, {
       stdio: ['pipe', 'pipe', log],
       detached: true,

@@ -48,7 +48,7 @@ function installedVersion(directory) {
 /** Runs `npm ci` unless every locked package is in place. */
 async function installPackages() {
   if (modulesAreLinked()) return;
-  // npm writes its own list last, so an interrupted install lacks it.
+  // npm writes node_modules/.package-lock.json last, so an interrupted install lacks it.
   const current =
     fs.existsSync(path.join(modules, '.package-lock.json')) &&
     Object.entries(lock.packages).every(

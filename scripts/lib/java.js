@@ -74,4 +74,4 @@ async function javaArguments(
   ];
 }
 
-module.exports = { compileJava, javaArguments, missingJavaTools };
+module.exports = { javaArguments, missingJavaTools };

@@ -3,9 +3,9 @@ import { createCipheriv } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 
-export const KEY_BYTES = 16;
+const KEY_BYTES = 16;
 export const VALUE_BYTES = 100;
-export const RECORD_BYTES = KEY_BYTES + VALUE_BYTES;
+const RECORD_BYTES = KEY_BYTES + VALUE_BYTES;
 export const BATCH_RECORDS = 1000;
 /** The size of libuv's pool. The C++ loops use as many threads. */
 export const BATCHES_IN_FLIGHT = 4;
