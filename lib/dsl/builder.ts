@@ -1,21 +1,12 @@
-import { aSerde } from '../serdes/codec';
 import type { Serde } from '../serdes/serde';
-import {
-  aBoolean,
-  aFunction,
-  aTopicName,
-  isRecord,
-  listOf,
-  optional,
-  refuseOption,
-} from '../support/options';
-import type { SourceNode } from '../topology/graph';
+import { aBoolean, aTopicName, isRecord, listOf, optional, refuseOption } from '../support/options';
 import { Topology } from '../topology/topology';
 import { GlobalKTable } from './graph/global-table';
 import { GraphBuilder } from './graph/graph-builder';
 import {
   NAME,
   type Named,
+  SOURCE,
   STORE,
   type SourceOptions,
   type StoreOptions,
@@ -24,7 +15,7 @@ import {
   checkCall,
 } from './graph/options';
 import { storeOptionsOf, storeSpec } from './graph/store-specs';
-import type { KnownSerdes, StreamNode } from './graph/stream-node';
+import { type KnownSerdes, type StreamNode, addChild } from './graph/stream-node';
 import { TableNode } from './graph/table-node';
 import { placeWindowLookups } from './graph/window-placement';
 import { upserting } from './operators/table';
@@ -51,8 +42,9 @@ export interface GlobalTableOptions<K, V> extends Omit<
     string | Omit<StoreOptions, 'logging' | 'caching' | 'historyRetentionMs'> | undefined;
 }
 
-const SOURCE = { ...NAME, key: aSerde, value: aSerde, timestamp: optional(aFunction) };
-const TABLE = { ...SOURCE, ...STORE, reuseSourceTopic: optional(aBoolean) };
+const STREAM = { ...NAME, ...SOURCE };
+const GLOBAL_TABLE = { ...STREAM, ...STORE };
+const TABLE = { ...GLOBAL_TABLE, reuseSourceTopic: optional(aBoolean) };
 
 /** Describes the processing: start from `stream` or `table`, add operators, then call `build`. */
 export class StreamsBuilder {
@@ -64,14 +56,13 @@ export class StreamsBuilder {
     topics: string | readonly string[],
     options: SourceOptions<K, V>,
   ): KStream<K | null, V> {
-    checkArgument(
-      Array.isArray(topics) ? listOf(aTopicName) : aTopicName,
-      topics,
-      'stream(): topics',
-    );
-    const checked = checkCall('stream', {}, options, SOURCE);
+    const someTopics = Array.isArray(topics) ? listOf(aTopicName) : aTopicName;
+    checkArgument(someTopics, topics, 'stream(): topics');
+    const checked = checkCall('stream', {}, options, STREAM);
     const name = this.graph.nextName('KSTREAM-SOURCE', checked.name);
-    return new KStream(this.read(name, [topics].flat(), options, 'stream'));
+    return new KStream(
+      this.streamOf(this.graph.addInput(name, topics, options, 'shared'), options),
+    );
   }
 
   /**
@@ -95,13 +86,9 @@ export class StreamsBuilder {
         'has topic settings, but this table may be restored from its own topic. Add reuseSourceTopic: false for a changelog',
       );
     }
-    const { stream, tableNode } = this.readTable(
-      topic,
-      options,
-      stored,
-      reuseSourceTopic ? 'source' : 'own',
+    return new KTable(
+      ...this.readTable(topic, options, stored, reuseSourceTopic ? 'source' : 'own'),
     );
-    return new KTable(stream, tableNode);
   }
 
   /** The latest value of each key in a topic, with all of its partitions on every instance. */
@@ -110,7 +97,7 @@ export class StreamsBuilder {
     options: GlobalTableOptions<K, V>,
   ): GlobalKTable<NonNullable<K>, NonNullable<V>> {
     checkArgument(aTopicName, topic, 'The topic of globalTable()');
-    const checked = checkCall('globalTable', {}, options, { ...SOURCE, ...STORE });
+    const checked = checkCall('globalTable', {}, options, GLOBAL_TABLE);
     const stored = storeOptionsOf(checked);
     if (stored.logging !== undefined || stored.caching !== undefined) {
       refuseOption(
@@ -124,7 +111,7 @@ export class StreamsBuilder {
         'cannot be versioned or have a ttlMs. Use table() for that',
       );
     }
-    const { tableNode } = this.readTable(topic, options, { ...stored, caching: false }, 'global');
+    const [, tableNode] = this.readTable(topic, options, { ...stored, caching: false }, 'global');
     return new GlobalKTable(tableNode.store!.name, this.graph);
   }
 
@@ -145,12 +132,13 @@ export class StreamsBuilder {
     options: KnownSerdes & Named & Pick<TableOptions<unknown, unknown>, 'reuseSourceTopic'>,
     stored: StoreOptions,
     origin: 'source' | 'own' | 'global',
-  ): { stream: StreamNode; tableNode: TableNode } {
+  ): [StreamNode, TableNode] {
     const { graph } = this;
     const spec = storeSpec(graph.nextStoreName(topic, stored.name), options, stored);
     const sourceName = graph.nextName('KSTREAM-SOURCE', options.name && `${options.name}-source`);
     const name = graph.nextName('KTABLE-SOURCE', options.name);
-    const stream = this.read(sourceName, [topic], options, origin === 'global' ? origin : 'table');
+    const role = origin === 'global' ? origin : 'exclusive';
+    const stream = this.streamOf(graph.addInput(sourceName, topic, options, role), options);
     let { changelog } = spec;
     if (origin !== 'own') {
       const isForced = options.reuseSourceTopic === true;
@@ -168,42 +156,12 @@ export class StreamsBuilder {
       ...spec,
       changelog,
     }));
-    return {
-      stream: {
-        ...stream,
-        node: graph.addProcessor(name, [stream.node], upserting(tableNode), [tableNode]),
-      },
-      tableNode,
-    };
+    return [addChild(stream, name, upserting(tableNode), [tableNode]), tableNode];
   }
 
   /** @internal */
-  private read(
-    name: string,
-    topics: readonly string[],
-    options: object,
-    as: 'stream' | 'table' | 'global',
-  ): StreamNode {
-    const { key, value, timestamp } = options as SourceNode;
-    const refs = [...new Set(topics)].map((topic) => ({ name: topic, internal: false }));
-    const node = this.graph.addSource(
-      {
-        kind: 'source',
-        name,
-        topics: refs,
-        key,
-        value,
-        timestamp,
-        ...(as === 'global' && { global: true }),
-      },
-      as !== 'stream',
-    );
-    return {
-      graph: this.graph,
-      node,
-      key: { serde: key },
-      value: { serde: value },
-      needsRepartition: false,
-    };
+  private streamOf(node: string, { key, value }: KnownSerdes): StreamNode {
+    const { graph } = this;
+    return { graph, node, key: { serde: key }, value: { serde: value }, needsRepartition: false };
   }
 }

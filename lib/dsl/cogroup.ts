@@ -3,25 +3,30 @@ import type { RecordContext } from '../log/batch';
 import type { Windowed, Windows } from '../serdes/windows';
 import { rule } from '../support/options';
 import { refuseTopology } from './graph/graph-builder';
-import {
-  AGGREGATE,
-  type Options,
-  type WithAggregate,
-  checkArgument,
-  checkCall,
-} from './graph/options';
+import { type Options, type WithAggregate, checkArgument, checkCall } from './graph/options';
 import { type Grouping, streamRoute } from './graph/repartition';
 import { storeOptionsOf, storeSpec } from './graph/store-specs';
-import { type KnownSerdes, type StreamNode, requireSerdes, withSerdes } from './graph/stream-node';
+import {
+  type KnownSerdes,
+  type StreamNode,
+  addChild,
+  requireSerdes,
+  withSerdes,
+} from './graph/stream-node';
 import { TableNode } from './graph/table-node';
 import { KGroupedStream } from './grouped-stream';
 import { folding, updating } from './operators/aggregation';
-import { type Fold, aggregatorFold, initializerFrom } from './operators/aggregator';
+import {
+  type Fold,
+  aggregatorFold,
+  checkAggregation,
+  initializerFrom,
+} from './operators/aggregator';
 import { passThrough } from './operators/stateless';
 import { WindowedAggregation } from './operators/windows/aggregation';
 import { Windowing, type WindowingOptions } from './operators/windows/windowing';
 import { KTable } from './table';
-import { type AggregateTail, checkAggregate } from './windowed-stream';
+import { type AggregateTail, checkAggregateTail } from './windowed-stream';
 
 const AGGREGATE_PREFIX = 'COGROUPKSTREAM-AGGREGATE';
 
@@ -51,8 +56,8 @@ function addCogroup<K, A>(
   options: Options,
   targetOf: (storeName: string, serdes: KnownSerdes) => Target,
 ): KTable<K, A> {
-  const flows = members.map(({ grouping }) => grouping.stream);
-  const keyed = withSerdes(flows.find(({ key }) => key.serde) ?? flows[0]!, options);
+  const streams = members.map(({ grouping }) => grouping.stream);
+  const keyed = withSerdes(streams.find(({ key }) => key.serde) ?? streams[0]!, options);
   const serdes = requireSerdes(keyed, 'aggregate');
   const { graph } = keyed;
   if (members.filter(({ grouping }) => grouping.stream.needsRepartition && !grouping.name)[1]) {
@@ -83,12 +88,7 @@ function addCogroup<K, A>(
 /** Grouped streams with keys `K`, each with its way to add a record to a total of type `A`. */
 export class CogroupedKStream<K, A> {
   /** @internal */
-  private readonly members: readonly Member[];
-
-  /** @internal */
-  constructor(members: readonly Member[]) {
-    this.members = members;
-  }
+  constructor(/** @internal */ private readonly members: readonly Member[]) {}
 
   /** These streams and one more. Their topics must have the same number of partitions. */
   cogroup<V>(
@@ -106,18 +106,16 @@ export class CogroupedKStream<K, A> {
 
   /** One total for each key, which starts as `initializer()`. Null keys and values are skipped. */
   aggregate(initializer: () => A, options: WithAggregate<K, A>): KTable<K, NonNullable<A>> {
-    const checked = checkCall('aggregate', { initializer }, options, AGGREGATE);
+    const checked = checkAggregation('aggregate', { initializer }, options);
     const initialize = initializerFrom(initializer);
     return addCogroup(this.members, checked, (storeName, serdes) => {
-      const tableNode = new TableNode({
-        store: storeSpec(storeName, serdes, storeOptionsOf(checked)),
-      });
+      const store = storeSpec(storeName, serdes, storeOptionsOf(checked));
+      const tableNode = new TableNode({ store });
       return {
         tableNode,
         add(input, name, add) {
           const create = updating(tableNode, folding({ initialize, add }));
-          const node = input.graph.addProcessor(name, [input.node], create, [tableNode]);
-          return { ...withSerdes(input, serdes), node };
+          return addChild(withSerdes(input, serdes), name, create, [tableNode]);
         },
       };
     });
@@ -135,15 +133,10 @@ export class CogroupedKStream<K, A> {
 /** A cogroup in windows. */
 export class WindowedCogroupedKStream<K, A, Kind extends Windows['kind'] = 'time'> {
   /** @internal */
-  private readonly members: readonly Member[];
-  /** @internal */
-  private readonly windowing: Windowing;
-
-  /** @internal */
-  constructor(members: readonly Member[], windowing: Windowing) {
-    this.members = members;
-    this.windowing = windowing;
-  }
+  constructor(
+    /** @internal */ private readonly members: readonly Member[],
+    /** @internal */ private readonly windowing: Windowing,
+  ) {}
 
   /** One total for each key and window, which starts as `initializer()`. Sessions take a merger. */
   aggregate(
@@ -151,7 +144,7 @@ export class WindowedCogroupedKStream<K, A, Kind extends Windows['kind'] = 'time
     ...tail: AggregateTail<Kind, K, A>
   ): KTable<Windowed<K>, NonNullable<A>> {
     const { windowing } = this;
-    const [options, merge] = checkAggregate(windowing, { initializer }, tail);
+    const [options, merge] = checkAggregateTail(windowing, { initializer }, tail);
     const totals = { operator: 'aggregate', initialize: initializerFrom(initializer), merge };
     return addCogroup(
       this.members,

@@ -1,21 +1,16 @@
 import type { RecordContext } from '../log/batch';
 import type { Windows } from '../serdes/windows';
 import { CogroupedKStream, memberOf } from './cogroup';
-import {
-  AGGREGATE,
-  KEY,
-  type Options,
-  SERDES,
-  STORE,
-  type Stored,
-  type WithAggregate,
-  type WithKey,
-  type WithSerdes,
-  checkCall,
-} from './graph/options';
+import type { Options, Stored, WithAggregate, WithKey, WithSerdes } from './graph/options';
 import type { Grouping } from './graph/repartition';
 import { addAggregation, folding, prepareAggregation } from './operators/aggregation';
-import { type Aggregator, COUNTER, aggregating, reducing } from './operators/aggregator';
+import {
+  type Aggregator,
+  COUNTER,
+  aggregating,
+  checkAggregation,
+  reducing,
+} from './operators/aggregator';
 import { Windowing, type WindowingOptions } from './operators/windows/windowing';
 import { KTable } from './table';
 import { WindowedKStream } from './windowed-stream';
@@ -23,16 +18,11 @@ import { WindowedKStream } from './windowed-stream';
 /** A stream grouped by key. Its aggregations skip records with a null key or value. */
 export class KGroupedStream<K, V> {
   /** @internal */
-  readonly grouping: Grouping;
-
-  /** @internal */
-  constructor(grouping: Grouping) {
-    this.grouping = grouping;
-  }
+  constructor(/** @internal */ readonly grouping: Grouping) {}
 
   /** The number of records of each key, stored with `Serdes.long`. */
   count(options?: WithKey<K> & Stored): KTable<K, number> {
-    return this.fold(COUNTER, checkCall('count', {}, options, { ...KEY, ...STORE }));
+    return this.fold(COUNTER, checkAggregation('count', {}, options));
   }
 
   /** Combines each key's values, starting from the first. Null deletes the row. */
@@ -44,10 +34,7 @@ export class KGroupedStream<K, V> {
     ) => V | null | undefined,
     options?: WithSerdes<K, V> & Stored,
   ): KTable<K, NonNullable<V>> {
-    return this.fold(
-      reducing(reducer),
-      checkCall('reduce', { reducer }, options, { ...SERDES, ...STORE }),
-    );
+    return this.fold(reducing(reducer), checkAggregation('reduce', { reducer }, options));
   }
 
   /** Folds each key's values into a total that starts as `initializer()`. Null deletes the row. */
@@ -61,7 +48,7 @@ export class KGroupedStream<K, V> {
     ) => A | null | undefined,
     options: WithAggregate<K, A>,
   ): KTable<K, NonNullable<A>> {
-    const checked = checkCall('aggregate', { initializer, aggregator }, options, AGGREGATE);
+    const checked = checkAggregation('aggregate', { initializer, aggregator }, options);
     return this.fold(aggregating(initializer, aggregator), checked);
   }
 
@@ -82,7 +69,7 @@ export class KGroupedStream<K, V> {
 
   /** @internal */
   private fold<A>(aggregator: Aggregator, options: Options): KTable<K, A> {
-    const { input, ...planned } = prepareAggregation(this.grouping, aggregator, options);
-    return new KTable(...addAggregation(input, { ...planned, ...folding(aggregator) }, options));
+    const { input, ...prepared } = prepareAggregation(this.grouping, aggregator, options);
+    return new KTable(...addAggregation(input, { ...prepared, ...folding(aggregator) }, options));
   }
 }

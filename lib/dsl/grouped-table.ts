@@ -1,24 +1,14 @@
 import type { RecordContext } from '../log/batch';
-import {
-  AGGREGATE,
-  KEY,
-  type Options,
-  SERDES,
-  STORE,
-  type Stored,
-  type WithAggregate,
-  type WithKey,
-  type WithSerdes,
-  checkCall,
-} from './graph/options';
+import type { Options, Stored, WithAggregate, WithKey, WithSerdes } from './graph/options';
 import type { Grouping } from './graph/repartition';
 import { storeOptionsOf } from './graph/store-specs';
-import { type Update, addAggregation, inputSerdes, resultSerdes } from './operators/aggregation';
+import { addAggregation, inputSerdes, resultSerdes } from './operators/aggregation';
 import {
   type Aggregator,
   COUNTER,
   type Fold,
   aggregating,
+  checkAggregation,
   aggregatorFold,
   reducerFold,
   reducing,
@@ -33,16 +23,11 @@ import { KTable } from './table';
  */
 export class KGroupedTable<K, V> {
   /** @internal */
-  private readonly grouping: Grouping;
-
-  /** @internal */
-  constructor(grouping: Grouping) {
-    this.grouping = grouping;
-  }
+  constructor(/** @internal */ private readonly grouping: Grouping) {}
 
   /** The number of rows in each group, stored with `Serdes.long`. An emptied group stays, as 0. */
   count(options?: WithKey<K> & Stored): KTable<K, number> {
-    return this.fold(COUNTER, uncount, checkCall('count', {}, options, { ...KEY, ...STORE }));
+    return this.fold(COUNTER, uncount, checkAggregation('count', {}, options));
   }
 
   /** Combines each group's values, starting from the first. Null deletes the group's row. */
@@ -51,7 +36,7 @@ export class KGroupedTable<K, V> {
     subtractor: (total: V, value: V, record: RecordContext) => V | null | undefined,
     options?: WithSerdes<K, V> & Stored,
   ): KTable<K, V> {
-    const checked = checkCall('reduce', { adder, subtractor }, options, { ...SERDES, ...STORE });
+    const checked = checkAggregation('reduce', { adder, subtractor }, options);
     return this.fold(reducing(adder), reducerFold(subtractor), checked);
   }
 
@@ -64,7 +49,7 @@ export class KGroupedTable<K, V> {
     subtractor: (key: K, value: V, total: A, record: RecordContext) => A | null | undefined,
     options: WithAggregate<K, A>,
   ): KTable<K, NonNullable<A>> {
-    const checked = checkCall('aggregate', { initializer, adder, subtractor }, options, AGGREGATE);
+    const checked = checkAggregation('aggregate', { initializer, adder, subtractor }, options);
     return this.fold(aggregating(initializer, adder), aggregatorFold(subtractor), checked);
   }
 
@@ -81,15 +66,10 @@ export class KGroupedTable<K, V> {
       sink: graph.nextName('KSTREAM-SINK', options.name && `${options.name}-sink`),
       source: graph.nextName('KSTREAM-SOURCE', options.name && `${options.name}-source`),
     };
-    const name = graph.nextName(
-      operator === 'reduce' ? 'KTABLE-REDUCE' : 'KTABLE-AGGREGATE',
-      options.name,
-    );
-    const input = grouping.repartition(route, {
-      key: carried.key,
-      value: changeSerde(carried.value),
-    });
-    const update: Update = (key, change, stored, record) => {
+    const prefix = operator === 'reduce' ? 'KTABLE-REDUCE' : 'KTABLE-AGGREGATE';
+    const name = graph.nextName(prefix, options.name);
+    const input = grouping.repartition(route, { ...carried, value: changeSerde(carried.value) });
+    const update: Fold = (key, change, stored, record) => {
       const { added, removed } = change as Change;
       const rest =
         removed === null || stored === null ? stored : subtract(key, removed, stored, record);

@@ -20,7 +20,7 @@ import { KStream } from './stream';
 import { KTable } from './table';
 
 const aTable = rule('a KTable', (value) => value instanceof KTable);
-const aStream = rule('a KStream', (value) => value instanceof KStream);
+export const aStream = rule('a KStream', (value) => value instanceof KStream);
 const aSide = rule('a KStream, a KTable or a GlobalKTable', (value) =>
   [KStream, KTable, GlobalKTable].some((kind) => value instanceof kind),
 );
@@ -67,23 +67,23 @@ export function joinStream(
   return joinToTable(operator, stream, table, combine, checked);
 }
 
-export function joinTable(
+export function joinTable<K, V>(
   operator: JoinOperator,
   left: Table,
   other: unknown,
   joiner: unknown,
   options: unknown,
-): Table {
+): KTable<K, V> {
   checkArgument(aTable, other, `The other side of a table's ${operator}()`);
   const right = other as Table;
   requireOneBuilder(operator, left.changes, right.changes);
   const combine = combining(operator, joiner);
-  if (!gives(options, 'foreignKey')) {
-    const checked = checkCall(operator, { joiner }, options, TABLE_JOIN);
-    return joinTables(operator, left, right, combine, checked);
-  }
-  if (operator === 'outerJoin')
+  const isByKey = !gives(options, 'foreignKey');
+  if (!isByKey && operator === 'outerJoin')
     refuseOption('outerJoin(): options.foreignKey', 'is for join() and leftJoin() only');
-  const checked = checkCall(operator, { joiner }, options, FOREIGN_KEY_JOIN) as ForeignKeyOptions;
-  return joinByForeignKey(operator, left, right, combine, checked);
+  const checked = checkCall(operator, { joiner }, options, isByKey ? TABLE_JOIN : FOREIGN_KEY_JOIN);
+  const { changes, tableNode } = isByKey
+    ? joinTables(operator, left, right, combine, checked)
+    : joinByForeignKey(operator, left, right, combine, checked as ForeignKeyOptions);
+  return new KTable(changes, tableNode);
 }

@@ -1,6 +1,5 @@
 import type { RecordContext } from '../log/batch';
 import {
-  type Rule,
   aFunction,
   aTopicName,
   anInteger,
@@ -9,34 +8,30 @@ import {
   refuseOption,
   rule,
 } from '../support/options';
-import { fanOut } from '../topology/graph';
-import { culpritOf } from './graph/callback-results';
 import type { GlobalKTable } from './graph/global-table';
 import { refuseTopology } from './graph/graph-builder';
 import {
   type Callback,
-  KEY,
   NAME,
   type Named,
   type Returned,
   SERDES,
   SINK,
-  STORE,
+  TABLE,
   type SinkOptions,
   type Stored,
-  VALUE,
   type WithKey,
   type WithSerdes,
   type WithValue,
   checkArgument,
   checkCall,
 } from './graph/options';
-import { Grouping, partitionerFrom, repartitionStream } from './graph/repartition';
+import { Grouping, repartitionStream } from './graph/repartition';
 import { storeOptionsOf, storeSpec } from './graph/store-specs';
-import { type StreamNode, changing, merged, requireSerdes, withSerdes } from './graph/stream-node';
+import { type StreamNode, addChild, merged, requireSerdes, withSerdes } from './graph/stream-node';
 import { TableNode } from './graph/table-node';
 import { KGroupedStream } from './grouped-stream';
-import { joinStream } from './join';
+import { aStream, joinStream } from './join';
 import type { AsyncRecordContext } from './operators/async/call-context';
 import { type AsyncOptions, addAsyncOperator } from './operators/async/operator';
 import type { Joiner } from './operators/joins/joiner';
@@ -46,18 +41,7 @@ import type {
   StreamJoinOptions,
   StreamTableJoinOptions,
 } from './operators/joins/options';
-import {
-  type Step,
-  branching,
-  filtering,
-  flatMapping,
-  flatMappingValues,
-  mapping,
-  mappingValues,
-  passThrough,
-  peeking,
-  selectingKey,
-} from './operators/stateless';
+import { addStateless, branching, passThrough } from './operators/stateless';
 import { upserting } from './operators/table';
 import { type WithStores, processStream } from './processors/attach';
 import type {
@@ -67,32 +51,6 @@ import type {
 } from './processors/processor';
 import { KTable } from './table';
 
-interface Stateless {
-  readonly prefix: string;
-  readonly step: Step;
-  readonly fields: Record<string, Rule>;
-  readonly changes: readonly ('key' | 'value')[];
-}
-
-const STATELESS = {
-  filter: { prefix: 'FILTER', step: filtering(true), fields: NAME, changes: [] },
-  filterNot: { prefix: 'FILTER', step: filtering(false), fields: NAME, changes: [] },
-  map: { prefix: 'MAP', step: mapping, fields: SERDES, changes: ['key', 'value'] },
-  mapValues: { prefix: 'MAPVALUES', step: mappingValues, fields: VALUE, changes: ['value'] },
-  flatMap: { prefix: 'FLATMAP', step: flatMapping, fields: SERDES, changes: ['key', 'value'] },
-  flatMapValues: {
-    prefix: 'FLATMAPVALUES',
-    step: flatMappingValues,
-    fields: VALUE,
-    changes: ['value'],
-  },
-  selectKey: { prefix: 'KEY-SELECT', step: selectingKey, fields: KEY, changes: ['key'] },
-  groupBy: { prefix: 'KEY-SELECT', step: selectingKey, fields: SERDES, changes: ['key'] },
-  peek: { prefix: 'PEEK', step: peeking, fields: NAME, changes: [] },
-  foreach: { prefix: 'FOREACH', step: peeking, fields: NAME, changes: [] },
-} satisfies Record<string, Stateless>;
-
-const aStream = rule('a KStream', (value) => value instanceof KStream);
 const notANumber = rule(
   'more than digits, because JavaScript reorders such keys',
   (name) => !/^\d+$/.test(name as string),
@@ -105,12 +63,7 @@ const someBranches = recordOf(aFunction, (name, path) => {
 /** A sequence of records, each of which stands alone. Every method leaves this stream as it is. */
 export class KStream<K, V> {
   /** @internal */
-  readonly stream: StreamNode;
-
-  /** @internal */
-  constructor(stream: StreamNode) {
-    this.stream = stream;
-  }
+  constructor(/** @internal */ readonly stream: StreamNode) {}
 
   /** The records that match. */
   filter<R extends V>(
@@ -122,7 +75,7 @@ export class KStream<K, V> {
     options?: Named,
   ): KStream<K, V>;
   filter(predicate: unknown, options?: Named): KStream<K, V> {
-    return this.apply('filter', predicate, options);
+    return new KStream(addStateless(this.stream, 'filter', predicate, options));
   }
 
   /** The records that do not match. */
@@ -130,7 +83,7 @@ export class KStream<K, V> {
     predicate: (key: K, value: V, record: RecordContext) => boolean,
     options?: Named,
   ): KStream<K, V> {
-    return this.apply('filterNot', predicate, options);
+    return new KStream(addStateless(this.stream, 'filterNot', predicate, options));
   }
 
   /** Gives each record a new key and value. */
@@ -138,7 +91,7 @@ export class KStream<K, V> {
     mapper: (key: K, value: V, record: RecordContext) => readonly [KR, VR],
     options?: WithSerdes<KR, VR>,
   ): KStream<Returned<KR>, Returned<VR>> {
-    return this.apply('map', mapper, options);
+    return new KStream(addStateless(this.stream, 'map', mapper, options));
   }
 
   /** Gives each record a new value. Unlike `map`, it causes no repartition. */
@@ -146,7 +99,7 @@ export class KStream<K, V> {
     mapper: (value: V, key: K, record: RecordContext) => R,
     options?: WithValue<R>,
   ): KStream<K, Returned<R>> {
-    return this.apply('mapValues', mapper, options);
+    return new KStream(addStateless(this.stream, 'mapValues', mapper, options));
   }
 
   /** Replaces each record with any number of `[key, value]` pairs. */
@@ -154,7 +107,7 @@ export class KStream<K, V> {
     mapper: (key: K, value: V, record: RecordContext) => Iterable<readonly [KR, VR]>,
     options?: WithSerdes<KR, VR>,
   ): KStream<Returned<KR>, Returned<VR>> {
-    return this.apply('flatMap', mapper, options);
+    return new KStream(addStateless(this.stream, 'flatMap', mapper, options));
   }
 
   /** Replaces each record with any number of values under its key. */
@@ -162,7 +115,7 @@ export class KStream<K, V> {
     mapper: (value: V, key: K, record: RecordContext) => Iterable<R> & object,
     options?: WithValue<R>,
   ): KStream<K, Returned<R>> {
-    return this.apply('flatMapValues', mapper, options);
+    return new KStream(addStateless(this.stream, 'flatMapValues', mapper, options));
   }
 
   /** Gives each record a new key. */
@@ -170,17 +123,17 @@ export class KStream<K, V> {
     selector: (key: K, value: V, record: RecordContext) => R,
     options?: WithKey<R>,
   ): KStream<Returned<R>, V> {
-    return this.apply('selectKey', selector, options);
+    return new KStream(addStateless(this.stream, 'selectKey', selector, options));
   }
 
   /** Calls `action` for each record and passes it on. After a failure a call may be repeated. */
   peek(action: (key: K, value: V, record: RecordContext) => void, options?: Named): KStream<K, V> {
-    return this.apply('peek', action, options);
+    return new KStream(addStateless(this.stream, 'peek', action, options));
   }
 
   /** Calls `action` for each record. After a failure a call may be repeated. */
   foreach(action: (key: K, value: V, record: RecordContext) => void, options?: Named): void {
-    this.apply('foreach', action, options);
+    addStateless(this.stream, 'foreach', action, options);
   }
 
   /**
@@ -241,19 +194,13 @@ export class KStream<K, V> {
       }
       labels.push(options.defaultBranch);
     }
-    const { graph, node: parent } = this.stream;
-    const create = branching(
-      Object.values<unknown>(branches) as Callback[],
-      culpritOf('split', 'predicate'),
-    );
-    const splitter = graph.addProcessor(graph.nextName('KSTREAM-BRANCH', name), [parent], create);
+    const { graph } = this.stream;
+    const predicates = Object.values<unknown>(branches) as Callback[];
+    const splitName = graph.nextName('KSTREAM-BRANCH', name);
+    const splitter = addChild(this.stream, splitName, branching(predicates));
     const streams = labels.map((label) => {
-      const node = graph.addProcessor(
-        graph.nextName('KSTREAM-BRANCH', splitter + label),
-        [splitter],
-        passThrough,
-      );
-      return [label, new KStream({ ...this.stream, node })];
+      const branchName = graph.nextName('KSTREAM-BRANCH', splitName + label);
+      return [label, new KStream(addChild(splitter, branchName, passThrough))];
     });
     return Object.fromEntries(streams) as Record<Branch | Default, KStream<K, V>>;
   }
@@ -269,13 +216,10 @@ export class KStream<K, V> {
     const { graph } = a;
     if (graph !== b.graph)
       refuseTopology('merge() got a stream of another StreamsBuilder. Make both with one builder');
+    const name = graph.nextName('KSTREAM-MERGE', checked.name);
     const stream = {
       graph,
-      node: graph.addProcessor(
-        graph.nextName('KSTREAM-MERGE', checked.name),
-        [a.node, b.node],
-        passThrough,
-      ),
+      node: graph.addProcessor(name, [a.node, b.node], passThrough),
       key: merged(a.key, b.key),
       value: merged(a.value, b.value),
       needsRepartition: a.needsRepartition || b.needsRepartition,
@@ -304,7 +248,7 @@ export class KStream<K, V> {
     selector: (key: K, value: V, record: RecordContext) => R,
     options?: WithSerdes<R, V>,
   ): KGroupedStream<NonNullable<R>, V> {
-    const { stream } = this.apply('groupBy', selector, options);
+    const stream = addStateless(this.stream, 'groupBy', selector, options);
     return new KGroupedStream(new Grouping(stream, options?.name));
   }
 
@@ -316,7 +260,7 @@ export class KStream<K, V> {
 
   /** The latest value of each key. It has a store if one is named or a later operator needs one. */
   toTable(options?: WithSerdes<K, V> & Stored): KTable<NonNullable<K>, NonNullable<V>> {
-    const checked = checkCall('toTable', {}, options, { ...SERDES, ...STORE });
+    const checked = checkCall('toTable', {}, options, TABLE);
     const given = withSerdes(this.stream, checked);
     const { graph } = given;
     const stored = storeOptionsOf(checked);
@@ -326,13 +270,7 @@ export class KStream<K, V> {
     const tableNode = TableNode.upserted(stored, (operator = 'toTable') =>
       storeSpec(storeName, requireSerdes(stream, operator), stored),
     );
-    return new KTable(
-      {
-        ...stream,
-        node: graph.addProcessor(name, [stream.node], upserting(tableNode), [tableNode]),
-      },
-      tableNode,
-    );
+    return new KTable(addChild(stream, name, upserting(tableNode), [tableNode]), tableNode);
   }
 
   // A type error describes the last overload, so the usual ones come last.
@@ -407,33 +345,8 @@ export class KStream<K, V> {
     const checked = checkCall('to', {}, options, SINK);
     const serdes = requireSerdes(withSerdes(this.stream, checked), 'to');
     const { graph, node } = this.stream;
-    graph.addSink({
-      kind: 'sink',
-      name: graph.nextName('KSTREAM-SINK', checked.name),
-      parents: [node],
-      topic: { name: topic, internal: false },
-      ...serdes,
-      ...partitionerFrom(checked, 'to'),
-    });
-  }
-
-  /** @internal */
-  private apply<KR, VR>(
-    operator: keyof typeof STATELESS,
-    callback: unknown,
-    options: unknown,
-  ): KStream<KR, VR> {
-    const { prefix, step, fields, changes }: Stateless = STATELESS[operator];
-    const checked = checkCall(operator, { callback }, options, fields);
-    const { graph, node: parent } = this.stream;
-    const node = graph.addProcessor(
-      graph.nextName(`KSTREAM-${prefix}`, checked.name),
-      [parent],
-      (_task, children) => step(callback as Callback, culpritOf(operator), fanOut(children)),
-    );
-    return new KStream({
-      ...withSerdes(changing(this.stream, operator, ...changes), checked),
-      node,
-    });
+    const name = graph.nextName('KSTREAM-SINK', checked.name);
+    const sink = { name, parents: [node], topic: { name: topic, internal: false }, ...serdes };
+    graph.addOutput('to', sink, checked);
   }
 }

@@ -9,38 +9,41 @@ import {
   type Named,
   type Options,
   SERDES,
-  STORE,
+  TABLE,
   type Stored,
   type WithSerdes,
   checkCall,
 } from './graph/options';
 import { Grouping } from './graph/repartition';
 import { isMaterializedUnnamed, storeOptionsOf, storeSpec } from './graph/store-specs';
-import { type StreamNode, changing, requireSerdes, withSerdes } from './graph/stream-node';
+import {
+  type StreamNode,
+  addChild,
+  changing,
+  requireSerdes,
+  withSerdes,
+} from './graph/stream-node';
 import { TableNode } from './graph/table-node';
 import { KGroupedTable } from './grouped-table';
 import { joinTable } from './join';
-import type { JoinOperator, Joiner } from './operators/joins/joiner';
+import type { Joiner } from './operators/joins/joiner';
 import type { ForeignKeyJoinOptions } from './operators/joins/options';
 import { regrouping } from './operators/regroup';
 import { passThrough } from './operators/stateless';
-import { type Derive, deriving } from './operators/table';
-import { derivedLookup, lookupOf } from './operators/table-lookup';
+import { deriving } from './operators/table';
+import { type Derive, derivedLookup, lookupOf } from './operators/table-lookup';
 import { type SuppressOptions, addSuppression } from './operators/windows/suppress';
 import { KStream } from './stream';
 
 /** The latest value of each key. A row has no null key or value: a null value deletes it. */
 export class KTable<K, V> implements StoreHandle<K, V> {
   declare readonly '~types': StoreHandle<K, V>['~types'];
-  /** @internal */
-  readonly changes: StreamNode;
-  /** @internal */
-  readonly tableNode: TableNode;
 
   /** @internal */
-  constructor(changes: StreamNode, tableNode: TableNode) {
-    this.changes = changes;
-    this.tableNode = tableNode;
+  constructor(
+    /** @internal */ readonly changes: StreamNode,
+    /** @internal */ readonly tableNode: TableNode,
+  ) {
     changes.graph.tables.set(changes.node, tableNode);
   }
 
@@ -75,7 +78,7 @@ export class KTable<K, V> implements StoreHandle<K, V> {
     mapper: (value: V, key: K, record: RecordContext) => R,
     options?: WithSerdes<K, R> & Stored,
   ): KTable<K, NonNullable<R>> {
-    const checked = checkCall('mapValues', { mapper }, options, { ...SERDES, ...STORE });
+    const checked = checkCall('mapValues', { mapper }, options, TABLE);
     const culprit = culpritOf('mapValues');
     const map = mapper as Callback;
     return this.derive('mapValues', checked, (key, value, record) =>
@@ -92,16 +95,11 @@ export class KTable<K, V> implements StoreHandle<K, V> {
     options?: WithSerdes<KR, VR>,
   ): KGroupedTable<NonNullable<KR>, NonNullable<VR>> {
     const checked = checkCall('groupBy', { selector }, options, SERDES);
-    const { graph, node: parent } = this.changes;
-    const name = graph.nextName('KTABLE-SELECT', checked.name);
+    const name = this.changes.graph.nextName('KTABLE-SELECT', checked.name);
     this.tableNode.sendOldValues('groupBy');
-    const node = graph.addProcessor(
-      name,
-      [parent],
-      regrouping(selector as Callback, this.tableNode.isVersioned),
-    );
     const stream = withSerdes(changing(this.changes, 'groupBy', 'key', 'value'), checked);
-    return new KGroupedTable(new Grouping({ ...stream, node }, checked.name));
+    const create = regrouping(selector as Callback, this.tableNode.isVersioned);
+    return new KGroupedTable(new Grouping(addChild(stream, name, create), checked.name));
   }
 
   /** A row for each of this table's whose `foreignKey` is a key of the other. */
@@ -117,7 +115,7 @@ export class KTable<K, V> implements StoreHandle<K, V> {
     options?: WithSerdes<K, R> & Stored,
   ): KTable<K, NonNullable<R>>;
   join(other: unknown, joiner: unknown, options?: unknown): unknown {
-    return this.joined('join', other, joiner, options);
+    return joinTable('join', this, other, joiner, options);
   }
 
   /** A row for each of this table's, with the other's row of its `foreignKey`, or null. */
@@ -133,7 +131,7 @@ export class KTable<K, V> implements StoreHandle<K, V> {
     options?: WithSerdes<K, R> & Stored,
   ): KTable<K, NonNullable<R>>;
   leftJoin(other: unknown, joiner: unknown, options?: unknown): unknown {
-    return this.joined('leftJoin', other, joiner, options);
+    return joinTable('leftJoin', this, other, joiner, options);
   }
 
   /** A row for each key that either table has. */
@@ -142,7 +140,7 @@ export class KTable<K, V> implements StoreHandle<K, V> {
     joiner: Joiner<K, V | null, VO | null, R>,
     options?: WithSerdes<K, R> & Stored,
   ): KTable<K, NonNullable<R>> {
-    return this.joined('outerJoin', other, joiner, options);
+    return joinTable('outerJoin', this, other, joiner, options);
   }
 
   /** Holds changes back, and sends on each key's latest after a time or when its window closes. */
@@ -152,16 +150,9 @@ export class KTable<K, V> implements StoreHandle<K, V> {
 
   /** The table's changes. A delete has a null value. */
   toStream(options?: Named): KStream<K, V | null> {
-    const { name } = checkCall('toStream', {}, options, NAME);
-    const { graph, node: parent } = this.changes;
-    const node = graph.addProcessor(graph.nextName('KTABLE-TOSTREAM', name), [parent], passThrough);
-    return new KStream({ ...this.changes, node });
-  }
-
-  /** @internal */
-  private joined<R>(operator: JoinOperator, ...call: [unknown, unknown, unknown]): KTable<K, R> {
-    const { changes, tableNode } = joinTable(operator, this, ...call);
-    return new KTable(changes, tableNode);
+    const checked = checkCall('toStream', {}, options, NAME);
+    const name = this.changes.graph.nextName('KTABLE-TOSTREAM', checked.name);
+    return new KStream(addChild(this.changes, name, passThrough));
   }
 
   /** @internal */
@@ -170,7 +161,7 @@ export class KTable<K, V> implements StoreHandle<K, V> {
     predicate: unknown,
     options: unknown,
   ): KTable<K, V> {
-    const checked = checkCall(operator, { predicate }, options, { ...SERDES, ...STORE });
+    const checked = checkCall(operator, { predicate }, options, TABLE);
     const culprit = culpritOf(operator);
     const test = predicate as Callback;
     const keepsMatches = operator === 'filter';
@@ -208,15 +199,11 @@ export class KTable<K, V> implements StoreHandle<K, V> {
         ? undefined
         : (neededBy) => derivedLookup(lookupOf(this.tableNode, neededBy), derive),
     });
-    const node = graph.addProcessor(
-      graph.nextName(prefix, options.name),
-      [stream.node],
-      // A versioned table's delete may be older than its row, and still matter to a store below.
-      deriving(tableNode, derive, isFilter && !this.tableNode.isVersioned),
-      [tableNode],
-    );
+    // A versioned table's delete may be older than its row, and still matter to a store below.
+    const create = deriving(tableNode, derive, isFilter && !this.tableNode.isVersioned);
+    const changes = addChild(stream, graph.nextName(prefix, options.name), create, [tableNode]);
     // A filter uses old rows where they cost no store, to leave out deletes of rows that it never had.
     if (isFilter) tableNode.sendsOldValues = this.tableNode.sendOldValues();
-    return new KTable({ ...stream, node }, tableNode);
+    return new KTable(changes, tableNode);
   }
 }

@@ -1,24 +1,14 @@
 import type { RecordContext } from '../log/batch';
 import type { Windowed, Windows } from '../serdes/windows';
-import {
-  AGGREGATE,
-  KEY,
-  type Options,
-  SERDES,
-  STORE,
-  type Stored,
-  type WithAggregate,
-  type WithKey,
-  type WithSerdes,
-  checkCall,
-} from './graph/options';
+import type { Options, Stored, WithAggregate, WithKey, WithSerdes } from './graph/options';
 import type { Grouping } from './graph/repartition';
 import { prepareAggregation } from './operators/aggregation';
 import {
   type Aggregator,
   COUNTER,
-  type Merge,
+  type Fold,
   aggregating,
+  checkAggregation,
   aggregatorFold,
   reducing,
 } from './operators/aggregator';
@@ -35,16 +25,16 @@ export type AggregateTail<Kind, K, A> = Kind extends 'session'
   : [options: WithAggregate<K, A>];
 
 /** Checks a call of `aggregate` whose last arguments are `tail`. */
-export function checkAggregate(
+export function checkAggregateTail(
   { windows }: Windowing,
   callbacks: Record<string, unknown>,
   tail: readonly unknown[],
-): [Options, Merge | undefined] {
+): [Options, Fold | undefined] {
   if (windows.kind !== 'session')
-    return [checkCall('aggregate', callbacks, tail[0], AGGREGATE), undefined];
+    return [checkAggregation('aggregate', callbacks, tail[0]), undefined];
   const [merger, options] = tail;
   return [
-    checkCall('aggregate', { ...callbacks, merger }, options, AGGREGATE),
+    checkAggregation('aggregate', { ...callbacks, merger }, options),
     aggregatorFold(merger, 'merger'),
   ];
 }
@@ -55,19 +45,14 @@ export function checkAggregate(
  */
 export class WindowedKStream<K, V, Kind extends Windows['kind'] = 'time'> {
   /** @internal */
-  private readonly grouping: Grouping;
-  /** @internal */
-  private readonly windowing: Windowing;
-
-  /** @internal */
-  constructor(grouping: Grouping, windowing: Windowing) {
-    this.grouping = grouping;
-    this.windowing = windowing;
-  }
+  constructor(
+    /** @internal */ private readonly grouping: Grouping,
+    /** @internal */ private readonly windowing: Windowing,
+  ) {}
 
   /** The number of records of each key in each window. */
   count(options?: WithKey<K> & Stored): KTable<Windowed<K>, number> {
-    const checked = checkCall('count', {}, options, { ...KEY, ...STORE });
+    const checked = checkAggregation('count', {}, options);
     return this.fold(COUNTER, checked, (_key, left, right) => Number(left) + Number(right));
   }
 
@@ -76,7 +61,7 @@ export class WindowedKStream<K, V, Kind extends Windows['kind'] = 'time'> {
     reducer: (total: NonNullable<V>, value: V, record: RecordContext) => V | null | undefined,
     options?: WithSerdes<K, V> & Stored,
   ): KTable<Windowed<K>, NonNullable<V>> {
-    const checked = checkCall('reduce', { reducer }, options, { ...SERDES, ...STORE });
+    const checked = checkAggregation('reduce', { reducer }, options);
     const aggregator = reducing(reducer);
     return this.fold(aggregator, checked, (key, left, right, record) =>
       aggregator.add(key, right, left, record),
@@ -92,7 +77,7 @@ export class WindowedKStream<K, V, Kind extends Windows['kind'] = 'time'> {
     aggregator: (key: K, value: V, total: A, record: RecordContext) => A | null | undefined,
     ...tail: AggregateTail<Kind, K, A>
   ): KTable<Windowed<K>, NonNullable<A>> {
-    const [options, merge] = checkAggregate(this.windowing, { initializer, aggregator }, tail);
+    const [options, merge] = checkAggregateTail(this.windowing, { initializer, aggregator }, tail);
     return this.fold(aggregating(initializer, aggregator), options, merge);
   }
 
@@ -100,19 +85,18 @@ export class WindowedKStream<K, V, Kind extends Windows['kind'] = 'time'> {
   private fold<A>(
     aggregator: Aggregator,
     options: Options,
-    merge: Merge | undefined,
+    merge: Fold | undefined,
   ): KTable<Windowed<K>, A> {
     const { windowing } = this;
     const skipsIndex = windowing.windows.kind !== 'sliding';
-    const planned = prepareAggregation(this.grouping, aggregator, options, skipsIndex);
-    const aggregation = new WindowedAggregation(
-      windowing,
-      { ...planned, ...aggregator, merge },
+    const { input, ...prepared } = prepareAggregation(
+      this.grouping,
+      aggregator,
       options,
+      skipsIndex,
     );
-    return new KTable(
-      aggregation.add(planned.input, planned.name, aggregator.add),
-      aggregation.tableNode,
-    );
+    const totals = { ...prepared, ...aggregator, merge };
+    const aggregation = new WindowedAggregation(windowing, totals, options);
+    return new KTable(aggregation.add(input, prepared.name, aggregator.add), aggregation.tableNode);
   }
 }

@@ -43,7 +43,7 @@ export interface SourceNode {
   readonly key: Serde<unknown>;
   readonly value: Serde<unknown>;
   /** Feeds a global table. */
-  readonly global?: true;
+  readonly global?: boolean;
   /** Replaces the record's timestamp. A negative result drops the record. */
   readonly timestamp?: (key: unknown, value: unknown, record: RecordContext) => number;
 }
@@ -128,6 +128,10 @@ export interface Graph {
 
 export function parentsOf(node: GraphNode): readonly string[] {
   return node.kind === 'source' ? [] : node.parents;
+}
+
+export function storesOf(node: GraphNode): readonly string[] {
+  return node.kind === 'processor' ? node.stores : [];
 }
 
 /** Sends each record to every child in turn. */

@@ -1,5 +1,5 @@
 import type { StoreSpec } from '../state/partition/store-spec';
-import { type Subtopology, parentsOf } from './graph';
+import { type Subtopology, parentsOf, storesOf } from './graph';
 
 /**
  * The stores, each after all whose operators can forward to one of its own. That differs from the
@@ -10,7 +10,7 @@ export function storesUpstreamFirst({ nodes, stores }: Subtopology): StoreSpec[]
   const passedOn = new Map<string, string[]>();
   for (const node of nodes) {
     const above = parentsOf(node).flatMap((parent) => passedOn.get(parent)!);
-    const own = node.kind === 'processor' ? node.stores : [];
+    const own = storesOf(node);
     for (const store of own) for (const feeder of above) feeders.get(store)?.add(feeder);
     passedOn.set(node.name, [...new Set([...above, ...own])]);
   }

@@ -1,9 +1,5 @@
 import type { StoreSpec } from '../state/partition/store-spec';
-import { type GraphNode, type Subtopology, parentsOf } from './graph';
-
-function storesOf(node: GraphNode): readonly string[] {
-  return node.kind === 'processor' ? node.stores : [];
-}
+import { type GraphNode, type Subtopology, parentsOf, storesOf } from './graph';
 
 /**
  * Groups the nodes that edges or shared stores connect, and numbers the groups by their first

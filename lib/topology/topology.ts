@@ -16,12 +16,7 @@ export interface StoreHandle<K, V> {
 /** What `StreamsBuilder.build()` returns and an app runs. It never changes and holds no state. */
 export class Topology {
   /** @internal */
-  readonly graph: Graph;
-
-  /** @internal */
-  constructor(graph: Graph) {
-    this.graph = graph;
-  }
+  constructor(/** @internal */ readonly graph: Graph) {}
 
   /**
    * The sub-topologies with their nodes, stores and topics: in the text that Java prints, or as a

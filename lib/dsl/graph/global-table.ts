@@ -6,14 +6,10 @@ export class GlobalKTable<K, V> implements StoreHandle<K, V> {
   declare readonly '~types': { readonly key: K; readonly value: V } | undefined;
   /** Tells it from a `KTable` for the compiler. It is undefined at run time. */
   declare readonly '~global': true | undefined;
-  /** @internal */
-  readonly storeName: string;
-  /** @internal */
-  readonly graph: GraphBuilder;
 
   /** @internal */
-  constructor(storeName: string, graph: GraphBuilder) {
-    this.graph = graph;
-    this.storeName = storeName;
-  }
+  constructor(
+    /** @internal */ readonly storeName: string,
+    /** @internal */ readonly graph: GraphBuilder,
+  ) {}
 }

@@ -15,7 +15,9 @@ import {
   parentsOf,
 } from '../../topology/graph';
 import { splitIntoSubtopologies } from '../../topology/subtopologies';
+import { culpritOf } from './callback-results';
 import { keyGroupsOf } from './key-groups';
+import type { Options } from './options';
 import type { StoreHolder } from './store-specs';
 import type { TableNode } from './table-node';
 
@@ -25,14 +27,8 @@ export function refuseTopology(message: string): never {
   throw new StreambedError('INVALID_TOPOLOGY', message);
 }
 
-function withCheckedExtractor(source: SourceNode): SourceNode {
-  const { timestamp: extract } = source;
-  if (!extract) return source;
-  const culprit = `The timestamp extractor of ${quote(source.name)}`;
-  return {
-    ...source,
-    timestamp: (key, value, record) => refusePromise(extract(key, value, record), culprit),
-  };
+function storeNamesOf(holders: readonly StoreHolder[]): string[] {
+  return holders.flatMap(({ store }) => store?.name ?? []);
 }
 
 export class GraphBuilder {
@@ -42,7 +38,7 @@ export class GraphBuilder {
   private readonly holders = new Map<string, readonly StoreHolder[]>();
   private readonly repartitionTopics = new Map<string, { partitions?: number }>();
   private readonly claimed = new Set<string>();
-  private readonly tableSources = new Set<SourceNode>();
+  private readonly exclusiveSources = new Set<SourceNode>();
   private joinedSources: Set<SourceNode>[] = [];
   /** For each join, the nodes that equal keys must reach in one task. */
   private readonly joins: (readonly string[])[] = [];
@@ -64,7 +60,7 @@ export class GraphBuilder {
   }
 
   /** Returns the name of the node to read from: streams of the same topics share one. */
-  addSource(source: SourceNode, isTable = false): string {
+  addSource(source: SourceNode, isShareable = true): string {
     for (const other of this.nodes) {
       if (other.kind !== 'source') continue;
       const shared = source.topics.filter(({ name, internal }) =>
@@ -75,14 +71,27 @@ export class GraphBuilder {
         shared.length === source.topics.length &&
         shared.length === other.topics.length &&
         (['key', 'value', 'timestamp'] as const).every((field) => source[field] === other[field]);
-      if (isTwin && !isTable && !this.tableSources.has(other)) return other.name;
+      if (isTwin && isShareable && !this.exclusiveSources.has(other)) return other.name;
       refuseTopology(
         `The topic ${quote(shared[0].name)} is already read by ${quote(other.name)}. ` +
           'Read it once and use the result twice; toStream() and toTable() convert it',
       );
     }
-    if (isTable) this.tableSources.add(source);
+    if (!isShareable) this.exclusiveSources.add(source);
     return this.add(source);
+  }
+
+  /** Adds the source of a user's topics, and returns the name of the node to read from. */
+  addInput(
+    name: string,
+    topicNames: string | readonly string[],
+    options: object,
+    role: 'shared' | 'exclusive' | 'global',
+  ): string {
+    const { key, value, timestamp } = options as SourceNode;
+    const topics = [...new Set([topicNames].flat())].map((name) => ({ name, internal: false }));
+    const source = { name, topics, key, value, timestamp, global: role === 'global' };
+    return this.addSource({ kind: 'source', ...source }, role === 'shared');
   }
 
   addProcessor(
@@ -102,6 +111,19 @@ export class GraphBuilder {
     this.add(sink);
   }
 
+  /** Adds a sink with the partitioner, if any, that the user gave to `operator`. */
+  addOutput(
+    operator: string,
+    sink: Omit<SinkNode, 'kind' | 'partitioner'>,
+    { partitioner: choose }: Options,
+  ): void {
+    const culprit = culpritOf(operator, 'partitioner');
+    const partitioner: SinkNode['partitioner'] =
+      choose &&
+      ((key, value, count) => refusePromise(choose(key, value, count), culprit) as number);
+    this.add({ kind: 'sink', ...sink, partitioner });
+  }
+
   /** A store for processors. Adding the same one again does nothing. */
   addStore(store: StoreSpec): void {
     if (!this.addedStores.has(store)) this.claim('store', store.name);
@@ -119,16 +141,13 @@ export class GraphBuilder {
   isGlobalStore(name: string): boolean {
     return [...this.holders].some(
       ([node, holders]) =>
-        holders.some(({ store }) => store?.name === name) &&
-        this.sourcesOf([node]).some((source) => source.global),
+        storeNamesOf(holders).includes(name) && this.sourcesOf([node]).some(({ global }) => global),
     );
   }
 
   addRepartitionTopic(name: string, partitions: number | undefined): void {
-    this.repartitionTopics.set(
-      this.claim('repartition topic', name),
-      partitions ? { partitions } : {},
-    );
+    this.claim('repartition topic', name);
+    this.repartitionTopics.set(name, partitions ? { partitions } : {});
   }
 
   /** The sources whose records reach these nodes without passing a topic. */
@@ -159,15 +178,7 @@ export class GraphBuilder {
 
   /** The nodes that hand their records to this one, directly or through a repartition topic. */
   feedersOf(name: string): readonly string[] {
-    const node = this.nodes.find((other) => other.name === name)!;
-    if (node.kind !== 'source') return node.parents;
-    const { name: topic, internal } = node.topics[0]!;
-    return this.nodes
-      .filter(
-        (sink) =>
-          internal && sink.kind === 'sink' && sink.topic.internal && sink.topic.name === topic,
-      )
-      .map((sink) => sink.name);
+    return this.feeders(this.nodes.find((node) => node.name === name)!);
   }
 
   /**
@@ -196,16 +207,8 @@ export class GraphBuilder {
   /** Moves a node, and all that its records reach, behind the others. */
   postpone(name: string): void {
     const moved = new Set([name]);
-    const topics = new Set<string>();
-    for (const node of this.nodes) {
-      const isReached =
-        node.kind === 'source'
-          ? node.topics.some((topic) => topic.internal && topics.has(topic.name))
-          : parentsOf(node).some((parent) => moved.has(parent));
-      if (isReached) moved.add(node.name);
-      if (node.kind === 'sink' && node.topic.internal && moved.has(node.name))
-        topics.add(node.topic.name);
-    }
+    for (const node of this.nodes)
+      if (this.feeders(node).some((feeder) => moved.has(feeder))) moved.add(node.name);
     this.nodes = this.nodes.toSorted(
       (a, b) => Number(moved.has(a.name)) - Number(moved.has(b.name)),
     );
@@ -221,35 +224,25 @@ export class GraphBuilder {
     this.isBuilt = true;
     const stores = new Map<string, StoreSpec>();
     const nodes = this.nodes.map((node) => {
-      if (node.kind === 'source') return withCheckedExtractor(node);
-      if (node.kind === 'sink') return node;
-      const specs = this.holders.get(node.name)!.flatMap(({ store }) => store ?? []);
-      for (const spec of specs) stores.set(spec.name, spec);
-      const tables = this.holders.get(node.name)!.filter(({ isTable }) => isTable);
-      return {
-        ...node,
-        stores: specs.map(({ name }) => name),
-        tables: tables.flatMap(({ store }) => store?.name ?? []),
-      };
+      if (node.kind !== 'processor') return node;
+      const holders = this.holders.get(node.name)!;
+      for (const { store } of holders) if (store) stores.set(store.name, store);
+      const tables = holders.filter(({ isTable }) => isTable);
+      return { ...node, stores: storeNamesOf(holders), tables: storeNamesOf(tables) };
     });
     for (const [name, spec] of stores) stores.set(name, keptForReaders(spec, nodes));
     const tableSources = new Map<string, string[]>();
     const meetings = [...this.joins];
     for (const [node, holders] of this.holders) {
-      for (const { store, isTable } of holders) {
-        if (!store || !isTable) continue;
+      for (const table of storeNamesOf(holders.filter(({ isTable }) => isTable))) {
         meetings.push([node]);
         const sources = this.sourcesOf([node]).map(({ name }) => name);
-        tableSources.set(store.name, [
-          ...new Set([...(tableSources.get(store.name) ?? []), ...sources]),
-        ]);
+        tableSources.set(table, [...new Set([...(tableSources.get(table) ?? []), ...sources])]);
       }
     }
+    const upstreams = meetings.map((names) => this.upstreamOf(names, false, nodes));
     return {
-      keyGroups: keyGroupsOf(
-        nodes,
-        meetings.map((names) => this.upstreamOf(names, false).map(({ name }) => name)),
-      ),
+      keyGroups: keyGroupsOf(upstreams),
       tableSources,
       processorStores: new Set([...this.addedStores].map(({ name }) => name)),
       subtopologies: splitIntoSubtopologies(nodes, stores),
@@ -261,18 +254,26 @@ export class GraphBuilder {
   }
 
   /** These nodes, and all whose records reach them. */
-  private upstreamOf(names: readonly string[], pastTopics: boolean): GraphNode[] {
+  private upstreamOf(
+    names: readonly string[],
+    pastTopics: boolean,
+    nodes = this.nodes,
+  ): GraphNode[] {
     const reached = new Set(names);
-    const topics = new Set<string>();
-    for (const node of this.nodes.toReversed()) {
-      if (node.kind === 'sink' && node.topic.internal && topics.has(node.topic.name))
-        reached.add(node.name);
+    for (const node of nodes.toReversed()) {
       if (!reached.has(node.name)) continue;
-      for (const parent of parentsOf(node)) reached.add(parent);
-      if (node.kind === 'source' && pastTopics && node.topics[0]!.internal)
-        topics.add(node.topics[0]!.name);
+      for (const feeder of pastTopics ? this.feeders(node) : parentsOf(node)) reached.add(feeder);
     }
-    return this.nodes.filter(({ name }) => reached.has(name));
+    return nodes.filter(({ name }) => reached.has(name));
+  }
+
+  private feeders(node: GraphNode): readonly string[] {
+    if (node.kind !== 'source') return node.parents;
+    const { name, internal } = node.topics[0]!;
+    if (!internal) return [];
+    return this.nodes.flatMap((sink) =>
+      sink.kind === 'sink' && sink.topic.internal && sink.topic.name === name ? sink.name : [],
+    );
   }
 
   private requireOpen(): void {

@@ -1,17 +1,14 @@
 // Works out which sources must bring equal keys to one task, and where their keys start to matter.
-import { type GraphNode, type KeyGroup, parentsOf } from '../../topology/graph';
+import { type GraphNode, type KeyGroup, parentsOf, storesOf } from '../../topology/graph';
 
 /**
  * Takes all nodes, parents first, and for each join or table the names of the nodes that lead to it.
  * A group whose sources another one has too becomes part of that.
  */
-export function keyGroupsOf(
-  nodes: readonly GraphNode[],
-  upstreams: readonly (readonly string[])[],
-): KeyGroup[] {
+export function keyGroupsOf(upstreams: readonly (readonly GraphNode[])[]): KeyGroup[] {
   const groups: { sources: readonly string[]; entrances: string[] }[] = [];
   const widestFirst = upstreams
-    .map((upstream) => groupOf(nodes, upstream))
+    .map(groupOf)
     .sort((left, right) => right.sources.length - left.sources.length);
   for (const { sources, entrances } of widestFirst) {
     const wider = groups.find((group) => sources.every((name) => group.sources.includes(name)));
@@ -21,15 +18,13 @@ export function keyGroupsOf(
   return groups;
 }
 
-function groupOf(nodes: readonly GraphNode[], upstream: readonly string[]): KeyGroup {
-  const path = nodes.filter(({ name }) => upstream.includes(name));
+function groupOf(path: readonly GraphNode[]): KeyGroup {
   const sources = path.filter((node) => node.kind === 'source');
   const beforeState = new Set(sources.map(({ name }) => name));
   const entrances = [];
   for (const node of path) {
-    if (node.kind !== 'processor' || !parentsOf(node).some((name) => beforeState.has(name)))
-      continue;
-    if (node.stores.length > 0) entrances.push(node.name);
+    if (!parentsOf(node).some((name) => beforeState.has(name))) continue;
+    if (storesOf(node).length > 0) entrances.push(node.name);
     else beforeState.add(node.name);
   }
   const hasSeveralTopics = sources.flatMap(({ topics }) => topics).length > 1;

@@ -123,13 +123,14 @@ export const NAME = { name: optional(aTopicName) };
 export const KEY = { ...NAME, key: optional(aSerde) };
 export const VALUE = { ...NAME, value: optional(aSerde) };
 export const SERDES = { ...KEY, ...VALUE };
+export const SOURCE = { key: aSerde, value: aSerde, timestamp: optional(aFunction) };
 export const SINK = { ...SERDES, partitioner: optional(aFunction) };
 export const STORE = {
   store: optional((value, path) => {
     (isRecord(value) ? someStoreOptions : aTopicName)(value, path);
   }),
 };
-export const AGGREGATE = { ...KEY, ...STORE, value: aSerde };
+export const TABLE = { ...SERDES, ...STORE };
 
 const JAVA_NAMES = {
   keySerde: 'key',

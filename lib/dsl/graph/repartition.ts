@@ -1,32 +1,18 @@
 // Sends a flow through an internal topic, so that equal keys meet in one task.
-import { refusePromise } from '../../serdes/synchronous';
-import { type SinkNode, fanOut } from '../../topology/graph';
-import { culpritOf } from './callback-results';
+import { fanOut } from '../../topology/graph';
 import type { CreateHandler, GraphBuilder } from './graph-builder';
 import type { Options } from './options';
-import { type StreamNode, type KnownSerdes, requireSerdes } from './stream-node';
+import { type StreamNode, type KnownSerdes, addChild, requireSerdes } from './stream-node';
 
 const SUFFIX = '-repartition';
 const GENERATED_NAME = /^KSTREAM.*-\d{10}$/;
 
-export interface Route {
+interface Route {
   readonly topic: string;
   /** Streams pass a filter of null keys first. */
   readonly filter?: string;
   readonly sink: string;
   readonly source: string;
-}
-
-export function partitionerFrom(
-  { partitioner }: Options,
-  operator: string,
-): Pick<SinkNode, 'partitioner'> {
-  if (!partitioner) return {};
-  const culprit = culpritOf(operator, 'partitioner');
-  return {
-    partitioner: (key, value, count) =>
-      refusePromise(partitioner(key, value, count), culprit) as number,
-  };
 }
 
 const droppingNullKeys =
@@ -54,7 +40,7 @@ export function streamRoute({ graph }: StreamNode, base: string): Route {
 }
 
 /** Returns the flow that leaves the topic. */
-export function addRoute(
+function addRoute(
   stream: StreamNode,
   route: Route,
   { key, value }: KnownSerdes,
@@ -64,18 +50,9 @@ export function addRoute(
   const topic = { name: route.topic, internal: true };
   graph.addRepartitionTopic(topic.name, options.partitions);
   const { filter } = route;
-  const parent = filter
-    ? graph.addProcessor(filter, [stream.node], droppingNullKeys(graph, filter))
-    : stream.node;
-  graph.addSink({
-    kind: 'sink',
-    name: route.sink,
-    parents: [parent],
-    topic,
-    key,
-    value,
-    ...partitionerFrom(options, 'repartition'),
-  });
+  const input = filter ? addChild(stream, filter, droppingNullKeys(graph, filter)) : stream;
+  const sink = { name: route.sink, parents: [input.node], topic, key, value };
+  graph.addOutput('repartition', sink, options);
   const node = graph.addSource({ kind: 'source', name: route.source, topics: [topic], key, value });
   return { ...stream, node, needsRepartition: false };
 }

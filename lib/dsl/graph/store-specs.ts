@@ -31,19 +31,15 @@ export function storeSpec(
   name: string,
   { key, value }: Pick<StoreSpec, 'key' | 'value'>,
   options: StoreOptions,
-  natural?: StoreKind,
+  natural: StoreKind = KEY_VALUE,
 ): StoreSpec {
   const { byteStore, persistent = !byteStore, logging = true, timestamped = true } = options;
   const kind = kindFor(name, options, natural);
   const keepsEveryPut = kind.type === 'versioned' || (kind.type === 'window' && kind.duplicates);
   const caching = !keepsEveryPut && (options.caching ?? true);
   const settings = Object.entries(typeof logging === 'boolean' ? {} : logging);
-  const changelog: ChangelogSpec = logging
-    ? {
-        kind: 'own',
-        config: Object.fromEntries(settings.map(([setting, to]) => [setting, String(to)])),
-      }
-    : { kind: 'none' };
+  const config = Object.fromEntries(settings.map(([setting, to]) => [setting, String(to)]));
+  const changelog: ChangelogSpec = logging ? { kind: 'own', config } : { kind: 'none' };
   const spec = { name, kind, key, value, timestamped, persistent, caching, changelog };
   return byteStore ? { ...spec, byteStore } : spec;
 }
@@ -52,7 +48,7 @@ export function storeSpec(
  * `natural` is the kind that the operator needs. The `retentionMs` of a window or session kind is
  * both the default and the least that the options may ask for.
  */
-function kindFor(name: string, options: StoreOptions, natural: StoreKind = KEY_VALUE): StoreKind {
+function kindFor(name: string, options: StoreOptions, natural: StoreKind): StoreKind {
   const refuse = (problem: string): never => {
     throw new StreambedError('INVALID_TOPOLOGY', `Store ${quote(name)} ${problem}`);
   };
@@ -61,11 +57,10 @@ function kindFor(name: string, options: StoreOptions, natural: StoreKind = KEY_V
     refuse('has a byteStore, which only a changelog can keep exact. Leave out logging: false');
   if (options.byteStore && options.persistent !== undefined)
     refuse('has a byteStore, which decides where its rows are. Leave out persistent');
+  const expires = (ttlMs ?? historyRetentionMs) !== undefined;
+  const option = ttlMs === undefined ? 'historyRetentionMs' : 'ttlMs';
   if (isWindowedKind(natural)) {
-    if ((ttlMs ?? historyRetentionMs) !== undefined) {
-      const option = ttlMs === undefined ? 'historyRetentionMs' : 'ttlMs';
-      refuse(`holds windows, so it cannot have ${option}. Use retentionMs`);
-    }
+    if (expires) refuse(`holds windows, so it cannot have ${option}. Use retentionMs`);
     if (retentionMs === undefined) return natural;
     if (retentionMs < natural.retentionMs) {
       refuse(
@@ -77,8 +72,7 @@ function kindFor(name: string, options: StoreOptions, natural: StoreKind = KEY_V
   }
   if (retentionMs !== undefined)
     refuse('holds no windows, so it cannot have retentionMs. Use ttlMs to delete old rows');
-  if ((ttlMs ?? historyRetentionMs) === undefined) return natural;
-  const option = ttlMs === undefined ? 'historyRetentionMs' : 'ttlMs';
+  if (!expires) return natural;
   if (options.timestamped === false)
     refuse(`needs its rows' timestamps for ${option}. Leave out timestamped: false`);
   if (historyRetentionMs === undefined) return { type: 'key-value', ttlMs };

@@ -1,10 +1,13 @@
 // What the builder knows of the records that leave a node.
 import { withAdvice } from '../../serdes/codec';
 import type { Serde } from '../../serdes/serde';
-import { type GraphBuilder, refuseTopology } from './graph-builder';
+import type { Timing } from '../../topology/graph';
+import { type CreateHandler, type GraphBuilder, refuseTopology } from './graph-builder';
+import type { Options } from './options';
+import type { StoreHolder } from './store-specs';
 
 /** The serde of a flow's keys or values, or the operator since which it is unknown. */
-export type SerdeSlot =
+type SerdeSlot =
   | { readonly serde: Serde<unknown> }
   | {
       readonly serde?: undefined;
@@ -21,13 +24,20 @@ export interface StreamNode {
   readonly needsRepartition: boolean;
 }
 
-export interface GivenSerdes {
-  readonly key?: Serde<unknown> | undefined;
-  readonly value?: Serde<unknown> | undefined;
+/** Adds a processor that reads `stream`, and returns its output, which has the same serdes. */
+export function addChild(
+  stream: StreamNode,
+  name: string,
+  create: CreateHandler,
+  holders?: readonly StoreHolder[],
+  timing?: Timing,
+): StreamNode {
+  const node = stream.graph.addProcessor(name, [stream.node], create, holders, timing);
+  return { ...stream, node };
 }
 
 /** The flow with the serdes that an operator's options give. */
-export function withSerdes(stream: StreamNode, { key, value }: GivenSerdes): StreamNode {
+export function withSerdes(stream: StreamNode, { key, value }: Options): StreamNode {
   return {
     ...stream,
     key: key ? { serde: key } : stream.key,
@@ -41,16 +51,12 @@ export function changing(
   operator: string,
   ...sides: ('key' | 'value')[]
 ): StreamNode {
-  const lose = (slot: SerdeSlot): SerdeSlot => ({
-    lostAt: operator,
-    last: slot.serde ? slot.serde : slot.last,
-  });
-  return {
-    ...stream,
-    key: sides.includes('key') ? lose(stream.key) : stream.key,
-    value: sides.includes('value') ? lose(stream.value) : stream.value,
-    needsRepartition: stream.needsRepartition || sides.includes('key'),
-  };
+  const changed = { ...stream, needsRepartition: stream.needsRepartition || sides.includes('key') };
+  for (const side of sides) {
+    const slot = stream[side];
+    changed[side] = { lostAt: operator, last: slot.serde ? slot.serde : slot.last };
+  }
+  return changed;
 }
 
 export function merged(a: SerdeSlot, b: SerdeSlot): SerdeSlot {

@@ -1,5 +1,4 @@
 // What the aggregations of a grouped stream and of a grouped table share.
-import type { RecordCursor } from '../../log/batch';
 import { Serdes } from '../../serdes/serdes';
 import type { CreateHandler } from '../graph/graph-builder';
 import type { Options } from '../graph/options';
@@ -8,24 +7,17 @@ import { isMaterializedUnnamed, storeOptionsOf, storeSpec } from '../graph/store
 import {
   type KnownSerdes,
   type StreamNode,
+  addChild,
   guessingValueSerde,
   requireSerde,
   requireSerdes,
   withSerdes,
 } from '../graph/stream-node';
 import { TableNode } from '../graph/table-node';
-import { type Aggregator, COUNTER } from './aggregator';
+import { type Aggregator, COUNTER, type Fold } from './aggregator';
 import { addExpiringAggregation } from './expiring-aggregation';
 import { RowWriter } from './table';
 import { resultTimestamp } from './timestamps';
-
-/** Returns a key's next total. `stored` is null if it has none. */
-export type Update = (
-  key: unknown,
-  input: unknown,
-  stored: unknown,
-  record: RecordCursor,
-) => unknown;
 
 /** The serdes of the repartition topic in front of an aggregation. */
 export function inputSerdes(
@@ -58,7 +50,7 @@ export function prepareAggregation(
   aggregator: Aggregator,
   options: Options,
   skipsIndex = true,
-): Pick<Aggregation, 'name' | 'storeName' | 'serdes'> & { readonly input: StreamNode } {
+): Aggregation & { readonly input: StreamNode } {
   const { stream } = grouping;
   const { operator } = aggregator;
   const carried = stream.needsRepartition ? inputSerdes(stream, aggregator, options) : undefined;
@@ -83,35 +75,36 @@ export function folding({ initialize, add }: Omit<Aggregator, 'operator'>): Upda
   };
 }
 
-type Updates = Pick<Aggregation, 'update' | 'counts' | 'firstOldValue'>;
-
-export interface Aggregation {
-  readonly name: string;
-  readonly storeName: string;
-  readonly serdes: KnownSerdes;
-  readonly update: Update;
+interface Updates {
+  readonly update: Fold;
   /** For a stream: whether `update` only adds one to a Long, which a store can do by itself. */
   readonly counts?: boolean;
   /** The old row that a key's first change carries when no cache is in between. */
   readonly firstOldValue: () => unknown;
 }
 
+interface Aggregation {
+  readonly name: string;
+  readonly storeName: string;
+  readonly serdes: KnownSerdes;
+}
+
 export function addAggregation(
   input: StreamNode,
-  aggregation: Aggregation,
+  aggregation: Aggregation & Updates,
   options: Options,
 ): [StreamNode, TableNode] {
   const { name, storeName, serdes, counts } = aggregation;
-  const tableNode = new TableNode({ store: storeSpec(storeName, serdes, storeOptionsOf(options)) });
-  const { graph } = input;
+  const stored = storeOptionsOf(options);
+  const { ttlMs } = stored;
+  const tableNode = new TableNode({ store: storeSpec(storeName, serdes, stored) });
   const update = updating(tableNode, aggregation);
-  const { ttlMs } = storeOptionsOf(options);
-  const isMixed = graph.sourcesOf([input.node]).some(({ topics }) => topics[0]!.internal);
-  const node =
+  const isMixed = input.graph.sourcesOf([input.node]).some(({ topics }) => topics[0]!.internal);
+  const changes =
     ttlMs !== undefined && counts !== undefined && isMixed
       ? addExpiringAggregation(input, { name, tableNode, ttlMs, counts, update })
-      : graph.addProcessor(name, [input.node], update, [tableNode]);
-  return [{ ...withSerdes(input, serdes), node }, tableNode];
+      : addChild(input, name, update, [tableNode]);
+  return [withSerdes(changes, serdes), tableNode];
 }
 
 export function updating(

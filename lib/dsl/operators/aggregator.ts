@@ -1,7 +1,8 @@
 // count, reduce and aggregate in one form, for every kind of grouping.
 import type { RecordCursor } from '../../log/batch';
+import { aSerde } from '../../serdes/codec';
 import { culpritOf, itemFrom } from '../graph/callback-results';
-import type { Callback } from '../graph/options';
+import { type Callback, KEY, type Options, STORE, TABLE, checkCall } from '../graph/options';
 
 /** Returns the next total. Null deletes the row. */
 export type Fold = (key: unknown, value: unknown, total: unknown, record: RecordCursor) => unknown;
@@ -12,12 +13,24 @@ export interface Aggregator {
   readonly add: Fold;
 }
 
-/** Combines the totals of two sessions. */
-export type Merge = (key: unknown, left: unknown, right: unknown, record: RecordCursor) => unknown;
-
 export interface Folds extends Omit<Aggregator, 'operator'> {
-  /** Sessions have one. */
-  readonly merge: Merge | undefined;
+  /** Combines the totals of two sessions. Other windows have none. */
+  readonly merge: Fold | undefined;
+}
+
+const FIELDS = {
+  count: { ...KEY, ...STORE },
+  reduce: TABLE,
+  aggregate: { ...KEY, ...STORE, value: aSerde },
+};
+
+/** Checks an aggregation's callbacks, given by their parameter names, and its options. */
+export function checkAggregation(
+  operator: Aggregator['operator'],
+  callbacks: Record<string, unknown>,
+  options: unknown,
+): Options {
+  return checkCall(operator, callbacks, options, FIELDS[operator]);
 }
 
 export const COUNTER: Aggregator = {

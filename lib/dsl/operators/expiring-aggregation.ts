@@ -6,12 +6,12 @@ import type { RecordCursor } from '../../log/batch';
 import { Serdes } from '../../serdes/serdes';
 import type { Handler } from '../../topology/graph';
 import type { CreateHandler } from '../graph/graph-builder';
-import { type StreamNode, requireSerde } from '../graph/stream-node';
+import { type StreamNode, addChild, requireSerde } from '../graph/stream-node';
 import type { TableNode } from '../graph/table-node';
 import { GraceBuffer, graceBufferSpec } from './joins/grace-buffer';
 import { RowWriter } from './table';
 
-export interface ExpiringAggregation {
+interface ExpiringAggregation {
   readonly name: string;
   readonly tableNode: TableNode;
   readonly ttlMs: number;
@@ -20,11 +20,11 @@ export interface ExpiringAggregation {
   readonly update: CreateHandler;
 }
 
-/** Returns the name of its node. */
+/** Returns the table's changes. */
 export function addExpiringAggregation(
   input: StreamNode,
   aggregation: ExpiringAggregation,
-): string {
+): StreamNode {
   const { name, tableNode, ttlMs, counts } = aggregation;
   const { name: storeName, key, persistent, changelog } = tableNode.store!;
   const value = counts ? Serdes.string : requireSerde(input, 'value', 'aggregate');
@@ -69,5 +69,5 @@ export function addExpiringAggregation(
     };
   };
   const clock = { name: store.name, scope: 'node', holdsRecords: true } as const;
-  return input.graph.addProcessor(name, [input.node], create, [tableNode, { store }], { clock });
+  return addChild(input, name, create, [tableNode, { store }], { clock });
 }

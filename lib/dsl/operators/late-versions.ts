@@ -21,7 +21,8 @@ export function reportRejectedVersion(
 /** For a record that found no row as of its timestamp, which may be because that row has expired. */
 export function reportIfBeforeHistory(
   task: TaskContext,
-  { store, historyRetentionMs }: { store: string; historyRetentionMs: number },
+  store: string,
+  historyRetentionMs: number,
   record: RecordCursor,
 ): void {
   const time = timeOf(task, store);

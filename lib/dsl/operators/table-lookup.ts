@@ -37,7 +37,6 @@ function storeLookup(spec: StoreSpec, isFinal = false): Lookup {
 
 function versionReader(task: TaskContext, store: string, historyRetentionMs: number): RowReader {
   const versions = task.store(store);
-  const history = { store, historyRetentionMs };
   const reader = {
     timestamp: -1,
     get(key: unknown, record: RecordCursor): unknown {
@@ -46,7 +45,7 @@ function versionReader(task: TaskContext, store: string, historyRetentionMs: num
       const isFound = version.next();
       reader.timestamp = isFound ? version.timestamp : -1;
       const row = isFound ? (version.value() ?? null) : null;
-      if (row === null) reportIfBeforeHistory(task, history, record);
+      if (row === null) reportIfBeforeHistory(task, store, historyRetentionMs, record);
       return row;
     },
   };
@@ -75,11 +74,11 @@ export function lookupOf(table: TableNode, neededBy: string): Lookup {
   };
 }
 
+/** Computes a row from the parent table's, which is not null. Null means no row. */
+export type Derive = (key: unknown, value: unknown, record: RecordCursor) => unknown;
+
 /** The rows of `parent`, each put through `derive`. */
-export function derivedLookup(
-  parent: Lookup,
-  derive: (key: unknown, value: unknown, record: RecordCursor) => unknown,
-): Lookup {
+export function derivedLookup(parent: Lookup, derive: Derive): Lookup {
   return {
     ...parent,
     open(task, view) {

@@ -6,6 +6,7 @@ import { type Handler, type TaskContext, fanOut } from '../../topology/graph';
 import type { CreateHandler } from '../graph/graph-builder';
 import type { TableNode } from '../graph/table-node';
 import { reportRejectedVersion } from './late-versions';
+import type { Derive } from './table-lookup';
 
 /** One task's store of a table, with the nodes below it. */
 export class RowWriter {
@@ -17,15 +18,14 @@ export class RowWriter {
   private readonly forward: Handler | undefined;
   private readonly isVersioned: boolean;
   private readonly isComputed: boolean;
-  private readonly storeName: string;
 
   constructor(
     private readonly task: TaskContext,
-    tableNode: TableNode,
+    private readonly tableNode: TableNode,
     children: readonly Handler[],
   ) {
-    this.storeName = tableNode.store!.name;
-    this.store = task.store(this.storeName);
+    const { name, caching } = tableNode.store!;
+    this.store = task.store(name);
     this.isVersioned = tableNode.isVersioned;
     this.isComputed = tableNode.isComputed;
     const forward = fanOut(children);
@@ -34,9 +34,7 @@ export class RowWriter {
     };
     // Without a listener, the cache's changes are never decoded.
     this.isCached =
-      children.length === 0
-        ? tableNode.store!.caching
-        : this.store.listen(listener, tableNode.sendsOldValues);
+      children.length === 0 ? caching : this.store.listen(listener, tableNode.sendsOldValues);
     this.forward = this.isCached ? undefined : forward;
     this.needsOldValue = tableNode.sendsOldValues && !this.isCached;
   }
@@ -70,14 +68,10 @@ export class RowWriter {
   private addVersion(key: unknown, value: unknown, record: RecordCursor, oldValue: unknown): void {
     let outcome = this.store.putNow(key, value, record);
     // A result from the future would otherwise stay the latest version, and hide all later results.
-    if (
-      outcome !== VersionPut.latest &&
-      this.isComputed &&
-      this.replaceFutureVersion(key, value, record)
-    )
-      outcome = VersionPut.latest;
+    const mayBeHidden = outcome !== VersionPut.latest && this.isComputed;
+    if (mayBeHidden && this.replaceFutureVersion(key, value, record)) outcome = VersionPut.latest;
     if (outcome === VersionPut.rejected) {
-      reportRejectedVersion(this.task, this.storeName, record);
+      reportRejectedVersion(this.task, this.tableNode.store!.name, record);
       return;
     }
     const { isSuperseded } = record;
@@ -99,20 +93,9 @@ export class RowWriter {
   }
 }
 
-/** Computes a row from the parent table's, which is not null. Null means no row. */
-export type Derive = (key: unknown, value: unknown, record: RecordCursor) => unknown;
-
-function writerFor(
-  task: TaskContext,
-  tableNode: TableNode,
-  children: readonly Handler[],
-): RowWriter | undefined {
-  return tableNode.store && new RowWriter(task, tableNode, children);
-}
-
 export function upserting(tableNode: TableNode): CreateHandler {
   return (task, children) => {
-    const writer = writerFor(task, tableNode, children);
+    const writer = tableNode.store && new RowWriter(task, tableNode, children);
     const forward = fanOut(children);
     return (key, value, record) => {
       if (key === null) task.countDropped();
@@ -129,7 +112,7 @@ export function deriving(
   skipsAbsent: boolean,
 ): CreateHandler {
   return (task, children) => {
-    const writer = writerFor(task, tableNode, children);
+    const writer = tableNode.store && new RowWriter(task, tableNode, children);
     const forward = fanOut(children);
     const { sendsOldValues } = tableNode;
     return (key, parentValue, record, parentOldValue) => {

@@ -59,12 +59,10 @@ export function addProcessor(
     stores: () => holders.map(({ store }) => store!),
     isGlobalStore: (store) => graph.isGlobalStore(store),
   };
-  const create: CreateHandler = (task, children, childNames) =>
-    new ProcessorHost(
-      task,
-      settings,
-      new Forwarding(name, children, childNames, task.observeForwards()),
-    ).handler;
+  const create: CreateHandler = (task, children, childNames) => {
+    const forwarding = new Forwarding(name, children, childNames, task.observeForwards());
+    return new ProcessorHost(task, settings, forwarding).handler;
+  };
   const clock = { name: clockNameOf(name), scope: 'task' } as const;
   const traits = { clock, looksUp: true, isCustom: true };
   return graph.addProcessor(name, parents, create, holders, traits);

@@ -9,7 +9,6 @@ import {
   type Rule,
   aBoolean,
   aTopicName,
-  anInteger,
   optional,
   refuseOption,
   shape,
@@ -28,13 +27,10 @@ export class StoreDefinition<Store, K = unknown, V = unknown> implements StoreHa
   readonly name: string;
   /** @internal */
   readonly storeName: string;
-  /** @internal */
-  readonly spec: StoreSpec;
 
   /** @internal */
-  constructor(spec: StoreSpec) {
+  constructor(/** @internal */ readonly spec: StoreSpec) {
     this.name = this.storeName = spec.name;
-    this.spec = spec;
   }
 }
 
@@ -46,14 +42,13 @@ type Defined<K, V, Own extends OfKind> = Omit<StoreOptions, 'name' | Exclude<OfK
   readonly value: Serde<V>;
 };
 
-const NOT_SHARED = ['name', 'caching', 'timestamped', 'ttlMs', 'retentionMs', 'historyRetentionMs'];
 const CACHING = { caching: optional(aBoolean) };
 const STAMPED = { ...CACHING, timestamped: optional(aBoolean) };
 
 function check(kind: string, name: string, options: unknown, own: Record<string, Rule>): void {
   checkArgument(aTopicName, name, `The name of Stores.${kind}()`);
-  const shared = Object.entries(STORE_FIELDS).filter(([field]) => !NOT_SHARED.includes(field));
-  const fields = { ...Object.fromEntries(shared), key: aSerde, value: aSerde, ...own };
+  const { persistent, logging, byteStore } = STORE_FIELDS;
+  const fields = { persistent, logging, byteStore, key: aSerde, value: aSerde, ...own };
   shape(fields)(options, `Stores.${kind}(): options`);
 }
 
@@ -73,7 +68,7 @@ export const Stores = Object.freeze({
     name: string,
     options: Defined<K, V, 'caching' | 'timestamped' | 'ttlMs'>,
   ): StoreDefinition<KeyValueStore<K, V>, K, V> {
-    check('keyValue', name, options, { ...STAMPED, ttlMs: optional(anInteger(1)) });
+    check('keyValue', name, options, { ...STAMPED, ttlMs: STORE_FIELDS.ttlMs });
     return define(name, options);
   },
 
@@ -86,8 +81,8 @@ export const Stores = Object.freeze({
       readonly duplicates?: boolean | undefined;
     },
   ): StoreDefinition<WindowStore<K, V>, Windowed<K>, V> {
-    const spans = { sizeMs: aDuration, retentionMs: aDuration };
-    check('window', name, options, { ...STAMPED, ...spans, duplicates: optional(aBoolean) });
+    const own = { sizeMs: aDuration, retentionMs: aDuration, duplicates: optional(aBoolean) };
+    check('window', name, options, { ...STAMPED, ...own });
     const { sizeMs, retentionMs, duplicates = false } = options;
     if (retentionMs < sizeMs) {
       refuseOption(

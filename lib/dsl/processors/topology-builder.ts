@@ -1,17 +1,16 @@
 import { aSerde } from '../../serdes/codec';
 import { quote } from '../../support/errors';
 import { aFunction, aTopicName, listOf, optional } from '../../support/options';
-import type { SourceNode } from '../../topology/graph';
 import { Topology } from '../../topology/topology';
 import { GraphBuilder, refuseTopology } from '../graph/graph-builder';
 import {
+  SOURCE,
   type SerdeFor,
   type SinkOptions,
   type SourceOptions,
   checkArgument,
   checkCall,
 } from '../graph/options';
-import { partitionerFrom } from '../graph/repartition';
 import { STORES, type WithStores, addProcessor, addStateStore } from './attach';
 import type { ProcessorContext, ProcessorSupplier } from './processor';
 import type { StoreDefinition } from './stores';
@@ -23,11 +22,11 @@ interface WithParents {
 
 const someNames = listOf(aTopicName);
 const PARENTS = { parents: someNames };
-const SERDES = { key: aSerde, value: aSerde };
+const SINK = { ...PARENTS, key: aSerde, value: aSerde, partitioner: optional(aFunction) };
 
 /** Describes a topology node by node, without the DSL. Add each parent before its children. */
 export class TopologyBuilder {
-  readonly #plan = new GraphBuilder();
+  readonly #graph = new GraphBuilder();
   readonly #possibleParents = new Set<string>();
 
   /** Reads one topic or several. */
@@ -38,10 +37,8 @@ export class TopologyBuilder {
   ): this {
     checkArgument(aTopicName, name, 'The name of addSource()');
     checkArgument(someNames, [topics].flat(), 'addSource(): topics');
-    checkCall('addSource', {}, options, { ...SERDES, timestamp: optional(aFunction) });
-    const { key, value, timestamp } = options as Pick<SourceNode, 'key' | 'value' | 'timestamp'>;
-    const refs = [...new Set([topics].flat())].map((topic) => ({ name: topic, internal: false }));
-    this.#plan.addSource({ kind: 'source', name, topics: refs, key, value, timestamp }, true);
+    checkCall('addSource', {}, options, SOURCE);
+    this.#graph.addInput(name, topics, options, 'exclusive');
     this.#possibleParents.add(name);
     return this;
   }
@@ -55,7 +52,7 @@ export class TopologyBuilder {
     checkArgument(aTopicName, name, 'The name of addProcessor()');
     checkCall('addProcessor', { supplier }, options, { ...PARENTS, ...STORES });
     const parents = this.#parentsOf(name, options);
-    addProcessor(this.#plan, parents, { name, supplier, keepsKey: false }, options);
+    addProcessor(this.#graph, parents, { name, supplier, keepsKey: false }, options);
     this.#possibleParents.add(name);
     return this;
   }
@@ -72,29 +69,23 @@ export class TopologyBuilder {
   ): this {
     checkArgument(aTopicName, name, 'The name of addSink()');
     checkArgument(aTopicName, topic, 'The topic of addSink()');
-    const fields = { ...PARENTS, ...SERDES, partitioner: optional(aFunction) };
-    const checked = checkCall('addSink', {}, options, fields);
-    this.#plan.addSink({
-      kind: 'sink',
-      name,
-      parents: this.#parentsOf(name, options),
-      topic: { name: topic, internal: false },
-      key: checked.key!,
-      value: checked.value!,
-      ...partitionerFrom(checked, 'addSink'),
-    });
+    const checked = checkCall('addSink', {}, options, SINK);
+    const parents = this.#parentsOf(name, options);
+    const serdes = { key: checked.key!, value: checked.value! };
+    const sink = { name, parents, topic: { name: topic, internal: false }, ...serdes };
+    this.#graph.addOutput('addSink', sink, checked);
     return this;
   }
 
   /** Lets processors list the store by its name. One that lists the store itself adds it. */
   addStateStore(store: StoreDefinition<unknown>): this {
-    addStateStore(this.#plan, store);
+    addStateStore(this.#graph, store);
     return this;
   }
 
   /** Ends the description. No node can be added afterwards. */
   build(): Topology {
-    return new Topology(this.#plan.build());
+    return new Topology(this.#graph.build());
   }
 
   #parentsOf(child: string, { parents }: WithParents): string[] {

@@ -14,6 +14,7 @@ export class SourceDecoder {
   private readonly keyCodec: Codec<unknown>;
   private readonly valueCodec: Codec<unknown>;
   private readonly extractTimestamp: SourceNode['timestamp'];
+  private readonly culprit: string;
 
   constructor(
     node: SourceNode,
@@ -24,6 +25,7 @@ export class SourceDecoder {
     this.keyCodec = codecFor(node.key, topic, true, isInternal);
     this.valueCodec = codecFor(node.value, topic, false, isInternal);
     this.extractTimestamp = node.timestamp;
+    this.culprit = `The timestamp extractor of ${quote(node.name)}`;
   }
 
   /** Sets `key`, `value` and the record's timestamp. Returns false for a record to drop. */
@@ -44,10 +46,7 @@ export class SourceDecoder {
         'The record has no timestamp. Give its source a `timestamp` option that supplies one',
       );
     }
-    const timestamp = refusePromise(
-      extractTimestamp(this.key, this.value, record),
-      'The timestamp extractor',
-    );
+    const timestamp = refusePromise(extractTimestamp(this.key, this.value, record), this.culprit);
     if (!Number.isSafeInteger(timestamp)) {
       throw new StreambedError(
         'INVALID_TIMESTAMP',
