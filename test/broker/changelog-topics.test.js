@@ -4,7 +4,7 @@ const { randomBytes } = require('node:crypto');
 const fs = require('node:fs');
 const { StreamsBuilder } = require('streambed');
 const { Admin } = require('../../dist/log/kafka/admin');
-const { ClientContext } = require('../../dist/log/kafka/client');
+const { ClientContext } = require('../../dist/log/kafka/client-context');
 const { replicationFactors } = require('../../dist/log/kafka/replication');
 const { resolveOptions } = require('../../dist/runtime/config/options');
 const { text } = require('../unit/dsl/support');
@@ -211,11 +211,11 @@ describe('the replicas of internal topics', () => {
   testOnCluster(
     'are left to the brokers unless the input has more than their default',
     async (rig) => {
-      const cluster = new ClientContext(resolveOptions(rig.options()));
-      const { client } = await Admin.connect(cluster);
+      const context = new ClientContext(resolveOptions(rig.options()));
+      const { client } = await Admin.connect(context);
       rig.atEnd(() => client.close());
       const topics = [2, 3].map((minReplicationFactor) => ({ minReplicationFactor }));
-      expect(await replicationFactors(client, topics, cluster.deadline())).toEqual([-1, 3]);
+      expect(await replicationFactors(client, topics, context.deadline())).toEqual([-1, 3]);
     },
   );
 });

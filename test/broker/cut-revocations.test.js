@@ -55,7 +55,7 @@ async function handOver(rig, settings, inRevocation) {
   await until(() => scenario !== undefined);
   await scenario;
 
-  await until(() => !client.cluster.clients.has(client));
+  await until(() => !client.context.clients.has(client));
   if (!c.member) await c.join();
   const owned = () => members.flatMap((each) => [...each.owned]);
   await until(() => members.every((each) => each.owned.size >= 4) && owned().length === PARTITIONS);
@@ -139,7 +139,7 @@ testOnKafka('a member that a twin fences in a rebalance still closes', async (ri
   await twin.join();
   await until(() => client.broken);
   await a.leave();
-  expect(client.cluster.clients.has(client)).toBe(false);
+  expect(client.context.clients.has(client)).toBe(false);
 });
 
 testOnKafka('a member that logs without pause still closes', async (rig) => {
@@ -151,5 +151,5 @@ testOnKafka('a member that logs without pause still closes', async (rig) => {
   await relay.close();
   await sleep(500);
   await log.close();
-  await until(() => !client.cluster.clients.has(client));
+  await until(() => !client.context.clients.has(client));
 });

@@ -1,7 +1,7 @@
 // A reader whose client stops fetching a partition.
 const { setTimeout: sleep } = require('node:timers/promises');
 const { Admin } = require('../../dist/log/kafka/admin');
-const { ClientContext } = require('../../dist/log/kafka/client');
+const { ClientContext } = require('../../dist/log/kafka/client-context');
 const { native } = require('../../dist/log/kafka/native');
 const { KafkaReader } = require('../../dist/log/kafka/reader');
 const { batchOf, joined, until } = require('../unit/log/helpers');
@@ -11,20 +11,19 @@ const { logOpener, logOptions, newTopic, nextOf } = require('./kafka-log');
 
 const open = logOpener(brokers);
 const CHECK_INTERVAL_MS = 100;
-let cluster, log, reader, warnings;
+let context, log, reader, warnings;
 
 beforeEach(async () => {
   log = await open();
   warnings = [];
   const logger = { info: () => undefined, warn: (text) => warnings.push(text) };
-  cluster = new ClientContext(logOptions(brokers(), { logger }));
-  reader = await KafkaReader.open(cluster, await Admin.connect(cluster), CHECK_INTERVAL_MS);
+  context = new ClientContext(logOptions(brokers(), { logger }));
+  reader = await KafkaReader.open(context, await Admin.connect(context), CHECK_INTERVAL_MS);
 });
 
 afterEach(async () => {
   jest.restoreAllMocks();
-  cluster.closed = true;
-  await Promise.all([...cluster.clients].map((client) => client.close()));
+  await context.close();
 });
 
 /** Reads only when woken, as the runtime does. */
@@ -64,7 +63,7 @@ test('a new client takes over, and no partition skips or repeats a record', asyn
   ]);
   expect(warnings).toContainEqual(expect.stringContaining(`"${stuckTopic}" is silent`));
   expect(() => closed.read()).toThrow(expect.objectContaining({ code: 'CLOSED' }));
-  await until(() => cluster.clients.size === 2);
+  await until(() => context.clients.size === 2);
 });
 
 test('an empty partition reaches its end, though another cannot be asked about', async () => {

@@ -106,7 +106,7 @@ testOnKafka(
     const producer = { 'client.id': 'writer' };
     const log = await relay.connect(rig, { producer });
     const member = await joined(log, { anchors: [topic], transactionalId: rig.id });
-    const [firstProducer, { clients }] = [member.producer.client, member.cluster];
+    const [firstProducer, { clients }] = [member.producer.client, member.context];
     const commit = async (offset) => {
       for (;;) {
         try {

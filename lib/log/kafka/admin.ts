@@ -1,4 +1,5 @@
 // Topics and offsets, asked through one consumer that never joins the group.
+import type { Deadline } from '../../support/deadline';
 import type {
   CommittedOffset,
   OffsetRange,
@@ -7,7 +8,8 @@ import type {
   TopicPartition,
   TopicSpec,
 } from '../log';
-import { Client, type ClientContext, Deadline, NO_ANSWER } from './client';
+import { Client, NO_ANSWER } from './client';
+import type { ClientContext } from './client-context';
 import { adminDefaults } from './client-package';
 import { Code, isRetriable, isUnknownTopic, missingPartition } from './codes';
 import { type ClientHandle, type Request, type Status, native } from './native';
@@ -55,21 +57,21 @@ export class Admin {
   ) {}
 
   /** Resolves once a broker has answered. */
-  static async connect(cluster: ClientContext, brokerLagMs = BROKER_LAG_MS): Promise<Admin> {
-    const settings = { ...adminDefaults(), ...outsiderSettings(cluster.options) };
-    const client = await Client.open(cluster, 'KafkaConsumer', settings);
-    const deadline = new Deadline(cluster.options.connectTimeoutMs);
+  static async connect(context: ClientContext, brokerLagMs = BROKER_LAG_MS): Promise<Admin> {
+    const settings = { ...adminDefaults(), ...outsiderSettings(context.options) };
+    const client = await Client.open(context, 'KafkaConsumer', settings);
+    const deadline = context.deadline(context.options.connectTimeoutMs);
     const refused = new Promise<never>((_resolve, reject) => {
       client.listener = (event) => {
         if (event.type !== 'error') return;
         const isUntrusted = event.code === Code.TLS && event.reason.includes('verify failed');
         if (event.code === Code.AUTHENTICATION || isUntrusted) {
-          reject(cluster.unreachable('Could not connect', event));
+          reject(context.unreachable('Could not connect', event));
         }
       };
     });
     const answered = client.request('connect', deadline, () =>
-      native().describeCluster(client.handle, deadline.remainingMs(ATTEMPT_MS)),
+      native().describeCluster(client.handle, deadline.attemptMs(ATTEMPT_MS)),
     );
     try {
       await Promise.race([answered, refused]);
@@ -77,12 +79,12 @@ export class Admin {
       await client.close();
       throw error;
     }
-    cluster.connected = true;
+    context.connected = true;
     return new Admin(client, brokerLagMs);
   }
 
   async describeTopics(names: readonly string[]): Promise<Map<string, TopicInfo>> {
-    const deadline = this.client.cluster.deadline();
+    const deadline = this.client.context.deadline();
     let topics: Awaited<ReturnType<Admin['existing']>> = [];
     // Each attempt looks anew, since an unknown topic may as well have been deleted as be new.
     const describe = async (handle: ClientHandle, timeoutMs: number) => {
@@ -105,7 +107,7 @@ export class Admin {
   }
 
   async createTopics(specs: readonly TopicSpec[]): Promise<void> {
-    const deadline = this.client.cluster.deadline();
+    const deadline = this.client.context.deadline();
     const wanted = new Map(specs.map((spec) => [spec.name, spec]));
     const names = [...wanted.keys()];
     // An app that may not create topics can still use those that were made for it.
@@ -134,14 +136,14 @@ export class Admin {
   }
 
   async alterTopic(name: string, config: TopicSpec['config']): Promise<void> {
-    const deadline = this.client.cluster.deadline();
+    const deadline = this.client.context.deadline();
     await this.ask('change the settings', deadline, native().alterConfigs, [{ name, config }], {
       passing: isMetadataPending,
     });
   }
 
   async offsetRanges(partitions: readonly TopicPartition[]): Promise<OffsetRange[]> {
-    const deadline = this.client.cluster.deadline();
+    const deadline = this.client.context.deadline();
     await this.requireAll(partitions, deadline);
     const starts = await this.offsetsAt(EARLIEST, partitions, deadline);
     const ends = await this.offsetsAt(LATEST, partitions, deadline);
@@ -160,7 +162,7 @@ export class Admin {
   async committed(
     partitions: readonly TopicPartition[],
     consumer = this.client,
-    deadline = consumer.cluster.deadline(),
+    deadline = consumer.context.deadline(),
   ): Promise<(CommittedOffset | undefined)[]> {
     const found = await this.askEach<TopicPartition, CommittedOffset>(
       'read the committed offsets',
@@ -179,7 +181,7 @@ export class Admin {
   }
 
   async deleteRecordsBefore(offsets: readonly PartitionOffset[]): Promise<void> {
-    const deadline = this.client.cluster.deadline();
+    const deadline = this.client.context.deadline();
     await this.requireAll(offsets, deadline);
     await this.askEach('delete records', deadline, native().deleteRecords, offsets);
   }
@@ -187,7 +189,7 @@ export class Admin {
   /** Throws MISSING_TOPIC unless every partition exists. */
   async requireAll(
     partitions: readonly TopicPartition[],
-    deadline = this.client.cluster.deadline(),
+    deadline = this.client.context.deadline(),
   ): Promise<void> {
     const names = partitions.map(({ topic }) => topic);
     const topics = await this.existing(names, deadline);
@@ -206,7 +208,9 @@ export class Admin {
         expected: isUnknownTopic,
       });
       if (topics.some(({ topic, partitions }) => partitions < (this.known.get(topic) ?? 0))) {
-        doubt ??= new Deadline(Math.min(this.brokerLagMs, deadline.remainingMs() / 2));
+        doubt ??= this.client.context.deadline(
+          Math.min(this.brokerLagMs, deadline.remainingMs / 2),
+        );
         if (await doubt.backOff()) continue;
       }
       for (const { topic, partitions } of topics) this.known.set(topic, partitions);
@@ -258,7 +262,7 @@ export class Admin {
   ) {
     if (subjects.length === 0) return [];
     const { client } = this;
-    const attempt = () => send(client.handle, deadline.remainingMs(ATTEMPT_MS), subjects);
+    const attempt = () => send(client.handle, deadline.attemptMs(ATTEMPT_MS), subjects);
     return client.request(action, deadline, attempt, policy);
   }
 }

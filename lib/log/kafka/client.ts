@@ -1,129 +1,19 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+// One librdkafka client: its lifetime, its events, and requests with retries.
+import { systemClock } from '../../support/clock';
+import type { Deadline } from '../../support/deadline';
 import { StreambedError, messageOf, quote } from '../../support/errors';
+import type { ClientContext } from './client-context';
 import { type ClientKind, type Owner, createClient, destroyClient } from './client-package';
-import { Code, failuresOf, isConnectionFailure, isRetriable, kafkaError } from './codes';
-import {
-  type ClientEvent,
-  type ClientHandle,
-  type Outcome,
-  type Report,
-  type Status,
-  native,
-} from './native';
-import { type ClientSettings, type KafkaLogOptions, redactor } from './settings';
+import { Code, failuresOf, isRetriable, kafkaError } from './codes';
+import { type ClientEvent, type ClientHandle, type Outcome, type Status, native } from './native';
+import type { ClientSettings } from './settings';
 
 const CLOSE_TIMEOUT_MS = 10_000;
-const WARNING_INTERVAL_MS = 30_000;
-const MAX_BACKOFF_MS = 250;
-const MAX_TIMER_MS = 2 ** 31 - 1;
-const SYSLOG_WARNING = 4;
 
 export const NO_ANSWER: Status = { code: Code.TIMED_OUT, reason: 'the brokers did not answer' };
 
 export function closedError(): StreambedError {
   return new StreambedError('CLOSED', 'The connection to Kafka is closed.');
-}
-
-/** Settles as `work` does, or with undefined after `timeoutMs`. */
-export async function within<T>(timeoutMs: number, work: Promise<T>): Promise<T | undefined> {
-  let timer: NodeJS.Timeout | undefined;
-  const expiry = new Promise<undefined>((resolve) => {
-    timer = setTimeout(resolve, Math.min(timeoutMs, MAX_TIMER_MS), undefined);
-  });
-  try {
-    return await Promise.race([work, expiry]);
-  } finally {
-    clearTimeout(timer);
-  }
-}
-
-/** The time that one operation has, with all of its attempts. */
-export class Deadline {
-  private readonly end: number;
-  private backoffMs = 5;
-
-  constructor(readonly timeoutMs: number) {
-    this.end = performance.now() + timeoutMs;
-  }
-
-  /** What is left, but at least 1 and at most `limitMs`. */
-  remainingMs(limitMs = MAX_TIMER_MS): number {
-    return Math.max(1, Math.min(limitMs, Math.ceil(this.end - performance.now())));
-  }
-
-  /** Waits a little longer each time. Returns whether there is time for another attempt. */
-  async backOff(): Promise<boolean> {
-    await sleep(this.remainingMs(this.backoffMs));
-    this.backoffMs = Math.min(this.backoffMs * 2, MAX_BACKOFF_MS);
-    return performance.now() < this.end;
-  }
-}
-
-/** What the clients of one log share. */
-export class ClientContext {
-  readonly clients = new Set<Client>();
-  readonly redact: (text: string) => string;
-  /** Until the first answer, failures go into the error of `openKafkaLog`, not to the logger. */
-  connected = false;
-  closed = false;
-  onConnectionFailure: () => void = () => undefined;
-  private connectionFailure: (Status & { at: number }) | undefined;
-  private readonly warnedAt = new Map<string, number>();
-
-  constructor(readonly options: KafkaLogOptions) {
-    this.redact = redactor(options);
-  }
-
-  deadline(): Deadline {
-    return new Deadline(this.options.requestTimeoutMs);
-  }
-
-  /** Takes note of an error or a log line, and tells the logger of each kind now and then. */
-  hear(report: Report): void {
-    const { type, code, facility, level } = report;
-    if (code === Code.ALL_BROKERS_DOWN || isConnectionFailure(report)) this.onConnectionFailure();
-    if (code === Code.ALL_BROKERS_DOWN || facility === 'CONFWARN') return;
-    const text = `Kafka client: ${quote(this.redact(report.reason))}`;
-    if (type === 'log' && level > SYSLOG_WARNING) {
-      const { kafka, consumer, producer } = this.options;
-      if (kafka?.debug ?? consumer?.debug ?? producer?.debug) this.options.logger.info(text);
-      return;
-    }
-    // A failed connection is reported twice, and only the error has its code.
-    if (facility === 'FAIL') return;
-    const now = performance.now();
-    if (isConnectionFailure(report)) this.connectionFailure = { ...report, at: now };
-    const key = `${facility} ${code}`;
-    if (!this.connected || now < (this.warnedAt.get(key) ?? -Infinity) + WARNING_INTERVAL_MS)
-      return;
-    this.warnedAt.set(key, now);
-    this.options.logger.warn(text);
-  }
-
-  /** Why an operation ran out of time. */
-  expired(action: string, deadline: Deadline, last: Status): StreambedError {
-    // librdkafka repeats a failure that goes on only every 30 seconds.
-    const since = performance.now() - deadline.timeoutMs - WARNING_INTERVAL_MS;
-    const failure = this.connectionFailure;
-    const attempt = `Could not ${action} within ${deadline.timeoutMs} ms`;
-    if (last.code < 0 && failure && failure.at > since) return this.unreachable(attempt, failure);
-    if (!this.connected) return this.unreachable(attempt, last);
-    return new StreambedError('TIMEOUT', `${attempt}: ${this.redact(last.reason)}`);
-  }
-
-  unreachable(attempt: string, { code, reason }: Status): StreambedError {
-    const advice =
-      code === Code.AUTHENTICATION
-        ? 'Authentication failed: check "sasl.mechanisms" and the credentials'
-        : code === Code.TLS
-          ? 'TLS failed: check "security.protocol", the certificates and "ssl.ca.location"'
-          : 'Check that they are running, the addresses that they advertise, and "security.protocol"';
-    const addresses = this.options.brokers.map(quote).join(', ');
-    return new StreambedError(
-      'BROKERS_UNREACHABLE',
-      this.redact(`${attempt}, with the brokers ${addresses}. ${advice}. Last: ${quote(reason)}`),
-    );
-  }
 }
 
 /** One client of the client package's, with our handle on it. */
@@ -138,7 +28,7 @@ export class Client {
   private readonly waiting = new Set<(error: Error) => void>();
 
   private constructor(
-    readonly cluster: ClientContext,
+    readonly context: ClientContext,
     private readonly owner: Owner,
     ticket: number,
   ) {
@@ -148,16 +38,16 @@ export class Client {
       if (event.type === 'log' || event.type === 'error') {
         this.broken ||= event.fatal;
         if (event.code === Code.GROUP_NOT_AUTHORIZED) this.groupRefusal = event;
-        cluster.hear(event);
+        context.hear(event);
       }
       this.listener(event);
     });
-    cluster.clients.add(this);
+    context.clients.add(this);
   }
 
   /** Waits for no broker. */
   static async open(
-    cluster: ClientContext,
+    context: ClientContext,
     kind: ClientKind,
     settings: ClientSettings,
   ): Promise<Client> {
@@ -166,11 +56,11 @@ export class Client {
       throw new StreambedError(
         'INVALID_OPTION',
         `librdkafka does not take the ${kind === 'Producer' ? 'producer' : 'consumer'} settings: ` +
-          quote(cluster.redact(messageOf(error))),
+          quote(context.redact(messageOf(error))),
       );
     });
-    const client = new Client(cluster, owner, ticket);
-    if (!cluster.closed) return client;
+    const client = new Client(context, owner, ticket);
+    if (!context.closed) return client;
     await client.close();
     throw closedError();
   }
@@ -209,19 +99,19 @@ export class Client {
       if (!first) return outcome.items ?? [];
       const lasting = failures.find((failure) => !passing(failure));
       if (lasting) throw kafkaError(action, lasting);
-      if (!(await deadline.backOff())) throw this.cluster.expired(action, deadline, first);
+      if (!(await deadline.backOff())) throw this.context.expired(action, deadline, first);
     }
   }
 
   /** Never rejects. If librdkafka is still waiting for a broker at the timeout, it finishes alone. */
   close(): Promise<void> {
-    return (this.closing ??= within(CLOSE_TIMEOUT_MS, this.destroy()));
+    return (this.closing ??= systemClock.within(CLOSE_TIMEOUT_MS, this.destroy()));
   }
 
   private async destroy(): Promise<void> {
     for (const interrupt of this.waiting) interrupt(closedError());
     await native().release(this.handle);
     await destroyClient(this.owner);
-    this.cluster.clients.delete(this);
+    this.context.clients.delete(this);
   }
 }

@@ -1,5 +1,7 @@
 // Questions about the group, from outside it.
-import { Client, type ClientContext, NO_ANSWER, within } from './client';
+import { systemClock } from '../../support/clock';
+import { Client, NO_ANSWER } from './client';
+import type { ClientContext } from './client-context';
 import type { NamedRequest, Outcome } from './native';
 import { outsiderSettings } from './settings';
 
@@ -11,14 +13,14 @@ const LONGEST_REQUEST_MS = 3_600_000;
  * a coordinator that has left, and aborts the process if it finds one after its own timeout.
  */
 export async function askCoordinator<Item>(
-  cluster: ClientContext,
+  context: ClientContext,
   request: NamedRequest<Item>,
   timeoutMs: number,
 ): Promise<Outcome<Item>> {
-  const asker = await Client.open(cluster, 'KafkaConsumer', outsiderSettings(cluster.options));
+  const asker = await Client.open(context, 'KafkaConsumer', outsiderSettings(context.options));
   try {
-    const answer = request(asker.handle, LONGEST_REQUEST_MS, cluster.options.applicationId);
-    return (await within(timeoutMs, asker.wait(answer))) ?? NO_ANSWER;
+    const answer = request(asker.handle, LONGEST_REQUEST_MS, context.options.applicationId);
+    return (await systemClock.within(timeoutMs, asker.wait(answer))) ?? NO_ANSWER;
   } finally {
     void asker.close();
   }

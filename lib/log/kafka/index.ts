@@ -1,9 +1,11 @@
 // The log on Apache Kafka. docs/kafka.md tells how it works.
+import { systemClock } from '../../support/clock';
 import { messageOf, quote } from '../../support/errors';
 import { refuseOption } from '../../support/options';
 import type { Log } from '../log';
 import { Admin } from './admin';
-import { Client, ClientContext, within } from './client';
+import { Client } from './client';
+import { ClientContext } from './client-context';
 import { checkSetting, useClientPackage } from './client-package';
 import { InputProducer } from './input-producer';
 import { KafkaMember } from './member';
@@ -38,10 +40,10 @@ export function checkSettings({ options, redact }: ClientContext): void {
 
 /** Resolves once a broker has answered. The log keeps the process alive until it is closed. */
 export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
-  const cluster = new ClientContext(options);
-  checkSettings(cluster);
-  const admin = await Admin.connect(cluster);
-  const appender = new InputProducer(cluster, admin);
+  const context = new ClientContext(options);
+  checkSettings(context);
+  const admin = await Admin.connect(context);
+  const inputProducer = new InputProducer(context, admin);
   const members = new Set<KafkaMember>();
   let closing: Promise<void> | undefined;
   let uncommittedReader: Promise<Client> | undefined;
@@ -49,11 +51,8 @@ export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
   async function close(): Promise<void> {
     const left = Promise.all([...members].map((member) => member.close()));
     const asking = [...members].map((member) => member.asking);
-    await within(GRACE_MS, Promise.all([appender.settled(), ...asking]));
-    cluster.closed = true;
-    const ofMembers = new Set([...members].flatMap((member) => member.clients));
-    const others = [...cluster.clients].filter((client) => !ofMembers.has(client));
-    await Promise.all([left, ...others.map((client) => client.close())]);
+    await systemClock.within(GRACE_MS, Promise.all([inputProducer.settled(), ...asking]));
+    await Promise.all([left, context.close([...members].flatMap((member) => member.clients))]);
   }
 
   return {
@@ -69,17 +68,17 @@ export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
     },
     async lastCommitted(partitions) {
       // librdkafka makes the coordinator wait for transactions unless the client reads uncommitted.
-      uncommittedReader ??= Client.open(cluster, 'KafkaConsumer', {
+      uncommittedReader ??= Client.open(context, 'KafkaConsumer', {
         ...outsiderSettings(options),
         'isolation.level': 'read_uncommitted',
       });
       return admin.committed(partitions, await uncommittedReader);
     },
     deleteRecordsBefore: (offsets) => admin.deleteRecordsBefore(offsets),
-    append: (topic, batch) => appender.append(topic, batch),
-    openReader: () => KafkaReader.open(cluster, admin),
+    append: (topic, batch) => inputProducer.append(topic, batch),
+    openReader: () => KafkaReader.open(context, admin),
     async join(joinOptions, listener) {
-      const member = await KafkaMember.join(cluster, admin, joinOptions, listener);
+      const member = await KafkaMember.join(context, admin, joinOptions, listener);
       // One that joins while the log closes is closed with the other clients.
       if (!closing) members.add(member);
       return member;

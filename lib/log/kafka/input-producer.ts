@@ -1,5 +1,5 @@
 import type { Admin } from './admin';
-import type { ClientContext } from './client';
+import type { ClientContext } from './client-context';
 import { missingPartition } from './codes';
 import { Producer } from './producer';
 
@@ -20,7 +20,7 @@ export class InputProducer {
   private readonly running = new Set<Promise<void>>();
 
   constructor(
-    private readonly cluster: ClientContext,
+    private readonly context: ClientContext,
     private readonly admin: Admin,
   ) {}
 
@@ -48,7 +48,7 @@ export class InputProducer {
     const limit = info.config['max.message.bytes'];
     const maxBatchBytes = limit === undefined ? undefined : Number(limit);
     return remembered(this.byLimit, maxBatchBytes, async () => {
-      const producer = await Producer.open(this.cluster, {
+      const producer = await Producer.open(this.context, {
         maxBatchBytes,
         halts: false,
         isSerial: true,

@@ -1,8 +1,8 @@
 // A broker creates the topic of its groups, and that of its transactions, when a client first asks
 // for a coordinator. If it cannot, it only ever answers that no coordinator is available yet.
+import { systemClock } from '../../support/clock';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import type { Admin } from './admin';
-import { Deadline, within } from './client';
 import { Code, isUnknownTopic } from './codes';
 import { type Status, native } from './native';
 
@@ -21,14 +21,14 @@ export async function requireTransactionLog(
   admin: Admin,
   initializing: Promise<void>,
 ): Promise<void> {
-  const { connectTimeoutMs, requestTimeoutMs } = admin.client.cluster.options;
+  const { connectTimeoutMs, requestTimeoutMs } = admin.client.context.options;
   const patienceMs = Math.min(connectTimeoutMs, requestTimeoutMs / 2);
   const initialized = initializing.then(() => true);
-  if (await within(patienceMs, initialized)) return;
+  if (await systemClock.within(patienceMs, initialized)) return;
   const topic = '__transaction_state';
   const found = await lookFor(admin, topic);
   const mayBeMissing = found && (isUnknownTopic(found) || found.code === Code.TOPIC_NOT_AUTHORIZED);
-  if (!mayBeMissing || (await within(0, initialized))) return initializing;
+  if (!mayBeMissing || (await systemClock.within(0, initialized))) return initializing;
   throw new StreambedError(
     'KAFKA_ERROR',
     `Exactly-once needs a transaction coordinator, and the brokers named none within ${patienceMs} ms. ` +
@@ -48,7 +48,7 @@ export async function requireOffsetsTopic(admin: Admin, anchor: string): Promise
     await admin.committed(
       [{ topic: anchor, partition: 0 }],
       admin.client,
-      new Deadline(QUESTION_MS),
+      admin.client.context.deadline(QUESTION_MS),
     );
   } catch (error) {
     if (!hasCode(error, 'TIMEOUT')) return;

@@ -3,7 +3,7 @@ import { quote } from '../../support/errors';
 import type { LogAdmin } from '../admin';
 import type { PartitionOffset } from '../log';
 import { Admin } from './admin';
-import { ClientContext } from './client';
+import { ClientContext } from './client-context';
 import { isUnknownTopic, kafkaError } from './codes';
 import { askCoordinator } from './coordinator';
 import { checkSettings } from './index';
@@ -27,17 +27,17 @@ function isAbsent(status: Status): boolean {
 }
 
 export async function openKafkaAdmin(options: KafkaLogOptions): Promise<LogAdmin> {
-  const cluster = new ClientContext(options);
-  checkSettings(cluster);
+  const context = new ClientContext(options);
+  checkSettings(context);
   // A tool deletes topics, so it is not surprised when one is gone.
-  const admin = await Admin.connect(cluster, 0);
+  const admin = await Admin.connect(context, 0);
   const { client } = admin;
   const tools = native() as unknown as NativeTools;
   const group = `the group ${quote(options.applicationId)}`;
 
   function request<Item>(action: string, attempt: (timeoutMs: number) => Promise<Outcome<Item>>) {
-    const deadline = cluster.deadline();
-    return client.request(action, deadline, () => attempt(deadline.remainingMs(ATTEMPT_MS)), {
+    const deadline = context.deadline();
+    return client.request(action, deadline, () => attempt(deadline.attemptMs(ATTEMPT_MS)), {
       expected: isAbsent,
     });
   }
@@ -47,13 +47,13 @@ export async function openKafkaAdmin(options: KafkaLogOptions): Promise<LogAdmin
   }
 
   function askGroup<Item>(action: string, call: NamedRequest<Item>) {
-    return request(action, (timeoutMs) => askCoordinator(cluster, call, timeoutMs));
+    return request(action, (timeoutMs) => askCoordinator(context, call, timeoutMs));
   }
 
   return {
     describeTopics: (names) => admin.describeTopics(names),
     offsetRanges: (partitions) => admin.offsetRanges(partitions),
-    openReader: () => KafkaReader.open(cluster, admin),
+    openReader: () => KafkaReader.open(context, admin),
     listTopics: async () => (await ask('list topics', native().listTopics)).map(({ name }) => name),
     listGroups: async () => (await ask('list groups', tools.listGroups)).map(({ name }) => name),
     async countMembers() {
@@ -73,18 +73,15 @@ export async function openKafkaAdmin(options: KafkaLogOptions): Promise<LogAdmin
     async deleteTopics(names) {
       for (const name of names) await ask(`delete ${quote(name)}`, tools.deleteTopic, name);
       // An app that starts next must not be told of a topic that is about to vanish.
-      const deadline = cluster.deadline();
+      const deadline = context.deadline();
       while ((await admin.describeTopics(names)).size > 0) {
         if (await deadline.backOff()) continue;
-        throw cluster.expired('delete topics', deadline, { code: 0, reason: 'some still exist' });
+        throw context.expired('delete topics', deadline, { code: 0, reason: 'some still exist' });
       }
     },
     async deleteGroup() {
       await askGroup(`delete ${group}`, tools.deleteGroup);
     },
-    async close() {
-      cluster.closed = true;
-      await Promise.all([...cluster.clients].map((each) => each.close()));
-    },
+    close: () => context.close(),
   };
 }

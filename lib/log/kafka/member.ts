@@ -1,3 +1,5 @@
+import { systemClock } from '../../support/clock';
+import type { Deadline } from '../../support/deadline';
 import { hasCode } from '../../support/errors';
 import type {
   CommittedOffset,
@@ -8,7 +10,8 @@ import type {
   TopicPartition,
 } from '../log';
 import type { Admin } from './admin';
-import { Client, type ClientContext, Deadline, closedError, within } from './client';
+import { Client, closedError } from './client';
+import type { ClientContext } from './client-context';
 import { commitFailure } from './codes';
 import { requireTransactionLog } from './internal-topics';
 import { Membership, NOT_A_MEMBER, type MembershipEpoch } from './membership';
@@ -28,7 +31,7 @@ export class KafkaMember implements Member {
   private closing: Promise<void> | undefined;
 
   private constructor(
-    private readonly cluster: ClientContext,
+    private readonly context: ClientContext,
     private readonly options: JoinOptions,
     private readonly membership: Membership,
     private producer: Producer,
@@ -42,20 +45,20 @@ export class KafkaMember implements Member {
   }
 
   static async join(
-    cluster: ClientContext,
+    context: ClientContext,
     admin: Admin,
     options: JoinOptions,
     listener: GroupListener,
   ): Promise<KafkaMember> {
-    const producer = await Producer.open(cluster, { ...options, halts: true });
+    const producer = await Producer.open(context, { ...options, halts: true });
     let consumer: Client | undefined;
     try {
-      await requireTransactionLog(admin, producer.initialize(cluster.deadline()));
+      await requireTransactionLog(admin, producer.initialize(context.deadline()));
       // librdkafka reports a refusal of the group only once, so nothing may be awaited between
       // opening the consumer and listening to it.
-      consumer = await Client.open(cluster, 'KafkaConsumer', memberSettings(cluster.options));
+      consumer = await Client.open(context, 'KafkaConsumer', memberSettings(context.options));
       const membership = new Membership(consumer, admin, options.anchors, listener);
-      const member = new KafkaMember(cluster, options, membership, producer);
+      const member = new KafkaMember(context, options, membership, producer);
       membership.subscription.subscribe();
       return member;
     } catch (error) {
@@ -96,7 +99,7 @@ export class KafkaMember implements Member {
     if (!this.dirty && offsets.length === 0) return [];
     const { producer, membership } = this;
     const { epoch } = membership;
-    const deadline = this.cluster.deadline();
+    const deadline = this.context.deadline();
     try {
       await this.settle();
       if (producer.transactional) await this.commitTransaction(epoch, offsets, deadline);
@@ -113,7 +116,7 @@ export class KafkaMember implements Member {
   async abort(transactionTimeoutMs = Infinity): Promise<void> {
     this.requireOpen();
     const { producer } = this;
-    const deadline = this.cluster.deadline();
+    const deadline = this.context.deadline();
     const isAllowed = producer.transactional && transactionTimeoutMs < this.refusedTimeoutMs;
     const timeoutMs = isAllowed ? transactionTimeoutMs : producer.timeoutMs;
     const keepsTimeout = timeoutMs === producer.timeoutMs;
@@ -170,7 +173,7 @@ export class KafkaMember implements Member {
     const closed = this.producer.client.close();
     // A stuck one has no record on its way, and the next one fences its offsets.
     if (!this.producer.isStuck) await closed;
-    const producer = await Producer.open(this.cluster, {
+    const producer = await Producer.open(this.context, {
       ...this.options,
       transactionTimeoutMs,
       halts: true,
@@ -178,7 +181,7 @@ export class KafkaMember implements Member {
     try {
       this.requireOpen();
       this.producer = producer;
-      await producer.initialize(this.cluster.deadline());
+      await producer.initialize(this.context.deadline());
     } catch (error) {
       await producer.client.close();
       throw error;
@@ -190,8 +193,8 @@ export class KafkaMember implements Member {
     membership.silence();
     const left = membership.client.close();
     if (this.dirty && producer.transactional) {
-      const aborted = producer.abort(new Deadline(ABORT_ON_CLOSE_MS)).catch(() => false);
-      await within(ABORT_ON_CLOSE_MS, aborted);
+      const aborted = producer.abort(this.context.deadline(ABORT_ON_CLOSE_MS)).catch(() => false);
+      await systemClock.within(ABORT_ON_CLOSE_MS, aborted);
     }
     await Promise.all([left, producer.client.close()]);
   }

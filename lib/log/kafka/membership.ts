@@ -1,9 +1,11 @@
 // The app's place in its group: a consumer that is granted anchors, and fetches nothing.
+import { systemClock } from '../../support/clock';
+import type { Deadline } from '../../support/deadline';
 import { StreambedError, hasCode, messageOf } from '../../support/errors';
 import { ignore } from '../../support/waiting';
 import type { CommittedOffset, GroupListener, TopicPartition } from '../log';
 import { type Admin, keyOf } from './admin';
-import { Client, Deadline, NO_ANSWER, within } from './client';
+import { Client, NO_ANSWER } from './client';
 import {
   Code,
   commitFailure,
@@ -58,7 +60,7 @@ export class Membership {
       requireOffsetsTopic(admin, anchors[0]!).catch((error: unknown) => {
         if (this.epoch.memberId === '') this.fail(error);
       });
-    }, client.cluster.options.connectTimeoutMs).unref();
+    }, client.context.options.connectTimeoutMs).unref();
   }
 
   /** Stops calling the listener. */
@@ -80,8 +82,10 @@ export class Membership {
    * waits behind the member's own request to join.
    */
   committed(partitions: readonly TopicPartition[]): Promise<(CommittedOffset | undefined)[]> {
-    const { options } = this.client.cluster;
-    const deadline = new Deadline(options.requestTimeoutMs + longestRebalanceMs(options));
+    const { options } = this.client.context;
+    const deadline = this.client.context.deadline(
+      options.requestTimeoutMs + longestRebalanceMs(options),
+    );
     return this.admin.committed(partitions, this.client, deadline);
   }
 
@@ -97,7 +101,9 @@ export class Membership {
       // The member cannot get to a new generation while a revocation waits, maybe for this commit.
       const canRejoin = !this.revoking;
       const answer = client.wait(native().commitOffsets(client.handle, offsets));
-      const [failure] = failuresOf((await within(deadline.remainingMs(), answer)) ?? NO_ANSWER);
+      const [failure] = failuresOf(
+        (await systemClock.within(deadline.attemptMs(), answer)) ?? NO_ANSWER,
+      );
       if (!failure) return this.confirm(epoch);
       const metRebalance =
         failure.code === Code.REBALANCE_IN_PROGRESS || failure.code === Code.ILLEGAL_GENERATION;
@@ -122,9 +128,9 @@ export class Membership {
   /** What was being revoked may have a new owner, and librdkafka would never join again. */
   private async replaceClient(): Promise<void> {
     const { client: old } = this;
-    const { cluster } = old;
+    const { context } = old;
     old.listener = ignore;
-    cluster.options.logger.warn(
+    context.options.logger.warn(
       'A topic changed during a rebalance. This instance drops its tasks, and joins the group anew.',
     );
     this.retiring = this.epoch.ended = true;
@@ -132,7 +138,7 @@ export class Membership {
     await this.rebalancing;
     await this.loseAll();
     this.granted.clear();
-    const client = await Client.open(cluster, 'KafkaConsumer', memberSettings(cluster.options));
+    const client = await Client.open(context, 'KafkaConsumer', memberSettings(context.options));
     if (this.silent) return client.close();
     this.client = client;
     this.subscription = this.listenTo(client);

@@ -1,6 +1,9 @@
+import { systemClock } from '../../support/clock';
+import type { Deadline } from '../../support/deadline';
 import { StreambedError, quote } from '../../support/errors';
 import { CommitTimeout, type CommittedOffset, DeliveryError, type PartitionOffset } from '../log';
-import { Client, type ClientContext, type Deadline, within } from './client';
+import { Client } from './client';
+import type { ClientContext } from './client-context';
 import {
   Code,
   commitFailure,
@@ -67,11 +70,11 @@ export class Producer {
 
   /** With `halts`, nothing more is sent after a failure. */
   static async open(
-    cluster: ClientContext,
+    context: ClientContext,
     options: ProducerOptions & { halts: boolean },
   ): Promise<Producer> {
-    const settings = producerSettings(cluster.options, options);
-    const client = await Client.open(cluster, 'Producer', settings);
+    const settings = producerSettings(context.options, options);
+    const client = await Client.open(context, 'Producer', settings);
     const sender = native().openSender(client.handle, options.halts, options.timestampLimits ?? []);
     const timeoutMs = Number(settings['message.timeout.ms']);
     return new Producer(
@@ -88,7 +91,7 @@ export class Producer {
     if (!this.transactional) return;
     const action = 'start the transactional producer';
     const status = await this.step(native().initTransactions, deadline);
-    if (status.retriable) throw this.client.cluster.expired(action, deadline, status);
+    if (status.retriable) throw this.client.context.expired(action, deadline, status);
     if (status.code === Code.INVALID_TRANSACTION_TIMEOUT) {
       throw new StreambedError(
         'INVALID_OPTION',
@@ -158,9 +161,9 @@ export class Producer {
   ): Promise<void> {
     const { client } = this;
     for (;;) {
-      const timeoutMs = deadline.remainingMs(this.timeoutMs);
+      const timeoutMs = deadline.attemptMs(this.timeoutMs);
       const sent = native().sendOffsets(client.handle, timeoutMs, offsets, consumer, memberId);
-      const status = await within(timeoutMs + OVERRUN_MS, client.wait(sent));
+      const status = await systemClock.within(timeoutMs + OVERRUN_MS, client.wait(sent));
       if (!status) {
         this.isStuck = true;
         throw commitFailure({
@@ -202,7 +205,7 @@ export class Producer {
   private async step(step: TransactionStep, deadline: Deadline): Promise<Status> {
     const { client } = this;
     for (;;) {
-      const status = await client.wait(step(client.handle, deadline.remainingMs(STEP_MS)));
+      const status = await client.wait(step(client.handle, deadline.attemptMs(STEP_MS)));
       if (status.code === 0) return this.begin();
       // A conflict is with a commit that timed out, which only a new producer can resolve.
       const resumable = status.retriable && status.code !== Code.CONFLICT;

@@ -1,6 +1,6 @@
 // Tells an outage from a single broken connection, which librdkafka reports in the same way.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Client, Deadline } from './client';
+import type { Client } from './client';
 import { type Outcome, native } from './native';
 
 /** How long the brokers have to answer before they count as unreachable. */
@@ -12,13 +12,13 @@ export function watchReachability(client: Client, listener: (isReachable: boolea
   let isProbing = false;
 
   function answers(): Promise<boolean> {
-    const deadline = new Deadline(PROBE_MS);
+    const deadline = client.context.deadline(PROBE_MS);
     // A description is cheap, but waits for one chosen broker. Any broker can list the topics.
     let attempts = 0;
     const describe = (): Promise<Outcome> =>
       attempts++ === 0
         ? native().describeCluster(client.handle, PROBE_MS / 3)
-        : native().listTopics(client.handle, deadline.remainingMs());
+        : native().listTopics(client.handle, deadline.attemptMs());
     return client.request('reach the brokers', deadline, describe).then(
       () => true,
       () => false,
@@ -36,7 +36,7 @@ export function watchReachability(client: Client, listener: (isReachable: boolea
     listener(true);
   }
 
-  client.cluster.onConnectionFailure = () => {
+  client.context.onConnectionFailure = () => {
     if (!isProbing) void probe();
   };
 }

@@ -2,7 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { hasCode, quote } from '../../support/errors';
 import type { PartitionOffset, PartitionReader, Reader } from '../log';
 import type { Admin } from './admin';
-import { Client, type ClientContext, Deadline } from './client';
+import { Client } from './client';
+import type { ClientContext } from './client-context';
 import { readFailure } from './codes';
 import { type DrainHandle, native } from './native';
 import { outsiderSettings } from './settings';
@@ -31,9 +32,9 @@ interface Source {
   stuckChecks: number;
 }
 
-async function openFetcher(cluster: ClientContext): Promise<Fetcher> {
-  const settings = outsiderSettings(cluster.options);
-  const client = await Client.open(cluster, 'KafkaConsumer', settings);
+async function openFetcher(context: ClientContext): Promise<Fetcher> {
+  const settings = outsiderSettings(context.options);
+  const client = await Client.open(context, 'KafkaConsumer', settings);
   const idleWaitMs = Number(settings['fetch.wait.max.ms']);
   const drain = native().openDrain(client.handle, idleWaitMs, !('fetch.max.bytes' in settings));
   return { client, drain };
@@ -47,12 +48,12 @@ export class KafkaReader implements Reader {
   private constructor(private readonly admin: Admin) {}
 
   static async open(
-    cluster: ClientContext,
+    context: ClientContext,
     admin: Admin,
     checkIntervalMs = CHECK_INTERVAL_MS,
   ): Promise<KafkaReader> {
     const reader = new KafkaReader(admin);
-    reader.use(await openFetcher(cluster));
+    reader.use(await openFetcher(context));
     void reader.watch(checkIntervalMs);
     return reader;
   }
@@ -151,7 +152,10 @@ export class KafkaReader implements Reader {
   /** A partition that has a leader owes us its records, or word that there are no more. */
   private async check(sources: readonly Source[]): Promise<void> {
     const partitions = sources.map(({ from }) => from);
-    const ends = await this.admin.ends(partitions, new Deadline(CHECK_TIMEOUT_MS));
+    const ends = await this.admin.ends(
+      partitions,
+      this.admin.client.context.deadline(CHECK_TIMEOUT_MS),
+    );
     for (const [index, source] of sources.entries()) {
       const isOwed = !source.atEnd || ends[index]! > source.position;
       if (source.isAwaited && isOwed) source.stuckChecks++;
@@ -169,12 +173,12 @@ export class KafkaReader implements Reader {
     // An open transaction or a quota looks the same, so each replacement waits longer.
     this.patience = Math.min(2 * this.patience, MOST_PATIENCE);
     const { client } = this.fetcher;
-    client.cluster.options.logger.warn(
+    client.context.options.logger.warn(
       `Partition ${stuck.from.partition} of ${quote(stuck.from.topic)} is silent at offset ` +
         `${stuck.position}. A transaction may be open there. In case the Kafka client is stuck, ` +
         'a new one takes over.',
     );
-    const next = await openFetcher(client.cluster);
+    const next = await openFetcher(client.context);
     if (this.isClosed()) return next.client.close();
     const closing = client.close();
     this.use(next);

@@ -1,6 +1,7 @@
 // Chooses the replication factor of new topics.
+import type { Deadline } from '../../support/deadline';
 import type { TopicSpec } from '../log';
-import type { Client, Deadline } from './client';
+import type { Client } from './client';
 import { isRetriable } from './codes';
 import { native } from './native';
 
@@ -27,11 +28,11 @@ export async function replicationFactors(
 async function defaultReplicationFactor(client: Client, deadline: Deadline): Promise<number> {
   let attempts = 0;
   const ask = async () => {
-    const cluster = await native().describeCluster(client.handle, deadline.remainingMs(ATTEMPT_MS));
-    if (!cluster.items?.length) return { ...cluster, items: [] };
+    const brokers = await native().describeCluster(client.handle, deadline.attemptMs(ATTEMPT_MS));
+    if (!brokers.items?.length) return { ...brokers, items: [] };
     // Each attempt asks another broker, since one that is listed may be down.
-    const { id } = cluster.items[attempts++ % cluster.items.length]!;
-    const timeoutMs = deadline.remainingMs(ATTEMPT_MS);
+    const { id } = brokers.items[attempts++ % brokers.items.length]!;
+    const timeoutMs = deadline.attemptMs(ATTEMPT_MS);
     const outcome = await native().describeBrokerConfigs(client.handle, timeoutMs, [String(id)]);
     return outcome.code === 0 || isRetriable(outcome)
       ? outcome

@@ -1,8 +1,9 @@
 // Keeps a member subscribed, and asks for the rebalances that librdkafka and the brokers miss.
+import { systemClock } from '../../support/clock';
 import { ignore } from '../../support/waiting';
 import type { TopicPartition } from '../log';
 import type { Admin } from './admin';
-import { type Client, within } from './client';
+import type { Client } from './client';
 import { kafkaError } from './codes';
 import { askCoordinator } from './coordinator';
 import { native } from './native';
@@ -58,7 +59,7 @@ export class Subscription {
    */
   async findAnchors(mayJoin: () => boolean): Promise<void> {
     const { client, admin, anchors } = this;
-    const deadline = client.cluster.deadline();
+    const deadline = client.context.deadline();
     do {
       await admin.requireAll(anchors.map((topic) => ({ topic, partition: 0 })));
       if (!mayJoin()) continue;
@@ -74,15 +75,15 @@ export class Subscription {
    * of a tenure is answered: a subscription that meets one causes another.
    */
   async rejoinIfOwed(confirmTenure: () => Promise<void>): Promise<void> {
-    if (!('group.instance.id' in memberSettings(this.client.cluster.options))) return;
+    if (!('group.instance.id' in memberSettings(this.client.context.options))) return;
     this.asking = this.isAllAssigned().catch(ignore);
-    if (await within(METADATA_ATTEMPT_MS, this.asking)) return;
+    if (await systemClock.within(METADATA_ATTEMPT_MS, this.asking)) return;
     await confirmTenure().then(() => this.send(), ignore);
   }
 
   private async isAllAssigned(): Promise<boolean> {
     const [{ items = [] }, topics] = await Promise.all([
-      askCoordinator(this.client.cluster, native().describeGroup, METADATA_ATTEMPT_MS),
+      askCoordinator(this.client.context, native().describeGroup, METADATA_ATTEMPT_MS),
       this.admin.describeTopics(this.anchors),
     ]);
     const total = [...topics.values()].reduce((sum, { partitions }) => sum + partitions, 0);

@@ -3,11 +3,13 @@ const { once } = require('node:events');
 const net = require('node:net');
 const { CODES } = require('node-rdkafka');
 const { settingRules } = require('../../../dist/log/kafka');
-const { Client, Deadline } = require('../../../dist/log/kafka/client');
+const { Client } = require('../../../dist/log/kafka/client');
 const { readFailure } = require('../../../dist/log/kafka/codes');
 const { native } = require('../../../dist/log/kafka/native');
 const settings = require('../../../dist/log/kafka/settings');
 const { resolveOptions } = require('../../../dist/runtime/config/options');
+const { systemClock } = require('../../../dist/support/clock');
+const { Deadline } = require('../../../dist/support/deadline');
 const { logOpener, logOptions } = require('../../broker/kafka-log');
 const { run } = require('../../support');
 
@@ -193,6 +195,8 @@ test('a request is tried again while its partitions have no leader', async () =>
     { code: 0, items: [{ code: 0, offset: 7 }] },
   ];
   const client = { wait: (outcome) => outcome, request: Client.prototype.request };
-  const items = await client.request('list offsets', new Deadline(60_000), () => outcomes.shift());
+  const items = await client.request('list offsets', new Deadline(systemClock, 60_000), () =>
+    outcomes.shift(),
+  );
   expect(items).toEqual([{ code: 0, offset: 7 }]);
 });

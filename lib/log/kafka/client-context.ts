@@ -1,0 +1,88 @@
+// What the clients of one log share: its options, and what librdkafka has reported to any of them.
+import { systemClock } from '../../support/clock';
+import { Deadline } from '../../support/deadline';
+import { StreambedError, quote } from '../../support/errors';
+import { Code, isConnectionFailure } from './codes';
+import type { Report, Status } from './native';
+import { type KafkaLogOptions, redactor } from './settings';
+
+const WARNING_INTERVAL_MS = 30_000;
+const SYSLOG_WARNING = 4;
+
+interface Closable {
+  close(): Promise<void>;
+}
+
+export class ClientContext {
+  readonly clients = new Set<Closable>();
+  readonly redact: (text: string) => string;
+  /** Until the first answer, failures go into the error of `openKafkaLog`, not to the logger. */
+  connected = false;
+  closed = false;
+  onConnectionFailure: () => void = () => undefined;
+  private connectionFailure: (Status & { at: number }) | undefined;
+  private readonly warnedAt = new Map<string, number>();
+
+  constructor(readonly options: KafkaLogOptions) {
+    this.redact = redactor(options);
+  }
+
+  /** A deadline in real time, whichever clock the runtime has. */
+  deadline(timeoutMs = this.options.requestTimeoutMs): Deadline {
+    return new Deadline(systemClock, timeoutMs);
+  }
+
+  /** Closes every client but the `spared` ones, and lets no new one open. */
+  async close(spared: readonly Closable[] = []): Promise<void> {
+    this.closed = true;
+    const others = [...this.clients].filter((client) => !spared.includes(client));
+    await Promise.all(others.map((client) => client.close()));
+  }
+
+  /** Takes note of an error or a log line, and tells the logger of each kind now and then. */
+  hear(report: Report): void {
+    const { type, code, facility, level } = report;
+    if (code === Code.ALL_BROKERS_DOWN || isConnectionFailure(report)) this.onConnectionFailure();
+    if (code === Code.ALL_BROKERS_DOWN || facility === 'CONFWARN') return;
+    const text = `Kafka client: ${quote(this.redact(report.reason))}`;
+    if (type === 'log' && level > SYSLOG_WARNING) {
+      const { kafka, consumer, producer } = this.options;
+      if (kafka?.debug ?? consumer?.debug ?? producer?.debug) this.options.logger.info(text);
+      return;
+    }
+    // A failed connection is reported twice, and only the error has its code.
+    if (facility === 'FAIL') return;
+    const now = performance.now();
+    if (isConnectionFailure(report)) this.connectionFailure = { ...report, at: now };
+    const key = `${facility} ${code}`;
+    if (!this.connected || now < (this.warnedAt.get(key) ?? -Infinity) + WARNING_INTERVAL_MS)
+      return;
+    this.warnedAt.set(key, now);
+    this.options.logger.warn(text);
+  }
+
+  /** Why an operation ran out of time. */
+  expired(action: string, deadline: Deadline, last: Status): StreambedError {
+    // librdkafka repeats a failure that goes on only every 30 seconds.
+    const since = performance.now() - deadline.timeoutMs - WARNING_INTERVAL_MS;
+    const failure = this.connectionFailure;
+    const attempt = `Could not ${action} within ${deadline.timeoutMs} ms`;
+    if (last.code < 0 && failure && failure.at > since) return this.unreachable(attempt, failure);
+    if (!this.connected) return this.unreachable(attempt, last);
+    return new StreambedError('TIMEOUT', `${attempt}: ${this.redact(last.reason)}`);
+  }
+
+  unreachable(attempt: string, { code, reason }: Status): StreambedError {
+    const advice =
+      code === Code.AUTHENTICATION
+        ? 'Authentication failed: check "sasl.mechanisms" and the credentials'
+        : code === Code.TLS
+          ? 'TLS failed: check "security.protocol", the certificates and "ssl.ca.location"'
+          : 'Check that they are running, the addresses that they advertise, and "security.protocol"';
+    const addresses = this.options.brokers.map(quote).join(', ');
+    return new StreambedError(
+      'BROKERS_UNREACHABLE',
+      this.redact(`${attempt}, with the brokers ${addresses}. ${advice}. Last: ${quote(reason)}`),
+    );
+  }
+}
