@@ -27,6 +27,14 @@ export interface OffsetRange {
   readonly end: number;
 }
 
+export interface RangeRequest extends TopicPartition {
+  /**
+   * An end that the partition is known to have reached, such as a committed offset. A log whose
+   * answers can be stale gives a lower end only after it has asked again for a while.
+   */
+  readonly knownEnd?: number | undefined;
+}
+
 export interface TopicSpec {
   readonly name: string;
   /** Undefined, here and for `replicationFactor`, leaves the choice to the broker. */
@@ -55,7 +63,7 @@ export interface Log {
   /** Changes the given settings of an existing topic, and leaves its others as they are. */
   alterTopic(name: string, config: TopicSpec['config']): Promise<void>;
   /** In the order asked. */
-  offsetRanges(partitions: readonly TopicPartition[]): Promise<OffsetRange[]>;
+  offsetRanges(partitions: readonly RangeRequest[]): Promise<OffsetRange[]>;
   /**
    * What the application's group has committed, in the order asked. Needs no membership. For
    * partitions that our member owns, `asOwner` rules out an old answer, and may wait for a rebalance.

@@ -2,6 +2,7 @@
 const { setTimeout: sleep } = require('node:timers/promises');
 const { StreamsBuilder } = require('streambed');
 const { openKafkaAdmin } = require('../../dist/log/kafka/log-admin');
+const { native } = require('../../dist/log/kafka/native');
 const { batchOf, joined, recordingListener, until, valuesOf } = require('../unit/log/helpers');
 const { deleteTopic } = require('../unit/runtime/outside-clients');
 const { testOnKafka } = require('../support/rig');
@@ -185,14 +186,20 @@ testOnKafka('a task starts by the offsets of the coordinator that gave it', asyn
   expect(outcome).toEqual([{ a: 4, b: 1 }, []]);
 });
 
-/** Hooks under which a topic twice ends at 1. */
-function oldEndOf(topic) {
-  let staleAnswers = 2;
-  const offsetRanges = async (proceed, partitions) =>
-    (await proceed()).map((range, index) =>
-      partitions[index].topic === topic && staleAnswers-- > 0 ? { ...range, end: 1 } : range,
+/** Makes the brokers say three times that a topic ends at 1. */
+function giveOldEnds(rig, topic) {
+  const [{ listOffsets }, LATEST] = [native(), -1];
+  const answers = { left: 3 };
+  const spy = jest.spyOn(native(), 'listOffsets').mockImplementation(async (...request) => {
+    const outcome = await listOffsets(...request);
+    if (request[2][0].offset !== LATEST) return outcome;
+    const items = outcome.items?.map((item) =>
+      item.topic === topic && answers.left-- > 0 ? { ...item, offset: 1 } : item,
     );
-  return { offsetRanges };
+    return { ...outcome, items };
+  });
+  rig.atEnd(() => spy.mockRestore());
+  return answers;
 }
 
 testOnKafka('an old end of the changelog alone does not discard the store', async (rig) => {
@@ -200,8 +207,9 @@ testOnKafka('an old end of the changelog alone does not discard the store', asyn
   await rig.createTopics({ in: {}, out: {} });
   await rig.append('in', recordsOf('abc'));
   await rig.run(topology);
-  const hooks = oldEndOf(rig.changelog('counts'));
-  const app = await rig.run(topology, { stores: ['counts'], hooks });
+  const old = giveOldEnds(rig, rig.changelog('counts'));
+  const app = await rig.run(topology, { stores: ['counts'] });
+  expect(old.left).toBeLessThan(0);
   expect([app.rows.counts, app.warnings]).toEqual([{ a: 1, b: 1, c: 1 }, []]);
 });
 
@@ -212,7 +220,9 @@ testOnKafka('an old end does not discard a global table', async (rig) => {
   await rig.createTopics({ in: { config: { 'cleanup.policy': 'compact' } } });
   await rig.append('in', recordsOf('abc'));
   await rig.run(topology);
-  const app = await rig.run(topology, { stores: ['rows'], hooks: oldEndOf(rig.topic('in')) });
+  const old = giveOldEnds(rig, rig.topic('in'));
+  const app = await rig.run(topology, { stores: ['rows'] });
+  expect(old.left).toBeLessThan(0);
   expect([app.rows.rows, app.warnings]).toEqual([{ a: 'a', b: 'b', c: 'c' }, []]);
 });
 

@@ -1,12 +1,15 @@
 // Topics and offsets, asked through one consumer that never joins the group.
+import { systemClock } from '../../support/clock';
 import type { Deadline } from '../../support/deadline';
-import type {
-  CommittedOffset,
-  OffsetRange,
-  PartitionOffset,
-  TopicInfo,
-  TopicPartition,
-  TopicSpec,
+import {
+  type CommittedOffset,
+  type OffsetRange,
+  type PartitionOffset,
+  type RangeRequest,
+  type TopicInfo,
+  type TopicPartition,
+  type TopicSpec,
+  keyOfPartition,
 } from '../log';
 import { Client, NO_ANSWER } from './client';
 import type { ClientContext } from './client-context';
@@ -23,14 +26,12 @@ const ATTEMPT_MS = 10_000;
 const BLOCKING_ATTEMPT_MS = 3000;
 /** How long a broker may lag behind the one that told us of a topic or a partition. */
 const BROKER_LAG_MS = 3000;
-
-export function keyOf({ topic, partition }: TopicPartition): string {
-  return `${partition} ${topic}`;
-}
+const SHORT_END_RETRIES = 6;
+const SHORT_END_DELAY_MS = 500;
 
 /** librdkafka refuses a request that names a partition twice. */
 function indexed<T extends TopicPartition>(items: readonly T[]): Map<string, T> {
-  return new Map(items.map((item) => [keyOf(item), item]));
+  return new Map(items.map((item) => [keyOfPartition(item), item]));
 }
 
 /** For a topic that is known to exist: not every broker has heard of it yet. */
@@ -142,12 +143,21 @@ export class Admin {
     });
   }
 
-  async offsetRanges(partitions: readonly TopicPartition[]): Promise<OffsetRange[]> {
-    const deadline = this.client.context.deadline();
-    await this.requireAll(partitions, deadline);
-    const starts = await this.offsetsAt(EARLIEST, partitions, deadline);
-    const ends = await this.offsetsAt(LATEST, partitions, deadline);
-    return starts.map((start, index) => ({ start, end: ends[index]! }));
+  /**
+   * An end below `knownEnd` means that records were lost, or that the leader which answered does
+   * not know yet that it is deposed. The second passes, so all partitions are asked about again.
+   */
+  async offsetRanges(partitions: readonly RangeRequest[]): Promise<OffsetRange[]> {
+    for (let retries = 0; ; retries++) {
+      const deadline = this.client.context.deadline();
+      await this.requireAll(partitions, deadline);
+      const starts = await this.offsetsAt(EARLIEST, partitions, deadline);
+      const ends = await this.offsetsAt(LATEST, partitions, deadline);
+      const isShort = partitions.some(({ knownEnd = 0 }, index) => ends[index]! < knownEnd);
+      if (!isShort || retries === SHORT_END_RETRIES)
+        return starts.map((start, index) => ({ start, end: ends[index]! }));
+      await systemClock.sleep(SHORT_END_DELAY_MS);
+    }
   }
 
   /** The offset after each partition's last record, be that committed or not. */
@@ -247,7 +257,7 @@ export class Admin {
       await this.ask(action, deadline, sendToLeaders, unique, { passing: isMetadataPending }),
     );
     return partitions.map((partition) => {
-      const answer = answers.get(keyOf(partition));
+      const answer = answers.get(keyOfPartition(partition));
       if (!answer) throw missingPartition(partition);
       return answer;
     });

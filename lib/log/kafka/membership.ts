@@ -3,8 +3,13 @@ import { systemClock } from '../../support/clock';
 import type { Deadline } from '../../support/deadline';
 import { StreambedError, hasCode, messageOf } from '../../support/errors';
 import { ignore } from '../../support/waiting';
-import type { CommittedOffset, GroupListener, TopicPartition } from '../log';
-import { type Admin, keyOf } from './admin';
+import {
+  type CommittedOffset,
+  type GroupListener,
+  type TopicPartition,
+  keyOfPartition,
+} from '../log';
+import type { Admin } from './admin';
 import { Client, NO_ANSWER } from './client';
 import {
   Code,
@@ -73,7 +78,7 @@ export class Membership {
   async confirm(epoch: MembershipEpoch, partitions: readonly TopicPartition[] = []): Promise<void> {
     const { client } = this;
     const status = await client.wait(native().checkMembership(client.handle, epoch.memberId));
-    const anyLost = partitions.some((partition) => this.lost.has(keyOf(partition)));
+    const anyLost = partitions.some((partition) => this.lost.has(keyOfPartition(partition)));
     if (status.code !== 0 || epoch.ended || anyLost) throw commitFailure(NOT_A_MEMBER);
   }
 
@@ -156,7 +161,7 @@ export class Membership {
     // librdkafka misses a loss in the midst of a rebalance, but the member's id then changes.
     if (lost || memberId !== this.epoch.memberId) await this.loseAll();
     for (const { topic, partition } of partitions) {
-      const key = keyOf({ topic, partition });
+      const key = keyOfPartition({ topic, partition });
       if (assigned) this.granted.set(key, { topic, partition });
       else this.granted.delete(key);
     }

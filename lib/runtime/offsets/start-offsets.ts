@@ -15,8 +15,6 @@ import { changelogName, tableTopicOf } from '../topics/topic-names';
 import { startsClean } from './repeats';
 
 const SECOND_LOOKUP_DELAY_MS = 100;
-const SHORT_END_RETRIES = 6;
-const SHORT_END_DELAY_MS = 500;
 
 type ResetPolicy = Pick<AppConfig, 'offsetReset'> & Partial<Pick<AppConfig, 'logger'>>;
 
@@ -52,24 +50,6 @@ async function byPartition<T>(
   const unique = new Map(partitions.map((partition) => [keyOfPartition(partition), partition]));
   const answers = await ask([...unique.values()]);
   return new Map([...unique.keys()].map((key, index) => [key, answers[index]!]));
-}
-
-/**
- * A log that ends before an offset that it once had has lost records, or else a leader has answered
- * that does not know that it is deposed. So this asks again for a while, and gives the last answer.
- */
-export async function doubtShortEnds<Answer>(
-  { brokers, clock }: Pick<AppConfig, 'brokers' | 'clock'>,
-  first: Answer,
-  isShort: (answer: Answer) => boolean,
-  ask: () => Promise<Answer>,
-): Promise<Answer> {
-  let answer = first;
-  for (let retry = 0; brokers && retry < SHORT_END_RETRIES && isShort(answer); retry++) {
-    await clock.sleep(SHORT_END_DELAY_MS);
-    answer = await ask();
-  }
-  return answer;
 }
 
 export function inputsOf({
@@ -119,13 +99,10 @@ export async function lookUpTasks(
     committed = new Map([...committed].map(([key, first]) => [key, again.get(key) ?? first]));
   }
   const askedAtMs = config.clock.wallMs();
-  const askRanges = (): Promise<Map<string, OffsetRange>> =>
-    byPartition([...inputs, ...changelogs], (asked) => log.offsetRanges(asked));
-  const ranges = await doubtShortEnds(
-    config,
-    await askRanges(),
-    (found) => [...committed].some(([key, last]) => last && last.offset > found.get(key)!.end),
-    askRanges,
+  const ranges = await byPartition([...inputs, ...changelogs], (asked) =>
+    log.offsetRanges(
+      asked.map((at) => ({ ...at, knownEnd: committed.get(keyOfPartition(at))?.offset })),
+    ),
   );
   const infos = await log.describeTopics([...new Set(changelogs.map(({ topic }) => topic))]);
 

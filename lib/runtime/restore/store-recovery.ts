@@ -12,7 +12,7 @@ import { untilAborted } from '../../support/waiting';
 import type { AppConfig } from '../config/options';
 import { LoggedTable } from '../offsets/logged-table';
 import { LOGGED_PREFIX, decodeEntries } from '../offsets/offset-metadata';
-import { type ChangelogOffsets, type TaskOffsets, doubtShortEnds } from '../offsets/start-offsets';
+import type { ChangelogOffsets, TaskOffsets } from '../offsets/start-offsets';
 import { committedTimeLimit } from '../time/entries';
 import { mayExpire, topicExists } from '../topics/table-changelogs';
 import { serdeTopicOf, tableTopicOf } from '../topics/topic-names';
@@ -201,19 +201,15 @@ export class StoreRecovery {
   }
 
   /** An end below the store's own offset would cost the store, and all rows past that end. */
-  private confirmEnd(
+  private async confirmEnd(
     { checkpoint }: LocalStore,
     first: ChangelogOffsets,
   ): Promise<ChangelogOffsets> {
-    const { log, config } = this.context;
     const { topic, partition } = this.settings;
     const saved = checkpoint?.changelog;
-    return doubtShortEnds(
-      config,
-      first,
-      ({ info, end }) => saved?.topicId === info.id && saved.offset > end,
-      async () => ({ ...first, ...(await log.offsetRanges([{ topic, partition }]))[0] }),
-    );
+    if (saved?.topicId !== first.info.id || saved.offset <= first.end) return first;
+    const request = { topic, partition, knownEnd: saved.offset };
+    return { ...first, ...(await this.context.log.offsetRanges([request]))[0] };
   }
 
   private async recoverUnlogged(): Promise<void> {
