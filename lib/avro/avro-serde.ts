@@ -3,6 +3,8 @@ import type { Type } from 'avsc';
 import { isInternal, kindOf } from '../serdes/codec';
 import type { PrepareContext, Serde, SerdeContext } from '../serdes/serde';
 import { UnfitPart } from '../serdes/unfit';
+import { systemClock } from '../support/clock';
+import { withDeadline } from '../support/deadline';
 import { messageOf, quote } from '../support/errors';
 import { aString, refuseOption } from '../support/options';
 import { ignore } from '../support/waiting';
@@ -162,15 +164,9 @@ export class AvroSerde<T> implements Serde<T> {
 
   /** A registry that is down must not stop a task that moves here, which rarely needs it. */
   async #refresh(subject: string, signal: AbortSignal): Promise<void> {
-    const refresh = new AbortController();
-    const giveUp = (): void => {
-      refresh.abort();
-    };
-    const timer = setTimeout(giveUp, REFRESH_TIMEOUT_MS);
-    signal.addEventListener('abort', giveUp);
-    await this.#cache.loadSubject(subject, refresh.signal).catch(ignore);
-    signal.removeEventListener('abort', giveUp);
-    clearTimeout(timer);
+    await withDeadline(systemClock, REFRESH_TIMEOUT_MS, [signal], (deadline, ended) =>
+      deadline.race(this.#cache.loadSubject(subject, ended), 'The refresh took too long'),
+    ).catch(ignore);
   }
 
   #readerOf(id: number, { format, texts }: RegisteredSchema, isInternal: boolean): Read {

@@ -2,12 +2,11 @@
 // configured URLs and nowhere else.
 import http from 'node:http';
 import https from 'node:https';
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { TLSSocket } from 'node:tls';
+import { systemClock } from '../support/clock';
+import { Deadline } from '../support/deadline';
 import { StreambedError, messageOf, quote } from '../support/errors';
-import { readBody } from '../support/http-body';
+import { type HttpReply, NO_REPLY, UntrustedCertificate, exchange } from '../support/http-body';
 import { isRecord } from '../support/options';
-import { untilAborted } from '../support/waiting';
 import { type SchemaRegistryOptions, aToken } from './options';
 
 const MEDIA_TYPE = 'application/vnd.schemaregistry.v1+json';
@@ -23,11 +22,6 @@ export interface RegistryRequest {
   readonly body?: object;
   /** The registry's error codes that mean "there is none", and make the answer undefined. */
   readonly absent?: readonly number[];
-}
-
-interface Reply {
-  readonly status: number;
-  readonly json: unknown;
 }
 
 export function registryError(problem: string): StreambedError {
@@ -48,73 +42,56 @@ export class RegistryClient {
     this.#timeoutMs = timeoutMs;
   }
 
-  /** Tries again for as long as the registry is unreachable, overloaded or failing. */
+  /** Retries, with each URL in turn, while the registry is unreachable, overloaded or failing. */
   async ask(request: RegistryRequest, signal: AbortSignal): Promise<unknown> {
-    const deadline = performance.now() + this.#timeoutMs;
+    const deadline = new Deadline(systemClock, this.#timeoutMs, signal);
     const allowanceMs = Math.min(ATTEMPT_TIMEOUT_MS, this.#timeoutMs / this.#urls.length);
-    for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(pauseMs * 2, LONGEST_PAUSE_MS)) {
+    for (;;) {
+      signal.throwIfAborted();
       const turn = this.#turn;
       const url = this.#urls[turn % this.#urls.length]!;
       let problem;
       try {
-        const timeoutMs = Math.min(allowanceMs, deadline - performance.now());
-        const reply = await this.#exchange(url, request, signal, timeoutMs);
+        const reply = await this.#send(url, request, deadline.part(allowanceMs));
         const { status } = reply;
-        if (status < 500 && status !== 408 && status !== 429) return judge(url, request, reply);
+        if (status < 500 && status !== 408 && status !== 429) return answerOf(url, request, reply);
         problem = `status ${status}`;
       } catch (error) {
         signal.throwIfAborted();
-        if (error instanceof StreambedError) throw error;
+        if (error instanceof StreambedError && error.code !== 'TIMEOUT') throw error;
         problem = quote(messageOf(error) || String((error as { code?: string }).code));
+        if (error instanceof UntrustedCertificate) {
+          throw registryError(
+            `at ${quote(url)} has an untrusted certificate: ${problem}. Check tls.ca`,
+          );
+        }
       }
       this.#turn = turn + 1;
-      if (performance.now() + pauseMs * 2 >= deadline) {
-        throw registryError(
-          `at ${quote(url)} gave no answer to ${request.path} within its timeoutMs, ` +
-            `${this.#timeoutMs}. The last attempt ended with ${problem}`,
-        );
-      }
-      await sleep(pauseMs, undefined, { signal });
+      if (await deadline.backOffWithMargin(FIRST_PAUSE_MS, LONGEST_PAUSE_MS)) continue;
+      throw registryError(
+        `at ${quote(url)} gave no answer to ${request.path} within its timeoutMs, ` +
+          `${this.#timeoutMs}. The last attempt ended with ${problem}`,
+      );
     }
   }
 
-  async #exchange(
+  async #send(
     url: string,
     { path, body }: RegistryRequest,
-    outer: AbortSignal,
-    timeoutMs: number,
-  ): Promise<Reply> {
-    outer.throwIfAborted();
-    const attempt = new AbortController();
-    const { signal } = attempt;
-    const giveUp = (): void => {
-      attempt.abort(new Error('no reply in time'));
-    };
-    const timer = setTimeout(giveUp, timeoutMs);
-    outer.addEventListener('abort', giveUp);
-    let request: http.ClientRequest | undefined;
-    try {
-      const credentials = await untilAborted(this.#credentials(), signal);
-      const headers = { accept: MEDIA_TYPE, 'content-type': MEDIA_TYPE, ...credentials };
-      const settings = { ...this.#tls, method: body ? 'POST' : 'GET', headers, agent: false };
-      const sent = (url.startsWith('https:') ? https : http).request(url + path, settings);
-      request = sent;
-      const replied = new Promise<http.IncomingMessage>((resolve, reject) => {
-        sent.on('response', resolve).on('error', reject);
-        sent.end(body && JSON.stringify(body));
-      });
-      const response = await untilAborted(replied, signal);
-      const text = await untilAborted(readBody(response, MAX_REPLY_BYTES), signal);
-      return { status: response.statusCode ?? 0, json: parse(text) };
-    } catch (error) {
-      if (!(request?.socket as TLSSocket | null | undefined)?.authorizationError) throw error;
-      const detail = quote(messageOf(error));
-      throw registryError(`at ${quote(url)} has an untrusted certificate: ${detail}. Check tls.ca`);
-    } finally {
-      clearTimeout(timer);
-      outer.removeEventListener('abort', giveUp);
-      request?.destroy();
-    }
+    deadline: Deadline,
+  ): Promise<HttpReply> {
+    const credentials = await deadline.race(this.#credentials(), NO_REPLY);
+    const headers = { accept: MEDIA_TYPE, 'content-type': MEDIA_TYPE, ...credentials };
+    const settings = { ...this.#tls, method: body ? 'POST' : 'GET', headers, agent: false };
+    const request = (url.startsWith('https:') ? https : http).request(url + path, settings);
+    const reply = await exchange(
+      request,
+      body && JSON.stringify(body),
+      deadline,
+      () => MAX_REPLY_BYTES,
+    );
+    request.destroy();
+    return reply;
   }
 
   async #credentials(): Promise<{ authorization?: string }> {
@@ -138,11 +115,14 @@ function parse(text: Buffer | undefined): unknown {
   }
 }
 
-function judge(url: string, { path, absent }: RegistryRequest, { status, json }: Reply): unknown {
+/** The JSON of a reply that a retry would not change. Throws if it is a refusal. */
+function answerOf(url: string, { path, absent }: RegistryRequest, reply: HttpReply): unknown {
+  const { status } = reply;
+  const json = parse(reply.body);
   if (status === 200 && json !== undefined) return json;
   const { error_code: code, message } = isRecord(json) ? json : {};
   if (absent?.includes(code as number)) return undefined;
-  // Only its verdict on a schema is shown, since other replies could echo the request's headers.
+  // The reply's text is shown only for a rejected schema. Others could echo the credentials.
   let hint = 'Check that the URL is that of a schema registry';
   if (status === 401 || status === 403) hint = 'Check auth, and what it may do there';
   else if (status === 409 || status === 422)

@@ -10,8 +10,14 @@ import { ReadMode } from '../state/native/addon';
 import type { StorePartition } from '../state/partition/store-partition';
 import { isCurrentRow } from '../state/reads/global-partition';
 import { rowsIn } from '../state/reads/row-order';
-import { StreambedError, hasCode, quote } from '../support/errors';
-import { MAX_PAGE_BYTES, MAX_PAGE_ROWS, type Page, type PageQuery } from './http/protocol';
+import { hasCode, quote } from '../support/errors';
+import {
+  MAX_PAGE_BYTES,
+  MAX_PAGE_ROWS,
+  type Page,
+  type PageQuery,
+  notReady,
+} from './http/protocol';
 
 export interface InstanceMetadata {
   /** Its advertised address. Undefined if it has no `queries` option. */
@@ -28,10 +34,6 @@ export interface PartitionMetadata {
 }
 
 export type Role = 'active' | 'standby';
-
-export function notReady(reason: string, details?: { cause: unknown }): StreambedError {
-  return new StreambedError('STORE_NOT_READY', reason, details);
-}
 
 /** How users read the stores of an active task. */
 export function readModeOf({ guarantee }: AppConfig): ReadMode {

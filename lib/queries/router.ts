@@ -1,15 +1,16 @@
 // Gets a page of one partition from whichever instance has it now.
 import type { Instance } from '../runtime/group/instance-registry';
 import type { Clock } from '../support/clock';
+import type { Deadline } from '../support/deadline';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import type { QueryClient } from './http/client';
-import type { Page, PageQuery } from './http/protocol';
-import { type LocalStores, type Role, notReady } from './local-stores';
-import type { Patience } from './patience';
+import { type Page, type PageQuery, notReady } from './http/protocol';
+import type { LocalStores, Role } from './local-stores';
 
+const FIRST_PAUSE_MS = 10;
 /** How long an instance has to answer at first. It doubles each time that it is not enough. */
 const FIRST_ALLOWANCE_MS = 1000;
-/** For so long, an instance that did not answer is asked last. */
+/** An instance that did not answer is asked last for this long. */
 const SUSPICION_MS = 5000;
 
 interface Source {
@@ -18,8 +19,32 @@ interface Source {
   readonly stale: boolean;
 }
 
+/**
+ * Repeats `attempt` while it fails with STORE_NOT_READY or QUERY_REFUSED. A refusal is retriable
+ * because it can come from another program that has taken over a dead instance's address.
+ */
+export async function retryRead<T>(
+  subject: string,
+  deadline: Deadline,
+  attempt: () => T | Promise<T>,
+): Promise<T> {
+  // The reads of several partitions share the deadline, but each backs off by itself.
+  for (const own = deadline.part(); ;) {
+    deadline.signal?.throwIfAborted();
+    try {
+      return await attempt();
+    } catch (error) {
+      deadline.signal?.throwIfAborted();
+      if (!hasCode(error, 'STORE_NOT_READY', 'QUERY_REFUSED')) throw error;
+      if (await own.backOffWithMargin(FIRST_PAUSE_MS)) continue;
+      const message = `${subject} was not read within ${deadline.timeoutMs} ms. ${error.message}`;
+      throw new StreambedError(error.code, message, { cause: error });
+    }
+  }
+}
+
 export class Router {
-  /** By process id. */
+  /** When each instance last failed to answer, by process id. */
   private readonly silentAt = new Map<string, number>();
 
   constructor(
@@ -29,20 +54,19 @@ export class Router {
     private readonly clock: Clock,
   ) {}
 
-  fetch(query: PageQuery, patience: Patience): Promise<Page> {
+  fetch(query: PageQuery, deadline: Deadline): Promise<Page> {
     const subject = `Partition ${query.partition} of store ${quote(query.store)}`;
-    let allowanceMs = Math.min(FIRST_ALLOWANCE_MS, patience.timeoutMs / 2);
-    return patience.retry(subject, async () => {
+    let allowanceMs = Math.min(FIRST_ALLOWANCE_MS, deadline.timeoutMs / 2);
+    return retryRead(subject, deadline, async () => {
       const reasons = [];
       let code: 'STORE_NOT_READY' | 'QUERY_REFUSED' = 'STORE_NOT_READY';
       for (const { peer, stale } of this.sources(query)) {
-        patience.signal.throwIfAborted();
-        const timeoutMs = Math.min(allowanceMs, patience.remainingMs);
-        if (peer && timeoutMs <= 0) continue;
+        deadline.signal?.throwIfAborted();
+        if (peer && deadline.remainingMs === 0) continue;
         const askedAt = this.clock.monotonicMs();
         try {
           if (!peer) return this.view.read({ ...query, stale });
-          return await this.ask(peer, { ...query, stale }, { signal: patience.signal, timeoutMs });
+          return await this.ask(peer, { ...query, stale }, deadline.part(allowanceMs));
         } catch (error) {
           if (!hasCode(error, 'STORE_NOT_READY', 'QUERY_REFUSED', 'TIMEOUT', 'TOO_LARGE'))
             throw error;
@@ -51,7 +75,7 @@ export class Router {
           if (error.code === 'TOO_LARGE')
             throw new StreambedError('TOO_LARGE', `${subject} cannot be read. ${reason}`);
           if (error.code === 'QUERY_REFUSED') code = error.code;
-          if (peer && error.code === 'TIMEOUT' && !patience.signal.aborted) {
+          if (peer && error.code === 'TIMEOUT' && !deadline.signal?.aborted) {
             this.silentAt.set(peer.processId, this.clock.monotonicMs());
             if (this.clock.monotonicMs() - askedAt > allowanceMs / 2) allowanceMs *= 2;
           }
@@ -80,11 +104,11 @@ export class Router {
   private ask(
     { address, processId }: Instance,
     query: PageQuery,
-    wait: Parameters<QueryClient['ask']>[2],
+    deadline: Deadline,
   ): Promise<Page> {
     if (!this.client || address === undefined)
       throw notReady('it has the partition, but asking it needs the option queries on both');
     const { applicationId } = this;
-    return this.client.ask(address, { ...query, applicationId, processId }, wait);
+    return this.client.ask(address, { ...query, applicationId, processId }, deadline);
   }
 }

@@ -14,14 +14,14 @@ import {
 } from '../state/reads/row-order';
 import { KIND_OPTION, type Read, type StoreReads } from '../state/reads/store-reads';
 import type { Clock } from '../support/clock';
+import { type Deadline, withDeadline } from '../support/deadline';
 import { quote } from '../support/errors';
 import { aBoolean, anInteger, optional, rule, shape } from '../support/options';
 import { ignore } from '../support/waiting';
 import { MAX_PAGE_ROWS, type Page, type PageQuery } from './http/protocol';
-import { Patience } from './patience';
 import type { Placement } from './placement';
 import type { LookupOptions, QueryOptions } from './query-types';
-import type { Router } from './router';
+import { type Router, retryRead } from './router';
 
 const DEFAULT_TIMEOUT_MS = 10_000;
 const FIRST_PAGE_ROWS = 100;
@@ -154,13 +154,13 @@ export class StoreQuery {
     options: LookupOptions,
   ): Promise<T | undefined> {
     if (!range) return undefined;
-    return this.#wait(async (router, patience) => {
+    return this.#wait(async (router, deadline) => {
       const queries = this.#firstQueries(router, range, options);
       // Most keys are in the first partition, which spares the requests to the others.
       for (const round of [queries.slice(0, 1), queries.slice(1)]) {
         const found = await firstFound(
           round.map(async (query) => {
-            const { rows } = await router.fetch({ ...query, maxRows: 1 }, patience);
+            const { rows } = await router.fetch({ ...query, maxRows: 1 }, deadline);
             const row = new RecordCursor().load(rows);
             return row.next() ? this.#prepared(() => decode(row)) : undefined;
           }),
@@ -200,9 +200,9 @@ export class StoreQuery {
       const row = new RecordCursor().load(rows);
       if (row.next()) heads.add({ query, row, more, place: placeOf(row, kind, range) });
     };
-    await this.#wait(async (router, patience) => {
+    await this.#wait(async (router, deadline) => {
       const queries = this.#firstQueries(router, range, options);
-      const pages = await Promise.all(queries.map((query) => router.fetch(query, patience)));
+      const pages = await Promise.all(queries.map((query) => router.fetch(query, deadline)));
       for (const [index, page] of pages.entries()) enqueue(queries[index]!, page);
     });
     let head = heads.take();
@@ -221,7 +221,7 @@ export class StoreQuery {
         // Local pages need no I/O, so a long range would otherwise hold up the app.
         await nextTurn();
         const query = { ...head.query, range: rangeAfter(range, row), maxRows: MAX_PAGE_ROWS };
-        enqueue(query, await this.#wait((router, patience) => router.fetch(query, patience)));
+        enqueue(query, await this.#wait((router, deadline) => router.fetch(query, deadline)));
       }
     }
   }
@@ -232,15 +232,15 @@ export class StoreQuery {
     } catch (error) {
       if (!(error instanceof SerdeNotReady)) throw error;
       const message = `A serde of store ${quote(this.#store.name)} did not prepare within ${this.#timeoutMs} ms`;
-      return Patience.run(this.#clock, this.#timeoutMs, this.#signals, ({ signal }) =>
-        this.#clock.within(this.#timeoutMs, new Retries().retry(attempt, error, signal), message),
+      return withDeadline(this.#clock, this.#timeoutMs, this.#signals, (deadline, signal) =>
+        deadline.race(new Retries().retry(attempt, error, signal), message),
       );
     }
   }
 
-  #wait<T>(work: (router: Router, patience: Patience) => Promise<T>): Promise<T> {
-    return Patience.run(this.#clock, this.#timeoutMs, this.#signals, async (patience) =>
-      work(await patience.retry(`Store ${quote(this.#store.name)}`, this.#router), patience),
+  #wait<T>(work: (router: Router, deadline: Deadline) => Promise<T>): Promise<T> {
+    return withDeadline(this.#clock, this.#timeoutMs, this.#signals, async (deadline) =>
+      work(await retryRead(`Store ${quote(this.#store.name)}`, deadline, this.#router), deadline),
     );
   }
 

@@ -2,11 +2,10 @@
 // goes to the address in the registry and nowhere else.
 import http from 'node:http';
 import https from 'node:https';
-import type { TLSSocket } from 'node:tls';
 import { type QueryServerConfig, isSecure } from '../../runtime/config/query-options';
+import type { Deadline } from '../../support/deadline';
 import { StreambedError, messageOf, quote } from '../../support/errors';
-import { readBody } from '../../support/http-body';
-import { notReady } from '../local-stores';
+import { type HttpReply, UntrustedCertificate, exchange } from '../../support/http-body';
 import {
   PAGE_PREFIX_SIZE,
   PAGE_TYPE,
@@ -17,6 +16,7 @@ import {
   ROUTE,
   decodePage,
   encodeRequest,
+  notReady,
 } from './protocol';
 
 /** An idle connection is dropped before a Node server's five seconds would drop it. */
@@ -42,11 +42,7 @@ export class QueryClient {
    * Rejects with TIMEOUT if no reply came, with STORE_NOT_READY or QUERY_REFUSED if one said no,
    * and with TOO_LARGE. The message is a clause about the instance that was asked.
    */
-  async ask(
-    address: string,
-    query: PageRequest,
-    wait: { signal: AbortSignal; timeoutMs: number },
-  ): Promise<Page> {
+  async ask(address: string, query: PageRequest, deadline: Deadline): Promise<Page> {
     const { maxRequestBytes, maxReplyBytes, token } = this.config;
     if (isSecure(this.ownAddress) && !isSecure(address))
       throw refused('it has no TLS, and an instance with TLS asks no other without');
@@ -64,7 +60,7 @@ export class QueryClient {
         ...(token === undefined ? {} : { authorization: `Bearer ${token}` }),
       },
     });
-    const { status, type, body } = await this.exchange(request, question, wait);
+    const { status, type, body } = await this.send(request, question, deadline);
 
     if (status === 200 && type === PAGE_TYPE) {
       if (!body) throw new StreambedError('TOO_LARGE', 'a row is above queries.maxReplyBytes');
@@ -84,43 +80,20 @@ export class QueryClient {
     this.secure.destroy();
   }
 
-  private async exchange(
+  private async send(
     request: http.ClientRequest,
     question: Buffer,
-    { signal, timeoutMs }: { signal: AbortSignal; timeoutMs: number },
-  ): Promise<{ status: number; type: string | undefined; body: Buffer | undefined }> {
-    let giveUp!: () => void;
-    // A request that waits for a connection says nothing when it is destroyed.
-    const failed = new Promise<never>((_resolve, reject) => {
-      giveUp = () => {
-        reject(new Error('no reply in time'));
-      };
-      request.on('error', reject);
-    });
-    const timer = setTimeout(giveUp, timeoutMs);
-    signal.addEventListener('abort', giveUp);
+    deadline: Deadline,
+  ): Promise<HttpReply> {
     try {
-      const response = await Promise.race([
-        failed,
-        new Promise<http.IncomingMessage>((resolve) =>
-          request.on('response', resolve).end(question),
-        ),
-      ]);
-      const type = response.headers['content-type'];
-      const limit = type === PAGE_TYPE ? this.config.maxReplyBytes : MAX_REFUSAL_BYTES;
-      const body = await Promise.race([failed, readBody(response, limit)]);
-      if (!body) request.destroy();
-      return { status: response.statusCode ?? 0, type, body };
+      return await exchange(request, question, deadline, (type) =>
+        type === PAGE_TYPE ? this.config.maxReplyBytes : MAX_REFUSAL_BYTES,
+      );
     } catch (cause) {
-      const isUntrusted = Boolean((request.socket as TLSSocket | null)?.authorizationError);
-      request.destroy();
       const detail = quote(messageOf(cause));
-      throw isUntrusted
+      throw cause instanceof UntrustedCertificate
         ? refused(`its certificate is not trusted: ${detail}. Check queries.tls.ca`, { cause })
         : new StreambedError('TIMEOUT', `it does not answer: ${detail}`, { cause });
-    } finally {
-      clearTimeout(timer);
-      signal.removeEventListener('abort', giveUp);
     }
   }
 }

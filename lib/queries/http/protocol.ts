@@ -16,6 +16,7 @@ import { keyOf, keySuffixSize } from '../../state/native/changelog-keys';
 import type { StoreKindName } from '../../state/reads/read-only-stores';
 import { type SortKey, type RowRange, comparePlaces, placeOf } from '../../state/reads/row-order';
 import { KIND_OPTION } from '../../state/reads/store-reads';
+import { StreambedError } from '../../support/errors';
 import { aBoolean, aString, anInteger, anObject, optional, rule } from '../../support/options';
 
 export const ROUTE = '/v1/scan';
@@ -60,6 +61,11 @@ export interface Page {
   /** A packed batch in the range's order. Never empty if `more` is set. */
   readonly rows: Buffer;
   readonly more: boolean;
+}
+
+/** The retriable answer to a query. `reason` is a clause about the instance that was asked. */
+export function notReady(reason: string, details?: { cause: unknown }): StreambedError {
+  return new StreambedError('STORE_NOT_READY', reason, details);
 }
 
 export function encodeRequest({ range, ...fields }: PageRequest): Buffer {
