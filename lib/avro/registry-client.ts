@@ -5,7 +5,7 @@ import https from 'node:https';
 import { systemClock } from '../support/clock';
 import { Deadline } from '../support/deadline';
 import { StreambedError, messageOf, quote } from '../support/errors';
-import { type HttpReply, NO_REPLY, UntrustedCertificate, exchange } from '../support/http-body';
+import { type HttpReply, NO_REPLY, UntrustedCertificate, exchange } from '../support/http';
 import { isRecord } from '../support/options';
 import { type SchemaRegistryOptions, aToken } from './options';
 

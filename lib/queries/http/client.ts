@@ -5,7 +5,7 @@ import https from 'node:https';
 import { type QueryServerConfig, isSecure } from '../../runtime/config/query-options';
 import type { Deadline } from '../../support/deadline';
 import { StreambedError, messageOf, quote } from '../../support/errors';
-import { type HttpReply, UntrustedCertificate, exchange } from '../../support/http-body';
+import { type HttpReply, UntrustedCertificate, exchange } from '../../support/http';
 import {
   PAGE_PREFIX_SIZE,
   PAGE_TYPE,

@@ -3,7 +3,7 @@ import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { type QueryServerConfig, hostnameOf, isLoopback } from '../../runtime/config/query-options';
 import { hasCode, messageOf, quote } from '../../support/errors';
-import { readBody } from '../../support/http-body';
+import { readBody } from '../../support/http';
 import {
   PAGE_PREFIX_SIZE,
   PAGE_TYPE,
