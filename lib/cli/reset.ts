@@ -1,6 +1,6 @@
 import fs from 'node:fs/promises';
 import type { LogAdmin } from '../log/admin';
-import { deleteStoreFiles } from '../state/local-store';
+import { deleteStoreFiles } from '../state/files/store-files';
 import { messageOf, quote } from '../support/errors';
 import { aTopicName } from '../support/options';
 import { whileStopped } from './app-lock';

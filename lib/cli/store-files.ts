@@ -5,13 +5,13 @@ import type { RecordCursor } from '../log/batch';
 import { type OpenOptions, RocksDB } from '../rocksdb';
 import { METADATA_FAMILY } from '../rocksdb/store-database';
 import { Serdes } from '../serdes/serdes';
-import { readStore } from '../state/custom/sorted-bytes';
 import { CHECKPOINT_KEY, type Checkpoint, decodeCheckpoint } from '../state/files/checkpoint';
 import { ReadMode } from '../state/native/addon';
 import { windowEndAt, windowStartAt } from '../state/native/changelog-keys';
 import { KEY_VALUE, type StoreKind, isWindowedKind } from '../state/native/store-kind';
 import type { StorePartition } from '../state/partition/store-partition';
-import { EVERY_ROW, type RowRange, placeOf, rowsIn } from '../state/reads/row-order';
+import { detachedStore } from '../state/reads/detached-store';
+import { EVERY_ROW, type RowRange, sortKeyOf, rowsIn } from '../state/reads/row-order';
 import { StreambedError, quote } from '../support/errors';
 import { type Part, isGlobal, namesIn, unlessGone } from './catalog';
 
@@ -120,7 +120,7 @@ export class StoreFiles {
       timestamped: checkpoint?.timestamped ?? false,
       ...bytes,
     };
-    return (this.reader = readStore(db, spec, ownChangelogOf(part)));
+    return (this.reader = detachedStore(db, spec, ownChangelogOf(part)));
   }
 
   /** The time by which its windows, sessions or history have expired, or -1. */
@@ -135,7 +135,7 @@ export class StoreFiles {
   /** The result shares the memory of the row's page. */
   decode(row: RecordCursor, range: RowRange): Row {
     const { kind, checkpoint } = this;
-    const { key, window: suffix } = placeOf(row, kind, range);
+    const { key, window: suffix } = sortKeyOf(row, kind, range);
     const { view, valueStart, offset: time } = row;
     return {
       key,

@@ -1,7 +1,7 @@
 // metadataForKey() computes a key's partition, and asks nobody. This finds out from the rows that
 // are here whether that computation holds for a store.
 import { RecordCursor } from '../log/batch';
-import { EVERY_ROW, placeOf } from '../state/reads/row-order';
+import { EVERY_ROW, sortKeyOf } from '../state/reads/row-order';
 import type { Clock } from '../support/clock';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import { MAX_PAGE_BYTES } from './http/protocol';
@@ -56,7 +56,7 @@ function firstKeys(view: LocalStores, { name, reads }: QueriedStore, partition: 
       maxBytes: MAX_PAGE_BYTES,
     });
     for (const row = new RecordCursor().load(rows); row.next();)
-      keys.push(placeOf(row, reads.kind, EVERY_ROW).key);
+      keys.push(sortKeyOf(row, reads.kind, EVERY_ROW).key);
   } catch (error) {
     if (!hasCode(error, 'STORE_NOT_READY')) throw error;
   }

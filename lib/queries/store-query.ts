@@ -9,7 +9,7 @@ import {
   MergeQueue,
   type SortKey,
   type RowRange,
-  placeOf,
+  sortKeyOf,
   rangeAfter,
 } from '../state/reads/row-order';
 import { KIND_OPTION, type Read, type StoreReads } from '../state/reads/store-reads';
@@ -68,7 +68,7 @@ interface Head {
   readonly query: PageQuery;
   readonly row: RecordCursor;
   readonly more: boolean;
-  place: SortKey;
+  sortKey: SortKey;
 }
 
 type Entries = AsyncIterableIterator<[unknown, unknown]>;
@@ -198,7 +198,7 @@ export class StoreQuery {
     const heads = new MergeQueue<Head>(range.reverse);
     const enqueue = (query: PageQuery, { rows, more }: Page): void => {
       const row = new RecordCursor().load(rows);
-      if (row.next()) heads.add({ query, row, more, place: placeOf(row, kind, range) });
+      if (row.next()) heads.add({ query, row, more, sortKey: sortKeyOf(row, kind, range) });
     };
     await this.#wait(async (router, deadline) => {
       const queries = this.#firstQueries(router, range, options);
@@ -215,7 +215,7 @@ export class StoreQuery {
       if (item instanceof Promise) item = await item;
       if (item !== undefined) yield item;
       if (row.next()) {
-        head.place = placeOf(row, kind, range);
+        head.sortKey = sortKeyOf(row, kind, range);
         heads.add(head);
       } else if (more) {
         // Local pages need no I/O, so a long range would otherwise hold up the app.

@@ -1,6 +1,5 @@
 // One task's part of a store on this machine: its database, its buffer and its checkpoint.
 import fs from 'node:fs/promises';
-import path from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { outsideCause } from '../log/batch';
 import type { RocksDB } from '../rocksdb';
@@ -8,12 +7,10 @@ import type { RocksDBConfigSetter } from '../rocksdb/config-setter';
 import {
   METADATA_FAMILY,
   type StoreDatabase,
-  type StoreDatabaseRequest,
   openStoreDatabase,
   openStoreDatabaseSync,
 } from '../rocksdb/store-database';
 import { type Clock, systemClock } from '../support/clock';
-import { removePatiently, renamePatiently } from '../support/files';
 import { ignore } from '../support/waiting';
 import { addMarks, expiredOffset } from './changelog/changelog-marks';
 import { ChangelogPasses, isFarAhead, marksIn } from './changelog/changelog-passes';
@@ -24,6 +21,7 @@ import {
   type ChangelogMark,
   type Checkpoint,
   type InputOffsets,
+  checkpointIn,
   decodeCheckpoint,
   encodeCheckpoint,
 } from './files/checkpoint';
@@ -122,10 +120,10 @@ export class LocalStore {
   ) {
     const { spec, partition, directory } = settings;
     this.spec = spec;
-    const stored = userBytes
-      ? userBytes.checkpoint()
-      : database.db.columnFamily(METADATA_FAMILY).get(Buffer.from(CHECKPOINT_KEY));
-    this.checkpoint = stored && decodeCheckpoint(stored, directory ?? spec.name);
+    const where = directory ?? spec.name;
+    this.checkpoint = userBytes
+      ? decodeCheckpoint(userBytes.checkpoint(), where)
+      : checkpointIn(database.db, where);
     this.native = new (storeAddon().Store)(database.db.handle, {
       layout: layoutOf(spec.kind),
       timestamped: spec.timestamped,
@@ -335,35 +333,4 @@ export class LocalStore {
 
 function openUserBytes({ spec, partition }: StoreSettings): UserBytes | undefined {
   return spec.byteStore && new UserBytes(spec.byteStore, spec.name, partition);
-}
-
-/** The checkpoint in a closed store's files, or undefined if nothing was written to them. */
-export async function readCheckpoint(
-  request: StoreDatabaseRequest & { readonly directory: string },
-): Promise<Checkpoint | undefined> {
-  const database = await openStoreDatabase(request);
-  try {
-    const stored = database.db.columnFamily(METADATA_FAMILY).get(Buffer.from(CHECKPOINT_KEY));
-    return stored && decodeCheckpoint(stored, request.directory);
-  } finally {
-    await database.close();
-  }
-}
-
-/** Deletes a closed store's files. The rename comes first, so a crash cannot leave half a store. */
-export async function deleteStoreFiles(directory: string): Promise<void> {
-  const doomed = `${directory}~deleted`;
-  await removePatiently(doomed);
-  await renamePatiently(directory, doomed);
-  await removePatiently(doomed);
-}
-
-/** Moves a closed store's files out of the way without deleting them, and returns where to. */
-export async function setStoreFilesAside(directory: string): Promise<string> {
-  const task = path.dirname(directory);
-  const name = `${path.basename(task)}-${path.basename(directory).slice(0, 200)}-${Date.now()}`;
-  const target = path.join(path.dirname(task), 'set-aside', name);
-  await fs.mkdir(path.dirname(target), { recursive: true });
-  await renamePatiently(directory, target);
-  return target;
 }

@@ -14,7 +14,12 @@ import {
 } from '../../log/batch';
 import { keyOf, keySuffixSize } from '../../state/native/changelog-keys';
 import type { StoreKindName } from '../../state/reads/read-only-stores';
-import { type SortKey, type RowRange, comparePlaces, placeOf } from '../../state/reads/row-order';
+import {
+  type SortKey,
+  type RowRange,
+  compareSortKeys,
+  sortKeyOf,
+} from '../../state/reads/row-order';
 import { KIND_OPTION } from '../../state/reads/store-reads';
 import { StreambedError } from '../../support/errors';
 import { aBoolean, aString, anInteger, anObject, optional, rule } from '../../support/options';
@@ -151,15 +156,15 @@ export function decodePage(body: Buffer, { range, kind: type }: PageQuery): Page
     if (lengths.some((field) => rows.readInt32LE(row.end + field) < 0)) return undefined;
     row.next();
     if (row.end > rows.length || row.keyLength < keySuffixSize({ type })) return undefined;
-    const place = placeOf(row, { type }, range);
-    if (place.key.compare(range.lower) < 0) return undefined;
-    if (range.upper && place.key.compare(range.upper) >= 0) return undefined;
-    if (previous && comparePlaces(place, previous) * (range.reverse ? -1 : 1) <= 0)
+    const sortKey = sortKeyOf(row, { type }, range);
+    if (sortKey.key.compare(range.lower) < 0) return undefined;
+    if (range.upper && sortKey.key.compare(range.upper) >= 0) return undefined;
+    if (previous && compareSortKeys(sortKey, previous) * (range.reverse ? -1 : 1) <= 0)
       return undefined;
     // A page that repeated the row before it would make the range endless.
     const { after } = range;
     if (after?.time === row.offset && keyOf(row).equals(after.key)) return undefined;
-    previous = place;
+    previous = sortKey;
   }
   const more = body[4] !== 0;
   return more && rows.length === 0 ? undefined : { rows, more };

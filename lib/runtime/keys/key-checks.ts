@@ -5,7 +5,7 @@ import { whenPrepared } from '../../serdes/preparation';
 import type { LocalStore } from '../../state/local-store';
 import { ReadMode } from '../../state/native/addon';
 import { serializeKey } from '../../state/native/changelog-keys';
-import { EVERY_ROW, placeOf, rowsIn } from '../../state/reads/row-order';
+import { EVERY_ROW, sortKeyOf, rowsIn } from '../../state/reads/row-order';
 import { viewOf } from '../../support/bytes';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import type { Graph, KeyGroup, SinkNode } from '../../topology/graph';
@@ -114,7 +114,7 @@ export class KeyChecks {
 function readStoredKey({ spec, rows, settings }: LocalStore, row: RecordCursor): unknown {
   const read = (bytes: Buffer): unknown =>
     rows.innerKeyCodec.read(bytes, viewOf(bytes), 0, bytes.length, row);
-  const stored = placeOf(row, spec.kind, EVERY_ROW).key;
+  const stored = sortKeyOf(row, spec.kind, EVERY_ROW).key;
   const key = read(stored);
   const written = serializeKey(rows.innerKeyCodec, key);
   // A serde that cannot read back what it writes says nothing about the stored key.

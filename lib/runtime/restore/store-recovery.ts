@@ -1,11 +1,7 @@
 // Opens one store of a task and makes it agree with what the group has committed.
 import { readJournal, writeJournal } from '../../state/files/journal';
-import {
-  LocalStore,
-  type StoreSettings,
-  deleteStoreFiles,
-  setStoreFilesAside,
-} from '../../state/local-store';
+import { deleteStoreFiles, setStoreFilesAside } from '../../state/files/store-files';
+import { LocalStore, type StoreSettings } from '../../state/local-store';
 import { GlobalPartition } from '../../state/reads/global-partition';
 import { StreambedError, hasCode, messageOf, quote } from '../../support/errors';
 import { untilAborted } from '../../support/waiting';

@@ -3,7 +3,11 @@ import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { StateDirectory } from '../../state/files/state-directory';
-import { deleteStoreFiles, readCheckpoint, setStoreFilesAside } from '../../state/local-store';
+import {
+  deleteStoreFiles,
+  readCheckpoint,
+  setStoreFilesAside,
+} from '../../state/files/store-files';
 import type { StoreSpec } from '../../state/partition/store-spec';
 import type { Clock } from '../../support/clock';
 import { hasCode, messageOf, quote } from '../../support/errors';

@@ -2,11 +2,7 @@
 import { BatchWriter, RecordCursor } from '../../log/batch';
 import { codecFor } from '../../serdes/codec';
 import { Serdes } from '../../serdes/serdes';
-import { EMPTY_BYTES } from '../../support/bytes';
-import { type BackendReads, storeAddon } from '../native/addon';
-import { layoutOf } from '../native/store-kind';
-import { StorePartition } from '../partition/store-partition';
-import type { StoreSpec } from '../partition/store-spec';
+import type { BackendReads } from '../native/addon';
 
 const PAGE_BYTES = 256 << 10;
 
@@ -37,31 +33,4 @@ export function backendReads(map: SortedBytes): BackendReads {
       return page.written();
     },
   };
-}
-
-/**
- * Reads a store's database without its task, and keeps no hold on it between calls. Use it with
- * ReadMode.committed only. `topic` is what the serdes are told.
- */
-export function readStore(
-  database: SortedBytes,
-  spec: Pick<StoreSpec, 'name' | 'kind' | 'timestamped' | 'key' | 'value'>,
-  topic: string,
-): StorePartition {
-  const native = new (storeAddon().Store)(undefined, {
-    layout: layoutOf(spec.kind),
-    timestamped: spec.timestamped,
-    caching: false,
-    partition: 0,
-    headers: EMPTY_BYTES,
-    copiesHeaders: false,
-    reads: backendReads(database),
-  });
-  const store = new StorePartition(native, { ...spec, caching: false }, topic, { bytes: 0 });
-  // A page of any other kind takes several reads: of the store's time, and of each segment.
-  if (database.atOneMoment && spec.kind.type !== 'key-value') {
-    const page = store.page.bind(store);
-    store.page = (...request) => database.atOneMoment!(() => page(...request));
-  }
-  return store;
 }

@@ -1,4 +1,6 @@
 // What a store records about itself, as JSON, in the same atomic batch as its data.
+import type { RocksDB } from '../../rocksdb';
+import { METADATA_FAMILY } from '../../rocksdb/store-database';
 import { StreambedError, quote } from '../../support/errors';
 import { isRecord } from '../../support/options';
 import type { StoreKind } from '../native/store-kind';
@@ -71,11 +73,20 @@ export function parseVersioned(
   return parsed;
 }
 
-export function decodeCheckpoint(stored: Buffer, directory: string): Checkpoint {
+/** `where` names the store in errors. */
+export function decodeCheckpoint(
+  stored: Buffer | undefined,
+  where: string,
+): Checkpoint | undefined {
+  if (!stored) return undefined;
   const { timestamped, kind, changelog, inputs } = parseVersioned(
     stored.toString(),
     STORE_FORMAT,
-    directory,
+    where,
   );
   return { timestamped, ...(isRecord(kind) && { kind }), changelog, inputs } as Checkpoint;
+}
+
+export function checkpointIn(db: RocksDB, where: string): Checkpoint | undefined {
+  return decodeCheckpoint(db.columnFamily(METADATA_FAMILY).get(CHECKPOINT_KEY), where);
 }

@@ -37,7 +37,7 @@ export interface SortKey {
   readonly version: number;
 }
 
-export function placeOf(
+export function sortKeyOf(
   row: RecordCursor,
   kind: Pick<StoreKind, 'type'>,
   range: RowRange,
@@ -49,7 +49,7 @@ export function placeOf(
   return { key: whole.subarray(0, -size), window: whole.subarray(-size), version };
 }
 
-export function comparePlaces(left: SortKey, right: SortKey): number {
+export function compareSortKeys(left: SortKey, right: SortKey): number {
   return (
     left.key.compare(right.key) || left.window.compare(right.window) || left.version - right.version
   );
@@ -80,7 +80,7 @@ export function* rowsIn(
 }
 
 /** Holds the next row of each partition, and gives them out in order. */
-export class MergeQueue<T extends { readonly place: SortKey }> {
+export class MergeQueue<T extends { readonly sortKey: SortKey }> {
   /** Sorted, so that the next row is the last. */
   private readonly heads: T[] = [];
   private readonly direction: number;
@@ -92,7 +92,7 @@ export class MergeQueue<T extends { readonly place: SortKey }> {
   add(head: T): void {
     const { heads, direction } = this;
     const at = heads.findLastIndex(
-      ({ place }) => comparePlaces(place, head.place) * direction >= 0,
+      ({ sortKey }) => compareSortKeys(sortKey, head.sortKey) * direction >= 0,
     );
     heads.splice(at + 1, 0, head);
   }
@@ -109,10 +109,12 @@ export function* mergeRows(
   mode: ReadMode,
 ): Generator<[RecordCursor, number], void> {
   const scans = stores.map((store) => rowsIn(store, range, mode));
-  const heads = new MergeQueue<{ index: number; row: RecordCursor; place: SortKey }>(range.reverse);
+  const heads = new MergeQueue<{ index: number; row: RecordCursor; sortKey: SortKey }>(
+    range.reverse,
+  );
   const advance = (index: number): void => {
     const { done, value: row } = scans[index]!.next();
-    if (!done) heads.add({ index, row, place: placeOf(row, stores[index]!.kind, range) });
+    if (!done) heads.add({ index, row, sortKey: sortKeyOf(row, stores[index]!.kind, range) });
   };
   try {
     for (const index of scans.keys()) advance(index);

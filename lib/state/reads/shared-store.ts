@@ -7,10 +7,10 @@ import { aSerde } from '../../serdes/codec';
 import type { Serde } from '../../serdes/serde';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import { shape } from '../../support/options';
-import { readStore } from '../custom/sorted-bytes';
 import type { LocalStore } from '../local-store';
 import { ReadMode } from '../native/addon';
 import type { StoreKind } from '../native/store-kind';
+import { detachedStore } from './detached-store';
 import type { KindOption, ReadOnlyStore, StoreKindName } from './read-only-stores';
 import { StoreReads } from './store-reads';
 import { viewStore } from './store-view';
@@ -149,7 +149,7 @@ export function attachStore<K, V, Kind extends StoreKindName = 'key-value'>(
   };
   const copies = partitions.map((_, index) => {
     const attached = new AttachedRows(shared, index);
-    return { rows: readStore(attached, spec, local.topic), metadata: attached.metadata };
+    return { rows: detachedStore(attached, spec, local.topic), metadata: attached.metadata };
   });
   const stores = new Map(partitions.map((partition, index) => [partition, copies[index]!.rows]));
   const all = {

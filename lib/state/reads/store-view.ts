@@ -18,7 +18,7 @@ import type {
 import { type RowRange, mergeRows, rowsIn } from './row-order';
 import { KIND_OPTION, type Read, type StoreReads, requireKey, requireKind } from './store-reads';
 
-export interface StorePartitions {
+export interface PartitionSource {
   /** By partition. Throws if the store cannot be read now. */
   current(): ReadonlyMap<number, StorePartition>;
   partitionCount(): number;
@@ -33,7 +33,7 @@ const someViewOptions = shape(KIND_OPTION);
 
 export function viewStore<K, V, Kind extends StoreKindName>(
   reads: StoreReads,
-  partitions: StorePartitions,
+  partitions: PartitionSource,
   options: KindOption<Kind>,
 ): ReadOnlyStore<K, V, Kind> {
   someViewOptions(options, 'options');
@@ -44,10 +44,10 @@ export function viewStore<K, V, Kind extends StoreKindName>(
 /** It has the reads of every kind, so that those of another kind can say what is wrong. */
 class StoreView {
   readonly #reads: StoreReads;
-  readonly #partitions: StorePartitions;
+  readonly #partitions: PartitionSource;
   readonly #noRecord = new RecordCursor();
 
-  constructor(reads: StoreReads, partitions: StorePartitions) {
+  constructor(reads: StoreReads, partitions: PartitionSource) {
     this.#reads = reads;
     this.#partitions = partitions;
   }

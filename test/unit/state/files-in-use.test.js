@@ -1,7 +1,7 @@
 'use strict';
 const fs = require('node:fs');
 const path = require('node:path');
-const { deleteStoreFiles, setStoreFilesAside } = require('../../../dist/state/local-store');
+const { deleteStoreFiles, setStoreFilesAside } = require('../../../dist/state/files/store-files');
 const { temporaryDirectory } = require('../../support');
 
 afterEach(() => jest.restoreAllMocks());
