@@ -67,7 +67,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   readonly #graph: Graph;
   readonly #config: AppConfig;
   readonly #openLog: LogOpener;
-  readonly #session: AppResources;
+  readonly #resources: AppResources;
   readonly #metrics: MetricsCollector;
   /** Aborts with the failure, or with CLOSED. */
   readonly #stopping = new AbortController();
@@ -99,8 +99,8 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     this.#config = resolveOptions(options, clock);
     this.#openLog = logOpener;
     setMaxListeners(0, this.#stopping.signal);
-    this.#session = new AppResources(this.#graph, this.#config, this.#stopping.signal);
-    this.#metrics = new MetricsCollector(this.#session, this.#config, this.#stopping.signal);
+    this.#resources = new AppResources(this.#graph, this.#config, this.#stopping.signal);
+    this.#metrics = new MetricsCollector(this.#resources, this.#config, this.#stopping.signal);
   }
 
   get state(): AppState {
@@ -139,11 +139,11 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   async drain(): Promise<void> {
     const thread = this.#requireStarted('drain()');
     await this.#waitFor(async () => {
-      await this.#session.sendsSettled();
-      const { outage } = this.#session;
+      await this.#resources.sendsSettled();
+      const { outage } = this.#resources;
       await drain({
         thread,
-        log: outage.retrying(this.#session.log!),
+        log: outage.retrying(this.#resources.log!),
         outage,
         config: this.#config,
         signal: this.#stopping.signal,
@@ -162,7 +162,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     const { current, ...partitions } = this.#locate(store);
     const byPartition = (): Map<number, StorePartition> =>
       new Map(current().map(({ settings, rows }) => [settings.partition, rows]));
-    const { reads } = this.#session.queries.storeFor(store);
+    const { reads } = this.#resources.queries.storeFor(store);
     return viewStore(reads, { ...partitions, current: byPartition }, options);
   }
 
@@ -185,7 +185,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     store: string | StoreHandle<K, V>,
     options: QueryOptions & KindOption<Kind> = {},
   ): Query<K, V, Kind> {
-    return this.#session.queries.query(store, options) as unknown as Query<K, V, Kind>;
+    return this.#resources.queries.query(store, options) as unknown as Query<K, V, Kind>;
   }
 
   /**
@@ -196,17 +196,17 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     store: string | StoreHandle<K, unknown>,
     key: LookupKey<K>,
   ): PartitionMetadata {
-    return this.#session.queries.metadataForKey(store, key);
+    return this.#resources.queries.metadataForKey(store, key);
   }
 
   /** Every partition of the store, in order, and who is believed to have it. */
   metadataForStore(store: string | StoreHandle<unknown, unknown>): PartitionMetadata[] {
-    return this.#session.queries.metadataForStore(store);
+    return this.#resources.queries.metadataForStore(store);
   }
 
   /** Answers other instances from your own HTTP server. Give it every request under `queries.address`. */
   queryHandler(): QueryHandler {
-    return this.#session.queries.handler();
+    return this.#resources.queries.handler();
   }
 
   /** Feeds any topic, on Kafka or on the embedded log. */
@@ -217,7 +217,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
       send: (key, value, options) => {
         try {
           this.#requireStarted('send()');
-          return this.#session.writerFor(topic).send(codecs, key, value, options);
+          return this.#resources.writerFor(topic).send(codecs, key, value, options);
         } catch (error) {
           return Promise.reject(asStreambedError(error));
         }
@@ -234,13 +234,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     const codecs = new TopicCodecs(topic, serdes);
     someOutputOptions(options, 'options');
     this.#requireStarted('output()');
-    const session = this.#session;
-    return readTopic(topic, codecs, options, {
-      log: session.log!,
-      clock: this.#config.clock,
-      describe: () => session.describe(topic),
-      signal: this.#stopping.signal,
-    });
+    return readTopic(topic, codecs, options, this.#resources.accessTo(topic));
   }
 
   /**
@@ -256,7 +250,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   }
 
   async #startUp(): Promise<void> {
-    const thread = await this.#session.open(this.#openLog, {
+    const thread = await this.#resources.open(this.#openLog, {
       onChange: () => {
         this.#follow();
       },
@@ -285,18 +279,18 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
         );
         return;
       } catch (error) {
-        if (this.#stopping.signal.aborted || this.#session.outage.lastActiveAtMs < sinceMs)
+        if (this.#stopping.signal.aborted || this.#resources.outage.lastActiveAtMs < sinceMs)
           throw error;
       }
     }
   }
 
   #follow(): void {
-    const phase = this.#session.thread?.phase ?? 'joining';
+    const phase = this.#resources.thread?.phase ?? 'joining';
     if ((phase === 'joining' && this.#state === 'starting') || this.#stopping.signal.aborted)
       return;
     this.#assigned.resolve();
-    const isRunning = phase === 'running' && !this.#session.outage.isActive;
+    const isRunning = phase === 'running' && !this.#resources.outage.isActive;
     if (isRunning) this.#running.resolve();
     this.#enter(isRunning ? 'running' : 'restoring');
   }
@@ -324,7 +318,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     code: 'INVALID_STATE' | 'STORE_NOT_READY' = 'INVALID_STATE',
   ): StreamThread {
     this.#stopping.signal.throwIfAborted();
-    const { thread } = this.#session;
+    const { thread } = this.#resources;
     if (thread && this.#state !== 'starting') return thread;
     throw new StreambedError(code, `${what} needs a started app. Await app.start() first.`);
   }
@@ -363,7 +357,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     this.#stopping.abort(reason);
     this.#enter('closing');
     try {
-      await this.#session.close(timeoutMs);
+      await this.#resources.close(timeoutMs);
       if (reason.code === 'CLOSED') outcome = 'closed';
     } finally {
       this.#enter(outcome);

@@ -16,6 +16,7 @@ import { StateDirectory } from '../state/files/state-directory';
 import { ignore } from '../support/waiting';
 import type { Graph } from '../topology/graph';
 import type { LogOpener } from './open-log';
+import type { TopicAccess } from './topic-reader';
 import { TopicWriter } from './topic-writer';
 
 export class AppResources {
@@ -87,22 +88,18 @@ export class AppResources {
     return (this.opening = open());
   }
 
-  async describe(topic: string): Promise<TopicInfo> {
-    const found = await describeUserTopics(this.log!, this.config, [{ name: topic, config: {} }]);
-    return found.get(topic)!;
+  accessTo(topic: string): TopicAccess {
+    const { config, signal } = this;
+    const log = this.log!;
+    const describe = async (): Promise<TopicInfo> =>
+      (await describeUserTopics(log, config, [{ name: topic, config: {} }])).get(topic)!;
+    return { log, clock: config.clock, describe, signal };
   }
 
   writerFor(topic: string): TopicWriter {
     let writer = this.writers.get(topic);
     if (!writer) {
-      writer = new TopicWriter(
-        topic,
-        this.log!,
-        () => this.describe(topic),
-        this.thread?.layout.topics.get(topic),
-        this.signal,
-        this.config.clock,
-      );
+      writer = new TopicWriter(topic, this.accessTo(topic), this.thread?.layout.topics.get(topic));
       this.writers.set(topic, writer);
     }
     return writer;

@@ -26,7 +26,8 @@ export const someOutputOptions = shape({
   follow: optional(aBoolean),
 });
 
-export interface OutputContext {
+/** What reading or writing one topic needs of the app. */
+export interface TopicAccess {
   readonly log: Log;
   readonly clock: Clock;
   readonly describe: () => Promise<TopicInfo>;
@@ -38,7 +39,7 @@ export async function* readTopic<K, V>(
   topic: string,
   codecs: TopicCodecs<K, V>,
   { from = 'earliest', follow = true }: OutputOptions,
-  { log, clock, describe, signal }: OutputContext,
+  { log, clock, describe, signal }: TopicAccess,
 ): AsyncGenerator<OutputRecord<K, V>, void> {
   const readable = new Signal(clock);
   let reader;

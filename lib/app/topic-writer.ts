@@ -1,6 +1,6 @@
 // app.input(): writes users' records to a topic, gathering those of one event-loop turn.
 import { PARTITION, PREFIX_SIZE, RecordCursor } from '../log/batch';
-import type { Log, TopicInfo } from '../log/log';
+import type { TopicInfo } from '../log/log';
 import { TopicOutput, checkPartition } from '../runtime/records/output-buffer';
 import {
   type HeaderInput,
@@ -9,15 +9,16 @@ import {
   causeOf,
   someHeaders,
 } from '../runtime/records/topic-records';
+import { whenPrepared } from '../serdes/preparation';
 import { SerdeNotReady } from '../serdes/preparing-codec';
-import type { Clock } from '../support/clock';
-import { StreambedError, quote } from '../support/errors';
+import { StreambedError, hasCode, quote } from '../support/errors';
 import { anInteger, optional, shape } from '../support/options';
 import { type Deferred, deferred, ignore } from '../support/waiting';
-import { HeldSends } from './held-sends';
+import type { TopicAccess } from './topic-reader';
 
 const BATCH_BYTES = 512 << 10;
 const MAX_WAITING_BYTES = 256 << 20;
+const MAX_HELD_SENDS = 100_000;
 const DESCRIPTION_LIFE_MS = 300_000;
 
 export interface SendOptions {
@@ -48,6 +49,14 @@ interface Gathered {
   readonly written: Deferred;
 }
 
+/** The sends that wait, in order, behind one whose serde is preparing. */
+interface HeldSends {
+  count: number;
+  /** Resolves when the next send may go. It rejects if `prepare` fails or the app stops. */
+  turn: Promise<unknown>;
+  lastFailed?: { readonly sent: Promise<void>; readonly error: unknown };
+}
+
 /** All of an app's sends to one topic. */
 export class TopicWriter {
   private gathered: Gathered | undefined;
@@ -57,18 +66,14 @@ export class TopicWriter {
   private waitingBytes = 0;
   private known: { info: TopicInfo; atMs: number } | undefined;
   private readonly plainCause = new RecordCursor();
-  private readonly held: HeldSends;
+  private held: HeldSends | undefined;
 
   constructor(
     private readonly topic: string,
-    private readonly log: Log,
-    private readonly describe: () => Promise<TopicInfo>,
+    private readonly access: TopicAccess,
     info: TopicInfo | undefined,
-    signal: AbortSignal,
-    private readonly clock: Clock,
   ) {
-    this.held = new HeldSends(topic, signal);
-    this.known = info && { info, atMs: this.clock.wallMs() };
+    this.known = info && { info, atMs: access.clock.wallMs() };
   }
 
   /** Throws, leaving other sends alone, if this record cannot be written. */
@@ -80,29 +85,61 @@ export class TopicWriter {
   ): Promise<void> {
     if (options !== undefined) someSendOptions(options, 'options');
     try {
-      if (!this.held.released) return this.append(codecs, key, value, options);
+      if (!this.held) return this.append(codecs, key, value, options);
     } catch (error) {
       if (!(error instanceof SerdeNotReady)) throw error;
-      return this.held.hold(this.later(codecs, key, value, options), error);
+      this.held = { count: 0, turn: error.call.wait(this.access.signal) };
     }
-    return this.held.hold(this.later(codecs, key, value, options));
+    return this.appendInTurn(this.held, codecs, key, value, options);
   }
 
   /** Resolves once every send so far has succeeded or failed. */
   async settled(): Promise<void> {
-    await this.held.released;
+    await this.held?.turn.catch(ignore);
     this.dispatch();
     await Promise.all(this.unsettled);
   }
 
-  private later<K, V>(
+  private appendInTurn<K, V>(
+    held: HeldSends,
     codecs: TopicCodecs<K, V>,
     key: K | null,
     value: V | null,
     options?: SendOptions,
-  ): () => Promise<void> {
-    const timestamp = options?.timestamp ?? this.clock.wallMs();
-    return () => this.append(codecs, key, value, { ...options, timestamp });
+  ): Promise<void> {
+    if (held.count >= MAX_HELD_SENDS) {
+      throw new StreambedError(
+        'TOO_LARGE',
+        `${MAX_HELD_SENDS} records wait for a serde of ${quote(this.topic)} to prepare. Await send() now and then.`,
+      );
+    }
+    held.count++;
+    const { clock, signal } = this.access;
+    const timed = { ...options, timestamp: options?.timestamp ?? clock.wallMs() };
+    // The promise is wrapped so that the next send need not wait until this one is durable.
+    const append = () => ({ written: this.append(codecs, key, value, timed) });
+    const appended = held.turn.then(() => whenPrepared(append, signal));
+    const passTurn = (): void => {
+      if (--held.count === 0) this.held = undefined;
+    };
+    held.turn = appended.then(passTurn, (error: unknown) => {
+      if (signal.aborted || hasCode(error, 'PREPARE_FAILED')) {
+        // The sends that are held fail too, but a new one must not join them.
+        if (this.held === held) this.held = undefined;
+        throw error;
+      }
+      passTurn();
+    });
+    held.turn.catch(ignore);
+    const sent: Promise<void> = appended
+      .then(({ written }) => written)
+      .catch((error: unknown) => {
+        // Ordinary sends that fail together share one promise, so a handler on the last serves all.
+        if (held.lastFailed && held.lastFailed.error === error) held.lastFailed.sent.catch(ignore);
+        held.lastFailed = { sent, error };
+        throw error;
+      });
+    return sent;
   }
 
   private append<K, V>(
@@ -118,7 +155,7 @@ export class TopicWriter {
       );
     }
     const cause = options?.headers ? causeOf(0, options.headers) : this.plainCause;
-    cause.timestamp = options?.timestamp ?? this.clock.wallMs();
+    cause.timestamp = options?.timestamp ?? this.access.clock.wallMs();
     cause.partition = options?.partition ?? -1;
     const { records, written } = (this.gathered ??= this.gather());
     const start = records.append(codecs.key, key, codecs.value, value, cause);
@@ -162,7 +199,7 @@ export class TopicWriter {
     const { records, written } = gathered;
     const { length } = records;
     const partitioned = this.handedOver.then(() => this.partition(records));
-    const appended = partitioned.then(() => this.log.append(this.topic, records.written()));
+    const appended = partitioned.then(() => this.access.log.append(this.topic, records.written()));
     this.handedOver = partitioned.catch(ignore);
     const settled = appended.then(written.resolve, written.reject).then(() => {
       this.waitingBytes -= length;
@@ -172,8 +209,8 @@ export class TopicWriter {
   }
 
   private async partition(records: TopicOutput): Promise<void> {
-    if (!this.known || this.clock.wallMs() - this.known.atMs > DESCRIPTION_LIFE_MS) {
-      this.known = { info: await this.describe(), atMs: this.clock.wallMs() };
+    if (!this.known || this.access.clock.wallMs() - this.known.atMs > DESCRIPTION_LIFE_MS) {
+      this.known = { info: await this.access.describe(), atMs: this.access.clock.wallMs() };
     }
     records.partitionCount = this.known.info.partitions;
     for (const record = new RecordCursor().load(records.written()); record.next();) {

@@ -104,6 +104,48 @@ testInMemory(
   },
 );
 
+/** A started app, and a `send` to a topic for which the serde has not prepared to write yet. */
+async function sender(rig, prepare) {
+  await rig.createTopics({ in: {}, other: {} });
+  const app = await rig.start(joined(rig, versioned('1')));
+  const serdes = { key: Serdes.string, value: { ...versioned('1'), prepare } };
+  const input = app.input(rig.topic('other'), serdes);
+  const written = async () => {
+    const values = [];
+    for await (const { value } of app.output(rig.topic('other'), serdes, { follow: false }))
+      values.push(value);
+    return values;
+  };
+  return { send: (value) => input.send('k', value), written };
+}
+
+testInMemory('held sends fail with their prepare, and a retry prepares anew', async (rig) => {
+  const prepare = jest.fn(async () => {}).mockRejectedValueOnce(new Error('down'));
+  const { send, written } = await sender(rig, prepare);
+  const codes = [];
+  const values = Array.from({ length: 50 }, (_, index) => String(index));
+  await Promise.all(
+    values.map((value) =>
+      send(value).catch((error) => {
+        codes.push(error.code);
+        return send(value);
+      }),
+    ),
+  );
+  expect(codes).toEqual(values.map(() => 'PREPARE_FAILED'));
+  expect(prepare).toHaveBeenCalledTimes(2);
+  expect(await written()).toEqual(values);
+});
+
+testInMemory('100,000 sends can wait, and one more is refused', async (rig) => {
+  const { send } = await sender(rig, () => new Promise(setImmediate));
+  let last;
+  for (let count = 0; count < 100_000; count++) last = send('held');
+  await expect(send('refused')).rejects.toMatchObject({ code: 'TOO_LARGE' });
+  await last;
+  await send('accepted');
+});
+
 test('prepare must be a function', () => {
   const value = { ...versioned('1'), prepare: true };
   expect(() => new StreamsBuilder().stream('in', { key: Serdes.string, value })).toThrow(
