@@ -32,8 +32,7 @@ import { deferred, ignore, untilAborted } from '../support/waiting';
 import type { Graph } from '../topology/graph';
 import type { StoreHandle, Topology } from '../topology/topology';
 import { drain } from './drain';
-import { type LogOpener, openLog } from './open-log';
-import { AppResources } from './resources';
+import { AppResources, type LogOpener, openLog } from './resources';
 import {
   type OutputOptions,
   type OutputRecord,

@@ -1,4 +1,6 @@
 // Everything that an app holds between start and stop, taken in one order and given back in the other.
+import { openEmbeddedLog } from '../log/embedded';
+import { openKafkaLog } from '../log/kafka';
 import type { Log, TopicInfo } from '../log/log';
 import { QueryService } from '../queries/query-service';
 import { acquireMemoryBudget } from '../rocksdb/memory';
@@ -12,12 +14,23 @@ import {
   describeUserTopics,
   inputReplicationFactor,
 } from '../runtime/topics/topic-layout';
-import { StateDirectory } from '../state/files/state-directory';
+import { StateDirectory, embeddedLogDirectory } from '../state/files/state-directory';
+import { quote } from '../support/errors';
 import { ignore } from '../support/waiting';
 import type { Graph } from '../topology/graph';
-import type { LogOpener } from './open-log';
 import type { TopicAccess } from './topic-reader';
 import { TopicWriter } from './topic-writer';
+
+/** Tests replace `openLog` with an opener of their own. */
+export type LogOpener = (config: AppConfig) => Promise<Log>;
+
+export function openLog(config: AppConfig): Promise<Log> {
+  const { applicationId, brokers, logger, stateDir } = config;
+  if (brokers) return openKafkaLog({ ...config, brokers });
+  const directory = embeddedLogDirectory(stateDir);
+  logger.info(`No brokers are set, so this app runs on the embedded log in ${quote(directory)}.`);
+  return openEmbeddedLog({ directory, applicationId, logger });
+}
 
 export class AppResources {
   log: Log | undefined;
@@ -42,7 +55,7 @@ export class AppResources {
 
   /** Resolves once the app has asked to join its group. `close` must follow, even if this fails. */
   open(
-    openLog: LogOpener,
+    logOpener: LogOpener,
     listeners: Pick<StreamThreadEnvironment, 'onChange' | 'onRestore'>,
   ): Promise<StreamThread> {
     const { graph, config, signal, outage } = this;
@@ -54,7 +67,7 @@ export class AppResources {
       this.budget = acquireMemoryBudget(config.memoryBudgetBytes);
       const address = await this.queries.open();
       signal.throwIfAborted();
-      const log = (this.log = await openLog(config));
+      const log = (this.log = await logOpener(config));
       signal.throwIfAborted();
       outage.onChange = listeners.onChange;
       outage.watch(log);

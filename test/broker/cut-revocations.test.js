@@ -3,7 +3,7 @@
 const { setTimeout: sleep } = require('node:timers/promises');
 const { Code } = require('../../dist/log/kafka/codes');
 const { native } = require('../../dist/log/kafka/native');
-const { openLog } = require('../../dist/app/open-log');
+const { openLog } = require('../../dist/app/resources');
 const { resolveOptions } = require('../../dist/runtime/config/options');
 const { batchOf, joined, recordingListener, until } = require('../unit/log/helpers');
 const { growTopic } = require('../unit/runtime/outside-clients');

@@ -18,7 +18,7 @@ Module._load = (request, ...rest) =>
   load(script.without?.includes(request) ? './absent' : request, ...rest);
 
 const { KafkaStreams } = require('streambed');
-const { openLog } = require('../../../dist/app/open-log');
+const { openLog } = require('../../../dist/app/resources');
 const { LocalStore } = require('../../../dist/state/local-store');
 const {
   heldRestores,
