@@ -86,12 +86,11 @@ class Rig {
   }
 
   /** The app gathers its `warnings`, `restores` and `errors`. See tampering.js for `hooks`. */
-  app(topology, { hooks = {}, ...options } = {}) {
+  app(topology, { hooks = {}, clock, ...options } = {}) {
     const seen = { warnings: [], restores: [], errors: [] };
     const logger = loggerOf((message) => seen.warnings.push(message));
-    const app = new KafkaStreams(topology, this.options({ logger, ...options }), async (config) =>
-      tampered(await this.#connect(config), hooks),
-    );
+    const open = async (config) => tampered(await this.#connect(config), hooks);
+    const app = new KafkaStreams(topology, this.options({ logger, ...options }), open, clock);
     app.on('restore', (progress) => seen.restores.push(progress));
     app.on('error', (error) => seen.errors.push(error));
     this.#endings.push(() => app.close().catch(ignore));

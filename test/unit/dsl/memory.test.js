@@ -3,11 +3,25 @@
 const { Windows } = require('streambed');
 const { acquireMemoryBudget } = require('../../../dist/rocksdb/memory');
 const { storeAddon } = require('../../../dist/state/native/addon');
+const { Clock } = require('../../../dist/support/clock');
 const { testInMemory } = require('../../support/rig');
 const { text, topologyOf } = require('./support');
 
 const KEYS = 25_000;
 const memoryBudgetBytes = 16 << 20;
+const RUN_LENGTH = 16;
+
+/**
+ * The loop checks the buffers after each run of records, so they overshoot by up to one run. A run
+ * is as many records as fit in a millisecond, which by this clock is RUN_LENGTH on every machine.
+ */
+class RecordClock extends Clock {
+  records = 0;
+
+  monotonicMs() {
+    return this.records / RUN_LENGTH;
+  }
+}
 
 /** The most that stores held in memory at each commit, as a part of their share of the budget. */
 async function peaksOf(rig, define) {
@@ -24,8 +38,12 @@ async function peaksOf(rig, define) {
     peaks.push(storeAddon().bufferBytes() / budget.bufferBytes);
     return proceed();
   };
-  const topology = topologyOf((_stream, builder) => define(builder.stream(rig.topic('in'), text)));
-  await rig.run(topology, { topics: { in: {} }, commitIntervalMs: 600_000, hooks: { commit } });
+  const clock = new RecordClock();
+  const topology = topologyOf((_stream, builder) =>
+    define(builder.stream(rig.topic('in'), text).peek(() => clock.records++)),
+  );
+  const options = { topics: { in: {} }, commitIntervalMs: 600_000, hooks: { commit }, clock };
+  await rig.run(topology, options);
   return peaks;
 }
 
@@ -52,6 +70,5 @@ testInMemory('a flush that writes far more than expected does so only at first',
     }),
   );
   expect(peaks[0]).toBeGreaterThan(2);
-  // Fullness is checked after each run of up to 1,024 records, whose length depends on timing.
-  expect(Math.max(...peaks.slice(2))).toBeLessThan(2);
+  expect(Math.max(...peaks.slice(2))).toBeLessThan(1.25);
 });
