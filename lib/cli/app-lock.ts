@@ -10,14 +10,14 @@ export async function whileStopped<T>(
 ): Promise<T> {
   const held: StateDirectory[] = [];
   try {
-    for (const app of apps) held.push(hold(stateDir, app));
+    for (const app of apps) held.push(lock(stateDir, app));
     return await work();
   } finally {
     for (const directory of held) directory.release();
   }
 }
 
-function hold(stateDir: string, app: string): StateDirectory {
+function lock(stateDir: string, app: string): StateDirectory {
   try {
     return new StateDirectory(stateDir, app);
   } catch (error) {

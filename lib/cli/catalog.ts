@@ -132,13 +132,8 @@ export function refuseEmpty(stateDir: string): never {
   throw new Refusal(Exit.notFound, `No app has state in ${quote(stateDir)}. ${hint}`);
 }
 
-export interface Selection {
-  readonly apps: readonly string[];
-  readonly parts: readonly Part[];
-}
-
 /** What `--app`, `--task` and a store as the first operand leave of the state directory. */
-export function select({ stateDir, options, operands: [store] }: Invocation): Selection {
+export function select({ stateDir, options, operands: [store] }: Invocation) {
   const { app, task } = options;
   const known = appsIn(stateDir);
   if (known.length === 0) refuseEmpty(stateDir);
@@ -156,11 +151,8 @@ export function select({ stateDir, options, operands: [store] }: Invocation): Se
   };
   narrow('store', store);
   narrow('task', task);
-  return { apps: (store ?? task) === undefined ? apps : appsOf(parts), parts };
-}
-
-function appsOf(parts: readonly Part[]): string[] {
-  return [...new Set(parts.map(({ app }) => app))];
+  const isNarrowed = store !== undefined || task !== undefined;
+  return { apps: isNarrowed ? [...new Set(parts.map((part) => part.app))] : apps, parts };
 }
 
 /** The parts of the one store that the first operand names. */

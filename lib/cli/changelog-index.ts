@@ -1,17 +1,22 @@
 // What a changelog says that a store should hold at an offset, kept on disk in key order.
 import { createHash } from 'node:crypto';
+import fs from 'node:fs';
+import os from 'node:os';
+import path from 'node:path';
 import type { LogAdmin } from '../log/admin';
 import { PREFIX_SIZE, RecordCursor } from '../log/batch';
 import type { Reader, TopicPartition } from '../log/log';
-import { type RocksDB, WriteBatch } from '../rocksdb';
+import { RocksDB, WriteBatch } from '../rocksdb';
 import { versionTimeOf } from '../state/changelog/version-header';
 import { EMPTY_BYTES } from '../support/bytes';
 import { systemClock } from '../support/clock';
 import { StreambedError } from '../support/errors';
 import { Signal } from '../support/waiting';
+import { MEMORY_BUDGET_BYTES } from './store-files';
 
+const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 /** The column family of the keys that have a record at or past the store's offset. */
-export const LATER_FAMILY = 'later';
+const LATER_FAMILY = 'later';
 const DIGEST_BYTES = 32;
 /** An entry is an offset, a timestamp, and unless it is a tombstone, the value's digest. */
 const DIGEST_START = 16;
@@ -42,6 +47,30 @@ export function digestOf(value: Buffer): Buffer {
   return value.length < DIGEST_BYTES - 1
     ? Buffer.concat([value], value.length + 1)
     : createHash('sha256').update(value).digest();
+}
+
+/** Lends a temporary database, as an index may not fit in memory. An interrupt removes it too. */
+export async function withIndexDatabase<T>(use: (db: RocksDB) => Promise<T>): Promise<T> {
+  const directory = fs.mkdtempSync(path.join(os.tmpdir(), 'streambed-'));
+  const remove = (): void => {
+    for (const signal of SIGNALS) process.off(signal, interrupt);
+    fs.rmSync(directory, { recursive: true, force: true, maxRetries: 3 });
+  };
+  const interrupt = (signal: NodeJS.Signals): void => {
+    try {
+      remove();
+    } finally {
+      process.kill(process.pid, signal);
+    }
+  };
+  for (const signal of SIGNALS) process.on(signal, interrupt);
+  try {
+    const options = { columnFamilies: [LATER_FAMILY], memoryBudgetBytes: MEMORY_BUDGET_BYTES };
+    const db = await RocksDB.open(directory, { ...options, wal: false });
+    return await use(db).finally(() => db.close());
+  } finally {
+    remove();
+  }
 }
 
 export class ChangelogIndex {

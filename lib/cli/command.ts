@@ -135,9 +135,7 @@ export function timeOption(name: OptionName, text: string | undefined): number |
 
 export async function printHelp(command: Command, terminal: Terminal): Promise<void> {
   const usage = `Usage: streambed ${usageOf(command)} [options]`;
-  for (const line of [usage, '', `${command.summary}.`, ...command.details, '']) {
-    await terminal.print(line);
-  }
+  await terminal.printLines([usage, '', `${command.summary}.`, ...command.details, '']);
   await terminal.printTable(
     optionsOf(command).map(([name, { short, value, help }]) => [
       `  ${short ? `-${short},` : '   '} --${name}${value ? ` <${value}>` : ''}`,

@@ -1,5 +1,5 @@
 import { whileStopped } from './app-lock';
-import { type Part, diskUse, labelOf, nameOf, select } from './catalog';
+import { diskUse, labelOf, nameOf, select } from './catalog';
 import type { Command } from './command';
 import { Exit } from './exit';
 import { StoreFiles } from './store-files';
@@ -20,13 +20,11 @@ export const compact: Command = {
       for (const [index, part] of parts.entries()) {
         terminal.progress(labelOf(part), index, parts.length);
         const bytesBefore = diskUse(part.directory).bytes;
-        await compactPart(part);
+        await StoreFiles.using(part, compactAll, { readOnly: false });
         const bytesAfter = diskUse(part.directory).bytes;
-        await (options.json
-          ? terminal.printJson({ ...nameOf(part), bytesBefore, bytesAfter })
-          : terminal.print(
-              `${labelOf(part)}: ${showBytes(bytesBefore)} -> ${showBytes(bytesAfter)}`,
-            ));
+        const sizes = `${showBytes(bytesBefore)} -> ${showBytes(bytesAfter)}`;
+        if (options.json) await terminal.printJson({ ...nameOf(part), bytesBefore, bytesAfter });
+        else await terminal.print(`${labelOf(part)}: ${sizes}`);
         await terminal.flush();
       }
       return Exit.ok;
@@ -35,10 +33,7 @@ export const compact: Command = {
 };
 
 /** Writes no key, and each compaction is atomic, so rows and checkpoint agree at every moment. */
-function compactPart(part: Part): Promise<void> {
-  const compactAll = async ({ db }: StoreFiles): Promise<void> => {
-    await db.flush();
-    for (const family of db.columnFamilies()) await db.columnFamily(family).compactRange();
-  };
-  return StoreFiles.using(part, compactAll, { readOnly: false });
+async function compactAll({ db }: StoreFiles): Promise<void> {
+  await db.flush();
+  for (const family of db.columnFamilies()) await db.columnFamily(family).compactRange();
 }

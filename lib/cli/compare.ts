@@ -7,11 +7,11 @@ import {
   ChangelogIndex,
   type ChangelogSource,
   type Expected,
-  LATER_FAMILY,
   digestOf,
+  withIndexDatabase,
 } from './changelog-index';
-import { type RowName, type SortedRow, modelOf } from './row-model';
-import { withScratch } from './scratch';
+import { logKindOf } from './connect';
+import { type RowName, type SortedRow, modelOf, pairByKey } from './row-model';
 import type { StoreFiles } from './store-files';
 
 const ROWS_PER_TURN = 4096;
@@ -34,7 +34,6 @@ export interface Comparison {
   readonly info: TopicInfo;
   /** The first offset that the log still has. */
   readonly start: number;
-  readonly onKafka: boolean;
   /** False for a table on its source topic, unless its serdes were given. */
   readonly knowsBytes: boolean;
 }
@@ -44,14 +43,13 @@ export function compare(
   report: (difference: Difference) => void,
 ): Promise<{ rows: number; records: number }> {
   const { files, position, source, start } = comparison;
-  return withScratch([LATER_FAMILY], async (db) => {
-    const model = modelOf(files);
-    const index = new ChangelogIndex(source, db, position.offset, model.index);
-    const indexed = (): Iterable<Expected> => index.expected();
+  return withIndexDatabase(async (db) => {
+    const model = modelOf(files, () => index.expected());
+    const index: ChangelogIndex = new ChangelogIndex(source, db, position.offset, model.index);
     await index.readFrom(start);
     const estimate = Number(files.db.property('rocksdb.estimate-num-keys'));
     let [rows, keys] = [0, 0];
-    for (const [key, row, expected] of pairs(model.rows(indexed), model.expected(indexed))) {
+    for (const [key, row, expected] of pairByKey(model.rows(), model.expected())) {
       if (row) rows++;
       if (++keys % ROWS_PER_TURN === 0) {
         source.progress('comparing', rows, estimate);
@@ -69,24 +67,10 @@ export function compare(
   });
 }
 
-/** Every key of either side, in order. */
-function* pairs(
-  rows: Iterator<SortedRow, undefined>,
-  records: Iterator<Expected, undefined>,
-): Generator<[Buffer, SortedRow | undefined, Expected | undefined]> {
-  for (let row = rows.next().value, record = records.next().value; row ?? record;) {
-    const order = row && record ? row.key.compare(record.key) : row ? -1 : 1;
-    const [left, right] = [order <= 0 ? row : undefined, order >= 0 ? record : undefined];
-    yield [(left ?? right)!.key, left, right];
-    if (left) row = rows.next().value;
-    if (right) record = records.next().value;
-  }
-}
-
 function differenceOf(
   row: SortedRow | undefined,
   expected: Expected | undefined,
-  { files, info, onKafka }: Comparison,
+  { files, info, position }: Comparison,
 ): Difference['kind'] | undefined {
   if (!expected?.digest) return row && 'extra';
   if (!row) return 'missing';
@@ -95,7 +79,7 @@ function differenceOf(
   const isRestamped = info.config['message.timestamp.type'] === 'LogAppendTime';
   if (row.timestamp === undefined || files.usesSourceTopic || isRestamped) return undefined;
   // librdkafka cannot send a timestamp of 0, so Kafka has 1 for it.
-  const isZero = onKafka && row.timestamp === 0 && expected.timestamp === 1;
+  const isZero = row.timestamp === 0 && expected.timestamp === 1 && logKindOf(position) === 'kafka';
   return isZero || row.timestamp === expected.timestamp ? undefined : 'timestamp';
 }
 

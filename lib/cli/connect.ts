@@ -6,12 +6,12 @@ import type { ClientSettings } from '../log/kafka';
 import { openKafkaAdmin } from '../log/kafka/log-admin';
 import type { ChangelogPosition } from '../state/files/checkpoint';
 import { embeddedLogDirectory } from '../state/files/state-directory';
+import { MAX_TIMER_MS } from '../support/clock';
 import { hasCode, messageOf, quote } from '../support/errors';
 import { type Invocation, wholeNumber } from './command';
 import { Exit, Refusal, refuseUsage } from './exit';
 
 const CONNECT_TIMEOUT_MS = 10_000;
-const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 
 export type LogKind = 'kafka' | 'embedded';
 
@@ -61,7 +61,7 @@ export class LogAddress {
 
   constructor(private readonly invocation: Invocation) {
     const { brokers, timeout = '30', 'kafka-config': file } = invocation.options;
-    this.timeoutMs = Math.min(wholeNumber('timeout', timeout, 1) * 1000, MAX_TIMEOUT_MS);
+    this.timeoutMs = Math.min(wholeNumber('timeout', timeout, 1) * 1000, MAX_TIMER_MS);
     this.directory = embeddedLogDirectory(invocation.stateDir);
     this.brokers = brokers?.split(',').map((address) => address.trim());
     if (this.brokers?.includes('')) refuseUsage('--brokers must be host:port,host:port.');

@@ -1,13 +1,11 @@
 // The commands that describe stores without reading their rows.
 import path from 'node:path';
 import type { RocksDB } from '../rocksdb';
-import type { StoreKind } from '../state/native/store-kind';
 import { messageOf, quote } from '../support/errors';
 import { type Part, SET_ASIDE, directoriesIn, diskUse, labelOf, nameOf, select } from './catalog';
 import type { Command, Invocation } from './command';
 import { Exit, type ExitCode, Refusal, statusOf } from './exit';
-import { FLUSH_LAG, currentAtMsOf } from './freshness';
-import { StoreFiles } from './store-files';
+import { FLUSH_LAG, StoreFiles } from './store-files';
 import { showAge, showBytes } from './units';
 
 interface Listing<Facts> {
@@ -26,24 +24,22 @@ async function list<Facts extends object>(
   let status: ExitCode = Exit.ok;
   for (const part of parts) {
     const name = nameOf(part);
-    const found = await StoreFiles.using(part, (files) => ({
-      ...listing.describe(files),
-      currentAtMs: currentAtMsOf(files) ?? null,
-    })).catch((error: unknown) => {
+    let facts: object;
+    let cells: string[];
+    try {
+      const found = await StoreFiles.using(part, (files) => ({
+        ...listing.describe(files),
+        currentAtMs: files.currentAtMs,
+      }));
+      const age = found.currentAtMs === null ? 'never flushed' : showAge(found.currentAtMs);
+      [facts, cells] = [found, [...listing.cells(found), age]];
+    } catch (error) {
       terminal.note(`${labelOf(part)}: ${messageOf(error)}`);
       status = statusOf(error);
-      return messageOf(error);
-    });
-    if (options.json) {
-      await terminal.printJson({
-        ...name,
-        ...(typeof found === 'string' ? { error: found } : found),
-      });
-    } else if (typeof found === 'string') table.push([...Object.values(name), 'unreadable']);
-    else {
-      const age = found.currentAtMs === null ? 'never flushed' : showAge(found.currentAtMs);
-      table.push([...Object.values(name), ...listing.cells(found), age]);
+      [facts, cells] = [{ error: messageOf(error) }, ['unreadable']];
     }
+    if (options.json) await terminal.printJson({ ...name, ...facts });
+    else table.push([...Object.values(name), ...cells]);
   }
   if (table.length > 1) {
     await terminal.printTable(table);
@@ -57,18 +53,14 @@ function count(db: RocksDB, property: string): number {
   return Number(db.property(`rocksdb.${property}`) ?? 0);
 }
 
-/** Its settings that are times, such as `retentionMs`. */
-function spansOf(kind: StoreKind): object {
-  return Object.fromEntries(Object.entries(kind).filter(([name]) => name.endsWith('Ms')));
-}
-
-function describePlace({ part, db, checkpoint, usesSourceTopic, kind: storeKind }: StoreFiles) {
+function describeStore({ part, db, checkpoint, usesSourceTopic, kind: storeKind }: StoreFiles) {
   const changelog = checkpoint?.changelog;
   const kind = usesSourceTopic ? 'source' : 'changelog';
   return {
     partition: part.partition,
     kind: checkpoint ? storeKind.type : null,
-    ...spansOf(storeKind),
+    // The settings that are durations, such as `retentionMs`.
+    ...Object.fromEntries(Object.entries(storeKind).filter(([name]) => name.endsWith('Ms'))),
     bytes: diskUse(part.directory).bytes,
     estimatedKeys: count(db, 'estimate-num-keys'),
     timestamped: checkpoint?.timestamped ?? null,
@@ -91,7 +83,7 @@ export const ls: Command = {
     const { apps, parts } = select(invocation);
     const status = await list(invocation, parts, {
       heading: ['KIND', 'SIZE', '~KEYS', 'OFFSET', 'RESTORED FROM'],
-      describe: describePlace,
+      describe: describeStore,
       cells: ({ kind, bytes, estimatedKeys, offset, topic, restoredFrom }) => [
         kind ?? '-',
         showBytes(bytes),
@@ -169,7 +161,7 @@ async function printProperties(
         const text = String(value).trimEnd();
         const lines = `${labelOf(part)} ${property}:${text.includes('\n') ? '\n' : ' '}${text}`;
         if (options.json) await terminal.printJson({ ...nameOf(part), property, value });
-        else for (const line of lines.split('\n')) await terminal.print(line);
+        else await terminal.printLines(lines.split('\n'));
       }
     });
   }

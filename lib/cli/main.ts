@@ -53,16 +53,13 @@ async function describe(argument: string, terminal: Terminal): Promise<ExitCode>
       : suggestion(argument, names);
     refuseUsage(`There is no command ${quote(argument)}.${hint}`);
   }
-  await terminal.print('Usage: streambed <command> [options]');
-  await terminal.print();
+  await terminal.printLines(['Usage: streambed <command> [options]', '']);
   await terminal.printTable(COMMANDS.map((command) => [`  ${usageOf(command)}`, command.summary]));
-  for (const line of [
+  await terminal.printLines([
     '',
     '"streambed <command> --help" lists its options, and "streambed --version" prints the version.',
     'Exit codes: 0 done, 1 failed, 2 bad usage, 3 not found, 4 the app is running, 5 damage found,',
     '6 something could not be decided.',
-  ]) {
-    await terminal.print(line);
-  }
+  ]);
   return Exit.ok;
 }

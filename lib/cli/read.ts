@@ -8,9 +8,8 @@ import { selectStore } from './catalog';
 import { type Command, type Invocation, timeOption, wholeNumber } from './command';
 import { Exit, type ExitCode, Refusal, refuseUsage } from './exit';
 import { Format, SERDE_HELP, prepared, showLosslessly, toCell, toPlain } from './formats';
-import { describeFreshness } from './freshness';
-import { type Row, StoreFiles, ownChangelogOf } from './store-files';
-import { counted, showTime } from './units';
+import { FLUSH_LAG, type Row, StoreFiles, ownChangelogOf } from './store-files';
+import { counted, showAge, showTime } from './units';
 
 interface Request {
   readonly range: (kind: StoreKind, keyOf: (text: string) => Buffer) => RowRange;
@@ -95,6 +94,21 @@ function timeCells({ timestamp, window, validTo }: Row): string[] {
   return times.map((time) => (time === undefined ? '-' : showTime(time)));
 }
 
+/** Says how old the rows may be, by the part that is furthest behind. */
+function describeFreshness(parts: readonly StoreFiles[]): string {
+  const times = parts.map(({ currentAtMs }) => currentAtMs ?? -Infinity);
+  const timeMs = Math.min(...times);
+  const { part, checkpoint } = parts[times.indexOf(timeMs)]!;
+  const which = parts.length > 1 ? `, the stalest of ${counted(parts.length, 'task')},` : '';
+  const subject = `Task ${part.task}${which}`;
+  if (!checkpoint) return `${subject} has flushed nothing yet. ${FLUSH_LAG}`;
+  const when = `${subject} is as of ${showTime(timeMs)} (${showAge(timeMs)})`;
+  const { changelog } = checkpoint;
+  return changelog
+    ? `${when}, at offset ${changelog.offset} of ${changelog.topic}. ${FLUSH_LAG}`
+    : `${when}, its last commit.`;
+}
+
 async function printRows(invocation: Invocation, request: Request): Promise<ExitCode> {
   const { options, terminal } = invocation;
   const { limit = Infinity, missing } = request;
@@ -132,15 +146,9 @@ async function printRows(invocation: Invocation, request: Request): Promise<Exit
       if (options.json) {
         await terminal.printJson({ key, value, timestamp, task, window, validTo, error });
       } else {
-        const [time, ...span] = timeCells(row);
-        await terminal.print(
-          toCell(key),
-          toCell(value),
-          time!,
-          task,
-          ...span,
-          ...errors.slice(0, 1),
-        );
+        const [time, ...rest] = timeCells(row);
+        if (error !== undefined) rest.push(error);
+        await terminal.print(toCell(key), toCell(value), time!, task, ...rest);
       }
       if (++count === limit) break;
     }

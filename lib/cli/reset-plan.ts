@@ -17,19 +17,19 @@ export interface Item extends Ruling {
   readonly onlyCopy?: boolean;
 }
 
-export interface LocalState {
-  readonly items: readonly Item[];
+/** What an app has on disk, and what that tells about its topics. */
+export class LocalState {
+  readonly items: Item[] = [];
   /** The kinds of log that the stores were written on. */
-  readonly kinds: ReadonlySet<LogKind>;
-  readonly sources: ReadonlySet<string>;
-  readonly changelogs: ReadonlyMap<string, ReadonlySet<string>>;
+  readonly kinds = new Set<LogKind>();
+  /** These two are explained in `Evidence`. */
+  readonly sources = new Set<string>();
+  readonly changelogs = new Map<string, Set<string>>();
 }
 
 export async function surveyLocal(stateDir: string, app: string): Promise<LocalState> {
-  const items: Item[] = [];
-  const kinds = new Set<LogKind>();
-  const sources = new Set<string>();
-  const changelogs = new Map<string, Set<string>>();
+  const local = new LocalState();
+  const { items, kinds, sources, changelogs } = local;
   const add = (name: string, onlyCopy: boolean, reason: string): void => {
     const { bytes } = diskUse(name);
     items.push({ action: 'delete', type: 'directory', name, bytes, onlyCopy, reason });
@@ -56,14 +56,14 @@ export async function surveyLocal(stateDir: string, app: string): Promise<LocalS
   const aside = path.join(stateDir, app, SET_ASIDE);
   const { length } = directoriesIn(aside);
   if (length > 0) add(aside, true, `THE ONLY COPY of ${counted(length, 'old store')}`);
-  return { items, kinds, sources, changelogs };
+  return local;
 }
 
 export async function surveyLog(
   log: LogAdmin,
   stateDir: string,
   app: string,
-  local: LocalState,
+  { sources, changelogs }: LocalState,
 ): Promise<Item[]> {
   const topics = await log.listTopics();
   const offsets = await log.groupOffsets();
@@ -71,9 +71,12 @@ export async function surveyLog(
   const candidates = topics.filter((topic) => looksInternal(app, topic)).sort();
   const consumed = new Set(offsets.map(({ topic }) => topic));
   const described = await log.describeTopics(candidates);
-  const items = [...described].map(([name, info]): Item => {
-    return { type: 'topic', name, ...ruleOn(name, info, { ...local, app, apps, consumed }) };
-  });
+  const evidence = { app, apps, consumed, sources, changelogs };
+  const items = [...described].map(([name, info]): Item => ({
+    type: 'topic',
+    name,
+    ...ruleOn(name, info, evidence),
+  }));
   if (!apps.includes(app) && items.every(({ action }) => action === 'keep')) {
     refuseUnknown('app', app, apps);
   }

@@ -8,7 +8,7 @@ import { appsIn, partsOf, refuseEmpty, stateDirectoriesOf } from './catalog';
 import type { Command, Invocation, Options } from './command';
 import { HOW_TO_REACH, LogAddress } from './connect';
 import { Exit, type ExitCode, Refusal, refuseUnknown, refuseUsage } from './exit';
-import { type Item, type LocalState, surveyLocal, surveyLog } from './reset-plan';
+import { type Item, LocalState, surveyLocal, surveyLog } from './reset-plan';
 import { counted, showBytes } from './units';
 
 export const reset: Command = {
@@ -41,13 +41,6 @@ export const reset: Command = {
   },
 };
 
-const NO_LOCAL_STATE: LocalState = {
-  items: [],
-  kinds: new Set(),
-  sources: new Set(),
-  changelogs: new Map(),
-};
-
 class Reset {
   private log: LogAdmin | undefined;
 
@@ -60,7 +53,7 @@ class Reset {
   async run(address: LogAddress): Promise<ExitCode> {
     const { app, isLocal } = this;
     const { stateDir, options, terminal } = this.invocation;
-    const local = isLocal ? await surveyLocal(stateDir, app) : NO_LOCAL_STATE;
+    const local = isLocal ? await surveyLocal(stateDir, app) : new LocalState();
     try {
       const items = [...local.items];
       if (!options['local-only']) {

@@ -19,12 +19,15 @@ export interface RowName {
   readonly version?: number;
 }
 
-export interface RowModel {
+/** A list in the order of its keys' bytes. */
+type Sorted<T> = Generator<T, undefined>;
+
+interface RowModel {
   /** Takes the changelog's records in order. A null key leaves the record out. */
   readonly index: (update: Update, timestamp: number, isAccepted: boolean) => Update;
-  /** Leaves out what has expired. `indexed` starts a pass over all that `index` gave. */
-  expected(indexed: () => Iterable<Expected>): Iterator<Expected, undefined>;
-  rows(indexed: () => Iterable<Expected>): Iterator<SortedRow, undefined>;
+  /** The indexed records that the store should hold, which excludes those that have expired. */
+  expected(): Sorted<Expected>;
+  rows(): Sorted<SortedRow>;
   nameOf(sortKey: Buffer): RowName;
   /** Compaction keeps a key's last record, which need not be this row's. */
   mayBeCompacted?(sortKey: Buffer): boolean;
@@ -41,19 +44,20 @@ function keyIn(sortKey: Buffer, suffixSize: number): Buffer {
   return Buffer.from(escaped.replaceAll('\0\xff', '\0'), 'latin1');
 }
 
-export function modelOf(files: StoreFiles): RowModel {
+/** `indexed` starts a pass over all that the model's `index` has let through. */
+export function modelOf(files: StoreFiles, indexed: () => Sorted<Expected>): RowModel {
   const { kind } = files;
-  if (kind.type === 'versioned') return versionedModel(files, kind.historyRetentionMs);
+  if (kind.type === 'versioned') return versionedModel(files, indexed, kind.historyRetentionMs);
   if (!isWindowedKind(kind)) {
     return {
       index: (update) => update,
-      expected: (indexed) => indexed()[Symbol.iterator]() as Iterator<Expected, undefined>,
+      expected: indexed,
       rows: () => files.rows(),
       nameOf: (key) => ({ key }),
     };
   }
   const size = keySuffixSize(kind);
-  const expiredUpTo = files.expiryTime() - layoutOf(kind).retentionMs;
+  const expiredUpTo = files.store.readExpiryTime() - layoutOf(kind).retentionMs;
   const windowIn = (key: Buffer): { start: number; end: number } => ({
     start: windowStartAt(kind, viewOf(key), key.length),
     end: windowEndAt(kind, viewOf(key), key.length),
@@ -65,21 +69,25 @@ export function modelOf(files: StoreFiles): RowModel {
         return [null, null];
       return [sortKeyOf(key.subarray(0, -size), key.subarray(-size)), value];
     },
-    *expected(indexed): Generator<Expected, undefined> {
+    *expected(): Sorted<Expected> {
       for (const entry of indexed()) {
         const { start, end } = windowIn(entry.key);
         if ((kind.type === 'window' ? start : end) > expiredUpTo) yield entry;
       }
     },
-    *rows(): Generator<SortedRow, undefined> {
+    *rows(): Sorted<SortedRow> {
       for (const row of files.rows()) yield { ...row, key: sortKeyOf(row.key, row.suffix) };
     },
     nameOf: (sortKey) => ({ key: keyIn(sortKey, size), window: windowIn(sortKey) }),
   };
 }
 
-function versionedModel(files: StoreFiles, retentionMs: number): RowModel {
-  const expiryTime = files.expiryTime();
+function versionedModel(
+  files: StoreFiles,
+  indexed: () => Sorted<Expected>,
+  retentionMs: number,
+): RowModel {
+  const expiryTime = files.store.readExpiryTime();
   const historyStart = expiryTime - retentionMs;
   const versionKey = (key: Buffer, timestamp: number): Buffer => {
     const time = Buffer.alloc(TIME_SIZE);
@@ -89,6 +97,13 @@ function versionedModel(files: StoreFiles, retentionMs: number): RowModel {
   const timeIn = (key: Buffer): number => Number(key.readBigInt64BE(key.length - TIME_SIZE));
   const isOfSameKey = (left: Buffer, right: Buffer): boolean =>
     left.subarray(0, -TIME_SIZE).equals(right.subarray(0, -TIME_SIZE));
+  function* loggedKeys(): Sorted<{ key: Buffer }> {
+    let last: Buffer | undefined;
+    for (const { key } of indexed()) {
+      if (!last || !isOfSameKey(last, key)) yield { key: keyIn(key, TIME_SIZE) };
+      last = key;
+    }
+  }
   let latest = -1;
   return {
     index([key, value], timestamp, isAccepted) {
@@ -97,7 +112,7 @@ function versionedModel(files: StoreFiles, retentionMs: number): RowModel {
       latest = Math.max(latest, timestamp);
       return [versionKey(key, timestamp), value];
     },
-    *expected(indexed): Generator<Expected, undefined> {
+    *expected(): Sorted<Expected> {
       let held: Expected | undefined;
       for (const next of indexed()) {
         if (held && (!isOfSameKey(held.key, next.key) || timeIn(next.key) > historyStart))
@@ -106,9 +121,9 @@ function versionedModel(files: StoreFiles, retentionMs: number): RowModel {
       }
       if (held) yield held;
     },
-    *rows(indexed): Generator<SortedRow, undefined> {
+    *rows(): Sorted<SortedRow> {
       // A deleted key has a history but no latest version, so only the changelog names it.
-      for (const key of union(keysOf(files.rows()), keysOf(indexed(), TIME_SIZE))) {
+      for (const [key] of pairByKey(files.rows(), loggedKeys())) {
         for (const row of files.rows(rangeOfKey(key, { versions: true })))
           yield { ...row, key: versionKey(key, row.timestamp!) };
       }
@@ -118,23 +133,16 @@ function versionedModel(files: StoreFiles, retentionMs: number): RowModel {
   };
 }
 
-function* keysOf(
-  rows: Iterable<{ key: Buffer }>,
-  suffixSize?: number,
-): Generator<Buffer, undefined> {
-  for (const { key } of rows) yield suffixSize === undefined ? key : keyIn(key, suffixSize);
-}
-
-/** Each key of two sorted lists, once. */
-function* union(
-  ...lists: [Iterator<Buffer, undefined>, Iterator<Buffer, undefined>]
-): Generator<Buffer> {
-  const heads = lists.map((list) => list.next().value);
-  for (let last: Buffer | undefined; heads.some(Boolean);) {
-    const [left, right] = heads;
-    const side = left && (!right || left.compare(right) <= 0) ? 0 : 1;
-    const key = heads[side]!;
-    heads[side] = lists[side].next().value;
-    if (!last?.equals(key)) yield (last = key);
+/** Merges two lists, and yields each key with its item from each list that has one. */
+export function* pairByKey<Left extends { key: Buffer }, Right extends { key: Buffer }>(
+  lefts: Sorted<Left>,
+  rights: Sorted<Right>,
+): Generator<[Buffer, Left | undefined, Right | undefined]> {
+  for (let left = lefts.next().value, right = rights.next().value; left ?? right;) {
+    const order = left && right ? left.key.compare(right.key) : left ? -1 : 1;
+    const { key } = order <= 0 ? left! : right!;
+    yield [key, order <= 0 ? left : undefined, order >= 0 ? right : undefined];
+    if (order <= 0) left = lefts.next().value;
+    if (order >= 0) right = rights.next().value;
   }
 }

@@ -13,24 +13,27 @@ import type { StorePartition } from '../state/partition/store-partition';
 import { detachedStore } from '../state/reads/detached-store';
 import { EVERY_ROW, type RowRange, sortKeyOf, rowsIn } from '../state/reads/row-order';
 import { StreambedError, quote } from '../support/errors';
-import { type Part, isGlobal, namesIn, unlessGone } from './catalog';
+import { type Part, diskUse, isGlobal, namesIn, unlessGone } from './catalog';
 
-/** The command often runs in the container of the app that it looks at. */
+/** This is small because the command often runs in the container of the app that it inspects. */
 export const MEMORY_BUDGET_BYTES = 128 * 2 ** 20;
 
+export const FLUSH_LAG =
+  "A running app's later writes show after its next flush (flushIntervalMs).";
+
 export interface Row {
-  /** Without its window, whose bytes are `suffix`. */
+  /** The key without its window. The window's bytes are in `suffix`. */
   readonly key: Buffer;
   readonly suffix: Buffer;
   readonly window: { readonly start: number; readonly end: number } | undefined;
-  /** Of a version: null for the latest. */
+  /** When a version was replaced, or null for the latest one. */
   readonly validTo: number | null | undefined;
   readonly value: Buffer;
-  /** Undefined in a store that keeps none. */
+  /** Undefined if the store keeps no timestamps. */
   readonly timestamp: number | undefined;
 }
 
-/** The settings that shape a database's files, as its app last chose them. */
+/** Reads the app's settings for table files from RocksDB's OPTIONS file, for `compact` to keep. */
 function tuningOf(directory: string): OpenOptions {
   const name = namesIn(directory).findLast((file) => /^OPTIONS-\d+$/.test(file));
   const text = name && unlessGone(() => fs.readFileSync(path.join(directory, name), 'utf8'));
@@ -52,7 +55,7 @@ function tuningOf(directory: string): OpenOptions {
   return files === '' ? {} : { optionString: `${files};${table}` };
 }
 
-/** A read-only one shows the files as they were when it opened, whatever the app does since. */
+/** If it is opened read-only, it is a snapshot: a running app's later writes do not show. */
 export class StoreFiles {
   /** Undefined until the app has flushed something. */
   readonly checkpoint: Checkpoint | undefined;
@@ -98,13 +101,13 @@ export class StoreFiles {
     this.kind = this.checkpoint?.kind ?? KEY_VALUE;
   }
 
-  /** Whether it is restored from a topic of the user's. */
+  /** Whether the store is restored from a source topic, and not from a changelog of its own. */
   get usesSourceTopic(): boolean {
     const own = ownChangelogOf(this.part);
     return isGlobal(this.part) || (this.checkpoint?.changelog?.topic ?? own) !== own;
   }
 
-  /** Read it with ReadMode.committed. */
+  /** The store's reader, which must be used with `ReadMode.committed`. */
   get store(): StorePartition {
     if (this.reader) return this.reader;
     const { db, part, kind, checkpoint } = this;
@@ -113,19 +116,16 @@ export class StoreFiles {
         'CORRUPTION',
         `${quote(part.directory)} has rows, but no checkpoint`,
       );
-    const bytes = { key: Serdes.bytes, value: Serdes.bytes };
-    const spec = {
-      name: part.store,
-      kind,
-      timestamped: checkpoint?.timestamped ?? false,
-      ...bytes,
-    };
+    const timestamped = checkpoint?.timestamped ?? false;
+    const spec = { name: part.store, kind, timestamped, key: Serdes.bytes, value: Serdes.bytes };
     return (this.reader = detachedStore(db, spec, ownChangelogOf(part)));
   }
 
-  /** The time by which its windows, sessions or history have expired, or -1. */
-  expiryTime(): number {
-    return this.store.readExpiryTime();
+  /** When the files were last known to be up to date, or null if nothing has been flushed. */
+  get currentAtMs(): number | null {
+    if (!this.checkpoint) return null;
+    // A store without a changelog has its WAL on, so each commit reaches its files at once.
+    return this.checkpoint.changelog?.currentAtMs ?? diskUse(this.part.directory).writtenAtMs;
   }
 
   *rows(range = EVERY_ROW): Generator<Row, undefined> {
@@ -150,7 +150,7 @@ export class StoreFiles {
   }
 }
 
-/** Also what the store's serdes are told. */
+/** The name of the store's own changelog, which is also the topic that its serdes are told. */
 export function ownChangelogOf({ app, store }: Part): string {
   return `${app}-${store}-changelog`;
 }

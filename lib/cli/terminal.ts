@@ -9,7 +9,7 @@ const REDRAW_MS = 100;
 const BAR_WIDTH = 20;
 const ERASE_LINE = '\r\x1b[K';
 
-export interface Streams {
+interface Streams {
   readonly stdin: Readable & { readonly isTTY?: boolean };
   readonly stdout: Writable;
   readonly stderr: Writable & { readonly isTTY?: boolean; readonly columns?: number };
@@ -54,6 +54,10 @@ export class Terminal {
     return this.pending.length >= CHUNK_CHARACTERS ? this.flush() : undefined;
   }
 
+  async printLines(lines: readonly string[]): Promise<void> {
+    for (const line of lines) await this.print(line);
+  }
+
   printJson(value: object): Promise<void> | undefined {
     return this.print(JSON.stringify(value));
   }
@@ -77,7 +81,10 @@ export class Terminal {
     if (text === '') return;
     this.pending = '';
     this.endProgress();
-    const error = await written(this.streams.stdout, text);
+    const error: NodeJS.ErrnoException | null | undefined = await written(
+      this.streams.stdout,
+      text,
+    );
     if (!error) return;
     throw ['EPIPE', 'ECONNRESET', 'EOF'].includes(error.code ?? '') ? new ClosedPipe() : error;
   }
@@ -122,9 +129,6 @@ export class Terminal {
   }
 }
 
-function written(
-  stream: Writable,
-  text: string,
-): Promise<NodeJS.ErrnoException | null | undefined> {
+function written(stream: Writable, text: string): Promise<Error | null | undefined> {
   return new Promise((resolve) => stream.write(text, resolve));
 }

@@ -9,7 +9,6 @@ import { type Difference, type Excuse, compare } from './compare';
 import { HOW_TO_REACH, LogAddress, logKindOf } from './connect';
 import { Exit, refuseUsage } from './exit';
 import { Format, prepared, showLosslessly, toCell } from './formats';
-import { currentAtMsOf } from './freshness';
 import { StoreFiles, ownChangelogOf } from './store-files';
 import { counted, showAge, showTime } from './units';
 
@@ -113,7 +112,7 @@ class Verifier {
     } finally {
       await files?.db.close();
     }
-    const currentAtMs = (files && currentAtMsOf(files)) ?? null;
+    const currentAtMs = files?.currentAtMs ?? null;
     const differences = (verdict.differences ?? []).map((difference) => ({
       ...difference,
       key: showLosslessly(difference.key),
@@ -206,11 +205,10 @@ class Verifier {
         this.invocation.terminal.progress(`${labelOf(part)}: ${step}`, done, total);
       },
     };
-    const onKafka = this.address.kind === 'kafka';
     const knowsBytes = !usesSourceTopic || transcoder !== undefined;
     const wrong = { count: 0, examples: [] as Difference[] };
     const undecided = { count: 0, examples: [] as Difference[] };
-    const comparison = { files, position, source, info, start, onKafka, knowsBytes };
+    const comparison = { files, position, source, info, start, knowsBytes };
     const { rows, records } = await compare(comparison, (difference) => {
       const tally = difference.excuse ? undecided : wrong;
       if (tally.count++ < this.limit) tally.examples.push(difference);
