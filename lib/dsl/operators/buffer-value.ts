@@ -13,7 +13,9 @@ import {
 } from '../../log/batch';
 import { type Site, builtIn, codecFor, failRead } from '../../serdes/codec';
 import type { Codec, Header, Serde } from '../../serdes/serde';
+import type { RowScan } from '../../state/native/row-scan';
 import { type ByteWriter, copyOf, viewOf } from '../../support/bytes';
+import { StreambedError, hasCode, quote } from '../../support/errors';
 import { readInt64, writeInt64 } from '../../support/int64';
 
 const SAME_AS_PRIOR = -2;
@@ -45,7 +47,6 @@ export class Buffered {
   private readonly headers: Header[] = [];
   /** Where each field's length is. */
   private readonly priorAt: number;
-  private readonly oldAt: number;
   private readonly valueAt: number;
 
   /** Throws a RangeError for other bytes. */
@@ -61,10 +62,9 @@ export class Buffered {
       at = this.after(valueAt);
     }
     const timeAt = bytes.length - TIME_SIZE;
-    const second = this.after(at);
     this.priorAt = at;
-    this.oldAt = view.getInt32(second) === SAME_AS_PRIOR ? at : second;
-    this.valueAt = this.after(second);
+    // The old row is skipped: a buffer forwards its change with the prior row in that place.
+    this.valueAt = this.after(this.after(at));
     // The format of Kafka 2.3 has one field less, and so fails this check.
     if (this.after(this.valueAt) !== timeAt) throw new RangeError();
     this.time = readInt64(view, timeAt);
@@ -73,10 +73,6 @@ export class Buffered {
 
   get value(): unknown {
     return this.read(this.valueAt);
-  }
-
-  get oldValue(): unknown {
-    return this.read(this.oldAt);
   }
 
   get priorValue(): unknown {
@@ -113,7 +109,21 @@ export class Buffered {
   }
 }
 
-function writeInt32(writer: ByteWriter, value: number): void {
+/**
+ * Decodes a part of a buffer's next row. An unreadable row cannot be deleted and would block all
+ * that follow it, so the error is of a kind that no error handler may skip.
+ */
+export function readOrStop(row: RowScan, part: 'key' | 'value', owner: string): unknown {
+  try {
+    return row[part]();
+  } catch (cause) {
+    if (!hasCode(cause, 'DESERIALIZATION_FAILED')) throw cause;
+    const message = `${quote(owner)} cannot empty its buffer. ${cause.message}`;
+    throw new StreambedError('INVALID_STATE', message, { cause });
+  }
+}
+
+export function writeInt32(writer: ByteWriter, value: number): void {
   const at = writer.skip(4);
   writer.view.setInt32(at, value);
 }

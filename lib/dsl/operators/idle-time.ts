@@ -3,7 +3,7 @@ import type { RecordCursor } from '../../log/batch';
 import type { EventClock } from '../../topology/event-clock';
 import type { CommittedNumber, TaskServices } from '../../topology/task-services';
 
-export interface Idling {
+interface IdleTimeout {
   readonly idleTimeoutMs: number;
   readonly clock: EventClock;
   /** The latest timestamp of the operator's records, or -1. */
@@ -26,17 +26,17 @@ export function idleTimeOf(task: TaskServices, owner: string): CommittedNumber {
 export function advanceWhenIdle(
   task: TaskServices,
   owner: string,
-  idling: Idling,
+  timeout: IdleTimeout,
 ): CommittedNumber {
   const idle = idleTimeOf(task, owner);
-  task.onIdle(idling.idleTimeoutMs, (record, quietMs) => {
-    const latest = idling.latest();
+  task.onIdle(timeout.idleTimeoutMs, (record, quietMs) => {
+    const latest = timeout.latest();
     if (latest < 0) return false;
-    const limit = idling.limit(latest);
-    const time = Math.min(latest + Math.floor(quietMs), limit, idling.clock.idleLimit);
+    const limit = timeout.limit(latest);
+    const time = Math.min(latest + Math.floor(quietMs), limit, timeout.clock.idleLimit);
     if (time > idle.value) {
       idle.value = time;
-      idling.advanced(record);
+      timeout.advanced(record);
     }
     return idle.value < limit;
   });

@@ -25,9 +25,9 @@ export class Resumable<Job = void> {
   ) {}
 
   /** For steps that find their own work. It does nothing if some are queued, as they will find it. */
-  run(this: Resumable, record: RecordCursor): void {
-    if (this.queued === 0) this.runInOrder(record);
-  }
+  readonly run = (record: RecordCursor, job: Job): void => {
+    if (this.queued === 0) this.runInOrder(record, job);
+  };
 
   /** Starts a job, or queues it behind the unfinished ones. */
   runInOrder(record: RecordCursor, job: Job): void {

@@ -286,12 +286,7 @@ describe('suppress', () => {
         Buffer.from(parts.join('').replaceAll(' ', ''), 'hex'),
       );
     const held = read(context, '00000001 70 00000001 6f 00000001 6e', time);
-    expect([held.priorValue, held.oldValue, held.value, held.time]).toEqual([
-      'p',
-      'o',
-      'n',
-      60_000,
-    ]);
+    expect([held.priorValue, held.value, held.time]).toEqual(['p', 'n', 60_000]);
     expect(held.record(() => -1)).toMatchObject({ timestamp: 61_000, offset: 5, topic: 't' });
     const ofKafka23 = ['00000001 70', 'ffffffff'].map((prior) => [context, change, prior, time]);
     for (const parts of [...ofKafka23, [time, context, change], [time, change.slice(8)]])

@@ -4,7 +4,6 @@
 import type { RecordCursor } from '../../../log/batch';
 import { builtIn, codecFor, failRead } from '../../../serdes/codec';
 import type { Serde } from '../../../serdes/serde';
-import type { RowScan } from '../../../state/native/row-scan';
 import type { StoreSpec, TaskStore } from '../../../state/partition/store-spec';
 import { readInt64, writeInt64 } from '../../../support/int64';
 import type { EventClock } from '../../../topology/event-clock';
@@ -13,10 +12,15 @@ import type { CommittedNumber } from '../../../topology/task-services';
 import type { StoreOptions } from '../../graph/options';
 import { storeSpec } from '../../graph/store-specs';
 import type { KnownSerdes } from '../../graph/stream-node';
-import { type BufferInput, type Buffered, bufferValueSerde } from '../buffer-value';
+import {
+  type BufferInput,
+  type Buffered,
+  bufferValueSerde,
+  readOrStop,
+  writeInt32,
+} from '../buffer-value';
 import { advanceWhenIdle } from '../idle-time';
 import { JOIN_STEP_SIZE, Resumable } from '../resumable';
-import { stopAtUnreadableRow } from '../unreadable-row';
 import { timeBound } from './joiner';
 
 interface BufferKey {
@@ -47,8 +51,7 @@ function bufferKeySerde(inner: Serde<unknown>): Serde<BufferKey> {
           writer.length = start;
           return false;
         }
-        const at = writer.skip(4);
-        writer.view.setInt32(at, sequence);
+        writeInt32(writer, sequence);
         return true;
       },
     };
@@ -79,10 +82,6 @@ export interface GraceSettings {
 
 export class GraceBuffer {
   private readonly store: TaskStore;
-  private readonly storeName: string;
-  private readonly graceMs: number;
-  private readonly maxAheadMs: number;
-  private readonly lead: GraceSettings['lead'];
   private readonly clock: EventClock;
   private readonly idle: CommittedNumber | undefined;
   private readonly release: Resumable;
@@ -94,14 +93,11 @@ export class GraceBuffer {
 
   constructor(
     private readonly task: TaskContext,
-    { store, graceMs, idleTimeoutMs, maxAheadMs, lead }: GraceSettings,
+    private readonly settings: GraceSettings,
     private readonly join: Handler,
   ) {
+    const { store, graceMs, idleTimeoutMs, lead } = settings;
     this.store = task.store(store);
-    this.storeName = store;
-    this.graceMs = graceMs;
-    this.maxAheadMs = maxAheadMs;
-    this.lead = lead;
     this.clock = task.clock(store);
     this.release = new Resumable(task, (record) => this.releaseSome(record));
     this.clock.onAdvance((record) => {
@@ -114,7 +110,7 @@ export class GraceBuffer {
         clock: this.clock,
         latest: () => this.clock.latest,
         limit: (latest) => latest + graceMs,
-        advanced: this.release.run.bind(this.release),
+        advanced: this.release.run,
       });
     }
     task.onInit((record) => {
@@ -130,7 +126,7 @@ export class GraceBuffer {
 
   /** Records up to this timestamp need not wait any longer. */
   private get dueUpTo(): number {
-    return Math.max(this.clock.time, this.idle?.value ?? -1) - this.graceMs;
+    return Math.max(this.clock.time, this.idle?.value ?? -1) - this.settings.graceMs;
   }
 
   readonly take: Handler = (key, value, record) => {
@@ -139,7 +135,7 @@ export class GraceBuffer {
       this.join(key, value, record);
       return;
     }
-    const isFromFuture = this.task.futureCheck.isAhead(timestamp, this.maxAheadMs);
+    const isFromFuture = this.task.futureCheck.isAhead(timestamp, this.settings.maxAheadMs);
     this.clock.observe(timestamp);
     if (isFromFuture || (timestamp < this.oldest && this.mayLead(key, record))) {
       this.join(key, value, record);
@@ -155,21 +151,21 @@ export class GraceBuffer {
   };
 
   private mayLead(key: unknown, record: RecordCursor): boolean {
-    const { lead } = this;
+    const { lead } = this.settings;
     if (!lead || record.timestamp > this.dueUpTo + lead.maxMs) return false;
     return record.timestamp <= this.dueUpTo || lead.isAllowed(key, record);
   }
 
   private releaseSome(cause: RecordCursor): boolean {
-    const { store, task, dueUpTo } = this;
+    const { store, task, settings, dueUpTo } = this;
     let left = JOIN_STEP_SIZE;
     const range = { lower: timeBound(this.oldest, 1), pageRows: 8 };
     for (const row = store.select(range, cause); row.next();) {
-      const storeKey = this.read(row, 'key') as BufferKey;
+      const storeKey = readOrStop(row, 'key', settings.store) as BufferKey;
       this.oldest = storeKey.timestamp;
-      if (this.oldest > dueUpTo + (this.lead?.maxMs ?? 0)) return false;
+      if (this.oldest > dueUpTo + (settings.lead?.maxMs ?? 0)) return false;
       if (left-- === 0) return true;
-      const buffered = this.read(row, 'value') as Buffered;
+      const buffered = readOrStop(row, 'value', settings.store) as Buffered;
       const record = buffered.record((topic) => task.originOf(topic));
       if (this.oldest > dueUpTo && !this.mayLead(storeKey.key, record)) return false;
       store.put(storeKey, null, cause);
@@ -181,13 +177,5 @@ export class GraceBuffer {
     }
     this.oldest = Infinity;
     return false;
-  }
-
-  private read(row: RowScan, part: 'key' | 'value'): unknown {
-    try {
-      return row[part]();
-    } catch (error) {
-      stopAtUnreadableRow(error, this.storeName);
-    }
   }
 }

@@ -85,22 +85,19 @@ export interface ForeignKeyJoinOptions<K, V, KO, R> extends WithSerdes<K, R>, St
 
 /** The rule of `store`, narrowed. */
 function aJoinStore(extra: Record<string, Rule> = {}): Rule {
-  const unchecked: Rule = () => undefined;
-  const fields = shape({
-    name: unchecked,
-    persistent: unchecked,
-    logging: unchecked,
-    caching: unchecked,
-    ...extra,
-  });
+  const checkedBelow: Rule = () => undefined;
+  const common = ['name', 'persistent', 'logging', 'caching'].map(
+    (name) => [name, checkedBelow] as const,
+  );
+  const fields = shape({ ...Object.fromEntries(common), ...extra });
   return (value, path) => {
     if (isRecord(value)) {
       fields(value, path);
-      if (value.caching === true)
+      const { name, persistent, logging, caching } = value;
+      if (caching === true)
         refuseOption(`${path}.caching`, 'must be false: a join needs each of its records at once');
-    }
-    const { name, persistent, logging, caching } = isRecord(value) ? value : {};
-    STORE.store(isRecord(value) ? { name, persistent, logging, caching } : value, path);
+      STORE.store({ name, persistent, logging, caching }, path);
+    } else STORE.store(value, path);
   };
 }
 

@@ -2,7 +2,6 @@
 // store, and then goes into its own.
 import type { StoreSpec } from '../../../state/partition/store-spec';
 import { quote } from '../../../support/errors';
-import type { EventClock } from '../../../topology/event-clock';
 import { type Handler, type TaskContext, fanOut } from '../../../topology/graph';
 import { type CreateHandler, refuseTopology } from '../../graph/graph-builder';
 import type { Options, StoreOptions } from '../../graph/options';
@@ -26,9 +25,11 @@ interface Side {
   readonly name: SideName;
   /** Its records have a result even without a match. */
   readonly isKept: boolean;
-  /** How far before and after one of its records a match can lie. */
+  /** How far before and nameOr one of its records a match can lie. */
   readonly beforeMs: number;
   readonly afterMs: number;
+  /** How long nameOr a record's timestamp its window and grace have passed. */
+  readonly waitMs: number;
   readonly store: StoreSpec;
   /** Takes this side's value first. */
   readonly combine: Combine;
@@ -48,15 +49,13 @@ export function joinStreams(
   const { beforeMs, afterMs, graceMs = 0 } = options.window;
   const isOuter = operator === 'outerJoin';
   const keepsLeft = operator !== 'join';
-  const leftFlow = repartitionForJoin(leftStream, operator, options.name && `${options.name}-left`);
-  const rightFlow = repartitionForJoin(
-    rightStream,
-    operator,
-    options.name && `${options.name}-right`,
-  );
+  const repartitioned = (stream: StreamNode, side: SideName): StreamNode =>
+    repartitionForJoin(stream, operator, options.name && `${options.name}-${side}`);
+  const leftInput = repartitioned(leftStream, 'left');
+  const rightInput = repartitioned(rightStream, 'right');
 
-  const name = namer(leftFlow, options.name);
-  const keepers = [
+  const name = namer(leftInput, options.name);
+  const writers = [
     name('KSTREAM-WINDOWED', '-this-windowed'),
     name('KSTREAM-WINDOWED', '-other-windowed'),
   ] as const;
@@ -64,26 +63,27 @@ export function joinStreams(
   const rightId = graph.nextName(keepsLeft ? 'KSTREAM-OUTEROTHER' : 'KSTREAM-JOINOTHER');
   const leftRole = isOuter ? '-outer-this-join' : '-this-join';
   const rightRole = keepsLeft ? '-outer-other-join' : '-other-join';
-  const after = (base: string | undefined, role: string, id: string): string =>
+  const nameOr = (base: string | undefined, role: string, id: string): string =>
     base === undefined ? id : base + role;
 
   const { name: base, ...shared } = storeOptionsOf(options);
   const leftOwn = storeOptionsOf({ store: options.leftStore });
   const rightOwn = storeOptionsOf({ store: options.rightStore });
   const storeOf = (stream: StreamNode, own: StoreOptions, role: string, id: string): StoreSpec => {
-    const storeName = graph.nextStoreName(id, own.name ?? `${after(base, role, id)}-store`);
+    const storeName = graph.nextStoreName(id, own.name ?? `${nameOr(base, role, id)}-store`);
     return windowStoreSpec(operator, storeName, stream, { ...shared, ...own }, options.window);
   };
-  const leftStore = storeOf(leftFlow, leftOwn, leftRole, leftId);
+  const leftStore = storeOf(leftInput, leftOwn, leftRole, leftId);
   const clock = { name: leftStore.name, scope: 'node', holdsRecords: keepsLeft } as const;
   // Java's retention hides a record while one that is exactly a window later can still match it,
-  // and for longer if a window lies wholly before or after its record.
+  // and for longer if a window lies wholly before or nameOr its record.
   const expiry = { clock: clock.name, delayMs: 1 - Math.min(0, beforeMs, afterMs) };
   const left: Side = {
     name: 'left',
     isKept: keepsLeft,
     beforeMs,
     afterMs,
+    waitMs: afterMs + graceMs,
     store: { ...leftStore, expiry },
     combine,
   };
@@ -92,54 +92,49 @@ export function joinStreams(
     isKept: isOuter,
     beforeMs: afterMs,
     afterMs: beforeMs,
-    store: { ...storeOf(rightFlow, rightOwn, rightRole, rightId), expiry },
+    waitMs: beforeMs + graceMs,
+    store: { ...storeOf(rightInput, rightOwn, rightRole, rightId), expiry },
     combine: swapped(combine),
   };
 
-  let waiting: StoreSpec | undefined;
+  let unmatchedStore: StoreSpec | undefined;
   if (keepsLeft) {
     const role = isOuter ? '-outer-shared-join' : '-left-shared-join';
     const id = `KSTREAM-OUTERSHARED-${leftId.slice(-10)}`;
-    waiting = unmatchedSpec(
-      graph.nextStoreName(id, `${after(leftOwn.name ?? base, role, id)}-store`),
-      {
-        key: requireSerdes(leftFlow, operator).key,
-        left: requireSerdes(leftFlow, operator).value,
-        right: requireSerdes(rightFlow, operator).value,
-      },
+    const { key, value } = requireSerdes(leftInput, operator);
+    unmatchedStore = unmatchedSpec(
+      graph.nextStoreName(id, `${nameOr(leftOwn.name ?? base, role, id)}-store`),
+      { key, left: value, right: requireSerdes(rightInput, operator).value },
       { persistent: shared.persistent, logging: shared.logging },
     );
   }
-  const waitMs = { left: afterMs + graceMs, right: beforeMs + graceMs };
-  const stateOf = perTask((task) => {
-    const shared = { clock: task.clock(clock.name) };
-    const { idleTimeoutMs } = options;
-    const settings = waiting && { store: waiting.name, waitMs, isOuter, idleTimeoutMs, ...shared };
-    return { ...shared, room: settings && new UnmatchedBuffer(task, settings) };
+  const bufferOf = perTask((task) => {
+    const waitMs = { left: left.waitMs, right: right.waitMs };
+    const settings = {
+      waitMs,
+      isOuter,
+      idleTimeoutMs: options.idleTimeoutMs,
+      clock: task.clock(clock.name),
+    };
+    return unmatchedStore && new UnmatchedBuffer(task, { ...settings, store: unmatchedStore.name });
   });
 
-  graph.addProcessor(keepers[0], [leftFlow.node], keeping(left), [left]);
-  graph.addProcessor(keepers[1], [rightFlow.node], keeping(right), [right]);
+  graph.addProcessor(writers[0], [leftInput.node], storing(left), [left]);
+  graph.addProcessor(writers[1], [rightInput.node], storing(right), [right]);
+  const addMatcher = (name: string, parent: string, own: Side, other: Side): string => {
+    const create = matching(own, other, clock.name, bufferOf);
+    return graph.addProcessor(name, [parent], create, [other, { store: unmatchedStore }], {
+      clock,
+    });
+  };
   const parents = [
-    graph.addProcessor(
-      after(options.name, leftRole, leftId),
-      [keepers[0]],
-      matching(left, right, waitMs.left, stateOf),
-      [right, { store: waiting }],
-      { clock },
-    ),
-    graph.addProcessor(
-      after(options.name, rightRole, rightId),
-      [keepers[1]],
-      matching(right, left, waitMs.right, stateOf),
-      [left, { store: waiting }],
-      { clock },
-    ),
+    addMatcher(nameOr(options.name, leftRole, leftId), writers[0], left, right),
+    addMatcher(nameOr(options.name, rightRole, rightId), writers[1], right, left),
   ];
   const node = graph.addProcessor(name('KSTREAM-MERGE', '-merge'), parents, passThrough);
   graph.copartition([node]);
   if (keepsLeft) graph.passNullKeysTo(node);
-  return { ...withSerdes(changing(leftFlow, operator, 'value'), options), node };
+  return { ...withSerdes(changing(leftInput, operator, 'value'), options), node };
 }
 
 function windowStoreSpec(
@@ -170,7 +165,7 @@ function windowStoreSpec(
   return { ...spec, copiesHeaders: true };
 }
 
-function keeping({ store }: Side): CreateHandler {
+function storing({ store }: Side): CreateHandler {
   return (task, children) => {
     const forward = fanOut(children);
     const records = task.store(store.name);
@@ -181,32 +176,32 @@ function keeping({ store }: Side): CreateHandler {
   };
 }
 
-/** What the two sides share in a task. */
-type StateOf = (task: TaskContext) => { clock: EventClock; room: UnmatchedBuffer | undefined };
+type BufferOf = (task: TaskContext) => UnmatchedBuffer | undefined;
 
-/** A record's window and grace have passed `waitMs` after its time. */
-function matching(own: Side, other: Side, waitMs: number, stateOf: StateOf): CreateHandler {
-  const { combine } = own;
+/** Joins each record of one side to the stored records of the other. */
+function matching(own: Side, other: Side, clockName: string, bufferOf: BufferOf): CreateHandler {
+  const { combine, waitMs } = own;
   return (task, children) => {
     const forward = fanOut(children);
     const others = task.store(other.store.name);
-    const { clock, room } = stateOf(task);
-    const sendAlone: Handler = (key, value, record) => {
+    const clock = task.clock(clockName);
+    const unmatched = bufferOf(task);
+    const sendUnmatched: Handler = (key, value, record) => {
       forward(key, combine(value, null, key, record), record);
     };
-    if (room) {
-      room.exits[own.name] = sendAlone;
-      task.holdWatermark(() => room.earliest);
+    if (unmatched) {
+      unmatched.emitters[own.name] = sendUnmatched;
+      task.holdWatermark(() => unmatched.earliest);
     }
     return (key, value, record) => {
       const { timestamp } = record;
       const time = clock.observe(timestamp);
       if (key === null || value === null) {
-        if (value !== null && own.isKept) sendAlone(key, value, record);
+        if (value !== null && own.isKept) sendUnmatched(key, value, record);
         else task.countDropped();
         return;
       }
-      if (timestamp === time) room?.advance(own.name, record);
+      if (timestamp === time) unmatched?.advance(own.name, record);
       else if (timestamp + Math.max(0, waitMs) < time)
         task.handleLate(record, { store: own.store.name, time, consequence: LATE_FOR_JOIN }, 0);
 
@@ -217,14 +212,14 @@ function matching(own: Side, other: Side, waitMs: number, stateOf: StateOf): Cre
       while (matches.next()) {
         isMatched = true;
         const { start } = matches;
-        room?.remove(other.name, key, start, record);
+        unmatched?.remove(other.name, key, start, record);
         record.timestamp = Math.max(timestamp, start);
         forward(key, combine(value, matches.value(), key, record), record);
         record.timestamp = timestamp;
       }
       if (isMatched || !own.isKept) return;
-      if (timestamp + waitMs >= time) room!.add(own.name, key, value, record);
-      else sendAlone(key, value, record);
+      if (timestamp + waitMs >= time) unmatched!.add(own.name, key, value, record);
+      else sendUnmatched(key, value, record);
     };
   };
 }

@@ -45,12 +45,8 @@ export function joinTables(
   const mergeName = name('KTABLE-MERGE', '');
   const sideOf = ({ tableNode, changes: { node } }: Table, isKept: boolean): Side => {
     if (isKept) tableNode.sendOldValues(operator);
-    return {
-      tableNode,
-      lookup: lookupOf(tableNode, operator),
-      sources: graph.sourcesOf([node]),
-      isKept,
-    };
+    const lookup = lookupOf(tableNode, operator);
+    return { tableNode, lookup, sources: graph.sourcesOf([node]), isKept };
   };
   const leftSide = sideOf(left, operator !== 'join');
   const rightSide = sideOf(right, operator === 'outerJoin');
@@ -155,7 +151,7 @@ function joining(
 ): CreateHandler {
   const rowOf = rowMaker(own, other, combine);
   // One record can then change both sides before either has sent its change on.
-  const isEntangled = own.sources.some((source) => other.sources.includes(source));
+  const sharesSource = own.sources.some((source) => other.sources.includes(source));
   return (task, children) => {
     const forward = fanOut(children);
     // Reading a change that the other side's cache still holds saves a passing result. It is safe
@@ -167,9 +163,9 @@ function joining(
     const kind = result.store?.kind;
     // A TTL can delete a result that the two sides would still give.
     const hasTtl = kind?.type === 'key-value' && kind.ttlMs !== undefined;
-    const asksStore = kind !== undefined && (readsAhead || isEntangled || hasTtl);
+    const asksStore = kind !== undefined && (readsAhead || sharesSource || hasTtl);
     const { isVersioned } = own.tableNode;
-    const before = isEntangled && computesOldRows(result) && other.lookup.open(task, 'before');
+    const before = sharesSource && computesOldRows(result) && other.lookup.open(task, 'before');
     const changes = OpenChanges.of(task);
     const last = lastRowOf(task);
     return (key, value, record, oldValue = null) => {
@@ -190,7 +186,7 @@ function joining(
         const mayHaveRow =
           value === null &&
           (task.mayRepeat() ||
-            (!own.isKept && (isEntangled || (readsAhead && forwarded.get(key, record) !== null))));
+            (!own.isKept && (sharesSource || (readsAhead && forwarded.get(key, record) !== null))));
         if (!mayHaveRow) return;
       }
       const row = rowOf(value, otherValue, key, record);

@@ -6,12 +6,12 @@ import { readInt64 } from '../../../support/int64';
 import type { EventClock } from '../../../topology/event-clock';
 import type { Handler, TaskContext } from '../../../topology/graph';
 import type { CommittedNumber } from '../../../topology/task-services';
+import { readOrStop } from '../buffer-value';
 import { JOIN_STEP_SIZE, Resumable } from '../resumable';
-import { stopAtUnreadableRow } from '../unreadable-row';
 import { timeBound } from './joiner';
 import { COUNT_AT, SIDE_AT, type SideName, type Unmatched, type UnmatchedKey } from './unmatched';
 
-export interface UnmatchedBufferSettings {
+interface UnmatchedBufferSettings {
   readonly store: string;
   /** How long after its timestamp a record of each side can still be matched, with the grace. */
   readonly waitMs: Readonly<Record<SideName, number>>;
@@ -22,7 +22,7 @@ export interface UnmatchedBufferSettings {
 }
 
 const NONE = -1;
-const MIDWAY = -2;
+const SWEEPING = -2;
 const NO_RECORD = new RecordCursor();
 
 const timestampOf = ({ row }: RowScan): number => readInt64(row.view, row.start + PREFIX_SIZE);
@@ -32,7 +32,7 @@ const sideOf = ({ row }: RowScan): SideName =>
 
 export class UnmatchedBuffer {
   /** What sends a record of each side on without a match. */
-  readonly exits: Partial<Record<SideName, Handler>> = {};
+  readonly emitters: Partial<Record<SideName, Handler>> = {};
   private readonly store: TaskStore;
   /** Reused, since the store is done with it when it returns. */
   private readonly storeKey: UnmatchedKey = { timestamp: 0, side: 'left', key: null };
@@ -57,12 +57,12 @@ export class UnmatchedBuffer {
     this.sweptAt = task.committedNumber(`${settings.store} swept`);
     this.sweep = new Resumable(task, (record) => this.sweepSome(record));
     if (!settings.isOuter) this.oldest.right = Infinity;
-    if (settings.idleTimeoutMs !== undefined) this.expelWhenIdle(settings.idleTimeoutMs);
+    if (settings.idleTimeoutMs !== undefined) this.emitWhenIdle(settings.idleTimeoutMs);
     settings.clock.onAdvance((record) => {
       const { time } = settings.clock;
       const { left, right } = this.oldest;
       if (Math.min(left + settings.waitMs.left, right + settings.waitMs.right) < time)
-        this.expelDue(time, record);
+        this.emitDue(time, record);
     });
     task.onInit((record) => {
       const first = this.rowsFrom(0);
@@ -71,8 +71,8 @@ export class UnmatchedBuffer {
       if (settings.isOuter) this.oldest.right = earliest;
       if (earliest === Infinity) return;
       // Java saves neither number, and a commit can fall in the middle of a sweep.
-      if (this.nextDue.value === NONE) this.nextDue.value = timestampOf(first);
-      if (this.nextDue.value === MIDWAY) this.sweep.queue(record);
+      if (this.nextDue.value === NONE) this.nextDue.value = earliest;
+      if (this.nextDue.value === SWEEPING) this.sweep.queue(record);
     });
   }
 
@@ -85,11 +85,8 @@ export class UnmatchedBuffer {
     const { timestamp } = record;
     const storeKey = this.keyOf(side, key, timestamp);
     const earlier = this.store.get(storeKey, record) as Unmatched | undefined;
-    this.store.put(
-      storeKey,
-      { side, values: earlier ? [...earlier.values, value] : [value] },
-      record,
-    );
+    const values = earlier ? [...earlier.values, value] : [value];
+    this.store.put(storeKey, { side, values }, record);
     if (timestamp < this.oldest[side]) this.oldest[side] = timestamp;
     if (this.nextDue.value === NONE || timestamp < this.nextDue.value)
       this.nextDue.value = timestamp;
@@ -106,23 +103,23 @@ export class UnmatchedBuffer {
   advance(side: SideName, record: RecordCursor): void {
     const { value: nextDue } = this.nextDue;
     if (nextDue !== NONE && nextDue + this.settings.waitMs[side] < record.timestamp)
-      this.expelDue(record.timestamp, record);
+      this.emitDue(record.timestamp, record);
   }
 
   /** Only the records that wait by then are affected: later ones get their full wait again. */
-  private expelWhenIdle(idleTimeoutMs: number): void {
+  private emitWhenIdle(idleTimeoutMs: number): void {
     const { clock, waitMs } = this.settings;
     const limitMs = Math.max(waitMs.left, waitMs.right, 0) + 1;
     this.task.onIdle(idleTimeoutMs, (record, quietMs) => {
       if (this.nextDue.value === NONE) return false;
       const time = clock.latest + Math.min(Math.floor(quietMs), limitMs);
-      this.expelDue(Math.min(time, clock.idleLimit), record);
+      this.emitDue(Math.min(time, clock.idleLimit), record);
       return quietMs < limitMs || time > clock.idleLimit;
     });
   }
 
   /** Expels all that cannot be matched at `time`. */
-  private expelDue(time: number, record: RecordCursor): void {
+  private emitDue(time: number, record: RecordCursor): void {
     this.sweptAt.value = time;
     this.sweep.run(record);
   }
@@ -138,7 +135,7 @@ export class UnmatchedBuffer {
     let last = NONE;
     // The first side met that still waits. From there on, only the other's records matter.
     let waiting: SideName | undefined;
-    nextDue.value = MIDWAY;
+    nextDue.value = SWEEPING;
     for (const row = this.rowsFrom(Math.min(oldest.left, oldest.right)); row.next();) {
       last = timestampOf(row);
       const side = sideOf(row);
@@ -149,7 +146,7 @@ export class UnmatchedBuffer {
       oldest.left = Math.max(oldest.left, last);
       oldest.right = Math.max(oldest.right, last);
       if (budget <= 0) return true;
-      budget -= this.expelRow(row, cause);
+      budget -= this.emitRow(row, cause);
     }
     if (waiting === undefined) {
       oldest.left = oldest.right = Infinity;
@@ -166,7 +163,7 @@ export class UnmatchedBuffer {
         return false;
       }
       if (budget <= 0) return true;
-      budget -= this.expelRow(row, cause);
+      budget -= this.emitRow(row, cause);
     }
     oldest[other] = Infinity;
     const newest = this.rowsFrom(last, true);
@@ -175,13 +172,8 @@ export class UnmatchedBuffer {
   }
 
   /** Returns how many records it held. */
-  private expelRow(row: RowScan, record: RecordCursor): number {
-    let storeKey;
-    try {
-      storeKey = row.key() as UnmatchedKey;
-    } catch (error) {
-      stopAtUnreadableRow(error, this.settings.store);
-    }
+  private emitRow(row: RowScan, record: RecordCursor): number {
+    const storeKey = readOrStop(row, 'key', this.settings.store) as UnmatchedKey;
     this.store.put(storeKey, null, record);
     let values;
     try {
@@ -194,7 +186,7 @@ export class UnmatchedBuffer {
     for (const value of values) {
       record.timestamp = storeKey.timestamp;
       try {
-        this.exits[storeKey.side]!(storeKey.key, value, record);
+        this.emitters[storeKey.side]!(storeKey.key, value, record);
       } catch (error) {
         this.task.handleError(error, record);
       }

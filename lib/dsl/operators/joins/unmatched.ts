@@ -26,7 +26,7 @@ export interface Unmatched {
   readonly values: unknown[];
 }
 
-export interface JoinSerdes {
+interface JoinSerdes {
   readonly key: Serde<unknown>;
   readonly left: Serde<unknown>;
   readonly right: Serde<unknown>;

@@ -14,9 +14,8 @@ import type { Fold, Folds } from '../aggregator';
 import { hopping } from './hopping';
 import { session } from './session';
 import { sliding } from './sliding';
-import { declareWindowSource } from './sources';
 import { WindowRows } from './window-rows';
-import type { Windowing } from './windowing';
+import { type Windowing, declareWindowSource } from './windowing';
 
 export interface Totals extends Omit<Folds, 'add'> {
   readonly operator: string;
@@ -25,7 +24,7 @@ export interface Totals extends Omit<Folds, 'add'> {
   readonly serdes: KnownSerdes;
 }
 
-const PLACERS = { time: hopping, sliding, session };
+const UPDATERS = { time: hopping, sliding, session };
 
 function windowStoreSpec(windowing: Windowing, totals: Totals, options: Options): StoreSpec {
   const { windows, minRetentionMs: retentionMs, neededMs, isFinal: timeIndex } = windowing;
@@ -39,17 +38,11 @@ function windowStoreSpec(windowing: Windowing, totals: Totals, options: Options)
         `need ${windowing.describeMinRetention()}. Raise it, or leave it out`,
     );
   }
+  const sizeMs = windows.spanMs;
   const kind: StoreKind =
     windows.kind === 'session'
       ? { type: 'session', retentionMs, neededMs, timeIndex }
-      : {
-          type: 'window',
-          sizeMs: windows.spanMs,
-          retentionMs,
-          neededMs,
-          duplicates: false,
-          timeIndex,
-        };
+      : { type: 'window', sizeMs, retentionMs, neededMs, duplicates: false, timeIndex };
   const timestamped = kind.type === 'window';
   // As in Java, whose changelog has every write of these.
   const caching = timeIndex && windows.kind !== 'time' ? false : stored.caching;
@@ -96,7 +89,7 @@ export class WindowedAggregation {
       // Java gives each stream of a cogroup its own time. Final results and watermarks need them to agree.
       const hasOwnTime = this.memberCount > 1 && !finalResults && clock.isOrdered;
       const latest = hasOwnTime ? task.committedNumber(member) : undefined;
-      const place = PLACERS[kind](rows, { ...this.totals, add });
+      const update = UPDATERS[kind](rows, { ...this.totals, add });
       return (key, value, record) => {
         if (key === null || (value === null && kind === 'sliding')) {
           task.countDropped();
@@ -105,7 +98,7 @@ export class WindowedAggregation {
         let time = clock.observe(record.timestamp);
         if (latest) time = latest.value = Math.max(latest.value, Math.min(record.timestamp, time));
         const firstOpen = rows.firstOpenAt(time);
-        const missed = place(key, value, record, firstOpen);
+        const missed = update(key, value, record, firstOpen);
         if (missed > 0) rows.reportLate(record, firstOpen, missed);
         finalResults?.sendBefore(firstOpen, record);
       };

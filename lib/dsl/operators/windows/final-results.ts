@@ -59,7 +59,7 @@ export class FinalResults {
   }
 
   /** At the task's start: goes on with what the last owner left. */
-  pickUp(firstOpen: number, record: RecordCursor): void {
+  resumeAtStart(firstOpen: number, record: RecordCursor): void {
     const first = this.store.select({ byTime: true, from: this.firstUnsent, pageRows: 1 }, record);
     this.earliest = first.next() ? first.time : Infinity;
     if (firstOpen <= this.firstOpen) return;

@@ -9,7 +9,7 @@ import type { WindowUpdater, WindowRows } from './window-rows';
 const NONE = -1;
 
 /** The fields that are not read-only describe the record in hand. */
-class Slider {
+class SlidingWindows {
   private readonly store: TaskStore;
   private readonly differenceMs: number;
   private key: unknown;
@@ -31,7 +31,7 @@ class Slider {
     this.differenceMs = rows.windowing.windows.spanMs;
   }
 
-  readonly place: WindowUpdater = (key, value, record, firstOpen) => {
+  readonly add: WindowUpdater = (key, value, record, firstOpen) => {
     if (record.timestamp < firstOpen) return 1;
     this.missed = 0;
     this.key = key;
@@ -40,12 +40,12 @@ class Slider {
     this.firstOpen = firstOpen;
     this.starts.length = 0;
     this.rightTimestamp = NONE;
-    if (record.timestamp < this.differenceMs) this.placeEarly(record.timestamp);
-    else this.placeAt(record.timestamp);
+    if (record.timestamp < this.differenceMs) this.addEarly(record.timestamp);
+    else this.addAt(record.timestamp);
     return this.missed;
   };
 
-  private placeAt(time: number): void {
+  private addAt(time: number): void {
     const { differenceMs, starts } = this;
     const left = time - differenceMs;
     let previousTime = NONE;
@@ -74,7 +74,7 @@ class Slider {
     this.openRight();
   }
 
-  private placeEarly(time: number): void {
+  private addEarly(time: number): void {
     const found = [];
     const selection = { key: this.key, from: 0, to: time + 1, reverse: false };
     for (const row = this.store.select(selection, this.record); row.next();)
@@ -136,5 +136,5 @@ class Slider {
 }
 
 export function sliding(rows: WindowRows, folds: Folds): WindowUpdater {
-  return new Slider(rows, folds).place;
+  return new SlidingWindows(rows, folds).add;
 }

@@ -6,14 +6,11 @@ import type { TaskStore } from '../../../state/partition/store-spec';
 import { ByteWriter } from '../../../support/bytes';
 import { StreambedError, quote } from '../../../support/errors';
 import { type EventClock, MAX_CLOCK_SKEW_MS } from '../../../topology/event-clock';
-import { type Handler, type TaskContext, fanOut } from '../../../topology/graph';
+import type { Handler, TaskContext } from '../../../topology/graph';
 import type { CommittedNumber } from '../../../topology/task-services';
-import type { CreateHandler } from '../../graph/graph-builder';
-import type { BufferInput, Buffered } from '../buffer-value';
+import { type BufferInput, type Buffered, readOrStop } from '../buffer-value';
 import { advanceWhenIdle, idleTimeOf } from '../idle-time';
 import { Resumable, WINDOW_STEP_SIZE } from '../resumable';
-import { stopAtUnreadableRow } from '../unreadable-row';
-import type { WindowSource } from './sources';
 
 export interface Suppression {
   readonly name: string;
@@ -27,11 +24,11 @@ export interface Suppression {
   readonly maxBytes: number;
   readonly failsWhenFull: boolean;
   readonly idleTimeoutMs: number | undefined;
-  /** The windows above, if all of those close when input is quiet. */
-  readonly idleSources: readonly WindowSource[];
+  /** The stores of the upstream windows, if all of those have an idle timeout. */
+  readonly idleStores: readonly string[];
 }
 
-class SuppressBuffer {
+export class SuppressBuffer {
   private readonly store: TaskStore;
   private readonly sending: Resumable;
   private readonly clock: EventClock;
@@ -51,11 +48,9 @@ class SuppressBuffer {
     this.store = task.store(settings.storeName);
     this.clock = task.clock(settings.storeName);
     this.sending = new Resumable(task, (record) => this.sendSome(record));
-    this.clock.onAdvance((record) => {
-      this.sending.run(record);
-    });
+    this.clock.onAdvance(this.sending.run);
     task.holdWatermark(() => this.earliest - settings.spanMs);
-    this.watchForQuiet();
+    this.startIdleTimeout();
     task.onInit((record) => {
       this.measure(record);
       if (this.mustSend(this.earliest)) this.sending.queue(record);
@@ -65,7 +60,7 @@ class SuppressBuffer {
   readonly hold: Handler = (key, value, record, oldValue = null) => {
     const { store } = this;
     const replaces = store.get(key, record) as Buffered | undefined;
-    if (!replaces && this.wouldWaitForEver(record)) {
+    if (!replaces && this.isFromFuture(record)) {
       this.forward(key, value, record, oldValue);
       return;
     }
@@ -82,7 +77,7 @@ class SuppressBuffer {
   };
 
   /** Such a timestamp moves no time, so a time limit that starts at it would not end. */
-  private wouldWaitForEver({ timestamp }: RecordCursor): boolean {
+  private isFromFuture({ timestamp }: RecordCursor): boolean {
     return !this.settings.isByWindow && this.task.futureCheck.isAhead(timestamp, MAX_CLOCK_SKEW_MS);
   }
 
@@ -136,8 +131,9 @@ class SuppressBuffer {
   }
 
   private send(scan: RowScan): void {
-    const { task } = this;
-    const [key, held] = this.decode(scan);
+    const { task, settings } = this;
+    const key = readOrStop(scan, 'key', settings.name);
+    const held = readOrStop(scan, 'value', settings.name) as Buffered;
     const record = held.record((topic) => task.originOf(topic));
     let value, oldValue;
     try {
@@ -150,18 +146,10 @@ class SuppressBuffer {
     // A join below that looks the key up must get the row that is being sent, and not the prior one.
     this.store.put(key, null, record);
     // Nothing below has seen a window, so its delete says nothing.
-    if (value !== undefined && (value !== null || !this.settings.isByWindow))
+    if (value !== undefined && (value !== null || !settings.isByWindow))
       this.forward(key, value, record, oldValue);
     this.records--;
     this.bytes -= scan.row.keyLength + held.size;
-  }
-
-  private decode(scan: RowScan): [unknown, Buffered] {
-    try {
-      return [scan.key(), scan.value() as Buffered];
-    } catch (cause) {
-      stopAtUnreadableRow(cause, this.settings.name);
-    }
   }
 
   private failFull(): never {
@@ -177,22 +165,20 @@ class SuppressBuffer {
     );
   }
 
-  private watchForQuiet(): void {
+  private startIdleTimeout(): void {
     const { task, sending } = this;
-    const { storeName, idleTimeoutMs, idleSources, waitMs } = this.settings;
+    const { storeName, idleTimeoutMs, idleStores, waitMs } = this.settings;
     if (idleTimeoutMs !== undefined) {
       this.idle = advanceWhenIdle(task, storeName, {
         idleTimeoutMs,
         clock: this.clock,
         latest: () => this.clock.latest,
         limit: (latest) => latest + waitMs,
-        advanced(record) {
-          sending.run(record);
-        },
+        advanced: sending.run,
       });
     }
-    if (idleSources.length === 0) return;
-    const above = idleSources.map((source) => idleTimeOf(task, source.storeName));
+    if (idleStores.length === 0) return;
+    const above = idleStores.map((store) => idleTimeOf(task, store));
     // Only here have the caches above sent on the last changes of the windows that were closed.
     task.beforeCommit(storeName, (record) => {
       const time = Math.min(...above.map(({ value }) => value));
@@ -202,8 +188,4 @@ class SuppressBuffer {
       return true;
     });
   }
-}
-
-export function suppressing(settings: Suppression): CreateHandler {
-  return (task, children) => new SuppressBuffer(task, settings, fanOut(children)).hold;
 }

@@ -10,15 +10,16 @@ import {
   optional,
   refuseOption,
 } from '../../../support/options';
-import { refuseTopology } from '../../graph/graph-builder';
+import { fanOut } from '../../../topology/graph';
+import { type CreateHandler, refuseTopology } from '../../graph/graph-builder';
 import { SERDES, STORE, type StoreOptions, type WithSerdes, checkCall } from '../../graph/options';
 import { storeOptionsOf, storeSpec } from '../../graph/store-specs';
 import { type StreamNode, requireSerdes, withSerdes } from '../../graph/stream-node';
 import { type Lookup, TableNode } from '../../graph/table-node';
 import { type Buffered, bufferValueSerde } from '../buffer-value';
 import { lookupOf } from '../table-lookup';
-import { windowSourcesAbove } from './sources';
-import { type Suppression, suppressing } from './suppress-buffer';
+import { SuppressBuffer, type Suppression } from './suppress-buffer';
+import { windowSourcesAbove } from './windowing';
 
 interface BufferOptions<K, V> extends WithSerdes<K, V> {
   /** The most keys that each task holds back. By default there is no limit, as they are on disk. */
@@ -79,10 +80,7 @@ const WINDOW_CLOSES = {
   idleTimeoutMs: absent('belongs in the options of windowedBy(), which closes the windows'),
 };
 
-function untilWindowCloses({
-  graph,
-  node,
-}: StreamNode): Pick<Suppression, 'waitMs' | 'spanMs' | 'idleSources'> {
+function untilWindowCloses({ graph, node }: StreamNode) {
   const sources = windowSourcesAbove(graph, node);
   if (!sources) {
     refuseTopology(
@@ -94,7 +92,7 @@ function untilWindowCloses({
   return {
     waitMs: Math.max(...sources.map(({ windowing }) => windowing.closedAfterMs)),
     spanMs: Math.max(...sources.map(({ windowing }) => windowing.windows.spanMs)),
-    idleSources: allIdle ? sources : [],
+    idleStores: allIdle ? sources.map(({ storeName }) => storeName) : [],
   };
 }
 
@@ -142,7 +140,7 @@ export function addSuppression(
   const { key, value } = requireSerdes(stream, 'suppress');
   const timing = isByWindow
     ? untilWindowCloses(stream)
-    : { waitMs: options.timeLimitMs, spanMs: 0, idleSources: [] };
+    : { waitMs: options.timeLimitMs, spanMs: 0, idleStores: [] };
   const { graph } = stream;
   const name = checked.name ?? graph.nextName('KTABLE-SUPPRESS');
   const storeName = graph.nextStoreName(
@@ -154,7 +152,7 @@ export function addSuppression(
     ...storeSpec(storeName, serdes, { ...stored, timestamped: false }, BUFFER_KIND),
     changelogHeaders: [FORMAT_HEADER],
   };
-  const create = suppressing({
+  const settings: Suppression = {
     ...timing,
     name,
     storeName,
@@ -163,7 +161,9 @@ export function addSuppression(
     maxBytes: options.maxBytes ?? Infinity,
     failsWhenFull: isByWindow || options.whenFull === 'fail',
     idleTimeoutMs: options.idleTimeoutMs,
-  });
+  };
+  const create: CreateHandler = (task, children) =>
+    new SuppressBuffer(task, settings, fanOut(children)).hold;
   parent.sendOldValues('suppress');
   const clock = { name: storeName, scope: 'node', holdsRecords: true } as const;
   const node = graph.addProcessor(name, [stream.node], create, [{ store }], { clock });

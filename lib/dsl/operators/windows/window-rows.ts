@@ -45,10 +45,10 @@ export class WindowRows {
   constructor(
     readonly task: TaskContext,
     readonly windowing: Windowing,
-    rows: TableNode,
+    table: TableNode,
     children: readonly Handler[],
   ) {
-    const { name, kind } = rows.store!;
+    const { name, kind } = table.store!;
     this.storeName = name;
     this.store = task.store(name);
     this.clock = task.clock(name);
@@ -56,14 +56,14 @@ export class WindowRows {
     this.extraRetentionMs = (kind as WindowKind).retentionMs - windowing.minRetentionMs;
     const forward = fanOut(children);
     if (windowing.isFinal) this.finalResults = new FinalResults(task, name, windowing, forward);
-    else if (!this.listen(forward, rows.sendsOldValues))
+    else if (!this.listen(forward, table.sendsOldValues))
       this.forward = this.isSession ? withoutHeaders(forward) : forward;
-    this.needsOldValue = rows.sendsOldValues && this.forward !== undefined;
-    this.idle = this.watchForQuiet(name);
+    this.needsOldValue = table.sendsOldValues && this.forward !== undefined;
+    this.idle = this.startIdleTimeout(name);
     task.onInit((record) => {
       const { store } = this;
       this.expiryTime = Math.min(store.storeTime(), store.timeLimit) - this.extraRetentionMs;
-      this.finalResults?.pickUp(this.firstOpenAt(this.clock.time), record);
+      this.finalResults?.resumeAtStart(this.firstOpenAt(this.clock.time), record);
     });
     if (this.finalResults) this.clock.onAdvance(this.sendClosed);
   }
@@ -122,7 +122,7 @@ export class WindowRows {
     }, wantsOldValues);
   }
 
-  private watchForQuiet(owner: string): CommittedNumber {
+  private startIdleTimeout(owner: string): CommittedNumber {
     const { idleTimeoutMs } = this.windowing;
     if (idleTimeoutMs === undefined) return { value: -1 };
     return advanceWhenIdle(this.task, owner, {
@@ -140,16 +140,10 @@ export class WindowRows {
 function withoutHeaders(forward: Handler): Handler {
   const bare = new RecordCursor();
   return (key, value, record, oldValue) => {
-    if (record.headersStart === record.end) {
-      forward(key, value, record, oldValue);
-      return;
+    if (record.headersStart !== record.end) {
+      const { topic, partition, origin, offset, timestamp } = record;
+      record = Object.assign(bare, { topic, partition, origin, offset, timestamp });
     }
-    const { topic, partition, origin, offset, timestamp } = record;
-    forward(
-      key,
-      value,
-      Object.assign(bare, { topic, partition, origin, offset, timestamp }),
-      oldValue,
-    );
+    forward(key, value, record, oldValue);
   };
 }

@@ -1,6 +1,7 @@
 // What `windowedBy` was given, and the arithmetic that follows from it.
 import { type Windows, aPositiveDuration, someWindows } from '../../../serdes/windows';
 import { oneOf, optional } from '../../../support/options';
+import type { GraphBuilder } from '../../graph/graph-builder';
 import { checkArgument, checkCall } from '../../graph/options';
 
 export interface WindowingOptions {
@@ -52,4 +53,32 @@ export class Windowing {
     const { kind, advanceMs } = this.windows;
     return latest - (kind === 'time' ? latest % advanceMs : 0) + this.openForMs + 1;
   }
+}
+
+/** A windowed aggregation, as a `suppress` downstream of it needs to know it. */
+interface WindowSource {
+  readonly windowing: Windowing;
+  readonly storeName: string;
+}
+
+const sources = new WeakMap<GraphBuilder, Map<string, WindowSource>>();
+
+export function declareWindowSource(graph: GraphBuilder, node: string, source: WindowSource): void {
+  sources.set(graph, (sources.get(graph) ?? new Map<string, WindowSource>()).set(node, source));
+}
+
+/** The nearest windowed aggregation on each path to a node. Undefined if a path has none. */
+export function windowSourcesAbove(graph: GraphBuilder, node: string): WindowSource[] | undefined {
+  const found = [];
+  const names = new Set([node]);
+  for (const name of names) {
+    const source = sources.get(graph)?.get(name);
+    if (source) found.push(source);
+    else {
+      const feeders = graph.feedersOf(name);
+      if (feeders.length === 0) return undefined;
+      for (const feeder of feeders) names.add(feeder);
+    }
+  }
+  return found;
 }

@@ -1,13 +1,12 @@
 // Joins a table to the row of another that each of its values names. A left row subscribes to its
 // right row through one topic, and gets that row's values back through another.
-import { codecFor, isBuiltIn } from '../../../../serdes/codec';
+import { type Site, codecFor, isBuiltIn } from '../../../../serdes/codec';
 import { partitionForKey } from '../../../../serdes/partitioner';
 import { usesOf } from '../../../../serdes/preparation';
 import { Serdes } from '../../../../serdes/serdes';
 import { refusePromise } from '../../../../serdes/synchronous';
 import { type Handler, type SinkNode, type TaskContext, fanOut } from '../../../../topology/graph';
 import { culpritOf } from '../../../graph/callback-results';
-import type { GraphBuilder } from '../../../graph/graph-builder';
 import type { Callback, Options, StoreOptions } from '../../../graph/options';
 import { storeOptionsOf, storeSpec } from '../../../graph/store-specs';
 import { type KnownSerdes, changing, requireSerdes, withSerdes } from '../../../graph/stream-node';
@@ -20,19 +19,15 @@ import { markingEmpty, unmarking } from './empty-answers';
 import { Subscriber } from './left';
 import { Publisher } from './right';
 import { SentHashes } from './sent-hashes';
-import {
-  type Answer,
-  type PartTopic,
-  answerSerde,
-  subscriptionKeySerde,
-  subscriptionSerde,
-} from './subscription';
+import { type Answer, answerSerde, subscriptionKeySerde, subscriptionSerde } from './subscription';
 
 export interface ForeignKeyOptions extends Options {
   readonly foreignKey: Callback;
   readonly foreignPartitioner?: Callback | undefined;
   readonly subscriptionStore?: string | StoreOptions | undefined;
 }
+
+type Partitioner = NonNullable<SinkNode['partitioner']>;
 
 const PREFIX = 'KTABLE-FK-JOIN-';
 const REGISTRATION = `${PREFIX}SUBSCRIPTION-REGISTRATION`;
@@ -54,14 +49,18 @@ export function joinByForeignKey(
   const leftLookup = lookupOf(left.tableNode, operator);
   const rightLookup = lookupOf(right.tableNode, operator);
   const name = namer(left.changes, options.name);
-  const addTopic = (topic: string, role: string, hop: Hop): string =>
-    addHop(
-      graph,
-      topic,
-      name('KTABLE-SINK', `${role}-sink`),
-      name('KTABLE-SOURCE', `${role}-source`),
-      hop,
-    );
+  /** Adds an internal topic with its sink and its source, and returns the source's name. */
+  const addTopic = (
+    topicName: string,
+    role: string,
+    sink: Omit<SinkNode, 'kind' | 'name' | 'topic'>,
+  ): string => {
+    const topic = { name: topicName, internal: true };
+    graph.addRepartitionTopic(topicName, undefined);
+    graph.addSink({ kind: 'sink', name: name('KTABLE-SINK', `${role}-sink`), topic, ...sink });
+    const source = { name: name('KTABLE-SOURCE', `${role}-source`), topics: [topic] };
+    return graph.addSource({ kind: 'source', ...source, key: sink.key, value: sink.value });
+  };
 
   const topic = `${name(REGISTRATION, '-subscription-registration')}-topic`;
   const subscriber = perTask(
@@ -90,13 +89,14 @@ export function joinByForeignKey(
     parents: [sender],
     key: rights.key,
     value: subscriptionSerde(lefts.key, (site, part) => `${site.topic}-${part}`),
-    ...foreignPartitionerFrom(operator, options),
+    partitioner:
+      options.foreignPartitioner && checkedPartitioner(operator, options.foreignPartitioner),
   });
 
   const stored = storeOptionsOf({ store: options.subscriptionStore });
   const generated = name(`${PREFIX}SUBSCRIPTION-STATE-STORE`, '-subscription-store');
   const storeName = graph.nextStoreName(PREFIX, stored.name ?? generated);
-  const partTopic: PartTopic = (site, part) =>
+  const partTopic = (site: Site, part: string): string =>
     `${site.topic.slice(0, -`${storeName}-changelog`.length)}${topic}-${part}`;
   const spec = storeSpec(
     storeName,
@@ -167,31 +167,14 @@ export function joinByForeignKey(
   return { changes: { ...stream, node, needsRepartition: false }, tableNode };
 }
 
-type Hop = Omit<SinkNode, 'kind' | 'name' | 'topic'>;
-
-/** Returns the source's name. */
-function addHop(graph: GraphBuilder, name: string, sink: string, source: string, hop: Hop): string {
-  const topic = { name, internal: true };
-  graph.addRepartitionTopic(name, undefined);
-  graph.addSink({ kind: 'sink', name: sink, topic, ...hop });
-  const { key, value } = hop;
-  return graph.addSource({ kind: 'source', name: source, topics: [topic], key, value });
-}
-
-function foreignPartitionerFrom(
-  operator: JoinOperator,
-  { foreignPartitioner }: ForeignKeyOptions,
-): Pick<SinkNode, 'partitioner'> {
-  if (!foreignPartitioner) return {};
+function checkedPartitioner(operator: JoinOperator, partitioner: Callback): Partitioner {
   const culprit = culpritOf(operator, 'foreignPartitioner');
-  return {
-    partitioner: (key, _subscription, count) =>
-      key === null ? 0 : (refusePromise(foreignPartitioner(key, count), culprit) as number),
-  };
+  return (key, _subscription, count) =>
+    key === null ? 0 : (refusePromise(partitioner(key, count), culprit) as number);
 }
 
 /** An answer returns to the partition that subscribed. Before Kafka 3.4, the key's hash said which. */
-function answerPartitioner(left: KnownSerdes, topic: string): NonNullable<SinkNode['partitioner']> {
+function answerPartitioner(left: KnownSerdes, topic: string): Partitioner {
   return (key, answer, count) => {
     const { partition } = answer as Answer;
     if (partition >= 0) return partition;

@@ -10,7 +10,7 @@ import { type Hash, isSameHash, murmur3 } from './murmur3';
 import type { SentHashes } from './sent-hashes';
 import { type Answer, Instruction, type Subscription } from './subscription';
 
-export interface SubscriberSettings {
+interface SubscriberSettings {
   readonly isLeftJoin: boolean;
   readonly isVersioned: boolean;
   readonly lookup: Lookup;

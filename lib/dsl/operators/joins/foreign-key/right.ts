@@ -17,7 +17,7 @@ import {
   writePrefix,
 } from './subscription';
 
-export interface PublisherSettings {
+interface PublisherSettings {
   /** The subscriptions' store. */
   readonly store: string;
   readonly isVersioned: boolean;

@@ -9,6 +9,7 @@ import { writeNullable } from '../../../../log/batch';
 import { type Site, builtIn, codecFor, failRead, failWrite } from '../../../../serdes/codec';
 import type { Codec, HeaderSource, Serde } from '../../../../serdes/serde';
 import type { ByteWriter } from '../../../../support/bytes';
+import { writeInt32 } from '../../buffer-value';
 import { isMarkedEmpty } from './empty-answers';
 import type { Hash } from './murmur3';
 
@@ -43,7 +44,7 @@ const NO_HASH = 0x80;
 const HASH_SIZE = 16;
 
 /** Java tells the serdes of the parts a topic that does not exist: the subscriptions', and a suffix. */
-export type PartTopic = (site: Site, part: 'pk' | 'fk') => string;
+type PartTopic = (site: Site, part: 'pk' | 'fk') => string;
 
 function writeByte(writer: ByteWriter, byte: number): void {
   const at = writer.skip(1);
@@ -69,7 +70,7 @@ function refuse(site: Site, what: string): never {
 }
 
 /** Appends a key that must have bytes, and returns their number. */
-export function writePart(
+function writePart(
   site: Site,
   writer: ByteWriter,
   codec: Codec<unknown>,
@@ -109,9 +110,7 @@ export function subscriptionSerde(
         writeByte(writer, instruction);
         writeHash(writer, hash);
         writePart(site, writer, codec, primaryKey, record);
-        if (partition < 0) return true;
-        const at = writer.skip(4);
-        writer.view.setInt32(at, partition);
+        if (partition >= 0) writeInt32(writer, partition);
         return true;
       },
     };
