@@ -2,7 +2,7 @@ import { StateDirectory } from '../state/files/state-directory';
 import { hasCode, quote } from '../support/errors';
 import { Exit, Refusal } from './exit';
 
-/** Refuses if one of the apps runs from this state directory, and keeps them from starting. */
+/** Runs `work` with the apps' directories locked. Refuses if one of the apps is running there. */
 export async function whileStopped<T>(
   stateDir: string,
   apps: readonly string[],

@@ -12,7 +12,7 @@ const TASK = /^\d+_(\d+)$/;
 const GLOBAL = 'global';
 export const SET_ASIDE = 'set-aside';
 
-/** One partition of a store: a database of its own. */
+/** One partition of a store on disk, which is a RocksDB database of its own. */
 export interface Part {
   readonly app: string;
   /** `global/<partition>` for a global store. */
@@ -35,7 +35,7 @@ export function nameOf({ app, task, store }: Part): Pick<Part, 'app' | 'task' | 
   return { app, task, store };
 }
 
-/** A running app adds and removes files at any moment. */
+/** Returns undefined if the file is missing, since a running app can remove one at any moment. */
 export function unlessGone<T>(read: () => T): T | undefined {
   try {
     return read();
@@ -83,7 +83,7 @@ function findParts(stateDir: string, app: string): Part[] {
   for (const parent of stateDirectoriesOf(stateDir, app)) {
     const task = path.basename(parent);
     if (task === SET_ASIDE) continue;
-    // No store's name has a tilde, so such a directory is on its way out.
+    // No store's name has a tilde: a directory gets one when it is about to be deleted.
     for (const store of directoriesIn(parent).filter((name) => !name.includes('~'))) {
       const directory = path.join(parent, store);
       if (task !== GLOBAL) {
@@ -99,14 +99,14 @@ function findParts(stateDir: string, app: string): Part[] {
   return parts;
 }
 
-/** Throws NEWER_FORMAT if a later release laid the directory out. */
+/** Lists an app's parts. Throws NEWER_FORMAT if a later release wrote the directory. */
 export function partsOf(stateDir: string, app: string): Part[] {
   const directory = path.join(stateDir, app);
   const identity = unlessGone(() => fs.readFileSync(path.join(directory, IDENTITY_FILE), 'utf8'));
   try {
     if (identity !== undefined) parseVersioned(identity, DIRECTORY_FORMAT, directory);
   } catch (error) {
-    // Each store carries its own format too.
+    // A damaged identity file can be ignored, because each store records its own format too.
     if (!hasCode(error, 'CORRUPTION')) throw error;
   }
   return findParts(stateDir, app);
@@ -132,7 +132,7 @@ export function refuseEmpty(stateDir: string): never {
   throw new Refusal(Exit.notFound, `No app has state in ${quote(stateDir)}. ${hint}`);
 }
 
-/** What `--app`, `--task` and a store as the first operand leave of the state directory. */
+/** The apps and parts that match `--app`, `--task` and the store named by the first operand. */
 export function select({ stateDir, options, operands: [store] }: Invocation) {
   const { app, task } = options;
   const known = appsIn(stateDir);

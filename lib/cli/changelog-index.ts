@@ -1,4 +1,4 @@
-// What a changelog says that a store should hold at an offset, kept on disk in key order.
+// Indexes a changelog on disk in key order, to show what a store should hold at its offset.
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import os from 'node:os';
@@ -37,12 +37,12 @@ export interface ChangelogSource extends TopicPartition {
   readonly log: LogAdmin;
   readonly reader: Reader;
   readonly timeoutMs: number;
-  /** What the store made of a record's bytes. */
+  /** Converts a record's bytes to those that the store would hold. */
   readonly transcode: (update: Update, record: RecordCursor) => Update | Promise<Update>;
   readonly progress: (step: string, done: number, total: number) => void;
 }
 
-/** Never empty. A short value stands for itself, which is cheaper than its hash. */
+/** Never empty. A short value is its own digest, with a zero byte added, as hashing costs more. */
 export function digestOf(value: Buffer): Buffer {
   return value.length < DIGEST_BYTES - 1
     ? Buffer.concat([value], value.length + 1)
@@ -85,7 +85,7 @@ export class ChangelogIndex {
     private readonly source: ChangelogSource,
     private readonly db: RocksDB,
     private readonly storeOffset: number,
-    /** Gives a record the key of its row. */
+    /** Maps a record's key to the sort key of its row. See `RowModel.index`. */
     private readonly toRow: (update: Update, timestamp: number, isAccepted: boolean) => Update,
   ) {}
 
@@ -109,8 +109,8 @@ export class ChangelogIndex {
   }
 
   /**
-   * Reads the rest of the changelog, once. Its end is asked for only now, because a record that
-   * arrived during `readFrom` may already have compacted an earlier one away.
+   * Reads the changelog past the store's offset, once. The end offset is fetched only now, because
+   * a record that arrived during `readFrom` may already have compacted an earlier one away.
    */
   async readLater(): Promise<void> {
     if (this.hasReadLater) return;
@@ -129,7 +129,7 @@ export class ChangelogIndex {
 
   /**
    * Indexes the committed records in a range, and returns the highest offset before its end that
-   * has none. With `toReadable` it stops at an open transaction, which compaction cannot pass either.
+   * has none. With `toReadable` it stops at an open transaction, as compaction does.
    */
   private async scan(
     from: number,

@@ -1,4 +1,4 @@
-// What a command is, the options that commands draw on, and the help that is made from both.
+// The interface of a command, the table of all options, and the parser and help that use both.
 import { parseArgs } from 'node:util';
 import { quote } from '../support/errors';
 import { type ExitCode, refuseUsage, suggestion } from './exit';
@@ -20,16 +20,16 @@ const OPTIONS = {
   task: { value: 'id', short: 't', help: 'Only this task, such as 0_1 or global/1' },
   key: { value: 'serde', short: 'k', help: 'The serde of the keys' },
   value: { value: 'serde', short: 'v', help: 'The serde of the values' },
-  prefix: { value: 'key', help: "Only keys whose bytes start with this one's" },
+  prefix: { value: 'key', help: 'Only keys that start with these bytes' },
   gt: { value: 'key', help: 'Only keys above this one' },
   gte: { value: 'key', help: 'Only keys from this one on' },
   lt: { value: 'key', help: 'Only keys below this one' },
   lte: { value: 'key', help: 'Only keys up to this one' },
   from: { value: 'time', help: 'Only windows, sessions or versions from this time on' },
-  to: { value: 'time', help: 'Only those up to this time' },
+  to: { value: 'time', help: 'Only windows, sessions or versions up to this time' },
   'as-of': { value: 'time', help: 'The version that was valid at this time' },
   reverse: { help: 'From the greatest key down' },
-  limit: { value: 'count', short: 'n', help: 'Print at most so many rows' },
+  limit: { value: 'count', short: 'n', help: 'Print at most this many rows' },
   property: { value: 'name', multiple: true, help: 'Print this RocksDB property instead' },
   brokers: { value: 'list', short: 'b', help: 'Kafka, as host:port,host:port' },
   'kafka-config': { value: 'file', help: 'librdkafka settings, as name=value lines or JSON' },
@@ -38,7 +38,7 @@ const OPTIONS = {
   'dry-run': { help: 'List what would be deleted, and stop' },
   yes: { short: 'y', help: 'Do not ask first' },
   'local-only': { help: 'Delete the local state, and leave topics and offsets' },
-  'delete-topic': { value: 'name', multiple: true, help: 'Delete this topic that is in doubt' },
+  'delete-topic': { value: 'name', multiple: true, help: 'Delete this topic, listed as "doubt"' },
   'keep-topic': { value: 'name', multiple: true, help: 'Keep this topic' },
 } as const satisfies Record<string, Option>;
 
@@ -66,7 +66,7 @@ export interface Command {
   readonly summary: string;
   readonly details: readonly string[];
   readonly options: readonly OptionName[];
-  /** Its output is all that it is run for, so a reader that has seen enough is no failure. */
+  /** The command only prints, so it is no failure if a reader such as `head` closes the pipe. */
   readonly onlyPrints?: true;
   run(invocation: Invocation): Promise<ExitCode>;
 }
@@ -88,7 +88,7 @@ export function parse(command: Command, args: string[]): Pick<Invocation, 'opera
       { type: value ? 'string' : 'boolean', multiple, ...(short && { short }) } as const,
     ]),
   );
-  // The strict mode has no suggestions, and refuses a value such as -5.
+  // Options are checked here, as the strict mode suggests no names and refuses a value such as -5.
   const { values, positionals, tokens } = parseArgs({ args, options, strict: false, tokens: true });
   const seen = new Set<string>();
   for (const token of tokens) {
@@ -122,7 +122,7 @@ export function wholeNumber(name: OptionName, text: string, least: number): numb
   refuseUsage(`--${name} must be a whole number of at least ${least}, but is ${quote(text)}.`);
 }
 
-/** Milliseconds since the epoch, or a time with its zone, as the command prints one. */
+/** Parses milliseconds since the epoch, an ISO 8601 date, or an ISO 8601 time with its zone. */
 export function timeOption(name: OptionName, text: string | undefined): number | undefined {
   if (text === undefined) return undefined;
   const isDate = /^\d{4}-\d\d-\d\d(T[\d:.]+(Z|[+-]\d\d:\d\d))?$/.test(text);

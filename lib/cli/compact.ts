@@ -15,7 +15,7 @@ export const compact: Command = {
     const { stateDir, options, terminal } = invocation;
     return whileStopped(stateDir, select(invocation).apps, async () => {
       const { parts } = select(invocation);
-      // Opening a database to write changes it, so a newer format has to be found before.
+      // Opening a database for writing changes it, so first check read-only for a newer format.
       for (const part of parts) await StoreFiles.using(part, () => undefined);
       for (const [index, part] of parts.entries()) {
         terminal.progress(labelOf(part), index, parts.length);
@@ -32,7 +32,7 @@ export const compact: Command = {
   },
 };
 
-/** Writes no key, and each compaction is atomic, so rows and checkpoint agree at every moment. */
+/** This writes no key and each compaction is atomic, so rows and checkpoint always agree. */
 async function compactAll({ db }: StoreFiles): Promise<void> {
   await db.flush();
   for (const family of db.columnFamilies()) await db.columnFamily(family).compactRange();

@@ -16,13 +16,13 @@ import type { StoreFiles } from './store-files';
 
 const ROWS_PER_TURN = 4096;
 
-/** Why a row may differ from what the log shows today, and yet be right. */
+/** A reason why a correct row can differ from what the log holds now. */
 export type Excuse = 'compaction' | 'retention' | 'serdes';
 
 export interface Difference extends RowName {
   /** Missing from the store, extra in it, or with another value or timestamp. */
   readonly kind: 'missing' | 'extra' | 'value' | 'timestamp';
-  /** Of the record that the row was compared with. */
+  /** The offset of the record that the row was compared with. */
   readonly offset: number | undefined;
   readonly excuse: Excuse | undefined;
 }
@@ -34,7 +34,7 @@ export interface Comparison {
   readonly info: TopicInfo;
   /** The first offset that the log still has. */
   readonly start: number;
-  /** False for a table on its source topic, unless its serdes were given. */
+  /** Whether the rows' bytes can be predicted. On a source topic, that takes the table's serdes. */
   readonly knowsBytes: boolean;
 }
 
@@ -75,7 +75,7 @@ function differenceOf(
   if (!expected?.digest) return row && 'extra';
   if (!row) return 'missing';
   if (!digestOf(row.value).equals(expected.digest)) return 'value';
-  // A table's timestamp extractor, or a broker's own clock, sets another time on one side.
+  // Timestamps rightly differ if a table has a timestamp extractor, or if the broker sets them.
   const isRestamped = info.config['message.timestamp.type'] === 'LogAppendTime';
   if (row.timestamp === undefined || files.usesSourceTopic || isRestamped) return undefined;
   // librdkafka cannot send a timestamp of 0, so Kafka has 1 for it.
@@ -91,11 +91,11 @@ async function excuseFor(
 ): Promise<Excuse | undefined> {
   if (!knowsBytes) return 'serdes';
   if (!expected && start > 0) return 'retention';
-  // The record that made the row can only be gone if an offset after the one we saw is empty.
+  // Compaction can have removed the row's record only if there is a gap after the one we found.
   if (index.lastGap <= (expected?.offset ?? -1)) return undefined;
   await index.readLater();
   if (index.hasLater(key)) return 'compaction';
-  // A later tombstone takes the key's records with it, and in time goes too.
+  // A later tombstone removes the key's records, and is itself removed after its retention.
   const retentionMs = tombstoneRetentionMs(info);
   const mayHaveExpired = index.hasLaterGap && Date.now() - position.currentAtMs >= retentionMs;
   return !expected && mayHaveExpired ? 'compaction' : undefined;

@@ -1,4 +1,4 @@
-// Reaches the log that an app runs on.
+// Connects to the log that an app runs on: Kafka, or the embedded log in the state directory.
 import fs from 'node:fs';
 import type { LogAdmin } from '../log/admin';
 import { hasEmbeddedLog, openEmbeddedAdmin } from '../log/embedded/admin';
@@ -20,13 +20,13 @@ export function logKindOf({ topicId }: ChangelogPosition): LogKind {
   return /^[\da-f]{8}-[\da-f-]{27}$/.test(topicId) ? 'embedded' : 'kafka';
 }
 
-/** What to tell an operator whose options point at the other kind of log. */
+/** The remedy for options that point at the wrong kind of log. */
 export const HOW_TO_REACH: Record<LogKind, string> = {
   kafka: 'it was written on Kafka, so it needs --brokers',
   embedded: 'it was written on the embedded log, so it needs @log beside it and no --brokers',
 };
 
-/** Never shows the file's content, which holds credentials. */
+/** Reads `--kafka-config`. No error message quotes the file, which holds credentials. */
 function readSettings(file: string): ClientSettings {
   let text;
   try {
@@ -52,7 +52,7 @@ function readSettings(file: string): ClientSettings {
 
 /** The log that the options point at. */
 export class LogAddress {
-  /** Undefined with neither brokers nor an embedded log. */
+  /** Undefined if no brokers are given and there is no embedded log. */
   readonly kind: LogKind | undefined;
   readonly timeoutMs: number;
   private readonly directory: string;
@@ -77,7 +77,7 @@ export class LogAddress {
       : `the embedded log in ${quote(this.directory)}`;
   }
 
-  /** Read-only, the embedded log is seen as it was at this moment, and an app may hold it. */
+  /** With `readOnly`, the embedded log is opened as a snapshot, even while an app is using it. */
   async open(applicationId: string, { readOnly }: { readOnly: boolean }): Promise<LogAdmin> {
     const { brokers, directory, timeoutMs } = this;
     const { logger } = this.invocation.terminal;

@@ -1,4 +1,4 @@
-// How a command ends. Scripts depend on these numbers, and docs/cli.md lists them.
+// Exit codes, and the errors that carry them. Scripts depend on the numbers: see docs/cli.md.
 import { StreambedError, quote } from '../support/errors';
 import { nearest } from '../support/options';
 

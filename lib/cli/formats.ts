@@ -1,4 +1,4 @@
-// Keys and values as the operator types and reads them.
+// Converts keys and values between their bytes and the text that the user types and reads.
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { isUtf8 } from 'node:buffer';
@@ -18,7 +18,7 @@ const NO_RECORD: HeaderSource = { headers: [] };
 
 const { signal: NEVER } = new AbortController();
 
-/** Waits if a serde in `attempt` must prepare first. */
+/** Runs `attempt`, and runs it again after waiting if one of its serdes must prepare first. */
 export function prepared<T>(attempt: () => T): T | Promise<T> {
   return whenPrepared(attempt, NEVER);
 }
@@ -33,7 +33,7 @@ function encodedAs(encoding: 'hex' | 'base64'): Serde<string> {
   return {
     deserialize: (bytes) => bytes.toString(encoding),
     serialize(text) {
-      // Node skips what it cannot decode, which would name another key.
+      // Node skips characters that it cannot decode, which would silently give another key.
       const bytes = Buffer.from(text, encoding);
       const plain = (digits: string): string =>
         encoding === 'hex' ? digits.toLowerCase() : digits.replace(/=+$/, '');
@@ -45,7 +45,7 @@ function encodedAs(encoding: 'hex' | 'base64'): Serde<string> {
 
 const hex = encodedAs('hex');
 
-/** Loses nothing: different bytes never give the same text. */
+/** Shows bytes as text if they are plain, and else as hex. Different bytes never look the same. */
 export function showLosslessly(bytes: Buffer): string {
   const text = isUtf8(bytes) ? bytes.toString() : HEX_MARK;
   const isPlain = !text.startsWith(HEX_MARK) && !/[^\t\n\r -~\xa0-\uffff]/.test(text);
@@ -149,16 +149,16 @@ export class Format {
   }
 }
 
-/** What JSON would refuse, drop or garble in a serde's result, as something that it keeps. */
+/** A replacer for what JSON would refuse or lose: bytes, maps, sets, bigints, NaN and infinity. */
 function keepInJson(this: unknown, name: string, converted: unknown): unknown {
   const item = (this as Record<string, unknown>)[name];
   if (types.isUint8Array(item)) return HEX_MARK + Buffer.from(item).toString('hex');
   if (types.isMap(item) || types.isSet(item)) return [...item];
-  const isUnheld = typeof item === 'bigint' || (typeof item === 'number' && !isFinite(item));
-  return isUnheld ? String(item) : converted;
+  const needsString = typeof item === 'bigint' || (typeof item === 'number' && !isFinite(item));
+  return needsString ? String(item) : converted;
 }
 
-/** Plain data that JSON can hold. */
+/** Converts a serde's result to data that JSON can hold. */
 export function toPlain(item: unknown): unknown {
   if (typeof item === 'string' || Number.isFinite(item)) return item;
   return JSON.parse(JSON.stringify(item, keepInJson));

@@ -14,7 +14,7 @@ interface Listing<Facts> {
   cells(facts: Facts): string[];
 }
 
-/** A line for each part. One that cannot be read says so, and does not hide the others. */
+/** Prints a line for each part. An unreadable part is reported, and the others are still listed. */
 async function list<Facts extends object>(
   { options, terminal }: Invocation,
   parts: readonly Part[],

@@ -1,3 +1,4 @@
+// The `streambed` command: finds the subcommand, runs it, and turns errors into exit codes.
 import fs from 'node:fs';
 import path from 'node:path';
 import { messageOf, quote } from '../support/errors';
@@ -13,7 +14,6 @@ import { verify } from './verify';
 
 const COMMANDS = [ls, dump, get, stats, verify, compact, reset];
 
-/** Never rejects. */
 export async function main(args: readonly string[], terminal: Terminal): Promise<ExitCode> {
   const isHelp = args[0] === 'help';
   const [name = '--help', ...rest] = isHelp ? [...args.slice(1), '--help'] : args;
@@ -39,7 +39,7 @@ async function run(command: Command, args: string[], terminal: Terminal): Promis
   return command.run({ operands, options, stateDir, terminal });
 }
 
-/** Answers a first argument that is no command. */
+/** Handles a first argument that is not a command: `--version`, `--help` or a mistake. */
 async function describe(argument: string, terminal: Terminal): Promise<ExitCode> {
   if (argument === '--version') {
     const manifest = fs.readFileSync(path.join(__dirname, '../../package.json'), 'utf8');

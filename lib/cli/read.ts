@@ -14,7 +14,7 @@ import { counted, showAge, showTime } from './units';
 interface Request {
   readonly range: (kind: StoreKind, keyOf: (text: string) => Buffer) => RowRange;
   readonly limit?: number;
-  /** Makes it an error that no row is found. */
+  /** If this is given, finding no row is an error with this message. */
   readonly missing?: (taskCount: number) => string;
 }
 

@@ -13,7 +13,7 @@ export interface Item extends Ruling {
   readonly type: 'directory' | 'topic' | 'offsets';
   readonly name: string;
   readonly bytes?: number;
-  /** Nothing else holds, or may hold, this data. */
+  /** This is, or may be, the only copy of its data. */
   readonly onlyCopy?: boolean;
 }
 

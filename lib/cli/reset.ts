@@ -16,9 +16,9 @@ export const reset: Command = {
   operands: ['<app>'],
   summary: "Delete a stopped app's local state, internal topics and offsets",
   details: [
-    'The app then processes its input anew. Source and output topics stay. It lists what it will',
-    'delete and asks first. A topic that may belong to someone else is listed as "doubt", and',
-    'nothing is deleted until you have said what to do with it.',
+    'The app then reprocesses its input. Source and output topics are kept. The command lists what',
+    'it will delete and asks first. A topic that may belong to someone else is listed as "doubt",',
+    'and nothing is deleted until you have said what to do with it.',
   ],
   options: [
     ...(['brokers', 'kafka-config', 'timeout'] as const),
@@ -75,7 +75,7 @@ class Reset {
     }
   }
 
-  /** Deleting the local state alone, by mistake, would look like a reset and be none. */
+  /** With the wrong kind of log, only local state would be deleted, and look like a full reset. */
   private checkAddress({ kind }: LogAddress, { kinds }: LocalState): void {
     if (kind && (kinds.size === 0 || kinds.has(kind))) return;
     const [written = 'kafka'] = kinds;
@@ -109,7 +109,7 @@ class Reset {
     await terminal.flush();
   }
 
-  /** Returns the topics to delete, or refuses. */
+  /** Asks the user, unless `--yes` is given. Returns the topics to delete, or refuses. */
   private async confirm(plan: readonly Item[]): Promise<string[]> {
     const { options, terminal } = this.invocation;
     const topicsTo = (wanted: Item['action']): string[] =>
@@ -139,7 +139,7 @@ class Reset {
     return topics;
   }
 
-  /** Offsets and local stores are the evidence for topics, so they go last, for a second try. */
+  /** Offsets and local stores go last, as a retry needs them to identify the app's topics. */
   private async delete(topics: readonly string[]): Promise<void> {
     const { stateDir, terminal } = this.invocation;
     // An instance on another machine may have started while the question was open.
@@ -158,7 +158,7 @@ class Reset {
   }
 }
 
-/** The lock and the identity stay, with anything else that lies beside the state's directories. */
+/** The lock file, the identity file and any unknown files in the app's directory are kept. */
 async function deleteLocalState(stateDir: string, app: string): Promise<void> {
   for (const { directory } of partsOf(stateDir, app)) await deleteStoreFiles(directory);
   for (const directory of stateDirectoriesOf(stateDir, app)) {
@@ -166,7 +166,7 @@ async function deleteLocalState(stateDir: string, app: string): Promise<void> {
   }
 }
 
-/** Settles the topics that the options name. No option deletes a topic that is ruled to be kept. */
+/** Applies `--delete-topic` and `--keep-topic`. A topic ruled "keep" cannot be deleted. */
 function applyChoices(items: readonly Item[], options: Options): Item[] {
   const { 'delete-topic': toDelete = [], 'keep-topic': toKeep = [] } = options;
   const topics = items.filter(({ type }) => type === 'topic');

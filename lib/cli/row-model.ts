@@ -1,5 +1,5 @@
-// What a changelog makes of each kind of store, worked out apart from the store's own code. Both
-// sides name a row by a key that sorts as the store's reads do.
+// Models which rows a changelog gives each kind of store, independently of the store's own code.
+// Records and rows are matched by a sort key, whose order is that of the store's reads.
 import { keySuffixSize, windowEndAt, windowStartAt } from '../state/native/changelog-keys';
 import { isWindowedKind, layoutOf } from '../state/native/store-kind';
 import { rangeOfKey } from '../state/reads/store-reads';
@@ -23,17 +23,17 @@ export interface RowName {
 type Sorted<T> = Generator<T, undefined>;
 
 interface RowModel {
-  /** Takes the changelog's records in order. A null key leaves the record out. */
+  /** Is given the changelog's records in order. It returns a null key to leave a record out. */
   readonly index: (update: Update, timestamp: number, isAccepted: boolean) => Update;
   /** The indexed records that the store should hold, which excludes those that have expired. */
   expected(): Sorted<Expected>;
   rows(): Sorted<SortedRow>;
   nameOf(sortKey: Buffer): RowName;
-  /** Compaction keeps a key's last record, which need not be this row's. */
+  /** Whether compaction may have removed this row's record, as it keeps only a key's last one. */
   mayBeCompacted?(sortKey: Buffer): boolean;
 }
 
-/** No key's rows come to lie among another's. */
+/** Escapes and terminates the key, so that one key's rows sort together whatever the suffix. */
 function sortKeyOf(key: Buffer, suffix: Buffer): Buffer {
   const escaped = key.toString('latin1').replaceAll('\0', '\0\xff') + END_OF_KEY;
   return Buffer.concat([Buffer.from(escaped, 'latin1'), suffix]);
@@ -64,7 +64,7 @@ export function modelOf(files: StoreFiles, indexed: () => Sorted<Expected>): Row
   });
   return {
     index([key, value]) {
-      // Nothing deletes a duplicate.
+      // A store that keeps duplicates ignores tombstones.
       if (!key || key.length < size || (!value && kind.type === 'window' && kind.duplicates))
         return [null, null];
       return [sortKeyOf(key.subarray(0, -size), key.subarray(-size)), value];

@@ -1,4 +1,4 @@
-// All that the command reads and prints. Every line passes `printable` here, whoever made it.
+// The command's input and output. Every line passes through `printable`, as it may hold user data.
 import { createInterface } from 'node:readline';
 import type { Readable, Writable } from 'node:stream';
 import type { Logger } from '../support/logger';
@@ -15,10 +15,10 @@ interface Streams {
   readonly stderr: Writable & { readonly isTTY?: boolean; readonly columns?: number };
 }
 
-/** Whoever read standard output has gone. */
+/** The reader of standard output has closed the pipe. */
 export class ClosedPipe extends Error {}
 
-/** Much quicker than a search by Unicode properties. */
+/** A fast check that saves most text the slow search by Unicode properties. */
 export function isPlainAscii(text: string): boolean {
   return !/[^ -~]/.test(text);
 }
@@ -39,7 +39,7 @@ export class Terminal {
   private answers: AsyncIterator<string, undefined> | undefined;
 
   constructor(private readonly streams: Streams) {
-    // `flush` learns of a failure from its callback. With standard error gone, nobody can be told.
+    // `flush` gets write errors through its callback. Errors of stderr cannot be reported.
     streams.stdout.on('error', ignore);
     streams.stderr.on('error', ignore);
   }
@@ -48,7 +48,7 @@ export class Terminal {
     return this.streams.stdin.isTTY === true && this.streams.stderr.isTTY === true;
   }
 
-  /** One line of standard output, with tabs between its cells. Await it: that bounds memory. */
+  /** Prints a line with tabs between its cells. Await the result, or output piles up in memory. */
   print(...cells: string[]): Promise<void> | undefined {
     this.pending += `${cells.map(printable).join('\t')}\n`;
     return this.pending.length >= CHUNK_CHARACTERS ? this.flush() : undefined;
@@ -62,7 +62,6 @@ export class Terminal {
     return this.print(JSON.stringify(value));
   }
 
-  /** Aligns the columns. */
   async printTable(rows: readonly (readonly string[])[]): Promise<void> {
     const widths: number[] = [];
     const cells = rows.map((row) => row.map(printable));
@@ -89,13 +88,13 @@ export class Terminal {
     throw ['EPIPE', 'ECONNRESET', 'EOF'].includes(error.code ?? '') ? new ClosedPipe() : error;
   }
 
-  /** For the operator, on standard error. */
+  /** Writes a message for the user to standard error. */
   note(message: string): void {
     this.endProgress();
     this.streams.stderr.write(`streambed: ${printable(message)}\n`);
   }
 
-  /** Draws on a terminal only, until the next output. */
+  /** Draws a progress bar if standard error is a terminal. The next output erases it. */
   progress(label: string, done: number, total: number): void {
     const { stderr } = this.streams;
     const now = performance.now();

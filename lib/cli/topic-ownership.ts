@@ -11,14 +11,14 @@ const INTERNAL = /^(.+)-(changelog|repartition)$/;
 /** The two repartition topics of a foreign-key join, with a given name or a generated one. */
 const SUBSCRIPTION =
   /^(.+-subscription-(registration|response)|KTABLE-FK-JOIN-SUBSCRIPTION-[A-Z]+-\d{10})-topic$/;
-/** No user gives a topic such a name, and it leaves no room for the rest of a longer app id. */
+/** The names that the DSL generates. A match rules out a user's topic and a longer app id. */
 const GENERATED = /^(COGROUPKSTREAM|KSTREAM|KTABLE)(-[A-Z]+)+-\d{10}(-store|-Buffer)?$/;
-/** Their changelogs are not compacted. */
+/** The window stores of a stream-stream join, whose changelogs are not compacted. */
 const JOIN_STORE = /((THIS|OTHER)-\d{10}|-(this|other)-join)-store$/;
 
 export interface Evidence {
   readonly app: string;
-  /** Every app id and consumer group that is known of. */
+  /** All known app ids and consumer groups. */
   readonly apps: readonly string[];
   /** The topics on which the app's group has offsets. */
   readonly consumed: ReadonlySet<string>;
@@ -38,20 +38,20 @@ export function looksInternal(app: string, topic: string): boolean {
   return topic.startsWith(`${app}-`) && nameAndKind(topic.slice(app.length + 1)).length > 0;
 }
 
-/** Of a topic's name without its app id. Empty if no internal topic has such a name. */
+/** Splits a topic's name, less its app id. Returns nothing if no internal topic has such a name. */
 function nameAndKind(rest: string): string[] {
   const joinName = SUBSCRIPTION.exec(rest)?.[1];
   return joinName === undefined ? (INTERNAL.exec(rest)?.slice(1) ?? []) : [joinName, 'repartition'];
 }
 
-/** The apps that have left their mark among the topics. */
+/** The ids of the apps that have an instances topic. */
 export function appsBehind(topics: readonly string[]): string[] {
   return topics
     .filter((topic) => topic.endsWith(INSTANCES))
     .map((topic) => topic.slice(0, -INSTANCES.length));
 }
 
-/** For a topic that `looksInternal`. */
+/** Decides what a reset does with a topic for which `looksInternal` is true. */
 export function ruleOn(topic: string, { id, config }: TopicInfo, evidence: Evidence): Ruling {
   const { app, apps, consumed, sources, changelogs } = evidence;
   const ruling = (action: Ruling['action'], reason: string): Ruling => ({ action, reason });
@@ -64,11 +64,11 @@ export function ruleOn(topic: string, { id, config }: TopicInfo, evidence: Evide
 
   const ids = changelogs.get(topic);
   // A table's source topic can have the very name that its store's changelog would have.
-  const blind = ruling('doubt', 'the group has no offsets that would tell it from a source topic');
-  if (ids && consumed.size === 0) return blind;
+  const noOffsets = ruling('doubt', 'the group has no offsets, so this may be a source topic');
+  if (ids && consumed.size === 0) return noOffsets;
   if (ids?.has(id)) return ruling('delete', `the changelog of the local store ${quote(name)}`);
   if (ids?.size) {
-    return ruling('doubt', 'the local store has another topic of this name. Is this its cluster?');
+    return ruling('doubt', 'the local store has another topic id. Is this the right cluster?');
   }
 
   const rivals = apps.filter((other) => other !== app && looksInternal(other, topic));

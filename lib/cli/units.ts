@@ -1,4 +1,4 @@
-// Quantities as people read them.
+// Formats counts, sizes and times for people.
 
 export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
@@ -10,7 +10,7 @@ export function showBytes(bytes: number): string {
   return `${(bytes / 1024 ** power).toFixed(power === 0 ? 0 : 1)} ${units[power]!}`;
 }
 
-/** In UTC. What is no date, such as the -1 of a record without a time, stays a number. */
+/** ISO 8601 in UTC. What is not a date, such as -1 for a missing timestamp, stays a number. */
 export function showTime(timeMs: number): string {
   const date = new Date(timeMs);
   return timeMs < 0 || Number.isNaN(date.getTime()) ? String(timeMs) : date.toISOString();

@@ -13,7 +13,7 @@ import { StoreFiles, ownChangelogOf } from './store-files';
 import { counted, showAge, showTime } from './units';
 
 const EXCUSES: Record<Excuse, string> = {
-  compaction: 'a later record may have compacted its own away',
+  compaction: 'compaction may have removed the record of this row',
   retention: 'the log has deleted its oldest records',
   serdes: "the table's serdes may change bytes, so give them as --key and --value",
 };
@@ -21,8 +21,8 @@ const EXCUSES: Record<Excuse, string> = {
 const KINDS: Record<Difference['kind'], string> = {
   missing: 'missing from the store',
   extra: 'only in the store',
-  value: 'another value',
-  timestamp: 'another timestamp',
+  value: 'the value differs',
+  timestamp: 'the timestamp differs',
 };
 
 interface Verdict {
@@ -41,7 +41,7 @@ export const verify: Command = {
   summary: 'Check the checksums of each store, and its rows against its changelog',
   details: [
     'The changelog is read from --brokers, or else from the embedded log. A table that uses its',
-    'source topic holds what its serdes made of the records: name it, with its --key and --value.',
+    'source topic stores its records serialized again, so name it and give its --key and --value.',
     'It exits with 5 if it finds damage, and with 6 if there is something that it could not check.',
   ],
   options: [
@@ -63,10 +63,10 @@ export const verify: Command = {
   },
 };
 
-/** `storeTopic` is what the serdes are told when they write. */
+/** `storeTopic` is the topic that the serdes are told when they serialize. */
 type Transcoder = (storeTopic: string) => ChangelogSource['transcode'];
 
-/** Passes a record through the given serdes and back, as a table does. */
+/** Deserializes and serializes each record with `--key` and `--value`, as a table does. */
 async function transcoderFor({ options, operands }: Invocation): Promise<Transcoder | undefined> {
   if (options.key === undefined && options.value === undefined) return undefined;
   if (options.key === undefined || options.value === undefined || operands.length === 0) {
@@ -143,7 +143,7 @@ class Verifier {
     await log?.close();
   }
 
-  /** The checksums have passed. */
+  /** Checks a store whose checksums have passed against its changelog. */
   private async judge(files: StoreFiles): Promise<Verdict> {
     const { checkpoint } = files;
     const passed = (status: Verdict['status'], rest: string): Verdict => ({
@@ -151,7 +151,7 @@ class Verifier {
       message: `checksums pass${rest}`,
     });
     if (!checkpoint) {
-      // Rows without a checkpoint throw.
+      // This throws CORRUPTION if the store has rows in spite of having no checkpoint.
       files.rows().next();
       return passed('ok', '; nothing has been flushed yet');
     }
@@ -174,7 +174,7 @@ class Verifier {
     return this.compareRows(files, position, found);
   }
 
-  /** The store's changelog, or why this log does not have it. */
+  /** Finds the store's changelog, or returns the reason why this log does not have it. */
   private async locate({ app, partition }: Part, { topic, topicId, offset }: ChangelogPosition) {
     const log = (this.log ??= await this.address.open(app, { readOnly: true }));
     const info = (await log.describeTopics([topic])).get(topic);
