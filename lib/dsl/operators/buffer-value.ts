@@ -1,5 +1,5 @@
-// The value of a record that waits in a buffer, in Java's bytes. Numbers are big-endian, and a field
-// is an i32 length (-1 for null) and that many bytes:
+// The stored value of a record that `suppress` or a grace period holds back, in the format of Kafka
+// 2.4 and later. Numbers are big-endian. A field is an i32 length (-1 for null) and the bytes:
 //
 //   i64 timestamp, i64 offset, field topic, i32 partition, i32 header count, two fields per header,
 //   field prior, field old (length -2 if it equals prior), field value, i64 time in the buffer
@@ -22,7 +22,7 @@ const SAME_AS_PRIOR = -2;
 const TOPIC = 16;
 const TIME_SIZE = 8;
 
-/** What is put in a store that has `bufferValueSerde`. Its reads give a `Buffered`. */
+/** What an operator puts in a store that has `bufferValueSerde`. A read gives a `Buffered`. */
 export interface BufferInput {
   readonly record: RecordContext;
   readonly time: number;
@@ -45,11 +45,11 @@ export class Buffered {
   readonly size: number;
   private readonly view: DataView;
   private readonly headers: Header[] = [];
-  /** Where each field's length is. */
+  /** The positions of two fields, each of which starts with its length. */
   private readonly priorAt: number;
   private readonly valueAt: number;
 
-  /** Throws a RangeError for other bytes. */
+  /** Throws a RangeError if the bytes are not in the format above. */
   constructor(
     private readonly bytes: Buffer,
     private readonly codec: Codec<unknown>,
@@ -79,7 +79,7 @@ export class Buffered {
     return this.read(this.priorAt);
   }
 
-  /** The record that was buffered. `originOf` is the task's. */
+  /** Rebuilds the context of the record that was buffered. `originOf` is the task's method. */
   record(originOf: (topic: string) => number): RecordCursor {
     const record = outsideCause(readInt64(this.view, 0), this.headers);
     const topicEnd = this.after(TOPIC);
@@ -160,7 +160,7 @@ class BufferCodec implements Codec<unknown> {
       failRead(
         this.site,
         'it is not a buffered record as Kafka Streams has written them since 2.4. ' +
-          'Run the Java app until it has emitted its older records, or give the operator a new name',
+          'Run the Java app until it has emitted its older records, or rename the operator',
       );
     }
   }

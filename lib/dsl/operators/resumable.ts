@@ -15,8 +15,7 @@ export class Resumable<Job = void> {
 
   /**
    * `step` does a bounded part of the work and returns whether more may remain. Commits fall
-   * between steps, so it must keep its progress in a store or a committed number, unless
-   * `holdsCommits` is set.
+   * between steps unless `holdsCommits` is set, so its progress must be in committed state.
    */
   constructor(
     private readonly task: TaskServices,
@@ -24,7 +23,7 @@ export class Resumable<Job = void> {
     private readonly options?: { readonly holdsCommits: boolean },
   ) {}
 
-  /** For steps that find their own work. It does nothing if some are queued, as they will find it. */
+  /** For steps that look for their own work. If some are queued, they will find the new work. */
   readonly run = (record: RecordCursor, job: Job): void => {
     if (this.queued === 0) this.runInOrder(record, job);
   };

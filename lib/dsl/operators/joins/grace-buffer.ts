@@ -1,4 +1,4 @@
-// Holds a stream's records back and puts them in the order of their timestamps, for example so that
+// Holds a stream's records back and releases them in timestamp order, for example so that
 // a versioned table can catch up before they are joined.
 // The key in the store is Java's: 00 ‖ i64 timestamp ‖ key ‖ i32 sequence number.
 import type { RecordCursor } from '../../../log/batch';
@@ -71,7 +71,7 @@ export interface GraceSettings {
   readonly store: string;
   readonly graceMs: number;
   readonly idleTimeoutMs: number | undefined;
-  /** A record that is further ahead of the wall clock does not wait for its time. */
+  /** A record that is further ahead of the wall clock than this is passed on at once. */
   readonly maxAheadMs: number;
   /** Lets a record leave up to `maxMs` before it is due, if no older one waits and `isAllowed`. */
   readonly lead?: {
@@ -83,12 +83,12 @@ export interface GraceSettings {
 export class GraceBuffer {
   private readonly store: TaskStore;
   private readonly clock: EventClock;
-  private readonly idle: CommittedNumber | undefined;
+  private readonly idle: CommittedNumber;
   private readonly release: Resumable;
-  /** No record in the store is older. */
+  /** A lower bound of the timestamps in the store. */
   private oldest = 0;
   private sequence = 0;
-  /** Up to this timestamp, the store may have sequence numbers of an earlier run. */
+  /** Up to this timestamp, the store may have keys from an earlier run, whose numbers can clash. */
   private inheritedUpTo = -1;
 
   constructor(
@@ -104,15 +104,11 @@ export class GraceBuffer {
       if (this.oldest <= this.dueUpTo + (lead?.maxMs ?? 0)) this.release.run(record);
     });
     task.holdWatermark(() => this.oldest);
-    if (idleTimeoutMs !== undefined) {
-      this.idle = advanceWhenIdle(task, store, {
-        idleTimeoutMs,
-        clock: this.clock,
-        latest: () => this.clock.latest,
-        limit: (latest) => latest + graceMs,
-        advanced: this.release.run,
-      });
-    }
+    this.idle = advanceWhenIdle(task, store, idleTimeoutMs, {
+      latest: () => this.clock.latest,
+      limit: (latest) => latest + graceMs,
+      advanced: this.release.run,
+    });
     task.onInit((record) => {
       const newest = this.store.select({ reverse: true, pageRows: 1 }, record);
       if (!newest.next()) {
@@ -126,7 +122,7 @@ export class GraceBuffer {
 
   /** Records up to this timestamp need not wait any longer. */
   private get dueUpTo(): number {
-    return Math.max(this.clock.time, this.idle?.value ?? -1) - this.settings.graceMs;
+    return Math.max(this.clock.time, this.idle.value) - this.settings.graceMs;
   }
 
   readonly take: Handler = (key, value, record) => {

@@ -1,4 +1,4 @@
-// What all joins share: their kinds, their callback, and the check of what they are given.
+// What all joins share: their kinds, the user's callbacks, and helpers to name and build nodes.
 import type { RecordContext, RecordCursor } from '../../../log/batch';
 import { viewOf } from '../../../support/bytes';
 import { setInt64 } from '../../../support/int64';
@@ -32,7 +32,7 @@ export function combining(operator: JoinOperator, joiner: unknown): Combine {
   return (left, right, key, record) => itemFrom(join(left, right, key, record), culprit);
 }
 
-/** For the operator of the right side, which has its own value first. */
+/** Swaps the arguments for the right side's node, which passes its own value first. */
 export function swapped(combine: Combine): Combine {
   return (own, other, key, record) => combine(other, own, key, record);
 }
@@ -65,7 +65,7 @@ export function timeBound(timestamp: number, zeros = 0): Buffer {
   return bound;
 }
 
-/** For what several nodes of one join share: `make` runs once in each run of a task. */
+/** Shares state between the nodes of one join: `make` is called once for each run of a task. */
 export function perTask<T>(make: (task: TaskContext) => T): (task: TaskContext) => T {
   const made = new WeakMap<TaskContext, T>();
   return (task) => {

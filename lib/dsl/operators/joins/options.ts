@@ -20,7 +20,7 @@ import {
   type WithValue,
 } from '../../graph/options';
 
-/** How a join keeps its own records. It needs each of them at once, so there is no cache. */
+/** How a join stores its own records. Each must be written at once, so there is no cache. */
 export interface JoinStoreOptions extends Pick<StoreOptions, 'name' | 'persistent' | 'logging'> {
   readonly caching?: false | undefined;
 }
@@ -30,7 +30,7 @@ export interface WindowedJoinStoreOptions extends JoinStoreOptions {
   readonly retentionMs?: number | undefined;
 }
 
-/** A left record at time t matches the right ones from `t - beforeMs` to `t + afterMs`, inclusive. */
+/** A left record at time t matches right ones from `t - beforeMs` to `t + afterMs`, inclusive. */
 export interface JoinWindow {
   readonly beforeMs: number;
   readonly afterMs: number;
@@ -40,9 +40,9 @@ export interface JoinWindow {
 
 export interface StreamJoinOptions<R> extends WithValue<R> {
   readonly window: JoinWindow;
-  /** For all the join's stores. Its name is the start of theirs. */
+  /** Applies to all the join's stores. Its name is the prefix of their names. */
   readonly store?: string | WindowedJoinStoreOptions | undefined;
-  /** For the store of the left stream, over `store`. Its name is the store's whole name. */
+  /** Overrides `store` for the left stream's store. Its name is that store's whole name. */
   readonly leftStore?: string | WindowedJoinStoreOptions | undefined;
   /** The same for the right stream. */
   readonly rightStore?: string | WindowedJoinStoreOptions | undefined;
@@ -54,9 +54,9 @@ export interface OuterStreamJoinOptions<R> extends StreamJoinOptions<R> {
 }
 
 export interface StreamTableJoinOptions<R> extends WithValue<R> {
-  /** Holds each record until the stream is this much further. The table must be versioned. */
+  /** Holds each record until event time is this far past it. The table must be versioned. */
   readonly graceMs?: number | undefined;
-  /** For the records that `graceMs` holds. */
+  /** The store for the records that `graceMs` holds back. */
   readonly store?: string | JoinStoreOptions | undefined;
   /** Once input has been quiet for this long, the wall clock ends their wait. */
   readonly idleTimeoutMs?: number | undefined;
@@ -79,11 +79,11 @@ export interface ForeignKeyJoinOptions<K, V, KO, R> extends WithSerdes<K, R>, St
   readonly foreignKey: ForeignKey<K, V, KO>;
   /** How the right table's topic is partitioned, if not by Java's hash of the key. */
   readonly foreignPartitioner?: ((key: KO, partitionCount: number) => number) | undefined;
-  /** For the store that lists the left rows of each right one. */
+  /** The store that lists, for each right row, the left rows that refer to it. */
   readonly subscriptionStore?: string | JoinStoreOptions | undefined;
 }
 
-/** The rule of `store`, narrowed. */
+/** The usual check of a `store` option, limited to the fields that a join's store can have. */
 function aJoinStore(extra: Record<string, Rule> = {}): Rule {
   const checkedBelow: Rule = () => undefined;
   const common = ['name', 'persistent', 'logging', 'caching'].map(

@@ -1,5 +1,5 @@
-// Joins the records of two streams that are close in time. Each side looks in the other's window
-// store, and then goes into its own.
+// Joins the records of two streams that are close in time. Each record is matched against the other
+// side's window store, and then put in its own side's.
 import type { StoreSpec } from '../../../state/partition/store-spec';
 import { quote } from '../../../support/errors';
 import { type Handler, type TaskContext, fanOut } from '../../../topology/graph';
@@ -23,12 +23,12 @@ export interface WindowedJoinOptions extends Options {
 
 interface Side {
   readonly name: SideName;
-  /** Its records have a result even without a match. */
+  /** This side's records have a result even without a match. */
   readonly isKept: boolean;
-  /** How far before and nameOr one of its records a match can lie. */
+  /** How far before and after one of its records a match can lie. */
   readonly beforeMs: number;
   readonly afterMs: number;
-  /** How long nameOr a record's timestamp its window and grace have passed. */
+  /** How long after a record's timestamp its window and grace have passed. */
   readonly waitMs: number;
   readonly store: StoreSpec;
   /** Takes this side's value first. */
@@ -76,7 +76,7 @@ export function joinStreams(
   const leftStore = storeOf(leftInput, leftOwn, leftRole, leftId);
   const clock = { name: leftStore.name, scope: 'node', holdsRecords: keepsLeft } as const;
   // Java's retention hides a record while one that is exactly a window later can still match it,
-  // and for longer if a window lies wholly before or nameOr its record.
+  // and for longer if the window lies wholly before or after its record. So expiry is delayed.
   const expiry = { clock: clock.name, delayMs: 1 - Math.min(0, beforeMs, afterMs) };
   const left: Side = {
     name: 'left',
@@ -97,35 +97,28 @@ export function joinStreams(
     combine: swapped(combine),
   };
 
-  let unmatchedStore: StoreSpec | undefined;
+  let unmatched: StoreSpec | undefined;
   if (keepsLeft) {
     const role = isOuter ? '-outer-shared-join' : '-left-shared-join';
     const id = `KSTREAM-OUTERSHARED-${leftId.slice(-10)}`;
     const { key, value } = requireSerdes(leftInput, operator);
-    unmatchedStore = unmatchedSpec(
+    unmatched = unmatchedSpec(
       graph.nextStoreName(id, `${nameOr(leftOwn.name ?? base, role, id)}-store`),
       { key, left: value, right: requireSerdes(rightInput, operator).value },
       { persistent: shared.persistent, logging: shared.logging },
     );
   }
-  const bufferOf = perTask((task) => {
-    const waitMs = { left: left.waitMs, right: right.waitMs };
-    const settings = {
-      waitMs,
-      isOuter,
-      idleTimeoutMs: options.idleTimeoutMs,
-      clock: task.clock(clock.name),
-    };
-    return unmatchedStore && new UnmatchedBuffer(task, { ...settings, store: unmatchedStore.name });
-  });
+  const waitMs = { left: left.waitMs, right: right.waitMs };
+  const settings = { waitMs, isOuter, idleTimeoutMs: options.idleTimeoutMs, clock: clock.name };
+  const bufferOf = perTask(
+    (task) => unmatched && new UnmatchedBuffer(task, { ...settings, store: unmatched.name }),
+  );
 
   graph.addProcessor(writers[0], [leftInput.node], storing(left), [left]);
   graph.addProcessor(writers[1], [rightInput.node], storing(right), [right]);
   const addMatcher = (name: string, parent: string, own: Side, other: Side): string => {
     const create = matching(own, other, clock.name, bufferOf);
-    return graph.addProcessor(name, [parent], create, [other, { store: unmatchedStore }], {
-      clock,
-    });
+    return graph.addProcessor(name, [parent], create, [other, { store: unmatched }], { clock });
   };
   const parents = [
     addMatcher(nameOr(options.name, leftRole, leftId), writers[0], left, right),

@@ -1,4 +1,4 @@
-// Joins each record of a stream to one row of a table or a global table. Rows trigger nothing.
+// Joins each record of a stream to a row of a table or global table. Table updates emit nothing.
 import type { RecordCursor } from '../../../log/batch';
 import { refuseOption } from '../../../support/options';
 import { MAX_CLOCK_SKEW_MS } from '../../../topology/event-clock';
@@ -22,7 +22,7 @@ export interface TableLookupOptions extends Options {
 
 type Find = (key: unknown, value: unknown, record: RecordCursor) => unknown;
 
-/** `find` gives a record's row, null if there is none, or undefined if it names none. */
+/** `find` returns a record's row, null if there is none, or undefined if the lookup key is null. */
 function joining(
   task: TaskContext,
   operator: JoinOperator,
@@ -123,7 +123,7 @@ export function joinToGlobalTable(
     };
     return joining(task, operator, find, combine, fanOut(children));
   };
-  // Java has this prefix for an inner join too.
+  // Java uses this prefix for an inner join too.
   const name = graph.nextName('KSTREAM-LEFTJOIN', options.name);
   const node = graph.addProcessor(name, [stream.node], create);
   if (operator === 'leftJoin') graph.passNullKeysTo(node);

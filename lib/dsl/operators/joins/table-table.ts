@@ -21,7 +21,7 @@ interface Side {
   readonly tableNode: TableNode;
   readonly lookup: Lookup;
   readonly sources: readonly SourceNode[];
-  /** Its rows are in the result even without a match. */
+  /** This side's rows are in the result even without a match. */
   readonly isKept: boolean;
 }
 
@@ -76,12 +76,12 @@ export function joinTables(
   return { changes: { ...stream, node, needsRepartition: false }, tableNode };
 }
 
-/** Whether nothing but the two sides can say what the result's row was before a change. */
+/** Whether the result's old rows are needed and, as it has no store, must be computed. */
 function computesOldRows(result: TableNode): boolean {
   return result.sendsOldValues && !result.store;
 }
 
-/** Keeps the changes of the tables that feed both sides open, if the result will need that. */
+/** Tracks the changes of tables that feed both sides, from which old rows are then computed. */
 function watchSharedTables(left: Table, right: Table, result: TableNode): void {
   const { graph } = left.changes;
   for (const node of graph.sharedBy(left.changes.node, right.changes.node)) {
@@ -95,14 +95,14 @@ function watchSharedTables(left: Table, right: Table, result: TableNode): void {
   }
 }
 
-/** The result's row as the operators below know it, while one change reaches both sides in turn. */
+/** The result's row as last forwarded, while one upstream change reaches both sides in turn. */
 interface LastRow {
   change: object | undefined;
   key: unknown;
   row: unknown;
 }
 
-/** Gives the result's row for one value of each side, or null if they make none. */
+/** Returns a function that joins one value of each side, or gives null if they make no row. */
 function rowMaker(own: Side, other: Side, combine: Combine): Combine {
   return (ownValue, otherValue, key, record) => {
     const exists =
@@ -139,7 +139,7 @@ function joinedLookup(left: Side, right: Side, combine: Combine): Lookup {
   };
 }
 
-/** Passed on as an old row that only the result's store knows. */
+/** Forwarded in place of an old row, to make the merge node read it from the result's store. */
 const IN_STORE = Symbol('in the store');
 
 function joining(
@@ -150,12 +150,12 @@ function joining(
   lastRowOf: (task: TaskContext) => LastRow,
 ): CreateHandler {
   const rowOf = rowMaker(own, other, combine);
-  // One record can then change both sides before either has sent its change on.
+  // With a shared source, one record can change both sides before either forwards its change.
   const sharesSource = own.sources.some((source) => other.sources.includes(source));
   return (task, children) => {
     const forward = fanOut(children);
-    // Reading a change that the other side's cache still holds saves a passing result. It is safe
-    // only in a flush, when that change is sure to follow, and it leaves the old row unknown.
+    // Reading a change that is still in the other side's cache avoids an intermediate result. It is
+    // safe only in a flush, when the change is sure to follow, and leaves the old row unknown.
     const readsAhead =
       own.tableNode.isCached && (result.store !== undefined || !result.sendsOldValues);
     const forwarded = other.lookup.open(task, 'forwarded');
@@ -181,8 +181,8 @@ function joining(
       const otherValue = others.get(key, record);
       const timestamp = otherValue === null ? -1 : others.timestamp;
       if (otherValue === null && (!own.isKept || (value === null && oldValue === null))) {
-        // The result has a row to delete if both sides lost theirs at once, and may have one from
-        // an earlier attempt at this input.
+        // A tombstone is still needed if both sides lost their rows at once, or if this input is
+        // being reprocessed and the first attempt may have emitted a row.
         const mayHaveRow =
           value === null &&
           (task.mayRepeat() ||

@@ -1,9 +1,9 @@
-// Where a left or outer join keeps a record until it is matched, or can be no longer.
+// Holds the records of a left or outer join until they find a match. Once a record's window and
+// grace have passed, a sweep emits it without one.
 import { PREFIX_SIZE, RecordCursor } from '../../../log/batch';
 import type { RowScan } from '../../../state/native/row-scan';
 import type { TaskStore } from '../../../state/partition/store-spec';
 import { readInt64 } from '../../../support/int64';
-import type { EventClock } from '../../../topology/event-clock';
 import type { Handler, TaskContext } from '../../../topology/graph';
 import type { CommittedNumber } from '../../../topology/task-services';
 import { readOrStop } from '../buffer-value';
@@ -18,10 +18,11 @@ interface UnmatchedBufferSettings {
   /** Whether right records wait too. */
   readonly isOuter: boolean;
   readonly idleTimeoutMs: number | undefined;
-  readonly clock: EventClock;
+  readonly clock: string;
 }
 
 const NONE = -1;
+/** The value of `nextDue` while a sweep is unfinished. */
 const SWEEPING = -2;
 const NO_RECORD = new RecordCursor();
 
@@ -31,20 +32,20 @@ const sideOf = ({ row }: RowScan): SideName =>
   row.bytes[row.start + PREFIX_SIZE + SIDE_AT] === 1 ? 'left' : 'right';
 
 export class UnmatchedBuffer {
-  /** What sends a record of each side on without a match. */
+  /** For each side, the handler that emits a record without a match. */
   readonly emitters: Partial<Record<SideName, Handler>> = {};
   private readonly store: TaskStore;
-  /** Reused, since the store is done with it when it returns. */
+  /** Reused for every call, as the store does not keep it. */
   private readonly storeKey: UnmatchedKey = { timestamp: 0, side: 'left', key: null };
   /**
-   * No sweep starts before a record with this timestamp is due. Java leaves here the last one that
-   * a sweep looked at, which need not be the oldest, and results depend on that. This and `sweptAt`
-   * can fall, which is safe for saved numbers because a task's inputs are committed together.
+   * No sweep starts before a record with this timestamp is due. As in Java, a sweep leaves here the
+   * last timestamp that it looked at, which need not be the oldest, and results depend on that.
+   * This number and `sweptAt` can fall, which is safe as a task's inputs are committed together.
    */
   private readonly nextDue: CommittedNumber;
-  /** The time of the last sweep. */
+  /** The event time of the last sweep. */
   private readonly sweptAt: CommittedNumber;
-  /** No record of that side is older, so that a sweep need not wade through what is deleted. */
+  /** A lower bound of each side's timestamps, which lets a sweep skip the store's tombstones. */
   private readonly oldest = { left: 0, right: 0 };
   private readonly sweep: Resumable;
 
@@ -58,8 +59,9 @@ export class UnmatchedBuffer {
     this.sweep = new Resumable(task, (record) => this.sweepSome(record));
     if (!settings.isOuter) this.oldest.right = Infinity;
     if (settings.idleTimeoutMs !== undefined) this.emitWhenIdle(settings.idleTimeoutMs);
-    settings.clock.onAdvance((record) => {
-      const { time } = settings.clock;
+    const clock = task.clock(settings.clock);
+    clock.onAdvance((record) => {
+      const { time } = clock;
       const { left, right } = this.oldest;
       if (Math.min(left + settings.waitMs.left, right + settings.waitMs.right) < time)
         this.emitDue(time, record);
@@ -70,13 +72,13 @@ export class UnmatchedBuffer {
       this.oldest.left = earliest;
       if (settings.isOuter) this.oldest.right = earliest;
       if (earliest === Infinity) return;
-      // Java saves neither number, and a commit can fall in the middle of a sweep.
+      // Java commits neither number, and a commit of ours can fall in the middle of a sweep.
       if (this.nextDue.value === NONE) this.nextDue.value = earliest;
       if (this.nextDue.value === SWEEPING) this.sweep.queue(record);
     });
   }
 
-  /** No record that waits is older. */
+  /** A lower bound of the timestamps of all waiting records. */
   get earliest(): number {
     return Math.min(this.oldest.left, this.oldest.right);
   }
@@ -92,23 +94,24 @@ export class UnmatchedBuffer {
       this.nextDue.value = timestamp;
   }
 
-  /** For the records that have found a match. */
+  /** Removes a side's records with this key and timestamp, which have found a match. */
   remove(side: SideName, key: unknown, timestamp: number, record: RecordCursor): void {
     if (timestamp < this.oldest[side]) return;
     const storeKey = this.keyOf(side, key, timestamp);
     if (this.store.get(storeKey, record) !== undefined) this.store.put(storeKey, null, record);
   }
 
-  /** For a record of `side` that is the newest so far. */
+  /** Sweeps if that is due. It is called for each record of `side` that is the newest so far. */
   advance(side: SideName, record: RecordCursor): void {
     const { value: nextDue } = this.nextDue;
     if (nextDue !== NONE && nextDue + this.settings.waitMs[side] < record.timestamp)
       this.emitDue(record.timestamp, record);
   }
 
-  /** Only the records that wait by then are affected: later ones get their full wait again. */
+  /** An idle timeout affects only the records that are waiting. Later ones get their full wait. */
   private emitWhenIdle(idleTimeoutMs: number): void {
-    const { clock, waitMs } = this.settings;
+    const { waitMs } = this.settings;
+    const clock = this.task.clock(this.settings.clock);
     const limitMs = Math.max(waitMs.left, waitMs.right, 0) + 1;
     this.task.onIdle(idleTimeoutMs, (record, quietMs) => {
       if (this.nextDue.value === NONE) return false;
@@ -118,13 +121,13 @@ export class UnmatchedBuffer {
     });
   }
 
-  /** Expels all that cannot be matched at `time`. */
+  /** Emits all records that can no longer be matched at `time`. */
   private emitDue(time: number, record: RecordCursor): void {
     this.sweptAt.value = time;
     this.sweep.run(record);
   }
 
-  /** Goes in the order of time, and on past waiting records until it has met one of each side. */
+  /** One step of a sweep, which goes in time order until each side has a record that is not due. */
   private sweepSome(cause: RecordCursor): boolean {
     const { oldest, nextDue, settings } = this;
     const dueBefore = {
@@ -133,7 +136,7 @@ export class UnmatchedBuffer {
     };
     let budget = JOIN_STEP_SIZE;
     let last = NONE;
-    // The first side met that still waits. From there on, only the other's records matter.
+    // The first side with a record that is not due. From there on, only the other side matters.
     let waiting: SideName | undefined;
     nextDue.value = SWEEPING;
     for (const row = this.rowsFrom(Math.min(oldest.left, oldest.right)); row.next();) {
@@ -171,7 +174,7 @@ export class UnmatchedBuffer {
     return false;
   }
 
-  /** Returns how many records it held. */
+  /** Deletes a row, emits its records, and returns their number. */
   private emitRow(row: RowScan, record: RecordCursor): number {
     const storeKey = readOrStop(row, 'key', this.settings.store) as UnmatchedKey;
     this.store.put(storeKey, null, record);

@@ -39,7 +39,7 @@ const WITH_LENGTHS = 1;
 function refuse(site: Site): never {
   failRead(
     site,
-    "it is not a join's unmatched record. If the topology has changed, name the join's store anew",
+    "it is not a join's unmatched record. If the topology has changed, rename the join's store",
   );
 }
 

@@ -1,4 +1,4 @@
-// A windowed aggregation in the plan: one store, and a node for each stream that feeds it.
+// A windowed aggregation in the graph: one store, and a node for each stream that feeds it.
 import { windowedSerde } from '../../../serdes/windowed';
 import type { StoreKind } from '../../../state/native/store-kind';
 import type { StoreSpec } from '../../../state/partition/store-spec';
@@ -20,7 +20,7 @@ import { type Windowing, declareWindowSource } from './windowing';
 export interface Totals extends Omit<Folds, 'add'> {
   readonly operator: string;
   readonly storeName: string;
-  /** The key's is that of the inner key. */
+  /** The key serde is that of the key without its window. */
   readonly serdes: KnownSerdes;
 }
 
@@ -33,9 +33,11 @@ function windowStoreSpec(windowing: Windowing, totals: Totals, options: Options)
   if (stored.timestamped !== undefined)
     refuseOption(`${path}.timestamped`, 'does not apply to windows');
   if (stored.retentionMs !== undefined && stored.retentionMs < retentionMs) {
+    const span = { time: 'sizeMs', sliding: 'twice differenceMs', session: 'gapMs' }[windows.kind];
     refuseTopology(
-      `Store ${quote(totals.storeName)} has a retentionMs of ${stored.retentionMs}, but its windows ` +
-        `need ${windowing.describeMinRetention()}. Raise it, or leave it out`,
+      `Store ${quote(totals.storeName)} has a retentionMs of ${stored.retentionMs}, but its ` +
+        `windows need ${retentionMs}: ${span} (${windows.spanMs}) plus graceMs ` +
+        `(${windows.graceMs}). Raise it, or leave it out`,
     );
   }
   const sizeMs = windows.spanMs;
@@ -44,7 +46,7 @@ function windowStoreSpec(windowing: Windowing, totals: Totals, options: Options)
       ? { type: 'session', retentionMs, neededMs, timeIndex }
       : { type: 'window', sizeMs, retentionMs, neededMs, duplicates: false, timeIndex };
   const timestamped = kind.type === 'window';
-  // As in Java, whose changelog has every write of these.
+  // Java does not cache final sliding windows or sessions, so its changelog has every write.
   const caching = timeIndex && windows.kind !== 'time' ? false : stored.caching;
   return storeSpec(totals.storeName, totals.serdes, { ...stored, timestamped, caching }, kind);
 }
@@ -65,7 +67,7 @@ export class WindowedAggregation {
     });
   }
 
-  /** Adds the node of one stream, and returns the flow that leaves it. */
+  /** Adds the node for one input stream, and returns the stream of changes that leaves it. */
   add(input: StreamNode, name: string, add: Fold): StreamNode {
     const { windowing, tableNode } = this;
     const { storeName, serdes } = this.totals;
@@ -80,13 +82,14 @@ export class WindowedAggregation {
   private handler(member: string, add: Fold): CreateHandler {
     const { kind } = this.windowing.windows;
     return (task, children) => {
-      // The streams of a cogroup have the same child, so any one's will do.
+      // The streams of a cogroup all have the same child, so the first one's `children` serve all.
       const rows =
         this.running.get(task) ?? new WindowRows(task, this.windowing, this.tableNode, children);
       this.running.set(task, rows);
       const { clock, finalResults } = rows;
       if (finalResults) task.holdWatermark(() => finalResults.earliestUnsent);
-      // Java gives each stream of a cogroup its own time. Final results and watermarks need them to agree.
+      // Java tracks time separately for each stream of a cogroup. So do we, unless final results or
+      // a watermark need one time for all.
       const hasOwnTime = this.memberCount > 1 && !finalResults && clock.isOrdered;
       const latest = hasOwnTime ? task.committedNumber(member) : undefined;
       const update = UPDATERS[kind](rows, { ...this.totals, add });

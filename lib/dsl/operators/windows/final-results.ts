@@ -1,5 +1,6 @@
-// Sends on each window once, when it has closed. Times here are those of the store's index: a window's
-// start or a session's end. A closed window never changes, so a place among them can be committed.
+// `emit: 'final'`: forwards each window once, when it has closed. A time here is that of the
+// store's index: a window's start or a session's end. Closed windows never change, so the position
+// among them can be committed with the offsets.
 import type { RecordCursor } from '../../../log/batch';
 import type { RowScan } from '../../../state/native/row-scan';
 import type { TaskStore } from '../../../state/partition/store-spec';
@@ -13,19 +14,22 @@ export class FinalResults {
   firstOpen: number;
   private readonly store: TaskStore;
   private readonly sending: Resumable;
-  /** Java's entry in the offsets' metadata, which is `entryOffsetMs` ahead of the first unsent time. */
+  /** Java's entry in the offset metadata. It is `entryOffsetMs` ahead of the first unsent time. */
   private readonly entry: CommittedNumber;
   private readonly entryOffsetMs: number;
-  /** Of the rows at `pausedAt`, `pausedTo - pausedFrom` were sent. Saved numbers may only grow. */
+  /**
+   * A step can end among the rows of one time, `pausedAt`, of which `pausedTo - pausedFrom` were
+   * sent. The count is a difference so that each of these committed numbers only grows.
+   */
   private readonly pausedAt: CommittedNumber;
   private readonly pausedFrom: CommittedNumber;
   private readonly pausedTo: CommittedNumber;
   /** No unsent row is earlier, so most records need no scan. */
   private earliest = 0;
   private scan: RowScan | undefined;
-  /** The scan's pages may be out of date from this time on. */
+  /** Windows from this time on were open when the scan began, so its pages may be stale there. */
   private scanEnd = 0;
-  /** The time of the scan's last row, and how many it has had of that time. */
+  /** The time of the scan's last row, and how many rows with that time the scan has returned. */
   private time = -1;
   private count = 0;
 
@@ -58,7 +62,7 @@ export class FinalResults {
     if (time < this.earliest) this.earliest = time;
   }
 
-  /** At the task's start: goes on with what the last owner left. */
+  /** At the task's start: queues the closed windows that the previous owner has not sent. */
   resumeAtStart(firstOpen: number, record: RecordCursor): void {
     const first = this.store.select({ byTime: true, from: this.firstUnsent, pageRows: 1 }, record);
     this.earliest = first.next() ? first.time : Infinity;

@@ -16,7 +16,7 @@ export function hopping(rows: WindowRows, { initialize, add }: Folds): WindowUpd
         missed++;
         continue;
       }
-      // The old row is a read of its own, because a callback may change the total in place.
+      // The old row is read separately, because a callback may change the total in place.
       const oldValue = rows.needsOldValue
         ? (store.get(store.windowKey(key, start), record) ?? initialize())
         : null;

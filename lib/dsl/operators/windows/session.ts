@@ -1,10 +1,9 @@
-// Sessions.
+// Session windows. A record merges the sessions of its key that lie within the gap of it.
 import type { RecordCursor } from '../../../log/batch';
-import type { RowScan } from '../../../state/native/row-scan';
 import type { Folds } from '../aggregator';
 import type { WindowUpdater, WindowRows } from './window-rows';
 
-/** A record joins the session before it to the one after it, at most. */
+/** A record merges at most two sessions: the one before it and the one after it. */
 const MOST_MERGED = 2;
 
 export function session(rows: WindowRows, { initialize, add, merge }: Folds): WindowUpdater {
@@ -13,7 +12,8 @@ export function session(rows: WindowRows, { initialize, add, merge }: Folds): Wi
   const { store } = rows;
   /** The start and the end of each session that the record touches. */
   const bounds: number[] = [];
-  // A crash between a merge's put and its deletes leaves sessions within the one that has their totals.
+  // A crash between a merge's put and its deletes leaves the old sessions inside the merged one,
+  // which already has their totals.
   const totalOfOutermost = (key: unknown, record: RecordCursor): unknown => {
     let total = initialize();
     for (let at = 0; at < bounds.length; at += 2) {
@@ -27,20 +27,16 @@ export function session(rows: WindowRows, { initialize, add, merge }: Folds): Wi
     }
     return total;
   };
-  // Faster partitions can fill the store far ahead of a record, so a scan must not go to its end.
+  // Faster partitions can fill the store far ahead of a record, so a scan stops at the latest end
+  // that a session in reach can have. The lengths of sessions from before this run are unknown.
   let longestMs = 0;
   let inheritedUntil = -1;
   task.onInit(() => {
     inheritedUntil = rows.store.storeTime();
   });
-  const candidates = (
-    key: unknown,
-    from: number,
-    latestStart: number,
-    record: RecordCursor,
-  ): RowScan => {
+  const candidates = (key: unknown, from: number, latestStart: number, record: RecordCursor) => {
     const to = Math.max(inheritedUntil, latestStart + longestMs);
-    // Unless a crash has left some within others, a key's sessions start in the order of their ends.
+    // Unless a crash has left nested sessions, a key's sessions start in the order of their ends.
     return task.mayRepeat()
       ? rows.store.select({ key, from, to, latestStart }, record)
       : rows.store.select({ key, from, to, pageRows: MOST_MERGED + 1 }, record);

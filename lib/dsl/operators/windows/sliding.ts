@@ -1,6 +1,6 @@
-// Sliding windows. A record has a left window that ends at it, and a right one that starts just after
-// it and exists once it holds a record. Records before the first difference share the window at 0.
-// A row's timestamp is that of its latest record, which is how a record finds its neighbours.
+// Sliding windows. A record has a left window, which ends at it, and a right window, which starts 1
+// ms after it and is stored once it holds a record. Records before `differenceMs` share the window
+// at 0. A row has its latest record's timestamp, from which a record finds its neighbours.
 import type { RecordCursor } from '../../../log/batch';
 import type { TaskStore } from '../../../state/partition/store-spec';
 import type { Folds } from '../aggregator';
@@ -8,7 +8,7 @@ import type { WindowUpdater, WindowRows } from './window-rows';
 
 const NONE = -1;
 
-/** The fields that are not read-only describe the record in hand. */
+/** The fields that are not read-only describe the record that is being added. */
 class SlidingWindows {
   private readonly store: TaskStore;
   private readonly differenceMs: number;
@@ -17,9 +17,9 @@ class SlidingWindows {
   private record!: RecordCursor;
   private firstOpen = 0;
   private missed = 0;
-  /** The starts of the windows that were found around it. */
+  /** The starts of the stored windows around the record. */
   private readonly starts: number[] = [];
-  /** What its right window must be made with, if that is missing and not empty. */
+  /** The total for the record's right window, if that is not stored yet and is not empty. */
   private rightTotal: unknown;
   private rightTimestamp = NONE;
 
@@ -65,7 +65,7 @@ class SlidingWindows {
       this.update(start, start, timestamp, row.value());
       if (start > left) continue;
       if (timestamp < time) previousTime = timestamp;
-      // An earlier record of this time has made all its windows, unless a crash cut that short.
+      // An earlier record with this timestamp made all the windows, unless a crash interrupted it.
       else if (!this.rows.task.mayRepeat()) return;
     }
     if (previousTime !== NONE && previousTime + 1 >= left) this.openAfter(previousTime);
@@ -91,7 +91,7 @@ class SlidingWindows {
     this.update(0, shared ? 0 : NONE, shared?.timestamp ?? time);
   }
 
-  /** The last window to start by the record's time holds the same later records as its right one. */
+  /** The last window that starts by the record's time has the later records of its right window. */
   private planRight(start: number, timestamp: number): void {
     if (timestamp <= this.record.timestamp) return;
     this.rightTotal = this.totalAt(start);
@@ -103,19 +103,19 @@ class SlidingWindows {
     this.write(this.record.timestamp + 1, this.rightTotal, null, this.rightTimestamp);
   }
 
-  /** Makes the right window of an earlier record, which this one is the first to fall in. */
+  /** Creates the right window of an earlier record, if this record is the first to fall in it. */
   private openAfter(time: number): void {
     if (!this.starts.includes(time + 1)) this.update(time + 1, NONE, this.record.timestamp);
   }
 
-  /** Adds the record to the total of the window at `source`, which is `read` if that is at hand. */
+  /** Stores at `start` the total at `source` plus the record. `read` is that total, if known. */
   private update(start: number, source: number, timestamp: number, read?: unknown): void {
     const { rows, record } = this;
     if (start < this.firstOpen) {
       this.missed++;
       return;
     }
-    // Each use of a total is a read of its own, because a callback may change it in place.
+    // The total is read again for each use, because a callback may change it in place.
     const oldValue = rows.needsOldValue ? this.totalAt(source) : null;
     const total = this.folds.add(this.key, this.value, read ?? this.totalAt(source), record);
     this.write(start, total, oldValue, Math.max(timestamp, record.timestamp));

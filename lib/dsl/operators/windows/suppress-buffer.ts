@@ -15,10 +15,10 @@ import { Resumable, WINDOW_STEP_SIZE } from '../resumable';
 export interface Suppression {
   readonly name: string;
   readonly storeName: string;
-  /** A key's time is its window's end, and not the timestamp of its first change. */
+  /** A key's buffer time is its window's end, and not the timestamp of its first change. */
   readonly isByWindow: boolean;
   readonly waitMs: number;
-  /** How far the timestamp of a change can lie before its key's time. */
+  /** How far the timestamp of a change can lie before its key's buffer time. */
   readonly spanMs: number;
   readonly maxRecords: number;
   readonly maxBytes: number;
@@ -32,10 +32,10 @@ export class SuppressBuffer {
   private readonly store: TaskStore;
   private readonly sending: Resumable;
   private readonly clock: EventClock;
-  private idle: CommittedNumber = { value: -1 };
-  /** No key's time is earlier, so most changes need no scan. */
+  private readonly idle: CommittedNumber;
+  /** A lower bound of the buffer times in the store, which saves most changes a scan. */
   private earliest = Infinity;
-  /** Both are right only if there is a limit. */
+  /** The buffer's size. It is measured at the start, and so is correct, only if it has a limit. */
   private records = 0;
   private bytes = 0;
   private readonly keyBytes = new ByteWriter();
@@ -50,7 +50,12 @@ export class SuppressBuffer {
     this.sending = new Resumable(task, (record) => this.sendSome(record));
     this.clock.onAdvance(this.sending.run);
     task.holdWatermark(() => this.earliest - settings.spanMs);
-    this.startIdleTimeout();
+    this.idle = advanceWhenIdle(task, settings.storeName, settings.idleTimeoutMs, {
+      latest: () => this.clock.latest,
+      limit: (latest) => latest + settings.waitMs,
+      advanced: this.sending.run,
+    });
+    if (settings.idleStores.length > 0) this.followIdleWindows();
     task.onInit((record) => {
       this.measure(record);
       if (this.mustSend(this.earliest)) this.sending.queue(record);
@@ -65,7 +70,7 @@ export class SuppressBuffer {
       return;
     }
     let time = replaces?.time ?? this.timeOf(key, record);
-    // The change that came first is not the first in event time if it came ahead of the watermark.
+    // Ahead of the watermark, changes arrive out of order, so this one may be the earliest.
     if (replaces && time > this.clock.time) time = Math.min(time, this.timeOf(key, record));
     const input: BufferInput = { record, time, value, oldValue, replaces, size: 0 };
     store.put(key, input, record);
@@ -76,7 +81,7 @@ export class SuppressBuffer {
     this.sending.run(record);
   };
 
-  /** Such a timestamp moves no time, so a time limit that starts at it would not end. */
+  /** A timestamp in the future does not move event time, so its time limit would never end. */
   private isFromFuture({ timestamp }: RecordCursor): boolean {
     return !this.settings.isByWindow && this.task.futureCheck.isAhead(timestamp, MAX_CLOCK_SKEW_MS);
   }
@@ -137,15 +142,15 @@ export class SuppressBuffer {
     const record = held.record((topic) => task.originOf(topic));
     let value, oldValue;
     try {
-      // The operators below saw none of the held changes, so their old row is that of the first.
+      // Downstream operators saw none of the held changes, so their old row is the prior one.
       oldValue = held.priorValue;
       value = held.value;
     } catch (error) {
       task.handleError(error, record);
     }
-    // A join below that looks the key up must get the row that is being sent, and not the prior one.
+    // Delete first, so that a downstream join that looks up the key gets the new row.
     this.store.put(key, null, record);
-    // Nothing below has seen a window, so its delete says nothing.
+    // A window is forwarded only once, so there is no earlier result for a tombstone to delete.
     if (value !== undefined && (value !== null || !settings.isByWindow))
       this.forward(key, value, record, oldValue);
     this.records--;
@@ -165,21 +170,11 @@ export class SuppressBuffer {
     );
   }
 
-  private startIdleTimeout(): void {
+  private followIdleWindows(): void {
     const { task, sending } = this;
-    const { storeName, idleTimeoutMs, idleStores, waitMs } = this.settings;
-    if (idleTimeoutMs !== undefined) {
-      this.idle = advanceWhenIdle(task, storeName, {
-        idleTimeoutMs,
-        clock: this.clock,
-        latest: () => this.clock.latest,
-        limit: (latest) => latest + waitMs,
-        advanced: sending.run,
-      });
-    }
-    if (idleStores.length === 0) return;
+    const { storeName, idleStores } = this.settings;
     const above = idleStores.map((store) => idleTimeOf(task, store));
-    // Only here have the caches above sent on the last changes of the windows that were closed.
+    // Only in a commit have the upstream caches flushed the last changes of the closed windows.
     task.beforeCommit(storeName, (record) => {
       const time = Math.min(...above.map(({ value }) => value));
       if (time <= this.idle.value) return false;

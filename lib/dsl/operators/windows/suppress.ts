@@ -1,4 +1,4 @@
-// suppress(): its options, and its place in the plan.
+// `suppress()`: its options, and the node and store that it adds to the graph.
 import type { RecordCursor } from '../../../log/batch';
 import { type Windowed, aDuration, aPositiveDuration } from '../../../serdes/windows';
 import type { StoreSpec } from '../../../state/partition/store-spec';
@@ -50,7 +50,7 @@ export type SuppressOptions<K, V> = BufferOptions<K, V> &
 
 const PATH = 'suppress(): options';
 const BUFFER_KIND = { type: 'key-value', timeIndex: 'value-end' } as const;
-/** The version of Java's format. */
+/** The header by which Java knows the format of a changelog record. */
 const FORMAT_HEADER = { key: 'v', value: Buffer.of(3) };
 
 function absent(reason: string): Rule {
@@ -96,7 +96,7 @@ function untilWindowCloses({ graph, node }: StreamNode) {
   };
 }
 
-/** While a key is held back, joins see the row from before. */
+/** While a key's changes are held back, joins see the row that it had before them. */
 function suppressedLookup(store: StoreSpec, parent: Lookup): Lookup {
   return {
     stores: [{ store }, ...parent.stores],

@@ -1,4 +1,4 @@
-// One task's windows of one aggregation: their store, their time, and the nodes below them.
+// One task's part of a windowed aggregation: its store, its event time, and its output.
 import { RecordCursor } from '../../../log/batch';
 import type { Windowed } from '../../../serdes/windows';
 import type { WindowKind } from '../../../state/native/store-kind';
@@ -12,8 +12,8 @@ import { FinalResults } from './final-results';
 import type { Windowing } from './windowing';
 
 /**
- * Adds a record to its windows, and returns how many of them were closed. Those are the ones whose
- * time in the store is before `firstOpen`.
+ * Adds a record to its open windows, and returns how many others it missed. A window is closed if
+ * its start, or a session's end, is before `firstOpen`.
  */
 export type WindowUpdater = (
   key: unknown,
@@ -28,15 +28,14 @@ export class WindowRows {
   readonly finalResults: FinalResults | undefined;
   /** Whether `write` uses its `oldValue`. */
   readonly needsOldValue: boolean;
-  /** Undefined if a cache or `finalResults` sends the changes on. */
+  /** Undefined if a cache or `finalResults` forwards the changes. */
   private readonly forward: Handler | undefined;
   private readonly isSession: boolean;
   private readonly storeName: string;
   private readonly idle: CommittedNumber;
   /**
-   * The store's time, less any extra retention. It is ahead of a stream's own time in a cogroup, and
-   * after Java ran the task. A window that it has made expire must be closed, or else it would
-   * start afresh.
+   * The store's time, less extra retention. It can be ahead of a stream's time in a cogroup, or
+   * after Java ran the task. Windows that it expires must be closed, or they would start afresh.
    */
   private expiryTime = -1;
   private readonly extraRetentionMs: number;
@@ -59,10 +58,13 @@ export class WindowRows {
     else if (!this.listen(forward, table.sendsOldValues))
       this.forward = this.isSession ? withoutHeaders(forward) : forward;
     this.needsOldValue = table.sendsOldValues && this.forward !== undefined;
-    this.idle = this.startIdleTimeout(name);
+    this.idle = advanceWhenIdle(task, name, windowing.idleTimeoutMs, {
+      latest: () => Math.max(this.clock.latest, this.storeTime),
+      limit: (latest) => windowing.allClosedAt(latest),
+      advanced: this.sendClosed,
+    });
     task.onInit((record) => {
-      const { store } = this;
-      this.expiryTime = Math.min(store.storeTime(), store.timeLimit) - this.extraRetentionMs;
+      this.expiryTime = this.storeTime - this.extraRetentionMs;
       this.finalResults?.resumeAtStart(this.firstOpenAt(this.clock.time), record);
     });
     if (this.finalResults) this.clock.onAdvance(this.sendClosed);
@@ -80,12 +82,12 @@ export class WindowRows {
     return this.finalResults ? Math.max(firstOpen, this.finalResults.firstOpen) : firstOpen;
   }
 
-  /** Sessions before this time were sent as final, or closed for want of input: none may grow. */
+  /** No session that ends before this may grow: it is final, or an idle timeout has closed it. */
   firstMergeable(firstOpen: number): number {
     return this.finalResults ? firstOpen : this.idle.value - this.windowing.openForMs;
   }
 
-  /** `timestamp` is the result's. The changelog gives deletes and sessions the input's instead. */
+  /** `timestamp` is the result's. In the changelog, tombstones and sessions have the input's. */
   write(
     key: unknown,
     start: number,
@@ -122,21 +124,12 @@ export class WindowRows {
     }, wantsOldValues);
   }
 
-  private startIdleTimeout(owner: string): CommittedNumber {
-    const { idleTimeoutMs } = this.windowing;
-    if (idleTimeoutMs === undefined) return { value: -1 };
-    return advanceWhenIdle(this.task, owner, {
-      idleTimeoutMs,
-      clock: this.clock,
-      latest: () =>
-        Math.max(this.clock.latest, Math.min(this.store.storeTime(), this.store.timeLimit)),
-      limit: (latest) => this.windowing.allClosedAt(latest),
-      advanced: this.sendClosed,
-    });
+  private get storeTime(): number {
+    return Math.min(this.store.storeTime(), this.store.timeLimit);
   }
 }
 
-/** Java sends on the changes of uncached sessions so. */
+/** Drops the headers, as Java does for the results of uncached sessions. */
 function withoutHeaders(forward: Handler): Handler {
   const bare = new RecordCursor();
   return (key, value, record, oldValue) => {

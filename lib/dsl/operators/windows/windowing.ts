@@ -1,11 +1,11 @@
-// What `windowedBy` was given, and the arithmetic that follows from it.
+// The arguments of `windowedBy()`, and the times of closing and retention that follow from them.
 import { type Windows, aPositiveDuration, someWindows } from '../../../serdes/windows';
 import { oneOf, optional } from '../../../support/options';
 import type { GraphBuilder } from '../../graph/graph-builder';
 import { checkArgument, checkCall } from '../../graph/options';
 
 export interface WindowingOptions {
-  /** `updates` (the default) sends on every change, and `final` each window once, when it closes. */
+  /** `updates` (the default) emits every change, and `final` each window once, when it closes. */
   readonly emit?: 'updates' | 'final' | undefined;
   /** After this long without input, the wall clock moves time on until the windows have closed. */
   readonly idleTimeoutMs?: number | undefined;
@@ -15,14 +15,17 @@ export class Windowing {
   readonly windows: Windows;
   readonly isFinal: boolean;
   readonly idleTimeoutMs: number | undefined;
-  /** A window is closed once its end is this far behind the time; further, if it includes its end. */
+  /** Event time closes a window this long after its end, or 1 ms later if the end is inclusive. */
   readonly lagMs: number;
-  /** How far behind the time the end of a closed window is at least. */
+  /** The least distance from a closed window's end to the event time. */
   readonly closedAfterMs: number;
-  /** As `lagMs`, for the time that a store files a window under: its start, or a session's end. */
+  /** A window is open until event time is more than this past its start, or a session's end. */
   readonly openForMs: number;
   readonly minRetentionMs: number;
-  /** That retention, which is Java's, ends just before the last read of a row that can matter. */
+  /**
+   * `minRetentionMs` plus a margin. Java's minimum hides a session 1 ms, and a sliding window 2 ms,
+   * before its last use.
+   */
   readonly neededMs: number;
 
   constructor(windows: Windows, options: WindowingOptions | undefined) {
@@ -41,21 +44,14 @@ export class Windowing {
     this.neededMs = this.minRetentionMs + { time: 0, session: 1, sliding: 2 }[kind];
   }
 
-  /** The least retention in words, with its numbers. */
-  describeMinRetention(): string {
-    const { kind, spanMs, graceMs } = this.windows;
-    const span = { time: 'sizeMs', sliding: 'twice differenceMs', session: 'gapMs' }[kind];
-    return `${this.minRetentionMs}: ${span} (${spanMs}) plus graceMs (${graceMs})`;
-  }
-
-  /** The first time at which every window of records up to `latest` is closed. */
+  /** The first event time at which all windows of the records up to `latest` are closed. */
   allClosedAt(latest: number): number {
     const { kind, advanceMs } = this.windows;
     return latest - (kind === 'time' ? latest % advanceMs : 0) + this.openForMs + 1;
   }
 }
 
-/** A windowed aggregation, as a `suppress` downstream of it needs to know it. */
+/** What a downstream `suppress` needs to know about a windowed aggregation. */
 interface WindowSource {
   readonly windowing: Windowing;
   readonly storeName: string;

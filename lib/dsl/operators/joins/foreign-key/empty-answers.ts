@@ -13,14 +13,14 @@ export function isMarkedEmpty({ headers }: HeaderSource): boolean {
   return headers.at(-1)?.key === MARK.key;
 }
 
-/** Takes answers on their way to `topic`, whose right values have this serde. */
+/** Adds the header to the answers for `topic` whose right value `serde` writes as zero bytes. */
 export function markingEmpty(serde: Serde<unknown>, topic: string, toTopic: Handler): Handler {
   const codec = codecFor(serde, topic, false);
   const scratch = new ByteWriter();
-  const isOfUser = !isBuiltIn(serde);
+  const isCustom = !isBuiltIn(serde);
   const isEmpty = (value: unknown, record: RecordCursor): boolean => {
     // The built-in serdes write nothing only for an empty string or Buffer.
-    if (value === null || (!isOfUser && (value as { length?: unknown }).length !== 0)) return false;
+    if (value === null || (!isCustom && (value as { length?: unknown }).length !== 0)) return false;
     scratch.clear();
     return writeNullable(scratch, codec, value, record) === 0;
   };
@@ -30,7 +30,7 @@ export function markingEmpty(serde: Serde<unknown>, topic: string, toTopic: Hand
   };
 }
 
-/** Takes answers from their topic. */
+/** Removes the header from the answers that are read from their topic. */
 export function unmarking(forward: Handler): Handler {
   return (key, answer, record) => {
     const hasMark = isMarkedEmpty(record);

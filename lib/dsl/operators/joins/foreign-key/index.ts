@@ -1,5 +1,5 @@
-// Joins a table to the row of another that each of its values names. A left row subscribes to its
-// right row through one topic, and gets that row's values back through another.
+// The foreign-key join of two tables. A left row subscribes to the right row that it refers to
+// through one internal topic, and gets that row's values back, as answers, through another.
 import { type Site, codecFor, isBuiltIn } from '../../../../serdes/codec';
 import { partitionForKey } from '../../../../serdes/partitioner';
 import { usesOf } from '../../../../serdes/preparation';
@@ -33,7 +33,7 @@ const PREFIX = 'KTABLE-FK-JOIN-';
 const REGISTRATION = `${PREFIX}SUBSCRIPTION-REGISTRATION`;
 const PROCESSOR = `${PREFIX}SUBSCRIPTION-PROCESSOR`;
 
-/** The order of the calls that take a name is Java's, and so are the names. */
+/** Names are generated in Java's order, so that the topics and stores get Java's names. */
 export function joinByForeignKey(
   operator: JoinOperator,
   left: Table,
@@ -71,8 +71,8 @@ export function joinByForeignKey(
         lookup: leftLookup,
         foreignKeyOf: selecting(operator, options.foreignKey),
         combine,
-        keyCodec: codecFor(rights.key, `${task.applicationId}-${topic}-fk`, true),
-        valueCodec: codecFor(lefts.value, `${task.applicationId}-${topic}-vh`, false, false),
+        foreignKeyCodec: codecFor(rights.key, `${task.applicationId}-${topic}-fk`, true),
+        leftValueCodec: codecFor(lefts.value, `${task.applicationId}-${topic}-vh`, false, false),
         sent:
           usesOf({ topic, key: Serdes.bytes, value: lefts.value }).length > 0 ||
           (left.tableNode.store && !isBuiltIn(lefts.value))
@@ -147,7 +147,7 @@ export function joinByForeignKey(
     value: answerSerde(rights.value),
     partitioner: answerPartitioner(lefts, answerTopic),
   });
-  // An answer returns to the partition that asked, whichever hash placed the left row there.
+  // An answer returns to the partition that subscribed, however the left table is partitioned.
   graph.copartition([left.changes.node, answers], { isAssured: true });
   const resolver = graph.addProcessor(
     name(`${PREFIX}SUBSCRIPTION-RESPONSE-RESOLVER-PROCESSOR`, '-subscription-response-resolver'),
@@ -173,7 +173,7 @@ function checkedPartitioner(operator: JoinOperator, partitioner: Callback): Part
     key === null ? 0 : (refusePromise(partitioner(key, count), culprit) as number);
 }
 
-/** An answer returns to the partition that subscribed. Before Kafka 3.4, the key's hash said which. */
+/** A subscription names the partition for its answers. In version 0, the left key's hash does. */
 function answerPartitioner(left: KnownSerdes, topic: string): Partitioner {
   return (key, answer, count) => {
     const { partition } = answer as Answer;

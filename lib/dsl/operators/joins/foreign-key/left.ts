@@ -16,26 +16,24 @@ interface SubscriberSettings {
   readonly lookup: Lookup;
   readonly foreignKeyOf: SelectKey;
   readonly combine: Combine;
-  /** Of foreign keys. */
-  readonly keyCodec: Codec<unknown>;
-  /** Of left values. */
-  readonly valueCodec: Codec<unknown>;
+  readonly foreignKeyCodec: Codec<unknown>;
+  readonly leftValueCodec: Codec<unknown>;
   /** Present if the bytes of a left value can change while the value does not. */
   readonly sent: SentHashes | undefined;
 }
 
-function refuseUnsteadyBytes(): never {
+function refuseUnstableSerde(): never {
   throw new StreambedError(
     'INVALID_TOPOLOGY',
-    "A foreign-key join knows a left row by the bytes of its value, but the left table's value " +
-      'gave other bytes when it was read and serialized again. Give that table a value serde ' +
+    "A foreign-key join identifies a left row by the bytes of its value, but the left table's " +
+      'value gave other bytes when it was read and serialized again. Give that table a value serde ' +
       'that writes equal values as equal bytes',
   );
 }
 
 export class Subscriber {
   private readonly scratch = new ByteWriter();
-  /** Reused, since a sink is done with it when it returns. */
+  /** Reused for every message, as a sink does not keep it. */
   private readonly subscription: Subscription;
   private toTopic!: Handler;
 
@@ -46,7 +44,7 @@ export class Subscriber {
     this.subscription = { instruction: 0, hash: null, primaryKey: null, partition: task.partition };
   }
 
-  /** Takes the left table's changes. */
+  /** Returns the handler that turns the left table's changes into subscriptions. */
   sending(toTopic: Handler): Handler {
     this.toTopic = toTopic;
     const { task, subscription } = this;
@@ -73,7 +71,7 @@ export class Subscriber {
     };
   }
 
-  /** Takes the answers. One for an earlier value of its row is stale: the row has asked again. */
+  /** Returns the handler that joins answers. One whose hash is not that of its row is stale. */
   resolving(forward: Handler): Handler {
     const { task, subscription } = this;
     const { isLeftJoin, lookup, combine, foreignKeyOf, sent } = this.settings;
@@ -88,13 +86,13 @@ export class Subscriber {
         return;
       }
       task.countDropped();
-      const isOutdated = sent && hash && !sent.has(key, hash, record);
-      if (isOutdated && !isSameHash(hash, this.hashOf(rows.get(key, record), record)))
-        refuseUnsteadyBytes();
-      // An inner join's later subscription gets no answer if it has no match. So a stale null may
-      // be the only word that the result must go, as may any answer that was joined once before.
-      if (!isOutdated && !task.mayRepeat() && (isLeftJoin || answer.value !== null)) return;
-      if (!isOutdated && value !== null && isLeftJoin) return;
+      const hasNewBytes = sent && hash && !sent.has(key, hash, record);
+      if (hasNewBytes && !isSameHash(hash, this.hashOf(rows.get(key, record), record)))
+        refuseUnstableSerde();
+      // In an inner join, a newer subscription with no match gets no answer. So a stale null may be
+      // the only sign that the result must be deleted, as may any answer that is being reprocessed.
+      if (!hasNewBytes && !task.mayRepeat() && (isLeftJoin || answer.value !== null)) return;
+      if (!hasNewBytes && value !== null && isLeftJoin) return;
       const foreignKey = value === null ? null : foreignKeyOf(value, key, record);
       if (foreignKey === null && (value === null || !isLeftJoin)) {
         forward(key, null, record);
@@ -116,17 +114,17 @@ export class Subscriber {
   private hashOf(value: unknown, record: RecordCursor): Hash | null {
     const { scratch } = this;
     scratch.clear();
-    const length = writeNullable(scratch, this.settings.valueCodec, value, record);
+    const length = writeNullable(scratch, this.settings.leftValueCodec, value, record);
     return length < 0 ? null : murmur3(scratch.view, length);
   }
 
   private isSameKey(a: unknown, b: unknown, record: RecordCursor): boolean {
     if (Object.is(a, b)) return true;
     const { scratch } = this;
-    const { keyCodec } = this.settings;
+    const { foreignKeyCodec } = this.settings;
     scratch.clear();
-    const length = writeNullable(scratch, keyCodec, a, record);
-    if (writeNullable(scratch, keyCodec, b, record) !== length) return false;
+    const length = writeNullable(scratch, foreignKeyCodec, a, record);
+    if (writeNullable(scratch, foreignKeyCodec, b, record) !== length) return false;
     return (
       length < 0 || scratch.buffer.compare(scratch.buffer, 0, length, length, 2 * length) === 0
     );

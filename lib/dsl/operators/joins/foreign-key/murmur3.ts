@@ -1,4 +1,4 @@
-// MurmurHash3, x64 with 128 bits, with which a foreign-key join recognises a left value. Each 64-bit
+// MurmurHash3 (x64, 128 bits), by which a foreign-key join identifies a left value. Each 64-bit
 // number is a pair of 32-bit halves, since a bigint would be allocated at every step.
 
 /** h1's high and low half, then h2's: written as four big-endian i32, these are Java's bytes. */

@@ -31,12 +31,12 @@ interface Publication {
   readonly value: unknown;
 }
 
-/** So many rows in `unconfirmed` call for a commit, which empties it. */
+/** This many rows in `unconfirmed` trigger a commit, which empties the list. */
 const MANY_UNCONFIRMED = 10_000;
 
 export class Publisher {
   private readonly store: TaskStore;
-  /** Both are reused, since a sink or a store is done with them when it returns. */
+  /** These two are reused for every message, as neither a sink nor a store keeps them. */
   private readonly storeKey: SubscriptionKey = { foreignKey: null, primaryKey: null };
   private readonly answer: Answer = { hash: null, value: null, partition: -1 };
   private readonly scratch = new ByteWriter();
@@ -49,7 +49,7 @@ export class Publisher {
     this.store = task.store(settings.store);
   }
 
-  /** Takes the subscriptions, and stores them. One with no foreign key only wants its answer. */
+  /** Returns the handler that stores subscriptions. One with no foreign key is only answered. */
   receiving(forward: Handler): Handler {
     const { store, storeKey, task } = this;
     return (foreignKey, message, record) => {
@@ -66,7 +66,7 @@ export class Publisher {
     };
   }
 
-  /** Takes the subscriptions next, and answers them with the right row as it is. */
+  /** Returns the next handler, which answers a subscription with the current right row. */
   answering(toTopic: Handler): Handler {
     const rows = this.settings.lookup.open(this.task, 'latest');
     const hasCache = this.settings.lookup.stores.some(({ store }) => store?.caching);
@@ -76,7 +76,7 @@ export class Publisher {
       const { instruction } = subscription;
       if (instruction === Instruction.unsubscribe) return;
       const value = foreignKey === null ? null : rows.get(foreignKey, record);
-      // An earlier attempt at this subscription may have answered with a row that is gone now.
+      // A reprocessed subscription may have been answered before with a row that is now gone.
       const needsMatch = instruction === Instruction.subscribeAndAnswerMatch;
       if (value === null && needsMatch && !this.task.mayRepeat()) return;
       const { timestamp } = record;
@@ -90,7 +90,7 @@ export class Publisher {
     };
   }
 
-  /** Takes the right table's changes, and answers all who subscribe to each. */
+  /** Returns the handler that sends each change of the right table to the row's subscribers. */
   publishing(toTopic: Handler): Handler {
     const { task } = this;
     const { isVersioned } = this.settings;
@@ -113,8 +113,9 @@ export class Publisher {
   }
 
   /**
-   * A cache sends nothing for a row that comes and goes between two commits. The returned function
-   * notes the new rows that answers show, and the commit takes back those that are gone again.
+   * A cache forwards nothing for a row that is created and deleted between two commits. The
+   * returned function notes each unflushed row that an answer shows, and the commit retracts those
+   * now gone.
    */
   private confirming(): (foreignKey: unknown, record: RecordCursor) => void {
     const { task, settings } = this;

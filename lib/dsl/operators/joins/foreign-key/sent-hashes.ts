@@ -1,12 +1,12 @@
-// Which subscriptions a task has lately sent. A user's serde can give a row other bytes once it
-// has been stored or its schema changes, so every answer to the row's old subscription would look
-// stale for ever. This tells those from the answers that a newer subscription is about to replace.
+// The subscriptions that a task has recently sent. A custom serde can give a row other bytes after
+// it is stored or its schema changes, and then every answer to its old subscription looks stale. If
+// the row's current hash is not here, no fresh answer may be coming, so the row subscribes again.
 import { type RecordCursor, writeNullable } from '../../../../log/batch';
 import type { Codec } from '../../../../serdes/serde';
 import { ByteWriter } from '../../../../support/bytes';
 import { type Hash, murmur3 } from './murmur3';
 
-/** One that is forgotten costs at most a needless subscription. */
+/** Forgetting an entry costs at most one needless subscription. */
 const GENERATION_SIZE = 8192;
 
 export class SentHashes {

@@ -4,7 +4,8 @@
 //   answer        version ‖ hash ‖ right value (nothing for null)
 //   store key     i32 length of the foreign key ‖ foreign key ‖ left key
 //
-// The hash is 16 bytes, of the left value. A deleted row has none, and its version has the top bit.
+// The hash is 16 bytes, of the left value. A deleted row has none, and sets the version's top bit.
+// Java writes subscriptions of version 0 up to Kafka 3.3, and of version 1 since 3.4.
 import { writeNullable } from '../../../../log/batch';
 import { type Site, builtIn, codecFor, failRead, failWrite } from '../../../../serdes/codec';
 import type { Codec, HeaderSource, Serde } from '../../../../serdes/serde';
@@ -31,7 +32,7 @@ export interface Subscription {
 export interface Answer {
   hash: Hash | null;
   value: unknown;
-  /** Where it is sent, which is not part of its bytes. */
+  /** The partition that the answer is sent to. It is not serialized. */
   partition: number;
 }
 
@@ -43,7 +44,7 @@ export interface SubscriptionKey {
 const NO_HASH = 0x80;
 const HASH_SIZE = 16;
 
-/** Java tells the serdes of the parts a topic that does not exist: the subscriptions', and a suffix. */
+/** The topic that a key's serde is told. As in Java, it is the subscription topic with a suffix. */
 type PartTopic = (site: Site, part: 'pk' | 'fk') => string;
 
 function writeByte(writer: ByteWriter, byte: number): void {
@@ -69,7 +70,7 @@ function refuse(site: Site, what: string): never {
   );
 }
 
-/** Appends a key that must have bytes, and returns their number. */
+/** Appends a key, which must not serialize to null, and returns its length. */
 function writePart(
   site: Site,
   writer: ByteWriter,
@@ -142,7 +143,7 @@ export function answerSerde(rightValue: Serde<unknown>): Serde<Answer> {
   });
 }
 
-/** Appends what the store keys of one foreign key start with. */
+/** Appends the prefix that the store keys of one foreign key share. */
 export function writePrefix(
   site: Site,
   writer: ByteWriter,
