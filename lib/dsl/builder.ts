@@ -27,8 +27,8 @@ import { KTable } from './table';
 export interface TableOptions<K, V> extends Omit<SourceOptions<K, V | null>, 'value'>, Stored {
   readonly value: Serde<V>;
   /**
-   * Whether the store is restored from the topic itself, or has its own changelog. By default it
-   * uses the topic wherever that gives the right results.
+   * Whether the store is restored from the source topic instead of a changelog of its own. By
+   * default the topic is reused wherever that gives the right results.
    */
   readonly reuseSourceTopic?: boolean | undefined;
 }
@@ -77,7 +77,7 @@ export class StreamsBuilder {
     if (reuseSourceTopic && stored.ttlMs !== undefined) {
       refuseOption(
         'table(): options.reuseSourceTopic',
-        'cannot be true with a ttlMs, whose deletes go to a changelog of its own. Leave it out',
+        'cannot be true with a ttlMs, whose tombstones need a changelog. Leave it out',
       );
     }
     if (reuseSourceTopic && isRecord(stored.logging)) {
@@ -115,13 +115,13 @@ export class StreamsBuilder {
     return new GlobalKTable(tableNode.store!.name, this.graph);
   }
 
-  /** Lets processors list the store by its name. One that lists the store itself adds it. */
+  /** Lets processors list the store by name. A processor that lists the definition adds it too. */
   addStateStore(store: StoreDefinition<unknown>): this {
     addStateStore(this.graph, store);
     return this;
   }
 
-  /** Ends the description. No operator can be added afterwards. */
+  /** Returns the finished topology. No operator can be added afterwards. */
   build(): Topology {
     return new Topology(placeWindowLookups(this.graph.build()));
   }

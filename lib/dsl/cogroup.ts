@@ -35,9 +35,10 @@ interface Member {
   readonly add: Fold;
 }
 
+/** The table that the members aggregate into, with or without windows. */
 interface Target {
   readonly tableNode: TableNode;
-  /** Adds a member's node, and returns the flow that leaves it. */
+  /** Adds the node that aggregates one member's stream, and returns its output. */
   add(input: StreamNode, name: string, add: Fold): StreamNode;
 }
 
@@ -90,7 +91,7 @@ export class CogroupedKStream<K, A> {
   /** @internal */
   constructor(/** @internal */ private readonly members: readonly Member[]) {}
 
-  /** These streams and one more. Their topics must have the same number of partitions. */
+  /** Adds another grouped stream. The topics of all must have the same number of partitions. */
   cogroup<V>(
     other: KGroupedStream<K, V>,
     aggregator: (key: K, value: V, total: A, record: RecordContext) => A | null | undefined,
@@ -130,7 +131,7 @@ export class CogroupedKStream<K, A> {
   }
 }
 
-/** A cogroup in windows. */
+/** A cogroup that keeps a total for each key and window. */
 export class WindowedCogroupedKStream<K, A, Kind extends Windows['kind'] = 'time'> {
   /** @internal */
   constructor(

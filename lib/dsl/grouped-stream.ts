@@ -52,7 +52,7 @@ export class KGroupedStream<K, V> {
     return this.fold(aggregating(initializer, aggregator), checked);
   }
 
-  /** Aggregates each window of time on its own. */
+  /** Divides the stream into windows of time, each of which is aggregated separately. */
   windowedBy<Kind extends Windows['kind']>(
     windows: Windows<Kind>,
     options?: WindowingOptions,
@@ -60,7 +60,7 @@ export class KGroupedStream<K, V> {
     return new WindowedKStream(this.grouping, new Windowing(windows, options));
   }
 
-  /** Starts an aggregation that other grouped streams can add to. Give it the total's type as `A`. */
+  /** Starts an aggregation that other grouped streams can add to. `A` is the total's type. */
   cogroup<A>(
     aggregator: (key: K, value: V, total: A, record: RecordContext) => A | null | undefined,
   ): CogroupedKStream<K, A> {

@@ -40,9 +40,7 @@ export class KGroupedTable<K, V> {
     return this.fold(reducing(adder), reducerFold(subtractor), checked);
   }
 
-  /**
-   * Folds each group's values into a total that starts as `initializer()`. Null deletes its row.
-   */
+  /** Folds each group's values into a total that starts as `initializer()`. Null deletes it. */
   aggregate<A>(
     initializer: () => A,
     adder: (key: K, value: V, total: A, record: RecordContext) => A | null | undefined,

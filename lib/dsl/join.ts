@@ -1,4 +1,4 @@
-// From a call of `join`, `leftJoin` or `outerJoin` to the kind of join that its other side calls for.
+// Checks a call of `join`, `leftJoin` or `outerJoin`, and picks the join that fits its other side.
 import { isRecord, refuseOption, rule } from '../support/options';
 import { GlobalKTable } from './graph/global-table';
 import { checkArgument, checkCall } from './graph/options';
@@ -49,7 +49,10 @@ export function joinStream(
     return joinStreams(operator, stream, other.stream, combine, checked);
   }
   if (gives(options, 'window'))
-    refuseOption(`${operator}(): options.window`, 'is for two streams, but this is a table');
+    refuseOption(
+      `${operator}(): options.window`,
+      'is for two streams, but the other side is a table',
+    );
   if (other instanceof GlobalKTable) {
     requireOneBuilder(operator, stream, other);
     const checked = checkCall(operator, { joiner }, options, GLOBAL_JOIN);
@@ -58,7 +61,7 @@ export function joinStream(
   if (gives(options, 'foreignKey')) {
     refuseOption(
       `${operator}(): options.foreignKey`,
-      'needs a global table when the left side is a stream. Or call selectKey() first',
+      'needs a global table when the left side is a stream. For a KTable, call selectKey() first',
     );
   }
   const table = other as Table;

@@ -52,7 +52,7 @@ import type {
 import { KTable } from './table';
 
 const notANumber = rule(
-  'more than digits, because JavaScript reorders such keys',
+  'a name that is not only digits, because JavaScript reorders such keys',
   (name) => !/^\d+$/.test(name as string),
 );
 const someBranches = recordOf(aFunction, (name, path) => {
@@ -60,7 +60,7 @@ const someBranches = recordOf(aFunction, (name, path) => {
   notANumber(name, path);
 });
 
-/** A sequence of records, each of which stands alone. Every method leaves this stream as it is. */
+/** A sequence of independent records. Methods return new streams and leave this one unchanged. */
 export class KStream<K, V> {
   /** @internal */
   constructor(/** @internal */ readonly stream: StreamNode) {}
@@ -137,8 +137,9 @@ export class KStream<K, V> {
   }
 
   /**
-   * Gives each record the value that `mapper` resolves with. Many calls run at once, in order within
-   * a key. After a failure a call may be repeated, but under exactly-once its result counts once.
+   * Gives each record the value that `mapper` resolves with. Calls for different keys run
+   * concurrently, and those of one key in order. After a failure a call may be repeated, but under
+   * exactly-once its result counts once.
    */
   mapValuesAsync<R>(
     mapper: (value: V, key: K, context: AsyncRecordContext) => PromiseLike<R> | R,
@@ -155,7 +156,7 @@ export class KStream<K, V> {
     addAsyncOperator(this.stream, 'foreachAsync', action, options);
   }
 
-  /** The records that a processor forwards. They count as having new keys. */
+  /** The records that a processor forwards. Their keys count as changed, as after `map`. */
   process<KR, VR>(
     supplier: ProcessorSupplier<K, V, ProcessorContext<KR, VR>>,
     options?: WithSerdes<KR, VR> & WithStores,
@@ -172,8 +173,8 @@ export class KStream<K, V> {
   }
 
   /**
-   * Sends each record to the first branch that it matches. The others go to the branch that
-   * `defaultBranch` names, or are dropped.
+   * Sends each record to the first branch whose predicate it matches. A record that matches none
+   * goes to the branch that `defaultBranch` names, or is dropped.
    */
   split<Branch extends string, Default extends string = never>(
     branches: Readonly<Record<Branch, (key: K, value: V, record: RecordContext) => boolean>>,
@@ -241,9 +242,7 @@ export class KStream<K, V> {
     );
   }
 
-  /**
-   * Groups the records by a new key, for an aggregation. `name` also names the repartition topic.
-   */
+  /** Groups the records by a new key, to aggregate them. `name` names the repartition topic too. */
   groupBy<R>(
     selector: (key: K, value: V, record: RecordContext) => R,
     options?: WithSerdes<R, V>,
@@ -273,7 +272,7 @@ export class KStream<K, V> {
     return new KTable(addChild(stream, name, upserting(tableNode), [tableNode]), tableNode);
   }
 
-  // A type error describes the last overload, so the usual ones come last.
+  // TypeScript's error describes the last overload, so the most common ones come last.
   /** A result for each record whose `foreignKey` the global table has. */
   join<KO, VO, R>(
     other: GlobalKTable<KO, VO>,

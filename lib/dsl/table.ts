@@ -73,7 +73,7 @@ export class KTable<K, V> implements StoreHandle<K, V> {
     return this.keep('filterNot', predicate, options);
   }
 
-  /** Gives each row a new value. Null deletes the row, and deletes pass without a call. */
+  /** Gives each row a new value. A null result deletes the row. Tombstones skip `mapper`. */
   mapValues<R>(
     mapper: (value: V, key: K, record: RecordContext) => R,
     options?: WithSerdes<K, R> & Stored,
@@ -87,8 +87,9 @@ export class KTable<K, V> implements StoreHandle<K, V> {
   }
 
   /**
-   * Puts each row in a group, for an aggregation. The selector is also called with a changed row's
-   * old value, and must give what it gave then. A null key or value leaves the row out.
+   * Gives each row a group key and a value, for an aggregation. When a row changes, the selector is
+   * called with its old value too, and must return what it did before. A null key or value leaves
+   * the row out.
    */
   groupBy<KR, VR>(
     selector: (key: K, value: V, record: RecordContext) => readonly [KR, VR],
@@ -102,13 +103,13 @@ export class KTable<K, V> implements StoreHandle<K, V> {
     return new KGroupedTable(new Grouping(addChild(stream, name, create), checked.name));
   }
 
-  /** A row for each of this table's whose `foreignKey` is a key of the other. */
+  /** A result for each row of this table whose `foreignKey` is a key of the other table. */
   join<KO, VO, R>(
     other: KTable<KO, VO>,
     joiner: Joiner<K, V, VO, R>,
     options: ForeignKeyJoinOptions<K, V, NoInfer<KO>, R>,
   ): KTable<K, NonNullable<R>>;
-  /** A row for each key that both tables have. With `store`, `key` or `value` it has a store. */
+  /** A result for each key that both tables have. `store`, `key` or `value` gives it a store. */
   join<VO, R>(
     other: KTable<K, VO>,
     joiner: Joiner<K, V, VO, R>,
@@ -118,13 +119,13 @@ export class KTable<K, V> implements StoreHandle<K, V> {
     return joinTable('join', this, other, joiner, options);
   }
 
-  /** A row for each of this table's, with the other's row of its `foreignKey`, or null. */
+  /** A result for each row of this table, with the other's row for its `foreignKey`, or null. */
   leftJoin<KO, VO, R>(
     other: KTable<KO, VO>,
     joiner: Joiner<K, V, VO | null, R>,
     options: ForeignKeyJoinOptions<K, V, NoInfer<KO>, R>,
   ): KTable<K, NonNullable<R>>;
-  /** A row for each of this table's, with the other's row of the same key, or null. */
+  /** A result for each row of this table, with the other's row for the same key, or null. */
   leftJoin<VO, R>(
     other: KTable<K, VO>,
     joiner: Joiner<K, V, VO | null, R>,
@@ -134,7 +135,7 @@ export class KTable<K, V> implements StoreHandle<K, V> {
     return joinTable('leftJoin', this, other, joiner, options);
   }
 
-  /** A row for each key that either table has. */
+  /** A result for each key that either table has. The absent side is null. */
   outerJoin<VO, R>(
     other: KTable<K, VO>,
     joiner: Joiner<K, V | null, VO | null, R>,
@@ -143,12 +144,12 @@ export class KTable<K, V> implements StoreHandle<K, V> {
     return joinTable('outerJoin', this, other, joiner, options);
   }
 
-  /** Holds changes back, and sends on each key's latest after a time or when its window closes. */
+  /** Holds changes back, and emits each key's latest after a time or when its window closes. */
   suppress(options: SuppressOptions<K, V>): KTable<K, V> {
     return new KTable(...addSuppression(this.changes, this.tableNode, options));
   }
 
-  /** The table's changes. A delete has a null value. */
+  /** The table's changes. A delete is a tombstone: its value is null. */
   toStream(options?: Named): KStream<K, V | null> {
     const checked = checkCall('toStream', {}, options, NAME);
     const name = this.changes.graph.nextName('KTABLE-TOSTREAM', checked.name);
@@ -199,10 +200,10 @@ export class KTable<K, V> implements StoreHandle<K, V> {
         ? undefined
         : (neededBy) => derivedLookup(lookupOf(this.tableNode, neededBy), derive),
     });
-    // A versioned table's delete may be older than its row, and still matter to a store below.
+    // A versioned table's tombstone may be older than its row, and still matter downstream.
     const create = deriving(tableNode, derive, isFilter && !this.tableNode.isVersioned);
     const changes = addChild(stream, graph.nextName(prefix, options.name), create, [tableNode]);
-    // A filter uses old rows where they cost no store, to leave out deletes of rows that it never had.
+    // If old rows need no extra store, a filter uses them to drop tombstones of rows it never had.
     if (isFilter) tableNode.sendsOldValues = this.tableNode.sendOldValues();
     return new KTable(changes, tableNode);
   }

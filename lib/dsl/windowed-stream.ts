@@ -40,8 +40,8 @@ export function checkAggregateTail(
 }
 
 /**
- * A grouped stream in windows. Records with a null key are skipped. As in Java, only sliding windows
- * skip those with a null value too.
+ * A grouped stream divided into windows. Records with a null key are skipped. As in Java, only
+ * sliding windows also skip records with a null value.
  */
 export class WindowedKStream<K, V, Kind extends Windows['kind'] = 'time'> {
   /** @internal */
@@ -69,8 +69,8 @@ export class WindowedKStream<K, V, Kind extends Windows['kind'] = 'time'> {
   }
 
   /**
-   * Folds the values of each key and window into a total that starts as `initializer()`. Null deletes
-   * the row. The `merger` of sessions folds their totals into such a new one, oldest first.
+   * Folds the values of each key and window into a total that starts as `initializer()`. Null
+   * deletes the row. When sessions merge, `merger` folds their totals into a new one, oldest first.
    */
   aggregate<A>(
     initializer: () => A,

@@ -1,10 +1,10 @@
-// The text of Java's TopologyDescription.
+// Describes a topology in the text format of Java's TopologyDescription.
 import { type Graph, type GraphNode, type Subtopology, parentsOf } from './graph';
 import { TreeOrder, inHashOrder } from './java-order';
 
 interface Entry {
   readonly node: GraphNode;
-  /** One more than the sizes of its children. The largest nodes are listed first. */
+  /** One more than the sum of its children's sizes. The largest nodes are listed first. */
   size: number;
   readonly parents: TreeOrder;
   readonly children: TreeOrder;

@@ -2,29 +2,29 @@
 // lib/runtime/time computes them.
 import type { RecordCursor } from '../log/batch';
 
-/** A timestamp that is further ahead of the wall clock is reported, and no later result inherits it. */
+/** A timestamp further ahead of the wall clock is reported, and no later result inherits it. */
 export const FAR_AHEAD_MS = 60_000;
 
 /**
- * A timestamp that is further ahead than this never moves time. It is the default of a broker's
- * `log.message.timestamp.after.max.ms`, and no clock that merely drifts is so far off.
+ * A timestamp that is further ahead of the wall clock never moves event time. This is the default
+ * of a broker's `log.message.timestamp.after.max.ms`, and more than any clock drifts.
  */
 export const MAX_CLOCK_SKEW_MS = 3_600_000;
 
-/** Tells which timestamps are from the future. */
+/** Checks whether a timestamp is from the future, that is, ahead of the wall clock. */
 export interface FutureCheck {
   /** No timestamp counts as ahead, as with `trustFutureTimestamps` and in the test driver. */
   readonly trustsFuture: boolean;
-  /** Whether the timestamp is more than `byMs` ahead. One from the past costs one comparison. */
+  /** Whether the timestamp is more than `byMs` ahead. A past one costs only a comparison. */
   isAhead(timestamp: number, byMs: number): boolean;
 }
 
-/** Declares that a node closes, expires or drops by event time. Nodes that give one name share a clock. */
+/** Declares that a node acts on event time. Nodes that give the same name share one clock. */
 export interface ClockSpec {
   /** Names the clock's entry in the committed offsets' metadata, so it must not change. */
   readonly name: string;
   /**
-   * `node`: the clock goes by the records that the operator observes. `task`: it goes by all input
+   * `node`: the clock follows the records that the operator observes. `task`: it follows all input
    * of the task, as Java's stream time does.
    */
   readonly scope: 'node' | 'task';
@@ -36,8 +36,8 @@ export interface ClockSpec {
 
 export interface EventClock {
   /**
-   * The time by which the operator closes, expires and drops: `latest`, but no later than the
-   * watermark. It is -1 at first, never goes back, and is committed with the input offsets.
+   * The time by which the operator closes windows, expires rows and drops late records: `latest`,
+   * capped by the watermark. It starts at -1, never falls, and is committed with the input offsets.
    */
   readonly time: number;
   /** The highest timestamp that was observed and is not in the future, or -1. */
@@ -55,5 +55,5 @@ export interface EventClock {
   onAdvance(hook: (record: RecordCursor) => void): void;
 }
 
-/** Is told the timestamps of what a processor forwards, since it may move them into the past. */
+/** Receives the timestamp of each record that a processor forwards, which it may have backdated. */
 export type ForwardObserver = (timestamp: number, causeTimestamp: number) => void;

@@ -6,8 +6,8 @@ import type { ClockSpec } from './event-clock';
 import type { TaskServices } from './task-services';
 
 /**
- * Takes one record. A Kafka null is `null`, never `undefined`. Only a table's node passes
- * `oldValue`: the row before this change, or null if there was none or nobody below needs it.
+ * Processes one record. A Kafka null is `null`, never `undefined`. Only a table's node passes
+ * `oldValue`: the row before this change, or null if there was none or no child needs it.
  */
 export type Handler = (
   key: unknown,
@@ -16,7 +16,7 @@ export type Handler = (
   oldValue?: unknown,
 ) => void;
 
-/** Gives the row of a global table, or null. */
+/** Returns a key's row in a global table, or null. */
 export type GlobalRead = (key: unknown, record: RecordCursor) => unknown;
 
 /** What a processor may use of the task that it runs in. */
@@ -24,7 +24,7 @@ export interface TaskContext extends TaskServices {
   store(name: string): TaskStore;
   readonly applicationId: string;
   globalStore(name: string): GlobalRead;
-  /** Whether an earlier attempt at the uncommitted input may have left results. */
+  /** Whether the uncommitted input may have been processed before, and have left results. */
   mayRepeat(): boolean;
   /** Counts a record that an operator skips, such as one with a null key. */
   countDropped(): void;
@@ -48,12 +48,12 @@ export interface SourceNode {
   readonly timestamp?: (key: unknown, value: unknown, record: RecordContext) => number;
 }
 
-/** How a processor deals with event time. The runtime plans its watermarks from this. */
+/** How a processor deals with event time. The runtime derives the watermarks from this. */
 export interface Timing {
   readonly clock?: ClockSpec | undefined;
-  /** It forwards records later than it gets them, and in another order, whatever the time is. */
+  /** The node forwards records late and out of order, regardless of event time. */
   readonly reorders?: boolean | undefined;
-  /** Its results depend on the rows that other nodes have written to its stores by then. */
+  /** The node's results depend on what other nodes have written to its stores so far. */
   readonly looksUp?: boolean | undefined;
 }
 
@@ -66,7 +66,7 @@ export interface ProcessorNode extends Timing {
   readonly tables?: readonly string[];
   /** The processor is a user's own, and so may write any rows to its stores. */
   readonly isCustom?: boolean;
-  /** Called once per task. `children` are in the order of `Subtopology.nodes`. */
+  /** Called each time that a task starts. `children` are in the order of `Subtopology.nodes`. */
   readonly create: (
     task: TaskContext,
     children: readonly Handler[],
@@ -83,20 +83,20 @@ export interface SinkNode {
   readonly value: Serde<unknown>;
   /** Replaces Java's default partitioner. */
   readonly partitioner?: (key: unknown, value: unknown, partitionCount: number) => number;
-  /** An internal topic's windowed keys are hashed without their windows, as those of a user's are. */
+  /** Hashes windowed keys without their windows in an internal topic too, as in a user's topic. */
   readonly placesByInnerKey?: boolean;
 }
 
 export type GraphNode = SourceNode | ProcessorNode | SinkNode;
 
-/** Nodes that are connected by edges or shared stores. Each partition of one is a task. */
+/** Nodes that are connected by edges or shared stores. One task runs them for each partition. */
 export interface Subtopology {
   readonly id: number;
-  /** A global table: every instance follows all of its partitions, and no task processes it. */
+  /** Set for a global table: every instance reads all of its partitions, outside any task. */
   readonly global?: true;
   /** Parents come before their children. */
   readonly nodes: readonly GraphNode[];
-  /** In the order of the first node that uses each, which is the order in which caches flush. */
+  /** In the order in which `nodes` first use them, which is the order in which caches flush. */
   readonly stores: readonly StoreSpec[];
 }
 
@@ -104,23 +104,21 @@ export interface Subtopology {
 export interface KeyGroup {
   readonly sources: readonly string[];
   /**
-   * The first nodes with a store on the ways from those sources. The partition of a record that
-   * reaches none of them makes no difference. A group of one topic has none.
+   * The first node with a store on each path from those sources. A record that reaches none of them
+   * may be in any partition. A group with only one topic has no entrances.
    */
   readonly entrances: readonly string[];
 }
 
 export interface Graph {
   readonly subtopologies: readonly Subtopology[];
-  /**
-   * Every internal topic that a sink writes, by its `TopicRef` name, with its fixed count if any.
-   */
+  /** Every repartition topic, by its `TopicRef` name, with its partition count if that is fixed. */
   readonly repartitionTopics: ReadonlyMap<string, { readonly partitions?: number }>;
   /** Topics that are joined, and so must have equal partition counts. No topic is in two groups. */
   readonly copartitionGroups: readonly (readonly TopicRef[])[];
   /** A source can be in several groups. */
   readonly keyGroups: readonly KeyGroup[];
-  /** For each store of a table, the source nodes whose keys it has. */
+  /** For each store of a table, the source nodes that its keys come from. */
   readonly tableSources: ReadonlyMap<string, readonly string[]>;
   /** The stores of users' processors, which may hold any keys. */
   readonly processorStores: ReadonlySet<string>;

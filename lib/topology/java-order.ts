@@ -19,7 +19,7 @@ interface Tree {
 }
 
 /**
- * A `TreeSet`. Java changes the sort keys of its members, so where a name lands depends on the
+ * Java's `TreeSet`. Java changes the sort keys of its members, so where a name lands depends on the
  * shape of the red-black tree, and sorting would not give the same order.
  */
 export class TreeOrder {

@@ -1,4 +1,5 @@
-// A topology as a Mermaid flowchart. Ids are our own, so users' names appear in labels only.
+// Draws a topology as a Mermaid flowchart. Ids are generated, so users' names appear only in
+// labels.
 import { type Graph, type GraphNode, type TopicRef, parentsOf } from './graph';
 
 /** Mermaid reads labels as Markdown and HTML, so whatever could be markup becomes an entity. */

@@ -2,8 +2,9 @@ import type { StoreSpec } from '../state/partition/store-spec';
 import { type Subtopology, parentsOf, storesOf } from './graph';
 
 /**
- * The stores, each after all whose operators can forward to one of its own. That differs from the
- * order of first use where operators share a store. Stores that feed each other keep that order.
+ * Sorts the stores so that each comes after all whose operators can forward to its operators. That
+ * differs from the order of first use where operators share a store. Stores that feed each other
+ * stay in the order of first use.
  */
 export function storesUpstreamFirst({ nodes, stores }: Subtopology): StoreSpec[] {
   const feeders = new Map(stores.map(({ name }) => [name, new Set([name])]));
@@ -14,7 +15,7 @@ export function storesUpstreamFirst({ nodes, stores }: Subtopology): StoreSpec[]
     for (const store of own) for (const feeder of above) feeders.get(store)?.add(feeder);
     passedOn.set(node.name, [...new Set([...above, ...own])]);
   }
-  // A set's loop also visits what is added to it, so this finds the feeders of feeders.
+  // Iterating a Set also visits what is added meanwhile, so this finds indirect feeders too.
   for (const known of feeders.values()) {
     for (const feeder of known) for (const further of feeders.get(feeder) ?? []) known.add(further);
   }

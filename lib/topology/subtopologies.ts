@@ -15,7 +15,7 @@ export function splitIntoSubtopologies(
     return leader === undefined ? name : leaderOf(leader);
   };
   for (const node of nodes) {
-    // A space is in no node's name, so a store cannot be mistaken for one.
+    // No node's name has a space, so a store cannot be mistaken for a node.
     for (const other of [...parentsOf(node), ...storesOf(node).map((store) => `store ${store}`)]) {
       if (leaderOf(other) !== leaderOf(node.name))
         leaders.set(leaderOf(node.name), leaderOf(other));

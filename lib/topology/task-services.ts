@@ -1,10 +1,10 @@
-// What a task does for its operators besides handing them records: time, timers, saved numbers,
-// and work that no input record starts. Every callback runs in the processing loop, between records.
+// What a task offers its operators besides records: time, timers, committed numbers, and work that
+// no input record starts. Every callback runs in the processing loop, between records.
 import type { RecordCursor } from '../log/batch';
 import type { Clock } from '../support/clock';
 import type { EventClock, ForwardObserver, FutureCheck } from './event-clock';
 
-/** A whole number that is committed with the input offsets. It is -1 at first. */
+/** An integer in the metadata of the task's committed offsets. It starts at -1, and may fall. */
 export interface CommittedNumber {
   value: number;
 }
@@ -18,7 +18,7 @@ export interface ScheduleOptions {
 
 /** A punctuator's schedule. */
 export interface Cancellable {
-  /** The punctuator is not called again. */
+  /** Stops further calls of the punctuator. */
   cancel(): void;
 }
 
@@ -31,26 +31,26 @@ export interface Lateness {
   readonly consequence: string;
 }
 
-/** Stands for one piece of a backlog. */
+/** Stands for one piece of work in a backlog, until it is given to `remove`. */
 export interface Ticket {
   open: number;
 }
 
-/** Work that outlasts the commit of its input, which `app.drain()` waits for. */
+/** Counts work that outlasts the commit of its input, so that `app.drain()` can wait for it. */
 export interface Backlog {
   add(): Ticket;
   remove(ticket: Ticket): void;
 }
 
 /**
- * A hook's `record` has no topic, offset or headers, and the wall clock's time. It may be given
- * another timestamp, and be used to write to stores and to forward.
+ * The `record` that a hook gets has no topic, offset or headers, and has the wall-clock time. The
+ * hook may change that timestamp, and use the record to write to stores and to forward.
  */
 export interface TaskServices {
-  /** As `0_3`. */
+  /** The task's id, such as `0_3`. */
   readonly id: string;
   readonly partition: number;
-  /** The same object for all tasks of one app or test driver. */
+  /** Identifies the app or test driver: it is the same object for all of its tasks. */
   readonly instance: object;
   /** Wall-clock time and timers. The test driver controls its wall-clock time. */
   readonly runtimeClock: Clock;
@@ -58,41 +58,44 @@ export interface TaskServices {
   /** The clock that a node has declared under this name, or that of the store with this name. */
   clock(name: string): EventClock;
   /**
-   * For the operator that is being made: keeps the watermark below it from passing the records that
-   * it has yet to forward. `earliest` gives a lower bound of their timestamps, or Infinity. Returns
-   * false if nothing below the operator goes by time, in which case `earliest` is never called.
+   * Keeps the watermark downstream of an operator from passing the records that it has yet to
+   * forward. Call it while the operator is created. `earliest` returns a lower bound of their
+   * timestamps, or Infinity. Returns false, and never calls it, if nothing downstream uses time.
    */
   holdWatermark(earliest: () => number): boolean;
-  /** For a processor that is being made. Undefined if nothing below it goes by time. */
+  /** Call it while a processor is created. Returns undefined if nothing downstream uses time. */
   observeForwards(): ForwardObserver | undefined;
   /**
-   * Counts a late record and asks the `late` error handler, which may throw. `dropped` is the number
-   * of windows or stores that the record was left out of, which is 0 in a join.
+   * Counts a late record and asks the `late` error handler, which may throw. `dropped` is the
+   * number of windows or stores that the record was left out of, which is 0 in a join.
    */
   handleLate(record: RecordCursor, lateness: Lateness, dropped: number): void;
-  /** Under exactly this name, as Java's emit-final keeps it. Ask for it when the operator is made. */
+  /**
+   * The metadata entry with exactly this name, as needed for one that Java reads too. Ask for it
+   * while the operator is created, so that the metadata's length can be checked.
+   */
   committedEntry(name: string): CommittedNumber;
-  /** An operator's own time, under a short name that is made from `owner`, such as a store's name. */
+  /** As `committedEntry`, but the name is a short hash of `owner`, which may be of any length. */
   committedNumber(owner: string): CommittedNumber;
 
   /** Runs once all handlers exist, parents first. To forward from here, use `resume`. */
   onInit(hook: (record: RecordCursor) => void): void;
-  /** Runs when the task stops, even before `onInit`. What it writes is dropped. */
+  /** Runs when the task stops, even if `onInit` never ran. Its writes are discarded. */
   onStop(hook: () => void): void;
   /**
-   * Runs in each commit just before that store's cache is flushed. It does a bounded piece and
-   * returns whether it did anything; the commit goes on once no hook and no cache has work.
+   * Runs in each commit, just before that store's cache is flushed. The hook does a bounded amount
+   * of work and returns whether it did any. The commit proceeds once no hook or cache has work.
    */
   beforeCommit(store: string, hook: (record: RecordCursor) => boolean): void;
   /**
-   * Runs once the inputs are at their end and no record has come for `afterMs` of wall clock. If it
-   * returns true it runs again after as long, and otherwise only in the next quiet spell. It waits
-   * for the backlogs of the operators before its own, and for caches to be flushed.
+   * Runs once the inputs are caught up and no record has come for `afterMs` of wall-clock time. If
+   * the hook returns true it runs again after as long, and otherwise only after new input. It waits
+   * for the backlogs of upstream operators, and for caches to be flushed.
    */
   onIdle(afterMs: number, hook: (record: RecordCursor, quietMs: number) => boolean): void;
   /**
-   * As Java's punctuation. The record's timestamp is the current time of that type, and stream time
-   * is that of the named clock.
+   * Schedules a punctuation, as in Java. The record's timestamp is the current time of that type,
+   * and stream time is that of the named clock.
    */
   schedule(
     options: ScheduleOptions,
@@ -100,10 +103,10 @@ export interface TaskServices {
     clock: string,
   ): Cancellable;
   /**
-   * Calls `step` until it returns false, with a copy of `record`, after the steps that were queued
-   * earlier and before the next input record. Each call does a bounded piece. Commits fall between
-   * the calls, unless `holdsCommits`: then they overtake the other kind, and a commit runs them
-   * first, sending their output as it goes.
+   * Queues resumable work: `step` is called with a copy of `record` until it returns false, after
+   * earlier such work and before the next input record. Each call does a bounded amount, and a
+   * commit can fall between two calls. Work with `holdsCommits` goes before other work, and a
+   * commit first finishes it, sending its output as it goes.
    */
   resume(
     record: RecordCursor,
@@ -111,18 +114,20 @@ export interface TaskServices {
     options?: { readonly holdsCommits?: boolean },
   ): void;
   /**
-   * For work that becomes ready outside the loop. After a call of the returned function, the loop
-   * calls `step` until it returns false because there was nothing to do.
+   * For work that becomes ready outside the processing loop. After each call of the returned
+   * function, the loop calls `step` until it returns false, which means that it found no work.
    */
   whenReady(step: () => boolean): () => void;
-  /** Stops input and timers until the returned function is called, once. */
+  /** Pauses input and timers until the returned function is called. Call that exactly once. */
   holdInput(): () => void;
   backlog(): Backlog;
   requestCommit(): void;
   /** Asks the processing error handler: returns if the record is skipped, and throws otherwise. */
   handleError(error: unknown, record: RecordCursor): void;
-  /** The topic that a store's serdes are told. */
+  /** The topic name that a store's serdes get in their context. */
   serdeTopicOf(store: string): string;
-  /** A cursor's `origin` for this input topic, or -1. */
+  /**
+   * The `RecordCursor.origin` of this input topic's records, or -1 if the task does not read it.
+   */
   originOf(topic: string): number;
 }

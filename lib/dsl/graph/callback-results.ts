@@ -7,7 +7,7 @@ export function culpritOf(operator: string, role = 'callback'): string {
   return `The ${role} of ${operator}()`;
 }
 
-/** A key or a value. `list` is the list that it came in. */
+/** Checks a key or a value, and turns undefined into null. `list` is the list that it came in. */
 export function itemFrom(result: unknown, culprit: string, list?: unknown): unknown {
   return refusePromise(result, culprit, list) ?? null;
 }
@@ -25,7 +25,7 @@ export function pairFrom(result: unknown, culprit: string, list?: unknown): read
   return result as unknown[];
 }
 
-/** A string is refused: it is iterable, but almost always a forgotten split or a mapValues. */
+/** Refuses a string, though it is iterable: it almost always means a missing split or mapValues. */
 export function listFrom(result: unknown, culprit: string): Iterable<unknown> {
   if (Array.isArray(result)) return result as unknown[];
   if (typeof refusePromise(result, culprit) === 'object' && result !== null) {

@@ -1,4 +1,5 @@
-// The nodes of one builder, in the order of the calls that made them, with Java's names.
+// Collects the nodes that DSL calls add, in call order, and compiles them to a Graph. Generated
+// names end in a running index, as in Java, so the order of the calls decides them.
 import { refusePromise } from '../../serdes/synchronous';
 import { isWindowedKind } from '../../state/native/store-kind';
 import type { StoreSpec } from '../../state/partition/store-spec';
@@ -32,12 +33,12 @@ function storeNamesOf(holders: readonly StoreHolder[]): string[] {
 }
 
 export class GraphBuilder {
-  /** By the name of the node that forwards their changes. */
+  /** Every table, by the name of the node that forwards its changes. */
   readonly tables = new Map<string, TableNode>();
   private nodes: GraphNode[] = [];
   private readonly holders = new Map<string, readonly StoreHolder[]>();
   private readonly repartitionTopics = new Map<string, { partitions?: number }>();
-  private readonly claimed = new Set<string>();
+  private readonly reservedNames = new Set<string>();
   private readonly exclusiveSources = new Set<SourceNode>();
   private joinedSources: Set<SourceNode>[] = [];
   /** For each join, the nodes that equal keys must reach in one task. */
@@ -47,19 +48,19 @@ export class GraphBuilder {
   private index = 0;
   private isBuilt = false;
 
-  /** Takes the next index, even for a node that the user has named. */
+  /** Generates a node's name. As in Java, it uses up an index even if a name is `given`. */
   nextName(prefix: string, given?: string): string {
     this.requireOpen();
     const index = String(this.index++).padStart(10, '0');
     return given ?? `${prefix}-${index}`;
   }
 
-  /** Takes an index only for a store that the user has not named. */
+  /** Reserves a store's name. It uses up an index only if no name is `given`. */
   nextStoreName(prefix: string, given: string | undefined): string {
-    return this.claim('store', given ?? this.nextName(`${prefix}-STATE-STORE`));
+    return this.reserveName('store', given ?? this.nextName(`${prefix}-STATE-STORE`));
   }
 
-  /** Returns the name of the node to read from: streams of the same topics share one. */
+  /** Returns the name of the node to read from. Identical shareable sources become one node. */
   addSource(source: SourceNode, isShareable = true): string {
     for (const other of this.nodes) {
       if (other.kind !== 'source') continue;
@@ -67,11 +68,11 @@ export class GraphBuilder {
         other.topics.some((topic) => topic.name === name && topic.internal === internal),
       );
       if (!shared[0]) continue;
-      const isTwin =
+      const isIdentical =
         shared.length === source.topics.length &&
         shared.length === other.topics.length &&
         (['key', 'value', 'timestamp'] as const).every((field) => source[field] === other[field]);
-      if (isTwin && isShareable && !this.exclusiveSources.has(other)) return other.name;
+      if (isIdentical && isShareable && !this.exclusiveSources.has(other)) return other.name;
       refuseTopology(
         `The topic ${quote(shared[0].name)} is already read by ${quote(other.name)}. ` +
           'Read it once and use the result twice; toStream() and toTable() convert it',
@@ -81,7 +82,7 @@ export class GraphBuilder {
     return this.add(source);
   }
 
-  /** Adds the source of a user's topics, and returns the name of the node to read from. */
+  /** Adds a source for the user's topics, as `addSource` does. Only streams have a `shared` one. */
   addInput(
     name: string,
     topicNames: string | readonly string[],
@@ -124,13 +125,13 @@ export class GraphBuilder {
     this.add({ kind: 'sink', ...sink, partitioner });
   }
 
-  /** A store for processors. Adding the same one again does nothing. */
+  /** Adds a store for the user's processors. Adding the same one again does nothing. */
   addStore(store: StoreSpec): void {
-    if (!this.addedStores.has(store)) this.claim('store', store.name);
+    if (!this.addedStores.has(store)) this.reserveName('store', store.name);
     this.addedStores.add(store);
   }
 
-  /** Of any store that has been added, or that an operator has so far. */
+  /** Finds a store by name, among the added stores and those that operators have so far. */
   holderOf(name: string): StoreHolder | undefined {
     const added = [...this.addedStores].map((store) => ({ store }));
     return [...added, ...[...this.holders.values()].flat()].find(
@@ -146,7 +147,7 @@ export class GraphBuilder {
   }
 
   addRepartitionTopic(name: string, partitions: number | undefined): void {
-    this.claim('repartition topic', name);
+    this.reserveName('repartition topic', name);
     this.repartitionTopics.set(name, partitions ? { partitions } : {});
   }
 
@@ -163,7 +164,7 @@ export class GraphBuilder {
     );
   }
 
-  /** Lets `wrap` give a processor other children than its own, in each task. */
+  /** Makes each task pass a processor's child handlers through `wrap` before it uses them. */
   wrapChildren(
     name: string,
     wrap: (task: TaskContext, children: readonly Handler[]) => readonly Handler[],
@@ -182,8 +183,8 @@ export class GraphBuilder {
   }
 
   /**
-   * Equal keys must reach these nodes in one task. With `isAssured` the operator sees to that itself,
-   * and needs only equal partition counts.
+   * Declares that equal keys must reach these nodes in the same task. With `isAssured` the operator
+   * routes the records itself, and only the partition counts must be equal.
    */
   copartition(names: readonly string[], { isAssured = false } = {}): void {
     const sources = this.sourcesOf(names);
@@ -195,7 +196,7 @@ export class GraphBuilder {
     ];
   }
 
-  /** For a left or outer join, which has a result for a null key: no repartition above drops one. */
+  /** Stops the repartitions above a left or outer join from dropping null keys, which it needs. */
   passNullKeysTo(name: string): void {
     for (const node of this.upstreamOf([name], true)) this.aboveLeftJoins.add(node.name);
   }
@@ -204,7 +205,7 @@ export class GraphBuilder {
     return this.aboveLeftJoins.has(name);
   }
 
-  /** Moves a node, and all that its records reach, behind the others. */
+  /** Moves a node, and every node downstream of it, to the end of the list of nodes. */
   postpone(name: string): void {
     const moved = new Set([name]);
     for (const node of this.nodes)
@@ -214,7 +215,7 @@ export class GraphBuilder {
     );
   }
 
-  /** Ends the plan: later operators would change what the handlers of the built graph do. */
+  /** Closes the builder too, since a later operator would change the built graph's handlers. */
   build(): Graph {
     if (this.nodes.length === 0) {
       refuseTopology(
@@ -230,17 +231,17 @@ export class GraphBuilder {
       const tables = holders.filter(({ isTable }) => isTable);
       return { ...node, stores: storeNamesOf(holders), tables: storeNamesOf(tables) };
     });
-    for (const [name, spec] of stores) stores.set(name, keptForReaders(spec, nodes));
+    for (const [name, spec] of stores) stores.set(name, withExpiryForReaders(spec, nodes));
     const tableSources = new Map<string, string[]>();
-    const meetings = [...this.joins];
+    const keyedNodes = [...this.joins];
     for (const [node, holders] of this.holders) {
       for (const table of storeNamesOf(holders.filter(({ isTable }) => isTable))) {
-        meetings.push([node]);
+        keyedNodes.push([node]);
         const sources = this.sourcesOf([node]).map(({ name }) => name);
         tableSources.set(table, [...new Set([...(tableSources.get(table) ?? []), ...sources])]);
       }
     }
-    const upstreams = meetings.map((names) => this.upstreamOf(names, false, nodes));
+    const upstreams = keyedNodes.map((names) => this.upstreamOf(names, false, nodes));
     return {
       keyGroups: keyGroupsOf(upstreams),
       tableSources,
@@ -253,7 +254,7 @@ export class GraphBuilder {
     };
   }
 
-  /** These nodes, and all whose records reach them. */
+  /** These nodes and all upstream of them. With `pastTopics`, also across repartition topics. */
   private upstreamOf(
     names: readonly string[],
     pastTopics: boolean,
@@ -286,26 +287,27 @@ export class GraphBuilder {
   }
 
   private add(node: GraphNode): string {
-    this.claim('operator', node.name);
+    this.reserveName('operator', node.name);
     this.nodes.push(node);
     return node.name;
   }
 
-  private claim(kind: 'operator' | 'store' | 'repartition topic', name: string): string {
+  private reserveName(kind: 'operator' | 'store' | 'repartition topic', name: string): string {
     this.requireOpen();
-    if (this.claimed.has(`${kind} ${name}`)) {
+    if (this.reservedNames.has(`${kind} ${name}`)) {
       refuseTopology(`Two ${kind}s are named ${quote(name)}. Give each a name of its own`);
     }
-    this.claimed.add(`${kind} ${name}`);
+    this.reservedNames.add(`${kind} ${name}`);
     return name;
   }
 }
 
 /**
- * A join can look a window up long after it has closed, when the other side's change leaves a cache
- * or a buffer. So the rows of an aggregation that others read expire by a clock that waits for those.
+ * Gives the store of a windowed aggregation its own expiry clock if other nodes read it. A join can
+ * look up a window long after it has closed, when the other side's change leaves a cache or a
+ * buffer, so the rows must not expire before the readers have caught up.
  */
-function keptForReaders(spec: StoreSpec, nodes: readonly GraphNode[]): StoreSpec {
+function withExpiryForReaders(spec: StoreSpec, nodes: readonly GraphNode[]): StoreSpec {
   const { name, kind, expiry } = spec;
   const areOwners = nodes.flatMap((node) =>
     node.kind === 'processor' && node.stores.includes(name) ? node.clock?.name === name : [],

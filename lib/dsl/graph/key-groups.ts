@@ -1,9 +1,9 @@
-// Works out which sources must bring equal keys to one task, and where their keys start to matter.
+// Finds the groups of sources whose equal keys must reach the same task, for a join or a table.
 import { type GraphNode, type KeyGroup, parentsOf, storesOf } from '../../topology/graph';
 
 /**
- * Takes all nodes, parents first, and for each join or table the names of the nodes that lead to it.
- * A group whose sources another one has too becomes part of that.
+ * Takes, for each join or table, that node and all upstream of it, parents first. A group is merged
+ * into a wider one that has all of its sources.
  */
 export function keyGroupsOf(upstreams: readonly (readonly GraphNode[])[]): KeyGroup[] {
   const groups: { sources: readonly string[]; entrances: string[] }[] = [];

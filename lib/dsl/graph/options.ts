@@ -18,7 +18,7 @@ import {
   shape,
 } from '../../support/options';
 
-/** A serde that can write every `T`, though it may take more. */
+/** A serde that can serialize every `T`, and perhaps other types too. */
 export interface SerdeFor<T> {
   readonly serialize: (value: NonNullable<T>, context: SerdeContext) => Uint8Array | null;
   readonly deserialize: (bytes: Buffer, context: SerdeContext) => unknown;
@@ -48,15 +48,18 @@ export interface WithSerdes<K, V> extends WithKey<K>, WithValue<V> {}
 export interface StoreOptions {
   /** Names the store and its changelog. A generated name changes when operators are added. */
   readonly name?: string | undefined;
-  /** In RocksDB (the default), or else in memory. */
+  /** Whether the rows are kept in RocksDB (the default) or in memory. */
   readonly persistent?: boolean | undefined;
-  /** Whether the store has a changelog (the default), or that topic's settings. */
+  /** Whether the store has a changelog (the default). An object gives that topic's settings. */
   readonly logging?: boolean | Readonly<Record<string, string | number | boolean>> | undefined;
-  /** Whether only the last change to a key before each commit is sent on (the default). */
+  /** Whether only each key's last change is forwarded, at the next commit (the default). */
   readonly caching?: boolean | undefined;
   /** Whether each row keeps its timestamp (the default). */
   readonly timestamped?: boolean | undefined;
-  /** How long windows and sessions are kept. Default, and at least: as long as they take records. */
+  /**
+   * How long windows and sessions are kept. The default, which is also the minimum, is as long as
+   * they accept records.
+   */
   readonly retentionMs?: number | undefined;
   /** Deletes each row once stream time is this far past its timestamp. Default: rows stay. */
   readonly ttlMs?: number | undefined;
@@ -79,7 +82,7 @@ export interface WithAggregate<K, A> extends WithKey<K>, Stored {
 export interface SourceOptions<K, V> extends Named {
   readonly key: Serde<K>;
   readonly value: Serde<V>;
-  /** Gives each record its time, in milliseconds since the epoch. A negative one drops it. */
+  /** Extracts a record's timestamp, in ms since the epoch. A negative result drops the record. */
   readonly timestamp?: ((key: K | null, value: V, record: RecordContext) => number) | undefined;
 }
 
@@ -88,7 +91,7 @@ export interface SinkOptions<K, V> extends WithSerdes<K, V> {
   readonly partitioner?: ((key: K, value: V, partitionCount: number) => number) | undefined;
 }
 
-/** Any operator's options once they are checked, without their key and value types. */
+/** The options of any operator after `checkCall`, without their key and value types. */
 export interface Options extends Named, Stored {
   readonly key?: Serde<unknown> | undefined;
   readonly value?: Serde<unknown> | undefined;
@@ -119,6 +122,7 @@ export const STORE_FIELDS = {
 };
 const someStoreOptions = shape(STORE_FIELDS);
 
+// The rules for the fields of operators' options, to be combined and given to `checkCall`.
 export const NAME = { name: optional(aTopicName) };
 export const KEY = { ...NAME, key: optional(aSerde) };
 export const VALUE = { ...NAME, value: optional(aSerde) };
@@ -132,6 +136,7 @@ export const STORE = {
 };
 export const TABLE = { ...SERDES, ...STORE };
 
+/** Java's names for options, with ours. An error about the former suggests the latter. */
 const JAVA_NAMES = {
   keySerde: 'key',
   valueSerde: 'value',
@@ -159,6 +164,7 @@ export function checkCall(
   return given as Options;
 }
 
+/** Applies an option's rule to an argument, and reports a failure as INVALID_ARGUMENT. */
 export function checkArgument(check: Rule, value: unknown, label: string): void {
   try {
     check(value, label);

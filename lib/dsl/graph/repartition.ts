@@ -1,4 +1,4 @@
-// Sends a flow through an internal topic, so that equal keys meet in one task.
+// Sends a stream through a repartition topic, so that equal keys reach the same task.
 import { fanOut } from '../../topology/graph';
 import type { CreateHandler, GraphBuilder } from './graph-builder';
 import type { Options } from './options';
@@ -7,9 +7,10 @@ import { type StreamNode, type KnownSerdes, addChild, requireSerdes } from './st
 const SUFFIX = '-repartition';
 const GENERATED_NAME = /^KSTREAM.*-\d{10}$/;
 
+/** The names of a repartition topic and of the nodes around it. */
 interface Route {
   readonly topic: string;
-  /** Streams pass a filter of null keys first. */
+  /** The node that drops null keys before the sink. A grouped table has none. */
   readonly filter?: string;
   readonly sink: string;
   readonly source: string;
@@ -26,7 +27,7 @@ const droppingNullKeys =
     };
   };
 
-/** Takes the three indexes of a stream's repartition, and names its topic after `base`. */
+/** Names a stream's repartition after `base`. As in Java, that uses up three indexes. */
 export function streamRoute({ graph }: StreamNode, base: string): Route {
   const topic = base.endsWith(SUFFIX) ? base : base + SUFFIX;
   const name = (prefix: string, role: string): string =>
@@ -39,7 +40,7 @@ export function streamRoute({ graph }: StreamNode, base: string): Route {
   };
 }
 
-/** Returns the flow that leaves the topic. */
+/** Adds the topic and its nodes, and returns the stream that is read back from it. */
 function addRoute(
   stream: StreamNode,
   route: Route,
@@ -84,7 +85,7 @@ export function repartitionForJoin(
   return repartitioned;
 }
 
-/** The repartitions of one `groupBy`: one for each aggregation, or a shared one if it is named. */
+/** The result of a `groupBy`. Each aggregation has its own repartition, unless it has a name. */
 export class Grouping {
   private shared: { readonly first: string; readonly stream: StreamNode } | undefined;
 

@@ -1,10 +1,10 @@
-// Works out a store's kind from its options, and refuses the options that do not go together.
+// Turns a store's options into a StoreSpec, and refuses options that do not go together.
 import { KEY_VALUE, type StoreKind, isWindowedKind } from '../../state/native/store-kind';
 import type { ChangelogSpec, StoreSpec } from '../../state/partition/store-spec';
 import { StreambedError, quote } from '../../support/errors';
 import type { Options, StoreOptions } from './options';
 
-/** A table can get its store from a later operator, so the store is looked up at the build. */
+/** Refers to a store. It is read only in `build()`, since a table can get its store later. */
 export interface StoreHolder {
   readonly store: StoreSpec | undefined;
   /** The node writes a table's rows to the store, under the keys of its records. */
@@ -15,10 +15,7 @@ export function storeOptionsOf({ store }: Options): StoreOptions {
   return typeof store === 'string' ? { name: store } : { ...store };
 }
 
-/**
- * Whether Java would be given a `Materialized` without a name, for which some operators skip an
- * index.
- */
+/** Whether Java would get an unnamed `Materialized`, for which some operators use up an index. */
 export function isMaterializedUnnamed(options: Options): boolean {
   return (
     (options.store ?? options.key ?? options.value) !== undefined &&
@@ -26,7 +23,7 @@ export function isMaterializedUnnamed(options: Options): boolean {
   );
 }
 
-/** `natural` is the kind that the operator needs, as `kindFor` takes it. */
+/** `natural` is the kind of store that the operator needs, before the options change it. */
 export function storeSpec(
   name: string,
   { key, value }: Pick<StoreSpec, 'key' | 'value'>,
@@ -44,17 +41,14 @@ export function storeSpec(
   return byteStore ? { ...spec, byteStore } : spec;
 }
 
-/**
- * `natural` is the kind that the operator needs. The `retentionMs` of a window or session kind is
- * both the default and the least that the options may ask for.
- */
+/** The `retentionMs` of a windowed `natural` kind is both the default and the minimum. */
 function kindFor(name: string, options: StoreOptions, natural: StoreKind): StoreKind {
   const refuse = (problem: string): never => {
     throw new StreambedError('INVALID_TOPOLOGY', `Store ${quote(name)} ${problem}`);
   };
   const { retentionMs, ttlMs, historyRetentionMs } = options;
   if (options.byteStore && options.logging === false)
-    refuse('has a byteStore, which only a changelog can keep exact. Leave out logging: false');
+    refuse('has a byteStore, which needs a changelog to stay consistent. Leave out logging: false');
   if (options.byteStore && options.persistent !== undefined)
     refuse('has a byteStore, which decides where its rows are. Leave out persistent');
   const expires = (ttlMs ?? historyRetentionMs) !== undefined;
@@ -64,7 +58,7 @@ function kindFor(name: string, options: StoreOptions, natural: StoreKind): Store
     if (retentionMs === undefined) return natural;
     if (retentionMs < natural.retentionMs) {
       refuse(
-        `has a retentionMs of ${retentionMs}, but its windows take records for ${natural.retentionMs} ms, ` +
+        `has a retentionMs of ${retentionMs}, but its windows accept records for ${natural.retentionMs} ms, ` +
           `their size plus their grace. Raise it to at least ${natural.retentionMs}, or leave it out`,
       );
     }

@@ -1,4 +1,4 @@
-// What the builder knows of the records that leave a node.
+// A stream while the topology is built: its node, its serdes, and whether its keys have changed.
 import { withAdvice } from '../../serdes/codec';
 import type { Serde } from '../../serdes/serde';
 import type { Timing } from '../../topology/graph';
@@ -6,7 +6,7 @@ import { type CreateHandler, type GraphBuilder, refuseTopology } from './graph-b
 import type { Options } from './options';
 import type { StoreHolder } from './store-specs';
 
-/** The serde of a flow's keys or values, or the operator since which it is unknown. */
+/** The serde of keys or values. If the operator `lostAt` made it unknown, `last` preceded it. */
 type SerdeSlot =
   | { readonly serde: Serde<unknown> }
   | {
@@ -36,7 +36,7 @@ export function addChild(
   return { ...stream, node };
 }
 
-/** The flow with the serdes that an operator's options give. */
+/** The stream with the serdes that an operator's options give. */
 export function withSerdes(stream: StreamNode, { key, value }: Options): StreamNode {
   return {
     ...stream,
@@ -45,7 +45,9 @@ export function withSerdes(stream: StreamNode, { key, value }: Options): StreamN
   };
 }
 
-/** The flow after an operator that may change the type of these sides. */
+/**
+ * The stream after an operator that may change the type of these sides, which lose their serdes.
+ */
 export function changing(
   stream: StreamNode,
   operator: string,
@@ -59,6 +61,7 @@ export function changing(
   return changed;
 }
 
+/** The serde after `merge()`, which is known only if both streams have the same one. */
 export function merged(a: SerdeSlot, b: SerdeSlot): SerdeSlot {
   if (!a.serde)
     return b.serde === a.last || (!b.serde && b.last === a.last) ? a : { ...a, last: undefined };
@@ -92,9 +95,9 @@ export function requireSerdes(stream: StreamNode, operator: string): KnownSerdes
 }
 
 /**
- * A count never looks at its values, so where their serde is unknown the last one upstream carries
- * them, as an app's default serde would in Java. Only a built-in serde is tried: it refuses a value
- * of another type, where a user's might turn it into null or register a schema for it.
+ * A count ignores its values but must repartition them. If their serde is unknown, this tries the
+ * last known one, as Java would try the app's default serde. Only a built-in serde is tried: it
+ * refuses a value of another type, whereas a user's might write null or register a schema for it.
  */
 export function guessingValueSerde(stream: StreamNode): StreamNode {
   const slot = stream.value;

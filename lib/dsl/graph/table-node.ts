@@ -1,4 +1,5 @@
-// Where a table's rows are kept, and whether its changes carry the old row.
+// A table while the topology is built: its store, how joins read it, and whether its changes carry
+// the old row. Operators that are added later can still give it a store or ask for old rows.
 import type { RecordCursor } from '../../log/batch';
 import type { StoreSpec } from '../../state/partition/store-spec';
 import type { TaskContext } from '../../topology/graph';
@@ -6,22 +7,24 @@ import type { StoreOptions } from './options';
 import type { StoreHolder } from './store-specs';
 
 /**
- * - `latest`: the row now.
- * - `forwarded`: the row as the operators below know it, which lags while a cache holds a change.
- * - `before`: the same, but without the changes that are open, which some of those have yet to get.
- *   Its timestamps mean nothing.
- * - `as-of`: a versioned table's row at the record's timestamp, and any other's latest, unless its
- *   TTL has passed by then.
+ * Which state of a row a reader sees.
+ * - `latest`: the current row.
+ * - `forwarded`: the row as downstream operators know it, which lags while a cache holds a change.
+ * - `before`: as `forwarded`, but without the changes that are being forwarded right now, which
+ *   some operators have yet to get (see OpenChanges). Its timestamps mean nothing.
+ * - `as-of`: a versioned table's row at the record's timestamp. For any other table it is the
+ *   current row, unless its TTL has passed by that timestamp.
  */
 export type View = 'latest' | 'forwarded' | 'before' | 'as-of';
 
 export interface RowReader {
-  /** Null if there is no row. */
+  /** Returns null if there is no row. */
   get(key: unknown, record: RecordCursor): unknown;
   /** The timestamp of the row that `get` last returned, or -1 if its store keeps none. */
   readonly timestamp: number;
 }
 
+/** How a join reads a table by key. */
 export interface Lookup {
   /** The stores that a reader uses. */
   readonly stores: readonly StoreHolder[];
@@ -40,7 +43,7 @@ interface Origin {
   readonly sides?: readonly TableNode[];
   /** How joins read the table, if not from its own store. */
   readonly lookup?: ((neededBy: string) => Lookup) | undefined;
-  /** Its changes leave when time has passed, and not when they are made or flushed. */
+  /** The table forwards changes as time passes, and not when they are made or flushed. */
   readonly holdsBack?: boolean;
 }
 
@@ -54,8 +57,8 @@ export class TableNode implements StoreHolder {
   }
 
   /**
-   * The rows of `table` or `toTable`, which have their store from the start only if it is named,
-   * decides which rows there are, or is the user's own.
+   * The node of `table()` or `toTable()`. It has a store from the start only if that is named, is
+   * versioned, has a TTL or is the user's own. Otherwise it gets one when an operator needs it.
    */
   static upserted(
     { name, historyRetentionMs, ttlMs, byteStore }: StoreOptions,
@@ -66,8 +69,8 @@ export class TableNode implements StoreHolder {
   }
 
   /**
-   * Makes changes carry the old row if a store has it, and returns whether they do. If an operator
-   * is named as `neededBy`, a store is added where none has.
+   * Makes the table's changes carry the old row if a store has it, and returns whether they do. If
+   * the operator `neededBy` cannot do without old rows, a store is added where there is none.
    */
   sendOldValues(neededBy?: string): boolean {
     if (neededBy !== undefined) this.store ??= this.origin.storeOnDemand?.(neededBy);
@@ -77,7 +80,7 @@ export class TableNode implements StoreHolder {
     return this.sendsOldValues;
   }
 
-  /** Whether its changes can be out of order, and are then marked as superseded. */
+  /** Whether the table's changes can be out of order, and are then marked as superseded. */
   get isVersioned(): boolean {
     if (this.origin.holdsBack) return false;
     return this.store
@@ -90,7 +93,7 @@ export class TableNode implements StoreHolder {
     return !this.origin.storeOnDemand && !this.origin.parent?.isVersioned;
   }
 
-  /** Whether its changes all come out of caches, and so only while a commit flushes those. */
+  /** Whether all changes come out of caches, and so are forwarded only during a commit. */
   get isCached(): boolean {
     const { lookup, parent, sides = parent ? [parent] : [] } = this.origin;
     if (this.origin.holdsBack) return false;

@@ -1,12 +1,13 @@
-// Decides which repartition topics place a windowed key by its inner key. Java hashes the whole key
-// there, while a window's row lies where its inner key does, so a lookup of it would miss.
+// Decides which repartition topics partition a windowed key by its inner key, the key without the
+// window. Java hashes the whole key there. But a window's row is in the partition of its inner key,
+// so a lookup that is sent by the whole key would miss it.
 import { timeSizeOf } from '../../serdes/windowed';
 import { isWindowedKind } from '../../state/native/store-kind';
 import { type Graph, type GraphNode, type SinkNode, parentsOf } from '../../topology/graph';
 
 /**
- * Marks the sinks whose records only look up rows that lie with their inner key. A topic that feeds
- * any state keeps Java's placement, because that is where its stored keys are.
+ * Marks the sinks whose records only look up rows that are partitioned by inner key. A topic that
+ * feeds a store keeps Java's partitioning, because the stored keys are already placed that way.
  */
 export function placeWindowLookups(graph: Graph): Graph {
   const nodes = graph.subtopologies.flatMap((subtopology) => subtopology.nodes);
@@ -49,7 +50,7 @@ function sourcesPlacedByInnerKey(graph: Graph, nodes: readonly GraphNode[]): Set
   return new Set([...aggregated, ...written]);
 }
 
-/** The sink that hashes windowed keys into the one topic of the source with this name, if any. */
+/** The sink, if any, that hashes windowed keys into the only topic of the source `name`. */
 function windowedSinkFor(name: string, nodes: readonly GraphNode[]): SinkNode | undefined {
   const source = nodes.find((node) => node.name === name);
   if (source?.kind !== 'source' || source.topics.length > 1) return undefined;

@@ -1,4 +1,4 @@
-// What the aggregations of a grouped stream and of a grouped table share.
+// Aggregations without windows, and the naming and repartitioning that windowed ones share.
 import { Serdes } from '../../serdes/serdes';
 import type { CreateHandler } from '../graph/graph-builder';
 import type { Options } from '../graph/options';
@@ -29,6 +29,7 @@ export function inputSerdes(
   return requireSerdes(operator === 'count' ? guessingValueSerde(stream) : stream, operator);
 }
 
+/** The serdes of an aggregation's store. */
 export function resultSerdes(
   grouped: StreamNode,
   { operator }: Aggregator,
@@ -42,8 +43,9 @@ export function resultSerdes(
 }
 
 /**
- * Names an aggregation of a stream, and repartitions its input if need be. With `skipsIndex`, a count
- * takes an index for nothing where Java's does.
+ * Names an aggregation of a stream, and repartitions its input if need be. Java's `count()` uses up
+ * an extra index for an unnamed `Materialized`. With `skipsIndex` we do too, so that later store
+ * and topic names match.
  */
 export function prepareAggregation(
   grouping: Grouping,
@@ -77,7 +79,7 @@ export function folding({ initialize, add }: Omit<Aggregator, 'operator'>): Upda
 
 interface Updates {
   readonly update: Fold;
-  /** For a stream: whether `update` only adds one to a Long, which a store can do by itself. */
+  /** Whether `update` only adds one, which a store can do itself. Unset for a grouped table. */
   readonly counts?: boolean;
   /** The old row that a key's first change carries when no cache is in between. */
   readonly firstOldValue: () => unknown;
@@ -89,6 +91,7 @@ interface Aggregation {
   readonly serdes: KnownSerdes;
 }
 
+/** Adds the aggregation's node and store, and returns the two parts of its table. */
 export function addAggregation(
   input: StreamNode,
   aggregation: Aggregation & Updates,
@@ -99,14 +102,17 @@ export function addAggregation(
   const { ttlMs } = stored;
   const tableNode = new TableNode({ store: storeSpec(storeName, serdes, stored) });
   const update = updating(tableNode, aggregation);
-  const isMixed = input.graph.sourcesOf([input.node]).some(({ topics }) => topics[0]!.internal);
+  const isRepartitioned = input.graph
+    .sourcesOf([input.node])
+    .some(({ topics }) => topics[0]!.internal);
   const changes =
-    ttlMs !== undefined && counts !== undefined && isMixed
+    ttlMs !== undefined && counts !== undefined && isRepartitioned
       ? addExpiringAggregation(input, { name, tableNode, ttlMs, counts, update })
       : addChild(input, name, update, [tableNode]);
   return [withSerdes(changes, serdes), tableNode];
 }
 
+/** The handler that folds each record into its key's row. */
 export function updating(
   tableNode: TableNode,
   { update, counts, firstOldValue }: Updates,
@@ -114,21 +120,21 @@ export function updating(
   return (task, children) => {
     const { futureCheck } = task;
     const writer = new RowWriter(task, tableNode, children);
-    // What a user's byte store throws must be laid at the right record, and expiry must hear of
-    // each row's true timestamp.
+    // The store's fast count is deferred, so it is not used with a user's byte store, whose errors
+    // must name the right record, or with a TTL, which needs each row's true timestamp.
     const { byteStore, kind } = tableNode.store!;
     const expires = kind.type === 'key-value' && kind.ttlMs !== undefined;
-    const storeCounts = counts === true && writer.isCached && !byteStore && !expires;
+    const countsInStore = counts === true && writer.isCached && !byteStore && !expires;
     return (key, input, record) => {
       if (key === null || input === null) {
         task.countDropped();
         return;
       }
-      if (storeCounts) {
+      if (countsInStore) {
         writer.store.add(key, 1, record, futureCheck.trustsFuture);
         return;
       }
-      // The old row is a read of its own, because a callback may change the total in place.
+      // The old row is read separately, because a callback may change the total in place.
       const oldValue = writer.needsOldValue ? (writer.read(key, record) ?? firstOldValue()) : null;
       const stored = writer.read(key, record);
       const latest = resultTimestamp(futureCheck, record.timestamp, writer.store.lastTimestamp);

@@ -1,4 +1,4 @@
-// count, reduce and aggregate in one form, for every kind of grouping.
+// Expresses count, reduce and aggregate as one Aggregator, for every kind of grouping.
 import type { RecordCursor } from '../../log/batch';
 import { aSerde } from '../../serdes/codec';
 import { culpritOf, itemFrom } from '../graph/callback-results';

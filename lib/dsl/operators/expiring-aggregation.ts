@@ -1,7 +1,7 @@
-// An aggregation of a stream below a repartition whose rows have a TTL. Whether a record starts its
-// key's total afresh depends on the records before it, which other tasks may have yet to send. So a
-// record that could meet an expiry waits in a buffer until the watermark reaches it. With live
-// input hardly any does.
+// An aggregation with a TTL of a repartitioned stream. Whether a record finds its key's total
+// expired depends on earlier records, which other tasks may not have sent yet. So a record that
+// could meet an expiry waits in a buffer until the watermark reaches it. With live input hardly any
+// record waits.
 import type { RecordCursor } from '../../log/batch';
 import { Serdes } from '../../serdes/serdes';
 import type { Handler } from '../../topology/graph';
@@ -39,7 +39,8 @@ export function addExpiringAggregation(
     const clock = task.clock(store.name);
     const expiresAt = (key: unknown, record: RecordCursor): number =>
       writer.read(key, record) === null ? Infinity : writer.store.lastTimestamp + ttlMs;
-    // The store's own expiry runs between records, and one rise of the watermark releases many.
+    // One rise of the watermark releases many records, and the store expires rows only between
+    // input records. So a row that is due is deleted here, before it is updated.
     const expireAndUpdate: Handler = (key, value, record) => {
       const { timestamp } = record;
       const dueAt = key === null ? Infinity : expiresAt(key, record);
@@ -54,7 +55,7 @@ export function addExpiringAggregation(
       maxMs: ttlMs - 1,
       isAllowed: (key: unknown, record: RecordCursor) => record.timestamp < expiresAt(key, record),
     };
-    // No record waits for the wall clock, since an update only needs to keep its place.
+    // A record from the future does not wait for the wall clock: an update only needs its order.
     const settings = {
       store: store.name,
       graceMs: 0,

@@ -1,7 +1,7 @@
 import { RecordCursor } from '../../log/batch';
 import { type HeaderInput, causeOf } from '../../runtime/records/topic-records';
 
-/** The copy keeps the input's key and value, for a dead letter. */
+/** Copies a record with other headers. The input's key and value are kept, for a dead letter. */
 export function withHeaders(record: RecordCursor, headers: readonly HeaderInput[]): RecordCursor {
   const { start, headersStart, topic, partition, origin, offset, keyLength, valueLength } = record;
   const bytes = Buffer.concat([

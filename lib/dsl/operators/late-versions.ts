@@ -18,7 +18,7 @@ export function reportRejectedVersion(
   task.handleLate(record, { store, time: timeOf(task, store), consequence }, 1);
 }
 
-/** For a record that found no row as of its timestamp, which may be because that row has expired. */
+/** Reports a record that found no row as of its timestamp, if the history starts after that. */
 export function reportIfBeforeHistory(
   task: TaskContext,
   store: string,

@@ -1,5 +1,5 @@
-// A table hands each change to its children in turn, and its store has the new row all the while.
-// A join that two of those children feed needs the row from before the change, which is kept here.
+// A table forwards each change to its children in turn, while its store already has the new row. A
+// join that two of those children feed needs the row from before the change, which is kept here.
 import type { Handler, TaskContext } from '../../topology/graph';
 
 interface Change {
@@ -8,7 +8,7 @@ interface Change {
   readonly oldValue: unknown;
 }
 
-/** The changes that some of a task's tables are in the midst of forwarding. */
+/** The changes that a task's tables are forwarding right now. Such a change is called open. */
 export class OpenChanges {
   private static readonly ofTasks = new WeakMap<TaskContext, OpenChanges>();
   private readonly stack: Change[] = [];
@@ -24,7 +24,7 @@ export class OpenChanges {
     return this.stack[0];
   }
 
-  /** Returns a handler that keeps each change of the table open while `forward` has it. */
+  /** Returns a handler that keeps each change of the table open until `forward` returns. */
   watch(table: object, forward: Handler): Handler {
     return (key, value, record, oldValue = null) => {
       this.stack.push({ table, key, oldValue });

@@ -11,7 +11,7 @@ import { culpritOf, pairFrom } from '../graph/callback-results';
 import type { CreateHandler } from '../graph/graph-builder';
 import type { Callback } from '../graph/options';
 
-/** At least one side is not null. */
+/** What a row adds to its group and removes from it. At least one of the two is not null. */
 export interface Change {
   added: unknown;
   removed: unknown;
@@ -85,9 +85,7 @@ function prefixWithLength(writer: ByteWriter, start: number): void {
   }
 }
 
-/**
- * Sends one change if a row stays in its group, and else one to the old group and one to the new.
- */
+/** Forwards one change if a row stays in its group, or else one each to its old and new group. */
 export function regrouping(selector: Callback, isVersioned: boolean): CreateHandler {
   const culprit = culpritOf('groupBy');
   const select = (
@@ -101,7 +99,7 @@ export function regrouping(selector: Callback, isVersioned: boolean): CreateHand
   };
   return (_task, children) => {
     const forward = fanOut(children);
-    // The children are sinks, which are done with a change when they return.
+    // One object can be reused, because the children are sinks, which serialize it at once.
     const change: Change = { added: null, removed: null };
     const send = (key: unknown, added: unknown, removed: unknown, record: RecordCursor): void => {
       change.added = added;
@@ -123,8 +121,9 @@ export function regrouping(selector: Callback, isVersioned: boolean): CreateHand
 }
 
 /**
- * True only if the keys must have the same bytes, so the order of properties counts and instances
- * of classes do not match. A wrong no costs one intermediate result; a wrong yes would lose a row.
+ * True only if the keys must serialize to the same bytes, so the order of properties counts and
+ * class instances never match. A false negative costs one intermediate result, whereas a false
+ * positive would lose a row.
  */
 function isSameKey(a: unknown, b: unknown): boolean {
   if (Object.is(a, b)) return true;

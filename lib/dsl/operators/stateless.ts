@@ -1,4 +1,4 @@
-// The handlers of the stream operators that keep no state.
+// The stream operators that keep no state.
 import { refusePromise } from '../../serdes/synchronous';
 import { type Handler, fanOut } from '../../topology/graph';
 import { culpritOf, itemFrom, listFrom, pairFrom } from '../graph/callback-results';
@@ -83,7 +83,7 @@ export function addStateless(
   );
 }
 
-/** Has one child per predicate, in their order, and perhaps a last one for the other records. */
+/** The handler of `split()`. Its children are the predicates' branches, then any default branch. */
 export function branching(predicates: readonly Callback[]): CreateHandler {
   const culprit = culpritOf('split', 'predicate');
   return (_task, children) => (key, value, record) => {

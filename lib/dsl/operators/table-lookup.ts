@@ -7,7 +7,7 @@ import type { Lookup, RowReader, TableNode } from '../graph/table-node';
 import { reportIfBeforeHistory } from './late-versions';
 import { OpenChanges } from './open-changes';
 
-/** With `isFinal`, time and not the cache decides when rows are sent on, so every view is the latest. */
+/** With `isFinal`, time and not the cache decides when rows are forwarded, so no view lags. */
 function storeLookup(spec: StoreSpec, isFinal = false): Lookup {
   const { kind } = spec;
   return {

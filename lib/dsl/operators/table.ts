@@ -1,4 +1,4 @@
-// The handlers that make a table from records, or from another table row by row.
+// Writes a table's rows and forwards its changes, for tables made from records or from a table.
 import type { RecordCursor } from '../../log/batch';
 import { type FlushListener, type TaskStore, VersionPut } from '../../state/partition/store-spec';
 import { FAR_AHEAD_MS } from '../../topology/event-clock';
@@ -8,12 +8,12 @@ import type { TableNode } from '../graph/table-node';
 import { reportRejectedVersion } from './late-versions';
 import type { Derive } from './table-lookup';
 
-/** One task's store of a table, with the nodes below it. */
+/** Writes rows to one task's store of a table, and sees that the changes reach the children. */
 export class RowWriter {
   readonly store: TaskStore;
-  /** Whether `write` uses its `oldValue`. Otherwise the read that finds it can be saved. */
+  /** Whether `write` uses its `oldValue`. If not, the caller can skip reading it. */
   readonly needsOldValue: boolean;
-  /** The cache sends the changes on, so the operator itself need not know what it writes. */
+  /** The cache forwards the changes, so the operator need not know the value that it writes. */
   readonly isCached: boolean;
   private readonly forward: Handler | undefined;
   private readonly isVersioned: boolean;
@@ -43,7 +43,7 @@ export class RowWriter {
     return this.store.get(key, record) ?? null;
   }
 
-  /** A delete leaves no row to keep `timestamp`, so the cache and changelog give it the input's. */
+  /** `timestamp` is the new row's. A delete is cached and logged with the input's instead. */
   write(
     key: unknown,
     value: unknown,
@@ -67,7 +67,7 @@ export class RowWriter {
 
   private addVersion(key: unknown, value: unknown, record: RecordCursor, oldValue: unknown): void {
     let outcome = this.store.putNow(key, value, record);
-    // A result from the future would otherwise stay the latest version, and hide all later results.
+    // A result with a future timestamp would stay the latest version, and hide all later results.
     const mayBeHidden = outcome !== VersionPut.latest && this.isComputed;
     if (mayBeHidden && this.replaceFutureVersion(key, value, record)) outcome = VersionPut.latest;
     if (outcome === VersionPut.rejected) {
@@ -80,7 +80,7 @@ export class RowWriter {
     record.isSuperseded = isSuperseded;
   }
 
-  /** Gives `value` to the key's latest version too, if that is from the future. */
+  /** Overwrites the key's latest version if it is from the future, and returns whether it did. */
   private replaceFutureVersion(key: unknown, value: unknown, record: RecordCursor): boolean {
     const { store } = this;
     store.get(key, record);
@@ -105,7 +105,7 @@ export function upserting(tableNode: TableNode): CreateHandler {
   };
 }
 
-/** With `skipsAbsent`, a row that is known to be absent before and after is no change. */
+/** With `skipsAbsent`, nothing is forwarded for a row known to be absent before and after. */
 export function deriving(
   tableNode: TableNode,
   derive: Derive,

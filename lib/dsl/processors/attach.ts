@@ -1,4 +1,4 @@
-// Adds users' processors and their stores to a plan.
+// Adds users' processors and their stores to the graph, for the DSL and for TopologyBuilder.
 import { quote } from '../../support/errors';
 import { optional, rule } from '../../support/options';
 import { type CreateHandler, type GraphBuilder, refuseTopology } from '../graph/graph-builder';
@@ -33,7 +33,7 @@ function holdersOf(
     if (store instanceof StoreDefinition) graph.addStore(store.spec);
     return nameOfStore(store, `Each store of ${quote(processor)}`);
   });
-  // A global table is in no task, and every processor can read it.
+  // A global store belongs to no task, and every processor can read it without being attached.
   return [...new Set(names)]
     .filter((name) => !graph.isGlobalStore(name))
     .map(
@@ -68,7 +68,7 @@ export function addProcessor(
   return graph.addProcessor(name, parents, create, holders, traits);
 }
 
-/** Unlike other operators, these take an index only if they are not named. */
+/** Adds `process` or `processValues`. Unlike other operators, they use no index if named. */
 export function processStream(
   stream: StreamNode,
   operator: 'process' | 'processValues',

@@ -1,4 +1,4 @@
-// Sends what a processor forwards to its children, with the changes that it asks for.
+// Sends what a processor forwards to its children, and applies the options of `forward()`.
 import type { RecordCursor } from '../../log/batch';
 import { aTimestamp, someHeaders } from '../../runtime/records/topic-records';
 import { StreambedError, quote } from '../../support/errors';
@@ -15,8 +15,8 @@ const someForwardOptions = shape({
   headers: someHeaders,
 });
 
-/** Spares the usual options the full check, which is too slow for every record. */
-function arePlain(options: ForwardOptions): boolean {
+/** A quick check of the usual options, since the full check is too slow for every record. */
+function areUsualOptions(options: ForwardOptions): boolean {
   if (typeof options !== 'object' || (options as unknown) === null) return false;
   for (const name in options) if (name !== 'to' && name !== 'timestamp') return false;
   const { to = '', timestamp = 0 } = options;
@@ -42,7 +42,8 @@ export class Forwarding {
     let record = cause;
     const { timestamp } = cause;
     if (options !== undefined) {
-      if (!arePlain(options)) checkArgument(someForwardOptions, options, 'forward(): options');
+      if (!areUsualOptions(options))
+        checkArgument(someForwardOptions, options, 'forward(): options');
       if (options.to !== undefined) forward = this.child(options.to);
       if (options.headers) record = withHeaders(cause, options.headers);
       record.timestamp = options.timestamp ?? timestamp;

@@ -1,4 +1,4 @@
-// Runs one task's instance of a user's processor, and is the context that it is given.
+// Runs one task's instance of a user's processor, and provides its context.
 import type { RecordCursor } from '../../log/batch';
 import { kindOf } from '../../serdes/codec';
 import { refusePromise } from '../../serdes/synchronous';
@@ -18,26 +18,26 @@ const someScheduleOptions = shape({
   type: oneOf('stream-time', 'wall-clock'),
 });
 
-/** Its methods may return anything, and a promise is refused. */
+/** A user's processor. Its methods may return anything but a promise. */
 interface AnyProcessor {
   init?(context: unknown): unknown;
   process(key: unknown, value: unknown, record: RecordCursor): unknown;
   close?(): unknown;
 }
 
-/** A processor that serves two tasks at once would mix up their contexts. */
+/** The running processors. One that served two tasks at once would mix up their contexts. */
 const inUse = new WeakSet<AnyProcessor>();
 
 export interface ProcessorSettings {
   readonly name: string;
   readonly supplier: (context: unknown) => AnyProcessor;
   readonly keepsKey: boolean;
-  /** Those that it may use. */
+  /** The stores that the processor may use. */
   readonly stores: () => readonly StoreSpec[];
   readonly isGlobalStore: (name: string) => boolean;
 }
 
-/** The name has a space, so that no store's clock can have it. */
+/** Names a processor's clock. No store's name has a space, so no store's clock can clash. */
 export const clockNameOf = (processor: string): string => `${processor} processor`;
 
 export class ProcessorHost implements Scope {
@@ -47,7 +47,7 @@ export class ProcessorHost implements Scope {
   /** Set while `process` runs. */
   private key: unknown;
   private isInitializing = false;
-  private readonly faces = new Map<unknown, unknown>();
+  private readonly openedStores = new Map<unknown, unknown>();
   private readonly culprit: string;
 
   constructor(
@@ -78,7 +78,7 @@ export class ProcessorHost implements Scope {
     }
   };
 
-  /** A write at any other time could fall into the middle of a commit. */
+  /** The running callback's record. Throws outside one, where a write could land mid-commit. */
   current(action = 'used a store'): RecordCursor {
     return (
       this.record ??
@@ -112,7 +112,7 @@ export class ProcessorHost implements Scope {
       get wallClockMs() {
         return task.runtimeClock.wallMs();
       },
-      store: (store: StoreReference) => this.faces.get(store) ?? this.open(store),
+      store: (store: StoreReference) => this.openedStores.get(store) ?? this.open(store),
       schedule: this.schedule,
       commit: task.requestCommit.bind(task),
       forward: this.settings.keepsKey ? this.forwardValue : this.forward,
@@ -121,13 +121,16 @@ export class ProcessorHost implements Scope {
 
   private readonly forward = (key: unknown, value: unknown, options?: ForwardOptions): void => {
     if (this.isInitializing)
-      this.refuse('forwarded before its children were ready. Do so from a punctuator');
+      this.refuse('forwarded in init(), before its children were ready. Use a punctuator');
     this.forwarding.send(key, value, this.current('forwarded'), options);
   };
 
   private readonly forwardValue = (value: unknown, options?: ForwardOptions): void => {
     if (this.key === undefined)
-      this.refuse('forwarded outside process(), where it has no key. Use process() for that');
+      this.refuse(
+        'forwarded outside process(), where it has no key. To forward from a punctuator, ' +
+          'add the processor with process() instead of processValues()',
+      );
     this.forward(this.key, value, options);
   };
 
@@ -153,13 +156,14 @@ export class ProcessorHost implements Scope {
         `${this.culprit} has no store ${quote(name)}. List it in the processor's stores option`,
       );
     }
-    const face = spec
+    const opened = spec
       ? processorStore(spec, this.task, this)
       : globalProcessorStore(name, this.task, this);
-    this.faces.set(store, face);
-    return face;
+    this.openedStores.set(store, opened);
+    return opened;
   }
 
+  /** Runs a callback of the processor, during which its stores and `forward` use `record`. */
   private within(record: RecordCursor, callback: () => unknown): void {
     this.record = record;
     try {

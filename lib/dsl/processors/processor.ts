@@ -12,29 +12,29 @@ export interface Processor<K, V, Context = ProcessorContext<unknown, unknown>> {
   /** Runs before the first record, with the stores restored. It cannot forward. */
   init?(context: Context): void;
   process(key: K, value: V, record: RecordContext): void;
-  /** Runs when the task stops or starts again. It can neither forward nor use stores. */
+  /** Runs when the task stops or restarts. It can neither forward nor use stores. */
   close?(): void;
 }
 
 /**
- * Makes a new processor each time that a task starts. It runs just before `init`, and may do all
- * that `init` may.
+ * Returns a new processor each time that a task starts. It runs just before `init`, and may use the
+ * context as `init` may.
  */
 export type ProcessorSupplier<K, V, Context> = (context: Context) => Processor<K, V, Context>;
 
 /** A store from `Stores`, a table that has one, or a store's name. */
 export type StoreReference = StoreDefinition<unknown> | StoreHandle<unknown, unknown> | string;
 
-/** What differs between a forwarded record and the one that is being processed. */
+/** How a forwarded record differs from the one that is being processed. */
 export interface ForwardOptions {
   /** The name of the only child that gets it. Default: all children. */
   readonly to?: string | undefined;
   readonly timestamp?: number | undefined;
-  /** All of its headers. */
+  /** Replaces all of the record's headers. */
   readonly headers?: readonly HeaderInput[] | undefined;
 }
 
-/** A processor's task. Stores and schedules work only within the processor's own callbacks. */
+/** A processor's view of its task. Stores and `schedule` work only inside its own callbacks. */
 export interface ProcessingContext {
   /** `<sub-topology>_<partition>`. */
   readonly taskId: string;
@@ -43,12 +43,12 @@ export interface ProcessingContext {
   readonly streamTime: number;
   /** `Date.now()`, or the test driver's clock. */
   readonly wallClockMs: number;
-  /** This task's part of a store that is listed in the processor's `stores`. */
+  /** This task's partition of a store that is listed in the processor's `stores`. */
   store<Store>(store: StoreDefinition<Store>): Store;
   /** A global table, which need not be listed. */
   store<K, V>(table: GlobalKTable<K, V>): Pick<KeyValueStore<K, V>, 'get'>;
   store<K, V>(table: StoreHandle<K, V>): KeyValueStore<K, V>;
-  /** The type is not checked. */
+  /** A store by its name. The type argument is not checked. */
   // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters, @typescript-eslint/unified-signatures -- a name has no type
   store<Store = KeyValueStore<unknown, unknown>>(name: string): Store;
   /** Calls `punctuator` at each interval, between records, with the current time of that type. */
@@ -59,7 +59,7 @@ export interface ProcessingContext {
 
 /** The context of a processor that forwards keys `K` and values `V`. */
 export interface ProcessorContext<K, V> extends ProcessingContext {
-  /** The children have handled the record when this returns. */
+  /** Sends a record to the children, which have processed it when this returns. */
   forward(key: K | null, value: V, options?: ForwardOptions): void;
 }
 

@@ -19,7 +19,7 @@ import { storeSpec } from '../graph/store-specs';
 import type { KnownSerdes } from '../graph/stream-node';
 import type { KeyValueStore, SessionStore, VersionedStore, WindowStore } from './store-types';
 
-/** The definition of a store. Each task has its own part, which `context.store()` gives as `Store`. */
+/** Defines a store. Each task has its own partition, which `context.store()` returns as `Store`. */
 export class StoreDefinition<Store, K = unknown, V = unknown> implements StoreHandle<K, V> {
   /** Carries the type for the compiler. It is undefined at run time. */
   declare readonly '~store': Store | undefined;
@@ -62,7 +62,7 @@ function define<Store, K, V>(
   return new StoreDefinition(storeSpec(name, options, { ...options, caching, timestamped }, kind));
 }
 
-/** Defines stores for processors. Unlike a table's, these are not cached or timestamped by default. */
+/** Defines stores for processors. Unlike tables, they default to no caching and no timestamps. */
 export const Stores = Object.freeze({
   keyValue<K, V>(
     name: string,
@@ -72,7 +72,7 @@ export const Stores = Object.freeze({
     return define(name, options);
   },
 
-  /** With `duplicates`, every put adds a row. */
+  /** A store of values by key and window. With `duplicates`, every put adds a row. */
   window<K, V>(
     name: string,
     options: Defined<K, V, 'caching' | 'timestamped'> & {
@@ -110,7 +110,7 @@ export const Stores = Object.freeze({
   },
 });
 
-/** `label` starts the message for something that stands for no store. */
+/** The name of the store that a StoreReference stands for. `label` starts the error message. */
 export function nameOfStore(store: unknown, label: string): string {
   const name = (store as { storeName?: unknown } | null | undefined)?.storeName ?? store;
   if (typeof name === 'string') return name;

@@ -16,7 +16,7 @@ import type { ProcessorContext, ProcessorSupplier } from './processor';
 import type { StoreDefinition } from './stores';
 
 interface WithParents {
-  /** The names of the sources and processors that it gets its records from. */
+  /** The names of the sources and processors that the node gets its records from. */
   readonly parents: readonly string[];
 }
 
@@ -43,7 +43,7 @@ export class TopologyBuilder {
     return this;
   }
 
-  /** Nothing checks that its parents give the keys and values that it takes. */
+  /** Adds a processor. The compiler cannot check that its parents give the types that it takes. */
   addProcessor<K, V, KR = unknown, VR = unknown>(
     name: string,
     supplier: ProcessorSupplier<K, V, ProcessorContext<KR, VR>>,
@@ -77,13 +77,13 @@ export class TopologyBuilder {
     return this;
   }
 
-  /** Lets processors list the store by its name. One that lists the store itself adds it. */
+  /** Lets processors list the store by name. A processor that lists the definition adds it too. */
   addStateStore(store: StoreDefinition<unknown>): this {
     addStateStore(this.#graph, store);
     return this;
   }
 
-  /** Ends the description. No node can be added afterwards. */
+  /** Returns the finished topology. No node can be added afterwards. */
   build(): Topology {
     return new Topology(this.#graph.build());
   }
@@ -92,7 +92,7 @@ export class TopologyBuilder {
     const unknown = parents.find((parent) => !this.#possibleParents.has(parent));
     if (unknown === undefined) return [...new Set(parents)];
     refuseTopology(
-      `The parent ${quote(unknown)} of ${quote(child)} is no source or processor of this builder. Add it first`,
+      `The parent ${quote(unknown)} of ${quote(child)} is not a source or processor of this builder. Add it first`,
     );
   }
 }

@@ -1,13 +1,13 @@
 import type { RecordContext, RecordCursor } from '../../../log/batch';
 import type { Header } from '../../../serdes/serde';
 
-/** The last argument of an async callback. Unlike other callbacks', it may be kept. */
+/** The last argument of an async callback. Unlike a `RecordContext`, it stays valid afterwards. */
 export interface AsyncRecordContext extends RecordContext {
   /** Aborts when the call times out or its task stops. Its result is ignored from then on. */
   readonly signal: AbortSignal;
 }
 
-/** A signal costs more than all the rest of a call, so only a call that asks for one gets one. */
+/** Creates its signal on demand, because one costs more than all the rest of a call. */
 export class CallContext implements AsyncRecordContext {
   readonly timestamp: number;
   readonly topic: string;

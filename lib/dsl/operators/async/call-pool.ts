@@ -3,27 +3,27 @@ import type { Clock } from '../../../support/clock';
 import { StreambedError, messageOf, quote } from '../../../support/errors';
 import { Fifo } from './fifo';
 
-const LEAST_READ_AHEAD = 256;
+const MIN_READ_AHEAD = 256;
 
 export interface PooledCall {
-  /** The pool's own note. */
+  /** When the call times out. The pool sets it. */
   deadline: number;
-  /** Its task has stopped, so it must not start. */
+  /** The call's task has stopped, so the call must not start. */
   readonly isCancelled: boolean;
   start(): unknown;
   abort(reason: StreambedError): void;
-  /** At most one of these two follows `start`, and never from within it. */
+  /** At most one of `succeed` and `fail` follows `start`, and never synchronously. */
   succeed(result: unknown): void;
   fail(error: StreambedError): void;
 }
 
 export class CallPool {
   private readonly waiting = new Fifo<PooledCall>();
-  /** All have the same timeout, so their order is that of their deadlines, and one timer serves. */
+  /** All calls have the same timeout, so they are in deadline order and one timer is enough. */
   private readonly running = new Set<PooledCall>();
   private cancelTimer: (() => void) | undefined;
 
-  /** `culprit` starts messages. */
+  /** `culprit` names the callback in error messages. */
   constructor(
     private readonly concurrency: number,
     private readonly timeoutMs: number,
@@ -31,9 +31,9 @@ export class CallPool {
     private readonly clock: Clock,
   ) {}
 
-  /** Enough calls wait to keep every slot busy. More would only have to be stored. */
-  get isSupplied(): boolean {
-    return this.waiting.size >= Math.max(LEAST_READ_AHEAD, 2 * this.concurrency);
+  /** Whether enough calls are queued to keep every slot busy. More would only take up space. */
+  get hasEnoughQueued(): boolean {
+    return this.waiting.size >= Math.max(MIN_READ_AHEAD, 2 * this.concurrency);
   }
 
   /** Queues a call, which starts in its turn at a later `fill`. */
@@ -49,7 +49,7 @@ export class CallPool {
     }
   };
 
-  /** Aborts the running calls that are cancelled, and ignores what they come to. */
+  /** Aborts the running calls that are cancelled, and ignores their outcomes. */
   dropCancelled(): void {
     const reason = new StreambedError('CLOSED', 'The task of this call has stopped');
     for (const call of this.running) {
@@ -61,7 +61,7 @@ export class CallPool {
       this.cancelTimer?.();
       this.cancelTimer = undefined;
     }
-    // Not at once: the other tasks may be stopping too.
+    // The freed slots are filled later, because the other tasks may be about to stop too.
     queueMicrotask(this.fill);
   }
 

@@ -1,7 +1,7 @@
 /** A queue whose `take` does not move the other items each time, as an array's `shift` may. */
 export class Fifo<T> {
   private back: T[] = [];
-  /** In reverse. */
+  /** The oldest items, in reverse order. */
   private front: T[] = [];
 
   get size(): number {

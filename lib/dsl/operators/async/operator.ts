@@ -1,4 +1,4 @@
-// Adds mapValuesAsync or foreachAsync to a plan.
+// Adds `mapValuesAsync` or `foreachAsync` to the graph.
 import { codecFor } from '../../../serdes/codec';
 import { Serdes } from '../../../serdes/serdes';
 import { aBoolean, anInteger, optional, refuseOption } from '../../../support/options';
@@ -26,9 +26,9 @@ export interface AsyncOptions extends Named {
   readonly concurrency?: number | undefined;
   /** How long a call may run before it is aborted and fails with `TIMEOUT`. Default 30000. */
   readonly timeoutMs?: number | undefined;
-  /** A key's value that has not started its call gives way to a newer one. Default false. */
+  /** Whether a newer value of a key replaces one whose call has not started. Default false. */
   readonly latestOnly?: boolean | undefined;
-  /** How many pending calls stop a task's input. Default: 4 times `concurrency`, at least 1000. */
+  /** How many pending calls pause a task's input. Default: 4 × `concurrency`, at least 1000. */
   readonly maxPending?: number | undefined;
   /** The store of the pending calls: its name, or its options. */
   readonly store?: string | Pick<StoreOptions, 'name' | 'persistent' | 'logging'> | undefined;

@@ -30,7 +30,7 @@ export interface PendingRow extends PendingRecord {
 
 export function pendingRecordSerde({ key, value }: KnownSerdes): Serde<PendingRecord> {
   return builtIn((site) => {
-    // The record is in these serdes' bytes. Binding them here has them prepare with the store.
+    // These serdes wrote the record. Binding them here runs their `prepare` with the store's.
     codecFor(key, site.topic, true);
     codecFor(value, site.topic, false);
     return {
@@ -58,6 +58,7 @@ export function pendingRecordSerde({ key, value }: KnownSerdes): Serde<PendingRe
   });
 }
 
+/** Tracks which rows the next commit must write to the store or delete from it. */
 export class PendingRows {
   private readonly unwritten = new Set<PendingRow>();
   private readonly obsolete = new Fifo<number>();
@@ -65,17 +66,17 @@ export class PendingRows {
 
   constructor(private readonly store: TaskStore) {}
 
-  /** The rows that earlier runs left, oldest first. It must precede `add`. */
+  /** Returns the rows that earlier runs left, oldest first. Call it before `add`. */
   restore(record: RecordCursor): PendingRow[] {
     const rows: PendingRow[] = [];
     for (const scan = this.store.select({}, record); scan.next();)
       rows.push({ id: scan.key() as number, ...(scan.value() as PendingRecord) });
-    // The clock keeps these ids apart from those of an owner that does not know it has lost the task.
+    // Starting from the time keeps these ids apart from those of a zombie owner of the task.
     this.nextId = Math.max((rows.at(-1)?.id ?? 0) + 1, Date.now() * 1000);
     return rows;
   }
 
-  /** For the last record of `slab`, which begins at `start`. */
+  /** Adds the last record of a batch, which begins at `start`. */
   add(topic: string, { buffer: bytes, view, length: end }: BatchWriter, start: number): PendingRow {
     const row = { id: this.nextId++, topic, bytes, view, start, end };
     this.unwritten.add(row);
@@ -87,8 +88,9 @@ export class PendingRows {
   }
 
   /**
-   * Writes some changes, and returns whether there were any. New rows go first, so that a changelog
-   * which a crash cuts short never lacks both a value and the one that replaced it.
+   * Writes a bounded number of changes, and returns whether there were any. New rows go before
+   * tombstones, so that a changelog cut short by a crash never lacks both a value and its
+   * successor.
    */
   writeSome(record: RecordCursor): boolean {
     let writes = 0;

@@ -1,7 +1,7 @@
-// Knows a lower bound of the timestamps of the pending calls, which end in any order. Calls that
-// arrive together are counted as a group, so that no call pays for a sorted structure.
+// Tracks a lower bound of the timestamps of the pending calls, which end in any order. Calls that
+// arrive together are counted as one group, which saves keeping them sorted.
 
-/** A group takes this share of the pending calls, so the bound is never far below the truth. */
+/** A group holds at most about this share of the pending calls, which keeps the bound tight. */
 const GROUP_SHARE = 1 / 64;
 
 export interface TimeGroup {

@@ -1,5 +1,5 @@
-// One task's pending calls of one operator: their order within a key, their bound, and their way
-// back into the task. A call is pending from its record's arrival until its result is sent on.
+// One task's pending calls of one operator. It orders the calls of each key, limits their number,
+// and forwards their results. A call is pending from its record's arrival until that is done.
 import { BatchWriter, KEY_LENGTH, PREFIX_SIZE, RecordCursor, TIMESTAMP } from '../../../log/batch';
 import type { Codec } from '../../../serdes/serde';
 import type { StreambedError } from '../../../support/errors';
@@ -31,14 +31,14 @@ class Call implements PooledCall {
   deadline = 0;
   /** The key's next call, which starts when this one has ended. */
   next: Call | undefined = undefined;
-  /** These are set by `start`. */
+  /** `start` sets this and the next two fields. */
   record: RecordCursor | undefined = undefined;
   key: unknown = null;
   private context: CallContext | undefined = undefined;
   result: unknown = null;
   error: unknown = undefined;
 
-  /** `lane` is the key's bytes. A record without a key waits for no other. */
+  /** `lane` is the key's bytes. Calls of one lane run in order, and a null key has no lane. */
   constructor(
     private readonly owner: TaskCalls,
     public row: PendingRow,
@@ -51,7 +51,7 @@ class Call implements PooledCall {
     return this.owner.isStopped;
   }
 
-  /** It gets its own copy of the record, so a first call and a reissued one see the same. */
+  /** Decodes the record from its bytes, so that a call repeated after a restart sees the same. */
   start(): unknown {
     const { invoke, keyCodec, valueCodec } = this.owner.settings;
     this.owner.started();
@@ -71,7 +71,7 @@ class Call implements PooledCall {
   }
 
   fail(error: StreambedError): void {
-    // Without a context it never got to the callback, and the fault is a serde's.
+    // Without a context the callback was never reached, so a serde failed.
     this.error = this.context ? error : error.cause;
     this.owner.ended(this);
   }
@@ -81,15 +81,15 @@ export class TaskCalls {
   isStopped = false;
   private readonly rows: PendingRows;
   private readonly backlog: Backlog;
-  /** Undefined if nothing below the operator goes by time. */
+  /** Undefined if nothing downstream uses event time. */
   private readonly times: PendingTimes | undefined;
   private readonly lastOfLane = new Map<string, Call>();
   private readonly results = new Fifo<Call>();
   private readonly notify: () => void;
-  /** Records share a buffer, which is never reused: one each would be a large part of a call's cost. */
+  /** Records share this buffer, since one each would cost too much. A full one is never reused. */
   private slab = new BatchWriter(SLAB_BYTES);
   private count = 0;
-  /** Those that wait only for the pool. */
+  /** How many calls wait only for a slot in the pool. */
   private queued = 0;
   private bytes = 0;
   private releaseInput: (() => void) | undefined;
@@ -103,7 +103,7 @@ export class TaskCalls {
     this.backlog = task.backlog();
     const times = new PendingTimes();
     this.times = task.holdWatermark(times.earliest) ? times : undefined;
-    this.notify = task.whenReady(() => this.sendOnResult());
+    this.notify = task.whenReady(() => this.forwardResult());
     task.beforeCommit(store, (record) => this.rows.writeSome(record));
     task.onInit((record) => {
       for (const row of this.rows.restore(record)) this.enqueue(row);
@@ -124,6 +124,7 @@ export class TaskCalls {
     settings.pool.fill();
   };
 
+  /** Returns a new cursor on a pending row's record. */
   cursorOn({ topic, bytes, view, start }: PendingRow): RecordCursor {
     const record = new RecordCursor();
     record.bytes = bytes;
@@ -144,7 +145,7 @@ export class TaskCalls {
   /** Runs outside the processing loop, so it touches no store. */
   ended(call: Call): void {
     this.results.add(call);
-    // After a failure the key stands still until the error handler has spoken.
+    // After a failure, the key's next call waits until the error handler has decided.
     if (!call.error) this.advanceLane(call);
     if (this.results.size === 1) this.notify();
   }
@@ -176,7 +177,7 @@ export class TaskCalls {
     const { maxPending, latestOnly, pool } = this.settings;
     if (this.count >= maxPending || this.bytes >= MAX_PENDING_BYTES) return true;
     // With latestOnly, reading further ahead saves calls.
-    return !latestOnly && this.queued >= OWN_SHARE && pool.isSupplied;
+    return !latestOnly && this.queued >= OWN_SHARE && pool.hasEnoughQueued;
   }
 
   private releaseIfRoom(): void {
@@ -195,7 +196,7 @@ export class TaskCalls {
     else if (lane !== undefined) this.lastOfLane.delete(lane);
   }
 
-  private sendOnResult(): boolean {
+  private forwardResult(): boolean {
     const call = this.results.take();
     if (!call) return false;
     const record = call.record!;

@@ -241,7 +241,7 @@ describe('misuse', () => {
 
   const idle = () => ({ process() {} });
   test.each([
-    ['The parent "x" of "p" is no source', (b) => b.addProcessor('p', idle, { parents: ['x'] })],
+    ['The parent "x" of "p" is not a source', (b) => b.addProcessor('p', idle, { parents: ['x'] })],
     ['Two operators are named "s"', (b) => b.addSink('s', 'out', { ...text, parents: ['s'] })],
     ['is already read by "s"', (b) => b.addSource('t', 'in', text)],
     [
