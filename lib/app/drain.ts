@@ -71,7 +71,7 @@ async function drainGlobalTables(context: DrainContext): Promise<void> {
     const [{ end }] = (await untilAborted(log.offsetRanges([place]), signal)) as [OffsetRange];
     const checkProgress = progressCheck(context);
     for (;;) {
-      const offset = task.standbyStores.get(spec.name)?.checkpoint?.changelog?.offset ?? -1;
+      const offset = task.readableStore(spec.name)?.checkpoint?.changelog?.offset ?? -1;
       if (offset >= end) break;
       checkProgress([offset], { ...place, offset: end });
       await config.clock.sleep(LOCAL_POLL_MS, signal);

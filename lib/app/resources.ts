@@ -141,9 +141,9 @@ export class AppResources {
 
   private publishTasks(): void {
     if (!this.registry || !this.thread) return;
-    const { all, standbys } = this.thread.tasks;
+    const { owned, standbys } = this.thread.tasks;
     this.registry.publish({
-      active: all.map(({ id }) => id),
+      active: owned.map(({ id }) => id),
       standby: standbys.map(({ id }) => id),
     });
   }

@@ -17,6 +17,12 @@ export interface PartitionOffset extends TopicPartition {
   readonly offset: number;
 }
 
+/** A packed batch of records for one topic. */
+export interface TopicBatch {
+  readonly topic: string;
+  readonly batch: Buffer;
+}
+
 export interface CommittedOffset extends PartitionOffset {
   readonly metadata: string;
 }

@@ -29,12 +29,11 @@ export class MetricsCollector {
     this.lag = new LagWatcher(sources, config, signal);
   }
 
-  /** A store leaves `openStores` before it begins to close, so only open ones are touched. */
+  /** A store leaves its task's list before it begins to close, so only open ones are touched. */
   collect(running: boolean): AppMetrics {
     const { thread } = this.sources;
     const nowMs = this.config.clock.monotonicMs();
-    const { all: tasks = [], standbys = [], globals = [] } = thread?.tasks ?? {};
-    const held = [...tasks, ...standbys, ...globals];
+    const { owned = [], all: held = [] } = thread?.tasks ?? {};
     const histories = (this.histories = new Map(
       held.map(({ id }) => [id, this.histories.get(id) ?? new History(this.readAtMs)]),
     ));
@@ -47,19 +46,18 @@ export class MetricsCollector {
     return {
       applicationId: this.config.applicationId,
       app: readRows(METRICS.app, { running, lastCommitMs: lastMs, bufferBytes }, totals),
-      tasks: tasks.map((task) => {
-        const { id, processed, dropped, late } = task;
-        const own = histories
-          .get(id)!
-          .advance('', task, countsOf({ processed, dropped, late }), nowMs);
-        return { task: id, ...readRows(METRICS.tasks, task, own) };
+      tasks: owned.map((task) => {
+        const { id, counts, run } = task;
+        const own = histories.get(id)!.advance('', task, countsOf(counts), nowMs);
+        const facts = { running: run !== undefined, backlogSize: run?.backlogSize ?? 0 };
+        return { task: id, ...readRows(METRICS.tasks, facts, own) };
       }),
       inputs: this.lag.read(nowMs).map((input) => {
         const { task, topic, partition } = input;
         return { task, topic, partition, ...readRows(METRICS.inputs, input, totals) };
       }),
-      stores: held.flatMap(({ id, openStores }) =>
-        [...openStores.values()].map((store) => readStore(id, store, histories.get(id)!, nowMs)),
+      stores: held.flatMap(({ id, stores }) =>
+        stores.all.map((store) => readStore(id, store, histories.get(id)!, nowMs)),
       ),
     };
   }

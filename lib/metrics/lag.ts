@@ -63,13 +63,13 @@ export class LagWatcher {
     const { thread } = this.sources;
     if (!thread) return [];
     return thread.layout.subtopologies.flatMap((planned) =>
-      thread.tasks.all
+      thread.tasks.owned
         .filter((task) => task.subtopology === planned.subtopology)
         .flatMap((task) =>
           inputsOf({ ...planned, partition: task.partition }).map((input) => ({
             ...input,
             task: task.id,
-            position: task.inputs.find(({ topic }) => topic === input.topic)?.position,
+            position: task.run?.inputs.find(({ topic }) => topic === input.topic)?.position,
           })),
         ),
     );

@@ -25,15 +25,15 @@ export function localPartitions(
   thread: () => StreamThread,
 ): LocalPartitions {
   const current = (): LocalStore[] => {
-    const { all, globals } = thread().tasks;
+    const { owned, globals } = thread().tasks;
     if (thread().phase === 'joining' && !subtopology.global) {
       const message = `Store ${quote(spec.name)} cannot be read until this instance is back in its group. Try again.`;
       throw new StreambedError('STORE_NOT_READY', message);
     }
     const partitions = [];
-    for (const task of subtopology.global ? globals : all) {
+    for (const task of subtopology.global ? globals : owned) {
       if (task.subtopology.id !== subtopology.id) continue;
-      const store = (task.running ? task.openStores : task.standbyStores).get(spec.name);
+      const store = task.readableStore(spec.name);
       if (!store) {
         const message = `Partition ${task.partition} of store ${quote(spec.name)} is being restored. Try again.`;
         throw new StreambedError('STORE_NOT_READY', message);

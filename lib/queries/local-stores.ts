@@ -109,20 +109,19 @@ export class LocalStores {
     if (known !== partitionCount)
       throw notReady(`it knows of ${known} partitions, and the query of ${partitionCount}`);
     const owned = this.task(store, partition, 'active');
-    if (owned?.running)
-      return readPage(owned.openStores.get(store)!.rows, query, readModeOf(this.config));
+    if (owned?.run) return readPage(owned.stores.get(store)!.rows, query, readModeOf(this.config));
     if (owned?.subtopology.global) {
       const replicas = this.thread.tasks.globals.filter(
         (task) => task.subtopology === owned.subtopology,
       );
-      if (replicas.some(({ standbyStores }) => !standbyStores.has(store)))
+      if (replicas.some((task) => !task.readableStore(store)))
         throw notReady('it is restoring the global table');
       const copies = globalCopies(store, replicas);
       const isShown = (row: RecordCursor): boolean => isCurrentRow(copies, row, partition);
       return readPage(copies[partition]!.rows, query, ReadMode.committed, isShown);
     }
     const standby = stale ? this.task(store, partition, 'standby') : undefined;
-    const copy = standby?.standbyStores.get(store);
+    const copy = standby?.readableStore(store);
     if (copy) return readPage(copy.rows, query, ReadMode.committed);
     if (owned ?? standby) throw notReady('it is restoring the partition');
     const hint = this.config.queries ? '' : ', and needs the option queries to ask others';
@@ -136,7 +135,7 @@ export class LocalStores {
   /** Every instance counts as the owner of a global table. */
   private task(store: string, partition: number, role: Role): Task | undefined {
     const id = this.taskId(store, partition);
-    const { all, globals, standbys } = this.thread.tasks;
-    return (role === 'active' ? [...all, ...globals] : standbys).find((task) => task.id === id);
+    const { owned, globals, standbys } = this.thread.tasks;
+    return (role === 'active' ? [...owned, ...globals] : standbys).find((task) => task.id === id);
   }
 }

@@ -91,7 +91,7 @@ export class TopologyTestDriver {
   readonly #sources: string[];
   readonly #written: string[];
   readonly #woken = new Signal(systemClock);
-  readonly #waits = new DriverWaits(() => Boolean(this.#task.serdeWaits?.count));
+  readonly #waits = new DriverWaits(() => Boolean(this.#task.run?.serdeWaits.count));
   #wallClockMs: number;
   #processing = false;
   #commitsEachRecord = true;
@@ -158,12 +158,12 @@ export class TopologyTestDriver {
           meter: outputs.meter,
           config: {},
         };
-        this.#task.openStores.set(spec.name, LocalStore.openSync(settings));
+        this.#task.stores.add(LocalStore.openSync(settings));
       }
       const stores = whole.stores.map((spec) => storeDestination(applicationId, spec));
       this.#waits.prepare([...stores, ...sinkDestinations(applicationId, whole)]);
       this.#call(() => {
-        this.#task.start(starts);
+        this.#task.start({ starts });
       });
     } catch (error) {
       this.close().catch(ignore);
@@ -213,7 +213,7 @@ export class TopologyTestDriver {
   ): ReadOnlyStore<K, V, Kind> {
     const { spec } = findStore(this.#graph, store);
     const current = (): Map<number, StorePartition> => {
-      const local = this.#task.openStores.get(spec.name);
+      const local = this.#task.stores.get(spec.name);
       if (!local) throw closed();
       if (!this.#processing) this.#waits.requireSettled();
       return new Map([[0, local.rows]]);
@@ -239,7 +239,8 @@ export class TopologyTestDriver {
       for (;;) {
         this.#requireUsable();
         this.#run();
-        if (!this.#task.serdeWaits?.count && (!isLast || this.#task.backlogSize === 0)) return;
+        const { run } = this.#task;
+        if (!run?.serdeWaits.count && !(isLast && run?.backlogSize)) return;
         await this.#woken.wait(1000);
       }
     });
@@ -266,9 +267,9 @@ export class TopologyTestDriver {
   async close(): Promise<void> {
     this.#unusable = closed();
     this.#waits.close(this.#unusable);
-    this.#task.stop();
+    if (this.#task.state !== 'closing') this.#task.enter('closing');
     this.#woken.notify();
-    await this.#task.closeStores();
+    await this.#task.stores.closeAll();
   }
 
   #requireUsable(): void {
@@ -282,29 +283,31 @@ export class TopologyTestDriver {
 
   /** An app's global table does not wait for a task's commit, so neither does it when driven by hand. */
   #globalStore(name: string): GlobalRead {
-    const committed = globalReader(name, () => [{ standbyStores: this.#task.openStores }]);
+    const committed = globalReader(name, () => [this.#task]);
     return (key, record) =>
       this.#commitsEachRecord
         ? committed(key, record)
-        : (this.#task.openStores.get(name)!.rows.get(key, record) ?? null);
+        : (this.#task.stores.get(name)!.rows.get(key, record) ?? null);
   }
 
   #commit(): void {
-    runStepsSync(commit([this.#task], this.#outputs, this.#topics));
+    const { run } = this.#task;
+    if (run) runStepsSync(commit([run], this.#outputs, this.#topics));
   }
 
   #run(): void {
     // A record that a callback pipes waits its turn.
-    if (this.#processing || !this.#task.running) return;
+    const { run } = this.#task;
+    if (this.#processing || !run) return;
     this.#processing = true;
     try {
       // A fan-out ends before the commit, as it does in Java, where it is part of its record.
-      while (this.#task.process(1) > 0) {
+      while (this.#task.run && run.process(1) > 0) {
         if (!this.#commitsEachRecord) this.#outputs.sendTo(this.#topics);
-        else if (!this.#task.isMidway || this.#task.backlogSize > 0) this.#commit();
+        else if (!run.isMidway || run.backlogSize > 0) this.#commit();
       }
     } catch (cause) {
-      this.#task.stop();
+      if (this.#task.run) this.#task.enter('restoring');
       const message =
         'The test driver stopped at an earlier record, as an app would. Make a new one';
       this.#unusable = new StreambedError('INVALID_STATE', message, { cause });

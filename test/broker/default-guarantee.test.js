@@ -11,7 +11,7 @@ const { Relay } = require('./relay');
 /** The rig's own commit interval is not the default. */
 const DEFAULTS = { commitIntervalMs: undefined };
 const total = (rows) => Object.values(rows).reduce((sum, count) => sum + count, 0);
-const rollbacks = ({ warnings }) => warnings.filter((line) => line.startsWith('Going back'));
+const rollbacks = ({ warnings }) => warnings.filter((line) => line.startsWith('Rolling back'));
 const spread = (length, recordOf) =>
   Array.from({ length }, (_, index) => ({
     partition: index % 2,

@@ -1,11 +1,12 @@
+// Joins the consumer group, with the settings that follow from the app's topics and guarantee.
 import type { GroupListener, Log, Member } from '../../log/log';
 import { ignore } from '../../support/waiting';
 import type { AppConfig } from '../config/options';
 import { timestampLimits } from '../topics/timestamp-limits';
 import { type TopicLayout, anchorsOf } from '../topics/topic-layout';
 
-/** For a topology of global tables alone, which has no tasks to share out and nothing to commit. */
-const OUTSIDER: Member = {
+/** A topology of global tables alone joins no group, since it has no tasks and commits nothing. */
+const NO_MEMBER: Member = {
   send: ignore,
   pendingBytes: 0,
   flush: () => Promise.resolve(),
@@ -24,7 +25,7 @@ export async function joinGroup(
   const anchors = anchorsOf(layout);
   if (anchors.length === 0) {
     listener.assigned([]);
-    return OUTSIDER;
+    return NO_MEMBER;
   }
   const limits = layout.written
     .map((topic) => Number(layout.topics.get(topic)!.config['max.message.bytes']))
@@ -33,7 +34,7 @@ export async function joinGroup(
     anchors,
     maxBatchBytes: limits.length > 0 ? Math.min(...limits) : undefined,
     timestampLimits: timestampLimits(layout, config),
-    // It outlives the process, so that a restart aborts the transaction that a crash left open.
+    // The id outlives the process, so that a restart aborts the transaction that a crash left open.
     transactionalId:
       config.guarantee === 'exactly-once' ? `${config.applicationId}-${processId}` : undefined,
   };

@@ -1,4 +1,5 @@
-// A running app's part in its group: turns assignments into tasks, and keeps house.
+// Kafka Streams' stream thread: one member of the group, with its tasks and their processing loop.
+// It turns the group's assignments into tasks, and runs the periodic work on topics and files.
 import type {
   CommittedOffset,
   GroupListener,
@@ -8,19 +9,20 @@ import type {
   TopicPartition,
 } from '../../log/log';
 import type { StateDirectory } from '../../state/files/state-directory';
+import { Deadline } from '../../support/deadline';
 import { StreambedError, hasCode, quote } from '../../support/errors';
-import { Signal, deferred } from '../../support/waiting';
+import { Signal, deferred, ignore } from '../../support/waiting';
 import type { Graph } from '../../topology/graph';
 import type { AppConfig } from '../config/options';
 import { KeyChecks } from '../keys/key-checks';
 import type { Outage } from '../loop/outage';
 import { ProcessingLoop } from '../loop/processing-loop';
-import { CommitMarks, commitClosing } from '../offsets/commit-marks';
 import type { TaskAssignment } from '../offsets/start-offsets';
 import { ErrorPolicy } from '../records/error-policy';
 import { OutputBuffer } from '../records/output-buffer';
 import type { RestoreProgress } from '../restore/changelog-reader';
 import { taskIdOf } from '../task/task';
+import { isLogged } from '../task/unlogged-stores';
 import { Present } from '../time/latest-timestamp';
 import { SnapshotPoller } from '../time/snapshot-poller';
 import { planTime } from '../time/time-plan';
@@ -39,9 +41,10 @@ import { shouldStandBy } from './standby-assignment';
 import { TaskManager } from './task-manager';
 
 const PURGE_INTERVAL_MS = 30_000;
-const REPLAN_INTERVAL_MS = 300_000;
-const REPLAN_RETRY_MS = 100;
+const TOPIC_REVIEW_MS = 300_000;
+const METADATA_RETRY_MS = 100;
 const STANDBY_REVIEW_MS = 250;
+const CLEAN_STOP_TIMEOUT_MS = 2000;
 
 export interface StreamThreadEnvironment {
   readonly graph: Graph;
@@ -52,25 +55,25 @@ export interface StreamThreadEnvironment {
   /** Present if the app has standbys or serves queries. */
   readonly registry?: InstanceRegistry;
   readonly onRestore: (progress: RestoreProgress) => void;
-  /** `phase` may have changed. */
+  /** Is called whenever `phase` may have changed. */
   readonly onChange: () => void;
 }
 
 export class StreamThread implements GroupListener {
   readonly tasks: TaskManager;
   readonly snapshots: SnapshotPoller;
-  /** Set by `start`, which is the only way to get an engine. */
+  /** It is set before `start` returns the thread. */
   loop!: ProcessingLoop;
   private member!: Member;
   private readonly outputs = new OutputBuffer();
   private readonly wakeUp: Signal;
   private readonly purger: TopicPurger;
-  /** The group's calls, one after another, once the loop exists. */
+  /** The chain of assignments and revocations. They run one at a time, once the loop exists. */
   private groupWork: Promise<void>;
   private readonly started = deferred();
   private hasAssignment = false;
   private closing = false;
-  private readonly chores: (() => void)[] = [];
+  private readonly timers: (() => void)[] = [];
 
   static async start(environment: StreamThreadEnvironment): Promise<StreamThread> {
     const { graph, config, log, directory } = environment;
@@ -119,7 +122,7 @@ export class StreamThread implements GroupListener {
       requestCommit: () => {
         this.loop.requestCommit();
       },
-      commitApart: (work) => this.loop.commitApart(work),
+      commitOffsets: (...args) => this.loop.commitOffsets(...args),
       clock,
       maxTaskIdleMs: config.maxTaskIdleMs,
       time: { ...time, snapshots: this.snapshots },
@@ -133,34 +136,33 @@ export class StreamThread implements GroupListener {
 
   get phase(): 'joining' | 'restoring' | 'running' {
     if (!this.hasAssignment) return 'joining';
-    const { running, all, globalsAreLoaded } = this.tasks;
-    return running.length === all.length && globalsAreLoaded ? 'running' : 'restoring';
+    return this.tasks.allAreRunning && this.tasks.globalsAreLoaded ? 'running' : 'restoring';
   }
 
   assigned(anchors: readonly TopicPartition[]): void {
     void this.inTurn(async () => {
-      await this.planFor(anchors);
+      await this.awaitMetadata(anchors);
       if (this.closing) return;
       this.hasAssignment = true;
-      this.tasks.add(this.placesOf(anchors));
+      this.tasks.add(this.tasksOf(anchors));
     });
   }
 
   revoked(anchors: readonly TopicPartition[], lost: boolean): Promise<void> {
     let closing: CommittedOffset[] = [];
     const release = (): void => {
-      const ids = this.placesOf(anchors).map(taskIdOf);
-      const leaving = this.tasks.all.filter(({ id }) => ids.includes(id));
-      if (!lost) closing = CommitMarks.closing(leaving);
+      const ids = this.tasksOf(anchors).map(taskIdOf);
+      const leaving = this.tasks.owned.filter(({ id }) => ids.includes(id));
+      if (!lost) closing = leaving.flatMap(({ run }) => run?.closingOffsets() ?? []);
       this.tasks.remove(leaving);
     };
     return this.inTurn(async () => {
-      // Queries must end at once, since the rollback lasts as long as an outage does. And outside
-      // the group, having no tasks does not mean that others have them.
+      // Once the tasks are lost, queries must fail at once, since the rollback lasts as long as the
+      // outage. They go on failing until the next assignment, which shows who has the tasks.
       if (lost) this.hasAssignment = false;
       this.environment.onChange();
       await this.loop.pauseFor(release, { abandon: lost });
-      if (closing.length > 0) await this.loop.commitApart((target) => target.commit(closing));
+      if (closing.length > 0) await this.loop.commitOffsets(closing);
     });
   }
 
@@ -174,15 +176,23 @@ export class StreamThread implements GroupListener {
   async leave(): Promise<void> {
     const { tasks } = this;
     this.closing = true;
-    for (const stop of this.chores) stop();
-    this.loop.stop(() => commitClosing(this.member, tasks.running, this.environment.config.clock));
+    for (const stop of this.timers) stop();
+    this.loop.stop(() => this.commitCleanStop());
     try {
       await this.loop.ended;
       if (this.environment.outage.isReachable) await this.purger.purge(this.layout, tasks.running);
     } finally {
-      tasks.remove([...tasks.all, ...tasks.standbys, ...tasks.globals]);
+      tasks.remove(tasks.all);
       await this.member.close();
     }
+  }
+
+  /** This commit may fail: without it, the next run only takes its input for a repeat. */
+  private async commitCleanStop(): Promise<void> {
+    const offsets = this.tasks.running.flatMap((run) => run.closingOffsets());
+    if (offsets.length === 0) return;
+    const { clock } = this.environment.config;
+    await clock.within(CLEAN_STOP_TIMEOUT_MS, this.member.commit(offsets)).catch(ignore);
   }
 
   private run(member: Member): void {
@@ -190,16 +200,16 @@ export class StreamThread implements GroupListener {
     this.member = member;
     this.loop = new ProcessingLoop(this.tasks, this.outputs, member, config, this.wakeUp, outage);
     this.adopt(this.layout);
-    const every = (pauseMs: number, chore: () => Promise<void> | void): void => {
-      this.chores.push(config.clock.repeat(pauseMs, chore, this.failed));
+    const every = (pauseMs: number, work: () => Promise<void> | void): void => {
+      this.timers.push(config.clock.repeat(pauseMs, work, this.failed));
     };
     every(config.flushIntervalMs, () => this.flushStores());
     every(PURGE_INTERVAL_MS, () => this.purger.purge(this.layout, this.tasks.running));
-    every(REPLAN_INTERVAL_MS, () => this.reviewTopics());
+    every(TOPIC_REVIEW_MS, () => this.reviewTopics());
     every(Math.min(config.stateCleanupDelayMs, 60_000), () => this.cleanUp());
     if (this.snapshots.isNeeded) {
       every(this.snapshots.pauseMs, async () => {
-        if (this.tasks.all.length > 0) await this.snapshots.poll();
+        if (this.tasks.owned.length > 0) await this.snapshots.poll();
       });
     }
     if (config.standbyReplicas > 0)
@@ -213,12 +223,12 @@ export class StreamThread implements GroupListener {
     return (this.groupWork = this.groupWork.then(work).catch(this.failed));
   }
 
-  /** Leaves out partitions that the plan does not know. */
-  private placesOf(anchors: readonly TopicPartition[]): TaskAssignment[] {
+  /** The tasks of these anchor partitions, except those that the layout does not have yet. */
+  private tasksOf(anchors: readonly TopicPartition[]): TaskAssignment[] {
     return anchors.flatMap(({ topic, partition }) =>
       this.layout.subtopologies
         .filter(({ sources: [anchor] }) => anchor.name === topic && partition < anchor.partitions)
-        .map((planned) => ({ ...planned, partition })),
+        .map((layout) => ({ ...layout, partition })),
     );
   }
 
@@ -228,48 +238,47 @@ export class StreamThread implements GroupListener {
       const info = layout.topics.get(topic)!;
       this.outputs.declare(topic, info.partitions, maxRecordBytes(info, this.environment.config));
     }
-    if (!this.closing) this.tasks.replicate(everyPlace(layout.globals));
+    if (!this.closing) this.tasks.follow(everyTask(layout.globals));
   }
 
   /** The group can hand out a new partition before every broker describes it. */
-  private async planFor(anchors: readonly TopicPartition[]): Promise<void> {
-    const deadline =
-      this.environment.config.clock.monotonicMs() + this.environment.config.requestTimeoutMs;
+  private async awaitMetadata(anchors: readonly TopicPartition[]): Promise<void> {
+    const { config, outage } = this.environment;
+    const deadline = new Deadline(config.clock, config.requestTimeoutMs);
     for (let attempt = 0; !this.closing; attempt++) {
-      const unknown = anchors.find((anchor) => this.placesOf([anchor]).length === 0);
+      const unknown = anchors.find((anchor) => this.tasksOf([anchor]).length === 0);
       if (!unknown) return;
-      if (this.environment.config.clock.monotonicMs() > deadline) {
+      if (attempt > 0 && !(await deadline.backOff(METADATA_RETRY_MS))) {
         const message = `The group assigned partition ${unknown.partition} of ${quote(unknown.topic)}, which no broker described within requestTimeoutMs`;
         throw new StreambedError('TIMEOUT', message);
       }
-      if (attempt > 0) await this.environment.config.clock.sleep(REPLAN_RETRY_MS);
-      await this.replan(await this.environment.outage.waitOut(() => this.lookAtTopics()));
+      await this.followGrowth(await outage.retry(() => this.readLayout()));
     }
   }
 
-  /** Refuses growth that would misplace state. */
-  private lookAtTopics(): Promise<TopicLayout> {
+  /** Throws if a topic has grown in a way that would put keys in the wrong task. */
+  private readLayout(): Promise<TopicLayout> {
     const { log, graph, config } = this.environment;
     return layOutTopics(log, graph, config, { create: false });
   }
 
-  /** Nothing depends on it yet, so an outage neither stops the app nor holds a rebalance back. */
+  /** Looks for new partitions. No task waits for this, so an outage costs only a warning. */
   private async reviewTopics(): Promise<void> {
     const before = this.layout;
     try {
-      const layout = await this.lookAtTopics();
+      const layout = await this.readLayout();
       await this.inTurn(async () => {
-        if (this.layout === before && !this.closing) await this.replan(layout);
+        if (this.layout === before && !this.closing) await this.followGrowth(layout);
       });
     } catch (error) {
       if (!hasCode(error, 'TIMEOUT', 'BROKERS_UNREACHABLE')) throw error;
       if (this.closing) return;
-      this.environment.config.logger.warn(`New partitions were not looked for: ${error.message}`);
+      this.environment.config.logger.warn(`Could not look for new partitions: ${error.message}`);
     }
   }
 
-  /** Follows topics whose partitions have grown. */
-  private async replan(layout: TopicLayout): Promise<void> {
+  /** Takes on a newer layout. If a source topic has grown, the tasks start again with its inputs. */
+  private async followGrowth(layout: TopicLayout): Promise<void> {
     const before = this.layout;
     const grown = anchorsOf(layout).find((anchor) => !anchorsOf(before).includes(anchor));
     if (grown !== undefined) {
@@ -281,10 +290,10 @@ export class StreamThread implements GroupListener {
       subtopologies.flatMap(({ sources }) => sources.map(({ partitions }) => partitions)).join();
     if (counts(layout) === counts(before)) return;
     await this.loop.pauseFor(() => {
-      const ids = this.tasks.all.map(({ id }) => id);
-      this.tasks.remove([...this.tasks.all, ...this.tasks.standbys]);
+      const ids = this.tasks.owned.map(({ id }) => id);
+      this.tasks.remove([...this.tasks.owned, ...this.tasks.standbys]);
       this.tasks.add(
-        everyPlace(layout.subtopologies).filter((place) => ids.includes(taskIdOf(place))),
+        everyTask(layout.subtopologies).filter((task) => ids.includes(taskIdOf(task))),
       );
     });
   }
@@ -295,28 +304,25 @@ export class StreamThread implements GroupListener {
     const live = registry.live();
     const { standbys } = this.tasks;
     const isStandby = new Set(standbys.map(({ id }) => id));
-    const places = everyPlace(this.layout.subtopologies).filter((place) => {
-      const id = taskIdOf(place);
+    const assignments = everyTask(this.layout.subtopologies).filter((task) => {
+      const id = taskIdOf(task);
       const self = {
         processId: directory.processId,
         replicas: config.standbyReplicas,
         isStandby: isStandby.has(id),
       };
-      return (
-        place.subtopology.stores.some(({ changelog }) => changelog.kind !== 'none') &&
-        shouldStandBy(id, self, live)
-      );
+      return task.subtopology.stores.some(isLogged) && shouldStandBy(id, self, live);
     });
-    const wanted = new Set(places.map(taskIdOf));
+    const wanted = new Set(assignments.map(taskIdOf));
     const surplus = standbys.filter(({ id }) => !wanted.has(id));
-    const missing = places.filter((place) => !this.tasks.holds(taskIdOf(place)));
+    const missing = assignments.filter((task) => !this.tasks.holds(taskIdOf(task)));
     if (surplus.length > 0) this.tasks.remove(surplus);
-    if (missing.length > 0) this.tasks.replicate(missing);
+    if (missing.length > 0) this.tasks.follow(missing);
   }
 
   private async flushStores(): Promise<void> {
     await this.tasks.flushStores();
-    // Damage that only a query or a flush has met is mended too.
+    // This error causes a rollback, which rebuilds a store whose damage only a query or a flush met.
     const damaged = this.tasks.running
       .flatMap(({ stores }) => stores)
       .find(({ rows }) => rows.corrupt);
@@ -329,18 +335,17 @@ export class StreamThread implements GroupListener {
 
   private async cleanUp(): Promise<void> {
     if (this.phase !== 'running') return;
-    const { graph, config } = this.environment;
-    const logged = graph.subtopologies
+    const logged = this.environment.graph.subtopologies
       .flatMap(({ stores }) => stores)
-      .filter(({ changelog }) => changelog.kind !== 'none');
-    await this.tasks.files.cleanUp(logged, config, (id) => this.closing || this.tasks.holds(id));
+      .filter(isLogged);
+    await this.tasks.files.cleanUp(logged, (id) => this.closing || this.tasks.holds(id));
   }
 }
 
-function everyPlace(subtopologies: readonly SubtopologyLayout[]): TaskAssignment[] {
-  return subtopologies.flatMap((planned) =>
-    Array.from({ length: planned.sources[0].partitions }, (_, partition) => ({
-      ...planned,
+function everyTask(subtopologies: readonly SubtopologyLayout[]): TaskAssignment[] {
+  return subtopologies.flatMap((layout) =>
+    Array.from({ length: layout.sources[0].partitions }, (_, partition) => ({
+      ...layout,
       partition,
     })),
   );

@@ -1,106 +1,106 @@
-// The tasks that this instance holds, and their way from assigned through restored to closed.
-// All of it runs in the background, so that other tasks keep processing.
-import { setMaxListeners } from 'node:events';
+// The tasks that this instance holds. It moves them between their states, and does their restores
+// and closes in the background, so that the other tasks keep processing.
 import { Retries } from '../../serdes/preparation';
-import type { LocalStore } from '../../state/local-store';
 import { type StreambedError, hasCode } from '../../support/errors';
 import { deferred, ignore, untilAborted } from '../../support/waiting';
 import type { GlobalRead } from '../../topology/graph';
-import { type TaskOffsets, type TaskAssignment, lookUpTasks } from '../offsets/start-offsets';
+import type { LoopTasks } from '../loop/processing-loop';
+import { type TaskAssignment, type TaskOffsets, lookUpTasks } from '../offsets/start-offsets';
 import { findLostOffsets } from '../restore/lost-offsets';
 import { Restorer, type RestorerEnvironment } from '../restore/restorer';
 import { TaskFiles } from '../restore/task-files';
+import type { TaskEnvironment } from '../task/environment';
 import { globalReader, sweepGlobalTables } from '../task/global-reader';
-import { Task, type TaskEnvironment, taskIdOf } from '../task/task';
+import type { RunningTask } from '../task/running-task';
+import { Task, taskIdOf } from '../task/task';
 
 export interface TaskManagerEnvironment
   extends Omit<TaskEnvironment, 'reader' | 'globalStore'>, RestorerEnvironment {
   readonly onFailure: (error: unknown) => void;
 }
 
-type Role = 'active' | 'standby' | 'global';
-
-interface Held {
+interface HeldTask {
   readonly task: Task;
-  readonly place: TaskAssignment;
-  readonly role: Role;
-  /** Ends its restore or its replication. */
-  background: AbortController;
-  /** What one of its serdes must fetch before it starts again. */
-  lacks?: StreambedError;
-  retries?: Retries;
+  readonly assignment: TaskAssignment;
+  readonly serdeRetries: Retries;
 }
 
-/** Each of a task's stores listens to it while it is restored, and there can be any number. */
-function newBackground(): AbortController {
-  const controller = new AbortController();
-  setMaxListeners(0, controller.signal);
-  return controller;
-}
-
-/** Its lists are replaced, never changed, so that a loop over one is safe. */
-export class TaskManager {
-  /** The tasks that this instance owns, running or not. */
-  all: readonly Task[] = [];
-  running: readonly Task[] = [];
-  /** Copies of tasks that other instances own. */
+/** The lists are replaced and never changed, so that a loop over one of them is safe. */
+export class TaskManager implements LoopTasks {
+  /** The tasks that the group has assigned to this instance. Each is restoring or running. */
+  owned: readonly Task[] = [];
+  running: readonly RunningTask[] = [];
+  /** The followers of tasks that other instances own. */
   standbys: readonly Task[] = [];
-  /** One per partition of each global table. */
+  /** One follower for each partition of each global table. */
   globals: readonly Task[] = [];
   readonly files: TaskFiles;
-  private readonly held = new Map<string, Held>();
+  private readonly held = new Map<string, HeldTask>();
   private readonly restorer: Restorer;
   private globalsWereLoaded = deferred();
 
   constructor(private readonly environment: TaskManagerEnvironment) {
-    this.files = new TaskFiles(environment.directory, environment.config.logger, environment.clock);
+    this.files = new TaskFiles(environment.directory, environment.config);
     this.restorer = new Restorer({ ...environment, onChange: this.changed });
   }
 
+  get all(): Task[] {
+    return [...this.held.values()].map(({ task }) => task);
+  }
+
   get globalsAreLoaded(): boolean {
-    return this.globals.every((task) => task.standbyStores.size > 0);
+    return this.globals.every((task) => task.readableStore(task.subtopology.stores[0]!.name));
+  }
+
+  get allAreRunning(): boolean {
+    return this.running.length === this.owned.length;
   }
 
   holds(taskId: string): boolean {
     return this.held.has(taskId);
   }
 
-  /** Takes tasks on as their owner. A standby is promoted in place, with its stores open. */
-  add(places: readonly TaskAssignment[]): void {
-    const added = places.filter((place) => this.held.get(taskIdOf(place))?.role !== 'active');
-    this.restart(added.map((place) => this.hold(place, 'active').task));
+  /** Takes on tasks as their owner. A standby is promoted in place, with its stores open. */
+  add(assignments: readonly TaskAssignment[]): void {
+    const owned = new Set(this.owned.map(({ id }) => id));
+    const added = assignments.filter((assignment) => !owned.has(taskIdOf(assignment)));
+    this.restart(added.map((assignment) => this.hold(assignment, 'restoring')));
   }
 
-  /** Starts to keep copies, of those that are not held yet. */
-  replicate(places: readonly TaskAssignment[]): void {
-    for (const place of places.filter((place) => !this.holds(taskIdOf(place)))) {
-      const { task, background } = this.hold(
-        place,
-        place.subtopology.global ? 'global' : 'standby',
-      );
+  /** Starts a follower for each of these tasks that is not held yet. */
+  follow(assignments: readonly TaskAssignment[]): void {
+    for (const assignment of assignments.filter((each) => !this.holds(taskIdOf(each)))) {
+      const task = this.hold(assignment, 'following');
+      const { signal } = task;
       this.files.enqueue(task.id, () =>
-        this.restorer.replicate(task, place, background.signal, this.environment.onFailure),
+        this.restorer.follow(task, assignment, signal, this.environment.onFailure),
       );
     }
     this.changed();
   }
 
-  /** Drops what is not committed, and starts again from what is. No commit may be under way. */
-  restart(tasks: readonly Task[]): void {
+  restart(tasks: readonly Pick<Task, 'id'>[], unprepared?: StreambedError): void {
     const { log, config, onFailure } = this.environment;
-    const entries = tasks.map((task) => this.halt(task));
-    const places = entries.map(({ place }) => place);
-    const lookup = places.length > 0 ? lookUpTasks(log, config, places) : Promise.resolve([]);
-    // Each task reports a failed lookup, unless it is gone by then.
+    const entries = tasks.map(({ id }) => this.held.get(id)!);
+    const failed = entries.find(({ task }) =>
+      task.run?.inputs.some(
+        ({ topic, partition }) => topic === unprepared?.topic && partition === unprepared.partition,
+      ),
+    );
+    for (const { task } of entries) task.enter('restoring');
+    const assignments = entries.map(({ assignment }) => assignment);
+    const lookup = tasks.length > 0 ? lookUpTasks(log, config, assignments) : Promise.resolve([]);
+    // Each task reports a failed lookup, unless it has left by then.
     lookup.catch(ignore);
     for (const [index, entry] of entries.entries()) {
-      const { signal } = (entry.background = newBackground());
-      this.files.enqueue(entry.task.id, async () => {
+      const { task, serdeRetries } = entry;
+      const { signal } = task;
+      this.files.enqueue(task.id, async () => {
         try {
-          const { lacks } = entry;
-          entry.lacks = undefined;
-          if (lacks) await (entry.retries ??= new Retries()).waitFor(lacks, signal);
-          await this.prepare(entry.task, (await untilAborted(lookup, signal))[index]!, signal);
+          // The task that the serde's error names waits for the serde. If it names none, all do.
+          if (unprepared && entry === (failed ?? entry))
+            await serdeRetries.waitFor(unprepared, signal);
+          await this.restoreAndStart(task, (await untilAborted(lookup, signal))[index]!, signal);
         } catch (error) {
           if (!signal.aborted) onFailure(error);
         }
@@ -109,21 +109,10 @@ export class TaskManager {
     this.changed();
   }
 
-  /**
-   * For SERDE_NOT_READY from the middle of a record, which only a restart can undo: the next start
-   * of the task that it names, or else of all, waits for the serde.
-   */
-  holdNextStart(error: StreambedError): void {
-    const named = this.running.filter(({ inputs }) =>
-      inputs.some(({ topic, partition }) => topic === error.topic && partition === error.partition),
-    );
-    for (const { id } of named.length > 0 ? named : this.running) this.held.get(id)!.lacks = error;
-  }
-
-  /** No commit of these may be under way. The stores close in the background. */
+  /** No commit of these tasks may be under way. Their stores close in the background. */
   remove(tasks: readonly Task[]): void {
     for (const task of tasks) {
-      this.halt(task);
+      task.enter('closing');
       this.held.delete(task.id);
       this.files.close(task);
     }
@@ -132,59 +121,39 @@ export class TaskManager {
 
   /** Flushes every open store to disk. */
   async flushStores(): Promise<void> {
-    const stores = [...this.held.values()].flatMap(({ task }): LocalStore[] => [
-      ...task.openStores.values(),
-    ]);
-    for (const store of stores) {
-      await store.flush().catch((error: unknown) => {
-        store.rows.noteFailure(error);
-        // A damaged store is rebuilt by whatever uses it.
-        if (!hasCode(error, 'CLOSED', 'CORRUPTION')) throw error;
-      });
-    }
+    for (const { stores } of this.all) await stores.flush();
     await sweepGlobalTables(this.globals);
   }
 
-  private hold(place: TaskAssignment, role: Role): Held {
-    const copy = this.held.get(taskIdOf(place))?.task;
-    if (copy) this.halt(copy);
+  private hold(assignment: TaskAssignment, state: 'restoring' | 'following'): Task {
+    const { subtopology, partition } = assignment;
+    const environment = { ...this.environment, globalStore: this.globalStore };
     const task =
-      copy ??
-      new Task(place.subtopology, place.partition, {
-        ...this.environment,
-        globalStore: this.globalStore,
-      });
-    const entry = { task, place, role, background: newBackground() };
-    this.held.set(task.id, entry);
-    return entry;
+      this.held.get(taskIdOf(assignment))?.task ??
+      new Task(subtopology, partition, environment, state);
+    this.held.set(task.id, { task, assignment, serdeRetries: new Retries() });
+    return task;
   }
 
   private readonly globalStore = (name: string): GlobalRead => {
     let known: readonly Task[] = [];
-    let replicas = known;
+    let followers = known;
     return globalReader(name, () => {
       if (known !== this.globals) {
         known = this.globals;
-        replicas = known.filter(({ subtopology }) => subtopology.stores[0]!.name === name);
+        followers = known.filter(({ subtopology }) => subtopology.stores[0]!.name === name);
       }
-      return replicas;
+      return followers;
     });
   };
 
-  private halt(task: Task): Held {
-    const entry = this.held.get(task.id)!;
-    entry.background.abort();
-    task.stop();
-    return entry;
-  }
-
   private readonly changed = (): void => {
-    const inRole = (wanted: Role): Task[] =>
-      [...this.held.values()].filter(({ role }) => role === wanted).map(({ task }) => task);
-    this.all = inRole('active');
-    this.running = this.all.filter((task) => task.running);
-    this.standbys = inRole('standby');
-    this.globals = inRole('global');
+    const { all } = this;
+    const followers = all.filter(({ state }) => state === 'following');
+    this.owned = all.filter(({ state }) => state !== 'following');
+    this.running = all.flatMap(({ run }) => run ?? []);
+    this.standbys = followers.filter(({ subtopology }) => !subtopology.global);
+    this.globals = followers.filter(({ subtopology }) => subtopology.global);
     if (this.globalsAreLoaded) {
       this.globalsWereLoaded.resolve();
       this.globalsWereLoaded = deferred();
@@ -192,20 +161,24 @@ export class TaskManager {
     this.environment.onChange();
   };
 
-  private async prepare(task: Task, facts: TaskOffsets, signal: AbortSignal): Promise<void> {
+  private async restoreAndStart(
+    task: Task,
+    offsets: TaskOffsets,
+    signal: AbortSignal,
+  ): Promise<void> {
     try {
-      await this.restorer.restore(task, facts, signal);
-      const loss = findLostOffsets(task, facts, this.environment.config);
+      await this.restorer.restore(task, offsets, signal);
+      const loss = findLostOffsets(task, offsets, this.environment.config);
       if (loss) {
         this.environment.onFailure(loss);
         return;
       }
-      await this.restorer.start(task, facts, signal, async () => {
+      await this.restorer.start(task, offsets, signal, async () => {
         while (!this.globalsAreLoaded) await untilAborted(this.globalsWereLoaded.promise, signal);
       });
     } catch (error) {
       if (signal.aborted || !hasCode(error, 'OFFSET_OUT_OF_RANGE', 'COMMIT_REFUSED')) throw error;
-      // Retention overtook the restore, or a commit failed. New answers from the log say what to do.
+      // Retention overtook the restore, or a commit failed. The next attempt asks the log anew.
       this.restart([task]);
     }
   }

@@ -1,12 +1,12 @@
-// The commit. Its order is what makes a crash at any point harmless.
+// The only commit, for both guarantees and the test driver. The order of its steps is what makes a
+// crash at any point harmless. docs/architecture.md has a timeline.
 import type { CommittedOffset, PartitionOffset } from '../../log/log';
 import { splitOffDeletes } from '../../state/changelog/deletes-last';
-import type { Checkpoint, InputOffsets } from '../../state/files/checkpoint';
+import type { Checkpoint } from '../../state/files/checkpoint';
 import type { LocalStore } from '../../state/local-store';
 import { storeAddon } from '../../state/native/addon';
-import { STAMP_ENTRY } from '../offsets/offset-metadata';
 import type { OutputBuffer } from '../records/output-buffer';
-import type { Task } from '../task/task';
+import type { FrozenTask, RunningTask } from '../task/running-task';
 import { type Steps, waitFor } from './steps';
 
 /** How old the time in an unchanged store's checkpoint may get. */
@@ -14,7 +14,7 @@ const CHECKPOINT_REFRESH_MS = 60_000;
 
 /** A log's Member, or the test driver's stand-in that needs no waiting. */
 export interface CommitTarget {
-  /** A crash can leave some of a commit's records in the log. */
+  /** There is no transaction, so a crash can leave some of a commit's records in the log. */
   readonly canBeCutShort?: boolean;
   send(topic: string, batch: Buffer): void;
   flush(): Promise<void> | undefined;
@@ -23,22 +23,12 @@ export interface CommitTarget {
   commit(offsets: readonly CommittedOffset[]): Promise<PartitionOffset[]> | PartitionOffset[];
 }
 
-interface FrozenTask {
-  readonly task: Task;
-  readonly frozenAtMs: number;
-  /** In the order of the task's inputs. */
-  readonly offsets: readonly CommittedOffset[];
-  readonly inputs: InputOffsets;
-  readonly stamp: number | undefined;
-  readonly caughtUpAtMs: ReadonlyMap<string, number | undefined>;
-}
-
 /**
  * The tasks must not process until `onFrozen` is called. After that they may, but nothing else may
  * be sent to `target` until the commit ends. If it throws, the tasks must be stopped.
  */
 export function* commit(
-  tasks: readonly Task[],
+  tasks: readonly RunningTask[],
   outputs: OutputBuffer,
   target: CommitTarget,
   onFrozen?: () => void,
@@ -53,10 +43,10 @@ export function* commit(
   }
   storeAddon().noteFlush(openBytes);
   outputs.sendTo(target);
-  const frozen = tasks.map(freeze);
+  const frozen = tasks.map((task) => task.freeze());
   onFrozen?.();
 
-  // 2. Send the changelogs, downstream stores first. Without a transaction, a replayed
+  // 2. Send the changelogs, downstream stores first. Without a transaction, a repeated
   // input can find its update already in a store and forward nothing. So whatever a store
   // forwarded, to a topic or to a later store, is acknowledged before its own changelog is sent.
   for (
@@ -71,26 +61,20 @@ export function* commit(
   }
 
   // 3. Journal the stores that have no changelog.
-  for (const { task, inputs, stamp } of frozen) {
-    const proof = stamp === undefined ? inputs : { ...inputs, [STAMP_ENTRY]: stamp };
-    for (const store of task.stores) {
-      if (store.spec.changelog.kind === 'none') yield store.journal(proof);
-    }
-  }
+  for (const { task, inputs, stamp } of frozen) yield* task.journals.write(inputs, stamp);
 
-  // 4. See every record acknowledged, and commit the input offsets.
+  // 4. Wait until every record is acknowledged, and commit the input offsets.
   const ends = yield* waitFor(target.commit(frozen.flatMap(({ offsets }) => offsets)));
 
   // 5. Write each store's generation and its changelog offset in one atomic batch.
   for (const frozenTask of frozen) {
-    const { task, offsets, frozenAtMs } = frozenTask;
+    const { task } = frozenTask;
     for (const store of task.stores) yield store.write(checkpointAfter(store, frozenTask, ends));
-    for (const [index, input] of task.inputs.entries()) input.markCommitted(offsets[index]!);
-    task.committedAtMs = frozenAtMs;
+    task.markCommitted(frozenTask);
   }
 }
 
-/** All that was sent before is acknowledged first. */
+/** Waits until all that was sent is acknowledged, and then sends the stores' frozen records. */
 function* sendChangelogs(stores: readonly LocalStore[], target: CommitTarget): Steps {
   yield target.flush();
   const deletes: [topic: string, batch: Buffer][] = [];
@@ -114,18 +98,6 @@ function* sendChangelogs(stores: readonly LocalStore[], target: CommitTarget): S
   }
 }
 
-function freeze(task: Task): FrozenTask {
-  const { offsets, stamp } = task.freeze();
-  return {
-    task,
-    frozenAtMs: task.clock.wallMs(),
-    offsets,
-    stamp,
-    inputs: Object.fromEntries(offsets.map(({ topic, offset }) => [topic, offset])),
-    caughtUpAtMs: new Map(task.inputs.map((input) => [input.topic, input.caughtUpAtMs])),
-  };
-}
-
 function checkpointAfter(
   store: LocalStore,
   frozen: FrozenTask,
@@ -144,7 +116,7 @@ function checkpointAfter(
     return { timestamped, changelog: before };
   }
   const end = ends.find(
-    (written) => written.topic === topic && written.partition === frozen.task.partition,
+    (written) => written.topic === topic && written.partition === store.settings.partition,
   );
   const offset = Math.max(before.offset, end?.offset ?? 0);
   return { timestamped, changelog: { ...before, offset, currentAtMs: frozen.frozenAtMs } };

@@ -1,11 +1,12 @@
-// The way from the tasks to the group's member, for their output and for their commits.
+// Passes the tasks' output and commits to the group's member, and measures them for the limits of
+// a transaction.
 import type { CommittedOffset, Member, PartitionOffset } from '../../log/log';
 import type { Clock } from '../../support/clock';
 import { StreambedError } from '../../support/errors';
 import type { CommitTarget } from './commit';
 import type { TransactionLimits } from './transaction-limits';
 
-/** Output that waits to be sent or acknowledged. More forces a commit. */
+/** If more output than this waits to be sent or acknowledged, the loop commits early. */
 export const MAX_OUTPUT_BYTES = 16 << 20;
 
 export class MemberTarget implements CommitTarget {
@@ -21,7 +22,7 @@ export class MemberTarget implements CommitTarget {
     private readonly clock: Clock,
   ) {}
 
-  /** A flush of the caches runs callbacks. If those are slow, its output waits for its end. */
+  /** A flush of the caches runs callbacks. If those are slow, no transaction opens until it ends. */
   noteFlushStart(): void {
     this.commitStartedAtMs = this.clock.monotonicMs();
     this.limits.noteCommitStart();

@@ -17,7 +17,7 @@ const LOOKUPS = new Set<keyof Log>([
 export class Outage {
   /** Called when `isActive` changes. */
   onChange: () => void = ignore;
-  /** Some broker answers, though a request may still be waiting for another. */
+  /** At least one broker answers. A request may still be waiting for another. */
   isReachable = true;
   private readonly waiters = new Set<unknown>();
   private endedAtMs = -Infinity;
@@ -25,7 +25,7 @@ export class Outage {
 
   constructor(
     private readonly logger: Logger,
-    /** Aborts when the app stops. */
+    /** The signal aborts when the app stops. */
     private readonly signal: AbortSignal,
     private readonly clock: Clock,
   ) {}
@@ -60,7 +60,7 @@ export class Outage {
   }
 
   /** Repeats `request` until Kafka answers it. Once the app stops, the next failure is thrown. */
-  async waitOut<T>(request: () => Promise<T>): Promise<T> {
+  async retry<T>(request: () => Promise<T>): Promise<T> {
     try {
       for (;;) {
         try {
@@ -77,14 +77,14 @@ export class Outage {
     }
   }
 
-  /** Gives a view of `log` whose lookups wait out an outage. */
+  /** Returns a view of `log` whose lookups are repeated until Kafka answers. */
   retrying(log: Log): Log {
     return new Proxy(log, {
       get: (target, name: keyof Log) => {
         const member: unknown = Reflect.get(target, name);
         if (typeof member !== 'function') return member;
         const call = member.bind(target) as (...args: unknown[]) => Promise<unknown>;
-        return LOOKUPS.has(name) ? (...args: unknown[]) => this.waitOut(() => call(...args)) : call;
+        return LOOKUPS.has(name) ? (...args: unknown[]) => this.retry(() => call(...args)) : call;
       },
     });
   }

@@ -1,24 +1,43 @@
 // The one loop that processes, sends and commits. Whatever else needs the tasks to stand still,
 // such as a rebalance or a stop, runs as a job between two of its turns.
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { CommitTimeout, DeliveryError, type Member } from '../../log/log';
+import {
+  CommitTimeout,
+  type CommittedOffset,
+  DeliveryError,
+  type Member,
+  type TopicBatch,
+} from '../../log/log';
 import { SerdeNotReady } from '../../serdes/preparing-codec';
 import { storeAddon } from '../../state/native/addon';
+import type { Clock } from '../../support/clock';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import { Signal, deferred, ignore } from '../../support/waiting';
 import type { AppConfig } from '../config/options';
-import type { TaskManager } from '../group/task-manager';
 import type { OutputBuffer } from '../records/output-buffer';
-import { type CommitTarget, commit } from './commit';
+import type { RunningTask } from '../task/running-task';
+import { commit } from './commit';
 import { MAX_OUTPUT_BYTES, MemberTarget } from './member-target';
 import type { Outage } from './outage';
 import { RollbackLimit } from './rollback-limit';
 import { runSteps } from './steps';
 import { TransactionLimits } from './transaction-limits';
 
-/** How long processing may keep the event loop. */
+/** How long processing may block the event loop. */
 const SLICE_MS = 5;
-const MOST_RECORDS_PER_RUN = 1024;
+const MOST_RECORDS_PER_CALL = 1024;
+
+/** What the loop needs of the task manager. */
+export interface LoopTasks {
+  readonly running: readonly RunningTask[];
+  readonly allAreRunning: boolean;
+  readonly globalsAreLoaded: boolean;
+  /**
+   * Drops what these tasks have not committed, and restores them again. No commit may be under way.
+   * If a serde was not ready in the middle of a record, the next run first waits for it.
+   */
+  restart(tasks: readonly RunningTask[], unprepared?: StreambedError): void;
+}
 
 export interface CommitStatistics {
   count: number;
@@ -39,32 +58,34 @@ export class ProcessingLoop {
   private readonly rollbackLimit: RollbackLimit;
   private readonly limits: TransactionLimits;
   private readonly target: MemberTarget;
+  private readonly clock: Clock;
   private turnOfTask = 0;
-  private recordsPerRun = 1;
+  private recordsPerCall = 1;
 
   constructor(
-    private readonly tasks: TaskManager,
+    private readonly tasks: LoopTasks,
     private readonly outputs: OutputBuffer,
     private readonly member: Member,
     private readonly config: AppConfig,
     private readonly wakeUp: Signal,
     private readonly outage: Outage,
   ) {
-    this.nextCommitAt = this.config.clock.monotonicMs() + config.commitIntervalMs;
-    this.rollbackLimit = new RollbackLimit(config.requestTimeoutMs, config.clock);
-    this.limits = new TransactionLimits(member, config);
+    const clock = (this.clock = config.clock);
+    this.nextCommitAt = clock.monotonicMs() + config.commitIntervalMs;
+    this.rollbackLimit = new RollbackLimit(config.requestTimeoutMs, clock);
+    this.limits = new TransactionLimits(member, config, clock);
     this.target = new MemberTarget(
       member,
       this.limits,
       config.guarantee === 'at-least-once',
-      config.clock,
+      clock,
     );
     this.ended = this.run();
   }
 
   /** Makes the loop deal with an error from elsewhere as with one of its own. */
   raise(error: unknown): void {
-    // Whatever can be recovered from calls for the same remedy, and must hide nothing worse.
+    // One rollback mends every recoverable error, so such an error may give way to a later one.
     if (!this.raised || this.isRecoverable(this.raised.error)) this.raised = { error };
     this.wakeUp.notify();
   }
@@ -92,10 +113,14 @@ export class ProcessingLoop {
   }
 
   /**
-   * Lends the member to `work`, which commits for tasks that are not running. Resolves with whether
-   * it succeeded, and never rejects.
+   * Commits offsets for tasks that are not running, together with `sent`, unless the signal has
+   * aborted by their turn. Resolves with false if the commit failed, and never rejects.
    */
-  async commitApart(work: (target: CommitTarget) => unknown): Promise<boolean> {
+  async commitOffsets(
+    offsets: readonly CommittedOffset[],
+    signal?: AbortSignal,
+    sent?: TopicBatch,
+  ): Promise<boolean> {
     let succeeded = false;
     await this.enqueue(async () => {
       try {
@@ -107,7 +132,10 @@ export class ProcessingLoop {
         if (this.target.refusesSends) return;
         this.target.noteFlushStart();
         this.target.noteFlushEnd();
-        await work(this.target);
+        if (!signal?.aborted) {
+          if (sent && sent.batch.length > 0) this.target.send(sent.topic, sent.batch);
+          await this.target.commit(offsets);
+        }
         this.noteSuccess();
         succeeded = true;
       } catch (error) {
@@ -164,7 +192,7 @@ export class ProcessingLoop {
     }
 
     const { limits } = this;
-    // Each step of a commit waits for the thread, so processing must not make it miss its timeout.
+    // Each step of a commit needs this thread, so more processing could make it miss its timeout.
     if (this.committing && (limits.holdsOutput || limits.remainingMs <= 0)) return this.committing;
     const busy = this.processSlice();
     if (this.committing) {
@@ -179,19 +207,19 @@ export class ProcessingLoop {
       await this.abort();
     }
 
-    const fallen = this.tasks.running.filter(({ inputs }) =>
+    const outOfRange = this.tasks.running.filter(({ inputs }) =>
       inputs.some((input) => input.outOfRange),
     );
-    if (fallen.length > 0) {
+    if (outOfRange.length > 0) {
       await this.commitAll();
-      this.tasks.restart(fallen);
+      this.tasks.restart(outOfRange);
     }
     if (busy) await nextTurn();
     else await this.wakeUp.wait(this.idleMs());
   }
 
   private untilCommitMs(): number {
-    return Math.min(this.nextCommitAt - this.config.clock.monotonicMs(), this.limits.remainingMs);
+    return Math.min(this.nextCommitAt - this.clock.monotonicMs(), this.limits.remainingMs);
   }
 
   private idleMs(): number {
@@ -200,29 +228,29 @@ export class ProcessingLoop {
       Infinity,
     );
     const untilCommitMs = this.committing ? 1000 : this.untilCommitMs();
-    return Math.min(untilCommitMs, dueAtMs - this.config.clock.wallMs());
+    return Math.min(untilCommitMs, dueAtMs - this.clock.wallMs());
   }
 
   /** Returns false once no task has a record ready. */
   private processSlice(): boolean {
     const { running } = this.tasks;
-    let now = this.config.clock.monotonicMs();
+    let now = this.clock.monotonicMs();
     const deadline = now + SLICE_MS;
     for (let idle = 0; idle < running.length;) {
       const task = running[this.turnOfTask++ % running.length]!;
-      const count = task.process(this.recordsPerRun);
+      const count = task.process(this.recordsPerCall);
       if (count === 0) {
         idle++;
         continue;
       }
       idle = 0;
-      // Aim for runs of a millisecond, so that slow callbacks delay no commit or timer for long.
-      const tookMs = -now + (now = this.config.clock.monotonicMs());
+      // Aim for calls of a millisecond, so that slow callbacks delay no commit or timer for long.
+      const tookMs = -now + (now = this.clock.monotonicMs());
       const { bytes } = this.outputs.meter;
       this.limits.noteWork(bytes, tookMs);
       const fitting = Math.max(1, (count * this.limits.room) / (bytes + 1));
-      this.recordsPerRun = Math.ceil(
-        Math.min(MOST_RECORDS_PER_RUN, this.recordsPerRun * 2, count / tookMs, fitting),
+      this.recordsPerCall = Math.ceil(
+        Math.min(MOST_RECORDS_PER_CALL, this.recordsPerCall * 2, count / tookMs, fitting),
       );
       if (now >= deadline || this.isFull()) return true;
     }
@@ -236,7 +264,7 @@ export class ProcessingLoop {
 
   /** Resolves once the tasks may process again. The commit goes on in `committing`. */
   private async beginCommit(): Promise<void> {
-    const startedAt = this.config.clock.monotonicMs();
+    const startedAt = this.clock.monotonicMs();
     this.nextCommitAt = startedAt + this.config.commitIntervalMs;
     const tasks = this.tasks.running.filter((task) => task.needsCommit);
     if (tasks.length === 0) {
@@ -256,7 +284,7 @@ export class ProcessingLoop {
       .then(() => {
         this.noteSuccess();
         this.commits.count++;
-        this.commits.totalMs += this.commits.lastMs = this.config.clock.monotonicMs() - startedAt;
+        this.commits.totalMs += this.commits.lastMs = this.clock.monotonicMs() - startedAt;
       })
       .catch((error: unknown) => {
         this.raise(error);
@@ -276,8 +304,8 @@ export class ProcessingLoop {
   }
 
   private isCaughtUp(): boolean {
-    const { all } = this.tasks;
-    return all.every(({ running, inputs }) => running && inputs.every(({ atEnd }) => atEnd));
+    const { allAreRunning, running } = this.tasks;
+    return allAreRunning && running.every(({ inputs }) => inputs.every(({ atEnd }) => atEnd));
   }
 
   private async commitAll(): Promise<void> {
@@ -295,7 +323,7 @@ export class ProcessingLoop {
   }
 
   /** Takes every running task back to what Kafka has committed. */
-  private async rollBack(): Promise<void> {
+  private async rollBack(unprepared?: StreambedError): Promise<void> {
     await this.committing;
     this.throwUnrecoverable();
     this.outputs.discard();
@@ -304,11 +332,11 @@ export class ProcessingLoop {
     await this.abort();
     // Damage that was reported meanwhile is mended by this same restart.
     this.throwUnrecoverable();
-    this.tasks.restart(this.tasks.running);
+    this.tasks.restart(this.tasks.running, unprepared);
   }
 
   private abort(): Promise<void> {
-    return this.outage.waitOut(() => this.member.abort(this.limits.wantedTimeoutMs));
+    return this.outage.retry(() => this.member.abort(this.limits.wantedTimeoutMs));
   }
 
   private throwUnrecoverable(): void {
@@ -318,7 +346,7 @@ export class ProcessingLoop {
 
   private isRecoverable(error: unknown): error is StreambedError {
     if (hasCode(error, 'COMMIT_REFUSED') || SerdeNotReady.in(error)) return true;
-    // A global table is being loaded anew, which the tasks wait for when they start again.
+    // A global table is being rebuilt. The tasks wait for it when they start again.
     if (hasCode(error, 'STORE_NOT_READY') && !this.tasks.globalsAreLoaded) return true;
     return (
       hasCode(error, 'CORRUPTION') &&
@@ -328,26 +356,26 @@ export class ProcessingLoop {
 
   private async recover(error: unknown): Promise<void> {
     if (this.stopped || !this.isRecoverable(error)) throw error;
-    // Each of these is progress, since the same bytes cannot cause a second one.
-    if (error.code === 'SERDE_NOT_READY') this.tasks.holdNextStart(error);
-    else if (this.isHopeless(error)) throw error;
+    // A rollback for a serde does not count towards the limit: the same bytes cannot cause another.
+    const unprepared = error.code === 'SERDE_NOT_READY' ? error : undefined;
+    if (!unprepared && this.exceedsRollbackLimit(error)) throw error;
     this.config.logger.warn(
-      `Going back to the last commit, after ${error.code}: ${quote(error.message)}`,
+      `Rolling back to the last commit, after ${error.code}: ${quote(error.message)}`,
     );
-    await this.rollBack();
+    await this.rollBack(unprepared);
   }
 
   /** Time that is spent waiting for the brokers never counts towards giving up. */
-  private isHopeless(error: StreambedError): boolean {
+  private exceedsRollbackLimit(error: StreambedError): boolean {
     const { limits, outage, rollbackLimit } = this;
-    const canPass =
+    const isRetriable =
       hasCode(error, 'COMMIT_REFUSED') && limits.noteRefusal(error, !outage.isReachable);
-    rollbackLimit.excuseUntil(canPass ? this.config.clock.monotonicMs() : outage.lastActiveAtMs);
-    outage.report(this, canPass && error instanceof CommitTimeout);
+    rollbackLimit.excuseUntil(isRetriable ? this.clock.monotonicMs() : outage.lastActiveAtMs);
+    outage.report(this, isRetriable && error instanceof CommitTimeout);
     return rollbackLimit.add(this.tasks.running);
   }
 
-  /** Names the input record that an undelivered one came from. */
+  /** Makes the error of an undelivered record name the input record that caused it. */
   private withOrigin(error: unknown): unknown {
     if (!(error instanceof DeliveryError)) return error;
     const input = this.outputs.partitionOf(error.origin);

@@ -1,7 +1,7 @@
-// Tells going back to the last commit now and then from doing so for ever.
+// Detects a rollback loop. The app fails if rollbacks go on for `requestTimeoutMs` with no progress.
 import { keyOfPartition } from '../../log/log';
 import type { Clock } from '../../support/clock';
-import type { Task } from '../task/task';
+import type { RunningTask } from '../task/running-task';
 
 const LEAST_ATTEMPTS = 3;
 
@@ -9,11 +9,11 @@ export class RollbackLimit {
   private count = 0;
   private sinceMs = 0;
   private hasCommitted = false;
-  /** The inputs, with their committed offsets, that have lost work in each of those setbacks. */
+  /** The inputs, with their committed offsets, that lost work in each of the counted rollbacks. */
   private stuck = new Set<string>();
 
   constructor(
-    private readonly patienceMs: number,
+    private readonly timeoutMs: number,
     private readonly clock: Clock,
   ) {}
 
@@ -21,25 +21,25 @@ export class RollbackLimit {
     this.hasCommitted = true;
   }
 
-  /** Setbacks before this moment, by the monotonic clock, have a cause that passes. */
+  /** Time before this monotonic moment does not count, since those rollbacks had a retriable cause. */
   excuseUntil(atMs: number): void {
     this.sinceMs = Math.max(this.sinceMs, atMs);
   }
 
   /**
-   * Before `tasks` go back. Returns whether to give up. A commit in between is no progress while an
-   * input stays stuck, since timers and other tasks commit too.
+   * Counts a rollback of these tasks before it is done, and returns whether to give up. A commit
+   * in between is no progress while an input stays stuck, since timers and other tasks commit too.
    */
-  add(tasks: readonly Task[]): boolean {
+  add(tasks: readonly RunningTask[]): boolean {
     const undone = tasks
       .flatMap(({ inputs }) => inputs)
       .filter(({ position, committed }) => position !== committed)
       .map((input) => `${keyOfPartition(input)}@${input.committed}`);
-    const again = undone.filter((place) => this.stuck.has(place));
+    const again = undone.filter((input) => this.stuck.has(input));
     if (this.hasCommitted && again.length === 0) this.count = 0;
     this.hasCommitted = false;
     this.stuck = new Set(again.length > 0 ? again : undone);
     if (this.count++ === 0) this.sinceMs = this.clock.monotonicMs();
-    return this.count > LEAST_ATTEMPTS && this.clock.monotonicMs() - this.sinceMs > this.patienceMs;
+    return this.count > LEAST_ATTEMPTS && this.clock.monotonicMs() - this.sinceMs > this.timeoutMs;
   }
 }

@@ -2,7 +2,7 @@
 // step; the test driver, whose steps are all done when they are yielded, runs straight through.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 
-/** Yielding undefined only lets the event loop run. */
+/** A step that yields undefined waits for nothing, but lets the event loop run. */
 export type Steps<T = void> = Generator<unknown, T, unknown>;
 
 export function* waitFor<T>(step: T | Promise<T>): Steps<T> {

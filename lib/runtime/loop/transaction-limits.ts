@@ -1,6 +1,7 @@
 // Keeps Kafka transactions within their timeout. A transaction's clock starts with its first record,
 // and runs on while the brokers throttle the producer and while a callback blocks the thread.
 import { CommitTimeout, type Member } from '../../log/log';
+import type { Clock } from '../../support/clock';
 import type { AppConfig } from '../config/options';
 
 const FIRST_BYTES = 256 << 10;
@@ -10,18 +11,18 @@ const COMMIT_SHARE = 1 / 10;
 /** The share of the timeout after which an open transaction comes before any more processing. */
 const OPEN_SHARE = 1 / 3;
 /**
- * How many commits the old size counts for, against the latest one. A quota lets ten seconds' worth
+ * The weight of the old size against that of the latest commit, in commits. A quota lets ten seconds' worth
  * of bytes through at full speed, so once the brokers have been slow, fast commits prove little.
  */
 const INERTIA = { usual: 4, afterDelay: 32 };
 /** How long a precaution is kept after the last sign that it is needed. */
 const PRECAUTION_MS = 600_000;
-/** If a transaction of fewer bytes times out, the brokers take nothing, and more time is no help. */
+/** If a transaction of fewer bytes times out, the brokers accept nothing, and more time is no help. */
 const SMALL_BYTES = 64 << 10;
-/** If one of more bytes times out at the longest timeout, its size is to blame, and no outage. */
+/** If a larger transaction times out at the longest timeout, the cause is its size, not an outage. */
 const HUGE_BYTES = 16 << 20;
 
-/** Limits nothing for a member whose commits have no timeout. */
+/** A member whose commits have no timeout, as under at-least-once, gets no limits. */
 export class TransactionLimits {
   /** The timeout that the member's next transactions should have. */
   wantedTimeoutMs: number;
@@ -42,7 +43,8 @@ export class TransactionLimits {
 
   constructor(
     private readonly member: Pick<Member, 'transactionTimeoutMs'>,
-    private readonly config: Pick<AppConfig, 'requestTimeoutMs' | 'logger' | 'clock'>,
+    private readonly config: Pick<AppConfig, 'requestTimeoutMs' | 'logger'>,
+    private readonly clock: Clock,
   ) {
     this.wantedTimeoutMs = this.timeoutMs = member.transactionTimeoutMs ?? Infinity;
     this.maxBytes = this.timeoutMs === Infinity ? Infinity : FIRST_BYTES;
@@ -55,7 +57,7 @@ export class TransactionLimits {
 
   /** How long the open transaction may still wait for its commit. */
   get remainingMs(): number {
-    return this.openedAtMs + this.timeoutMs * OPEN_SHARE - this.config.clock.monotonicMs();
+    return this.openedAtMs + this.timeoutMs * OPEN_SHARE - this.clock.monotonicMs();
   }
 
   /** Callbacks have been slow lately, so no transaction may be open while they run. */
@@ -72,14 +74,14 @@ export class TransactionLimits {
     this.wantedTimeoutMs = this.timeoutMs;
   }
 
-  /** Follows each stretch of callbacks, be it a run of records or a flush of the caches. */
+  /** Is called after each stretch of callbacks: some records, or a flush of the caches. */
   noteWork(bytes: number, tookMs: number): void {
     this.writtenBytes += bytes;
-    if (tookMs > this.timeoutMs * OPEN_SHARE) this.blockedAtMs = this.config.clock.monotonicMs();
+    if (tookMs > this.timeoutMs * OPEN_SHARE) this.blockedAtMs = this.clock.monotonicMs();
   }
 
   noteSend(bytes: number): void {
-    if (this.sentBytes === 0) this.openedAtMs = this.config.clock.monotonicMs();
+    if (this.sentBytes === 0) this.openedAtMs = this.clock.monotonicMs();
     this.sentBytes += bytes;
   }
 
@@ -91,7 +93,7 @@ export class TransactionLimits {
   /** Moves the size towards what the brokers take within a commit's share of the timeout. */
   noteCommitEnd(tookMs: number): void {
     if (this.timeoutMs === Infinity) return;
-    const now = this.config.clock.monotonicMs();
+    const now = this.clock.monotonicMs();
     if (now - this.openedAtMs > this.timeoutMs / 2) this.neededLongerAtMs = now;
     this.fastestCommitMs = Math.min(this.fastestCommitMs, tookMs, this.timeoutMs * OPEN_SHARE);
     const load = (tookMs - this.fastestCommitMs) / (this.timeoutMs * COMMIT_SHARE);
@@ -107,11 +109,11 @@ export class TransactionLimits {
   }
 
   /**
-   * Learns from a refused commit, before its rollback. Returns whether it ran out of time in a way
-   * that can pass: the next transaction is smaller or has longer, or the brokers take nothing now.
+   * Learns from a refused commit, before its rollback. Returns whether it was a retriable timeout:
+   * the next transaction will be smaller or have longer, or the brokers accept nothing for now.
    */
   noteRefusal(error: unknown, duringOutage: boolean): boolean {
-    const now = this.config.clock.monotonicMs();
+    const now = this.clock.monotonicMs();
     const actualMs = this.member.transactionTimeoutMs ?? Infinity;
     if (!(error instanceof CommitTimeout) && now - this.openedAtMs < actualMs) return false;
     const wasBlocked = this.blockedAtMs > this.openedAtMs;
@@ -136,7 +138,7 @@ export class TransactionLimits {
     return true;
   }
 
-  /** Nothing waits for a commit any more, as after a rollback. */
+  /** Forgets the open transaction, after a rollback or when there is nothing to commit. */
   reset(): void {
     this.writtenBytes = 0;
     this.noteTransactionEnd();
@@ -148,6 +150,6 @@ export class TransactionLimits {
   }
 
   private isRecent(atMs: number): boolean {
-    return this.config.clock.monotonicMs() - atMs < PRECAUTION_MS;
+    return this.clock.monotonicMs() - atMs < PRECAUTION_MS;
   }
 }

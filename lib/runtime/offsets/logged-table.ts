@@ -1,9 +1,9 @@
-// A table with a changelog of its own, and what its source topic's committed offset says of it.
+// A table with a changelog of its own. Entries in the metadata of its source topic's committed
+// offset say whether that changelog is complete.
 import { createHash } from 'node:crypto';
 import type { CommittedOffset } from '../../log/log';
 import type { StoreSpec } from '../../state/partition/store-spec';
 import type { Subtopology } from '../../topology/graph';
-import type { InputStart } from '../task/task-input';
 import { serdeTopicOf } from '../topics/topic-names';
 import {
   CURRENT_PREFIX,
@@ -13,30 +13,30 @@ import {
   decodePartitionTime,
   withEntries,
 } from './offset-metadata';
-import type { ChangelogOffsets, TaskOffsets } from './start-offsets';
+import type { ChangelogOffsets, InputStart, TaskOffsets } from './start-offsets';
 
-/** In place of an offset, while the changelog has only some of the rows. */
+/** Stands in for `loggedUpTo` while a move has written only some of the rows to the changelog. */
 export const MOVING = -1;
-/** In place of an offset, while a changelog that had rows, but was behind, is brought up to date. */
-export const MENDING = -2;
+/** Stands in for `loggedUpTo` while a move updates a changelog that had rows but was behind. */
+export const CATCHING_UP = -2;
 
-/** One task's part of the table, as the task's lookup found it. */
+/** One task's partition of the table, as it was when the task's offsets were looked up. */
 export class LoggedTable {
   readonly source: ChangelogOffsets;
   readonly changelog: ChangelogOffsets;
   readonly committed: CommittedOffset | undefined;
-  /** Ends the names of its entries. It differs between two lives of the changelog topic. */
+  /** The suffix of the entries' names. It changes if the changelog topic is created again. */
   private readonly hash: string;
 
-  /** Undefined for any other store, and where the source topic lacks the task's partition. */
+  /** Returns undefined for any other store, or if the source topic lacks the task's partition. */
   static of(
     spec: StoreSpec,
     { nodes }: Subtopology,
     applicationId: string,
-    facts: TaskOffsets,
+    offsets: TaskOffsets,
   ): LoggedTable | undefined {
     const table = spec.changelog.kind === 'own' ? spec.changelog.table : undefined;
-    const start = facts.starts.find(({ topic }) => topic === table?.topic);
+    const start = offsets.starts.find(({ topic }) => topic === table?.topic);
     if (!table || !start) return undefined;
     const { wasAsked } = table;
     const isWritable =
@@ -45,7 +45,7 @@ export class LoggedTable {
         (node) => node.kind === 'processor' && node.isCustom && node.stores.includes(spec.name),
       );
     const topic = serdeTopicOf(applicationId, spec);
-    return new LoggedTable(spec, topic, start, wasAsked, isWritable, facts);
+    return new LoggedTable(spec, topic, start, wasAsked, isWritable, offsets);
   }
 
   private constructor(
@@ -57,18 +57,18 @@ export class LoggedTable {
     readonly wasAsked: boolean,
     /** A user's processor can write rows that the source topic never had. */
     private readonly isWritable: boolean,
-    facts: TaskOffsets,
+    offsets: TaskOffsets,
   ) {
-    this.source = facts.changelogs.get(start.topic)!;
-    this.changelog = facts.changelogs.get(changelogTopic)!;
-    this.committed = facts.committed.get(start.topic);
+    this.source = offsets.changelogs.get(start.topic)!;
+    this.changelog = offsets.changelogs.get(changelogTopic)!;
+    this.committed = offsets.committed.get(start.topic);
     this.hash = createHash('sha256')
       .update(`${spec.name} ${this.changelog.info.id}`)
       .digest('base64url')
       .slice(0, TABLE_HASH_LENGTH);
   }
 
-  /** The source offset up to which the changelog is known to have every change, MOVING or MENDING. */
+  /** The source offset up to which the changelog has every change, or MOVING or CATCHING_UP. */
   get loggedUpTo(): number | undefined {
     return decodeEntries(this.start.metadata).get(LOGGED_PREFIX + this.hash);
   }
@@ -79,10 +79,10 @@ export class LoggedTable {
   }
 
   /**
-   * An app that restores the table from its source topic drops the entry, or carries it along if it
-   * is Java's. Either way it no longer equals the offset.
+   * Whether the changelog has every change up to the committed offset. An app that ran the table
+   * without the changelog has dropped the entry, or if it is Java's, has left it at an older offset.
    */
-  get isVouchedFor(): boolean {
+  get isComplete(): boolean {
     return this.committed !== undefined && this.loggedUpTo === this.committed.offset;
   }
 
@@ -91,7 +91,7 @@ export class LoggedTable {
     return decodePartitionTime(this.start.metadata) ?? -1;
   }
 
-  /** An app has reached the committed offset by processing, so no operator has set it. */
+  /** An app reached the committed offset by processing. Nobody has set it with a tool. */
   get wasProcessed(): boolean {
     return this.partitionTime >= 0;
   }

@@ -1,4 +1,5 @@
-// Asks the log where newly owned tasks stand. Inputs start, and restores end, by the same answers.
+// Looks up the offsets of tasks that are about to be restored. One set of answers decides both where
+// a task's inputs start and where its restores end, so the two agree.
 import {
   type CommittedOffset,
   type Log,
@@ -9,19 +10,23 @@ import {
 } from '../../log/log';
 import { StreambedError, quote } from '../../support/errors';
 import type { AppConfig } from '../config/options';
-import type { InputStart } from '../task/task-input';
 import type { SubtopologyLayout } from '../topics/topic-layout';
 import { changelogName, tableTopicOf } from '../topics/topic-names';
-import { startsClean } from './repeats';
+import { RepeatWindow } from './repeats';
 
 const SECOND_LOOKUP_DELAY_MS = 100;
 
 type ResetPolicy = Pick<AppConfig, 'offsetReset'> & Partial<Pick<AppConfig, 'logger'>>;
 
-const REPLICA_POLICIES = {
+const FOLLOWER_POLICIES = {
   standby: { offsetReset: 'earliest' },
   global: { offsetReset: 'latest' },
 } as const;
+
+export interface InputStart extends CommittedOffset {
+  /** The group has committed exactly this offset. */
+  readonly isCommitted: boolean;
+}
 
 export interface TaskAssignment extends SubtopologyLayout {
   readonly partition: number;
@@ -35,11 +40,10 @@ export interface ChangelogOffsets extends OffsetRange {
 
 export interface TaskOffsets {
   readonly starts: readonly InputStart[];
-  /** The task has never run, or its last owner stopped in order. */
-  readonly isClean: boolean;
-  /** By input topic, even where the offset is no longer in the log. */
+  readonly repeats: RepeatWindow;
+  /** The committed offset of each input topic, even one that is no longer in the log. */
   readonly committed: ReadonlyMap<string, CommittedOffset>;
-  /** By topic. The source topic of every table with a store is among them. */
+  /** By topic: the changelogs, and the source topic of every table that has a store. */
   readonly changelogs: ReadonlyMap<string, ChangelogOffsets>;
 }
 
@@ -62,35 +66,37 @@ export function inputsOf({
 }
 
 /**
- * One round of requests for all the tasks. The result is in their order. A replica's `starts` say
- * only how far to read a source topic: for a standby to the committed offset, and otherwise to the end.
+ * Makes one round of requests for all the tasks, and answers in their order. For a follower,
+ * `starts` say only how far to read a table's source topic: a standby reads to the committed
+ * offset, and a global table to the end.
  */
 export async function lookUpTasks(
   log: Log,
   config: AppConfig,
-  places: readonly TaskAssignment[],
-  replica?: 'standby' | 'global',
+  tasks: readonly TaskAssignment[],
+  follower?: 'standby' | 'global',
 ): Promise<TaskOffsets[]> {
   const ownChangelogsOf = ({ subtopology, partition }: TaskAssignment): TopicPartition[] =>
     subtopology.stores
       .filter(({ changelog }) => changelog.kind === 'own')
       .map((store) => ({ topic: changelogName(config.applicationId, store), partition }));
-  const changelogsOf = (place: TaskAssignment): TopicPartition[] => [
-    ...ownChangelogsOf(place),
-    ...inputsOf(place).filter(({ topic }) =>
-      place.subtopology.stores.some((store) => tableTopicOf(store) === topic),
+  const changelogsOf = (task: TaskAssignment): TopicPartition[] => [
+    ...ownChangelogsOf(task),
+    ...inputsOf(task).filter(({ topic }) =>
+      task.subtopology.stores.some((store) => tableTopicOf(store) === topic),
     ),
   ];
-  const inputs = places.flatMap(inputsOf);
-  const changelogs = places.flatMap(changelogsOf);
+  const inputs = tasks.flatMap(inputsOf);
+  const changelogs = tasks.flatMap(changelogsOf);
 
-  // The offsets come first: that waits for the last owner's transaction, which moves the ends.
+  // The committed offsets are asked for first. That waits for the last owner's transaction, whose
+  // outcome moves the ends of the changelogs.
   let committed = await byPartition(inputs, async (asked) =>
-    replica === 'global' ? [] : log.committed(asked, !replica),
+    follower === 'global' ? [] : log.committed(asked, !follower),
   );
   if (
-    !replica &&
-    places.some((place) => place.subtopology.stores.length > 0) &&
+    !follower &&
+    tasks.some((task) => task.subtopology.stores.length > 0) &&
     [...committed.values()].includes(undefined)
   ) {
     // A coordinator that is still loading can answer "none", which would empty a source-backed table.
@@ -104,34 +110,32 @@ export async function lookUpTasks(
       asked.map((at) => ({ ...at, knownEnd: committed.get(keyOfPartition(at))?.offset })),
     ),
   );
+  const rangeOf = (at: TopicPartition): OffsetRange => ranges.get(keyOfPartition(at))!;
   const infos = await log.describeTopics([...new Set(changelogs.map(({ topic }) => topic))]);
 
-  return places.map((place) => {
-    const offsets = inputsOf(place).flatMap((input) => committed.get(keyOfPartition(input)) ?? []);
-    const isClean = startsClean(
-      offsets,
-      ownChangelogsOf(place).map((changelog) => ranges.get(keyOfPartition(changelog))!),
-    );
-    const mayRepeat = config.guarantee === 'at-least-once' && !isClean;
+  return tasks.map((task) => {
+    const offsets = inputsOf(task).flatMap((input) => committed.get(keyOfPartition(input)) ?? []);
+    const positions = inputsOf(task).map((input) => {
+      const range = rangeOf(input);
+      const policy = follower ? FOLLOWER_POLICIES[follower] : config;
+      const start = startOf(input, committed.get(keyOfPartition(input)), range, policy);
+      return { start, logEnd: range.end };
+    });
+    const isAtLeastOnce = config.guarantee === 'at-least-once';
+    const ownChangelogs = ownChangelogsOf(task).map(rangeOf);
     return {
-      starts: inputsOf(place).map((input) => {
-        const key = keyOfPartition(input);
-        const range = ranges.get(key)!;
-        const policy = replica ? REPLICA_POLICIES[replica] : config;
-        const repeatsUntil = mayRepeat ? range.end : undefined;
-        return { ...startOf(input, committed.get(key), range, policy), repeatsUntil };
-      }),
-      isClean,
+      starts: positions.map(({ start }) => start),
+      repeats: new RepeatWindow(isAtLeastOnce, positions, offsets, ownChangelogs),
       committed: new Map(offsets.map((offset) => [offset.topic, offset])),
       changelogs: new Map(
-        changelogsOf(place).map((changelog) => {
+        changelogsOf(task).map((changelog) => {
           const info = infos.get(changelog.topic);
           if (!info)
             throw new StreambedError(
               'MISSING_TOPIC',
               `The changelog ${quote(changelog.topic)} was deleted`,
             );
-          return [changelog.topic, { ...ranges.get(keyOfPartition(changelog))!, info, askedAtMs }];
+          return [changelog.topic, { ...rangeOf(changelog), info, askedAtMs }];
         }),
       ),
     };
@@ -161,7 +165,7 @@ function startOf(
     const cause =
       committed.offset < start
         ? 'Records were deleted before the app had read them, as by retention'
-        : 'The topic was made anew, or has lost records';
+        : 'The topic was created again, or has lost records';
     throw new StreambedError(
       'OFFSET_OUT_OF_RANGE',
       `${problem}. ${cause}. To go on with what it has, start once with consumer: { 'auto.offset.reset': 'earliest' }.`,

@@ -1,4 +1,4 @@
-// Reads a changelog into a store.
+// Reads a changelog into a store, for a restore or for a follower.
 import { BatchWriter, RecordCursor, TIMESTAMP } from '../../log/batch';
 import type { Reader } from '../../log/log';
 import { acquireMemoryBudget } from '../../rocksdb/memory';
@@ -40,7 +40,7 @@ export interface ChangelogReaderContext {
   readonly report: (progress: RestoreProgress) => void;
 }
 
-/** Larger writes make fewer files. Three restores run at once, and each holds four of these. */
+/** Larger writes make fewer files. Three restores run at once, and each holds four writes' bytes. */
 function bytesPerWrite(): number {
   return Math.min(Math.max(acquireMemoryBudget(undefined).bufferBytes / 12, 4 * MIB), 32 * MIB);
 }
@@ -80,7 +80,7 @@ export class ChangelogReader {
     this.report('end');
   }
 
-  /** After `restore`: applies records as they come. It resolves only when its limits are stale. */
+  /** After `restore`: applies records as they come. It resolves when the target's times are stale. */
   follow(): Promise<void> {
     const { kind, timeLimit } = this.target;
     const needsRefresh = layoutOf(kind).index === 'key' || timeLimit !== Infinity;
@@ -90,7 +90,7 @@ export class ChangelogReader {
     );
   }
 
-  /** The position decides when it is done, not a record's offset: markers and compaction leave gaps. */
+  /** The reader's position decides when it is done, since markers and compaction leave gaps. */
   private async readUpTo(limit: number, untilMs = Infinity): Promise<void> {
     const { reader, signal } = this.context;
     const { topic } = this.target;

@@ -21,7 +21,7 @@ interface Reading {
   readonly signal: AbortSignal;
 }
 
-/** Lends an empty database with these column families, and deletes it afterwards. */
+/** Calls `use` with an empty database of these column families, and deletes that afterwards. */
 export async function withScratch<T>(
   directory: string,
   columnFamilies: readonly string[],
@@ -41,7 +41,7 @@ export async function withScratch<T>(
   }
 }
 
-/** Gives each batch from an offset on, until the reader is at the end and no earlier than `end`. */
+/** Yields each batch from an offset on, until the reader has reached both `end` and the log's end. */
 async function* batchesOf(
   from: PartitionOffset,
   end: number,
@@ -102,8 +102,8 @@ export class SourceKeys {
   ) {}
 
   /**
-   * It reads to the end as that is by then, because compaction can meanwhile remove a key's record
-   * in favour of one that was written after the reading began.
+   * Reads until it catches up with the log, and not to a fixed offset. Compaction can meanwhile
+   * replace a key's record with one that was written after the reading began.
    */
   async collect(from: PartitionOffset, serde: Serde<unknown>, reading: Reading): Promise<void> {
     const codec = codecFor(serde, from.topic, true);
@@ -126,7 +126,7 @@ export class SourceKeys {
     }
   }
 
-  /** For a row of the store. Java may have written the same key with other bytes. */
+  /** Whether the topic lacks this row's key, also in the other bytes that Java may have given it. */
   lacks(row: RecordCursor): boolean {
     if (this.keys.get(keyOf(row)) !== undefined) return false;
     return this.keys.get(this.rewrite(row, this.storeCodec)) === undefined;

@@ -9,9 +9,9 @@ import type { Task } from '../task/task';
 import { tableTopicOf } from '../topics/topic-names';
 
 /**
- * Gives the error that must stop a restored task, if any. A transaction commits rows together with
- * offsets, so rows without any show a loss. At-least-once may repeat input anyway, and a table
- * takes its input again unharmed.
+ * Returns the error that must stop a restored task, if any. A transaction commits rows together with
+ * offsets, so rows without offsets show that those were lost. At-least-once may repeat input
+ * anyway, and it does a table no harm to process its input again.
  */
 export function findLostOffsets(
   task: Task,
@@ -20,7 +20,7 @@ export function findLostOffsets(
 ): StreambedError | undefined {
   if (committed.size > 0 || guarantee !== 'exactly-once' || offsetReset !== undefined)
     return undefined;
-  for (const { spec, rows } of task.openStores.values()) {
+  for (const { spec, rows } of task.stores.all) {
     if (spec.changelog.kind !== 'own' || tableTopicOf(spec) !== undefined) continue;
     const [row] = rowsIn(rows, EVERY_ROW, ReadMode.committed);
     if (!row) continue;

@@ -1,6 +1,6 @@
 // Kafka removes a tombstone `delete.retention.ms` after it has compacted the key. A table with a
 // changelog of its own would keep the row for ever if its app was away for that long. So its rows
-// are then compared with the source topic, and each whose key is gone is deleted as input would.
+// are then compared with the source topic, and each row whose key is gone gets a tombstone.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { RecordCursor } from '../../log/batch';
 import type { Reader } from '../../log/log';
@@ -43,7 +43,7 @@ export class MissedDeletes {
     reading: { reader: Reader; signal: AbortSignal; clock: Clock },
   ): Promise<MissedDeletes> {
     const { topic, partition } = table.start;
-    const { rows } = task.openStores.get(table.spec.name)!;
+    const { rows } = task.stores.get(table.spec.name)!;
     const [source, gone] = MissedDeletes.familiesOf(table).map((name) =>
       scratch.columnFamily(name),
     );
@@ -66,13 +66,13 @@ export class MissedDeletes {
     return this.done.promise;
   }
 
-  /** Has the starting task give the deletes to its source node's handler, before any input. */
+  /** Queues the deletes as tombstones for the source node's handler, ahead of any input. */
   forwardTo(forward: Handler, task: TaskContext): void {
     const { topic, partition, offset } = this.table.start;
     const timestamp = Math.max(this.table.partitionTime, 0);
     const cause = Object.assign(new RecordCursor(), { topic, partition, offset, timestamp });
     const { keyCodec } = task.store(this.table.spec.name);
-    // Each delete queues the next, which thus waits for any fan-out that this one starts.
+    // Each delete queues the next, which thus waits for any resumable work that this one starts.
     const queueNext = (): void => {
       const key = this.gone.next().value?.[0];
       if (!key) {

@@ -1,7 +1,7 @@
-// Brings tasks' stores up to date: once for a task that is about to run, and for as long as it is
-// asked to for a replica, which is a standby or a partition of a global table.
+// Brings tasks' stores up to date: once for a task that is restoring, and continually for a
+// follower, which is a standby or a partition of a global table.
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { CommittedOffset, Log, Reader } from '../../log/log';
+import type { CommittedOffset, Log, Reader, TopicBatch } from '../../log/log';
 import { prepareToWrite, usesOf } from '../../serdes/preparation';
 import type { StateDirectory } from '../../state/files/state-directory';
 import type { StoreSettings } from '../../state/local-store';
@@ -11,7 +11,6 @@ import { StreambedError, hasCode } from '../../support/errors';
 import { Limiter, ignore, untilAborted } from '../../support/waiting';
 import { type AppConfig, configForSetter } from '../config/options';
 import type { KeyChecks } from '../keys/key-checks';
-import type { CommitTarget } from '../loop/commit';
 import { CommitMarks } from '../offsets/commit-marks';
 import { LoggedTable } from '../offsets/logged-table';
 import { type TaskOffsets, type TaskAssignment, lookUpTasks } from '../offsets/start-offsets';
@@ -19,17 +18,18 @@ import type { ErrorPolicy } from '../records/error-policy';
 import type { OutputBuffer } from '../records/output-buffer';
 import { sinkDestinations, storeDestination } from '../task/serde-waits';
 import type { Task } from '../task/task';
+import { isLogged } from '../task/unlogged-stores';
 import { extraRetentionOf } from '../topics/changelog-settings';
 import { changelogName, serdeTopicOf, tableTopicOf } from '../topics/topic-names';
 import type { RestoreProgress } from './changelog-reader';
 import { withScratch } from './key-sets';
 import { MissedDeletes } from './missed-deletes';
 import { StoreRecovery } from './store-recovery';
-import { RowsElsewhere, type SentBatch } from './table-move';
+import { RowsElsewhereError } from './table-move';
 
 const CONCURRENT_RESTORES = 3;
 /** How often a standby of a source-backed table asks how far the active task has committed. */
-const REPLICA_ROUND_MS = 1000;
+const FOLLOWER_ROUND_MS = 1000;
 
 export interface RestorerEnvironment {
   readonly config: AppConfig;
@@ -38,8 +38,12 @@ export interface RestorerEnvironment {
   readonly directory: StateDirectory;
   readonly outputs: OutputBuffer;
   readonly errors: ErrorPolicy;
-  /** As `ProcessingLoop.commitApart`. */
-  readonly commitApart: (work: (target: CommitTarget) => unknown) => Promise<boolean>;
+  /** As `ProcessingLoop.commitOffsets`. */
+  readonly commitOffsets: (
+    offsets: readonly CommittedOffset[],
+    signal: AbortSignal,
+    sent?: TopicBatch,
+  ) => Promise<boolean>;
   readonly keyChecks: KeyChecks;
   readonly onRestore: (progress: RestoreProgress) => void;
   /** A task was added or removed, or its stores became ready or stopped being so. */
@@ -47,21 +51,21 @@ export interface RestorerEnvironment {
 }
 
 export class Restorer {
-  private readonly urgent = new Limiter(CONCURRENT_RESTORES);
+  private readonly restores = new Limiter(CONCURRENT_RESTORES);
   private readonly standbys = new Limiter(1);
   private readonly underWay = new Set<Promise<void>>();
 
   constructor(private readonly environment: RestorerEnvironment) {}
 
-  async restore(task: Task, facts: TaskOffsets, signal: AbortSignal): Promise<void> {
-    const restoring = this.restoreStores(task, facts, signal);
+  async restore(task: Task, offsets: TaskOffsets, signal: AbortSignal): Promise<void> {
+    const restoring = this.restoreStores(task, offsets, signal);
     this.underWay.add(restoring);
     try {
       await restoring;
     } catch (error) {
-      // This instance first moves the tables that it has the files of. Instances that are started
-      // in turn thus move all between them.
-      if (error instanceof RowsElsewhere)
+      // Before it fails, this instance finishes moving the tables whose files it has. Starting each
+      // instance in turn thus moves them all.
+      if (error instanceof RowsElsewhereError)
         await untilAborted(Promise.allSettled(this.underWay), signal);
       throw error;
     } finally {
@@ -69,79 +73,79 @@ export class Restorer {
     }
   }
 
-  private async restoreStores(task: Task, facts: TaskOffsets, signal: AbortSignal): Promise<void> {
+  private async restoreStores(
+    task: Task,
+    offsets: TaskOffsets,
+    signal: AbortSignal,
+  ): Promise<void> {
     await this.prepareSerdes(task, signal);
-    // A table's move commits, and an unlogged store must first see the offsets as they were found.
+    // Tables go last. A table's move commits, and an unlogged store must see the offsets before that.
     const isTable = (spec: StoreSpec): number => Number(tableTopicOf(spec) !== undefined);
     for (const spec of task.subtopology.stores.toSorted((a, b) => isTable(a) - isTable(b))) {
-      await this.urgent.run(signal, () =>
-        this.recovery(task, spec, facts, signal, this.environment.onRestore).run(),
+      await this.restores.run(signal, () =>
+        this.recovery(task, spec, offsets, signal, this.environment.onRestore).run(),
       );
       await this.prepareForRows(task, spec, signal);
     }
   }
 
-  /** After `restore`: starts the task once `whenReady` resolves. The files are free when it settles. */
+  /** Starts a restored task once `whenReady` resolves. It settles once it needs no more files. */
   async start(
     task: Task,
-    facts: TaskOffsets,
+    offsets: TaskOffsets,
     signal: AbortSignal,
     whenReady: () => Promise<void>,
   ): Promise<void> {
     const { config, reader, directory, onChange } = this.environment;
+    const { clock } = config;
     const tables = task.subtopology.stores.flatMap(
-      (spec) => LoggedTable.of(spec, task.subtopology, config.applicationId, facts) ?? [],
+      (spec) => LoggedTable.of(spec, task.subtopology, config.applicationId, offsets) ?? [],
     );
     const start = async (missed: readonly MissedDeletes[]): Promise<void> => {
-      const marks = new CommitMarks(facts, tables, config.guarantee === 'at-least-once');
+      const marks = new CommitMarks(offsets, tables);
       await whenReady();
       if (marks.opening.length > 0) await this.commit(signal, marks.opening);
       signal.throwIfAborted();
-      task.marks = marks;
-      task.start(
-        facts.starts.map((input) => ({
-          ...input,
-          missedDeletes: missed.find(({ table }) => table.start === input),
-        })),
-      );
+      task.start({
+        starts: offsets.starts,
+        marks,
+        beforeInput: (topic, forward, context) =>
+          missed.find(({ table }) => table.start.topic === topic)?.forwardTo(forward, context),
+      });
       onChange();
     };
-    const suspects = tables.filter((table) =>
-      MissedDeletes.arePossible(table, task.clock.wallMs()),
-    );
+    const suspects = tables.filter((table) => MissedDeletes.arePossible(table, clock.wallMs()));
     if (suspects.length === 0) return start([]);
     const families = suspects.flatMap((table) => MissedDeletes.familiesOf(table));
     await withScratch(directory.scratchPath(task.id), families, async (scratch) => {
       const missed = [];
       for (const table of suspects)
-        missed.push(
-          await MissedDeletes.find(table, task, scratch, { reader, signal, clock: task.clock }),
-        );
+        missed.push(await MissedDeletes.find(table, task, scratch, { reader, signal, clock }));
       await start(missed);
       await untilAborted(Promise.all(missed.map(({ forwarded }) => forwarded)), signal);
     });
   }
 
-  /** Follows the task's changelogs until the signal aborts. Resolves once all its stores are left alone. */
-  async replicate(
+  /** Follows the task's changelogs until the signal aborts, and resolves once every write has ended. */
+  async follow(
     task: Task,
-    place: TaskAssignment,
+    assignment: TaskAssignment,
     signal: AbortSignal,
     onFailure: (error: unknown) => void,
   ): Promise<void> {
-    const logged = task.subtopology.stores.filter(({ changelog }) => changelog.kind !== 'none');
+    const logged = task.subtopology.stores.filter(isLogged);
     await Promise.all(
       logged.map((spec) =>
-        this.replicateStore(task, place, spec, signal).catch((error: unknown) => {
+        this.followStore(task, assignment, spec, signal).catch((error: unknown) => {
           if (!signal.aborted) onFailure(error);
         }),
       ),
     );
   }
 
-  private async replicateStore(
+  private async followStore(
     task: Task,
-    place: TaskAssignment,
+    assignment: TaskAssignment,
     spec: StoreSpec,
     signal: AbortSignal,
   ): Promise<never> {
@@ -151,43 +155,35 @@ export class Restorer {
     if (isGlobal) await this.prepareSerdes(task, signal);
     for (;;) {
       signal.throwIfAborted();
-      const [facts] = await untilAborted(lookUpTasks(log, config, [place], role), signal);
-      const recovery = this.recovery(task, spec, facts!, signal, isGlobal ? onRestore : ignore);
+      const [offsets] = await untilAborted(lookUpTasks(log, config, [assignment], role), signal);
+      const recovery = this.recovery(task, spec, offsets!, signal, isGlobal ? onRestore : ignore);
       try {
-        const limiter = isGlobal ? this.urgent : this.standbys;
-        if (!(await limiter.run(signal, () => recovery.run({ isReplica: true })))) {
-          await config.clock.sleep(REPLICA_ROUND_MS, signal);
+        const limiter = isGlobal ? this.restores : this.standbys;
+        if (!(await limiter.run(signal, () => recovery.run({ isFollower: true })))) {
+          await config.clock.sleep(FOLLOWER_ROUND_MS, signal);
           continue;
         }
         if (isGlobal) await this.prepareForRows(task, spec, signal);
         signal.throwIfAborted();
-        if (!task.standbyStores.has(spec.name)) {
-          task.standbyStores.set(spec.name, task.openStores.get(spec.name)!);
-          onChange();
-        }
+        if (task.markCaughtUp(task.stores.get(spec.name)!)) onChange();
         // Past its committed offset, a source topic is input that the active task may yet change.
         if (isGlobal || spec.changelog.kind === 'own') await recovery.follow();
       } catch (error) {
-        // The next round finds out why, and rebuilds.
+        // The next round validates the files, and rebuilds them if it must.
         if (!hasCode(error, 'OFFSET_OUT_OF_RANGE', 'CORRUPTION')) throw error;
       }
-      await config.clock.sleep(REPLICA_ROUND_MS, signal);
+      await config.clock.sleep(FOLLOWER_ROUND_MS, signal);
     }
   }
 
-  /** The signal aborts before the task is given up, so nothing is committed for another's task. */
+  /** The signal aborts before a task is revoked, so this never commits for another instance's task. */
   private async commit(
     signal: AbortSignal,
     offsets: readonly CommittedOffset[],
-    sent?: SentBatch,
+    sent?: TopicBatch,
   ): Promise<void> {
-    const committing = this.environment.commitApart((target) => {
-      if (signal.aborted) return undefined;
-      if (sent && sent.batch.length > 0) target.send(sent.topic, sent.batch);
-      return target.commit(offsets);
-    });
-    if (await untilAborted(committing, signal)) return;
-    // A stopped loop refuses at once, so the task's next attempts could keep the thread for ever.
+    if (await untilAborted(this.environment.commitOffsets(offsets, signal, sent), signal)) return;
+    // A stopped loop refuses at once, so the task's next attempts could starve the event loop.
     await nextTurn(undefined, { signal });
     throw new StreambedError('COMMIT_REFUSED', 'A commit before the start of a task failed');
   }
@@ -200,14 +196,14 @@ export class Restorer {
 
   private async prepareForRows(task: Task, spec: StoreSpec, signal: AbortSignal): Promise<void> {
     if (usesOf(storeDestination(this.environment.config.applicationId, spec)).length > 0)
-      await prepareForRows(task.openStores.get(spec.name)!.rows, signal);
-    await this.environment.keyChecks.checkRows(task.openStores.get(spec.name)!, signal);
+      await prepareForRows(task.stores.get(spec.name)!.rows, signal);
+    await this.environment.keyChecks.checkRows(task.stores.get(spec.name)!, signal);
   }
 
   private recovery(
     task: Task,
     spec: StoreSpec,
-    facts: TaskOffsets,
+    offsets: TaskOffsets,
     signal: AbortSignal,
     report: (progress: RestoreProgress) => void,
   ): StoreRecovery {
@@ -231,7 +227,7 @@ export class Restorer {
     };
     return new StoreRecovery(settings, {
       task,
-      facts,
+      offsets,
       signal,
       reader,
       errors,
@@ -241,7 +237,7 @@ export class Restorer {
       clock: config.clock,
       report,
       scratchPath: directory.scratchPath(task.id),
-      commit: (offsets, sent) => this.commit(signal, offsets, sent),
+      commit: (...args) => this.commit(signal, ...args),
     });
   }
 }

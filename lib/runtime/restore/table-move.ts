@@ -7,7 +7,7 @@
 // complete. After a crash, any instance can therefore do the same again.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { BatchWriter, RecordCursor } from '../../log/batch';
-import type { CommittedOffset, Log } from '../../log/log';
+import type { CommittedOffset, Log, TopicBatch } from '../../log/log';
 import type { ColumnFamily, RocksDB } from '../../rocksdb';
 import { codecFor } from '../../serdes/codec';
 import { Serdes } from '../../serdes/serdes';
@@ -22,7 +22,7 @@ import { prepareForRows } from '../../state/reads/row-sample';
 import { EMPTY_BYTES } from '../../support/bytes';
 import { StreambedError, quote } from '../../support/errors';
 import { untilAborted } from '../../support/waiting';
-import { type LoggedTable, MENDING, MOVING } from '../offsets/logged-table';
+import { type LoggedTable, CATCHING_UP, MOVING } from '../offsets/logged-table';
 import type { ChangelogOffsets } from '../offsets/start-offsets';
 import type { Task } from '../task/task';
 import { mayExpire } from '../topics/table-changelogs';
@@ -40,22 +40,17 @@ export interface MoveContext extends ChangelogReaderContext {
   /** Where a temporary database may be made. */
   readonly scratchPath: string;
   /** Commits for the task, which does not run yet. Rejects with COMMIT_REFUSED if that fails. */
-  readonly commit: (offsets: readonly CommittedOffset[], sent?: SentBatch) => Promise<void>;
+  readonly commit: (offsets: readonly CommittedOffset[], sent?: TopicBatch) => Promise<void>;
 }
 
-export interface SentBatch {
-  readonly topic: string;
-  readonly batch: Buffer;
-}
-
-/** The store that is moved. Each call gives it open. */
+/** The two ways in which a move can open its store. */
 export interface MovedStore {
   openAs(layout: Pick<StoreSpec, 'kind' | 'timestamped'>): Promise<LocalStore>;
   restoreFromChangelog(): Promise<LocalStore>;
 }
 
 /** The table is not moved, because only another instance's files can have all of its rows. */
-export class RowsElsewhere extends StreambedError {}
+export class RowsElsewhereError extends StreambedError {}
 
 type Change = readonly [key: Buffer, value: Buffer | null, timestamp: number];
 
@@ -81,14 +76,13 @@ export class TableMove {
   }
 
   /**
-   * Java keeps the changelog or not, depending on its optimization, and leaves no sign of which.
-   * Laying the source topic over a changelog that it kept changes nothing, so that is done anyway.
+   * Whether the table must be moved. Java writes the changelog or not, depending on its topology
+   * optimization, and leaves no sign of which. A needless move changes no row, so doubt means a move.
    */
   get isDue(): boolean {
-    const { isVouchedFor, loggedUpTo, wasAsked, wasProcessed, committed, start, source } =
-      this.table;
-    if (isVouchedFor) return false;
-    if (this.files || loggedUpTo === MOVING || loggedUpTo === MENDING) return true;
+    const { isComplete, loggedUpTo, wasAsked, wasProcessed, committed, start, source } = this.table;
+    if (isComplete) return false;
+    if (this.files || loggedUpTo === MOVING || loggedUpTo === CATCHING_UP) return true;
     if (!this.lacksRows) return wasProcessed && !wasAsked;
     return committed ? committed.offset > 0 : !wasAsked && start.offset > source.start;
   }
@@ -131,13 +125,13 @@ export class TableMove {
     return this.table.changelog.end === 0 || this.table.loggedUpTo === MOVING;
   }
 
-  /** What the next attempt must know of the changelog, which this one's records would hide. */
+  /** The entry that tells a later attempt what the changelog lacked before this one wrote to it. */
   private markWhileUnfinished(wasBehind: boolean): number | undefined {
     if (this.lacksRows) return MOVING;
-    return this.files || wasBehind ? MENDING : this.table.loggedUpTo;
+    return this.files || wasBehind ? CATCHING_UP : this.table.loggedUpTo;
   }
 
-  /** The offset from which the source topic must be laid over the files, or over the changelog. */
+  /** The source offset from which records must be applied on top of the files or the changelog. */
   private get firstOffset(): number {
     const { loggedUpTo = 0, start } = this.table;
     return this.files?.offset ?? Math.min(Math.max(loggedUpTo, 0), start.offset);
@@ -153,14 +147,14 @@ export class TableMove {
       `offsets ${firstOffset} to ${end - 1} of partition ${start.partition} of ` +
       `${quote(start.topic)}, which retention has deleted and this instance has no copy of`;
     if (lacksRows && !table.wasAsked) {
-      throw new RowsElsewhere(
+      throw new RowsElsewhereError(
         'INVALID_TOPOLOGY',
         `${this.label} cannot move to a changelog of its own without the rows from ${loss}. Start ` +
           'the instance that last ran the task, alone and with its stateDir, and then this one. Or ' +
           'give the table reuseSourceTopic: false to go on without those rows.',
       );
     }
-    // Java may have kept the changelog up to date, and has done so if we never saw the table.
+    // Java may have kept the changelog up to date, and has done so if Streambed never ran the table.
     if (lacksRows || firstOffset > 0)
       this.context.logger.warn(`${this.label} may lack the rows from ${loss}.`);
   }
@@ -201,15 +195,15 @@ export class TableMove {
     const { start, source, changelog, changelogTopic } = table;
     const { topic, partition } = start;
     const logged = scratch.columnFamily('logged');
-    // Rows from before the committed offset may have lost tombstones that the operators below the
-    // table have seen. A copy that was current lacks only later ones, which MissedDeletes sends on.
+    // A copy that was behind the committed offset may have missed tombstones that the operators
+    // below have seen. A current copy can have missed only later ones, which MissedDeletes forwards.
     let wasBehind = files !== undefined && files.offset < start.offset;
     if (changelog.end > 0) {
       const from = { topic: changelogTopic, partition, offset: changelog.start };
       const loggedTime = await collectLiveKeys(logged, from, changelog.end, context);
       if (!files)
         wasBehind =
-          this.lacksRows || table.loggedUpTo === MENDING || loggedTime < table.partitionTime;
+          this.lacksRows || table.loggedUpTo === CATCHING_UP || loggedTime < table.partitionTime;
     }
     const dropsRows = wasBehind && table.sourceHasEveryRow;
     const isVersioned = store.spec.kind.type === 'versioned';

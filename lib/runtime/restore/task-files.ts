@@ -1,4 +1,4 @@
-// Takes turns on each task's files, which a restore, a standby, a close and a cleanup all use.
+// Serializes the work on each task's files, which restores, followers, closes and cleanups all use.
 import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
@@ -9,26 +9,24 @@ import {
   setStoreFilesAside,
 } from '../../state/files/store-files';
 import type { StoreSpec } from '../../state/partition/store-spec';
-import type { Clock } from '../../support/clock';
 import { hasCode, messageOf, quote } from '../../support/errors';
-import type { Logger } from '../../support/logger';
 import { ignore } from '../../support/waiting';
 import { type AppConfig, configForSetter } from '../config/options';
 import type { Task } from '../task/task';
+import { wasUnlogged } from '../task/unlogged-stores';
 import { changelogName } from '../topics/topic-names';
 
 export class TaskFiles {
-  /** The last thing asked of each task's files. The next waits for it. */
+  /** The last work that was queued for each task. The next waits for it. */
   private readonly work = new Map<string, Promise<void>>();
   private readonly releasedAt = new Map<string, number>();
   private readonly createdAt: number;
 
   constructor(
     private readonly directory: StateDirectory,
-    private readonly logger: Logger,
-    private readonly clock: Clock,
+    private readonly config: AppConfig,
   ) {
-    this.createdAt = clock.monotonicMs();
+    this.createdAt = config.clock.monotonicMs();
   }
 
   /** `work` must not reject. */
@@ -37,18 +35,18 @@ export class TaskFiles {
   }
 
   close(task: Task): void {
-    this.releasedAt.set(task.id, this.clock.monotonicMs());
+    this.releasedAt.set(task.id, this.config.clock.monotonicMs());
     this.enqueue(task.id, () =>
       // Nothing committed is lost: what a failed last flush leaves out is in the changelog or the WAL.
-      task.closeStores().catch((error: unknown) => {
-        this.logger.warn(
+      task.stores.closeAll().catch((error: unknown) => {
+        this.config.logger.warn(
           `A store of task ${task.id} did not close cleanly: ${quote(messageOf(error))}`,
         );
       }),
     );
   }
 
-  /** Resolves once all that was asked so far is done. */
+  /** Resolves once all work that was queued so far is done. */
   async idle(): Promise<void> {
     await Promise.all(this.work.values());
   }
@@ -57,18 +55,15 @@ export class TaskFiles {
    * Removes the given stores of tasks that have not been held for `stateCleanupDelayMs`. Each must
    * have a changelog: the directory of any other store could be the only copy of its data.
    */
-  async cleanUp(
-    stores: readonly StoreSpec[],
-    config: AppConfig,
-    isHeld: (taskId: string) => boolean,
-  ): Promise<void> {
+  async cleanUp(stores: readonly StoreSpec[], isHeld: (taskId: string) => boolean): Promise<void> {
     for (const taskId of await fs.readdir(this.directory.path)) {
-      const idleMs = this.clock.monotonicMs() - (this.releasedAt.get(taskId) ?? this.createdAt);
+      const idleMs =
+        this.config.clock.monotonicMs() - (this.releasedAt.get(taskId) ?? this.createdAt);
       if (!/^\d+_\d+$/.test(taskId) || isHeld(taskId)) continue;
-      if (idleMs < config.stateCleanupDelayMs) continue;
+      if (idleMs < this.config.stateCleanupDelayMs) continue;
       this.enqueue(taskId, () =>
-        this.removeStores(taskId, stores, config).catch((error: unknown) => {
-          this.logger.warn(
+        this.removeStores(taskId, stores).catch((error: unknown) => {
+          this.config.logger.warn(
             `The old files of task ${taskId} were not deleted: ${quote(messageOf(error))}`,
           );
         }),
@@ -76,11 +71,7 @@ export class TaskFiles {
     }
   }
 
-  private async removeStores(
-    taskId: string,
-    stores: readonly StoreSpec[],
-    config: AppConfig,
-  ): Promise<void> {
+  private async removeStores(taskId: string, stores: readonly StoreSpec[]): Promise<void> {
     const taskPath = path.join(this.directory.path, taskId);
     // A clean-up that was queued before this one may have deleted it.
     if (!existsSync(taskPath)) return;
@@ -88,13 +79,13 @@ export class TaskFiles {
       const store = stores.find((spec) => spec.name === name);
       if (!store) continue;
       const directory = path.join(taskPath, name);
-      const reason = await reasonToKeep(directory, store, config);
+      const reason = await reasonToKeep(directory, store, this.config);
       if (reason === undefined) {
         await deleteStoreFiles(directory);
         continue;
       }
       const target = await setStoreFilesAside(directory);
-      this.logger.warn(
+      this.config.logger.warn(
         `The old files of store ${quote(name)} of task ${taskId} may be the only copy of their ` +
           `rows, because ${reason}. They are now in ${quote(target)}.`,
       );
@@ -103,7 +94,7 @@ export class TaskFiles {
   }
 }
 
-/** Why the changelog that a store has today may lack the rows in these files, if it may. */
+/** Says why the store's present changelog may lack the rows in these files, or returns undefined. */
 async function reasonToKeep(
   directory: string,
   store: StoreSpec,
@@ -123,7 +114,7 @@ async function reasonToKeep(
     return 'they are too damaged to show whether they have a changelog';
   }
   if (!checkpoint) return undefined;
-  if (!checkpoint.changelog) return 'they were written with logging off';
-  const isSameTopic = checkpoint.changelog.topic === changelogName(config.applicationId, store);
+  if (wasUnlogged(checkpoint)) return 'they were written with logging off';
+  const isSameTopic = checkpoint.changelog?.topic === changelogName(config.applicationId, store);
   return isSameTopic ? undefined : 'they were written with another changelog';
 }

@@ -9,20 +9,17 @@ import { StreambedError, hasCode, quote } from '../../support/errors';
 import type { GlobalRead } from '../../topology/graph';
 import type { Task } from './task';
 
-/** One partition's copy, which is in the map while it is loaded. */
-type Replica = Pick<Task, 'standbyStores'>;
-
-/** Takes a table's replicas in the order of their partitions, and throws unless all are loaded. */
-export function globalCopies(name: string, replicas: readonly Replica[]): GlobalPartition[] {
-  return replicas.map(({ standbyStores }) => {
-    const store = standbyStores.get(name);
+/** Takes a table's followers in the order of their partitions, and throws unless all are loaded. */
+export function globalCopies(name: string, followers: readonly Task[]): GlobalPartition[] {
+  return followers.map((task) => {
+    const store = task.readableStore(name);
     if (store) return GlobalPartition.of(store);
     throw new StreambedError('STORE_NOT_READY', `The global table ${quote(name)} is being loaded`);
   });
 }
 
-/** `replicas` gives them as they are now, in the order of their partitions. */
-export function globalReader(name: string, replicas: () => readonly Replica[]): GlobalRead {
+/** `followers` gives the table's tasks as they are now, in the order of their partitions. */
+export function globalReader(name: string, followers: () => readonly Task[]): GlobalRead {
   const scratch = new ByteWriter();
   let copies: GlobalPartition[] = [];
   let modelKey: unknown;
@@ -33,14 +30,14 @@ export function globalReader(name: string, replicas: () => readonly Replica[]): 
       if (writeNullable(scratch, copies[0]!.rows.keyCodec, key, record) < 0) return undefined;
       partition = partitionWithRow(copies, scratch.written());
     }
-    // The store is filled past the row cache, so only a committed read is current.
+    // A follower writes to RocksDB and not to the row cache, so only a committed read is current.
     return copies[partition]?.rows.get(key, record, ReadMode.committed);
   };
   return (key, record) => {
-    const all = replicas();
+    const all = followers();
     const isCurrent =
       all.length === copies.length &&
-      all.every(({ standbyStores }, at) => standbyStores.get(name) === copies[at]!.store);
+      all.every((task, at) => task.readableStore(name) === copies[at]!.store);
     if (!isCurrent) copies = globalCopies(name, all);
     const value = find(key, record);
     if (value !== undefined) return value;
@@ -60,9 +57,9 @@ function anyKeyOf(copies: readonly GlobalPartition[]): unknown {
 /** Lets every global table forget the tombstones that it no longer needs. */
 export async function sweepGlobalTables(tasks: readonly Task[]): Promise<void> {
   for (const table of new Set(tasks.map(({ subtopology }) => subtopology))) {
-    const replicas = tasks.filter(({ subtopology }) => subtopology === table);
+    const followers = tasks.filter(({ subtopology }) => subtopology === table);
     try {
-      const copies = globalCopies(table.stores[0]!.name, replicas);
+      const copies = globalCopies(table.stores[0]!.name, followers);
       for (const copy of copies) await copy.sweep(copies);
     } catch (error) {
       // A table that is being loaded, rebuilt or closed is swept another time.

@@ -1,11 +1,12 @@
-// Decides when input has been quiet for an operator: nothing that was read is still on its way there.
+// Runs operators' idle hooks. An operator is idle once the inputs are at their end, and no record
+// that was read is still on its way to it, in a cache or in an async call.
 import type { TaskServices } from '../../topology/task-services';
 
 export interface IdleHost extends Pick<TaskServices, 'runtimeClock' | 'requestCommit'> {
   /** Every input is processed to its end. */
   readonly isCaughtUp: () => boolean;
   readonly hasCaches: boolean;
-  /** For the operator that is being made: gives a test of whether those before it have a backlog. */
+  /** For the operator that is being made: returns a test of whether any above it has a backlog. */
   readonly watchBacklogs: () => () => boolean;
 }
 
@@ -15,7 +16,7 @@ interface Idle {
   readonly afterMs: number;
   readonly hook: Hook;
   readonly hasBacklogAbove: () => boolean;
-  /** It had one when that was last asked. */
+  /** What `hasBacklogAbove` last returned. */
   awaitsBacklog: boolean;
   quietSinceMs: number;
   dueAtMs: number;
@@ -23,7 +24,7 @@ interface Idle {
 
 export class IdleHooks {
   private readonly all: Idle[] = [];
-  /** Whether caches may hold input back, which only a commit sends on. */
+  /** Whether the caches may hold records back. Only a commit forwards those. */
   private caches: 'empty' | 'filled' | 'flushing' = 'empty';
 
   /** `call` runs a hook, and returns whether it wants to run again. */
@@ -54,7 +55,7 @@ export class IdleHooks {
     this.caches = 'empty';
   }
 
-  /** After each run of input. Returns whether it ran a hook, or asked for a commit before one. */
+  /** Follows each stretch of input. Returns whether it ran a hook, or asked for a commit before one. */
   watch(hadInput: boolean, isHeld: boolean): boolean {
     const { all, host } = this;
     if (all.length === 0) return false;

@@ -1,5 +1,5 @@
-// The schedules of one kind of time. It is a plain binary heap, because that is what decides the
-// order in Java when two are due at the same time.
+// The punctuation schedules of one kind of time. The queue is a plain binary heap, like Java's, so
+// that schedules that are due at the same time run in Java's order.
 import { StreambedError } from '../../support/errors';
 import type { Cancellable } from '../../topology/task-services';
 
@@ -18,7 +18,7 @@ export class PunctuationQueue {
   dueAt = Infinity;
   private heap: Entry[] = [];
   private cancelled = 0;
-  /** The time of the `run` that is under way, and how many were added that it must run too. */
+  /** The time of the `run` that is under way, and how many schedules were added and due in it. */
   private runningAt = -Infinity;
   private addedInRun = 0;
 
@@ -44,7 +44,7 @@ export class PunctuationQueue {
     };
   }
 
-  /** Runs all that are due, each once however many intervals it has missed. */
+  /** Runs each schedule that is due, once, however many intervals it has missed. */
   run(time: number): void {
     this.runningAt = time;
     this.addedInRun = 0;

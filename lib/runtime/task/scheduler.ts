@@ -1,4 +1,5 @@
-// All that one run of a task does between its input records: hooks, timers and resumed work.
+// Schedules all that a run of a task does between its input records: hooks, timers, the results of
+// async calls, and resumable work.
 import { RecordCursor } from '../../log/batch';
 import { withRecordLocation } from '../../support/errors';
 import type { EventClock } from '../../topology/event-clock';
@@ -15,7 +16,7 @@ import { PunctuationQueue } from './punctuation-queue';
 export interface SchedulerHost
   extends IdleHost, Pick<TaskServices, 'partition' | 'clock' | 'committedEntry' | 'handleError'> {
   readonly wake: () => void;
-  /** The task has written so much that its caller must check the buffers. */
+  /** The task has written so much that the loop must check the buffers. */
   readonly isSpent: () => boolean;
 }
 
@@ -50,28 +51,28 @@ export class TaskScheduler {
   hasBegun = false;
   /** Something other than an input record may have written since the last freeze. */
   hasWorked = false;
-  /** Input waits while this is above 0: one for each fan-out, and each operator that is full. */
+  /** Input waits while this is above 0. It counts resumable work, and operators that are full. */
   holds = 0;
   resumedSteps = 0;
   /** No stream-time schedule is due before this. */
   streamDueAt = Infinity;
-  /** By the entry that commits their last punctuation. */
+  /** The key is the metadata entry that commits their last punctuation. */
   private readonly streamSchedules = new Map<string, StreamSchedules>();
   private readonly wallSchedules = new PunctuationQueue();
-  /** Fan-outs have put it off, or a stop may have come between it and its record. */
+  /** A stream-time punctuation may be overdue: resumable work delayed it, or the last run stopped. */
   private owesPunctuation = true;
   private readonly initHooks: ((record: RecordCursor) => void)[] = [];
   private readonly stopHooks: (() => void)[] = [];
   private readonly commitHooks = new Map<string, Hook<'beforeCommit'>[]>();
   private readonly idleHooks: IdleHooks;
   private readonly resumable = new Set<ResumableWork>();
-  /** Those of `fanOuts` that hold commits back. They go first, or else the others would do so too. */
+  /** The resumable work that holds commits back. It goes first, so that the rest does not too. */
   private readonly urgent = new Set<ResumableWork>();
   private readonly ready = new Set<() => boolean>();
 
   constructor(private readonly host: SchedulerHost) {
     this.idleHooks = new IdleHooks(host, (hook, nowMs, quietMs) =>
-      this.attempt(this.blank(nowMs), (record) => hook(record, quietMs)),
+      this.runOrSkip(this.blank(nowMs), (record) => hook(record, quietMs)),
     );
   }
 
@@ -105,19 +106,19 @@ export class TaskScheduler {
     },
   };
 
-  /** A fan-out has steps left. */
+  /** Some resumable work has steps left. */
   get isMidway(): boolean {
     return this.resumable.size > 0;
   }
 
-  /** By the wall clock: when a timer needs the next `run`. */
+  /** The wall-clock time at which a timer needs the next `run`. */
   get dueAtMs(): number {
     return this.holds > 0 ? Infinity : Math.min(this.idleHooks.dueAtMs, this.wallSchedules.dueAt);
   }
 
   /** Does a bounded piece of what is due, and returns how many steps that was. */
   run(maxSteps: number): number {
-    // An operator that holds the input stops a fan-out too, and only its ready work can make room.
+    // An operator that is full stops resumable work too. Only its own results can make room.
     const isHeld = this.holds > this.resumable.size;
     if (!this.hasBegun && isHeld) return this.runReady(maxSteps);
     let steps = this.hasBegun ? 0 : this.begin();
@@ -137,7 +138,7 @@ export class TaskScheduler {
     return steps;
   }
 
-  /** Returns whether a schedule was due. One waits for the fan-outs of the record before it. */
+  /** Returns whether a schedule was due. It waits for the last record's resumable work. */
   punctuateStreamTime(): boolean {
     let hasRun = false;
     this.owesPunctuation = false;
@@ -160,17 +161,17 @@ export class TaskScheduler {
 
   /** Calls a hook with a record that has only this timestamp. A failure goes to the error handler. */
   call(timestamp: number, hook: (record: RecordCursor) => void): void {
-    this.attempt(this.blank(timestamp), hook);
+    this.runOrSkip(this.blank(timestamp), hook);
   }
 
-  /** After each run of input, with whether there was any. Returns how many steps it took. */
-  watchForQuiet(hadInput: boolean): number {
+  /** Follows each stretch of input, and runs an idle hook if one is due. Returns 1 if so, else 0. */
+  watchForIdleness(hadInput: boolean): number {
     if (!this.idleHooks.watch(hadInput, this.holds > 0)) return 0;
     this.hasWorked = true;
     return 1;
   }
 
-  /** Does one piece of what must precede the flush of a store's cache. False if nothing is left. */
+  /** Does one step of what must precede the flush of a store's cache. Returns false if none is left. */
   prepareCommit(store?: string): boolean {
     this.idleHooks.noteFlush();
     if (this.urgent.size > 0) {
@@ -178,7 +179,7 @@ export class TaskScheduler {
       return true;
     }
     const hooks = store === undefined ? undefined : this.commitHooks.get(store);
-    return hooks?.some((hook) => this.insist(hook)) ?? false;
+    return hooks?.some((hook) => this.runOrFail(hook)) ?? false;
   }
 
   stop(onError: (error: unknown) => void): void {
@@ -192,9 +193,9 @@ export class TaskScheduler {
   }
 
   private begin(): number {
-    for (const hook of this.initHooks) this.insist(hook);
+    for (const hook of this.initHooks) this.runOrFail(hook);
     this.hasBegun = true;
-    this.watchForQuiet(true);
+    this.watchForIdleness(true);
     return this.initHooks.length;
   }
 
@@ -237,7 +238,7 @@ export class TaskScheduler {
       ResumableWork,
     ];
     this.resumedSteps++;
-    if (this.attempt(work.record, work.step)) return;
+    if (this.runOrSkip(work.record, work.step)) return;
     this.resumable.delete(work);
     this.holds--;
     this.urgent.delete(work);
@@ -257,8 +258,8 @@ export class TaskScheduler {
     return steps;
   }
 
-  /** A failure goes to the error handler, as a record's would, and a skip gives undefined. */
-  private attempt<T>(record: RecordCursor, work: (record: RecordCursor) => T): T | undefined {
+  /** A failure goes to the error handler, as a record's would. If that skips, this returns undefined. */
+  private runOrSkip<T>(record: RecordCursor, work: (record: RecordCursor) => T): T | undefined {
     try {
       return work(record);
     } catch (error) {
@@ -267,8 +268,8 @@ export class TaskScheduler {
     }
   }
 
-  /** For work that cannot be skipped. */
-  private insist<T>(work: (record: RecordCursor) => T): T {
+  /** Runs work that no error handler may skip, so its failure stops the task. */
+  private runOrFail<T>(work: (record: RecordCursor) => T): T {
     const record = this.blank(this.host.runtimeClock.wallMs());
     try {
       return work(record);

@@ -1,36 +1,17 @@
 // One partition that a task reads: its next record, and how far it is processed and committed.
 import { RecordCursor } from '../../log/batch';
-import type { CommittedOffset, PartitionReader, Reader } from '../../log/log';
+import type { CommittedOffset, PartitionReader } from '../../log/log';
 import type { Clock } from '../../support/clock';
 import { hasCode, withRecordLocation } from '../../support/errors';
 import { FAR_AHEAD_MS } from '../../topology/event-clock';
 import type { Handler } from '../../topology/graph';
 import { decodePartitionTime, finishedOffset } from '../offsets/offset-metadata';
+import type { InputStart } from '../offsets/start-offsets';
 import type { ErrorPolicy } from '../records/error-policy';
 import type { SourceDecoder } from '../records/source-decoder';
-import type { MissedDeletes } from '../restore/missed-deletes';
 import { LatestTimestamp, type Present } from '../time/latest-timestamp';
+import type { TaskEnvironment, TaskParts } from './environment';
 import type { SerdeWaits } from './serde-waits';
-
-export interface InputStart extends CommittedOffset {
-  /** The group has committed exactly this offset. */
-  readonly isCommitted: boolean;
-  /** An earlier attempt may have left results of the records from `offset` up to this one. */
-  readonly repeatsUntil?: number;
-  readonly missedDeletes?: MissedDeletes;
-}
-
-export interface InputWiring {
-  readonly decoder: SourceDecoder;
-  readonly clock: Clock;
-  readonly present: Present;
-  readonly isGlobal: boolean;
-  readonly origin: number;
-  readonly errors: ErrorPolicy;
-  readonly countDropped: () => void;
-  readonly reader: Pick<Reader, 'open'>;
-  readonly wake: () => void;
-}
 
 export class TaskInput {
   readonly topic: string;
@@ -39,56 +20,55 @@ export class TaskInput {
   readonly isGlobal: boolean;
   readonly record = new RecordCursor();
   readonly decoder: SourceDecoder;
-  /** -1 before the first commit. */
+  /** The committed offset, or -1 before the first commit. */
   committed: number;
-  /** As `committed`, but short of records whose async calls or fan-outs were not done by then. */
+  /** As `committed`, but it stays before any record whose async calls or resumable work go on. */
   finished: number;
   /** The highest timestamp of a processed record that is not in the future. */
   readonly latest: LatestTimestamp;
-  /** Gets each record. The task sets it once its operators are made. */
+  /** The handler of the source node. The task sets it once its operators are made. */
   forward!: Handler;
   serdeWaits!: SerdeWaits;
-  /** Since when the task has found it empty and at its end, for `maxTaskIdleMs`. */
+  /** Since when the input has been empty and at its end, for `maxTaskIdleMs`. */
   emptySinceMs: number | undefined;
-  /** All that the log had, when it last said, has been fetched. */
+  /** The last fetch reached the end of the partition. */
   atEnd = false;
-  /** When that was last so with every record processed, by the wall clock. */
+  /** The wall-clock time of the last fetch that reached the end and is fully processed. */
   caughtUpAtMs: number | undefined;
   /** Retention or truncation took the position out of the log. */
   outOfRange = false;
   /** `record` is decoded, and waits to be processed. */
   hasHead = false;
-  private readonly repeatsUntil: number;
   private fetchedUpTo: number;
   private fetchedAtMs = 0;
   private readable = true;
   private readonly present: Present;
-  private readonly countDropped: () => void;
+  private readonly counts: TaskParts['counts'];
   private readonly errors: ErrorPolicy;
   private readonly source: PartitionReader;
   private readonly clock: Clock;
 
-  constructor(start: InputStart, wiring: InputWiring) {
-    this.clock = wiring.clock;
+  constructor(start: InputStart, task: TaskParts, environment: TaskEnvironment) {
     this.topic = this.record.topic = start.topic;
     this.partition = this.record.partition = start.partition;
-    this.record.origin = wiring.origin;
+    this.record.origin = environment.outputs.originOf(start);
+    this.isGlobal = task.sourceOf(start.topic).global ?? false;
+    this.decoder = task.decoderOf(start.topic);
+    this.counts = task.counts;
+    ({ clock: this.clock, errors: this.errors } = environment);
+    this.present = environment.time.present;
     this.committed = start.isCommitted ? start.offset : -1;
     this.finished = start.isCommitted ? finishedOffset(start) : -1;
-    const partitionTime = { value: decodePartitionTime(start.metadata) ?? -1 };
-    this.latest = new LatestTimestamp(partitionTime, wiring.present);
     this.fetchedUpTo = start.offset;
-    const { repeatsUntil = start.offset } = start;
-    this.repeatsUntil = repeatsUntil > finishedOffset(start) ? repeatsUntil : -1;
-    ({ decoder: this.decoder, present: this.present, countDropped: this.countDropped } = wiring);
-    ({ errors: this.errors, isGlobal: this.isGlobal } = wiring);
-    this.source = wiring.reader.open(start, () => {
+    const partitionTime = { value: decodePartitionTime(start.metadata) ?? -1 };
+    this.latest = new LatestTimestamp(partitionTime, this.present);
+    this.source = environment.reader.open(start, () => {
       this.readable = true;
-      wiring.wake();
+      environment.wake();
     });
   }
 
-  /** The value of `latest`, which is -1 at first. */
+  /** Kafka Streams' partition time, which is -1 at first. */
   get partitionTime(): number {
     return this.latest.saved.value;
   }
@@ -101,7 +81,7 @@ export class TaskInput {
     return isNewer && this.present.leadOf(timestamp) === 0 ? timestamp : partitionTime;
   }
 
-  /** Where the record that waits stands among other inputs. One from the future blocks no others. */
+  /** The time by which the waiting record is ordered among the inputs. A future one goes next. */
   get headTime(): number {
     const { timestamp } = this.record;
     return this.present.leadOf(timestamp) === 0 ? timestamp : this.partitionTime;
@@ -114,14 +94,9 @@ export class TaskInput {
     return record.end < record.bytes.length ? record.offset + 1 : this.fetchedUpTo;
   }
 
-  /** Every record that the log had, when it last said, is processed. */
+  /** The last fetch reached the end of the partition, and every record is processed. */
   get isCaughtUp(): boolean {
     return this.atEnd && this.position === this.fetchedUpTo;
-  }
-
-  /** Whether unfinished records may be ones that an earlier attempt left results of. */
-  get mayRepeat(): boolean {
-    return this.finished < this.repeatsUntil;
   }
 
   markCommitted(offset: CommittedOffset): void {
@@ -130,8 +105,8 @@ export class TaskInput {
   }
 
   /**
-   * Puts `record` on the next record, decoded, or leaves `hasHead` false, having dropped that one
-   * or held the task for its serde. Returns false if none has arrived.
+   * Moves `record` to the next record and decodes it, or returns false if none has arrived.
+   * `hasHead` stays false if that record was dropped, or must wait for its serde.
    */
   fill(): boolean {
     if (this.hasHead) return true;
@@ -147,7 +122,7 @@ export class TaskInput {
         this.errors.handle('deserialization', fault, record);
       }
     }
-    if (!this.hasHead) this.countDropped();
+    if (!this.hasHead) this.counts.dropped++;
     return true;
   }
 

@@ -1,6 +1,5 @@
-// What a task commits with its offsets: its operators' saved numbers, and how far its work is done.
+// What a task commits with its offsets: its operators' numbers, and how far its work is finished.
 import type { CommittedOffset } from '../../log/log';
-import type { Clock } from '../../support/clock';
 import { StreambedError } from '../../support/errors';
 import type { Backlog, CommittedNumber, Ticket } from '../../topology/task-services';
 import {
@@ -17,7 +16,7 @@ import {
 } from '../offsets/offset-metadata';
 import type { TaskInput } from './task-input';
 
-/** One for each of the task's inputs. */
+/** One offset for each of the task's inputs. */
 type Offsets = readonly number[];
 
 /** The work that was added between two commits. None of it comes from input below `offsets`. */
@@ -46,7 +45,7 @@ class OperatorBacklog implements Backlog {
     ticket.open--;
   }
 
-  /** Takes how far the operators before this one have finished, and returns how far it has too. */
+  /** Is given the offsets that the upstream operators have finished, and returns its own. */
   advance(offsets: Offsets): Offsets {
     this.older = [...this.older, this.current].filter(({ open }) => open > 0);
     this.current = { offsets, open: 0 };
@@ -58,25 +57,20 @@ class OperatorBacklog implements Backlog {
 export class TaskProgress {
   private readonly committed = new Map<string, number>();
   private readonly values = new Map<string, CommittedNumber>();
-  /** The names of those that are committed even while they are -1. */
+  /** The names of the values that are committed even while they are -1. */
   private readonly required = new Set<string>();
-  /** Parents first. */
+  /** Upstream operators come first. */
   private readonly backlogs: OperatorBacklog[] = [];
   private finished: Offsets;
-  private stamp: number;
   private frozenWork = 0;
 
-  constructor(
-    starts: readonly CommittedOffset[],
-    private readonly clock: Clock,
-  ) {
+  constructor(starts: readonly CommittedOffset[]) {
     for (const [name, value] of starts.flatMap(({ metadata }) => [...decodeEntries(metadata)]))
       this.committed.set(name, Math.max(value, this.committed.get(name) ?? value));
     this.finished = starts.map(finishedOffset);
-    this.stamp = this.committed.get(STAMP_ENTRY) ?? 0;
   }
 
-  /** The last owner left work, so a commit must say when that is done. */
+  /** The last run left work unfinished, so this one must commit even if it gets no input. */
   get wasUnfinished(): boolean {
     return this.committed.has(FINISHED_ENTRY);
   }
@@ -86,9 +80,9 @@ export class TaskProgress {
   }
 
   committedEntry(name: string, initial = -1): CommittedNumber {
-    const saved = this.values.get(name) ?? { value: this.committed.get(name) ?? initial };
-    this.values.set(name, saved);
-    return saved;
+    const entry = this.values.get(name) ?? { value: this.committed.get(name) ?? initial };
+    this.values.set(name, entry);
+    return entry;
   }
 
   /** For a number whose readers must tell -1 from a commit by Java, which lacks the entry. */
@@ -101,7 +95,10 @@ export class TaskProgress {
     return this.committedEntry(entryNameOf(owner));
   }
 
-  /** Once the operators are made. Some numbers are saved rarely, so a commit could fail much later. */
+  /**
+   * Refuses a task whose metadata could outgrow what brokers accept. It is called once the operators
+   * are made, because some numbers are rarely committed, and a commit would fail only much later.
+   */
   checkLength(subtopology: number): void {
     const length = longestMetadata(this.values.keys());
     if (length <= MAX_METADATA_LENGTH) return;
@@ -113,26 +110,21 @@ export class TaskProgress {
     );
   }
 
-  /** Operators are made children first. */
+  /** Operators are made children first, so each new backlog goes to the front. */
   backlog(): Backlog {
     const backlog = new OperatorBacklog(this.finished);
     this.backlogs.unshift(backlog);
     return backlog;
   }
 
-  /** Gives a test of whether any backlog that is made after this call has work. */
+  /** Returns a test of whether any backlog that is made after this call, and so upstream, has work. */
   watchLaterBacklogs(): () => boolean {
     const { backlogs } = this;
     const made = backlogs.length;
     return () => backlogs.some((backlog, at) => at < backlogs.length - made && backlog.size > 0);
   }
 
-  /** A number that no earlier commit of the task has carried, whichever instance tried it. */
-  nextStamp(): number {
-    return (this.stamp = Math.max(this.stamp + 1, this.clock.wallMs()));
-  }
-
-  /** The offsets to commit now. `midway` says that a fan-out has steps left. */
+  /** The offsets to commit now. `midway` says that resumable work has steps left. */
   freeze(
     inputs: readonly TaskInput[],
     midway: boolean,

@@ -10,7 +10,7 @@ import type { TaskTime } from '../time/task-time';
 /** One store's rows in the order of their timestamps, read ahead of when they are due. */
 class Sweep {
   private scan: RowScan | undefined;
-  /** Of the row that `scan` stands on, which may have been written again since. */
+  /** The timestamp of the row that `scan` stands on. The row may have been written again since. */
   private headTimestamp = Infinity;
 
   constructor(
@@ -26,7 +26,7 @@ class Sweep {
     return Math.min(this.headTimestamp, this.rows.earliestPut) + this.ttlMs;
   }
 
-  /** Needs `dueAt` to have come. Looks at one row, or starts a scan that has the newer ones. */
+  /** Expires one row, or starts a new scan if an older row was put. `dueAt` must have come. */
   step(record: RecordCursor): void {
     const { rows, scan } = this;
     if (!scan || rows.earliestPut <= this.headTimestamp) {
@@ -51,7 +51,7 @@ export class TtlSweeper {
   steps = 0;
   private readonly record = new RecordCursor();
 
-  /** Undefined if no store has a TTL. Of rows that are due together, earlier stores' go first. */
+  /** Returns undefined if no store has a TTL. If rows are due together, earlier stores go first. */
   static of(
     stores: readonly LocalStore[],
     task: Pick<TaskServices, 'partition' | 'handleError'>,
@@ -60,7 +60,7 @@ export class TtlSweeper {
     const sweeps = stores.flatMap(({ rows, spec: { name, kind } }) => {
       if (kind.type !== 'key-value' || kind.ttlMs === undefined) return [];
       const sweep = new Sweep(rows, kind.ttlMs, time.clock(name));
-      // The delete of a row has the time at which the row was due.
+      // A row's tombstone has the time at which the row was due, so the watermark must wait for it.
       time.holdWatermarkAtUsersOf(name, () =>
         sweep.dueAt <= sweep.clock.time ? sweep.dueAt : Infinity,
       );
@@ -76,7 +76,7 @@ export class TtlSweeper {
     this.record.partition = task.partition;
   }
 
-  /** Takes one step, unless no row is due by its store's clock as the next record will leave it. */
+  /** Takes one step if a row will be due once the next record has advanced its store's clock. */
   step(nextTimestamp: number): boolean {
     let first: Sweep | undefined;
     for (const sweep of this.sweeps) {

@@ -50,7 +50,7 @@ describe.each(['at-least-once', 'exactly-once'])('under %s', (guarantee) => {
       await sendAll(app, 'in', [['a', 'x']]);
       await app.drain();
       expect(app.store('rows').get('a')).toBe(2);
-      expect(app.warnings).toEqual([expect.stringContaining('Going back to the last commit')]);
+      expect(app.warnings).toEqual([expect.stringContaining('Rolling back to the last commit')]);
     },
   );
 });

@@ -60,8 +60,7 @@ describe.each(['at-least-once', 'exactly-once'])('under %s', (guarantee) => {
           copies.length === 2 &&
           copies.every(
             (task) =>
-              task.standbyStores.get('rows')?.checkpoint.changelog.offset ===
-              ends[task.partition].end,
+              task.readableStore('rows')?.checkpoint.changelog.offset === ends[task.partition].end,
           )
         );
       });

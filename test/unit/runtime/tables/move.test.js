@@ -312,8 +312,7 @@ function watchStandbys(rig) {
     [...new Set(adding.mock.contexts)]
       .flatMap(({ standbys }) => standbys)
       .filter(
-        ({ partition, standbyStores }) =>
-          standbyStores.get('rows')?.checkpoint.changelog.offset === endOf(partition),
+        (task) => task.readableStore('rows')?.checkpoint.changelog.offset === endOf(task.partition),
       )
       .map(({ partition }) => partition)
       .sort();

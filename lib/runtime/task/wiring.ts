@@ -1,19 +1,20 @@
-// Connects a starting task's operators to each other, and to what the task does for them.
+// Connects a starting task's operators to each other, and to the services that the task gives them.
 import type { RecordCursor } from '../../log/batch';
 import { type Handler, type TaskContext, fanOut } from '../../topology/graph';
 import { behindKeyChecks } from '../keys/input-check';
+import type { InputStart } from '../offsets/start-offsets';
 import { TaskTime } from '../time/task-time';
 import { serdeTopicOf, topicName } from '../topics/topic-names';
+import type { TaskEnvironment, TaskParts } from './environment';
 import { TaskScheduler } from './scheduler';
-import type { Task, TaskEnvironment } from './task';
-import type { InputStart } from './task-input';
+import type { TaskInput } from './task-input';
 import { TaskProgress } from './task-progress';
 
-/** How much a task may write before its caller gets to check the buffers. */
-export const BYTES_PER_RUN = 256 << 10;
+/** How much a task may write in one call of `process`, after which the loop checks the buffers. */
+export const BYTES_PER_CALL = 256 << 10;
 
 /** What the operators of one run of a task share. */
-export interface TaskRun {
+export interface RunServices {
   readonly context: TaskContext;
   readonly scheduler: TaskScheduler;
   readonly progress: TaskProgress;
@@ -22,20 +23,20 @@ export interface TaskRun {
   readonly building: { node: string };
 }
 
-/** For one run of the task from these positions, at which its inputs stand. */
-export function createRun(
-  task: Task,
+export function createServices(
+  { id, subtopology, partition, stores, counts }: TaskParts,
   environment: TaskEnvironment,
   starts: readonly InputStart[],
-): TaskRun {
+  run: { readonly inputs: readonly TaskInput[]; mayRepeat(): boolean },
+): RunServices {
   const { applicationId, outputs, errors, wake, clock, requestCommit } = environment;
-  const { id, partition, inputs } = task;
-  const progress = new TaskProgress(starts, clock);
+  const { inputs } = run;
+  const progress = new TaskProgress(starts);
   const building = { node: '' };
-  const time = new TaskTime(task.subtopology.id, environment.time, {
+  const time = new TaskTime(subtopology.id, environment.time, {
     applicationId,
     inputs,
-    stores: task.openStores,
+    stores: new Map(stores.all.map((store) => [store.spec.name, store])),
     progress,
     call: (timestamp, hook) => {
       scheduler.call(timestamp, hook);
@@ -49,17 +50,17 @@ export function createRun(
     committedEntry: (name: string) => progress.committedEntry(name),
     handleError: (error: unknown, record: RecordCursor): void => {
       errors.handle('processing', error, record);
-      task.dropped++;
+      counts.dropped++;
     },
   };
   const scheduler: TaskScheduler = new TaskScheduler({
     ...basics,
     wake,
     requestCommit,
-    hasCaches: task.subtopology.stores.some(({ caching }) => caching),
+    hasCaches: subtopology.stores.some(({ caching }) => caching),
     watchBacklogs: () => progress.watchLaterBacklogs(),
     isCaughtUp: () => inputs.every((input) => input.isCaughtUp),
-    isSpent: () => outputs.meter.bytes >= BYTES_PER_RUN,
+    isSpent: () => outputs.meter.bytes >= BYTES_PER_CALL,
   });
   scheduler.hasWorked = progress.wasUnfinished;
   const context: TaskContext = {
@@ -70,32 +71,33 @@ export function createRun(
     futureCheck: environment.time.present,
     applicationId,
     globalStore: environment.globalStore,
-    mayRepeat: () => task.mayRepeat(),
+    mayRepeat: () => run.mayRepeat(),
     requestCommit,
     committedNumber: (owner) => progress.committedNumber(owner),
     backlog: () => progress.backlog(),
-    serdeTopicOf: (store) => serdeTopicOf(applicationId, task.openStores.get(store)!.spec),
+    serdeTopicOf: (store) => serdeTopicOf(applicationId, stores.get(store)!.spec),
     originOf: (topic) => inputs.find((input) => input.topic === topic)?.record.origin ?? -1,
-    store: (name) => task.openStores.get(name)!.rows,
+    store: (name) => stores.get(name)!.rows,
     countDropped: () => {
-      task.dropped++;
+      counts.dropped++;
     },
     holdWatermark: (earliest) => time.holdWatermark(building.node, earliest),
     observeForwards: () => time.observeForwards(building.node),
     handleLate: (record, lateness, dropped) => {
-      task.dropped += dropped;
-      task.late += Math.max(dropped, 1);
+      counts.dropped += dropped;
+      counts.late += Math.max(dropped, 1);
       errors.handleLate(record, lateness);
     },
   };
   return { context, scheduler, progress, time, building };
 }
 
-/** By the name of each node. */
+/** Makes the operators, children first. Returns the handler of each node by the node's name. */
 export function buildHandlers(
-  { subtopology: { nodes }, inputs }: Task,
+  { subtopology: { nodes } }: TaskParts,
   { applicationId, outputs, errors }: TaskEnvironment,
-  { context, building }: TaskRun,
+  inputs: readonly TaskInput[],
+  { context, building }: RunServices,
 ): Map<string, Handler> {
   const handlers = new Map<string, Handler>();
   const keyChecks = inputs.flatMap(({ decoder }) => decoder.keyChecks);
