@@ -22,7 +22,9 @@ let compiled;
 
 beforeAll(async () => {
   project = temporaryDirectory();
-  const pages = ['README.md', ...filesUnder('docs').filter((file) => file.endsWith('.md'))];
+  // The tutorial's samples import each other, so test/broker/tutorial.test.js builds them.
+  const isReference = (file) => file.endsWith('.md') && path.basename(file) !== 'tutorial.md';
+  const pages = ['README.md', ...filesUnder('docs').filter(isReference)];
   const usages = filesUnder('test/types/dsl').filter((file) => file.endsWith('.ts'));
   const files = new Map([
     ...pages.flatMap(samplesOf),
