@@ -64,12 +64,15 @@ test('a word longer than a Kafka record counts by its start, with a warning', as
   expect(result.stderr).toContain('"a.txt" has a word of over 10000 letters');
 });
 
-(process.platform === 'win32' ? test.skip : test)('reads a pipe', async () => {
-  const script = 'printf "one two two" | "$0" "$1" /dev/stdin';
-  const cwd = temporaryDirectory();
-  const result = await run('sh', ['-c', script, process.execPath, EXAMPLE], { cwd });
-  expect(result).toMatchObject(printed({ two: 2, one: 1 }));
-});
+// Windows has no /dev/stdin.
+if (process.platform !== 'win32') {
+  test('reads a pipe', async () => {
+    const script = 'printf "one two two" | "$0" "$1" /dev/stdin';
+    const cwd = temporaryDirectory();
+    const result = await run('sh', ['-c', script, process.execPath, EXAMPLE], { cwd });
+    expect(result).toMatchObject(printed({ two: 2, one: 1 }));
+  });
+}
 
 test.each([
   ['a missing file', ['absent.txt'], 'cannot read "absent.txt": no such file'],

@@ -25,28 +25,37 @@ function compile(source = SOURCE, flags = ['-s']) {
   return file;
 }
 
-(target?.libc === 'glibc' ? describe : describe.skip)('a library for Linux', () => {
-  test('is described if it keeps every rule', () => {
-    const description = checkBinary(compile(), target);
-    expect(description).toMatch(/needs glibc 2\.\d+\n {2}links libc\.so\.6/);
-    expect(description).toContain(`exports ${EXPORTS.join(', ')}`);
-  });
-
-  test.each([
-    ['exports more than its entry points: extra', `${SOURCE} int extra;`],
-    ['does not export: conf_init', SOURCE.replace('int conf_init', 'static int conf_init')],
-    ['leaves undefined: absent', SOURCE.replaceAll('napi_get_version', 'absent')],
-    ["does not use the system's: memset", SOURCE.replaceAll(', memset(a, 0, n)', '')],
-    ['is not stripped', SOURCE, []],
-    ['may lack: libstdc++', SOURCE, ['-s', '-Wl,--no-as-needed', '-lstdc++']],
-  ])('is refused with "%s"', (fault, ...build) => {
-    expect(() => checkBinary(compile(...build), target)).toThrow(fault);
-  });
-
-  test('is refused for any other platform or architecture, and so is a text file', () => {
-    const file = compile();
-    const others = TARGETS.filter((each) => each.platform !== 'linux' || each.arch !== target.arch);
-    for (const other of others) expect(() => checkBinary(file, other)).toThrow('is not a library');
-    expect(() => checkBinary(__filename, target)).toThrow('is not a library');
-  });
+test.each(TARGETS)('a text file is refused for $name', (each) => {
+  expect(() => checkBinary(__filename, each)).toThrow('is not a library');
 });
+
+// The compiler's flags and the expected libraries are those of Linux with glibc.
+if (target?.libc === 'glibc') {
+  describe('a library for Linux', () => {
+    test('is described if it keeps every rule', () => {
+      const description = checkBinary(compile(), target);
+      expect(description).toMatch(/needs glibc 2\.\d+\n {2}links libc\.so\.6/);
+      expect(description).toContain(`exports ${EXPORTS.join(', ')}`);
+    });
+
+    test.each([
+      ['exports more than its entry points: extra', `${SOURCE} int extra;`],
+      ['does not export: conf_init', SOURCE.replace('int conf_init', 'static int conf_init')],
+      ['leaves undefined: absent', SOURCE.replaceAll('napi_get_version', 'absent')],
+      ["does not use the system's: memset", SOURCE.replaceAll(', memset(a, 0, n)', '')],
+      ['is not stripped', SOURCE, []],
+      ['may lack: libstdc++', SOURCE, ['-s', '-Wl,--no-as-needed', '-lstdc++']],
+    ])('is refused with "%s"', (fault, ...build) => {
+      expect(() => checkBinary(compile(...build), target)).toThrow(fault);
+    });
+
+    test('is refused for any other platform or architecture', () => {
+      const file = compile();
+      const others = TARGETS.filter(
+        (each) => each.platform !== 'linux' || each.arch !== target.arch,
+      );
+      for (const other of others)
+        expect(() => checkBinary(file, other)).toThrow('is not a library');
+    });
+  });
+}
