@@ -2,6 +2,7 @@
 // topic changes.
 const { setTimeout: sleep } = require('node:timers/promises');
 const { Code } = require('../../dist/log/kafka/codes');
+const { maySend } = require('../../dist/log/kafka/member-state');
 const { native } = require('../../dist/log/kafka/native');
 const { openLog } = require('../../dist/app/resources');
 const { resolveOptions } = require('../../dist/runtime/config/options');
@@ -79,7 +80,7 @@ for (const guarantee of GUARANTEES) {
       await expect(member.commit(offsets)).rejects.toEqual(refused);
       await member.abort();
 
-      await until(() => member.membership.retiring);
+      await until(() => !maySend(member.membership.state));
       expect(() => member.send(moved.topic, batchOf(['stale']))).toThrow(refused);
       // As after a check that passed just before a slow handler.
       const { code } = await native().commitOffsets(member.membership.client.handle, offsets);
@@ -99,7 +100,7 @@ for (const isStatic of [false, true]) {
       // If c is late for the overtaking rebalance, the test only proves less.
       await sleep(1000);
       await overtake();
-      await until(() => a.member.membership.retiring);
+      await until(() => !maySend(a.member.membership.state));
     }),
   );
 }

@@ -50,7 +50,7 @@ export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
 
   async function close(): Promise<void> {
     const left = Promise.all([...members].map((member) => member.close()));
-    const asking = [...members].map((member) => member.asking);
+    const asking = [...members].map(({ membership }) => membership.subscription.asking);
     await systemClock.within(GRACE_MS, Promise.all([inputProducer.settled(), ...asking]));
     await Promise.all([left, context.close([...members].flatMap((member) => member.clients))]);
   }
@@ -64,7 +64,7 @@ export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
       // Even an owner asks this first: it notices an outage within requestTimeoutMs.
       const found = await admin.committed(partitions);
       const member = asOwner ? [...members].at(-1) : undefined;
-      return member ? member.committed(partitions) : found;
+      return member ? member.membership.committed(partitions) : found;
     },
     async lastCommitted(partitions) {
       // librdkafka makes the coordinator wait for transactions unless the client reads uncommitted.

@@ -1,20 +1,14 @@
 import { systemClock } from '../../support/clock';
 import type { Deadline } from '../../support/deadline';
 import { hasCode } from '../../support/errors';
-import type {
-  CommittedOffset,
-  GroupListener,
-  JoinOptions,
-  Member,
-  PartitionOffset,
-  TopicPartition,
-} from '../log';
+import type { CommittedOffset, GroupListener, JoinOptions, Member, PartitionOffset } from '../log';
 import type { Admin } from './admin';
 import { Client, closedError } from './client';
 import type { ClientContext } from './client-context';
 import { commitFailure } from './codes';
 import { requireTransactionLog } from './internal-topics';
-import { Membership, NOT_A_MEMBER, type MembershipEpoch } from './membership';
+import { type MemberState, type MembershipEpoch, maySend } from './member-state';
+import { Membership, NOT_A_MEMBER } from './membership';
 import { Producer } from './producer';
 import { memberSettings } from './settings';
 
@@ -22,10 +16,7 @@ import { memberSettings } from './settings';
 const ABORT_ON_CLOSE_MS = 2000;
 
 export class KafkaMember implements Member {
-  /** Something was sent, or a commit or an abort was tried, since the last commit or abort that succeeded. */
-  private dirty = false;
-  /** What was sent may stem from partitions that were lost. */
-  private tainted = false;
+  readonly membership: Membership;
   /** A timeout from which on the brokers are known to refuse a transactional producer. */
   private refusedTimeoutMs = Infinity;
   private closing: Promise<void> | undefined;
@@ -33,15 +24,16 @@ export class KafkaMember implements Member {
   private constructor(
     private readonly context: ClientContext,
     private readonly options: JoinOptions,
-    private readonly membership: Membership,
     private producer: Producer,
+    consumer: Client,
+    admin: Admin,
+    listener: GroupListener,
   ) {
-    membership.onLoss = () => {
-      if (!this.dirty) return;
-      this.tainted = true;
-      // Nothing fences these records, which after an outage would land on the next owner's.
+    this.membership = new Membership(consumer, admin, options.anchors, listener, () => {
+      // Brokers fence only transactions. After an outage, other records that are still queued would
+      // land on top of those of the partitions' next owner.
       if (!this.producer.transactional) this.producer.halt();
-    };
+    });
   }
 
   static async join(
@@ -57,9 +49,8 @@ export class KafkaMember implements Member {
       // librdkafka reports a refusal of the group only once, so nothing may be awaited between
       // opening the consumer and listening to it.
       consumer = await Client.open(context, 'KafkaConsumer', memberSettings(context.options));
-      const membership = new Membership(consumer, admin, options.anchors, listener);
-      const member = new KafkaMember(context, options, membership, producer);
-      membership.subscription.subscribe();
+      const member = new KafkaMember(context, options, producer, consumer, admin, listener);
+      member.membership.subscription.subscribe();
       return member;
     } catch (error) {
       await Promise.all([producer.client.close(), consumer?.close()]);
@@ -69,10 +60,9 @@ export class KafkaMember implements Member {
 
   send(topic: string, batch: Buffer): void {
     this.requireOpen();
-    // The listener cannot hear of this loss until its revocation is over, which may send.
-    if (this.membership.retiring) throw commitFailure(NOT_A_MEMBER);
+    if (!maySend(this.membership.state)) throw commitFailure(NOT_A_MEMBER);
     this.producer.send(topic, batch);
-    this.dirty = true;
+    this.membership.dispatch({ type: 'transactionOpened' });
   }
 
   get pendingBytes(): number {
@@ -96,9 +86,9 @@ export class KafkaMember implements Member {
 
   async commit(offsets: readonly CommittedOffset[]): Promise<PartitionOffset[]> {
     this.requireOpen();
-    if (!this.dirty && offsets.length === 0) return [];
+    if (this.transaction === 'empty' && offsets.length === 0) return [];
     const { producer, membership } = this;
-    const { epoch } = membership;
+    const { epoch } = membership.state;
     const deadline = this.context.deadline();
     try {
       await this.settle();
@@ -109,7 +99,7 @@ export class KafkaMember implements Member {
       this.requireOpen();
       throw error;
     }
-    this.dirty = this.tainted = false;
+    this.membership.dispatch({ type: 'transactionEnded' });
     return producer.reset();
   }
 
@@ -120,8 +110,8 @@ export class KafkaMember implements Member {
     const isAllowed = producer.transactional && transactionTimeoutMs < this.refusedTimeoutMs;
     const timeoutMs = isAllowed ? transactionTimeoutMs : producer.timeoutMs;
     const keepsTimeout = timeoutMs === producer.timeoutMs;
-    if (!this.dirty && !producer.client.broken && keepsTimeout) return;
-    this.dirty = true;
+    if (this.transaction === 'empty' && !producer.client.broken && keepsTimeout) return;
+    this.membership.dispatch({ type: 'transactionOpened' });
     if (!(await producer.abort(deadline)) || !keepsTimeout) {
       await this.replaceProducer(timeoutMs).catch((error: unknown) => {
         if (keepsTimeout || !hasCode(error, 'INVALID_OPTION')) throw error;
@@ -129,31 +119,27 @@ export class KafkaMember implements Member {
         return this.replaceProducer(producer.timeoutMs);
       });
     }
-    this.dirty = this.tainted = false;
+    this.membership.dispatch({ type: 'transactionEnded' });
   }
 
   close(): Promise<void> {
     return (this.closing ??= this.leave());
   }
 
-  committed(partitions: readonly TopicPartition[]): Promise<(CommittedOffset | undefined)[]> {
-    return this.membership.committed(partitions);
-  }
-
-  get asking(): Promise<unknown> {
-    return this.membership.subscription.asking;
-  }
-
   get clients(): Client[] {
     return [this.membership.client, this.producer.client];
+  }
+
+  private get transaction(): MemberState['transaction'] {
+    return this.membership.state.transaction;
   }
 
   /** After a loss the records are to be dropped, so it is no fault that some were. */
   private async settle(): Promise<void> {
     await this.producer.settle().catch((error: unknown) => {
-      if (!this.tainted) throw error;
+      if (this.transaction !== 'tainted') throw error;
     });
-    if (this.tainted) throw commitFailure(NOT_A_MEMBER);
+    if (this.transaction === 'tainted') throw commitFailure(NOT_A_MEMBER);
   }
 
   private async commitTransaction(
@@ -162,7 +148,7 @@ export class KafkaMember implements Member {
     deadline: Deadline,
   ): Promise<void> {
     const { producer, membership } = this;
-    this.dirty = true;
+    this.membership.dispatch({ type: 'transactionOpened' });
     if (offsets.length > 0)
       await producer.sendOffsets(offsets, membership.client.handle, epoch.memberId, deadline);
     await membership.confirm(epoch, offsets);
@@ -190,9 +176,8 @@ export class KafkaMember implements Member {
 
   private async leave(): Promise<void> {
     const { producer, membership } = this;
-    membership.silence();
-    const left = membership.client.close();
-    if (this.dirty && producer.transactional) {
+    const left = membership.close();
+    if (this.transaction !== 'empty' && producer.transactional) {
       const aborted = producer.abort(this.context.deadline(ABORT_ON_CLOSE_MS)).catch(() => false);
       await systemClock.within(ABORT_ON_CLOSE_MS, aborted);
     }

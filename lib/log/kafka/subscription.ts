@@ -33,7 +33,7 @@ export class Subscription {
     this.send().catch(this.onFailure);
   }
 
-  noteRebalance(): void {
+  cancelRenewal(): void {
     clearTimeout(this.renewal);
   }
 
@@ -41,13 +41,13 @@ export class Subscription {
    * If the assignor was denied an anchor, nobody owns it, and librdkafka notices that only when it
    * is given the subscription again. One that meets a rebalance causes another, so the delay grows.
    */
-  noteAssignment(granted: readonly TopicPartition[], confirmTenure: () => Promise<void>): void {
+  renewIfIncomplete(granted: readonly TopicPartition[], confirmEpoch: () => Promise<void>): void {
     if (performance.now() - this.startedAtMs > RENEWAL_PERIOD_MS) return;
     if (this.anchors.every((anchor) => granted.some(({ topic }) => topic === anchor))) return;
     this.renewal = setTimeout(() => {
       this.renewalDelayMs *= 2;
       // librdkafka can abort if it is given one while it joins with no member id.
-      confirmTenure().then(() => {
+      confirmEpoch().then(() => {
         this.subscribe();
       }, ignore);
     }, this.renewalDelayMs).unref();
@@ -74,11 +74,11 @@ export class Subscription {
    * while giving up a partition, that one still has no owner. Call this before the first rebalance
    * of a tenure is answered: a subscription that meets one causes another.
    */
-  async rejoinIfOwed(confirmTenure: () => Promise<void>): Promise<void> {
+  async rejoinIfOwed(confirmEpoch: () => Promise<void>): Promise<void> {
     if (!('group.instance.id' in memberSettings(this.client.context.options))) return;
     this.asking = this.isAllAssigned().catch(ignore);
     if (await systemClock.within(METADATA_ATTEMPT_MS, this.asking)) return;
-    await confirmTenure().then(() => this.send(), ignore);
+    await confirmEpoch().then(() => this.send(), ignore);
   }
 
   private async isAllAssigned(): Promise<boolean> {
