@@ -1,10 +1,9 @@
 import { clearInterval, setInterval } from 'node:timers';
-
-const LONGEST_DELAY_MS = 2 ** 31 - 1;
+import { MAX_TIMER_MS } from '../../support/clock';
 
 /** Holds the process open, as a connection to Kafka would, until the returned function is called. */
 export function keepAlive(): () => void {
-  const timer = setInterval(() => undefined, LONGEST_DELAY_MS);
+  const timer = setInterval(() => undefined, MAX_TIMER_MS);
   return () => {
     clearInterval(timer);
   };

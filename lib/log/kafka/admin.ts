@@ -13,15 +13,23 @@ import {
 } from '../log';
 import { Client, NO_ANSWER } from './client';
 import type { ClientContext } from './client-context';
-import { adminDefaults } from './client-package';
+import { adminDefaults, checkSettings } from './client-package';
 import { Code, isRetriable, isUnknownTopic, missingPartition } from './codes';
-import { type ClientHandle, type Request, type Status, native } from './native';
+import {
+  type ClientHandle,
+  type NamedRequest,
+  type Outcome,
+  type Request,
+  type Status,
+  native,
+} from './native';
 import { replicationFactors } from './replication';
 import { outsiderSettings } from './settings';
 
 const EARLIEST = -2;
 const LATEST = -1;
-const ATTEMPT_MS = 10_000;
+/** The longest timeout that librdkafka takes. */
+const LONGEST_REQUEST_MS = 3_600_000;
 /** Shorter, because closing has to wait for this kind of attempt. */
 const BLOCKING_ATTEMPT_MS = 3000;
 /** How long a broker may lag behind the one that told us of a topic or a partition. */
@@ -57,8 +65,9 @@ export class Admin {
     private readonly brokerLagMs: number,
   ) {}
 
-  /** Resolves once a broker has answered. */
+  /** Checks the client settings, and resolves once a broker has answered. */
   static async connect(context: ClientContext, brokerLagMs = BROKER_LAG_MS): Promise<Admin> {
+    checkSettings(context.options);
     const settings = { ...adminDefaults(), ...outsiderSettings(context.options) };
     const client = await Client.open(context, 'KafkaConsumer', settings);
     const deadline = context.deadline(context.options.connectTimeoutMs);
@@ -71,8 +80,8 @@ export class Admin {
         }
       };
     });
-    const answered = client.request('connect', deadline, () =>
-      native().describeCluster(client.handle, deadline.attemptMs(ATTEMPT_MS)),
+    const answered = client.request('connect', deadline, (timeoutMs) =>
+      native().describeCluster(client.handle, timeoutMs),
     );
     try {
       await Promise.race([answered, refused]);
@@ -96,7 +105,7 @@ export class Admin {
     };
     const configs = await this.ask('read the settings', deadline, describe, names, {
       expected: ({ code }) => code === Code.TOPIC_NOT_AUTHORIZED,
-      passing: isMetadataPending,
+      retriable: isMetadataPending,
     });
     const configOf = new Map(configs.map(({ topic, config }) => [topic, config]));
     return new Map(
@@ -127,7 +136,7 @@ export class Admin {
       { expected: ({ code }) => code === Code.TOPIC_EXISTS },
     );
     const topics = await this.ask('see new topics', deadline, native().describeTopics, names, {
-      passing: isMetadataPending,
+      retriable: isMetadataPending,
     });
     for (const { topic, partitions } of topics) this.known.set(topic, partitions);
     const partitions = topics.flatMap(({ topic, partitions: length }) =>
@@ -139,7 +148,7 @@ export class Admin {
   async alterTopic(name: string, config: TopicSpec['config']): Promise<void> {
     const deadline = this.client.context.deadline();
     await this.ask('change the settings', deadline, native().alterConfigs, [{ name, config }], {
-      passing: isMetadataPending,
+      retriable: isMetadataPending,
     });
   }
 
@@ -194,6 +203,25 @@ export class Admin {
     const deadline = this.client.context.deadline();
     await this.requireAll(offsets, deadline);
     await this.askEach('delete records', deadline, native().deleteRecords, offsets);
+  }
+
+  /**
+   * Makes one attempt at a request about the group, on a client of its own, and ends it by closing
+   * that client. librdkafka can wait without end for a coordinator that has left the cluster, and it
+   * aborts the process if it finds a new one after the request's own timeout.
+   */
+  async askCoordinator<Item>(
+    request: NamedRequest<Item>,
+    timeoutMs: number,
+  ): Promise<Outcome<Item>> {
+    const { context } = this.client;
+    const asker = await Client.open(context, 'KafkaConsumer', outsiderSettings(context.options));
+    try {
+      const answer = request(asker.handle, LONGEST_REQUEST_MS, context.options.applicationId);
+      return (await systemClock.within(timeoutMs, asker.wait(answer))) ?? NO_ANSWER;
+    } finally {
+      void asker.close();
+    }
   }
 
   /** Throws MISSING_TOPIC unless every partition exists. */
@@ -254,7 +282,7 @@ export class Admin {
       return send(handle, timeoutMs, asked);
     };
     const answers = indexed(
-      await this.ask(action, deadline, sendToLeaders, unique, { passing: isMetadataPending }),
+      await this.ask(action, deadline, sendToLeaders, unique, { retriable: isMetadataPending }),
     );
     return partitions.map((partition) => {
       const answer = answers.get(keyOfPartition(partition));
@@ -272,7 +300,7 @@ export class Admin {
   ) {
     if (subjects.length === 0) return [];
     const { client } = this;
-    const attempt = () => send(client.handle, deadline.attemptMs(ATTEMPT_MS), subjects);
+    const attempt = (timeoutMs: number) => send(client.handle, timeoutMs, subjects);
     return client.request(action, deadline, attempt, policy);
   }
 }

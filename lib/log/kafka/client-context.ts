@@ -4,7 +4,7 @@ import { Deadline } from '../../support/deadline';
 import { StreambedError, quote } from '../../support/errors';
 import { Code, isConnectionFailure } from './codes';
 import type { Report, Status } from './native';
-import { type KafkaLogOptions, redactor } from './settings';
+import { type KafkaLogOptions, redact } from './settings';
 
 const WARNING_INTERVAL_MS = 30_000;
 const SYSLOG_WARNING = 4;
@@ -15,7 +15,6 @@ interface Closable {
 
 export class ClientContext {
   readonly clients = new Set<Closable>();
-  readonly redact: (text: string) => string;
   /** Until the first answer, failures go into the error of `openKafkaLog`, not to the logger. */
   connected = false;
   closed = false;
@@ -23,9 +22,7 @@ export class ClientContext {
   private connectionFailure: (Status & { at: number }) | undefined;
   private readonly warnedAt = new Map<string, number>();
 
-  constructor(readonly options: KafkaLogOptions) {
-    this.redact = redactor(options);
-  }
+  constructor(readonly options: KafkaLogOptions) {}
 
   /** A deadline in real time, whichever clock the runtime has. */
   deadline(timeoutMs = this.options.requestTimeoutMs): Deadline {
@@ -40,11 +37,11 @@ export class ClientContext {
   }
 
   /** Takes note of an error or a log line, and tells the logger of each kind now and then. */
-  hear(report: Report): void {
+  noteReport(report: Report): void {
     const { type, code, facility, level } = report;
     if (code === Code.ALL_BROKERS_DOWN || isConnectionFailure(report)) this.onConnectionFailure();
     if (code === Code.ALL_BROKERS_DOWN || facility === 'CONFWARN') return;
-    const text = `Kafka client: ${quote(this.redact(report.reason))}`;
+    const text = `Kafka client: ${quote(redact(this.options, report.reason))}`;
     if (type === 'log' && level > SYSLOG_WARNING) {
       const { kafka, consumer, producer } = this.options;
       if (kafka?.debug ?? consumer?.debug ?? producer?.debug) this.options.logger.info(text);
@@ -69,7 +66,7 @@ export class ClientContext {
     const attempt = `Could not ${action} within ${deadline.timeoutMs} ms`;
     if (last.code < 0 && failure && failure.at > since) return this.unreachable(attempt, failure);
     if (!this.connected) return this.unreachable(attempt, last);
-    return new StreambedError('TIMEOUT', `${attempt}: ${this.redact(last.reason)}`);
+    return new StreambedError('TIMEOUT', `${attempt}: ${redact(this.options, last.reason)}`);
   }
 
   unreachable(attempt: string, { code, reason }: Status): StreambedError {
@@ -82,7 +79,10 @@ export class ClientContext {
     const addresses = this.options.brokers.map(quote).join(', ');
     return new StreambedError(
       'BROKERS_UNREACHABLE',
-      this.redact(`${attempt}, with the brokers ${addresses}. ${advice}. Last: ${quote(reason)}`),
+      redact(
+        this.options,
+        `${attempt}, with the brokers ${addresses}. ${advice}. Last: ${quote(reason)}`,
+      ),
     );
   }
 }

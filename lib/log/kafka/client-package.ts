@@ -5,7 +5,7 @@ import { isMainThread } from 'node:worker_threads';
 import { addon, addonFile } from '../../support/addon';
 import { StreambedError, messageOf, quote } from '../../support/errors';
 import { type Rule, refuseOption } from '../../support/options';
-import type { ClientSettings } from './settings';
+import { type ClientSettings, type KafkaLogOptions, redact, settingRules } from './settings';
 
 /**
  * The package's native object, which owns the client. Its JavaScript wrapper would hold a thread
@@ -163,9 +163,24 @@ async function connect(owner: Owner): Promise<Owner> {
   throw new Error(messageOf(error));
 }
 
-/** Throws librdkafka's own error unless it knows the setting and takes the value. */
-export function checkSetting(name: string, value: ClientSettings[string]): void {
-  newOwner(inUse!, 'Producer', { [name]: value });
+/** Chooses the client package, and throws INVALID_OPTION if we or librdkafka refuse a setting. */
+export function checkSettings(options: KafkaLogOptions): void {
+  const maps = ['kafka', 'consumer', 'producer'] as const;
+  for (const map of maps) settingRules[map](options[map] ?? {}, map);
+  useClientPackage(options.kafkaClient);
+  for (const map of maps) {
+    for (const [name, value] of Object.entries(options[map] ?? {})) {
+      try {
+        newOwner(inUse!, 'Producer', { [name]: value });
+      } catch (error) {
+        refuseOption(
+          `${map}[${quote(name)}]`,
+          `is refused by librdkafka: ${quote(redact(options, messageOf(error)))}. Its CONFIGURATION.md, ` +
+            "under deps/librdkafka in the Kafka client's package, lists the settings.",
+        );
+      }
+    }
+  }
 }
 
 /** From 2.16 on, librdkafka discards its brokers when all are down, and starts over. */

@@ -2,13 +2,15 @@
 import { systemClock } from '../../support/clock';
 import type { Deadline } from '../../support/deadline';
 import { StreambedError, messageOf, quote } from '../../support/errors';
+import { deferred, ignore } from '../../support/waiting';
 import type { ClientContext } from './client-context';
 import { type ClientKind, type Owner, createClient, destroyClient } from './client-package';
 import { Code, failuresOf, isRetriable, kafkaError } from './codes';
 import { type ClientEvent, type ClientHandle, type Outcome, type Status, native } from './native';
-import type { ClientSettings } from './settings';
+import { type ClientSettings, redact } from './settings';
 
 const CLOSE_TIMEOUT_MS = 10_000;
+export const ATTEMPT_MS = 10_000;
 
 export const NO_ANSWER: Status = { code: Code.TIMED_OUT, reason: 'the brokers did not answer' };
 
@@ -23,7 +25,7 @@ export class Client {
   broken = false;
   /** librdkafka says only once that it may not use the group, and then lets requests time out. */
   groupRefusal: Status | undefined;
-  listener: (event: ClientEvent) => void = () => undefined;
+  listener: (event: ClientEvent) => void = ignore;
   private closing: Promise<void> | undefined;
   private readonly waiting = new Set<(error: Error) => void>();
 
@@ -38,7 +40,7 @@ export class Client {
       if (event.type === 'log' || event.type === 'error') {
         this.broken ||= event.fatal;
         if (event.code === Code.GROUP_NOT_AUTHORIZED) this.groupRefusal = event;
-        context.hear(event);
+        context.noteReport(event);
       }
       this.listener(event);
     });
@@ -56,7 +58,7 @@ export class Client {
       throw new StreambedError(
         'INVALID_OPTION',
         `librdkafka does not take the ${kind === 'Producer' ? 'producer' : 'consumer'} settings: ` +
-          quote(context.redact(messageOf(error))),
+          quote(redact(context.options, messageOf(error))),
       );
     });
     const client = new Client(context, owner, ticket);
@@ -70,16 +72,10 @@ export class Client {
   }
 
   /** Settles as `work` does, or rejects with CLOSED once the client closes. */
-  async wait<T>(work: Promise<T>): Promise<T> {
-    let interrupt!: (error: Error) => void;
-    try {
-      return await new Promise<T>((resolve, reject) => {
-        this.waiting.add((interrupt = reject));
-        work.then(resolve, reject);
-      });
-    } finally {
-      this.waiting.delete(interrupt);
-    }
+  wait<T>(work: Promise<T>): Promise<T> {
+    const { promise: closed, reject } = deferred<never>();
+    this.waiting.add(reject);
+    return Promise.race([work, closed]).finally(() => this.waiting.delete(reject));
   }
 
   /**
@@ -89,16 +85,16 @@ export class Client {
   async request<Item>(
     action: string,
     deadline: Deadline,
-    attempt: () => Promise<Outcome<Item>>,
-    { expected = (_: Status): boolean => false, passing = isRetriable } = {},
+    attempt: (timeoutMs: number) => Promise<Outcome<Item>>,
+    { expected = (_: Status): boolean => false, retriable = isRetriable } = {},
   ): Promise<NonNullable<Outcome<Item>['items']>> {
     for (;;) {
-      const outcome = await this.wait(attempt());
+      const outcome = await this.wait(attempt(deadline.attemptMs(ATTEMPT_MS)));
       const failures = failuresOf(outcome).filter((each) => each === outcome || !expected(each));
       const [first] = failures;
       if (!first) return outcome.items ?? [];
-      const lasting = failures.find((failure) => !passing(failure));
-      if (lasting) throw kafkaError(action, lasting);
+      const fatal = failures.find((failure) => !retriable(failure));
+      if (fatal) throw kafkaError(action, fatal);
       if (!(await deadline.backOff())) throw this.context.expired(action, deadline, first);
     }
   }

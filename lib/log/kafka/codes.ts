@@ -4,7 +4,6 @@ import { CommitTimeout, type TopicPartition } from '../log';
 import type { Outcome, Status } from './native';
 
 export const Code = {
-  BAD_COMPRESSION: -198,
   TRANSPORT: -195,
   RESOLVE: -193,
   MESSAGE_TIMED_OUT: -192,
@@ -62,6 +61,7 @@ export const Code = {
   TRANSACTION_NOT_AUTHORIZED: 53,
   STORAGE: 56,
   UNKNOWN_PRODUCER_ID: 59,
+  GROUP_NOT_FOUND: 69,
   FENCED_LEADER_EPOCH: 74,
   UNKNOWN_LEADER_EPOCH: 75,
   OFFSET_NOT_AVAILABLE: 78,

@@ -1,17 +1,14 @@
 // The log on Apache Kafka. docs/kafka.md tells how it works.
 import { systemClock } from '../../support/clock';
-import { messageOf, quote } from '../../support/errors';
-import { refuseOption } from '../../support/options';
 import type { Log } from '../log';
 import { Admin } from './admin';
 import { Client } from './client';
 import { ClientContext } from './client-context';
-import { checkSetting, useClientPackage } from './client-package';
 import { InputProducer } from './input-producer';
 import { KafkaMember } from './member';
 import { watchReachability } from './reachability';
 import { KafkaReader } from './reader';
-import { type KafkaLogOptions, outsiderSettings, settingRules } from './settings';
+import { type KafkaLogOptions, outsiderSettings } from './settings';
 
 export { aClientPackage } from './client-package';
 export { type ClientSettings, type KafkaLogOptions, settingRules } from './settings';
@@ -19,29 +16,9 @@ export { type ClientSettings, type KafkaLogOptions, settingRules } from './setti
 /** How long closing waits for appends and questions that are under way. */
 const GRACE_MS = 2000;
 
-export function checkSettings({ options, redact }: ClientContext): void {
-  const maps = ['kafka', 'consumer', 'producer'] as const;
-  for (const map of maps) settingRules[map](options[map] ?? {}, map);
-  useClientPackage(options.kafkaClient);
-  for (const map of maps) {
-    for (const [name, value] of Object.entries(options[map] ?? {})) {
-      try {
-        checkSetting(name, value);
-      } catch (error) {
-        refuseOption(
-          `${map}[${quote(name)}]`,
-          `is refused by librdkafka: ${quote(redact(messageOf(error)))}. Its CONFIGURATION.md, ` +
-            "under deps/librdkafka in the Kafka client's package, lists the settings.",
-        );
-      }
-    }
-  }
-}
-
 /** Resolves once a broker has answered. The log keeps the process alive until it is closed. */
 export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
   const context = new ClientContext(options);
-  checkSettings(context);
   const admin = await Admin.connect(context);
   const inputProducer = new InputProducer(context, admin);
   const members = new Set<KafkaMember>();

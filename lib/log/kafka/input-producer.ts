@@ -48,11 +48,7 @@ export class InputProducer {
     const limit = info.config['max.message.bytes'];
     const maxBatchBytes = limit === undefined ? undefined : Number(limit);
     return remembered(this.byLimit, maxBatchBytes, async () => {
-      const producer = await Producer.open(this.context, {
-        maxBatchBytes,
-        halts: false,
-        isSerial: true,
-      });
+      const producer = await Producer.open(this.context, { maxBatchBytes, isForInput: true });
       producer.client.listener = (event) => {
         if (event.type !== 'error' || !event.fatal) return;
         this.byLimit.delete(maxBatchBytes);

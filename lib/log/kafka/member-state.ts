@@ -61,7 +61,7 @@ export type MemberEvent =
   | { readonly type: 'failure'; readonly error: unknown };
 
 /** An effect that takes time. At most one is under way, and `done` or `failure` reports its end. */
-export type Step =
+type Step =
   | { readonly type: 'assign'; readonly anchors: readonly TopicPartition[] }
   | { readonly type: 'revoke'; readonly anchors: readonly TopicPartition[]; readonly lost: boolean }
   | { readonly type: 'rejoinIfOwed' | 'replaceClient' };
@@ -73,7 +73,7 @@ export type Effect =
   | { readonly type: 'haltProducer' | 'retireClient' }
   | { readonly type: 'fail'; readonly error: unknown };
 
-export interface Transition {
+interface Transition {
   readonly state: MemberState;
   /** To be performed in order. */
   readonly effects: readonly Effect[];
@@ -168,9 +168,7 @@ function onDone(state: MemberState): Transition {
       return answer(state, true);
     case 'overtaken':
       if (state.owned.length > 0) return loseAll(state);
-      return andThen(taint(state), (next) =>
-        to({ ...next, phase: { name: 'replacing' } }, { type: 'replaceClient' }),
-      );
+      return to({ ...state, phase: { name: 'replacing' } }, { type: 'replaceClient' });
     case 'replacing':
       return to({ ...state, phase: { name: 'stable' } });
     case 'stable':

@@ -42,7 +42,7 @@ export class KafkaMember implements Member {
     options: JoinOptions,
     listener: GroupListener,
   ): Promise<KafkaMember> {
-    const producer = await Producer.open(context, { ...options, halts: true });
+    const producer = await Producer.open(context, options);
     let consumer: Client | undefined;
     try {
       await requireTransactionLog(admin, producer.initialize(context.deadline()));
@@ -159,11 +159,7 @@ export class KafkaMember implements Member {
     const closed = this.producer.client.close();
     // A stuck one has no record on its way, and the next one fences its offsets.
     if (!this.producer.isStuck) await closed;
-    const producer = await Producer.open(this.context, {
-      ...this.options,
-      transactionTimeoutMs,
-      halts: true,
-    });
+    const producer = await Producer.open(this.context, { ...this.options, transactionTimeoutMs });
     try {
       this.requireOpen();
       this.producer = producer;

@@ -78,6 +78,11 @@ interface NativeKafka {
   listTopics: (client: ClientHandle, timeoutMs: number) => Promise<Outcome<{ name: string }>>;
   /** `assigned` counts the partitions of all members, and is 0 during a rebalance. */
   describeGroup: NamedRequest<{ members: number; assigned: number }>;
+  /** Ignores the name. */
+  listGroups: NamedRequest<{ name: string }>;
+  groupOffsets: NamedRequest<{ offsets: (PartitionOffset & Status)[] }>;
+  deleteGroup: NamedRequest<unknown>;
+  deleteTopic: NamedRequest<unknown>;
   describeTopics: Request<string, Omit<TopicInfo, 'config'>>;
   describeConfigs: Request<string, Pick<TopicInfo, 'config'>>;
   /** Takes one broker's id. */

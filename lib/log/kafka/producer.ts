@@ -2,7 +2,7 @@ import { systemClock } from '../../support/clock';
 import type { Deadline } from '../../support/deadline';
 import { StreambedError, quote } from '../../support/errors';
 import { CommitTimeout, type CommittedOffset, DeliveryError, type PartitionOffset } from '../log';
-import { Client } from './client';
+import { Client, NO_ANSWER } from './client';
 import type { ClientContext } from './client-context';
 import {
   Code,
@@ -58,32 +58,26 @@ export class Producer {
    * as part of whichever transaction is open by then, unless the producer has a new epoch.
    */
   private hasUnansweredRequest = false;
+  readonly transactional: boolean;
+  /** After a failure, a member's producer sends nothing more. An input producer goes on. */
+  private readonly halts: boolean;
+  private readonly sender: SenderHandle;
 
   private constructor(
     readonly client: Client,
-    private readonly sender: SenderHandle,
-    readonly transactional: boolean,
+    options: ProducerOptions,
     /** How long a record, and a transaction, may take. */
     readonly timeoutMs: number,
-    private readonly halts: boolean,
-  ) {}
+  ) {
+    this.transactional = options.transactionalId !== undefined;
+    this.halts = !options.isForInput;
+    this.sender = native().openSender(client.handle, this.halts, options.timestampLimits ?? []);
+  }
 
-  /** With `halts`, nothing more is sent after a failure. */
-  static async open(
-    context: ClientContext,
-    options: ProducerOptions & { halts: boolean },
-  ): Promise<Producer> {
+  static async open(context: ClientContext, options: ProducerOptions): Promise<Producer> {
     const settings = producerSettings(context.options, options);
     const client = await Client.open(context, 'Producer', settings);
-    const sender = native().openSender(client.handle, options.halts, options.timestampLimits ?? []);
-    const timeoutMs = Number(settings['message.timeout.ms']);
-    return new Producer(
-      client,
-      sender,
-      options.transactionalId !== undefined,
-      timeoutMs,
-      options.halts,
-    );
+    return new Producer(client, options, Number(settings['message.timeout.ms']));
   }
 
   /** Fences any earlier producer with this transactional id, and ends its transaction. */
@@ -166,10 +160,7 @@ export class Producer {
       const status = await systemClock.within(timeoutMs + OVERRUN_MS, client.wait(sent));
       if (!status) {
         this.isStuck = true;
-        throw commitFailure({
-          code: Code.TIMED_OUT,
-          reason: "the group's coordinator did not answer",
-        });
+        throw commitFailure({ ...NO_ANSWER, reason: "the group's coordinator did not answer" });
       }
       if (status.code === 0) return;
       this.hasUnansweredRequest ||= isRetriable(status);

@@ -1,5 +1,6 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { systemClock } from '../../support/clock';
 import { hasCode, quote } from '../../support/errors';
+import { ignore } from '../../support/waiting';
 import type { PartitionOffset, PartitionReader, Reader } from '../log';
 import type { Admin } from './admin';
 import { Client } from './client';
@@ -54,7 +55,11 @@ export class KafkaReader implements Reader {
   ): Promise<KafkaReader> {
     const reader = new KafkaReader(admin);
     reader.use(await openFetcher(context));
-    void reader.watch(checkIntervalMs);
+    const check = async (): Promise<void> => {
+      if (reader.isClosed()) stop();
+      else await reader.replaceIfStuck();
+    };
+    const stop = systemClock.repeat(checkIntervalMs, check, ignore);
     return reader;
   }
 
@@ -136,19 +141,6 @@ export class KafkaReader implements Reader {
     for (const source of sources) this.fetch(source);
   }
 
-  /**
-   * After a change of leader, librdkafka can stop fetching a partition for good and say nothing.
-   * It can keep a wrong leader epoch, which only a new client forgets.
-   */
-  private async watch(intervalMs: number): Promise<void> {
-    for (;;) {
-      await sleep(intervalMs, undefined, { ref: false });
-      if (this.isClosed()) return;
-      // The next check tries again.
-      await this.replaceIfStuck().catch(() => undefined);
-    }
-  }
-
   /** A partition that has a leader owes us its records, or word that there are no more. */
   private async check(sources: readonly Source[]): Promise<void> {
     const partitions = sources.map(({ from }) => from);
@@ -162,6 +154,10 @@ export class KafkaReader implements Reader {
     }
   }
 
+  /**
+   * After a change of leader, librdkafka can stop fetching a partition for good and say nothing.
+   * It can keep a wrong leader epoch, which only a new client forgets.
+   */
   private async replaceIfStuck(): Promise<void> {
     const awaited = [...this.sources.values()].filter(({ isAwaited }) => isAwaited);
     // A partition with no leader fails the whole request.

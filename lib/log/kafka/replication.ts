@@ -1,12 +1,11 @@
 // Chooses the replication factor of new topics.
 import type { Deadline } from '../../support/deadline';
 import type { TopicSpec } from '../log';
-import type { Client } from './client';
+import { ATTEMPT_MS, type Client } from './client';
 import { isRetriable } from './codes';
 import { native } from './native';
 
 const BROKER_DEFAULT = -1;
-const ATTEMPT_MS = 10_000;
 
 /** What to ask the broker for, in the order of the topics. */
 export async function replicationFactors(

@@ -1,4 +1,5 @@
 // librdkafka's settings: which are the user's, which are ours, and what each client gets.
+import { MAX_TIMER_MS } from '../../support/clock';
 import { quote } from '../../support/errors';
 import type { Logger } from '../../support/logger';
 import { type Rule, anObject, oneOf, refuseOption } from '../../support/options';
@@ -195,17 +196,13 @@ export interface ProducerOptions extends Pick<
   JoinOptions,
   'transactionalId' | 'maxBatchBytes' | 'timestampLimits'
 > {
-  /**
-   * A request waits for the answer to the last. Otherwise a change of leader can make librdkafka
-   * take a new epoch and write records again, unless they are in a transaction.
-   */
-  readonly isSerial?: boolean;
+  /** For `Log.append`, whose records are the user's own and cannot be made again from input. */
+  readonly isForInput?: boolean;
   /** Takes the place of the app's option. */
   readonly transactionTimeoutMs?: number | undefined;
 }
 
 const BROKER_MAX_MESSAGE_BYTES = 1_048_588;
-const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 
 /**
  * A producer that waits for a departed coordinator goes on only when one connection closes while
@@ -233,13 +230,13 @@ export function producerSettings(
   {
     transactionalId,
     maxBatchBytes = BROKER_MAX_MESSAGE_BYTES,
-    isSerial,
+    isForInput,
     transactionTimeoutMs = options.transactionTimeoutMs ?? 10_000,
   }: ProducerOptions,
 ): Settings {
   const timeoutMs =
     transactionalId === undefined
-      ? Math.min(options.requestTimeoutMs, MAX_TIMEOUT_MS)
+      ? Math.min(options.requestTimeoutMs, MAX_TIMER_MS)
       : transactionTimeoutMs;
   const defaults = {
     'linger.ms': Math.min(100, timeoutMs / 2),
@@ -257,7 +254,9 @@ export function producerSettings(
     'enable.idempotence': true,
     acks: 'all',
     'message.timeout.ms': timeoutMs,
-    ...(isSerial && { 'max.in.flight.requests.per.connection': 1 }),
+    // With several requests in flight, a change of leader can make librdkafka take a new epoch and
+    // write records twice, unless they are in a transaction.
+    ...(isForInput && { 'max.in.flight.requests.per.connection': 1 }),
     ...(transactionalId !== undefined && {
       'transactional.id': transactionalId,
       'transaction.timeout.ms': timeoutMs,
@@ -265,13 +264,13 @@ export function producerSettings(
   };
 }
 
-/** Makes a function that takes the credentials out of a text of librdkafka's. */
-export function redactor(options: KafkaLogOptions): (text: string) => string {
+/** Takes the credentials out of a message from librdkafka. */
+export function redact(options: KafkaLogOptions, text: string): string {
   const secrets = [options.kafka, options.consumer, options.producer]
     .flatMap((settings) => Object.entries(settings ?? {}))
     .filter(([name]) => /password|secret|passphrase|key\.pem|oauthbearer\.config/.test(name))
     .map(([, value]) => String(value))
     .concat(options.brokers.map((address) => /([^/]*)@/.exec(address)?.[1] ?? ''))
     .filter((secret) => secret !== '');
-  return (text) => secrets.reduce((rest, secret) => rest.replaceAll(secret, '[hidden]'), text);
+  return secrets.reduce((rest, secret) => rest.replaceAll(secret, '[hidden]'), text);
 }

@@ -5,7 +5,6 @@ import type { TopicPartition } from '../log';
 import type { Admin } from './admin';
 import type { Client } from './client';
 import { kafkaError } from './codes';
-import { askCoordinator } from './coordinator';
 import { native } from './native';
 import { memberSettings } from './settings';
 
@@ -83,7 +82,7 @@ export class Subscription {
 
   private async isAllAssigned(): Promise<boolean> {
     const [{ items = [] }, topics] = await Promise.all([
-      askCoordinator(this.client.context, native().describeGroup, METADATA_ATTEMPT_MS),
+      this.admin.askCoordinator(native().describeGroup, METADATA_ATTEMPT_MS),
       this.admin.describeTopics(this.anchors),
     ]);
     const total = [...topics.values()].reduce((sum, { partitions }) => sum + partitions, 0);
