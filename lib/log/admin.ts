@@ -1,16 +1,16 @@
-// What an operator's tools need of a log, beyond reading it. The group is the application's.
+// What the command line needs of a log, beyond reading it. "The group" is the application's.
 import type { Log, PartitionOffset } from './log';
 
 export interface LogAdmin extends Pick<
   Log,
   'describeTopics' | 'offsetRanges' | 'openReader' | 'close'
 > {
-  /** Those that we may see, in any order. */
+  /** The topics that we are authorized to see, in any order. */
   listTopics(): Promise<string[]>;
   /** The groups with members or offsets that we may see, in any order. */
   listGroups(): Promise<string[]>;
   countMembers(): Promise<number>;
-  /** All that the group has committed. */
+  /** Every offset that the group has committed. */
   groupOffsets(): Promise<PartitionOffset[]>;
   /** Also deletes every group's offsets on them. A topic that does not exist is no error. */
   deleteTopics(names: readonly string[]): Promise<void>;

@@ -37,8 +37,8 @@ export interface RecordContext {
 const NO_HEADERS: readonly Header[] = Object.freeze([]);
 
 /**
- * Stands on one record of a batch at a time. An operator that changes `timestamp` for the nodes
- * below it puts it back afterwards.
+ * Points at one record of a batch at a time. An operator that changes `timestamp` for the nodes
+ * below it must restore it afterwards.
  */
 export class RecordCursor implements RecordContext {
   topic = '';
@@ -51,7 +51,7 @@ export class RecordCursor implements RecordContext {
 
   bytes = EMPTY_BYTES;
   view = EMPTY_VIEW;
-  /** Whole records follow this one up to here. Zero unless `load` was given them. */
+  /** Whole records follow the current one up to this position. Zero unless set by `load`. */
   batchEnd = 0;
   start = 0;
   keyLength = -1;
@@ -172,7 +172,7 @@ export class BatchWriter extends ByteWriter {
   }
 }
 
-/** The cause of a record that comes from outside a topology, for `BatchWriter.append`. */
+/** The `cause` to give `BatchWriter.append` for a record from outside a topology. */
 export function outsideCause(
   timestamp: number,
   headers: readonly Header[] = NO_HEADERS,

@@ -46,13 +46,13 @@ export interface TopicSpec {
   /** Undefined, here and for `replicationFactor`, leaves the choice to the broker. */
   readonly partitions?: number;
   readonly replicationFactor?: number;
-  /** Without a `replicationFactor`: takes the place of the broker's default, unless that is higher. */
+  /** Without a `replicationFactor`: the least to use, if the broker's default is lower. */
   readonly minReplicationFactor?: number;
   readonly config: Readonly<Record<string, string>>;
 }
 
 export interface TopicInfo {
-  /** Differs between two lives of a topic with one name. */
+  /** Changes when a topic is deleted and created again. */
   readonly id: string;
   readonly partitions: number;
   /** Absent in a log without replication. */
@@ -71,14 +71,15 @@ export interface Log {
   /** In the order asked. */
   offsetRanges(partitions: readonly RangeRequest[]): Promise<OffsetRange[]>;
   /**
-   * What the application's group has committed, in the order asked. Needs no membership. For
-   * partitions that our member owns, `asOwner` rules out an old answer, and may wait for a rebalance.
+   * The group's committed offsets, in the order asked. The caller need not be a member. For
+   * partitions that our member owns, `asOwner` rules out a stale answer, but may wait for a
+   * rebalance.
    */
   committed(
     partitions: readonly TopicPartition[],
     asOwner?: boolean,
   ): Promise<(CommittedOffset | undefined)[]>;
-  /** As `committed`, but it waits for no open transaction, and so its answer may be a little old. */
+  /** Like `committed`, but does not wait for open transactions, so it may be a little stale. */
   lastCommitted(partitions: readonly TopicPartition[]): Promise<(CommittedOffset | undefined)[]>;
   deleteRecordsBefore(offsets: readonly PartitionOffset[]): Promise<void>;
   /**
@@ -89,7 +90,7 @@ export interface Log {
   openReader(): Promise<Reader>;
   /** Resolves once the member exists; partitions come later, through the listener. */
   join(options: JoinOptions, listener: GroupListener): Promise<Member>;
-  /** Calls `listener` when no broker answers, and when one does again. It may repeat itself. */
+  /** Calls `listener` when no broker answers, and when one does again. Calls may repeat a value. */
   watchBrokers?(listener: (isReachable: boolean) => void): void;
   /** Also closes every reader and member. Afterwards nothing keeps the process alive. */
   close(): Promise<void>;
@@ -98,8 +99,9 @@ export interface Log {
 /** Reads committed records from chosen partitions. Has nothing to do with the group. */
 export interface Reader {
   /**
-   * A partition can be open once per reader at a time. `wake` is called, never from within a call
-   * to the reader, when `read` may have something after it returned undefined or before its first call.
+   * A reader can have each partition open only once. `wake` is called when `read` may have
+   * something, either for the first time or after it returned undefined. It is never called from
+   * within a call to the reader.
    */
   open(from: PartitionOffset, wake: () => void): PartitionReader;
   close(): Promise<void>;
@@ -117,7 +119,7 @@ export interface Fetched {
   readonly batch: Buffer;
   /** The position after it, which steps over compacted records and transaction markers. */
   readonly nextOffset: number;
-  /** Nothing more was readable. Said each time that the end is reached, for an empty partition too. */
+  /** The end of the partition was reached. Set each time, and for an empty partition too. */
   readonly atEnd: boolean;
 }
 
@@ -126,7 +128,7 @@ export interface TimestampLimits {
   readonly topic: string;
   readonly aheadMs: number;
   readonly behindMs: number;
-  /** Only the app reads it, so the log must carry any other timestamp through it by its own means. */
+  /** Only the app reads the topic, so the log must preserve timestamps outside the limits too. */
   readonly isInternal: boolean;
 }
 
@@ -142,9 +144,9 @@ export interface JoinOptions {
 
 /** Calls never overlap: the next waits for the promise of `revoked`. */
 export interface GroupListener {
-  /** Partitions added to those already owned. Called at the end of every rebalance, even with none. */
+  /** Adds to the partitions already owned. Called at the end of every rebalance, even with none. */
   assigned(anchors: readonly TopicPartition[]): void;
-  /** They stay ours until the promise settles, unless `lost`: then nothing may be committed. */
+  /** The partitions stay ours until the promise settles. If `lost`, none may be committed. */
   revoked(anchors: readonly TopicPartition[], lost: boolean): Promise<void>;
   /** The member cannot go on. */
   failed(error: StreambedError): void;
@@ -157,23 +159,26 @@ export interface Member {
   /** Bytes that were sent and are still held in memory. A commit brings this to zero. */
   readonly pendingBytes: number;
   /**
-   * Resolves once nothing sent later can become visible without all that was sent so far.
-   * Rejects with a DeliveryError if any record failed, as does every later call until `abort`.
+   * An ordering barrier: once it resolves, no later record can become visible before the earlier
+   * ones. Rejects with a DeliveryError if any record failed, as does every later call until
+   * `abort`.
    */
   flush(): Promise<void>;
-  /** Brings `pendingBytes` to zero without a commit. A log that writes only at commits has none. */
+  /** Brings `pendingBytes` to zero without a commit. Absent if the log writes only at commits. */
   makeRoom?(): Promise<void>;
   /**
-   * Sees every record acknowledged, then commits the offsets. Resolves with the offset after the
-   * highest acknowledged record of each partition written. COMMIT_REFUSED means that the member
-   * lives, but the commit failed or its outcome is unknown: abort, and start again from `committed`.
+   * Waits until every record is acknowledged, then commits the offsets. Resolves with the offset
+   * after the highest acknowledged record of each partition written. COMMIT_REFUSED means that the
+   * commit failed or its outcome is unknown, but the member is usable: abort, and roll back to
+   * `committed`.
    */
   commit(offsets: readonly CommittedOffset[]): Promise<PartitionOffset[]>;
   /** Present if a commit must end within this time of the first `send` since the last one. */
   readonly transactionTimeoutMs?: number | undefined;
   /**
-   * Drops what can still be dropped. Once it resolves, no earlier record is still on its way, and
-   * later transactions have the given timeout if the log allows it. It can be repeated if it fails.
+   * Drops the records that can still be dropped. Once it resolves, no earlier record is in flight,
+   * and later transactions have the given timeout if the log allows it. A failed abort can be
+   * retried.
    */
   abort(transactionTimeoutMs?: number): Promise<void>;
   /** Leaves the group without calling the listener again, and commits nothing. */

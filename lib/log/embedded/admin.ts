@@ -1,4 +1,4 @@
-// The embedded log for an operator's tools. It is opened apart from any app, and cleans nothing.
+// The command line's access to the embedded log. It is not shared with an app, and cleans nothing.
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { LogAdmin } from '../admin';
@@ -12,8 +12,8 @@ export function hasEmbeddedLog(directory: string): boolean {
 }
 
 /**
- * Throws STATE_LOCKED while an app holds the log, unless `readOnly`: that changes no file, and
- * shows the log as it is now for as long as it stays open.
+ * Throws STATE_LOCKED while an app holds the log, unless `readOnly`. A read-only admin changes no
+ * file, and sees the log as it was when it opened.
  */
 export async function openEmbeddedAdmin(
   options: Omit<EmbeddedLogOptions, 'cleaner'> & { readonly readOnly: boolean },
@@ -29,7 +29,7 @@ export async function openEmbeddedAdmin(
     close: () => log.close(),
     listTopics: () => Promise.resolve(store.topicNames()),
     listGroups: async () => [...new Set((await store.allOffsets()).map(({ group }) => group))],
-    // A member holds the log, which opening it to write has ruled out.
+    // A running member would hold the lock, so a log that is open for writing has none.
     countMembers: () => Promise.resolve(0),
     groupOffsets: async () => (await store.allOffsets()).filter((at) => at.group === applicationId),
     deleteTopics: (names) => store.delete(names, ({ topic }) => names.includes(topic)),

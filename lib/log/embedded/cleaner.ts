@@ -1,4 +1,4 @@
-// Decides when the steps of cleaning.ts are taken.
+// Schedules the purging and compaction of cleaning.ts: in the background, and along with writes.
 import { performance } from 'node:perf_hooks';
 import { clearTimeout, setTimeout } from 'node:timers';
 import type { RocksDB } from '../../rocksdb';
@@ -11,7 +11,7 @@ export interface CleanerSettings {
   readonly now: () => number;
   /** The least amount of new records that is worth compacting a partition for. */
   readonly minDirtyBytes: number;
-  /** How far compaction may fall behind, beyond twice what it has kept, before writes help. */
+  /** Writes do compaction work too, once the dirty bytes exceed twice the clean ones by this. */
   readonly backlogBytes: number;
   /** How often to look for work when there was none. Infinity turns background work off. */
   readonly idleMs: number;
@@ -27,7 +27,7 @@ export const DEFAULT_CLEANER_SETTINGS: CleanerSettings = {
   closingMs: 100,
 };
 
-/** A pass goes through at most three bytes for each new one, so this rate gains on the writer. */
+/** Compaction reads at most three bytes for each new one, so this rate outpaces the writer. */
 const CLEANED_PER_BYTE_WRITTEN = 4;
 /** Background work rests this many times as long as it ran. */
 const REST_FACTOR = 4;
@@ -35,7 +35,7 @@ const REST_FACTOR = 4;
 export class Cleaner {
   private timer: NodeJS.Timeout | undefined;
   private stopped = false;
-  /** The partition that had work last. It is served until it has none. */
+  /** The index of the partition that had work last. It is served until it has none. */
   private current = 0;
   /** Partitions whose chunks could not be read. They must not hold the others up. */
   private readonly broken = new Set<Partition>();
@@ -50,7 +50,7 @@ export class Cleaner {
     this.schedule(0);
   }
 
-  /** Cleans in proportion to a write, so that disk use levels off at any rate. Needs the queue's turn. */
+  /** Cleans in proportion to a write, which bounds disk use. Call it within `queue.run`. */
   async keepUpWith(bytes: number): Promise<void> {
     let backlog = 0;
     for (const { state } of this.partitions) {
@@ -62,7 +62,7 @@ export class Cleaner {
     }
   }
 
-  /** Takes one step in a turn of its own, and says whether there was any to take. */
+  /** Queues one step, and returns whether there was any to take. */
   async cleanOnce(): Promise<boolean> {
     return (await this.queue.run(() => this.step(true))) !== undefined;
   }
@@ -96,14 +96,14 @@ export class Cleaner {
     }
   }
 
-  /** Resolves with the bytes that it went through, or undefined if nothing is due. */
+  /** Takes one step. Resolves with the bytes that it covered, or undefined if nothing is due. */
   private async step(compacting: boolean): Promise<number | undefined> {
     const now = this.settings.now();
     const count = this.partitions.length;
     for (let tried = 0; tried < count; tried++, this.current = (this.current + 1) % count) {
       const step = this.plan(this.partitions[this.current % count]!, now, compacting);
       if (!step) continue;
-      // Unsynced: a step that is lost is taken again.
+      // The write needs no sync, since a step that a crash loses is taken again.
       await this.queue.write(step.change, false);
       return step.bytes;
     }
@@ -111,7 +111,7 @@ export class Cleaner {
   }
 
   private plan(partition: Partition, now: number, compacting: boolean): Step | undefined {
-    if (this.broken.has(partition) || partition.awaitsItsApp) return undefined;
+    if (this.broken.has(partition) || partition.awaitsFirstWrite) return undefined;
     try {
       const purge = purgeStep(partition, now);
       if (purge || !compacting) return purge;

@@ -9,12 +9,12 @@ import { PREFIX_SIZE, RecordCursor } from '../batch';
 import { CHUNK_BYTES, type Chunk, NEVER, type Sweep } from './format';
 import { Change, type Partition } from './partition';
 
-/** Purging reads no record, so its steps can be longer. */
+/** Purging parses no records, so its steps can be longer than those of compaction. */
 const PURGE_STEP_BYTES = 16 * CHUNK_BYTES;
 
 export interface Step {
   readonly change: Change;
-  /** How much of the partition it went through. */
+  /** How many bytes of the partition the step covered. */
   readonly bytes: number;
 }
 
@@ -61,19 +61,19 @@ function indexStep(partition: Partition, now: number): Step | undefined {
   const { state, keys } = partition;
   const lagMs = partition.policy.compactionLagMs;
   const chunks = partition.chunks(Math.max(state.start, state.indexedTo), state.end, CHUNK_BYTES);
-  const ripe = takeWhile(chunks, ({ newest }) => lagMs === 0 || newest + lagMs <= now);
-  if (chunks[0] && ripe.length === 0) {
+  const compactable = takeWhile(chunks, ({ newest }) => lagMs === 0 || newest + lagMs <= now);
+  if (chunks[0] && compactable.length === 0) {
     partition.indexNotBefore = chunks[0].newest + lagMs;
     return undefined;
   }
   const change = new Change();
-  for (const [key, offset] of latestOffsets(ripe)) {
+  for (const [key, offset] of latestOffsets(compactable)) {
     const value = Buffer.allocUnsafe(8);
     value.writeDoubleLE(offset);
     change.batch.put(keys.index(key), value);
   }
-  const bytes = sizeOf(ripe);
-  const indexedTo = ripe.at(-1)?.end ?? state.end;
+  const bytes = sizeOf(compactable);
+  const indexedTo = compactable.at(-1)?.end ?? state.end;
   change.update(partition, {
     indexedTo,
     indexedBytes: state.indexedBytes + bytes,

@@ -9,7 +9,7 @@ const VERSION = 1;
 const VERSION_FILE = 'FORMAT';
 export const DATABASE_DIRECTORY = 'db';
 
-/** A time that never comes, and that JSON can hold. */
+/** Stands for an infinite time, which JSON cannot hold. */
 export const NEVER = Number.MAX_SAFE_INTEGER;
 
 /** A chunk is larger only if its one record is. */
@@ -32,7 +32,7 @@ export interface Chunk {
 
 export interface StoredTopic {
   readonly id: string;
-  /** Stands for the topic in keys. */
+  /** Identifies the topic in RocksDB keys. */
   readonly number: number;
   readonly partitions: number;
   readonly config: Readonly<Record<string, string>>;
@@ -54,7 +54,7 @@ export interface PartitionState {
   readonly unindexedBytes: number;
   readonly indexedBytes: number;
   readonly cleanBytes: number;
-  /** The earliest of its chunks'. */
+  /** The earliest `tombstonesSince` of the partition's chunks. */
   readonly tombstonesSince: number;
   readonly sweep: Sweep | null;
 }
@@ -163,8 +163,8 @@ export function decodeJson(value: Buffer): unknown {
 }
 
 /**
- * Whether the directory has a version, which must be ours. It is a file of its own because RocksDB
- * changes a database by opening it.
+ * Returns whether the directory has a format version, and throws unless it is ours. The version is
+ * a file of its own, because merely opening a RocksDB database changes it.
  */
 export async function checkVersion(directory: string): Promise<boolean> {
   const path = join(directory, VERSION_FILE);
@@ -199,7 +199,7 @@ export async function writeVersion(directory: string): Promise<void> {
     await file.close();
   }
   await rename(`${path}.new`, path);
-  // RocksDB syncs its own directory, but not the entries that lead to it. Windows cannot sync any.
+  // RocksDB syncs its own directory, but not its parents. Windows cannot sync a directory.
   if (process.platform === 'win32') return;
   for (const parent of [directory, dirname(directory)]) {
     const handle = await open(parent, 'r');

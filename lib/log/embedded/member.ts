@@ -5,7 +5,7 @@ import { keepAlive } from './keep-alive';
 import { Staging } from './staging';
 import type { LogStore } from './store';
 
-/** The only member of its group. Nothing that it sends is written before its commit. */
+/** The only member of its group on the embedded log. It writes what was sent only at a commit. */
 export class EmbeddedMember implements Member {
   private staging = new Staging();
   private failure: StreambedError | undefined;
@@ -55,13 +55,13 @@ export class EmbeddedMember implements Member {
 
   flush(): Promise<void> {
     return new Promise((resolve) => {
-      this.checkSound();
+      this.checkNotFailed();
       resolve();
     });
   }
 
   async commit(offsets: readonly CommittedOffset[]): Promise<PartitionOffset[]> {
-    this.checkSound();
+    this.checkNotFailed();
     const written = this.store.commit(this.applicationId, this.staging, offsets);
     this.staging = new Staging();
     return written;
@@ -86,7 +86,7 @@ export class EmbeddedMember implements Member {
     if (this.closing) throw new StreambedError('CLOSED', 'The member is closed');
   }
 
-  private checkSound(): void {
+  private checkNotFailed(): void {
     this.checkOpen();
     if (this.failure) throw this.failure;
   }

@@ -1,3 +1,4 @@
+// One partition of the embedded log, and the atomic write that changes partitions.
 import { type RocksDB, WriteBatch } from '../../rocksdb';
 import { StreambedError } from '../../support/errors';
 import {
@@ -14,18 +15,21 @@ import type { Policy } from './policy';
 
 export class Partition {
   readonly keys: PartitionKeys;
-  /** What readers go by. Only a Change replaces it. */
+  /** The state that readers see. Only a Change replaces it. */
   state: PartitionState;
   /** Called when records were added. */
   readonly watchers = new Set<() => void>();
-  /** What the cleaner has found to be too young, so that it need not look again until then. */
+  /**
+   * Until these times the oldest records are too young to purge or index, so the cleaner skips
+   * them.
+   */
   purgeNotBefore = -Infinity;
   indexNotBefore = -Infinity;
   /**
-   * A changelog that is cleaned by its records' age is left alone until it is written to. By then its
-   * app has started, and has changed any setting that would cost a store its rows.
+   * A changelog that is cleaned by age is not cleaned before its first write. By then its app has
+   * started, and has corrected any topic setting under which a store would lose rows.
    */
-  awaitsItsApp: boolean;
+  awaitsFirstWrite: boolean;
 
   constructor(
     private readonly db: RocksDB,
@@ -36,12 +40,12 @@ export class Partition {
   ) {
     this.keys = new PartitionKeys(topicNumber, partition);
     const cleansByAge = policy.retentionMs < Infinity || policy.compactionLagMs > 0;
-    this.awaitsItsApp = cleansByAge && topic.endsWith('-changelog');
+    this.awaitsFirstWrite = cleansByAge && topic.endsWith('-changelog');
     const stored = db.get(this.keys.state);
     this.state = stored ? (decodeJson(stored) as PartitionState) : EMPTY_PARTITION;
   }
 
-  adopt(policy: Policy): void {
+  setPolicy(policy: Policy): void {
     this.policy = policy;
     this.purgeNotBefore = this.indexNotBefore = -Infinity;
   }
@@ -95,7 +99,8 @@ export class Change {
   async apply(db: RocksDB, sync: boolean): Promise<void> {
     for (const [partition, state] of this.states) {
       this.batch.put(partition.keys.state, encodeJson(state));
-      // A reader must learn of a deletion before it can meet the gap.
+      // The new start is visible before the write, so that no reader skips deleted records
+      // unawares.
       partition.state = { ...partition.state, start: state.start };
     }
     await db.writeAsync(this.batch, { sync });
@@ -103,7 +108,7 @@ export class Change {
       const grew = state.end > partition.state.end;
       partition.state = state;
       if (!grew) continue;
-      partition.awaitsItsApp = false;
+      partition.awaitsFirstWrite = false;
       for (const watcher of partition.watchers) watcher();
     }
   }

@@ -1,4 +1,4 @@
-// The topic settings that the embedded log honours. It keeps and reports any other, to no effect.
+// The topic settings that the embedded log honours. Any others are stored, but have no effect.
 import { quote } from '../../support/errors';
 import { type Rule, aTopicName, anInteger, optional, rule } from '../../support/options';
 import type { TopicSpec } from '../log';

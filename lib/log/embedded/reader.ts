@@ -1,3 +1,4 @@
+// Reads partitions of the embedded log, straight from its database.
 import { clearImmediate, setImmediate } from 'node:timers';
 import { StreambedError, quote } from '../../support/errors';
 import { RecordCursor } from '../batch';
@@ -7,7 +8,7 @@ import { keepAlive } from './keep-alive';
 import type { Partition } from './partition';
 import type { LogStore } from './store';
 
-/** With the chunk that crosses it, a batch has about 256 KiB at most. */
+/** A fetch ends with the chunk that crosses this size, so it has about 256 KiB at most. */
 const FETCH_BYTES = 256 * 1024 - CHUNK_BYTES;
 
 export class EmbeddedReader implements Reader {
@@ -44,7 +45,7 @@ export class EmbeddedReader implements Reader {
 
 /** Holds nothing but its position: each read goes to the database. */
 class EmbeddedPartitionReader implements PartitionReader {
-  private saidEnd = false;
+  private reportedEnd = false;
   private closed = false;
   private waking: NodeJS.Immediate | undefined;
   private readonly release = keepAlive();
@@ -64,14 +65,14 @@ class EmbeddedPartitionReader implements PartitionReader {
     const { partition, position } = this;
     const { start, end } = partition.state;
     if (!(position >= start && position <= end)) throw partition.outOfRange(position);
-    if (position === end && this.saidEnd) return undefined;
+    if (position === end && this.reportedEnd) return undefined;
 
     const chunks = partition.chunks(position, end, FETCH_BYTES);
     const batch = Buffer.concat(chunks.map(({ records }) => records));
     // With no chunk left, compaction has removed everything up to the end.
     this.position = chunks.at(-1)?.end ?? end;
-    this.saidEnd = this.position === end;
-    return { batch: skipTo(position, batch), nextOffset: this.position, atEnd: this.saidEnd };
+    this.reportedEnd = this.position === end;
+    return { batch: skipTo(position, batch), nextOffset: this.position, atEnd: this.reportedEnd };
   }
 
   close(): void {

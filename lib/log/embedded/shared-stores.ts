@@ -47,7 +47,7 @@ async function hold(path: string, settings: CleanerSettings, logger: Logger): Pr
   return {
     store,
     async release() {
-      // The last holder stays, to hear what closing has to say.
+      // The last holder stays in the set, so that its logger gets the warnings of closing.
       if (shared.holders.size > 1) shared.holders.delete(holder);
       else await (shared.closed = store.close().finally(() => byRealPath.delete(path)));
     },

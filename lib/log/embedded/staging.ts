@@ -8,10 +8,12 @@ import type { Change, Partition } from './partition';
 /** About what Kafka counts for a batch of one record, besides its key, value and headers. */
 const KAFKA_OVERHEAD_BYTES = 70;
 
-/** A timestamp that is further ahead would keep its records, and all after them, from being purged. */
+/**
+ * Retention ignores a timestamp further ahead, which would keep all later records from expiring.
+ */
 const MAX_LEAD_MS = 3_600_000;
 
-/** Records that wait to be written, sorted by partition. */
+/** Records that wait to be written to the embedded log, grouped by partition. */
 export class Staging {
   bytes = 0;
   private readonly writers = new Map<Partition, ByteWriter>();
@@ -20,7 +22,7 @@ export class Staging {
   add(topic: string, partitions: readonly Partition[], batch: Buffer): void {
     check(topic, partitions, batch);
     const cursor = new RecordCursor().load(batch);
-    // Neighbours with one partition are copied together.
+    // Consecutive records of one partition are copied together.
     for (let more = cursor.next(); more;) {
       const { start } = cursor;
       const number = cursor.field(PARTITION);
@@ -55,7 +57,9 @@ function check(topic: string, partitions: readonly Partition[], batch: Buffer): 
     if (cursor.end < cursor.headersStart) break;
     const partition = cursor.field(PARTITION);
     const reason =
-      partitions.length === 0 ? 'there is no such topic' : objection(cursor, partitions[partition]);
+      partitions.length === 0
+        ? 'there is no such topic'
+        : reasonToReject(cursor, partitions[partition]);
     if (reason !== undefined) {
       throw new DeliveryError({ topic, partition }, reason, cursor.field(ORIGIN), cursor.offset);
     }
@@ -65,7 +69,10 @@ function check(topic: string, partitions: readonly Partition[], batch: Buffer): 
   }
 }
 
-function objection(record: RecordCursor, partition: Partition | undefined): string | undefined {
+function reasonToReject(
+  record: RecordCursor,
+  partition: Partition | undefined,
+): string | undefined {
   if (!partition) return 'there is no such partition';
   const { compacts, maxMessageBytes } = partition.policy;
   if (compacts && record.keyLength < 0) return 'a compacted topic takes no record without a key';

@@ -44,9 +44,9 @@ export class LogStore {
   readonly cleaner: Cleaner;
   private readonly topics = new Map<string, Topic>();
   private readonly partitions: Partition[] = [];
-  /** Above the number of every topic. */
+  /** The number that the next new topic gets. */
   private nextNumber = 0;
-  /** The appends that wait for their turn, which will share one sync. */
+  /** The appends that wait in the queue, which will share one write and one sync. */
   private appends: { staging: Staging; written: Promise<unknown> } | undefined;
 
   static async open(
@@ -87,7 +87,7 @@ export class LogStore {
     return [...this.topics.keys()];
   }
 
-  /** None if the topic does not exist. */
+  /** Empty if the topic does not exist. */
   partitionsOf(topic: string): readonly Partition[] {
     return this.topics.get(topic)?.partitions ?? [];
   }
@@ -130,7 +130,7 @@ export class LogStore {
       change.batch.put(topicKey(name), encodeJson(stored));
       await this.queue.write(change, true);
       this.topics.set(name, { stored, partitions });
-      for (const partition of partitions) partition.adopt(policyOf(config));
+      for (const partition of partitions) partition.setPolicy(policyOf(config));
     });
   }
 
@@ -151,10 +151,10 @@ export class LogStore {
   }
 
   /** Deletes topics and the chosen offsets in one write. No reader or member may be open. */
-  delete(names: readonly string[], isDoomed: (offset: GroupOffset) => boolean): Promise<void> {
+  delete(names: readonly string[], isDeleted: (offset: GroupOffset) => boolean): Promise<void> {
     return this.queue.run(async () => {
       const change = new Change();
-      for (const at of this.readOffsets().filter(isDoomed)) {
+      for (const at of this.readOffsets().filter(isDeleted)) {
         change.batch.delete(offsetKey(at.group, at));
       }
       for (const [name, { stored }] of this.topics) {
@@ -188,7 +188,7 @@ export class LogStore {
   }
 
   async append(topic: string, batch: Buffer): Promise<void> {
-    // After a failure no turn comes that would let go of the staged records.
+    // A failed queue runs no more jobs, so nothing else would release the staged records.
     if (this.queue.failed) this.appends = undefined;
     const staging = this.appends?.staging ?? new Staging();
     staging.add(topic, this.partitionsOf(topic), batch);

@@ -1,14 +1,14 @@
 import type { RocksDB } from '../../rocksdb';
 import type { Change } from './partition';
 
-/** Gives writers their turns, so that each builds on the state that the last one left. */
+/** Runs the embedded log's jobs one at a time, so that each sees the state that the last left. */
 export class WriteQueue {
   private tail: Promise<unknown> = Promise.resolve();
   private failure: { error: unknown } | undefined;
 
   constructor(private readonly db: RocksDB) {}
 
-  /** A write that failed may yet be on disk, so no turn is given after it. */
+  /** A failed write may be on disk all the same, so no job runs after it. */
   get failed(): boolean {
     return this.failure !== undefined;
   }
@@ -22,7 +22,7 @@ export class WriteQueue {
     return result;
   }
 
-  /** Only from within `run`. */
+  /** Call this only from a job. */
   async write(change: Change, sync: boolean): Promise<void> {
     try {
       await change.apply(this.db, sync);
@@ -32,7 +32,7 @@ export class WriteQueue {
     }
   }
 
-  /** Resolves once every turn asked for so far is over. */
+  /** Resolves once every job queued so far has ended. */
   async settled(): Promise<void> {
     await this.tail;
   }

@@ -30,19 +30,19 @@ const EARLIEST = -2;
 const LATEST = -1;
 /** The longest timeout that librdkafka takes. */
 const LONGEST_REQUEST_MS = 3_600_000;
-/** Shorter, because closing has to wait for this kind of attempt. */
+/** Reading committed offsets cannot be interrupted, and closing has to wait for an attempt. */
 const BLOCKING_ATTEMPT_MS = 3000;
 /** How long a broker may lag behind the one that told us of a topic or a partition. */
 const BROKER_LAG_MS = 3000;
 const SHORT_END_RETRIES = 6;
 const SHORT_END_DELAY_MS = 500;
 
-/** librdkafka refuses a request that names a partition twice. */
+/** Drops duplicates, since librdkafka refuses a request that names a partition twice. */
 function indexed<T extends TopicPartition>(items: readonly T[]): Map<string, T> {
   return new Map(items.map((item) => [keyOfPartition(item), item]));
 }
 
-/** For a topic that is known to exist: not every broker has heard of it yet. */
+/** For a topic that is known to exist, "unknown" only means that a broker's metadata lags. */
 function isMetadataPending(status: Status): boolean {
   return isRetriable(status) || isUnknownTopic(status);
 }
@@ -57,8 +57,8 @@ const listOffsets: Request<PartitionOffset, PartitionOffset> = async (...request
 };
 
 export class Admin {
-  /** The partition count of each topic, as last believed. */
-  private readonly known = new Map<string, number>();
+  /** The partition count of each topic, as last accepted from a broker. */
+  private readonly partitionCounts = new Map<string, number>();
 
   private constructor(
     readonly client: Client,
@@ -95,10 +95,10 @@ export class Admin {
 
   async describeTopics(names: readonly string[]): Promise<Map<string, TopicInfo>> {
     const deadline = this.client.context.deadline();
-    let topics: Awaited<ReturnType<Admin['existing']>> = [];
-    // Each attempt looks anew, since an unknown topic may as well have been deleted as be new.
+    let topics: Awaited<ReturnType<Admin['describeExisting']>> = [];
+    // Each attempt checks again which topics exist: an unknown one may be new, or just deleted.
     const describe = async (handle: ClientHandle, timeoutMs: number) => {
-      topics = await this.existing(names, deadline);
+      topics = await this.describeExisting(names, deadline);
       const found = topics.map(({ topic }) => topic);
       if (found.length === 0) return { code: 0, reason: '', items: [] };
       return native().describeConfigs(handle, timeoutMs, found);
@@ -121,7 +121,7 @@ export class Admin {
     const wanted = new Map(specs.map((spec) => [spec.name, spec]));
     const names = [...wanted.keys()];
     // An app that may not create topics can still use those that were made for it.
-    for (const { topic } of await this.existing(names, deadline)) wanted.delete(topic);
+    for (const { topic } of await this.describeExisting(names, deadline)) wanted.delete(topic);
     const replicasOf = await replicationFactors(this.client, [...wanted.values()], deadline);
     await this.ask(
       'create topics',
@@ -138,7 +138,7 @@ export class Admin {
     const topics = await this.ask('see new topics', deadline, native().describeTopics, names, {
       retriable: isMetadataPending,
     });
-    for (const { topic, partitions } of topics) this.known.set(topic, partitions);
+    for (const { topic, partitions } of topics) this.partitionCounts.set(topic, partitions);
     const partitions = topics.flatMap(({ topic, partitions: length }) =>
       Array.from({ length }, (_, partition) => ({ topic, partition })),
     );
@@ -154,7 +154,7 @@ export class Admin {
 
   /**
    * An end below `knownEnd` means that records were lost, or that the leader which answered does
-   * not know yet that it is deposed. The second passes, so all partitions are asked about again.
+   * not know yet that it is deposed. To rule out the latter, this asks again for a while.
    */
   async offsetRanges(partitions: readonly RangeRequest[]): Promise<OffsetRange[]> {
     for (let retries = 0; ; retries++) {
@@ -169,14 +169,14 @@ export class Admin {
     }
   }
 
-  /** The offset after each partition's last record, be that committed or not. */
+  /** The high watermark of each partition, which includes the records of open transactions. */
   ends(partitions: readonly TopicPartition[], deadline: Deadline): Promise<number[]> {
     return this.offsetsAt(LATEST, partitions, deadline);
   }
 
   /**
-   * Asks the coordinator that `consumer` knows. It holds the answer back while a transaction has
-   * offsets pending for a partition.
+   * Asks the coordinator that `consumer` knows. The coordinator delays its answer while a
+   * transaction has offsets pending for one of the partitions.
    */
   async committed(
     partitions: readonly TopicPartition[],
@@ -230,7 +230,7 @@ export class Admin {
     deadline = this.client.context.deadline(),
   ): Promise<void> {
     const names = partitions.map(({ topic }) => topic);
-    const topics = await this.existing(names, deadline);
+    const topics = await this.describeExisting(names, deadline);
     const counts = new Map(topics.map(({ topic, partitions: count }) => [topic, count]));
     const missing = partitions.find(
       ({ topic, partition }) => !(partition >= 0 && partition < (counts.get(topic) ?? 0)),
@@ -238,20 +238,25 @@ export class Admin {
     if (missing) throw missingPartition(missing);
   }
 
-  /** An answer with less than we know of is believed only if it lasts. */
-  private async existing(names: readonly string[], deadline: Deadline) {
+  /**
+   * Describes the topics that exist. Fewer partitions than before may mean that a broker lags, so
+   * such an answer is accepted only once it has lasted for `brokerLagMs`.
+   */
+  private async describeExisting(names: readonly string[], deadline: Deadline) {
     const unique = [...new Set(names)];
-    for (let doubt: Deadline | undefined; ;) {
+    for (let lagDeadline: Deadline | undefined; ;) {
       const topics = await this.ask('describe topics', deadline, native().describeTopics, unique, {
         expected: isUnknownTopic,
       });
-      if (topics.some(({ topic, partitions }) => partitions < (this.known.get(topic) ?? 0))) {
-        doubt ??= this.client.context.deadline(
+      if (
+        topics.some(({ topic, partitions }) => partitions < (this.partitionCounts.get(topic) ?? 0))
+      ) {
+        lagDeadline ??= this.client.context.deadline(
           Math.min(this.brokerLagMs, deadline.remainingMs / 2),
         );
-        if (await doubt.backOff()) continue;
+        if (await lagDeadline.backOff()) continue;
       }
-      for (const { topic, partitions } of topics) this.known.set(topic, partitions);
+      for (const { topic, partitions } of topics) this.partitionCounts.set(topic, partitions);
       return topics.filter(({ code }) => code === 0);
     }
   }

@@ -36,7 +36,7 @@ export class ClientContext {
     await Promise.all(others.map((client) => client.close()));
   }
 
-  /** Takes note of an error or a log line, and tells the logger of each kind now and then. */
+  /** Handles an error or a log line of librdkafka's. Each kind is logged at a limited rate. */
   noteReport(report: Report): void {
     const { type, code, facility, level } = report;
     if (code === Code.ALL_BROKERS_DOWN || isConnectionFailure(report)) this.onConnectionFailure();
@@ -58,7 +58,7 @@ export class ClientContext {
     this.options.logger.warn(text);
   }
 
-  /** Why an operation ran out of time. */
+  /** The error for an operation that ran out of time, which blames a recent connection failure. */
   expired(action: string, deadline: Deadline, last: Status): StreambedError {
     // librdkafka repeats a failure that goes on only every 30 seconds.
     const since = performance.now() - deadline.timeoutMs - WARNING_INTERVAL_MS;

@@ -30,14 +30,14 @@ const PACKAGES: Record<string, () => unknown> = {
   /* eslint-enable @typescript-eslint/no-require-imports */
 };
 
-/** node-rdkafka drops these unless they come apart from the others. */
+/** node-rdkafka ignores these settings unless they are given as topic settings. */
 const TOPIC_LEVEL =
   /^(acks|auto\.offset\.reset|compression\.level|(message|request)\.timeout\.ms)$/;
 
 /** No client has this ticket. */
 const TRIAL_TICKET = 0;
 
-/** The addon calls one librdkafka, so the first package that works serves the whole process. */
+/** The addon can call only one librdkafka, so the first package that works serves the process. */
 let inUse: ClientPackage | undefined;
 
 /** `import * as` finds the classes of either package only under `default`. */
@@ -86,9 +86,9 @@ function findInstalled(): ClientPackage {
   );
 }
 
-/** The guarantees rest on calls that only the plugin reaches, so there is no way on without it. */
+/** Throws unless the addon loads as a plugin. The guarantees need calls that only it reaches. */
 function tryPlugin(candidate: ClientPackage): void {
-  // Loaded first, so that librdkafka finds it in the process, and its absence is not the client's fault.
+  // Load the addon first, so that librdkafka finds it and a missing one gets its own error.
   addon();
   try {
     newOwner(candidate, 'Producer', {}, TRIAL_TICKET);
@@ -103,13 +103,10 @@ function tryPlugin(candidate: ClientPackage): void {
   }
 }
 
-/**
- * Settles the package that the other functions use: the one given, or else the one in use, or else
- * the first that is installed.
- */
+/** Chooses the package: the one given, or else the one in use, or else the first installed. */
 export function useClientPackage(given?: unknown): void {
-  // It does load in a worker that asks first. But its clients would outlive the worker, staying in
-  // their group and keeping the process alive.
+  // The package does load in a worker that is the first to ask for it. But its clients would
+  // outlive the worker, stay in their group and keep the process alive.
   if (!isMainThread) {
     throw new StreambedError(
       'KAFKA_CLIENT_MISSING',
@@ -190,8 +187,8 @@ function discardsBrokers(): boolean {
 }
 
 /**
- * A producer remembers the group's coordinator among the discarded brokers, and the offsets of its
- * next transaction wait for that one until they time out.
+ * A transactional producer must keep its brokers. It would remember a discarded one as the group's
+ * coordinator, and the offsets of its next transaction would wait for that one until they time out.
  */
 function defaultsFor(settings: ClientSettings): ClientSettings {
   const keepsBrokers = discardsBrokers() && 'transactional.id' in settings;
@@ -224,7 +221,7 @@ export async function createClient(
   return connect(newOwner(inUse!, kind, { ...defaultsFor(settings), ...settings }, ticket));
 }
 
-/** The package uses an owner until it has disconnected, but does not keep it from being collected. */
+/** The package uses an owner until it has disconnected, but does not keep it alive. */
 const disconnecting = new Set<Owner>();
 
 export async function destroyClient(owner: Owner): Promise<void> {

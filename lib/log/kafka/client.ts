@@ -18,12 +18,12 @@ export function closedError(): StreambedError {
   return new StreambedError('CLOSED', 'The connection to Kafka is closed.');
 }
 
-/** One client of the client package's, with our handle on it. */
+/** A client that the client package created, with the addon's handle on it. */
 export class Client {
   readonly handle: ClientHandle;
-  /** The client cannot be used again. */
+  /** librdkafka has reported a fatal error, so the client cannot be used again. */
   broken = false;
-  /** librdkafka says only once that it may not use the group, and then lets requests time out. */
+  /** librdkafka reports a missing group ACL only once, and then lets requests time out. */
   groupRefusal: Status | undefined;
   listener: (event: ClientEvent) => void = ignore;
   private closing: Promise<void> | undefined;
@@ -34,7 +34,7 @@ export class Client {
     private readonly owner: Owner,
     ticket: number,
   ) {
-    // The addon holds this function until the release, and so keeps the owner from being collected.
+    // The addon holds this callback until `release`, which keeps `owner` from being collected.
     this.handle = native().claim(ticket, (event) => {
       if (this.closing) return;
       if (event.type === 'log' || event.type === 'error') {
@@ -47,7 +47,7 @@ export class Client {
     context.clients.add(this);
   }
 
-  /** Waits for no broker. */
+  /** Does not wait for a broker. */
   static async open(
     context: ClientContext,
     kind: ClientKind,
@@ -79,8 +79,8 @@ export class Client {
   }
 
   /**
-   * Repeats a request while it, or any of its items, fails in a way that may pass. Returns the
-   * items, including those whose failure is `expected`.
+   * Retries a request while it, or any of its items, has a retriable failure. Returns the items,
+   * including those whose failure is `expected`.
    */
   async request<Item>(
     action: string,
@@ -99,7 +99,7 @@ export class Client {
     }
   }
 
-  /** Never rejects. If librdkafka is still waiting for a broker at the timeout, it finishes alone. */
+  /** Never rejects. After the timeout, librdkafka finishes closing in the background. */
   close(): Promise<void> {
     return (this.closing ??= systemClock.within(CLOSE_TIMEOUT_MS, this.destroy()));
   }

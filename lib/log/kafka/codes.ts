@@ -73,11 +73,11 @@ export const Code = {
   UNKNOWN_TOPIC_ID: 100,
 } as const;
 
-function kind(...codes: number[]): (status: Status) => boolean {
+function anyOf(...codes: number[]): (status: Status) => boolean {
   return ({ code }) => codes.includes(code);
 }
 
-export const isConnectionFailure = kind(
+export const isConnectionFailure = anyOf(
   Code.TRANSPORT,
   Code.RESOLVE,
   Code.TLS,
@@ -85,7 +85,7 @@ export const isConnectionFailure = kind(
 );
 
 /** The same request may succeed a little later. */
-export const isRetriable = kind(
+export const isRetriable = anyOf(
   Code.TRANSPORT,
   Code.RESOLVE,
   Code.TLS,
@@ -113,17 +113,17 @@ export const isRetriable = kind(
   Code.THROTTLED,
 );
 
-export const isTimeout = kind(Code.MESSAGE_TIMED_OUT, Code.TIMED_OUT, Code.TIMED_OUT_IN_QUEUE);
+export const isTimeout = anyOf(Code.MESSAGE_TIMED_OUT, Code.TIMED_OUT, Code.TIMED_OUT_IN_QUEUE);
 
-export const isUnknownTopic = kind(
+export const isUnknownTopic = anyOf(
   Code.UNKNOWN_TOPIC_OR_PARTITION,
   Code.UNKNOWN_TOPIC,
   Code.UNKNOWN_PARTITION,
   Code.UNKNOWN_TOPIC_ID,
 );
 
-/** Only a change to the cluster or to the app's settings mends these. */
-export const isFatal = kind(
+/** Retrying does not help: only a change to the cluster or to the app's settings does. */
+export const isFatal = anyOf(
   Code.TOPIC_NOT_AUTHORIZED,
   Code.GROUP_NOT_AUTHORIZED,
   Code.CLUSTER_NOT_AUTHORIZED,
@@ -138,7 +138,7 @@ export const isFatal = kind(
 );
 
 /** The record was fine, but its transaction had ended or could not go on. */
-export const isTransactionFailure = kind(
+export const isTransactionFailure = anyOf(
   Code.MESSAGE_TIMED_OUT,
   Code.TIMED_OUT,
   Code.TIMED_OUT_IN_QUEUE,

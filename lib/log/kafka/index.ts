@@ -27,8 +27,8 @@ export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
 
   async function close(): Promise<void> {
     const left = Promise.all([...members].map((member) => member.close()));
-    const asking = [...members].map(({ membership }) => membership.subscription.asking);
-    await systemClock.within(GRACE_MS, Promise.all([inputProducer.settled(), ...asking]));
+    const requests = [...members].map(({ membership }) => membership.subscription.groupRequest);
+    await systemClock.within(GRACE_MS, Promise.all([inputProducer.settled(), ...requests]));
     await Promise.all([left, context.close([...members].flatMap((member) => member.clients))]);
   }
 
@@ -38,13 +38,13 @@ export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
     alterTopic: (name, config) => admin.alterTopic(name, config),
     offsetRanges: (partitions) => admin.offsetRanges(partitions),
     async committed(partitions, asOwner) {
-      // Even an owner asks this first: it notices an outage within requestTimeoutMs.
+      // An owner asks the admin client too, which notices an outage within requestTimeoutMs.
       const found = await admin.committed(partitions);
       const member = asOwner ? [...members].at(-1) : undefined;
       return member ? member.membership.committed(partitions) : found;
     },
     async lastCommitted(partitions) {
-      // librdkafka makes the coordinator wait for transactions unless the client reads uncommitted.
+      // The coordinator waits for open transactions unless the client reads uncommitted.
       uncommittedReader ??= Client.open(context, 'KafkaConsumer', {
         ...outsiderSettings(options),
         'isolation.level': 'read_uncommitted',
@@ -56,7 +56,7 @@ export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
     openReader: () => KafkaReader.open(context, admin),
     async join(joinOptions, listener) {
       const member = await KafkaMember.join(context, admin, joinOptions, listener);
-      // One that joins while the log closes is closed with the other clients.
+      // A member that joins while the log closes is closed with the other clients.
       if (!closing) members.add(member);
       return member;
     },

@@ -4,7 +4,7 @@ import { missingPartition } from './codes';
 import { Producer } from './producer';
 
 /** Shares one promise per key, and forgets one that rejects. */
-function remembered<K, V>(cache: Map<K, Promise<V>>, key: K, make: () => Promise<V>): Promise<V> {
+function memoized<K, V>(cache: Map<K, Promise<V>>, key: K, make: () => Promise<V>): Promise<V> {
   let promise = cache.get(key);
   if (!promise) {
     cache.set(key, (promise = make()));
@@ -13,7 +13,7 @@ function remembered<K, V>(cache: Map<K, Promise<V>>, key: K, make: () => Promise
   return promise;
 }
 
-/** Writes outside any commit, with one producer for each `max.message.bytes` that it meets. */
+/** Implements `Log.append`, with one producer for each `max.message.bytes` of the topics. */
 export class InputProducer {
   private readonly byTopic = new Map<string, Promise<Producer>>();
   private readonly byLimit = new Map<number | undefined, Promise<Producer>>();
@@ -37,7 +37,7 @@ export class InputProducer {
   }
 
   private async write(topic: string, batch: Buffer): Promise<void> {
-    const producer = await remembered(this.byTopic, topic, () => this.producerFor(topic));
+    const producer = await memoized(this.byTopic, topic, () => this.producerFor(topic));
     producer.send(topic, batch);
     await producer.settle();
   }
@@ -47,7 +47,7 @@ export class InputProducer {
     if (!info) throw missingPartition({ topic, partition: 0 });
     const limit = info.config['max.message.bytes'];
     const maxBatchBytes = limit === undefined ? undefined : Number(limit);
-    return remembered(this.byLimit, maxBatchBytes, async () => {
+    return memoized(this.byLimit, maxBatchBytes, async () => {
       const producer = await Producer.open(this.context, { maxBatchBytes, isForInput: true });
       producer.client.listener = (event) => {
         if (event.type !== 'error' || !event.fatal) return;

@@ -1,17 +1,18 @@
-// A broker creates the topic of its groups, and that of its transactions, when a client first asks
-// for a coordinator. If it cannot, it only ever answers that no coordinator is available yet.
+// Explains a missing coordinator. A broker creates `__consumer_offsets` and `__transaction_state`
+// when a client first asks for a coordinator. If it cannot, it only ever answers that none is
+// available yet.
 import { systemClock } from '../../support/clock';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import type { Admin } from './admin';
 import { Code, isUnknownTopic } from './codes';
 import { type Status, native } from './native';
 
-const QUESTION_MS = 3000;
+const LOOKUP_TIMEOUT_MS = 3000;
 
 /** Undefined if the brokers do not answer. */
 async function lookFor({ client }: Admin, topic: string): Promise<Status | undefined> {
   const { items = [] } = await client.wait(
-    native().describeTopics(client.handle, QUESTION_MS, [topic]),
+    native().describeTopics(client.handle, LOOKUP_TIMEOUT_MS, [topic]),
   );
   return items[0];
 }
@@ -22,33 +23,33 @@ export async function requireTransactionLog(
   initializing: Promise<void>,
 ): Promise<void> {
   const { connectTimeoutMs, requestTimeoutMs } = admin.client.context.options;
-  const patienceMs = Math.min(connectTimeoutMs, requestTimeoutMs / 2);
+  const waitMs = Math.min(connectTimeoutMs, requestTimeoutMs / 2);
   const initialized = initializing.then(() => true);
-  if (await systemClock.within(patienceMs, initialized)) return;
+  if (await systemClock.within(waitMs, initialized)) return;
   const topic = '__transaction_state';
   const found = await lookFor(admin, topic);
   const mayBeMissing = found && (isUnknownTopic(found) || found.code === Code.TOPIC_NOT_AUTHORIZED);
   if (!mayBeMissing || (await systemClock.within(0, initialized))) return initializing;
   throw new StreambedError(
     'KAFKA_ERROR',
-    `Exactly-once needs a transaction coordinator, and the brokers named none within ${patienceMs} ms. ` +
+    `Exactly-once needs a transaction coordinator, and the brokers named none within ${waitMs} ms. ` +
       `They cannot create ${quote(topic)} while there are fewer of them than "transaction.state.log.replication.factor", ` +
       'which is 3 by default. On a lone broker, set that and "transaction.state.log.min.isr" to 1. ' +
       "Or give the app guarantee: 'at-least-once'.",
   );
 }
 
-/** For a member that has waited `connectTimeoutMs` for its first rebalance. */
+/** Throws if the brokers have no offsets topic. For a member whose first rebalance is overdue. */
 export async function requireOffsetsTopic(admin: Admin, anchor: string): Promise<void> {
   const topic = '__consumer_offsets';
   const found = await lookFor(admin, topic);
-  // A rebalance can take minutes by right, so a topic that we may not see is no reason to give up.
+  // A healthy rebalance can take minutes, so give up only if the topic is known to be missing.
   if (!found || !isUnknownTopic(found)) return;
   try {
     await admin.committed(
       [{ topic: anchor, partition: 0 }],
       admin.client,
-      admin.client.context.deadline(QUESTION_MS),
+      admin.client.context.deadline(LOOKUP_TIMEOUT_MS),
     );
   } catch (error) {
     if (!hasCode(error, 'TIMEOUT')) return;

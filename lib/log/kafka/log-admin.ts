@@ -1,4 +1,4 @@
-// Kafka for an operator's tools.
+// The command line's access to Kafka: topics, groups and their deletion.
 import { quote } from '../../support/errors';
 import type { LogAdmin } from '../admin';
 import { Admin } from './admin';
@@ -14,7 +14,7 @@ function isAbsent(status: Status): boolean {
 
 export async function openKafkaAdmin(options: KafkaLogOptions): Promise<LogAdmin> {
   const context = new ClientContext(options);
-  // A tool deletes topics, so it is not surprised when one is gone.
+  // The command deletes topics, so it believes at once that one is gone.
   const admin = await Admin.connect(context, 0);
   const { client } = admin;
   const kafka = native();

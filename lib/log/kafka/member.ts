@@ -1,3 +1,4 @@
+// A member of the group with its producer: sends, commits and aborts, under either guarantee.
 import { systemClock } from '../../support/clock';
 import type { Deadline } from '../../support/deadline';
 import { hasCode } from '../../support/errors';
@@ -17,7 +18,7 @@ const ABORT_ON_CLOSE_MS = 2000;
 
 export class KafkaMember implements Member {
   readonly membership: Membership;
-  /** A timeout from which on the brokers are known to refuse a transactional producer. */
+  /** The brokers are known to refuse this transaction timeout, and any longer one. */
   private refusedTimeoutMs = Infinity;
   private closing: Promise<void> | undefined;
 
@@ -95,7 +96,7 @@ export class KafkaMember implements Member {
       if (producer.transactional) await this.commitTransaction(epoch, offsets, deadline);
       else if (offsets.length > 0) await membership.commit(epoch, offsets, deadline);
     } catch (error) {
-      // Closing aborts the transaction, which is no refusal to recover from.
+      // Closing aborts the transaction. Report that as CLOSED, and not as a refused commit.
       this.requireOpen();
       throw error;
     }
@@ -134,7 +135,9 @@ export class KafkaMember implements Member {
     return this.membership.state.transaction;
   }
 
-  /** After a loss the records are to be dropped, so it is no fault that some were. */
+  /**
+   * Waits for acknowledgements. A tainted transaction is refused, whatever became of its records.
+   */
   private async settle(): Promise<void> {
     await this.producer.settle().catch((error: unknown) => {
       if (this.transaction !== 'tainted') throw error;
@@ -157,7 +160,7 @@ export class KafkaMember implements Member {
 
   private async replaceProducer(transactionTimeoutMs: number): Promise<void> {
     const closed = this.producer.client.close();
-    // A stuck one has no record on its way, and the next one fences its offsets.
+    // A stuck producer has no record in flight, and its successor fences its offsets.
     if (!this.producer.isStuck) await closed;
     const producer = await Producer.open(this.context, { ...this.options, transactionTimeoutMs });
     try {

@@ -18,7 +18,7 @@ export type ClientHandle = Opaque<'client'>;
 export type SenderHandle = Opaque<'sender'>;
 export type DrainHandle = Opaque<'drain'>;
 
-/** `code` is librdkafka's: 0 is success, above it are the brokers' errors, and below it its own. */
+/** `code` is librdkafka's: 0 is success, a broker's errors are positive, and its own negative. */
 export interface Status {
   readonly code: number;
   readonly reason: string;
@@ -31,6 +31,7 @@ export interface Outcome<Item = unknown> extends Status {
   readonly items?: readonly (Item & Status & { readonly topic: string })[];
 }
 
+/** A record that the producer failed to deliver. */
 export interface Rejection extends Status, TopicPartition {
   readonly origin: number;
   readonly originOffset: number;
@@ -41,7 +42,7 @@ export interface Rebalance {
   readonly type: 'rebalance';
   readonly assigned: boolean;
   readonly lost: boolean;
-  /** The member joined anew before an earlier rebalance was over. The client is of no more use. */
+  /** The member rejoined before an earlier rebalance was over, which makes the client useless. */
   readonly overtaken: boolean;
   readonly memberId: string;
   readonly partitions: readonly TopicPartition[];
@@ -50,7 +51,7 @@ export interface Rebalance {
 export interface Report extends Status {
   readonly type: 'log' | 'error';
   readonly fatal: boolean;
-  /** With `facility`: of a log line, as in syslog. */
+  /** The syslog level of a log line. `facility` is also set for log lines only. */
   readonly level: number;
   readonly facility: string;
 }

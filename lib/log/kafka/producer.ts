@@ -24,7 +24,7 @@ import {
 } from './native';
 import { type ProducerOptions, producerSettings } from './settings';
 
-/** A step of a transaction cannot be interrupted, so closing may have to wait this long. */
+/** The timeout of one transactional call. It cannot be interrupted, so closing waits for it. */
 const STEP_MS = 2000;
 /** How long past its own timeout librdkafka may take to give up on sending offsets. */
 const OVERRUN_MS = 1000;
@@ -49,13 +49,16 @@ function timestampAdvice({ code, timestamp }: Rejection): string {
   );
 }
 
-/** An idempotent producer. A transactional one is always in a transaction, which costs nothing. */
+/**
+ * An idempotent producer. A transactional one always has a transaction open, which costs nothing
+ * until a record or an offset is sent.
+ */
 export class Producer {
-  /** A call of it has not returned in time, and closing it has to wait for that. */
+  /** A call has not returned in time, and closing the client has to wait for that call. */
   isStuck = false;
   /**
-   * A request about a transaction got no answer, so a broker may still act on it. It would take it
-   * as part of whichever transaction is open by then, unless the producer has a new epoch.
+   * A transactional request got no answer, so a broker may still act on it, as part of whichever
+   * transaction is open by then. Only a new producer epoch prevents that.
    */
   private hasUnansweredRequest = false;
   readonly transactional: boolean;
@@ -128,7 +131,7 @@ export class Producer {
           : new StreambedError('COMMIT_REFUSED', message);
       }
     }
-    // A member's records can be made again from its input, unlike those that a user has sent.
+    // A member can roll back and make its records again, so its timeout is no delivery failure.
     if (this.halts && isTimeout(cause))
       throw new CommitTimeout(`No broker took a record for ${quote(rejection.topic)} in time`);
     const reason = explain(cause) + (ADVICE.get(cause.code) ?? timestampAdvice(rejection));
@@ -175,14 +178,14 @@ export class Producer {
     throw commitFailure(status);
   }
 
-  /** Once it resolves, no record is on its way. Returns whether the producer can be used again. */
+  /** Once it resolves, no record is in flight. Returns whether the producer can be used again. */
   async abort(deadline: Deadline): Promise<boolean> {
     if (this.client.closed || this.isStuck) return false;
     this.halt();
     const rejection = await this.client.wait(native().settle(this.sender));
     const ended =
       !this.transactional || (await this.step(native().abortTransaction, deadline)).code === 0;
-    // A record that failed leaves a gap in the sequence numbers, which an abort does not mend.
+    // A failed record leaves a gap in the sequence numbers, which an abort does not repair.
     if (!ended || rejection || this.client.broken || this.hasUnansweredRequest) return false;
     this.reset();
     return true;
@@ -192,13 +195,13 @@ export class Producer {
     return this.client.wait(native().beginTransaction(this.client.handle));
   }
 
-  /** Takes a step that leaves no transaction open, and then begins the next one. */
+  /** Initializes, commits or aborts, with retries, and then begins the next transaction. */
   private async step(step: TransactionStep, deadline: Deadline): Promise<Status> {
     const { client } = this;
     for (;;) {
       const status = await client.wait(step(client.handle, deadline.attemptMs(STEP_MS)));
       if (status.code === 0) return this.begin();
-      // A conflict is with a commit that timed out, which only a new producer can resolve.
+      // CONFLICT means that a timed-out commit is still open, which only a new producer resolves.
       const resumable = status.retriable && status.code !== Code.CONFLICT;
       if (!resumable || !(await deadline.backOff())) return status;
     }

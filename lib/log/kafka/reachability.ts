@@ -1,4 +1,4 @@
-// Tells an outage from a single broken connection, which librdkafka reports in the same way.
+// Distinguishes an outage from one broken connection, which librdkafka reports in the same way.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from './client';
 import { type Outcome, native } from './native';
@@ -13,7 +13,7 @@ export function watchReachability(client: Client, listener: (isReachable: boolea
 
   function answers(): Promise<boolean> {
     const deadline = client.context.deadline(PROBE_MS);
-    // A description is cheap, but waits for one chosen broker. Any broker can list the topics.
+    // Describing the cluster is cheap, but waits for one chosen broker. Any broker can list topics.
     let attempts = 0;
     const describe = (): Promise<Outcome> =>
       attempts++ === 0

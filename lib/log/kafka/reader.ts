@@ -1,3 +1,4 @@
+// Reads partitions through the addon's fetcher, and replaces a client that has stopped fetching.
 import { systemClock } from '../../support/clock';
 import { hasCode, quote } from '../../support/errors';
 import { ignore } from '../../support/waiting';
@@ -9,13 +10,15 @@ import { readFailure } from './codes';
 import { type DrainHandle, native } from './native';
 import { outsiderSettings } from './settings';
 
-/** librdkafka waits in silence for a partition to appear, so after this long we ask if it exists. */
+/**
+ * librdkafka silently waits for a missing partition, so after this long we check that it exists.
+ */
 const SILENCE_MS = 1000;
 const CHECK_INTERVAL_MS = 10_000;
 const CHECK_TIMEOUT_MS = 3000;
-/** How many checks in a row find a partition stuck before the client is replaced. */
-const LEAST_PATIENCE = 3;
-const MOST_PATIENCE = 48;
+/** The client is replaced after so many checks in a row have found a partition stuck. */
+const MIN_STUCK_CHECKS = 3;
+const MAX_STUCK_CHECKS = 48;
 
 interface Fetcher {
   readonly client: Client;
@@ -27,7 +30,7 @@ interface Source {
   readonly wake: () => void;
   id: number;
   position: number;
-  /** Nothing has come since it was opened, or since a read gave nothing. */
+  /** No wake-up has come since the partition was opened, or since a read returned nothing. */
   isAwaited: boolean;
   atEnd: boolean;
   stuckChecks: number;
@@ -44,7 +47,7 @@ async function openFetcher(context: ClientContext): Promise<Fetcher> {
 export class KafkaReader implements Reader {
   private readonly sources = new Map<number, Source>();
   private fetcher!: Fetcher;
-  private patience = LEAST_PATIENCE;
+  private stuckCheckLimit = MIN_STUCK_CHECKS;
 
   private constructor(private readonly admin: Admin) {}
 
@@ -89,7 +92,7 @@ export class KafkaReader implements Reader {
         source.wake();
       });
     }, SILENCE_MS).unref();
-    // Ids start again in each client, so a closed partition keeps the one that it had.
+    // Ids start again in each client, so a closed partition must keep asking its last fetcher.
     let lastDrain: DrainHandle | undefined;
     return {
       read: () => {
@@ -130,7 +133,7 @@ export class KafkaReader implements Reader {
     this.sources.set(source.id, source);
   }
 
-  /** Every open partition goes on from where its last read ended. */
+  /** Switches to `fetcher`. Every open partition goes on from where its last read ended. */
   private use(fetcher: Fetcher): void {
     const sources = [...this.sources.values()];
     this.sources.clear();
@@ -141,7 +144,7 @@ export class KafkaReader implements Reader {
     for (const source of sources) this.fetch(source);
   }
 
-  /** A partition that has a leader owes us its records, or word that there are no more. */
+  /** Counts a check against each silent partition that should have had records, or its end. */
   private async check(sources: readonly Source[]): Promise<void> {
     const partitions = sources.map(({ from }) => from);
     const ends = await this.admin.ends(
@@ -149,8 +152,8 @@ export class KafkaReader implements Reader {
       this.admin.client.context.deadline(CHECK_TIMEOUT_MS),
     );
     for (const [index, source] of sources.entries()) {
-      const isOwed = !source.atEnd || ends[index]! > source.position;
-      if (source.isAwaited && isOwed) source.stuckChecks++;
+      const isOverdue = !source.atEnd || ends[index]! > source.position;
+      if (source.isAwaited && isOverdue) source.stuckChecks++;
     }
   }
 
@@ -164,10 +167,12 @@ export class KafkaReader implements Reader {
     await this.check(awaited).catch(() =>
       Promise.allSettled(awaited.map((source) => this.check([source]))),
     );
-    const stuck = [...this.sources.values()].find((each) => each.stuckChecks >= this.patience);
+    const stuck = [...this.sources.values()].find(
+      (each) => each.stuckChecks >= this.stuckCheckLimit,
+    );
     if (!stuck || this.isClosed()) return;
     // An open transaction or a quota looks the same, so each replacement waits longer.
-    this.patience = Math.min(2 * this.patience, MOST_PATIENCE);
+    this.stuckCheckLimit = Math.min(2 * this.stuckCheckLimit, MAX_STUCK_CHECKS);
     const { client } = this.fetcher;
     client.context.options.logger.warn(
       `Partition ${stuck.from.partition} of ${quote(stuck.from.topic)} is silent at offset ` +

@@ -16,14 +16,14 @@ export async function replicationFactors(
   const leastOf = ({ replicationFactor, minReplicationFactor = 1 }: TopicSpec): number =>
     replicationFactor === undefined ? minReplicationFactor : 1;
   const isNeeded = topics.some((topic) => leastOf(topic) > 1);
-  const usual = isNeeded ? await defaultReplicationFactor(client, deadline) : 1;
+  const brokerDefault = isNeeded ? await defaultReplicationFactor(client, deadline) : 1;
   return topics.map(
     (topic) =>
-      topic.replicationFactor ?? (leastOf(topic) > usual ? leastOf(topic) : BROKER_DEFAULT),
+      topic.replicationFactor ?? (leastOf(topic) > brokerDefault ? leastOf(topic) : BROKER_DEFAULT),
   );
 }
 
-/** Gives 1 if the brokers do not tell, which takes the right to describe the cluster's settings. */
+/** Returns 1 if the brokers do not say, as without DescribeConfigs on the cluster. */
 async function defaultReplicationFactor(client: Client, deadline: Deadline): Promise<number> {
   let attempts = 0;
   const ask = async () => {

@@ -125,7 +125,7 @@ export const settingRules = {
   producer: settingsOf('producer'),
 } as const;
 
-/** Other names of the settings that we have a default for, or that two maps could both hold. */
+/** Aliases of the settings that we have a default for, or that two maps could both hold. */
 const ALIASES = new Map([
   ['queue.buffering.max.ms', 'linger.ms'],
   ['compression.type', 'compression.codec'],
@@ -180,7 +180,9 @@ export function longestRebalanceMs(options: KafkaLogOptions): number {
   return Number(memberSettings(options)['max.poll.interval.ms'] ?? 300_000);
 }
 
-/** Every attempt queues on the same connection, so a silent one must go while there is time left. */
+/**
+ * Retries queue on the same connection, so a silent one must be closed well before the deadline.
+ */
 function silenceLimit({ requestTimeoutMs }: KafkaLogOptions): Settings {
   return { 'socket.timeout.ms': Math.ceil(Math.min(Math.max(requestTimeoutMs / 3, 5000), 30_000)) };
 }
@@ -198,15 +200,16 @@ export interface ProducerOptions extends Pick<
 > {
   /** For `Log.append`, whose records are the user's own and cannot be made again from input. */
   readonly isForInput?: boolean;
-  /** Takes the place of the app's option. */
+  /** Overrides the app's option. */
   readonly transactionTimeoutMs?: number | undefined;
 }
 
 const BROKER_MAX_MESSAGE_BYTES = 1_048_588;
 
 /**
- * A producer that waits for a departed coordinator goes on only when one connection closes while
- * another is up. So the transaction's connection idles out, and refreshes keep a second one busy.
+ * A producer that waits for a coordinator that has left the cluster wakes up only when one
+ * connection closes while another is up. These settings let the transaction's connection idle out,
+ * while metadata refreshes keep a second one busy.
  */
 const STUCK_PRODUCER_RELEASE = {
   'connections.max.idle.ms': 30_000,
@@ -214,10 +217,7 @@ const STUCK_PRODUCER_RELEASE = {
   'metadata.max.age.ms': 900_000,
 };
 
-/**
- * librdkafka refuses a transactional producer that may wait for longer than its transaction lasts.
- * Such a wait could never be used up, so it is shortened.
- */
+/** Shortens the waits that could outlast a transaction, which librdkafka would refuse. */
 function fitTransaction(settings: Settings, timeoutMs: number): void {
   const limits = { 'linger.ms': timeoutMs / 2, 'socket.timeout.ms': timeoutMs };
   for (const [name, limit] of Object.entries(limits)) {

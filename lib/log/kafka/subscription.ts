@@ -14,8 +14,10 @@ const FIRST_RENEWAL_DELAY_MS = 1000;
 const RENEWAL_PERIOD_MS = 60_000;
 
 export class Subscription {
-  /** The last question to the coordinator. librdkafka can hang if its client is closed early. */
-  asking: Promise<boolean | undefined> = Promise.resolve(undefined);
+  /**
+   * The last request to the coordinator. librdkafka can hang if its client closes before the end.
+   */
+  groupRequest: Promise<boolean | undefined> = Promise.resolve(undefined);
   private readonly startedAtMs = performance.now();
   private renewalDelayMs = FIRST_RENEWAL_DELAY_MS;
   private renewal: NodeJS.Timeout | undefined;
@@ -27,7 +29,7 @@ export class Subscription {
     private readonly onFailure: (error: unknown) => void,
   ) {}
 
-  /** In a steady group whose brokers know every anchor, doing it again changes nothing. */
+  /** Subscribing again changes nothing in a stable group whose brokers know every anchor. */
   subscribe(): void {
     this.send().catch(this.onFailure);
   }
@@ -37,15 +39,17 @@ export class Subscription {
   }
 
   /**
-   * If the assignor was denied an anchor, nobody owns it, and librdkafka notices that only when it
-   * is given the subscription again. One that meets a rebalance causes another, so the delay grows.
+   * Subscribes again later, if this member was granted nothing of some anchor. A lagging broker may
+   * have told the assignor that the topic does not exist. Then nobody owns it, and librdkafka
+   * notices only at the next subscription. Subscribing during a rebalance causes another, so the
+   * delay grows.
    */
   renewIfIncomplete(granted: readonly TopicPartition[], confirmEpoch: () => Promise<void>): void {
     if (performance.now() - this.startedAtMs > RENEWAL_PERIOD_MS) return;
     if (this.anchors.every((anchor) => granted.some(({ topic }) => topic === anchor))) return;
     this.renewal = setTimeout(() => {
       this.renewalDelayMs *= 2;
-      // librdkafka can abort if it is given one while it joins with no member id.
+      // librdkafka can abort the process if it subscribes while it joins with no member id.
       confirmEpoch().then(() => {
         this.subscribe();
       }, ignore);
@@ -53,8 +57,9 @@ export class Subscription {
   }
 
   /**
-   * Once an anchor was denied, librdkafka goes without it for five minutes. A list of all topics
-   * makes it look again, and join anew at once. Throws MISSING_TOPIC if the anchor is really gone.
+   * Once a broker has called an anchor unknown, librdkafka ignores it for five minutes. Listing all
+   * topics makes it look again, and rejoin at once. Throws MISSING_TOPIC if the anchor is really
+   * gone.
    */
   async findAnchors(mayJoin: () => boolean): Promise<void> {
     const { client, admin, anchors } = this;
@@ -69,14 +74,14 @@ export class Subscription {
   }
 
   /**
-   * A static member that returns is given its last assignment, with no rebalance. If it stopped
-   * while giving up a partition, that one still has no owner. Call this before the first rebalance
-   * of a tenure is answered: a subscription that meets one causes another.
+   * Starts a rebalance if a static member left a partition without an owner. A static member that
+   * returns gets its last assignment with no rebalance, even if it stopped in a revocation. Call
+   * this before an epoch's first rebalance is answered, since subscribing then causes another.
    */
   async rejoinIfOwed(confirmEpoch: () => Promise<void>): Promise<void> {
     if (!('group.instance.id' in memberSettings(this.client.context.options))) return;
-    this.asking = this.isAllAssigned().catch(ignore);
-    if (await systemClock.within(METADATA_ATTEMPT_MS, this.asking)) return;
+    this.groupRequest = this.isAllAssigned().catch(ignore);
+    if (await systemClock.within(METADATA_ATTEMPT_MS, this.groupRequest)) return;
     await confirmEpoch().then(() => this.send(), ignore);
   }
 
