@@ -186,30 +186,31 @@ testOnKafka('a task starts by the offsets of the coordinator that gave it', asyn
   expect(outcome).toEqual([{ a: 4, b: 1 }, []]);
 });
 
-/** Makes the brokers say three times that a topic ends at 1. */
-function giveOldEnds(rig, topic) {
+/** How many more times the brokers say that a topic ends at 1. Tests run side by side. */
+const oldEndsLeft = {};
+
+beforeAll(() => {
   const [{ listOffsets }, LATEST] = [native(), -1];
-  const answers = { left: 3 };
-  const spy = jest.spyOn(native(), 'listOffsets').mockImplementation(async (...request) => {
+  jest.spyOn(native(), 'listOffsets').mockImplementation(async (...request) => {
     const outcome = await listOffsets(...request);
     if (request[2][0].offset !== LATEST) return outcome;
     const items = outcome.items?.map((item) =>
-      item.topic === topic && answers.left-- > 0 ? { ...item, offset: 1 } : item,
+      oldEndsLeft[item.topic]-- > 0 ? { ...item, offset: 1 } : item,
     );
     return { ...outcome, items };
   });
-  rig.atEnd(() => spy.mockRestore());
-  return answers;
-}
+});
+
+afterAll(() => jest.restoreAllMocks());
 
 testOnKafka('an old end of the changelog alone does not discard the store', async (rig) => {
   const topology = counting(rig.id);
   await rig.createTopics({ in: {}, out: {} });
   await rig.append('in', recordsOf('abc'));
   await rig.run(topology);
-  const old = giveOldEnds(rig, rig.changelog('counts'));
+  oldEndsLeft[rig.changelog('counts')] = 3;
   const app = await rig.run(topology, { stores: ['counts'] });
-  expect(old.left).toBeLessThan(0);
+  expect(oldEndsLeft[rig.changelog('counts')]).toBeLessThan(0);
   expect([app.rows.counts, app.warnings]).toEqual([{ a: 1, b: 1, c: 1 }, []]);
 });
 
@@ -220,9 +221,9 @@ testOnKafka('an old end does not discard a global table', async (rig) => {
   await rig.createTopics({ in: { config: { 'cleanup.policy': 'compact' } } });
   await rig.append('in', recordsOf('abc'));
   await rig.run(topology);
-  const old = giveOldEnds(rig, rig.topic('in'));
+  oldEndsLeft[rig.topic('in')] = 3;
   const app = await rig.run(topology, { stores: ['rows'] });
-  expect(old.left).toBeLessThan(0);
+  expect(oldEndsLeft[rig.topic('in')]).toBeLessThan(0);
   expect([app.rows.rows, app.warnings]).toEqual([{ a: 'a', b: 'b', c: 'c' }, []]);
 });
 
