@@ -1,7 +1,7 @@
 import { clearInterval, setInterval } from 'node:timers';
 import { MAX_TIMER_MS } from '../../support/clock';
 
-/** Holds the process open, as a connection to Kafka would, until the returned function is called. */
+/** Keeps the process alive, as a Kafka client would, until the returned function is called. */
 export function keepAlive(): () => void {
   const timer = setInterval(() => undefined, MAX_TIMER_MS);
   return () => {

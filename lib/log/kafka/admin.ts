@@ -47,7 +47,7 @@ function isMetadataPending(status: Status): boolean {
   return isRetriable(status) || isUnknownTopic(status);
 }
 
-/** If the request to a partition's leader fails, librdkafka gives a negative offset and no error. */
+/** When the request to a leader fails, librdkafka gives a negative offset and no error. */
 const listOffsets: Request<PartitionOffset, PartitionOffset> = async (...request) => {
   const outcome = await native().listOffsets(...request);
   const items = outcome.items?.map((item) =>
@@ -207,8 +207,8 @@ export class Admin {
 
   /**
    * Makes one attempt at a request about the group, on a client of its own, and ends it by closing
-   * that client. librdkafka can wait without end for a coordinator that has left the cluster, and it
-   * aborts the process if it finds a new one after the request's own timeout.
+   * that client. librdkafka can wait without end for a coordinator that has left the cluster, and
+   * it aborts the process if it finds a new one after the request's own timeout.
    */
   async askCoordinator<Item>(
     request: NamedRequest<Item>,

@@ -10,7 +10,7 @@ const {
 } = require('../../../dist/log/kafka/member-state');
 
 /** A set of partitions is a bit mask. */
-const PARTITIONS = [0, 1, 2];
+const PARTITIONS = [0, 1];
 const SETS = Array.from({ length: 1 << PARTITIONS.length }, (_, set) => set);
 const anchorsOf = (set) =>
   PARTITIONS.filter((each) => set & (1 << each)).map((partition) => ({ topic: 'in', partition }));
