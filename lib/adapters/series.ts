@@ -1,41 +1,33 @@
-// The table of metrics as labelled series, which is how both adapters export it.
-import { type AppMetrics, LABELS, METRICS } from '../metrics/definitions';
+// The metric definitions as labelled series, which is how both adapters export them.
+import { type AppMetrics, LABELS, METRICS, type StoreMetrics } from '../metrics/definitions';
 import type { Description } from '../metrics/metric';
 import type { Histogram } from '../rocksdb/database';
 
-/** @internal */
 export type Labels = Record<string, string>;
 
-/**
- * One app's metrics at one moment.
- * @internal
- */
+/** One app's metrics at one moment. */
 export interface Reading {
   readonly application: string;
   readonly metrics: AppMetrics;
   readonly wantsRaw: (name: string) => boolean;
 }
 
-/** @internal */
-export type Report = (labels: Labels, value: number) => void;
+type Report = (labels: Labels, value: number) => void;
 
-/**
- * Times are in seconds.
- * @internal
- */
+/** All the series of one metric. Times are in seconds. */
 export interface Family extends Omit<Description, 'unit'> {
   readonly unit: string;
   readonly labelNames: readonly string[];
   readonly each: (reading: Reading, report: Report) => void;
 }
 
-function familyOf(part: keyof typeof METRICS, key: string, row: Description): Family {
-  const isTime = row.unit === 'ms';
+function familyOf(part: keyof typeof METRICS, key: string, metric: Description): Family {
+  const isTime = metric.unit === 'ms';
   return {
-    name: `streambed.${row.name}`,
-    kind: row.kind,
-    help: row.help,
-    unit: isTime ? 's' : row.unit,
+    name: `streambed.${metric.name}`,
+    kind: metric.kind,
+    help: metric.help,
+    unit: isTime ? 's' : metric.unit,
     labelNames: ['application', ...LABELS[part]],
     each({ application, metrics }, report) {
       const entries: object[] = [metrics[part]].flat();
@@ -50,32 +42,25 @@ function familyOf(part: keyof typeof METRICS, key: string, row: Description): Fa
   };
 }
 
-/** RocksDB's own name is a label, since raw statistics have many units and follow no naming rule. */
+type Raw<Part extends 'tickers' | 'histograms'> = StoreMetrics[Part][string];
+
+/** RocksDB's own name is a label, since raw statistics have many units and no naming rule. */
 function rawFamily<Part extends 'tickers' | 'histograms'>(
   { name, kind, help }: Omit<Description, 'unit'>,
   part: Part,
-  read: (raw: AppMetrics['stores'][number][Part][string], labels: Labels, report: Report) => void,
+  read: (raw: Raw<Part>, labels: Labels, report: Report) => void,
 ): Family {
+  const extraLabels = kind === 'gauge' ? ['statistic'] : [];
   return {
     name: `streambed.rocksdb.raw.${name}`,
     kind,
     help,
     unit: '',
-    labelNames: [
-      'application',
-      'task',
-      'store',
-      'name',
-      ...(kind === 'gauge' ? ['statistic'] : []),
-    ],
+    labelNames: ['application', ...LABELS.stores, 'name', ...extraLabels],
     each({ application, metrics, wantsRaw }, report) {
       for (const { task, store, [part]: all } of metrics.stores) {
-        for (const own of Object.keys(all).filter(wantsRaw))
-          read(
-            all[own] as Parameters<typeof read>[0],
-            { application, task, store, name: own },
-            report,
-          );
+        for (const name of Object.keys(all).filter(wantsRaw))
+          read(all[name] as Raw<Part>, { application, task, store, name }, report);
       }
     },
   };
@@ -86,10 +71,9 @@ const histogramTotal = (name: string, field: keyof Histogram, help: string): Fam
     report(labels, histogram[field]);
   });
 
-/** @internal */
 export const FAMILIES: readonly Family[] = [
   ...(Object.keys(METRICS) as (keyof typeof METRICS)[]).flatMap((part) =>
-    Object.entries<Description>(METRICS[part]).map(([key, row]) => familyOf(part, key, row)),
+    Object.entries<Description>(METRICS[part]).map(([key, metric]) => familyOf(part, key, metric)),
   ),
   rawFamily(
     { name: 'ticks', kind: 'counter', help: 'A RocksDB ticker.' },
@@ -117,10 +101,7 @@ const PROMETHEUS_UNITS: Partial<Record<string, string>> = {
   1: '_ratio',
 };
 
-/**
- * As OpenTelemetry's own rules translate the family, so one dashboard serves both adapters.
- * @internal
- */
+/** The name that OpenTelemetry's own rules would give, so one dashboard serves both adapters. */
 export function prometheusName({ name, unit, kind }: Family): string {
   const base = name.replaceAll('.', '_');
   const suffix = PROMETHEUS_UNITS[unit] ?? '';

@@ -8,10 +8,10 @@ import { withDeadline } from '../support/deadline';
 import { messageOf, quote } from '../support/errors';
 import { aString, refuseOption } from '../support/options';
 import { ignore } from '../support/waiting';
+import { parseSchemas } from './avsc-types';
 import { encode } from './exact-tap';
 import { type LossCheck, lossCheckOf } from './loss-check';
 import type { AvroSerdeOptions } from './options';
-import { parseSchemas } from './parse';
 import { type OwnSchema, type Read, lacksLength, readerOf } from './reader';
 import { type RegisteredSchema, type SchemaCache, remember } from './schema-cache';
 

@@ -3,17 +3,16 @@
 import type { Resolver, Type } from 'avsc';
 import { Tap } from 'avsc/lib/utils';
 import { readText } from '../serdes/utf8';
-import type { Shape } from './shape';
+import type { AvscType } from './avsc-types';
 
 /** A value that is sound Avro, but that JavaScript would read as another. */
 export class InexactRead extends Error {
-  /** `at` is where the value's bytes start. */
+  /** The message ends a sentence that starts "The value is". Its bytes start at `at`. */
   constructor(
-    readonly what: string,
-    readonly remedy: string,
+    message: string,
     readonly at: number,
   ) {
-    super(what);
+    super(message);
   }
 }
 
@@ -31,8 +30,7 @@ class ExactTap extends Tap {
     const value = isNegative ? -size - 1 : size;
     if (Number.isSafeInteger(value)) return value;
     throw new InexactRead(
-      'a long of 2^53 or more in size',
-      "Give typeOptions a long type of avsc's that holds it",
+      "a long of 2^53 or more in size. Give typeOptions a long type of avsc's that holds it",
       start,
     );
   }
@@ -54,11 +52,7 @@ class ExactTap extends Tap {
     const length = this.readLong();
     const text = readText(this.buf, this.pos, (this.pos += length));
     if (text !== undefined) return text;
-    throw new InexactRead(
-      'a string that is not UTF-8',
-      'Declare it as bytes in your schema',
-      start,
-    );
+    throw new InexactRead('a string that is not UTF-8. Declare it as bytes in your schema', start);
   }
 }
 
@@ -76,7 +70,7 @@ export function decode(reader: Type | Resolver, bytes: Buffer, start: number): u
 const scratch = Buffer.allocUnsafeSlow(4096);
 
 /** The result is valid until the next call. */
-export function encode(type: Shape, value: unknown): Buffer {
+export function encode(type: AvscType, value: unknown): Buffer {
   // A Tap goes on counting past the end of its buffer.
   for (let tap = new ExactTap(scratch); ; tap = new ExactTap(Buffer.allocUnsafe(tap.pos))) {
     (type as unknown as Tapped)._write(tap, value);

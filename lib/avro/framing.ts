@@ -1,7 +1,7 @@
 // Checks the lengths and counts in Avro's bytes before avsc decodes them. avsc believes a count,
 // so a few damaged bytes could make it loop or allocate without end.
 import type { Type } from 'avsc';
-import type { Shape } from './shape';
+import type { AvscType } from './avsc-types';
 
 /** Items such as nulls take no bytes, so the bytes left do not bound their number. */
 const SPARE_ITEMS = 1 << 20;
@@ -21,7 +21,7 @@ export class FramingCheck {
   private itemsLeft = 0;
   /** The fields that the last failed check was in, outermost first. */
   private readonly path: string[] = [];
-  private readonly records = new Map<Shape, Skip>();
+  private readonly records = new Map<AvscType, Skip>();
   private readonly skipValue: Skip;
 
   /** `type` must have no logical types. */
@@ -48,7 +48,7 @@ export class FramingCheck {
     return this.path.join('.');
   }
 
-  private compile(type: Shape): Skip {
+  private compile(type: AvscType): Skip {
     const size = FIXED_SIZES[type.typeName] ?? type.size;
     if (size !== undefined) return this.skip.bind(this, size);
     switch (type.typeName) {
@@ -75,7 +75,7 @@ export class FramingCheck {
     }
   }
 
-  private compileRecord(type: Shape): Skip {
+  private compileRecord(type: AvscType): Skip {
     const fields: Skip[] = [];
     const skipRecord = (): void => {
       let index = 0;

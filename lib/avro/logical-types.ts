@@ -3,10 +3,9 @@
 import { type Schema, Type } from 'avsc';
 import { quote } from '../support/errors';
 import { isRecord } from '../support/options';
-import { parseSchemas } from './parse';
-import type { Shape } from './shape';
+import { type AvscType, parseSchemas } from './avsc-types';
 
-const meanings = new WeakMap<Shape, string>();
+const meanings = new WeakMap<AvscType, string>();
 
 /** Parses schemas with no logical types of avsc's, and notes those that their texts declare. */
 export function parseUnderlying(texts: readonly string[], registry?: object): Type {
@@ -26,7 +25,7 @@ export function parseUnderlying(texts: readonly string[], registry?: object): Ty
   return parseSchemas(texts, { registry, typeHook });
 }
 
-function canRead(reader: Shape, writer: Shape): boolean {
+function canRead(reader: AvscType, writer: AvscType): boolean {
   try {
     reader.createResolver(writer);
     return true;
@@ -39,12 +38,12 @@ function canRead(reader: Shape, writer: Shape): boolean {
  * Throws if the reader gives a value another logical type than its writer did. Both types come from
  * `parseUnderlying`. A side that declares none says nothing about the value, and so fits any.
  */
-export function checkLogicalTypes(reader: Shape, writer: Shape): void {
-  const visited = new Map<Shape, Set<Shape>>();
+export function checkLogicalTypes(reader: AvscType, writer: AvscType): void {
+  const visited = new Map<AvscType, Set<AvscType>>();
 
-  function compare(ours: Shape | undefined, theirs: Shape | undefined, path: string[]): void {
+  function compare(ours: AvscType | undefined, theirs: AvscType | undefined, path: string[]): void {
     if (!ours || !theirs || visited.get(ours)?.has(theirs)) return;
-    visited.set(ours, (visited.get(ours) ?? new Set<Shape>()).add(theirs));
+    visited.set(ours, (visited.get(ours) ?? new Set<AvscType>()).add(theirs));
     if (theirs.types) {
       for (const branch of theirs.types) compare(ours, branch, path);
       return;

@@ -1,18 +1,17 @@
 // Finds the parts of a value that avsc accepts, but writes as something else or not at all.
 import type { Type } from 'avsc';
 import { kindOf } from '../serdes/codec';
-import { fitsFloat } from '../serdes/float';
-import { A_LONE_SURROGATE, UnfitPart, hidesData, instanceOf } from '../serdes/unfit';
+import { A_LONE_SURROGATE, UnfitPart, fitsFloat, hidesData, instanceOf } from '../serdes/unfit';
 import { isWellFormed } from '../serdes/utf8';
+import type { AvscType, Field } from './avsc-types';
 import { encode } from './exact-tap';
-import type { Field, Shape } from './shape';
 
 /** Throws an UnfitPart. The value must be one that avsc has written with the type. */
 export type LossCheck = (value: unknown) => void;
 
 type Properties = Record<string, unknown>;
 
-export interface Strictness {
+interface Strictness {
   readonly isKey: boolean;
   /** Whether a record may have properties that its schema lacks, which are then left out. */
   readonly allowsExtraFields: boolean;
@@ -38,9 +37,9 @@ function hasWrongDefault(field: Field): boolean {
 
 /** Undefined for a type that loses nothing. */
 export function lossCheckOf(root: Type, strictness: Strictness): LossCheck | undefined {
-  const records = new Map<Shape, LossCheck>();
+  const records = new Map<AvscType, LossCheck>();
 
-  function compile(type: Shape): LossCheck | undefined {
+  function compile(type: AvscType): LossCheck | undefined {
     if (type.underlyingType) return ofLogicalType(type, compile(type.underlyingType));
     if (type.fields) return records.get(type) ?? ofRecord(type);
     if (type.itemsType) return ofArray(compile(type.itemsType));
@@ -54,7 +53,7 @@ export function lossCheckOf(root: Type, strictness: Strictness): LossCheck | und
     };
   }
 
-  function ofRecord(type: Shape): LossCheck {
+  function ofRecord(type: AvscType): LossCheck {
     const fields = new Map<string, LossCheck | undefined>();
     const required = type.fields!.filter(hasWrongDefault);
     const check: LossCheck = (value) => {
@@ -82,10 +81,10 @@ export function lossCheckOf(root: Type, strictness: Strictness): LossCheck | und
   return compile(root);
 }
 
-function ofLogicalType(type: Shape, check: LossCheck | undefined): LossCheck | undefined {
+function ofLogicalType(type: AvscType, check: LossCheck | undefined): LossCheck | undefined {
   if (!check) return undefined;
   return (value) => {
-    check((type as Shape & { _toValue(value: unknown): unknown })._toValue(value));
+    check((type as AvscType & { _toValue(value: unknown): unknown })._toValue(value));
   };
 }
 
@@ -108,9 +107,9 @@ function ofMap(checkValue: LossCheck | undefined): LossCheck {
   };
 }
 
-function ofUnion(type: Shape, checks: (LossCheck | undefined)[]): LossCheck | undefined {
+function ofUnion(type: AvscType, checks: (LossCheck | undefined)[]): LossCheck | undefined {
   const branches = type.types!.filter((branch) => branch.typeName !== 'null');
-  const checkOf = (branch: Shape | undefined): LossCheck | undefined =>
+  const checkOf = (branch: AvscType | undefined): LossCheck | undefined =>
     branch && checks[type.types!.indexOf(branch)];
   if (!checks.some(Boolean)) return undefined;
   return (value) => {
@@ -122,7 +121,7 @@ function ofUnion(type: Shape, checks: (LossCheck | undefined)[]): LossCheck | un
     } else if (branches.length === 1) {
       checkOf(branches[0])?.(value);
     } else {
-      const index = (type as Shape & { _getIndex(value: unknown): number })._getIndex(value);
+      const index = (type as AvscType & { _getIndex(value: unknown): number })._getIndex(value);
       checks[index]?.(value);
     }
   };

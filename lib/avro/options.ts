@@ -50,6 +50,14 @@ function secret(expected: string, accepts: (value: unknown) => boolean): Rule {
   };
 }
 
+/** As `shape`, whose own message would show a value that is not an object. */
+function secretShape(expected: string, fields: Record<string, Rule>): Rule {
+  return (value, path) => {
+    secret(expected, isRecord)(value, path);
+    shape(fields)(value, path);
+  };
+}
+
 const aUrl: Rule = (value, path) => {
   const url = typeof value === 'string' && URL.canParse(value) ? new URL(value) : undefined;
   if (!url || !['http:', 'https:'].includes(url.protocol))
@@ -76,25 +84,16 @@ const aBearer = shape({
     if (typeof value !== 'function') aToken(value, path);
   },
 });
-const someTlsFields = shape({ ca: aPem, key: aPem, cert: aPem });
 
-const someRegistryFields = shape({
+export const someRegistryOptions = secretShape('an object such as { url }', {
   url: someUrls,
   auth: optional((value, path) => {
     secret('{ username, password } or { token }', isRecord)(value, path);
     ('token' in (value as object) ? aBearer : aLogin)(value, path);
   }),
-  tls: optional((value, path) => {
-    secret('an object', isRecord)(value, path);
-    someTlsFields(value, path);
-  }),
+  tls: optional(secretShape('an object', { ca: aPem, key: aPem, cert: aPem })),
   timeoutMs: optional(anInteger(1, 240_000)),
 });
-
-export const someRegistryOptions: Rule = (value, path) => {
-  secret('an object such as { url }', isRecord)(value, path);
-  someRegistryFields(value, path);
-};
 
 export const someSerdeOptions = shape({
   schema: optional(

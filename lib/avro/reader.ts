@@ -1,9 +1,9 @@
 // Reads the bodies that one writer's schema wrote, as values of the serde's own schema.
 import { Type } from 'avsc';
+import { parseSchemas } from './avsc-types';
 import { InexactRead, decode } from './exact-tap';
 import { FramingCheck } from './framing';
 import { checkLogicalTypes, parseUnderlying } from './logical-types';
-import { parseSchemas } from './parse';
 
 const BYTES = Type.forSchema('bytes');
 
@@ -43,7 +43,7 @@ export function readerOf(
       if (!(error instanceof InexactRead)) throw error;
       const path = framing.fieldAt(bytes, start, error.at);
       const where = path === '' ? 'the value' : `the field ${path}`;
-      throw new Error(`${where} is ${error.what}. ${error.remedy}`, { cause: error });
+      throw new Error(`${where} is ${error.message}`, { cause: error });
     }
   };
   if (!lacksLength(writer, isInternal)) return read;

@@ -38,8 +38,8 @@ export class History {
   ): Totals & { isCarried: boolean } {
     const before = this.series.get(key);
     const carried = before?.source === source ? before.carried : before?.latest;
-    const latest = carried ? sum(carried, counted) : counted;
-    const origin: Mark = { atMs: this.sinceMs, counts: nothing };
+    const latest = carried ? (name: string) => carried(name) + counted(name) : counted;
+    const origin: Mark = { atMs: this.sinceMs, counts: () => 0 };
     let marks = before?.marks ?? ([origin, origin] as const);
     if (atMs - marks[1].atMs >= WINDOW_MS) marks = [marks[1], { atMs, counts: latest }];
     this.series.set(key, { source, carried, latest, marks });
@@ -51,12 +51,4 @@ export class History {
       seconds: (atMs - start.atMs) / 1000,
     };
   }
-}
-
-function nothing(): number {
-  return 0;
-}
-
-function sum(left: Counts, right: Counts): Counts {
-  return (name) => left(name) + right(name);
 }

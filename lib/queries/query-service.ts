@@ -18,7 +18,6 @@ import { type Page, type PageRequest, notReady } from './http/protocol';
 import { type QueryServer, listen } from './http/server';
 import { LocalStores, type PartitionMetadata } from './local-stores';
 import { Placement } from './placement';
-import { PlacementSample } from './placement-sample';
 import type { QueryOptions } from './query-types';
 import { Router } from './router';
 import { findStore } from './store-lookup';
@@ -29,7 +28,6 @@ type Wanted = string | StoreHandle<unknown, unknown>;
 export class QueryService {
   private readonly settings: QueryServerConfig | undefined;
   private readonly stores = new Map<string, QueriedStore>();
-  private readonly sample: PlacementSample;
   private server: QueryServer | undefined;
   private client: QueryClient | undefined;
   private attached: Router | undefined;
@@ -40,7 +38,6 @@ export class QueryService {
     /** Aborts when the app stops. */
     private readonly signal: AbortSignal,
   ) {
-    this.sample = new PlacementSample(config.clock);
     this.settings = config.queries && withLimits(config.queries);
   }
 
@@ -57,8 +54,7 @@ export class QueryService {
 
   attach(thread: StreamThread, registry: InstanceRegistry | undefined): void {
     const { config, client } = this;
-    const view = new LocalStores(config, thread, registry);
-    this.attached = new Router(config.applicationId, view, client, config.clock);
+    this.attached = new Router(config, new LocalStores(config, thread, registry), client);
   }
 
   /** Once `open` has settled. */
@@ -81,16 +77,12 @@ export class QueryService {
     const store = this.storeFor(wanted);
     someQueryOptions(options, 'options');
     requireKind(store.reads.spec, options.kind);
-    return new StoreQuery(
-      store,
-      { router: this.router, signal: this.signal, clock: this.config.clock },
-      options,
-    );
+    const { router, signal, config } = this;
+    return new StoreQuery(store, { router, signal, clock: config.clock }, options);
   }
 
   metadataForKey(wanted: Wanted, key: unknown): PartitionMetadata {
-    const store = this.storeFor(wanted);
-    const { name, placement, reads } = store;
+    const { name, placement, reads } = this.storeFor(wanted);
     requireKey(key);
     const hasWindow = isWindowedKind(reads.kind) && isWindowed(key) && !timeSizeOf(reads.spec.key);
     const bytes = reads.serializeKey(hasWindow ? key.key : key);
@@ -99,15 +91,20 @@ export class QueryService {
         'INVALID_ARGUMENT',
         'A key that serializes to null has no partition',
       );
-    const { view } = this.router();
-    this.sample.check(view, store);
-    return view.metadata(name, placement.usualPartitions(bytes, view.layoutOf(name))[0]!);
+    const { localStores } = this.router();
+    placement.checkSample(localStores);
+    return localStores.metadata(
+      name,
+      placement.usualPartitions(bytes, localStores.layoutOf(name))[0]!,
+    );
   }
 
   metadataForStore(wanted: Wanted): PartitionMetadata[] {
     const { name } = this.storeFor(wanted);
-    const { view } = this.router();
-    return Array.from({ length: view.partitionCount(name) }, (_, at) => view.metadata(name, at));
+    const { localStores } = this.router();
+    return Array.from({ length: localStores.partitionCount(name) }, (_, at) =>
+      localStores.metadata(name, at),
+    );
   }
 
   private readonly router = (): Router => {
@@ -118,12 +115,12 @@ export class QueryService {
 
   private readonly answer = (request: PageRequest): Page => {
     if (!this.attached || this.signal.aborted) throw notReady('it is starting or has stopped');
-    const { view } = this.attached;
+    const { localStores } = this.attached;
     if (request.applicationId !== this.config.applicationId)
       throw notReady('it belongs to another application');
-    if (request.processId !== view.registry?.processId)
+    if (request.processId !== localStores.registry?.processId)
       throw notReady('it is not the instance that advertised this address');
-    return view.read(request);
+    return localStores.read(request);
   };
 
   storeFor(wanted: Wanted): QueriedStore {
@@ -135,7 +132,7 @@ export class QueryService {
       store = {
         name,
         reads: new StoreReads(spec, serdeTopicOf(config.applicationId, spec)),
-        placement: new Placement(graph, subtopology, spec, config.applicationId),
+        placement: new Placement(graph, subtopology, spec, config),
       };
       this.stores.set(name, store);
     }

@@ -1,6 +1,6 @@
 // Gets a page of one partition from whichever instance has it now.
+import type { AppConfig } from '../runtime/config/options';
 import type { Instance } from '../runtime/group/instance-registry';
-import type { Clock } from '../support/clock';
 import type { Deadline } from '../support/deadline';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import type { QueryClient } from './http/client';
@@ -48,13 +48,13 @@ export class Router {
   private readonly silentAt = new Map<string, number>();
 
   constructor(
-    private readonly applicationId: string,
-    readonly view: LocalStores,
+    private readonly config: AppConfig,
+    readonly localStores: LocalStores,
     private readonly client: QueryClient | undefined,
-    private readonly clock: Clock,
   ) {}
 
   fetch(query: PageQuery, deadline: Deadline): Promise<Page> {
+    const { clock } = this.config;
     const subject = `Partition ${query.partition} of store ${quote(query.store)}`;
     let allowanceMs = Math.min(FIRST_ALLOWANCE_MS, deadline.timeoutMs / 2);
     return retryRead(subject, deadline, async () => {
@@ -63,9 +63,9 @@ export class Router {
       for (const { peer, stale } of this.sources(query)) {
         deadline.signal?.throwIfAborted();
         if (peer && deadline.remainingMs === 0) continue;
-        const askedAt = this.clock.monotonicMs();
+        const askedAt = clock.monotonicMs();
         try {
-          if (!peer) return this.view.read({ ...query, stale });
+          if (!peer) return this.localStores.read({ ...query, stale });
           return await this.ask(peer, { ...query, stale }, deadline.part(allowanceMs));
         } catch (error) {
           if (!hasCode(error, 'STORE_NOT_READY', 'QUERY_REFUSED', 'TIMEOUT', 'TOO_LARGE'))
@@ -76,8 +76,8 @@ export class Router {
             throw new StreambedError('TOO_LARGE', `${subject} cannot be read. ${reason}`);
           if (error.code === 'QUERY_REFUSED') code = error.code;
           if (peer && error.code === 'TIMEOUT' && !deadline.signal?.aborted) {
-            this.silentAt.set(peer.processId, this.clock.monotonicMs());
-            if (this.clock.monotonicMs() - askedAt > allowanceMs / 2) allowanceMs *= 2;
+            this.silentAt.set(peer.processId, clock.monotonicMs());
+            if (clock.monotonicMs() - askedAt > allowanceMs / 2) allowanceMs *= 2;
           }
           reasons.push(reason);
         }
@@ -90,10 +90,10 @@ export class Router {
   private sources({ store, partition, stale }: PageQuery): Source[] {
     const holders = (role: Role): Source[] => [
       { stale: role === 'standby' },
-      ...this.view.peers(store, partition, role).map((peer) => ({ peer, stale })),
+      ...this.localStores.peers(store, partition, role).map((peer) => ({ peer, stale })),
     ];
     for (const [processId, atMs] of this.silentAt)
-      if (this.clock.monotonicMs() - atMs > SUSPICION_MS) this.silentAt.delete(processId);
+      if (this.config.clock.monotonicMs() - atMs > SUSPICION_MS) this.silentAt.delete(processId);
     const suspicion = ({ peer }: Source): number =>
       peer && this.silentAt.has(peer.processId) ? 1 : 0;
     return [...holders('active'), ...(stale ? holders('standby') : [])].sort(
@@ -108,7 +108,7 @@ export class Router {
   ): Promise<Page> {
     if (!this.client || address === undefined)
       throw notReady('it has the partition, but asking it needs the option queries on both');
-    const { applicationId } = this;
+    const { applicationId } = this.config;
     return this.client.ask(address, { ...query, applicationId, processId }, deadline);
   }
 }

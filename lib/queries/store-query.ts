@@ -55,7 +55,7 @@ export interface QueriedStore {
   readonly placement: Placement;
 }
 
-export interface QueryContext {
+interface QueryContext {
   readonly clock: Clock;
   /** Throws STORE_NOT_READY until the app has planned its tasks. */
   readonly router: () => Router;
@@ -244,21 +244,23 @@ export class StoreQuery {
     );
   }
 
-  #candidates({ view }: Router, range: RowRange, { partition }: LookupOptions): number[] {
+  #candidates({ localStores }: Router, range: RowRange, { partition }: LookupOptions): number[] {
     const { name, placement } = this.#store;
-    const count = view.partitionCount(name);
+    const count = localStores.partitionCount(name);
     if (typeof partition === 'number') {
       anInteger(0, count - 1)(partition, 'options.partition');
       return [partition];
     }
-    const usual = range.oneKey ? placement.usualPartitions(range.lower, view.layoutOf(name)) : [];
+    const usual = range.oneKey
+      ? placement.usualPartitions(range.lower, localStores.layoutOf(name))
+      : [];
     if (range.oneKey && partition === undefined && placement.isCertain) return usual;
     return [...new Set([...usual, ...Array(count).keys()])];
   }
 
   #firstQueries(router: Router, range: RowRange, options: LookupOptions): PageQuery[] {
     const { name: store, reads } = this.#store;
-    const partitionCount = router.view.partitionCount(store);
+    const partitionCount = router.localStores.partitionCount(store);
     const size = { maxRows: FIRST_PAGE_ROWS, maxBytes: Math.ceil(RANGE_BYTES / partitionCount) };
     const query = {
       store,

@@ -19,7 +19,7 @@ export interface Site {
   readonly advice?: string;
 }
 
-export type Binder<T> = (site: Site) => Codec<T>;
+type Binder<T> = (site: Site) => Codec<T>;
 
 const binders = new WeakMap<Serde<unknown>, Binder<unknown>>();
 

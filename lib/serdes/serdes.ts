@@ -10,11 +10,10 @@ import {
   failWrite,
   kindOf,
 } from './codec';
-import { fitsFloat } from './float';
-import { jsonCodec } from './json/codec';
+import { JsonCodec } from './json/codec';
 import type { Serde } from './serde';
 import { structuredCodec } from './structured';
-import { A_LONE_SURROGATE } from './unfit';
+import { A_LONE_SURROGATE, fitsFloat } from './unfit';
 import { readText, writeText } from './utf8';
 import { windowedSerde } from './windowed';
 import type { Windowed, Windows } from './windows';
@@ -193,7 +192,7 @@ const bytes = builtIn<Buffer>((site) => ({
   },
 }));
 
-const json = builtIn(jsonCodec);
+const json = builtIn((site) => new JsonCodec(site));
 const structured = builtIn(structuredCodec);
 
 /** The built-in serdes. Each that has a namesake in Java writes the same bytes. */

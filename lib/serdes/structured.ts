@@ -9,7 +9,7 @@ import { Decoder, Encoder, ExtData, ExtensionCodec } from '@msgpack/msgpack';
 import { copyOf } from '../support/bytes';
 import { StreambedError, messageOf, quote } from '../support/errors';
 import { type Site, USE_WRITERS_SERDE, failRead, failWrite, kindOf } from './codec';
-import { jsonCodec } from './json/codec';
+import { JsonCodec } from './json/codec';
 import type { Codec } from './serde';
 import { Ancestors, UnfitPart, instanceOf, isMereArray, isMereData } from './unfit';
 import { isWellFormed } from './utf8';
@@ -181,12 +181,12 @@ class Packer {
 }
 
 export function structuredCodec(site: Site): Codec<unknown> {
-  const json = jsonCodec(site);
+  const json = new JsonCodec(site);
   return {
-    read(source, view, start, end, record) {
+    read(source, view, start, end) {
       if (end - start < HEAD.length || source[start] !== MARK) {
         // A store can change to this serde and keep its values. Its keys would not be found again.
-        if (!site.isKey) return json.read(source, view, start, end, record);
+        if (!site.isKey) return json.read(source, view, start, end);
         failRead(site, `Serdes.structured() did not write it. ${USE_WRITERS_SERDE}`);
       }
       const format = source[start + 1]!;

@@ -26,7 +26,7 @@ export function windowedSerde<K>(inner: Serde<K>, windows: Windows): Serde<Windo
   return serde as Serde<Windowed<K>>;
 }
 
-export function isTime(time: unknown): time is number {
+function isTime(time: unknown): time is number {
   return Number.isSafeInteger(time) && (time as number) >= 0;
 }
 

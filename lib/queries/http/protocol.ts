@@ -117,21 +117,12 @@ export function decodeRequest(body: Buffer): PageRequest {
   for (const [name, check] of REQUEST_FIELDS)
     check((parsed as Record<string, unknown>)[name], name);
   const fields = parsed as WireRequest;
-  const {
-    oneKey,
-    from,
-    to,
-    latestStart,
-    versions,
-    reverse,
-    upper,
-    afterKey,
-    afterTime = 0,
-  } = fields;
+  const { oneKey, from, to, latestStart, versions, reverse } = fields;
+  const { lower, upper, afterKey, afterTime = 0 } = fields;
   const bytesOf = (text: string): Buffer => Buffer.from(text, 'base64');
   const range = {
     ...{ oneKey, from, to, latestStart, versions, reverse },
-    lower: bytesOf(fields.lower),
+    lower: bytesOf(lower),
     upper: upper === undefined ? undefined : bytesOf(upper),
     after: afterKey === undefined ? undefined : { key: bytesOf(afterKey), time: afterTime },
   };

@@ -12,8 +12,7 @@ export interface Member {
   readonly shape: Shape | undefined;
 }
 
-export type ReadMember = (member: Member) => unknown;
-type Build = (read: ReadMember, members: readonly Member[]) => object;
+type Build = (read: (member: Member) => unknown, members: readonly Member[]) => object;
 
 export interface Shape {
   readonly members: readonly Member[];

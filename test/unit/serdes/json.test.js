@@ -90,7 +90,10 @@ test.each(SEEDS)('shortcuts change no reading, of damaged text too, with seed %i
       // Only long numbers, and a key's repeated names, are read otherwise than by JSON.parse.
       if (!/[\d.]{15}|e\+?\d{3}/i.test(text) && (!isKey || expected !== 'refused'))
         assert.deepEqual([text, expected], [text, outcome(() => JSON.parse(text))]);
-      assert.deepEqual([text, outcome(() => within(text, codec.read))], [text, expected]);
+      assert.deepEqual(
+        [text, outcome(() => within(text, codec.read.bind(codec)))],
+        [text, expected],
+      );
       const quick = within(text, (...place) => readShaped(shape, ...place, isKey));
       if (quick === undefined) continue;
       shortcuts++;
@@ -150,11 +153,11 @@ test('a cycle is refused, and leaves no bytes behind', () => {
 
 test('it works where Node forbids code from strings', async () => {
   const program = `
-    const json = new (require('./dist/serdes/json').Json)({ isKey: false });
+    const json = new (require('./dist/serdes/json/codec').JsonCodec)({ isKey: false });
     const bytes = Buffer.from('{"a":1}');
     const view = new DataView(bytes.buffer, bytes.byteOffset);
     let sum = 0;
-    for (let count = 0; count < 100; count++) sum += json.parse(bytes, view, 0, bytes.length).a;
+    for (let count = 0; count < 100; count++) sum += json.read(bytes, view, 0, bytes.length).a;
     console.log(sum);`;
   const flag = '--disallow-code-generation-from-strings';
   expect(await run(process.execPath, [flag, '-e', program])).toMatchObject({ stdout: '100\n' });
