@@ -24,7 +24,7 @@ export interface ExportOptions {
 
 let rawNames: string[] | undefined;
 
-/** Only a database can list them. */
+/** RocksDB lists its tickers and histograms only through an open database. */
 function listRawNames(): string[] {
   const scratch = openStoreDatabaseSync({ directory: undefined, storeName: '', config: {} });
   const { tickers, histograms } = scratch.db.statistics();
@@ -72,7 +72,7 @@ interface Entry extends Pick<Reading, 'wantsRaw'> {
 export class AppSet {
   private readonly entries = new Map<string, Entry>();
 
-  /** An app takes the place of a stopped one with its label. Returns what removes it again. */
+  /** An app replaces a stopped one that has its label. Returns the function that removes it. */
   add(app: KafkaStreams, { application, raw = false }: ExportOptions): () => void {
     if (typeof (app as Partial<KafkaStreams> | null)?.metrics !== 'function') {
       throw new StreambedError('INVALID_ARGUMENT', 'The first argument must be a KafkaStreams app');

@@ -5,7 +5,7 @@ import { AppSet, type ExportOptions, exportOptionsWith } from './app-set';
 import { FAMILIES, type Labels } from './series';
 
 export interface OpenTelemetryOptions extends ExportOptions {
-  /** Default: the global one, which must be set by now. */
+  /** Default: the global provider, which must be set before this call. */
   readonly meterProvider?: MeterProvider;
 }
 
@@ -36,7 +36,7 @@ function observe(provider: MeterProvider): AppSet {
         });
       }
     }
-    // The SDK repeats a series' last value for ever, which would keep a moved task's lag alive.
+    // The SDK repeats a series' last value for ever, so a task that moved away would keep its lag.
     for (const [instrument, labels] of gone.values()) result.observe(instrument, 0, labels);
   }, instruments);
   appSets.set(provider, apps);
@@ -44,8 +44,8 @@ function observe(provider: MeterProvider): AppSet {
 }
 
 /**
- * Has a meter provider, which any number of apps can share, observe an app's metrics at each
- * collection. Returns the function that ends that.
+ * Adds an app's metrics to a meter provider, which any number of apps can share. They are read at
+ * each collection. Returns the function that removes them.
  */
 export function registerMetrics(app: KafkaStreams, options: OpenTelemetryOptions = {}): () => void {
   someOptions(options, 'options');

@@ -41,7 +41,7 @@ const exporters = new WeakMap<object, Exporter>();
 
 /**
  * Adds an app's metrics to a registry, which any number of apps can share. They are read at each
- * scrape. Returns the function that takes them out again.
+ * scrape. Returns the function that removes them.
  */
 export function registerMetrics(app: KafkaStreams, options: PrometheusOptions = {}): () => void {
   someOptions(options, 'options');

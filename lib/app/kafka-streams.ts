@@ -1,3 +1,6 @@
+// The public class of an app: its states and lifecycle. AppResources holds what it runs on.
+// Events are emitted in microtasks, so that a listener that throws or closes the app cannot disturb
+// the code that caused the event.
 import { EventEmitter, setMaxListeners } from 'node:events';
 import { MetricsCollector } from '../metrics/collector';
 import type { AppMetrics } from '../metrics/definitions';
@@ -42,7 +45,7 @@ import {
 import type { TopicInput } from './topic-writer';
 
 const CLOSE_TIMEOUT_MS = 30_000;
-/** Above the five minutes for which a stuck member can hold a rebalance. */
+/** Longer than the five minutes for which a stuck member can hold up a rebalance. */
 const JOIN_TIMEOUT_MS = 400_000;
 
 /**
@@ -53,7 +56,7 @@ export type AppState =
   'created' | 'starting' | 'restoring' | 'running' | 'closing' | 'closed' | 'failed';
 
 export interface AppEvents {
-  /** The app has stopped, and given back all that it held. With no listener, Node throws it. */
+  /** The app has stopped, and released all its resources. With no listener, Node throws it. */
   error: [error: StreambedError];
   state: [state: AppState, previous: AppState];
   restore: [progress: RestoreProgress];
@@ -74,7 +77,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   readonly #running = deferred();
   #state: AppState = 'created';
   #stopped: Promise<void> | undefined;
-  /** Calls of start() and drain() that a failure would reject. */
+  /** How many calls of start() and drain() are pending. A failure rejects them. */
   #waiters = 0;
   #started = false;
 
@@ -134,7 +137,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     this.#started = true;
   }
 
-  /** Resolves once all input so far is processed, past repartitions, and committed. */
+  /** Resolves once all input so far is processed and committed, through repartition topics too. */
   async drain(): Promise<void> {
     const thread = this.#requireStarted('drain()');
     await this.#waitFor(async () => {
@@ -179,7 +182,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     return this.#metrics.collect(this.#state === 'running');
   }
 
-  /** Reads a store wherever its partitions are. Reaching other instances needs the option `queries`. */
+  /** Reads a store on whichever instances have it. Reaching others needs the option `queries`. */
   query<K = unknown, V = unknown, Kind extends StoreKindName = UsualKind<K>>(
     store: string | StoreHandle<K, V>,
     options: QueryOptions & KindOption<Kind> = {},
@@ -188,8 +191,8 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   }
 
   /**
-   * The partition that Java's partitioner gives the key, and who is believed to have it. All
-   * windows of a key are in one partition.
+   * The partition that Java's partitioner gives the key, and the instances last known to have it.
+   * All windows of a key are in one partition.
    */
   metadataForKey<K = unknown>(
     store: string | StoreHandle<K, unknown>,
@@ -198,21 +201,21 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     return this.#resources.queries.metadataForKey(store, key);
   }
 
-  /** Every partition of the store, in order, and who is believed to have it. */
+  /** Every partition of the store, in order, and the instances last known to have it. */
   metadataForStore(store: string | StoreHandle<unknown, unknown>): PartitionMetadata[] {
     return this.#resources.queries.metadataForStore(store);
   }
 
-  /** Answers other instances from your own HTTP server. Give it every request under `queries.address`. */
+  /** Answers other instances from your server. Give it all requests under `queries.address`. */
   queryHandler(): QueryHandler {
     return this.#resources.queries.handler();
   }
 
-  /** Feeds any topic, on Kafka or on the embedded log. */
+  /** Writes records to any topic, on Kafka or on the embedded log. */
   input<K, V>(topic: string, serdes: TopicSerdes<K, V>): TopicInput<K, V> {
     const codecs = new TopicCodecs(topic, serdes);
     return {
-      // Not async: sends that travel together share one promise, so one handler serves them all.
+      // Not async: the sends of one batch share one promise, so one handler serves them all.
       send: (key, value, options) => {
         try {
           this.#requireStarted('send()');
@@ -251,22 +254,22 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   async #startUp(): Promise<void> {
     const thread = await this.#resources.open(this.#openLog, {
       onChange: () => {
-        this.#follow();
+        this.#updateState();
       },
       onRestore: (progress) => {
-        this.#tell(() => this.emit('restore', progress));
+        queueMicrotask(() => this.emit('restore', progress));
       },
     });
     thread.loop.ended.catch((error: unknown) => {
       this.#fail(error);
     });
-    this.#follow();
-    await this.#joined();
+    this.#updateState();
+    await this.#awaitAssignment();
     await this.#running.promise;
   }
 
-  /** Time in an outage does not count against the group. */
-  async #joined(): Promise<void> {
+  /** The timeout starts again if Kafka was unreachable during it. */
+  async #awaitAssignment(): Promise<void> {
     const assigned = untilAborted(this.#assigned.promise, this.#stopping.signal);
     for (;;) {
       const sinceMs = this.#config.clock.monotonicMs();
@@ -284,7 +287,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     }
   }
 
-  #follow(): void {
+  #updateState(): void {
     const phase = this.#resources.thread?.phase ?? 'joining';
     if ((phase === 'joining' && this.#state === 'starting') || this.#stopping.signal.aborted)
       return;
@@ -297,12 +300,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   #enter(state: AppState): void {
     const previous = this.#state;
     this.#state = state;
-    if (state !== previous) this.#tell(() => this.emit('state', state, previous));
-  }
-
-  /** Listeners run on their own, so that one that throws or closes the app cannot upset the caller. */
-  #tell(emit: () => void): void {
-    queueMicrotask(emit);
+    if (state !== previous) queueMicrotask(() => this.emit('state', state, previous));
   }
 
   #locate(store: string | StoreHandle<unknown, unknown>): LocalPartitions {
@@ -322,7 +320,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     throw new StreambedError(code, `${what} needs a started app. Await app.start() first.`);
   }
 
-  /** If the app stops first, rejects with the reason, once all is given back. */
+  /** If the app stops first, rejects with the reason once its resources are released. */
   async #waitFor(work: () => Promise<void>): Promise<void> {
     const { signal } = this.#stopping;
     this.#waiters++;
@@ -340,14 +338,15 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   #fail(cause: unknown): void {
     if (this.#stopped) return;
     const error = asStreambedError(cause);
-    // start() reports its own failure. So does drain(), unless there is a listener to tell as well.
-    const isHeard = this.#waiters > 0;
+    // A failure during start() only rejects that call. One during drain() is also emitted, but only
+    // if there is a listener, since Node would otherwise throw it.
+    const rejectsACall = this.#waiters > 0;
     const duringStart = !this.#started;
     this.#stopped = this.#stop(error)
       .catch(ignore)
       .then(() => {
-        if (!duringStart && (!isHeard || this.listenerCount('error') > 0))
-          this.#tell(() => this.emit('error', error));
+        if (!duringStart && (!rejectsACall || this.listenerCount('error') > 0))
+          queueMicrotask(() => this.emit('error', error));
       });
   }
 

@@ -1,4 +1,4 @@
-// Everything that an app holds between start and stop, taken in one order and given back in the other.
+// Everything that an app holds between start and stop. It is released in the reverse order.
 import { openEmbeddedLog } from '../log/embedded';
 import { openKafkaLog } from '../log/kafka';
 import type { Log, TopicInfo } from '../log/log';
@@ -122,7 +122,7 @@ export class AppResources {
     await Promise.all([...this.writers.values()].map((writer) => writer.settled()));
   }
 
-  /** Settles within the timeout. If that passes, the rest is still given back as soon as it can be. */
+  /** Settles within the timeout. After a timeout, the release goes on in the background. */
   async close(timeoutMs: number): Promise<void> {
     const leaving = this.leave();
     const released = leaving.catch(ignore).then(() => this.release());
@@ -149,7 +149,7 @@ export class AppResources {
   }
 
   private async leave(): Promise<void> {
-    // Without an engine there is nothing to commit, so the start need not finish.
+    // Without a stream thread there is nothing to commit, so the start need not finish.
     if (!this.thread) {
       await this.registry?.close();
       await this.log?.close();

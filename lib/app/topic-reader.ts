@@ -12,7 +12,7 @@ import { Signal } from '../support/waiting';
 export interface OutputOptions {
   /** Default `earliest`. With `latest`, reading starts when the loop first asks for a record. */
   readonly from?: 'earliest' | 'latest';
-  /** Default true: waits for new records until the app closes. False stops at the end that it found first. */
+  /** Default true: waits for new records until the app closes. False stops at the initial end. */
   readonly follow?: boolean;
 }
 
@@ -31,7 +31,7 @@ export interface TopicAccess {
   readonly log: Log;
   readonly clock: Clock;
   readonly describe: () => Promise<TopicInfo>;
-  /** Aborts when the app stops: with CLOSED for a clean stop, which just ends a following loop. */
+  /** Aborts when the app stops. The reason is CLOSED if it stops cleanly. */
   readonly signal: AbortSignal;
 }
 
@@ -86,6 +86,7 @@ export async function* readTopic<K, V>(
     }
   } catch (error) {
     if (!signal.aborted) throw error;
+    // A clean stop is the normal end of a loop that follows the topic.
     if (!follow || !hasCode(signal.reason, 'CLOSED')) throw signal.reason;
   } finally {
     signal.removeEventListener('abort', readable.notify);

@@ -1,4 +1,4 @@
-// app.input(): writes users' records to a topic, gathering those of one event-loop turn.
+// app.input(): writes users' records to a topic, in one batch for each event-loop turn.
 import { PARTITION, PREFIX_SIZE, RecordCursor } from '../log/batch';
 import type { TopicInfo } from '../log/log';
 import { TopicOutput, checkPartition } from '../runtime/records/output-buffer';
@@ -32,7 +32,7 @@ export interface SendOptions {
 export interface TopicInput<K, V> {
   /**
    * Resolves once the record is durable. A partition's records keep their order, and those sent
-   * with no `await` between them travel together. It rejects at once while 256 MiB wait to be
+   * with no `await` between them share a batch. It rejects at once while 256 MiB wait to be
    * written.
    */
   send(key: K | null, value: V | null, options?: SendOptions): Promise<void>;
@@ -44,7 +44,7 @@ const someSendOptions = shape({
   partition: optional(anInteger(0, 2 ** 31 - 1)),
 });
 
-interface Gathered {
+interface Batch {
   readonly records: TopicOutput;
   readonly written: Deferred;
 }
@@ -59,12 +59,12 @@ interface HeldSends {
 
 /** All of an app's sends to one topic. */
 export class TopicWriter {
-  private gathered: Gathered | undefined;
-  /** Batches are handed to the log in order. */
+  private batch: Batch | undefined;
+  /** Resolves when the last batch has been handed to the log. It keeps the batches in order. */
   private handedOver = Promise.resolve();
   private readonly unsettled = new Set<Promise<void>>();
   private waitingBytes = 0;
-  private known: { info: TopicInfo; atMs: number } | undefined;
+  private described: { info: TopicInfo; atMs: number } | undefined;
   private readonly plainCause = new RecordCursor();
   private held: HeldSends | undefined;
 
@@ -73,7 +73,7 @@ export class TopicWriter {
     private readonly access: TopicAccess,
     info: TopicInfo | undefined,
   ) {
-    this.known = info && { info, atMs: access.clock.wallMs() };
+    this.described = info && { info, atMs: access.clock.wallMs() };
   }
 
   /** Throws, leaving other sends alone, if this record cannot be written. */
@@ -157,7 +157,7 @@ export class TopicWriter {
     const cause = options?.headers ? causeOf(0, options.headers) : this.plainCause;
     cause.timestamp = options?.timestamp ?? this.access.clock.wallMs();
     cause.partition = options?.partition ?? -1;
-    const { records, written } = (this.gathered ??= this.gather());
+    const { records, written } = (this.batch ??= this.newBatch());
     const start = records.append(codecs.key, key, codecs.value, value, cause);
     try {
       this.check(records, start, cause.partition);
@@ -170,21 +170,21 @@ export class TopicWriter {
     return written.promise;
   }
 
-  private gather(): Gathered {
-    const gathered = {
-      records: new TopicOutput(this.topic, this.known?.info.partitions ?? Infinity),
+  private newBatch(): Batch {
+    const batch = {
+      records: new TopicOutput(this.topic, this.described?.info.partitions ?? Infinity),
       written: deferred(),
     };
     setImmediate(() => {
-      if (this.gathered === gathered) this.dispatch();
+      if (this.batch === batch) this.dispatch();
     });
-    return gathered;
+    return batch;
   }
 
   private check(records: TopicOutput, start: number, partition: number): void {
     if (partition >= 0) checkPartition(partition, records);
     const bytes = records.length - start - PREFIX_SIZE;
-    const limit = Number(this.known?.info.config['max.message.bytes'] ?? MAX_WAITING_BYTES);
+    const limit = Number(this.described?.info.config['max.message.bytes'] ?? MAX_WAITING_BYTES);
     if (bytes <= limit) return;
     throw new StreambedError(
       'TOO_LARGE',
@@ -193,10 +193,10 @@ export class TopicWriter {
   }
 
   private dispatch(): void {
-    const { gathered } = this;
-    this.gathered = undefined;
-    if (!gathered || gathered.records.length === 0) return;
-    const { records, written } = gathered;
+    const { batch } = this;
+    this.batch = undefined;
+    if (!batch || batch.records.length === 0) return;
+    const { records, written } = batch;
     const { length } = records;
     const partitioned = this.handedOver.then(() => this.partition(records));
     const appended = partitioned.then(() => this.access.log.append(this.topic, records.written()));
@@ -209,10 +209,10 @@ export class TopicWriter {
   }
 
   private async partition(records: TopicOutput): Promise<void> {
-    if (!this.known || this.access.clock.wallMs() - this.known.atMs > DESCRIPTION_LIFE_MS) {
-      this.known = { info: await this.access.describe(), atMs: this.access.clock.wallMs() };
+    if (!this.described || this.access.clock.wallMs() - this.described.atMs > DESCRIPTION_LIFE_MS) {
+      this.described = { info: await this.access.describe(), atMs: this.access.clock.wallMs() };
     }
-    records.partitionCount = this.known.info.partitions;
+    records.partitionCount = this.described.info.partitions;
     for (const record = new RecordCursor().load(records.written()); record.next();) {
       const chosen = record.field(PARTITION);
       if (chosen < 0) records.partitionByKey(record.start);

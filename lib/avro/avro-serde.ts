@@ -16,15 +16,15 @@ import { type OwnSchema, type Read, lacksLength, readerOf } from './reader';
 import { type RegisteredSchema, type SchemaCache, remember } from './schema-cache';
 
 const PREFIX_SIZE = 5;
-/** How long a task that could run without the registry waits to hear of newer schemas. */
+/** How long a starting task waits for newer versions of a subject that has been loaded before. */
 const REFRESH_TIMEOUT_MS = 2000;
 
 /** What a serde knows of the keys or of the values of one topic. */
 interface Side {
   readonly subject: string;
-  /** Of the serde's own schema, once it is ready to write. */
+  /** The id of the serde's own schema, once `prepare(null)` has looked it up. */
   id?: number;
-  /** By the writer's id: those of users' topics, and those of stores and internal topics. */
+  /** Readers by the writer's schema id: first for users' topics, then for internal data. */
   readonly reads: readonly [Map<number, Read>, Map<number, Read>];
 }
 
@@ -41,7 +41,7 @@ function withoutLength(body: Buffer): Buffer {
   return body.subarray(body.findIndex((byte) => byte < 0x80) + 1);
 }
 
-/** avsc's own message would show the value. */
+/** Names the field that does not fit. avsc's own message would show the user's data. */
 function describeMismatch(type: Type, value: unknown): string {
   let problem: string | undefined;
   type.isValid(value, {
@@ -84,7 +84,7 @@ export class AvroSerde<T> implements Serde<T> {
 
   serialize(value: T, context: SerdeContext): Buffer {
     const { id } = this.#sideOf(context);
-    const { type } = this.#writer();
+    const { type } = this.#requireOwnSchema();
     if (id === undefined) throw new Error('its schema has no id yet. Await prepare(null) first');
     let body;
     try {
@@ -146,7 +146,7 @@ export class AvroSerde<T> implements Serde<T> {
     }
   }
 
-  #writer(): OwnSchema {
+  #requireOwnSchema(): OwnSchema {
     return this.#own ?? refuseOption('options.schema', 'is needed for an Avro serde that writes');
   }
 
@@ -155,14 +155,19 @@ export class AvroSerde<T> implements Serde<T> {
     const { autoRegister = true } = this.#options;
     const side = this.#sideOf(context);
     const { subject } = side;
-    side.id ??= await this.#cache.idOf(subject, this.#writer().text, autoRegister, signal);
+    side.id ??= await this.#cache.idOf(
+      subject,
+      this.#requireOwnSchema().text,
+      autoRegister,
+      signal,
+    );
     if (!isStore) return;
     if (this.#loadedSubjects.has(subject)) return this.#refresh(subject, signal);
     await this.#cache.loadSubject(subject, signal);
     this.#loadedSubjects.add(subject);
   }
 
-  /** A registry that is down must not stop a task that moves here, which rarely needs it. */
+  /** Ignores failures: a task that moves here rarely needs a newer schema, and must still start. */
   async #refresh(subject: string, signal: AbortSignal): Promise<void> {
     await withDeadline(systemClock, REFRESH_TIMEOUT_MS, [signal], (deadline, ended) =>
       deadline.race(this.#cache.loadSubject(subject, ended), 'The refresh took too long'),

@@ -1,11 +1,11 @@
-// avsc reads and writes bytes through a cursor that it calls a Tap. Its own computes a long's
-// zig-zag form in a double, which flips the sign below -2^52, and replaces malformed text.
+// An exact replacement for avsc's byte cursor, the Tap. avsc's own computes a long's zig-zag form
+// in a double, which flips the sign below -2^52, and it replaces malformed text.
 import type { Resolver, Type } from 'avsc';
 import { Tap } from 'avsc/lib/utils';
 import { readText } from '../serdes/utf8';
 import type { AvscType } from './avsc-types';
 
-/** A value that is sound Avro, but that JavaScript would read as another. */
+/** A value that is valid Avro, but that JavaScript would read as another. */
 export class InexactRead extends Error {
   /** The message ends a sentence that starts "The value is". Its bytes start at `at`. */
   constructor(

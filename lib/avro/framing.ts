@@ -1,4 +1,4 @@
-// Checks the lengths and counts in Avro's bytes before avsc decodes them. avsc believes a count,
+// Checks the lengths and counts in Avro's bytes before avsc decodes them. avsc trusts a count,
 // so a few damaged bytes could make it loop or allocate without end.
 import type { Type } from 'avsc';
 import type { AvscType } from './avsc-types';

@@ -1,5 +1,5 @@
 // avsc resolves schemas by their underlying types alone, so it would read microseconds as
-// milliseconds, or a decimal at another scale. This compares what the two schemas' numbers mean.
+// milliseconds, or a decimal at another scale. This compares the two schemas' logical types.
 import { type Schema, Type } from 'avsc';
 import { quote } from '../support/errors';
 import { isRecord } from '../support/options';

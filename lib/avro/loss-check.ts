@@ -29,7 +29,7 @@ function checkPart(check: LossCheck | undefined, part: unknown, step: string | n
   }
 }
 
-/** avsc makes the bytes of a default beforehand with its own Tap, which gets some longs wrong. */
+/** avsc encodes a field's default in advance with its own Tap, which gets some longs wrong. */
 function hasWrongDefault(field: Field): boolean {
   const value = field.defaultValue();
   return value !== undefined && !field.type.toBuffer(value).equals(encode(field.type, value));

@@ -1,4 +1,4 @@
-// The options of streambed/avro. No message shows a URL or a credential that it refuses.
+// The options of streambed/avro. Their error messages never show a URL or a credential.
 import { types } from 'node:util';
 import {
   type Rule,
@@ -16,7 +16,7 @@ import {
 export interface SchemaRegistryOptions {
   /** An `http` or `https` URL, or several of one registry, which are tried in turn. */
   readonly url: string | readonly string[];
-  /** HTTP basic authentication, or a bearer token. A function is asked before each request. */
+  /** HTTP basic authentication, or a bearer token. A function is called before each request. */
   readonly auth?:
     | { readonly username: string; readonly password: string }
     | { readonly token: string | (() => string | Promise<string>) };
@@ -38,12 +38,13 @@ export interface AvroSerdeOptions {
   readonly schema?: string | object;
   /** With false, the schema must be in each subject already. Default true. */
   readonly autoRegister?: boolean;
-  /** Asked for each topic that is read or written. Default `<topic>-key` or `<topic>-value`. */
+  /** Called for each topic that is read or written. Default `<topic>-key` or `<topic>-value`. */
   readonly subject?: (topic: string, isKey: boolean) => string;
   /** For avsc's `Type.forSchema`, such as `logicalTypes` and `wrapUnions`. */
   readonly typeOptions?: object;
 }
 
+/** As `rule`, but the message does not show the value. */
 function secret(expected: string, accepts: (value: unknown) => boolean): Rule {
   return (value, path) => {
     if (!accepts(value)) refuseOption(path, `must be ${expected}`);

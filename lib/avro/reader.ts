@@ -1,4 +1,4 @@
-// Reads the bodies that one writer's schema wrote, as values of the serde's own schema.
+// Reads data that was written with one schema as values of the serde's own schema.
 import { Type } from 'avsc';
 import { parseSchemas } from './avsc-types';
 import { InexactRead, decode } from './exact-tap';
@@ -15,8 +15,8 @@ export interface OwnSchema {
 export type Read = (bytes: Buffer, start: number) => unknown;
 
 /**
- * Confluent's serializers write a schema of bytes with no length. Where avsc has a logical type for
- * it, such as a decimal, stores and internal topics do hold the length.
+ * Confluent's serializers write a value whose whole schema is `bytes` without Avro's length prefix.
+ * If it has a logical type of avsc's, such as a decimal, stores and internal topics keep it.
  */
 export function lacksLength(type: Type, isInternal: boolean): boolean {
   return type.typeName === 'bytes' || (!isInternal && type.branchName === 'bytes');

@@ -33,6 +33,7 @@ export class RegistryClient {
   readonly #auth: SchemaRegistryOptions['auth'];
   readonly #tls: SchemaRegistryOptions['tls'];
   readonly #timeoutMs: number;
+  /** Selects the URL to ask. It moves on when an attempt fails. */
   #turn = 0;
 
   constructor({ url, auth, tls, timeoutMs = DEFAULT_TIMEOUT_MS }: SchemaRegistryOptions) {

@@ -1,4 +1,4 @@
-// What is known of one registry's schemas. Serdes read it synchronously, and fill it in `prepare`.
+// The cache of one registry's schemas. Serdes read it synchronously, and fill it in `prepare`.
 import { quote } from '../support/errors';
 import { isRecord } from '../support/options';
 import { Limiter, ignore, untilAborted } from '../support/waiting';
@@ -11,13 +11,13 @@ const SCHEMA_NOT_FOUND = 40403;
 const MAX_REMEMBERED = 10_000;
 const MAX_REFERENCES = 1000;
 const CONCURRENT_REQUESTS = 8;
-/** For so long, an id that the registry does not know is not asked for again. */
+/** An id that the registry does not know is not asked for again for this long. */
 const ABSENCE_MS = 10_000;
 
 export interface RegisteredSchema {
   /** AVRO, PROTOBUF or JSON. */
   readonly format: string;
-  /** The schemas that it refers to, each after its own references, and last the schema itself. */
+  /** The schemas that it refers to, in dependency order, and then the schema itself. */
   readonly texts: readonly string[];
 }
 
@@ -29,7 +29,7 @@ interface Entry {
   readonly references?: readonly { subject: string; version: number }[] | null;
 }
 
-/** Forgets the oldest entry of a full map. */
+/** Adds an entry to a bounded map, which drops its oldest entry when it is full. */
 export function remember<K, V>(map: Map<K, V>, key: K, value: V): V {
   if (map.set(key, value).size > MAX_REMEMBERED) map.delete(map.keys().next().value as K);
   return value;
@@ -49,7 +49,7 @@ function contextOf(subject: string): string {
   return /^:\.[^:]+:/.exec(subject)?.[0] ?? '';
 }
 
-/** A reference that names no context is in that of the schema which has it. */
+/** A reference that names no context is in the context of the schema that refers to it. */
 function inContextOf(parent: string, subject: string): string {
   return subject.startsWith(':.') ? subject : contextOf(parent) + subject;
 }
@@ -77,7 +77,7 @@ export class SchemaCache {
   private readonly limiter = new Limiter(CONCURRENT_REQUESTS);
   /**
    * For a subject that names no context, the registry also searches the other contexts. So such
-   * subjects share their ids only if there is no other. Undefined until it matters.
+   * subjects share their ids only if there is one context. Undefined until first needed.
    */
   private hasOneContext: boolean | undefined;
 
@@ -118,7 +118,7 @@ export class SchemaCache {
     }
   }
 
-  /** Looks before it registers, so that a schema that is there takes no right to write. */
+  /** Looks the schema up before it registers it, so a known one needs no write permission. */
   async idOf(
     subject: string,
     schema: string,
@@ -147,7 +147,7 @@ export class SchemaCache {
     if (context === '') remember(this.schemas, keyOf(subject, id), schema);
   }
 
-  /** False also if the registry does not say, as when it forbids the question. */
+  /** Also false if the registry does not say, as when the credentials may not list contexts. */
   private async lacksOtherContexts(signal: AbortSignal): Promise<boolean> {
     try {
       const contexts = await this.ask({ path: '/contexts', absent: [PATH_NOT_FOUND] }, signal);
@@ -192,7 +192,7 @@ export class SchemaCache {
     return answer === undefined ? undefined : remember(this.versions, path, asEntry(answer));
   }
 
-  /** Many tasks want the same at once, and share one request unless its first caller gives up. */
+  /** Equal concurrent requests share one. If its first caller aborts, the next one asks again. */
   private async ask(request: RegistryRequest, signal: AbortSignal): Promise<unknown> {
     const key = JSON.stringify(request);
     for (let shared; (shared = this.underWay.get(key));) {

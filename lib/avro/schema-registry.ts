@@ -9,7 +9,7 @@ import {
 import { RegistryClient } from './registry-client';
 import { SchemaCache } from './schema-cache';
 
-/** A registry with Confluent's API. It holds no connection between requests, and needs no closing. */
+/** A client of a registry with Confluent's API. It keeps no connection, and needs no closing. */
 export class SchemaRegistry {
   readonly #cache: SchemaCache;
 

@@ -1,4 +1,4 @@
-// app.metrics(): gathers the facts that the table's rows are read from.
+// app.metrics(): gathers the facts that the metric definitions read.
 import type { Statistics } from '../rocksdb/database';
 import { METADATA_FAMILY } from '../rocksdb/store-database';
 import type { AppConfig } from '../runtime/config/options';
@@ -45,16 +45,16 @@ export class MetricsCollector {
     const bufferBytes = thread ? storeAddon().bufferBytes() : 0;
     return {
       applicationId: this.config.applicationId,
-      app: readRows(METRICS.app, { running, lastCommitMs: lastMs, bufferBytes }, totals),
+      app: readMetrics(METRICS.app, { running, lastCommitMs: lastMs, bufferBytes }, totals),
       tasks: owned.map((task) => {
         const { id, counts, run } = task;
         const own = histories.get(id)!.advance('', task, countsOf(counts), nowMs);
         const facts = { running: run !== undefined, backlogSize: run?.backlogSize ?? 0 };
-        return { task: id, ...readRows(METRICS.tasks, facts, own) };
+        return { task: id, ...readMetrics(METRICS.tasks, facts, own) };
       }),
       inputs: this.lag.read(nowMs).map((input) => {
         const { task, topic, partition } = input;
-        return { task, topic, partition, ...readRows(METRICS.inputs, input, totals) };
+        return { task, topic, partition, ...readMetrics(METRICS.inputs, input, totals) };
       }),
       stores: held.flatMap(({ id, stores }) =>
         stores.all.map((store) => readStore(id, store, histories.get(id)!, nowMs)),
@@ -63,12 +63,12 @@ export class MetricsCollector {
   }
 }
 
-function readRows<Facts, T extends Table<Facts>>(
-  table: T,
+function readMetrics<Facts, T extends Table<Facts>>(
+  definitions: T,
   facts: Facts,
   totals: Totals,
 ): ValuesOf<T> {
-  return mapValues(table, (_key, row) => row.read(facts, totals)) as ValuesOf<T>;
+  return mapValues(definitions, (_key, metric) => metric.read(facts, totals)) as ValuesOf<T>;
 }
 
 function readStore(task: string, store: LocalStore, history: History, nowMs: number): StoreMetrics {
@@ -76,7 +76,9 @@ function readStore(task: string, store: LocalStore, history: History, nowMs: num
   const statistics = db.statistics();
   const cache = store.counters();
   const totals = history.advance(spec.name, store, countsOfStore(statistics, cache), nowMs);
-  const { tickers, histograms } = totals.isCarried ? countOn(statistics, totals) : statistics;
+  const { tickers, histograms } = totals.isCarried
+    ? withCarriedCounts(statistics, totals)
+    : statistics;
   const metadata = db.columnFamily(METADATA_FAMILY);
   const facts: StoreFacts = {
     histograms,
@@ -89,7 +91,7 @@ function readStore(task: string, store: LocalStore, history: History, nowMs: num
     openIterators: statistics.openIterators + rows.scans.count,
     restore: restored,
   };
-  const values = readRows(METRICS.stores, facts, totals);
+  const values = readMetrics(METRICS.stores, facts, totals);
   return { task, store: spec.name, ...values, tickers, histograms };
 }
 
@@ -97,7 +99,7 @@ function countsOf(counts: Record<string, number>): Counts {
   return (name) => counts[name]!;
 }
 
-/** Tickers by their names, `<histogram>.count` and `.sum`, and the record cache's two. */
+/** The names are tickers, `<histogram>.count`, `<histogram>.sum`, `cache.hit` and `cache.miss`. */
 function countsOfStore({ tickers, histograms }: Statistics, cache: CacheCounters): Counts {
   return (name) => {
     if (name.startsWith('cache.')) return name === 'cache.hit' ? cache.hits : cache.misses;
@@ -107,7 +109,10 @@ function countsOfStore({ tickers, histograms }: Statistics, cache: CacheCounters
 }
 
 /** Adds what the store counted before it was reopened. */
-function countOn(own: Statistics, totals: Totals): Pick<Statistics, 'tickers' | 'histograms'> {
+function withCarriedCounts(
+  own: Statistics,
+  totals: Totals,
+): Pick<Statistics, 'tickers' | 'histograms'> {
   return {
     tickers: mapValues(own.tickers, (name) => totals.total(name)),
     histograms: mapValues(own.histograms, (name, histogram) => ({

@@ -1,5 +1,5 @@
-// Every metric, once. app.metrics(), its types and both adapters are made from this table, and
-// tests hold the dashboard and docs/metrics.md to it.
+// Defines every metric. app.metrics(), its types and both adapters are made from these definitions,
+// and tests check the dashboard and docs/metrics.md against them.
 import type { Histogram } from '../rocksdb/database';
 import { type Totals, type ValuesOf, counter, gauge, inUnit, lookups, quotient } from './metric';
 import { type DatabaseFacts, ROCKSDB_METRICS } from './rocksdb-definitions';
@@ -23,7 +23,7 @@ export interface InputFacts {
 export interface StoreFacts extends DatabaseFacts {
   readonly cacheBytes: number;
   readonly openIterators: number;
-  /** In offsets. Undefined until a restore has begun. */
+  /** Counted in changelog offsets. Undefined until a restore has begun. */
   readonly restore: { readonly done: number; readonly left: number } | undefined;
 }
 
@@ -74,7 +74,7 @@ export const METRICS = {
   },
 };
 
-/** What tells the rows of each part of `AppMetrics` apart. */
+/** The labels that identify an entry in each part of `AppMetrics`. */
 export const LABELS = {
   app: [],
   tasks: ['task'],
@@ -97,9 +97,9 @@ export interface InputMetrics extends ValuesOf<typeof METRICS.inputs> {
 export interface StoreMetrics extends ValuesOf<typeof METRICS.stores> {
   readonly task: string;
   readonly store: string;
-  /** All of RocksDB's, under its own names, such as `rocksdb.block.cache.miss`. */
+  /** Every RocksDB ticker, under its own name, such as `rocksdb.block.cache.miss`. */
   readonly tickers: Readonly<Record<string, number>>;
-  /** The same, such as `rocksdb.db.flush.micros`. */
+  /** Every RocksDB histogram, such as `rocksdb.db.flush.micros`. */
   readonly histograms: Readonly<Record<string, Readonly<Histogram>>>;
 }
 

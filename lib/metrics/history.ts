@@ -1,4 +1,4 @@
-// Remembers running totals between readings, for rates, and so that a reopened store counts on.
+// Remembers running totals between readings, for rates and so that counters survive a reopening.
 import type { Totals } from './metric';
 
 /** Rates and ratios look back at least this far. */
@@ -13,12 +13,12 @@ interface Mark {
 }
 
 interface Series {
-  /** What does the counting. Another one starts from 0. */
+  /** The task or store that counts. One that replaces it starts from 0. */
   readonly source: object;
   /** What earlier sources had counted. */
   readonly carried: Counts | undefined;
   readonly latest: Counts;
-  /** A window starts at the older, so that one reader does not shorten another's. */
+  /** Rates are measured from the older mark, so that frequent readings cannot shorten them. */
   readonly marks: readonly [older: Mark, newer: Mark];
 }
 

@@ -1,4 +1,4 @@
-// Consumer lag. The ends come from lookups of its own, since a task that is stuck fetches nothing.
+// Consumer lag. End offsets are looked up here, because a task that is stuck fetches nothing.
 import { type Log, type OffsetRange, type TopicPartition, keyOfPartition } from '../log/log';
 import type { AppConfig } from '../runtime/config/options';
 import type { StreamThread } from '../runtime/group/stream-thread';
@@ -22,7 +22,7 @@ interface OwnedInput extends TopicPartition {
 
 interface Lookup extends OffsetRange {
   readonly atMs: number;
-  /** Where the task stood, or would have started. */
+  /** The task's position at the lookup, or where it would have started if it was restoring. */
   readonly position: number;
 }
 
@@ -39,7 +39,7 @@ export class LagWatcher {
     private readonly signal: AbortSignal,
   ) {}
 
-  /** The first call starts the lookups, so an app that nobody asks makes none. */
+  /** The first call starts the lookups, so an app whose metrics nobody reads makes none. */
   read(nowMs: number): (OwnedInput & InputFacts)[] {
     this.watch();
     const inputs = this.inputs();

@@ -1,6 +1,6 @@
-// What a row of the table of metrics is.
+// The definition of one metric, and helpers that make the common kinds.
 
-/** UCUM, as OpenTelemetry has it: `1` is a ratio, and braces name what is counted. */
+/** A UCUM unit, as in OpenTelemetry: `1` is a ratio, and braces name what is counted. */
 export type Unit = 'By' | 'By/s' | 'ms' | '1' | `{${string}}`;
 
 /** The running totals of one app, task or store, by name. */
@@ -51,7 +51,7 @@ export function gauge<Facts, Value extends number | undefined>(
   return { name, kind: 'gauge', unit, help, read };
 }
 
-/** A row that is read from the totals alone. */
+/** A metric that is read from the totals alone. */
 export type OfTotals = Definition<unknown, number>;
 
 export function counter(name: string, unit: Unit, help: string, total: string): OfTotals {
@@ -65,7 +65,7 @@ export function byteRate(name: string, help: string, total: string): OfTotals {
   );
 }
 
-/** The rows for the totals `<prefix>.hit` and `<prefix>.miss`. */
+/** The metrics for the totals `<prefix>.hit` and `<prefix>.miss`. */
 export function lookups(
   name: string,
   what: string,

@@ -1,5 +1,5 @@
-// The part of the table that comes from RocksDB: all of KIP-471 and KIP-607, and the counts behind
-// their ratios. A key is Java's name in camelCase, with `Ms` after a time.
+// The metrics that come from RocksDB: all of KIP-471 and KIP-607, and the counts behind their
+// ratios. A key is Java's name in camelCase, with `Ms` after a time.
 import type { Histogram } from '../rocksdb/database';
 import {
   type Definition,
@@ -14,24 +14,24 @@ import {
 
 export interface DatabaseFacts {
   readonly histograms: Readonly<Record<string, Histogram>>;
-  /** Of the column family that holds the store's rows. */
+  /** A RocksDB property of the column family that holds the store's rows. */
   ofRows(property: string): number;
-  /** With the family that holds its checkpoint and journal. */
+  /** The sum of a property over that family and the one for the checkpoint and journal. */
   ofAllFamilies(property: string): number;
   readonly tableFiles: number;
 }
 
-type Row = Definition<DatabaseFacts, number>;
+type Metric = Definition<DatabaseFacts, number>;
 
-function property(name: string, unit: Unit, help: string, source: string): Row {
+function property(name: string, unit: Unit, help: string, source: string): Metric {
   return gauge(`rocksdb.${name}`, unit, help, (db) => db.ofRows(`rocksdb.${source}`));
 }
 
-function size(name: string, help: string, source: string): Row {
+function size(name: string, help: string, source: string): Metric {
   return gauge(`rocksdb.${name}`, 'By', help, (db) => db.ofAllFamilies(`rocksdb.${source}`));
 }
 
-function traffic(name: string, what: string, ticker: string): Record<'total' | 'rate', Row> {
+function traffic(name: string, what: string, ticker: string): Record<'total' | 'rate', Metric> {
   return {
     total: counter(`rocksdb.${name}`, 'By', `Bytes ${what}.`, `rocksdb.${ticker}`),
     rate: byteRate(`rocksdb.${name}`, `Recent bytes a second ${what}.`, `rocksdb.${ticker}`),
@@ -42,10 +42,10 @@ function timings(
   job: string,
   jobs: string,
   histogram: string,
-): Record<'count' | 'total' | 'avg' | 'min' | 'max', Row> {
+): Record<'count' | 'total' | 'avg' | 'min' | 'max', Metric> {
   const [name, words] = [`rocksdb.${job}`, jobs.replace('_', ' ')];
   const [count, sum] = [`${histogram}.count`, `${histogram}.sum`];
-  const extreme = (which: 'min' | 'max', adjective: string): Row =>
+  const extreme = (which: 'min' | 'max', adjective: string): Metric =>
     gauge(`${name}.duration.${which}`, 'ms', `The ${adjective} of the ${words}.`, (db) =>
       inUnit('ms', db.histograms[histogram]![which]),
     );
@@ -104,7 +104,7 @@ export const ROCKSDB_METRICS = {
   bytesWrittenCompactionTotal: compacted.total,
   bytesWrittenCompactionRate: compacted.rate,
   writeStallsTotal: stall.count,
-  // The ticker is kept at a level of statistics that drops the histogram.
+  // This reads the ticker, because some levels of statistics keep it and drop the histogram.
   writeStallDurationTotalMs: counter(stall.total.name, 'ms', stall.total.help, 'rocksdb.stall.micros'),
   writeStallDurationAvgMs: stall.avg,
   writesStalled: gauge('rocksdb.write_stall.active', '{store}', '1 while RocksDB slows or stops writes.',

@@ -1,4 +1,4 @@
-// An app's part in queries across the cluster: what it asks, and what it answers.
+// Where interactive queries begin: it makes this app's queries, and answers other instances'.
 import type { AppConfig } from '../runtime/config/options';
 import { type QueryServerConfig, withLimits } from '../runtime/config/query-options';
 import type { InstanceRegistry } from '../runtime/group/instance-registry';
@@ -57,7 +57,7 @@ export class QueryService {
     this.attached = new Router(config, new LocalStores(config, thread, registry), client);
   }
 
-  /** Once `open` has settled. */
+  /** Call it only after `open` has settled. */
   async close(): Promise<void> {
     this.client?.close();
     await this.server?.close();

@@ -13,18 +13,16 @@ export interface QueryOptions {
   readonly stale?: boolean;
   /** How long a lookup, or each page of a range, may take with all its retries. Default 10000. */
   readonly timeoutMs?: number;
-  /** Ends every read with the signal's reason. */
+  /** Aborting it rejects every read with the signal's reason. */
   readonly signal?: AbortSignal;
 }
 
 export interface LookupOptions {
-  /**
-   * Asks only this partition, or with `any` every one. The default asks those that can have the key.
-   */
+  /** The one partition to ask, or `any` for all. Default: those that can have the key. */
   readonly partition?: number | 'any';
 }
 
-/** Reads reject with STORE_NOT_READY, which is worth retrying, if a partition stays out of reach. */
+/** Reads reject with the retriable STORE_NOT_READY if a partition stays unreachable. */
 export interface KeyValueQuery<K, V> {
   get(key: K, options?: LookupOptions): Promise<V | undefined>;
   /** The timestamp is -1 in a store that keeps none. */

@@ -1,3 +1,4 @@
+// Checks the topology and store arguments that the app and the test driver take.
 import type { StoreSpec } from '../state/partition/store-spec';
 import { StreambedError, quote } from '../support/errors';
 import { nearest } from '../support/options';

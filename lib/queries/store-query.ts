@@ -25,7 +25,7 @@ import { type Router, retryRead } from './router';
 
 const DEFAULT_TIMEOUT_MS = 10_000;
 const FIRST_PAGE_ROWS = 100;
-/** What the pages of one range may hold together, unless single rows are larger. */
+/** The limit on the pages that one range holds at once, unless single rows are larger. */
 const RANGE_BYTES = 16 << 20;
 
 export const someQueryOptions = shape({
@@ -57,13 +57,13 @@ export interface QueriedStore {
 
 interface QueryContext {
   readonly clock: Clock;
-  /** Throws STORE_NOT_READY until the app has planned its tasks. */
+  /** Throws STORE_NOT_READY until the app knows its topics' partitions. */
   readonly router: () => Router;
   /** Aborts when the app stops. */
   readonly signal: AbortSignal;
 }
 
-/** A partition's place in a range. It is only a row's key, so any instance can go on from it. */
+/** A partition's position in a range. It is only a row's key, so any instance can resume it. */
 interface Head {
   readonly query: PageQuery;
   readonly row: RecordCursor;
@@ -73,7 +73,7 @@ interface Head {
 
 type Entries = AsyncIterableIterator<[unknown, unknown]>;
 
-/** Gives the first row in order. A row that any partition has makes the failure of another no matter. */
+/** Gives the first row that the lookups find. A failed lookup matters only if none finds a row. */
 async function firstFound<T>(lookups: readonly Promise<T | undefined>[]): Promise<T | undefined> {
   const settled = Promise.allSettled(lookups);
   for (const lookup of lookups) {
@@ -84,7 +84,7 @@ async function firstFound<T>(lookups: readonly Promise<T | undefined>[]): Promis
   return undefined;
 }
 
-/** It has the reads of every kind, so that those of another kind can say what is wrong. */
+/** It has the methods of every kind of store, so that calling a wrong one gives a clear error. */
 export class StoreQuery {
   readonly #store: QueriedStore;
   readonly #router: () => Router;
@@ -171,6 +171,7 @@ export class StoreQuery {
     });
   }
 
+  /** The range to try after a miss, for a key whose properties may be stored in another order. */
   async #reordered({ reordered }: Read<unknown>): Promise<RowRange | undefined> {
     if (!reordered) return undefined;
     const { reads } = this.#store;

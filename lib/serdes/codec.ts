@@ -13,9 +13,9 @@ export const USE_WRITERS_SERDE = 'Use the serde that the data was written with';
 export interface Site {
   readonly topic: string;
   readonly isKey: boolean;
-  /** It serves a store or an internal topic, so Streambed will read back what it writes. */
+  /** True for a store or an internal topic, where Streambed reads back what the codec writes. */
   readonly isInternal?: boolean;
-  /** Replaces the fix that a failed write would name. */
+  /** Replaces the remedy in the message of a failed write. */
   readonly advice?: string;
 }
 
@@ -39,7 +39,7 @@ export const aSerde: Rule = (value, path) => {
   optional(aFunction)((value as { prepare?: unknown }).prepare, `${path}.prepare`);
 };
 
-/** Users' serdes can do what these never do, such as write other bytes for another topic. */
+/** Unlike a user's serde, a built-in one gives a value the same bytes in every topic. */
 export function isBuiltIn(serde: Serde<unknown>): boolean {
   return binders.has(serde);
 }
@@ -56,15 +56,15 @@ export function codecFor<T>(
   if (bind) return bind(site);
   const codec = new UserCodec(serde, site);
   return serde.prepare
-    ? preparingCodec(codec, SerdeUse.of(serde, topic, isKey, codec.culprit))
+    ? preparingCodec(codec, SerdeUse.of(serde, topic, isKey, codec.subject))
     : codec;
 }
 
-/** The public face of a built-in codec. */
+/** Makes the public serde of a built-in codec. `codecFor` gets the codec back from it. */
 export function builtIn<T>(bind: Binder<T>): Serde<T> {
   // Plain JavaScript may call a serde by hand, with no context and with Kafka's null.
   const outside: SerdeContext = { topic: '', isKey: false, headers: [] };
-  // A user's serde that calls this one may restore what it converts, such as a Date.
+  // Not internal: a user's serde that wraps this one may undo a conversion, such as that of a Date.
   const siteOf = ({ topic, isKey }: SerdeContext): Site => ({ topic, isKey, isInternal: false });
   const serde: Serde<T> = Object.freeze({
     serialize(value: T | null | undefined, context = outside) {
@@ -86,8 +86,8 @@ export function builtIn<T>(bind: Binder<T>): Serde<T> {
 }
 
 /**
- * A built-in serde for values that no callback will see again. Its failed writes name `advice` as
- * the fix. Undefined for users' serdes.
+ * A copy of a built-in serde for values that no callback will see again, so they need not come back
+ * equal. Its failed writes give `advice` as the remedy. Undefined for a user's serde.
  */
 export function withAdvice(serde: Serde<unknown>, advice: string): Serde<unknown> | undefined {
   const bind = binders.get(serde);
@@ -106,14 +106,14 @@ export function failRead(site: Site, problem: string, details?: { cause: unknown
 export function failWrite(
   site: Site,
   problem: string,
-  fix: string,
+  remedy: string,
   details?: { cause: unknown },
 ): never {
-  const message = `Cannot serialize a ${describeSite(site)}: ${problem}. ${site.advice ?? fix}`;
+  const message = `Cannot serialize a ${describeSite(site)}: ${problem}. ${site.advice ?? remedy}`;
   throw new StreambedError('SERIALIZATION_FAILED', message, details);
 }
 
-/** Names a value's type for a message, and never shows users' data other than a number. */
+/** Names a value's type for a message. It shows no user data, except for a number. */
 export function kindOf(value: unknown): string {
   if (typeof value === 'number' || typeof value === 'bigint') return `the ${typeof value} ${value}`;
   if (value === null || value === undefined) return String(value);
@@ -149,14 +149,14 @@ export function isInternal(context: SerdeContext): boolean {
 
 class UserCodec<T> implements Codec<T> {
   private readonly context: LazyContext;
-  readonly culprit: string;
+  readonly subject: string;
 
   constructor(
     private readonly serde: Serde<T>,
     private readonly site: Site,
   ) {
     this.context = new LazyContext(site.topic, site.isKey, site.isInternal === true);
-    this.culprit = `The serde for a ${describeSite(site)}`;
+    this.subject = `The serde for a ${describeSite(site)}`;
   }
 
   read(bytes: Buffer, _view: DataView, start: number, end: number, record: HeaderSource): T | null {
@@ -166,7 +166,7 @@ class UserCodec<T> implements Codec<T> {
     } catch (cause) {
       failRead(this.site, `its serde threw ${quote(messageOf(cause))}`, { cause });
     }
-    return refusePromise(value, this.culprit) ?? null;
+    return refusePromise(value, this.subject) ?? null;
   }
 
   write(writer: ByteWriter, value: T, record: HeaderSource): boolean {
@@ -180,7 +180,7 @@ class UserCodec<T> implements Codec<T> {
     if (bytes === null) return false;
     if (!types.isUint8Array(bytes)) {
       // Undefined is refused too: a forgotten return would otherwise delete rows.
-      const problem = `its serde returned ${kindOf(refusePromise(bytes, this.culprit))}`;
+      const problem = `its serde returned ${kindOf(refusePromise(bytes, this.subject))}`;
       failWrite(this.site, problem, 'Return a Buffer, a Uint8Array or null from serialize');
     }
     writer.writeBytes(bytes);

@@ -1,3 +1,4 @@
+// The hashes by which Kafka's clients choose a key's partition.
 const SEED = 0x9747b28c;
 const MULTIPLIER = 0x5bd1e995;
 
@@ -43,8 +44,8 @@ const partitionByFnv1a: typeof partitionForKey = (bytes, start, end, partitionCo
 };
 
 /**
- * The hashes by which Kafka's clients place keys. A set of them is a number with one bit for each,
- * in this order. Global tables store such sets, so a new hash goes at the end.
+ * A set of partitioners is a number with one bit for each, in this order. Global tables store such
+ * sets, so a new partitioner goes at the end.
  */
 export const PARTITIONERS = [
   { name: "murmur2 (Java's and Streambed's default)", partitionOf: partitionForKey },

@@ -1,3 +1,4 @@
+// Serdes as users write them, and codecs, which are the form that the runtime calls.
 import type { ByteWriter } from '../support/bytes';
 
 /** A Kafka record header. Names may repeat, and order is kept. */
@@ -6,16 +7,19 @@ export interface Header {
   readonly value: Buffer | null;
 }
 
-/** Valid during the call. For a store, `topic` is `<applicationId>-<store>-changelog`. */
+/**
+ * Where a serde is being used. It is reused after the call, so do not keep it. For a store, `topic`
+ * is `<applicationId>-<store>-changelog`.
+ */
 export interface SerdeContext {
   readonly topic: string;
   readonly isKey: boolean;
   readonly headers: readonly Header[];
 }
 
-/** It stays valid after the call. */
+/** The context of `prepare`. Unlike that of the other methods, it stays valid after the call. */
 export interface PrepareContext extends SerdeContext {
-  /** With null bytes: a task is opening a store, whose rows earlier releases may have written. */
+  /** True when a task opens a store, whose rows earlier releases may have written. */
   readonly isStore: boolean;
   /** Aborts when nobody waits for the call any more. */
   readonly signal: AbortSignal;
@@ -27,10 +31,10 @@ export interface Serde<T> {
   /** The serde may keep `bytes`. */
   deserialize(bytes: Buffer, context: SerdeContext): T | null;
   /**
-   * Fetches what the other two need, while only the task or call that needs it waits. It gets the
-   * bytes that `deserialize` threw on, which is then tried again; or null, before the first
-   * `serialize` for a topic and whenever a task opens a store. Return undefined if there is nothing
-   * to fetch. A rejection is no fault of the record's, so no error handler skips it.
+   * Fetches what `serialize` and `deserialize` need, while only the task or call that needs it
+   * waits. It gets the bytes that `deserialize` threw on, which is then tried again. It gets null
+   * before the first `serialize` for a topic, and whenever a task opens a store. Return undefined
+   * if there is nothing to fetch. A rejection is PREPARE_FAILED, which no error handler can skip.
    */
   prepare?(bytes: Buffer | null, context: PrepareContext): Promise<void> | undefined;
 }

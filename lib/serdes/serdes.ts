@@ -1,3 +1,4 @@
+// The built-in serdes.
 import { types } from 'node:util';
 import { copyOf } from '../support/bytes';
 import { readInt64, writeInt64 } from '../support/int64';
@@ -48,7 +49,7 @@ const string = builtIn<string>((site) => ({
   },
 }));
 
-// Counts are the hottest values of all, so this one does without the indirection of `fixedWidth`.
+// Counts are the most frequent values, so this serde avoids the indirection of `fixedWidth`.
 const long = builtIn<number>((site) => ({
   read(_bytes, view, start, end) {
     if (end - start !== 8) refuseLength(site, 'long', 8, end - start);
@@ -126,7 +127,8 @@ const short = fixedWidth<number>({
   },
 });
 
-// The bits of a NaN depend on the processor that computed it, so both write Java's constant.
+// The bits of a NaN depend on the processor that computed it, so `double` and `float` write
+// Java's canonical NaN.
 const double = fixedWidth<number>({
   name: 'double',
   size: 8,
@@ -195,7 +197,7 @@ const bytes = builtIn<Buffer>((site) => ({
 const json = builtIn((site) => new JsonCodec(site));
 const structured = builtIn(structuredCodec);
 
-/** The built-in serdes. Each that has a namesake in Java writes the same bytes. */
+/** The built-in serdes. Those that Java also has write the same bytes as Java's. */
 export const Serdes = Object.freeze({
   /** UTF-8. Malformed bytes and lone surrogates are errors. */
   string,

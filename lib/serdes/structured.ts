@@ -2,8 +2,8 @@
 //
 //   c1 (a byte that starts no MessagePack and no UTF-8), the format's version, then MessagePack
 //
-// A Date is MessagePack's own timestamp. `Extension` lists the types that this format adds. Equal keys
-// must have equal bytes, so a key's properties are sorted, and so are the items of its maps and sets.
+// A Date is MessagePack's own timestamp. `Extension` lists the types that this format adds. Equal
+// keys must have equal bytes, so a key's properties and the items of its maps and sets are sorted.
 import { types } from 'node:util';
 import { Decoder, Encoder, ExtData, ExtensionCodec } from '@msgpack/msgpack';
 import { copyOf } from '../support/bytes';
@@ -82,7 +82,7 @@ function survivesUtf8(text: string): boolean {
   return isWellFormed(text) && !text.startsWith('\ufeff');
 }
 
-/** Whether the object is of a built-in class itself, and not of one that extends it. */
+/** Whether the object is of a built-in class itself, whose chain has `depth` prototypes. */
 function isUnextended(object: object, depth = 2): boolean {
   let prototype: unknown = object;
   for (let step = 0; step <= depth && prototype !== null; step++)
@@ -108,7 +108,7 @@ class Packer {
       case 'boolean':
         return value;
       case 'number':
-        // The bits of a NaN depend on the processor that computed it, and the two zeros are one key.
+        // A NaN's bits depend on the processor that computed it, and the two zeros are one key.
         if (Number.isNaN(value)) return NaN;
         return Object.is(value, -0) && !this.isKey
           ? new ExtData(Extension.negativeZero, NO_BYTES)
@@ -185,7 +185,7 @@ export function structuredCodec(site: Site): Codec<unknown> {
   return {
     read(source, view, start, end) {
       if (end - start < HEAD.length || source[start] !== MARK) {
-        // A store can change to this serde and keep its values. Its keys would not be found again.
+        // A store may switch its values from JSON to this serde. Old keys would never be found.
         if (!site.isKey) return json.read(source, view, start, end);
         failRead(site, `Serdes.structured() did not write it. ${USE_WRITERS_SERDE}`);
       }

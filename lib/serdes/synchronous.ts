@@ -1,3 +1,4 @@
+// Refuses promises from users' callbacks and serdes, which must be synchronous.
 import { types } from 'node:util';
 import { StreambedError } from '../support/errors';
 
@@ -8,26 +9,26 @@ export function isThenable(value: unknown): boolean {
 }
 
 /**
- * Returns what users' code returned, unless it is a promise. `culprit` starts the message, and
- * `list` is the list that `result` came in.
+ * Returns `result` unless it is a promise. `subject` starts the error's message. `list` is the list
+ * that `result` came in, whose other promises are abandoned too.
  */
-export function refusePromise<T>(result: T, culprit: string, list?: unknown): T {
-  if (isThenable(result)) failAsync(culprit, result, list);
+export function refusePromise<T>(result: T, subject: string, list?: unknown): T {
+  if (isThenable(result)) failAsync(subject, result, list);
   return result;
 }
 
-export function failAsync(culprit: string, ...abandoned: unknown[]): never {
+export function failAsync(subject: string, ...abandoned: unknown[]): never {
   ignoreRejections(abandoned, 3);
   throw new StreambedError(
     'ASYNC_CALLBACK',
-    `${culprit} returned a promise, but processing is synchronous and nothing waits for it. ` +
+    `${subject} returned a promise, but processing is synchronous and nothing waits for it. ` +
       'Return the result itself, or move the waiting into mapValuesAsync() or foreachAsync()',
   );
 }
 
 /**
- * Nobody else holds these promises, so a rejection would end the process. Other thenables are left
- * alone, because subscribing can start their work.
+ * Nobody else holds these promises, so a rejection would be unhandled and end the process. Other
+ * thenables are left alone, because calling `then` can start their work.
  */
 function ignoreRejections(item: unknown, depth: number): void {
   if (types.isPromise(item)) item.catch(() => undefined);

@@ -1,12 +1,12 @@
-// How the serdes of nested data say which part of a value they cannot keep as it is.
+// Checks for the parts of a value that a serde would change, and the error that names such a part.
 import { types } from 'node:util';
 import { quote } from '../support/errors';
 
-const MOST_STEPS_SHOWN = 16;
+const MAX_STEPS_SHOWN = 16;
 
 export const A_LONE_SURROGATE = 'a string with a lone surrogate';
 
-/** A serde throws this at the part, and each container adds its own step on the way out. */
+/** Thrown for a part that a serde cannot keep. Each enclosing container adds a step to its path. */
 export class UnfitPart extends Error {
   private readonly steps: (string | number)[] = [];
 
@@ -24,12 +24,12 @@ export class UnfitPart extends Error {
   /** For example, "a Map in the field orders[2].tags". */
   describe(): string {
     if (this.steps.length === 0) return this.what;
-    const path = this.steps.slice(0, MOST_STEPS_SHOWN).map((step, index) => {
+    const path = this.steps.slice(0, MAX_STEPS_SHOWN).map((step, index) => {
       if (typeof step === 'number') return `[${step}]`;
       if (!/^[A-Za-z_$][\w$]*$/.test(step)) return `[${quote(step)}]`;
       return index === 0 ? step : `.${step}`;
     });
-    const rest = this.steps.length > MOST_STEPS_SHOWN ? '...' : '';
+    const rest = this.steps.length > MAX_STEPS_SHOWN ? '...' : '';
     return `${this.what} in the field ${path.join('')}${rest}`;
   }
 }
@@ -48,12 +48,12 @@ export class Ancestors {
   }
 }
 
-/** Whether the object's class, if it has one, adds no methods or accessors that a copy would lack. */
+/** Whether the object inherits no methods or accessors from a class, which a copy would lack. */
 export function isMereData(object: object): boolean {
   let prototype = Object.getPrototypeOf(object) as object | null;
   while (prototype !== null) {
     const parent = Object.getPrototypeOf(prototype) as object | null;
-    // Each realm has its own Object.prototype, so it is known by its place and its contents.
+    // Each realm has its own Object.prototype, so it is recognized by position and contents.
     if (parent === null && Object.hasOwn(prototype, 'isPrototypeOf')) break;
     if (Reflect.ownKeys(prototype).some((name) => name !== 'constructor')) return false;
     prototype = parent;

@@ -1,13 +1,13 @@
-// UTF-8 that replaces nothing: Node and Java would both turn different malformed texts into one.
+// Strict UTF-8. Node and Java replace malformed input, which can make two different keys equal.
 import { isUtf8 } from 'node:buffer';
 import type { ByteWriter } from '../support/bytes';
 
-/** One reusable argument list for each length at which JavaScript beats a call into Node. */
+/** A reusable list of character codes for each length that JavaScript decodes faster than Node. */
 const CODES = Array.from({ length: 17 }, (_, length) => Array.from({ length }, () => 0));
 
 type Decode = (this: Buffer, start: number, end: number) => string;
 
-/** What `toString` calls after its checks, which cost as much again for a short text. */
+/** The method behind `Buffer.toString`, whose argument checks double the cost of a short text. */
 function decoderOf(encoding: 'latin1' | 'utf8'): Decode {
   const direct = (Buffer.prototype as Record<string, Decode | undefined>)[`${encoding}Slice`];
   return (

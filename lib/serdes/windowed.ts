@@ -8,7 +8,7 @@ import { type Windowed, type Windows, someWindows } from './windows';
 const TIME_SIZE = 8;
 
 const timeSizes = new WeakMap<Serde<unknown>, number>();
-/** Equal arguments give the same serde, because a merge keeps only a serde that both sides have. */
+/** Equal arguments give one serde, since `merge()` keeps a serde only if both sides have it. */
 const known = new WeakMap<Serde<unknown>, Map<number, Serde<unknown>>>();
 
 /** How many bytes of time end each key that this serde writes: 0 unless it is windowed. */

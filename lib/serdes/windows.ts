@@ -9,13 +9,13 @@ export interface Windowed<K> {
 }
 
 interface Grace {
-  /** How long after its end a window still takes records, in their own time. Default 0. */
+  /** How long after its end a window still accepts records, in event time. Default 0. */
   readonly graceMs?: number | undefined;
 }
 
-/** Over 30,000 years, and so small that sums with any real timestamp stay exact. */
+/** Over 30,000 years, but small enough that its sum with any real timestamp is exact. */
 const MAX_DURATION_MS = 10 ** 15;
-/** A record updates all its windows before a commit can make room. */
+/** A record updates all its windows before a commit can free memory, so their number is limited. */
 const MAX_WINDOWS_PER_RECORD = 100_000;
 
 export const aDuration = anInteger(0, MAX_DURATION_MS);
@@ -26,7 +26,7 @@ const GRACE = { graceMs: optional(aDuration) };
 export class Windows<Kind extends 'time' | 'sliding' | 'session' = 'time' | 'sliding' | 'session'> {
   /** Tumbling and hopping windows are both `time`. */
   readonly kind: Kind;
-  /** @internal The size, the difference or the gap. */
+  /** @internal `sizeMs`, `differenceMs` or `gapMs`, according to the kind. */
   readonly spanMs: number;
   /** @internal */
   readonly advanceMs: number;

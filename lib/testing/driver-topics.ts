@@ -6,7 +6,7 @@ import { EMPTY_BYTES } from '../support/bytes';
 
 class DriverTopic {
   end = 0;
-  /** What no `output` has read. */
+  /** The batches that no `output` has read yet. */
   readonly unread: Buffer[] = [];
   /** Present if the topology reads the topic. */
   consumer: { readonly queue: Fetched[]; readonly wake: () => void } | undefined;
@@ -47,7 +47,7 @@ export class DriverTopics implements CommitTarget {
     return [];
   }
 
-  /** The list itself, for the caller to empty. */
+  /** Returns the live list, which the caller empties as it reads. */
   unreadOf(name: string): Buffer[] {
     return this.topic(name).unread;
   }

@@ -1,4 +1,4 @@
-// What the synchronous test driver puts off until `drain()` while a serde prepares.
+// The test driver is synchronous, so while a serde prepares, its calls wait here until `drain()`.
 import { type Destination, prepareToWrite, whenPrepared } from '../serdes/preparation';
 import { SerdeNotReady } from '../serdes/preparing-codec';
 import { StreambedError, hasCode } from '../support/errors';
@@ -10,7 +10,7 @@ export class DriverWaits {
   private readonly calls: (() => void)[] = [];
   private readonly reads = new Set<() => unknown>();
 
-  /** `taskWaits` says whether the task is held for a serde. */
+  /** `taskWaits` says whether the task's input is paused for a serde. */
   constructor(private readonly taskWaits: () => boolean) {}
 
   private get isWaiting(): boolean {
@@ -21,14 +21,14 @@ export class DriverWaits {
     this.waitFor(prepareToWrite(destinations, this.closing.signal));
   }
 
-  /** Returns false if the call was put off. It must change nothing if it throws a SerdeNotReady. */
+  /** Returns false if the call was queued. It must change nothing if it throws a SerdeNotReady. */
   call(call: () => void): boolean {
     if (!this.isWaiting && this.attempt(call)) return true;
     this.calls.push(call);
     return false;
   }
 
-  /** Has `settle` fetch what `read` needs, which must change nothing. */
+  /** Makes `settle` prepare the serdes for `read`, which must have no side effects. */
   watch(read: () => unknown): void {
     this.reads.add(read);
   }
@@ -41,7 +41,7 @@ export class DriverWaits {
     );
   }
 
-  /** Makes the calls that were put off, with `runTask` before each and at the end. */
+  /** Makes the queued calls, with `runTask` before each and at the end. */
   async settle(runTask: (isLast: boolean) => Promise<void>): Promise<void> {
     for (;;) {
       await this.waiting;
@@ -55,7 +55,7 @@ export class DriverWaits {
       try {
         await whenPrepared(read, this.closing.signal);
       } catch (error) {
-        // That is for the read itself to report.
+        // The user's own call of read() reports a bad record.
         if (!hasCode(error, 'DESERIALIZATION_FAILED')) throw error;
       }
     }

@@ -1,5 +1,5 @@
 // Asks one other instance for one page. It follows no redirect and uses no proxy, so the token
-// goes to the address in the registry and nowhere else.
+// goes to the address that the instance advertised and nowhere else.
 import http from 'node:http';
 import https from 'node:https';
 import { type QueryServerConfig, isSecure } from '../../runtime/config/query-options';
@@ -39,7 +39,7 @@ export class QueryClient {
   }
 
   /**
-   * Rejects with TIMEOUT if no reply came, with STORE_NOT_READY or QUERY_REFUSED if one said no,
+   * Rejects with TIMEOUT if no reply came, with STORE_NOT_READY or QUERY_REFUSED for a refusal,
    * and with TOO_LARGE. The message is a clause about the instance that was asked.
    */
   async ask(address: string, query: PageRequest, deadline: Deadline): Promise<Page> {

@@ -24,12 +24,12 @@ function digestOf(text: string): Buffer {
   return createHash('sha256').update(text).digest();
 }
 
-/** All that can be refused before the body is read. */
+/** The checks that need no body. Returns the refusal, if one of them fails. */
 function screen(request: IncomingMessage, { token }: QueryServerConfig): Reply | undefined {
   const { headers, method, url = '' } = request;
   if (headers.origin !== undefined) return [403, 'it does not answer web pages'];
   if (token === undefined) {
-    // A page whose own name was pointed at loopback still sends that name.
+    // This stops DNS rebinding: a web page whose name resolves to loopback still sends that name.
     if (!isLoopback(hostnameOf(headers.host ?? '')))
       return [403, 'it has no token, so it answers under a loopback name only'];
   } else if (!timingSafeEqual(digestOf(headers.authorization ?? ''), digestOf(`Bearer ${token}`))) {

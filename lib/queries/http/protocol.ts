@@ -1,4 +1,4 @@
-// What instances say to each other. There is one question: a page of a range of keys and times in
+// The protocol between instances. It has one request, for a page of a range of keys and times in
 // one partition of a store. A lookup is the range of one key, and every kind of store is read the
 // same way. Rows have the keys of the changelog, and their times in the place of offsets.
 //
@@ -25,7 +25,7 @@ import { StreambedError } from '../../support/errors';
 import { aBoolean, aString, anInteger, anObject, optional, rule } from '../../support/options';
 
 export const ROUTE = '/v1/scan';
-/** No web page can send this type to another origin without asking first. */
+/** A browser cannot send this content type to another origin without a CORS preflight. */
 export const REQUEST_TYPE = 'application/x-streambed-query';
 export const PAGE_TYPE = 'application/x-streambed-page';
 export const REFUSAL_TYPE = 'text/x-streambed-refusal';
@@ -36,18 +36,18 @@ export const MAX_PAGE_BYTES = 256 << 10;
 export interface PageQuery {
   readonly store: string;
   readonly partition: number;
-  /** With `kind`: as the asker knows them. */
+  /** This and `kind` are what the client believes. The server refuses if it disagrees. */
   readonly partitionCount: number;
   readonly kind: StoreKindName;
   readonly range: RowRange;
   readonly maxRows: number;
   /** A page's first row may be larger. */
   readonly maxBytes: number;
-  /** A standby's copy will do. */
+  /** Whether a standby may answer. */
   readonly stale: boolean;
 }
 
-/** Names whom the asker expects, since another may have taken over the address. */
+/** Names the instance that the client expects, since another may have taken over the address. */
 export interface PageRequest extends PageQuery {
   readonly applicationId: string;
   readonly processId: string;

@@ -15,9 +15,9 @@ import { refuseOption } from '../../support/options';
 import type { QueryHandler } from './handler';
 
 export interface QueryServer {
-  /** What to advertise. */
+  /** The address to advertise to other instances. */
   readonly address: string;
-  /** Drops every connection: an asker just tries again elsewhere. */
+  /** Drops every connection: a client just tries again elsewhere. */
   close(): Promise<void>;
 }
 
@@ -53,7 +53,7 @@ export async function listen(
   });
 
   const hostname = boundHostname(config.host)!;
-  // No resolver gets to say that `localhost` is something other than loopback.
+  // `localhost` is not looked up, since a resolver could map it to another address than loopback.
   const host = hostname === 'localhost' ? '127.0.0.1' : hostname.replace(/^\[|\]$/g, '');
   try {
     // Workers of node:cluster would otherwise share one port.

@@ -1,3 +1,4 @@
+/** The bytes that JSON's syntax uses. */
 export const enum Byte {
   space = 0x20,
   quote = 0x22,

@@ -15,29 +15,32 @@ import { readShaped } from './shaped-reader';
 const MOST_BYTES = 1024;
 const MOST_CREDIT = 32;
 const MISS_COST = 4;
-const FIRST_REST = 16;
-const LONGEST_REST = 2 ** 16;
+const FIRST_PAUSE = 16;
+const LONGEST_PAUSE = 2 ** 16;
 
-/** Rests a shortcut that misses too often to pay, for ever longer. */
-class Shortcut {
+/**
+ * Turns a fast path off for a number of records when it misses too often to pay. Hits earn credit
+ * and misses spend it. Each pause is twice as long as the last, until the credit is full again.
+ */
+class FastPath {
   private credit = 0;
-  private rest = 0;
-  private nextRest = FIRST_REST;
+  private pause = 0;
+  private nextPause = FIRST_PAUSE;
 
   isOpen(): boolean {
-    return this.rest === 0 || --this.rest === 0;
+    return this.pause === 0 || --this.pause === 0;
   }
 
   hit(): void {
-    if (this.credit < MOST_CREDIT && ++this.credit === MOST_CREDIT) this.nextRest = FIRST_REST;
+    if (this.credit < MOST_CREDIT && ++this.credit === MOST_CREDIT) this.nextPause = FIRST_PAUSE;
   }
 
-  /** Returns whether it now rests. */
+  /** Returns whether a pause has begun. */
   miss(): boolean {
     if ((this.credit -= MISS_COST) >= 0) return false;
     this.credit = 0;
-    this.rest = this.nextRest;
-    this.nextRest = Math.min(this.nextRest * 2, LONGEST_REST);
+    this.pause = this.nextPause;
+    this.nextPause = Math.min(this.nextPause * 2, LONGEST_PAUSE);
     return true;
   }
 }
@@ -69,8 +72,8 @@ function refuseValue(site: Site, cause: unknown): never {
 export class JsonCodec implements Codec<unknown> {
   private shape: Shape | undefined = undefined;
   private isShapeStale = false;
-  private readonly reading = new Shortcut();
-  private readonly writing = new Shortcut();
+  private readonly reading = new FastPath();
+  private readonly writing = new FastPath();
 
   constructor(private readonly site: Site) {}
 

@@ -52,7 +52,7 @@ class FullWriter {
 
   constructor(private readonly site: Site) {}
 
-  /** Undefined for what an object leaves out. */
+  /** Undefined for a value that JSON leaves out of an object. */
   textOf(original: unknown, step: string | number): string | undefined {
     const { isInternal, isKey } = this.site;
     const value = isInternal ? original : converted(original, step);

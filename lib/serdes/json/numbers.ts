@@ -1,7 +1,7 @@
 // How JSON's numbers map to JavaScript's. Bare digits past the safe integers are a bigint, so a
 // double of that size is written with an exponent, and each is read back as what it was.
 
-/** Below this size a double is within a thousandth of any decimal. From here on it may lose cents. */
+/** Below this size a double is within a thousandth of any decimal. Above, it may lose cents. */
 export const LEAST_COARSE = 1e13;
 
 /** From this size on, JavaScript prints a number with an exponent, even in `toFixed`. */
@@ -14,7 +14,7 @@ export function numberText(number: number): string {
   return Math.abs(number) > Number.MAX_SAFE_INTEGER ? number.toExponential() : String(number);
 }
 
-/** The same text for all the ways to write one size, such as 1.50 and 15e-1. */
+/** The same text for all the ways to write one magnitude, such as 1.50 and 15e-1. */
 function normalized(literal: string): string {
   const [, whole = '', fraction = '', exponent = '0'] = PARTS.exec(literal) ?? [];
   const digits = whole + fraction;

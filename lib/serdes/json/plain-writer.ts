@@ -1,5 +1,5 @@
-// Writes small plain data straight to bytes. It takes only what `stringifyExactly` writes alike for
-// every topic and store, and gives up on anything else.
+// Writes small plain data straight to bytes. It takes only what `stringifyExactly` writes the same
+// way for every topic and store, and gives up on anything else.
 import type { ByteWriter } from '../../support/bytes';
 import { isMereArray } from '../unfit';
 import { Byte } from './bytes';
@@ -80,7 +80,7 @@ function writeObject(
   writeByte(writer, Byte.openBrace);
   let isFirst = true;
   for (const name in object) {
-    // V8 drops this form of the test from such a loop, and not Object.hasOwn.
+    // V8 optimizes this form of the test away in a for-in loop, but not Object.hasOwn.
     if (!Object.prototype.hasOwnProperty.call(object, name)) continue;
     const value = object[name];
     if (value === undefined) continue;
@@ -114,7 +114,7 @@ function writeNested(writer: ByteWriter, value: object, depth: number, limit: nu
   );
 }
 
-/** Returns false, having written nothing, if the value is not plain or has over about `mostBytes`. */
+/** Returns false, having written nothing, if the value is not plain or exceeds `mostBytes`. */
 export function writePlain(writer: ByteWriter, value: object, mostBytes: number): boolean {
   const start = writer.length;
   let isWritten = false;

@@ -1,4 +1,4 @@
-// The members that an object of JSON is expected to have, in their order.
+// A shape is the members that a JSON object is expected to have, in their order.
 
 const MOST_MEMBERS = 64;
 const MOST_DEPTH = 4;
@@ -8,7 +8,7 @@ export interface Member {
   /** The bytes before its value, such as `,"name":`. The last word may overlap the one before. */
   readonly words: Int32Array;
   readonly length: number;
-  /** Of its value, or of the objects in its array. */
+  /** The shape of its value, or of the objects in its array. */
   readonly shape: Shape | undefined;
 }
 
@@ -50,7 +50,7 @@ function memberOf(lead: string, shape: Shape | undefined): Member {
   return { words, length: bytes.length, shape };
 }
 
-/** Of a value from `JSON.parse`, or of the first item if that is an array. */
+/** The shape of a value from `JSON.parse`. An array has the shape of its first item. */
 export function shapeOf(value: unknown, depth = 0): Shape | undefined {
   if (typeof value !== 'object' || value === null || depth > MOST_DEPTH) return undefined;
   if (Array.isArray(value)) return shapeOf(value[0], depth + 1);

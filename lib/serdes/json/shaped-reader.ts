@@ -10,7 +10,7 @@ const MOST_EXACT_DIGITS = 15;
 const MOST_NESTED_ARRAYS = 4;
 const [TRUE, NULL, ALSE] = ['true', 'null', 'alse'].map((word) => Buffer.from(word).readInt32LE());
 
-// No user's code runs during a read, so one state serves all.
+// No user code runs during a read, so all reads can share this state.
 const state = {
   bytes: EMPTY_BYTES,
   view: EMPTY_VIEW,
