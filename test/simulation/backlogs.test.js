@@ -1,6 +1,6 @@
 // Results do not depend on how fast the input is read. Each seed draws a pipeline of repartitions,
 // async calls, windows, suppress and joins with no grace, and a late record would stop the app. The
-// seed does not fix how timers interleave. For more seeds, or for one again:
+// runs are in simulated time. For more seeds, or for one again:
 //
 //   BACKLOG_SEED=100 BACKLOG_SEEDS=500 npx jest test/simulation/backlogs
 const { HANG_MS } = require('../support/rig');
@@ -17,7 +17,7 @@ const COUNT = Number(process.env.BACKLOG_SEEDS ?? (process.env.BACKLOG_SEED ? 1 
 
 const seedsFrom = (first, length) => Array.from({ length }, (_, index) => first + index);
 
-test.concurrent.each(seedsFrom(FIRST, COUNT))('seed %i', async (seed) => {
+test.each(seedsFrom(FIRST, COUNT))('seed %i', async (seed) => {
   const random = seededRandom(seed);
   const pipeline = new Pipeline(random);
   for (const mode of ['live', 'backlog']) {

@@ -6,6 +6,7 @@ const { text } = require('../unit/runtime/topologies');
 const { seededRandom, temporaryDirectory } = require('../support');
 const { MemoryCluster } = require('../support/memory-log');
 const { pack } = require('../support/records');
+const { SimulatedClock } = require('../support/simulated-clock');
 const { FAMILIES, Families, cannotMendGap } = require('./families');
 
 jest.setTimeout(HANG_MS);
@@ -35,7 +36,7 @@ async function runApp({ cluster, topology }, cutAt = Infinity, isGap = false) {
     stateDir: temporaryDirectory(),
     logger,
   };
-  const app = new KafkaStreams(topology, options, async () => log).on('error', die);
+  const app = new KafkaStreams(topology, options, async () => log, cluster.clock).on('error', die);
   const stores = {};
   try {
     const draining = app.start().then(() => app.drain());
@@ -48,9 +49,9 @@ async function runApp({ cluster, topology }, cutAt = Infinity, isGap = false) {
   return { logged, stores };
 }
 
-async function cutAndJudge(name, seed) {
+async function cutAndJudge(name, seed, clock) {
   const random = seededRandom(seed);
-  const cluster = new MemoryCluster({ random });
+  const cluster = new MemoryCluster({ clock, random });
   const families = new Families([name], random, cluster, { persistentShare: 0 });
   const { input } = families;
   const builder = new StreamsBuilder();
@@ -76,7 +77,8 @@ const cases = Object.keys(FAMILIES).flatMap((name) =>
 );
 
 test.each(cases)('%s loses nothing, cut %i', async (name, seed) => {
-  await cutAndJudge(name, seed);
+  const clock = new SimulatedClock(seed);
+  await clock.run(() => cutAndJudge(name, seed, clock));
 });
 
 test('a merge of sessions that is cut short keeps their totals, once', async () => {

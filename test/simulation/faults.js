@@ -1,6 +1,5 @@
 // Each fault gets the simulation, an instance, and a generator of its own, so that what it draws
 // does not depend on when it strikes. It acts at once, or returns a trap for the instance.
-const { setTimeout: sleep } = require('node:timers/promises');
 const { temporaryDirectory } = require('../support');
 const { cannotMendGap } = require('./families');
 const { imageOf, refusal } = require('./instance');
@@ -84,7 +83,7 @@ const FAULTS = {
     return trapAt(random, commitSteps(simulation), async (proceed) => {
       const { log } = instance;
       const { intercept } = log;
-      const awake = sleep(hangMs);
+      const awake = simulation.clock.sleep(hangMs);
       log.intercept = (...args) => awake.then(() => intercept(...args));
       log.expireSession();
       await awake;
@@ -114,7 +113,7 @@ const MOVING_FAULTS = {
   'join during a commit': (simulation, _instance, random) =>
     trapAt(random, commitSteps(simulation), async (proceed) => {
       if (simulation.instances.length < 4) simulation.add(temporaryDirectory());
-      await sleep(20);
+      await simulation.clock.sleep(20);
       return proceed();
     }),
 
@@ -140,7 +139,7 @@ const MOVING_FAULTS = {
     trapAt(random, commitSteps(simulation), async (proceed) => {
       instance.doomed = true;
       simulation.replace(instance, imageOf(instance.stateDir));
-      await sleep(20);
+      await simulation.clock.sleep(20);
       return proceed();
     }),
 };

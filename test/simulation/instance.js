@@ -1,7 +1,6 @@
 // One process of the simulated application: a real app on real files, which can die at any point.
 const fs = require('node:fs');
 const path = require('node:path');
-const { setTimeout: sleep } = require('node:timers/promises');
 const { KafkaStreams } = require('streambed');
 const { registryTopicName } = require('../../dist/runtime/group/instance-registry');
 const { StreambedError } = require('../../dist/support/errors');
@@ -44,14 +43,20 @@ class Instance {
 
   constructor(simulation, stateDir) {
     Object.assign(this, { simulation, stateDir });
-    const { cluster, topology, options } = simulation;
+    const { clock, cluster, topology, options } = simulation;
     this.log = cluster.connect({ ...options, intercept: (...args) => this.#intercept(...args) });
-    this.log.atCommitPoint = (point) => this.#takeTrap(point)?.spring();
+    // A crash copies the files, which must not race with a write that the commit has just begun.
+    this.log.atCommitPoint = (point) => clock.whenDiskIsIdle(() => this.#takeTrap(point)?.spring());
     const logger = {
       info: () => undefined,
       warn: (message) => this.log.crashed || simulation.warnings.push(message),
     };
-    this.app = new KafkaStreams(topology, { ...options, stateDir, logger }, async () => this.log);
+    this.app = new KafkaStreams(
+      topology,
+      { ...options, stateDir, logger },
+      async () => this.log,
+      clock,
+    );
     const fail = (error) => this.doomed || simulation.errors.push(error);
     this.app.on('error', fail);
     this.started = this.app.start().catch(fail);
@@ -89,8 +94,9 @@ class Instance {
   async #intercept({ name, args }, proceed) {
     // The registry of instances is written outside any commit.
     if (name === 'deliver' && args[0].topic === REGISTRY) return proceed();
-    const { timing, options } = this.simulation;
-    if (timing.int(name === 'deliver' ? 100 : 10) === 0) await sleep(timing.int(8));
+    const { clock, timing, options } = this.simulation;
+    if (name === 'commit') clock.note(`commit ${JSON.stringify(args[0])}`);
+    if (timing.int(name === 'deliver' ? 100 : 10) === 0) await clock.sleep(timing.int(8));
     // Only a transaction fences a zombie's writes. Without one, it is taken to be cut off.
     const guarded = () => {
       const isCutOff = name === 'deliver' && options.guarantee === 'at-least-once';

@@ -1,16 +1,15 @@
 // One run: input and faults in turns, and then a comparison with the ledger.
 //
-// The seed fixes the topology, the options, the input, and the faults with their order and trigger
-// points. It does not fix how timers and RocksDB's threads interleave, and so not which records a
-// commit holds or which instance a fault meets. A failure that hangs on those needs repeats.
+// The seed fixes the topology, the options, the input and the faults. The run is in simulated time,
+// so the seed also fixes which records each commit holds and which instance each fault meets.
 const fs = require('node:fs');
-const { setTimeout: sleep } = require('node:timers/promises');
 const { Serdes, StreamsBuilder } = require('streambed');
 const { Ledger, expectedTallies, timestampedRows } = require('../support/ledger');
 const { choosy, tally, text } = require('../unit/runtime/topologies');
-const { eventually, seededRandom, temporaryDirectory } = require('../support');
+const { seededRandom, temporaryDirectory } = require('../support');
 const { MemoryCluster } = require('../support/memory-log');
 const { pack } = require('../support/records');
+const { SimulatedClock } = require('../support/simulated-clock');
 const { Families } = require('./families');
 const { FAULTS, MOVING_FAULTS } = require('./faults');
 const { Instance } = require('./instance');
@@ -52,6 +51,7 @@ class Simulation {
   constructor(seed, families) {
     const random = (this.random = seededRandom(seed));
     this.timing = seededRandom(random.int(2 ** 32));
+    this.clock = new SimulatedClock(this.timing.int(2 ** 32));
     this.exactlyOnce = seed % 2 === 0;
     this.isAlone = seed % 8 < 2;
     this.options = {
@@ -64,8 +64,13 @@ class Simulation {
     const store = (name) => [name, { name, persistent: random() < 0.7, caching: random() < 0.5 }];
     this.stores = Object.fromEntries(['tallies', 'moved', 'rows', 'derived', 'sizes'].map(store));
     if (this.isAlone) this.stores.unlogged = { name: 'unlogged', logging: false };
-    this.ledger = new Ledger(random, { partitions: PARTITIONS, keys: 10 });
+    this.ledger = new Ledger(random, {
+      partitions: PARTITIONS,
+      keys: 10,
+      nowMs: this.clock.wallMs(),
+    });
     this.cluster = new MemoryCluster({
+      clock: this.clock,
       random: this.timing,
       maxFetchRecords: random.pick([3, 50]),
       sessionTimeoutMs: Infinity,
@@ -98,19 +103,21 @@ class Simulation {
 
   /** For a broker's timeouts. */
   later(action) {
-    this.#timers.push(sleep(this.timing.int(40)).then(action));
+    this.#timers.push(this.clock.sleep(this.timing.int(40)).then(action));
   }
 
-  async run() {
-    try {
-      await this.#playTurns();
-      await this.#compare();
-    } finally {
-      await Promise.all(this.#everyInstance.map((instance) => instance.close()));
-      for (const { stateDir } of this.#everyInstance) {
-        fs.rmSync(stateDir, { recursive: true, force: true });
+  run() {
+    return this.clock.run(async () => {
+      try {
+        await this.#playTurns();
+        await this.#compare();
+      } finally {
+        await Promise.all(this.#everyInstance.map((instance) => instance.close()));
+        for (const { stateDir } of this.#everyInstance) {
+          fs.rmSync(stateDir, { recursive: true, force: true });
+        }
       }
-    }
+    });
   }
 
   async #playTurns() {
@@ -126,7 +133,7 @@ class Simulation {
       const instance = random.pick(this.instances);
       const trap = await fault(this, instance, seededRandom(random.int(2 ** 32)));
       if (trap) this.#arm(instance, name, trap);
-      else if (trap !== false) this.history.push(name);
+      else if (trap !== false) this.#noteFault(name);
 
       const events = ledger.events(1 + random.int(20));
       this.#events.push(...events);
@@ -142,18 +149,23 @@ class Simulation {
     await this.#until(() => this.#isAllCommitted());
   }
 
+  #noteFault(name) {
+    this.history.push(name);
+    this.clock.note(`fault ${name}`);
+  }
+
   #arm(instance, name, trap) {
     instance.trap = {
       ...trap,
       spring: (proceed) => {
-        this.history.push(`${name} (${trap.at})`);
+        this.#noteFault(`${name} (${trap.at})`);
         return trap.spring(proceed);
       },
     };
   }
 
   async #until(check) {
-    await eventually(() => this.errors.length > 0 || check(), { intervalMs: 3 });
+    await this.clock.until(() => this.errors.length > 0 || check());
     if (this.errors.length > 0) throw this.errors[0];
   }
 

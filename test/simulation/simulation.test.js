@@ -4,6 +4,7 @@
 //   SIMULATION_SEED=100 SIMULATION_SEEDS=500 npx jest test/simulation
 //
 // SIMULATION_FAMILIES, a regular expression, chooses the operator families in place of the seed.
+// With SIMULATION_REPLAY=1, every seed is checked for giving the same trace twice.
 const { HANG_MS } = require('../support/rig');
 const { replaceCommit, tampered, visitingSteps } = require('../support/tampering');
 const { FAMILIES, familiesOf } = require('./families');
@@ -13,6 +14,8 @@ jest.setTimeout(HANG_MS);
 
 const FIRST = Number(process.env.SIMULATION_SEED ?? 0);
 const COUNT = Number(process.env.SIMULATION_SEEDS ?? (process.env.SIMULATION_SEED ? 1 : 6));
+const SEEDS = Array.from({ length: COUNT }, (_, index) => FIRST + index);
+const REPLAYED = process.env.SIMULATION_REPLAY ? SEEDS : [2, 3];
 
 const CHOICE = process.env.SIMULATION_FAMILIES;
 const CHOSEN = CHOICE && Object.keys(FAMILIES).filter((name) => new RegExp(CHOICE).test(name));
@@ -45,8 +48,25 @@ async function simulate(seed, families, distort = (commit) => commit) {
   return simulation;
 }
 
-test.each(Array.from({ length: COUNT }, (_, index) => FIRST + index))('seed %i', async (seed) => {
+test.each(SEEDS)('seed %i', async (seed) => {
   expect((await simulate(seed, CHOSEN ?? familiesOf(seed))).history).not.toEqual([]);
+});
+
+test.each(REPLAYED)('seed %i replays its faults, timers, disk work and commits', async (seed) => {
+  const { trace } = (await simulate(seed, CHOSEN ?? familiesOf(seed))).clock;
+  const kinds = new Set(trace.map((line) => line.split(' ')[1]));
+  expect(kinds).toEqual(new Set(['fault', 'timer', 'disk', 'commit']));
+  const again = (await simulate(seed, CHOSEN ?? familiesOf(seed))).clock.trace;
+  // A comparison of whole traces would take minutes to print its differences.
+  const first = trace.findIndex((line, index) => line !== again[index]);
+  const around = (lines) => (first < 0 ? [] : lines.slice(Math.max(0, first - 10), first + 5));
+  expect(around(again)).toEqual(around(trace));
+  expect(again.length).toBe(trace.length);
+});
+
+test('another seed gives another trace', async () => {
+  const traceOf = async (seed) => (await simulate(seed, [])).clock.trace.join();
+  expect((await traceOf(0)) === (await traceOf(8))).toBe(false);
 });
 
 describe('the simulation catches a commit that', () => {

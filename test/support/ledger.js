@@ -1,16 +1,15 @@
 // Makes input for `tally` and for tables, and keeps what they must hold once it is processed.
 
-/** Recent, so that no retention takes the records. */
-/** Early enough that no timestamp is from the future. */
-const START_MS = Date.now() - 100_000;
+/** Timestamps are recent, so that no retention takes the records, and none is in the future. */
+const SPAN_MS = 100_000;
 
 class Ledger {
   /** By key: `{ value, timestamp }`. */
   tallies = {};
   rows = {};
 
-  constructor(random, { partitions, keys }) {
-    Object.assign(this, { random, partitions, keys });
+  constructor(random, { partitions, keys, nowMs = Date.now() }) {
+    Object.assign(this, { random, partitions, keys, startMs: nowMs - SPAN_MS });
   }
 
   /** Each value is the number of the key's records before it. */
@@ -43,7 +42,7 @@ class Ledger {
   #records(length) {
     return Array.from({ length }, () => {
       const index = this.random.int(this.keys);
-      const timestamp = START_MS + this.random.int(100_000);
+      const timestamp = this.startMs + this.random.int(SPAN_MS);
       return { key: `k${index}`, partition: index % this.partitions, timestamp };
     });
   }

@@ -33,10 +33,10 @@ class Pipeline {
     this.#drawInput(random);
   }
 
-  build() {
+  build(clock) {
     const builder = new StreamsBuilder();
     this.stages
-      .reduce((stream, { build }) => build(stream, builder), builder.stream('in', numbers))
+      .reduce((stream, { build }) => build(stream, builder, clock), builder.stream('in', numbers))
       .to('out', numbers);
     return builder.build();
   }

@@ -1,14 +1,13 @@
 // Runs a pipeline on several instances over the in-memory cluster, with live input or on a backlog.
 const fs = require('node:fs');
-const { setTimeout: sleep } = require('node:timers/promises');
-const { eventually, temporaryDirectory } = require('../../support');
+const { temporaryDirectory } = require('../../support');
 const { MemoryCluster } = require('../../support/memory-log');
 const { pack } = require('../../support/records');
+const { SimulatedClock } = require('../../support/simulated-clock');
 const { Instance } = require('../instance');
 const { comparable } = require('./pipeline');
 
 const CRASHES = 3;
-const QUICKLY = { intervalMs: 3 };
 /** This is longer than `partitionIdleMs`, so a partition that is merely unread would look quiet. */
 const STALL_MS = 150;
 
@@ -30,7 +29,8 @@ class Run {
   constructor(pipeline, random) {
     this.pipeline = pipeline;
     this.timing = random;
-    this.topology = pipeline.build();
+    this.clock = new SimulatedClock(random.int(2 ** 32));
+    this.topology = pipeline.build(this.clock);
     this.options = {
       applicationId: 'sim',
       commitIntervalMs: random.pick([2, 10, 30]),
@@ -39,6 +39,7 @@ class Run {
       errorHandlers: { late: 'fail' },
     };
     this.cluster = new MemoryCluster({
+      clock: this.clock,
       random,
       maxFetchRecords: random.pick([3, 50]),
       sessionTimeoutMs: Infinity,
@@ -50,7 +51,7 @@ class Run {
   }
 
   later(action) {
-    this.#timers.push(sleep(this.timing.int(2 * STALL_MS)).then(action));
+    this.#timers.push(this.clock.sleep(this.timing.int(2 * STALL_MS)).then(action));
   }
 
   /** Each record is sent in its turn to apps that are running, with pauses that make partitions idle. */
@@ -61,8 +62,8 @@ class Run {
       for (const record of records) {
         await this.#append(record.topic, [record]);
         if (stages.some(({ source, needsHeadStart }) => needsHeadStart && source === record.topic))
-          await eventually(() => this.errors.length > 0 || this.#isCommitted(record), QUICKLY);
-        await sleep(this.timing.int(60) === 0 ? STALL_MS : this.timing.int(3));
+          await this.clock.until(() => this.errors.length > 0 || this.#isCommitted(record));
+        await this.clock.sleep(this.timing.int(60) === 0 ? STALL_MS : this.timing.int(3));
       }
     });
   }
@@ -77,7 +78,7 @@ class Run {
       const left = stalls.get(name);
       if (left === 0 || topic.endsWith('-changelog') || timing.int(2) === 0) return undefined;
       stalls.set(name, left - 1);
-      return sleep(STALL_MS);
+      return this.clock.sleep(STALL_MS);
     };
     return this.#results(async () => {
       for (const name of pipeline.sources) {
@@ -124,12 +125,16 @@ class Run {
         return proceed();
       },
     };
-    const untilMs = Date.now() + 3 * STALL_MS;
-    await eventually(() => instance.doomed || Date.now() > untilMs, QUICKLY);
+    const untilMs = this.clock.wallMs() + 3 * STALL_MS;
+    await this.clock.until(() => instance.doomed || this.clock.wallMs() > untilMs);
     if (!instance.doomed) crash();
   }
 
-  async #results(play) {
+  #results(play) {
+    return this.clock.run(() => this.#playOut(play));
+  }
+
+  async #playOut(play) {
     try {
       await play();
       await Promise.all([...this.#timers, ...this.#instances.map(({ started }) => started)]);

@@ -2,7 +2,6 @@
 //
 // A stream's values are whole numbers. A model takes and gives `{ key, value, timestamp }` in any
 // order, and knows nothing of partitions, watermarks or commits.
-const { setTimeout: sleep } = require('node:timers/promises');
 const { Serdes, Windows } = require('streambed');
 
 const numbers = { key: Serdes.string, value: Serdes.long };
@@ -140,12 +139,13 @@ const STAGES = {
 
   async(random, name) {
     const slowValue = random.int(7);
-    const call = async (value) => {
-      await sleep(value % 7 === slowValue ? 12 : 0);
+    const callWith = (clock) => async (value) => {
+      await clock.sleep(value % 7 === slowValue ? 12 : 0);
       return value + 1;
     };
     return {
-      build: (stream) => stream.mapValuesAsync(call, { name, value: Serdes.long }),
+      build: (stream, _builder, clock) =>
+        stream.mapValuesAsync(callWith(clock), { name, value: Serdes.long }),
       model: (records) => records.map((each) => ({ ...each, value: each.value + 1 })),
     };
   },

@@ -1,5 +1,4 @@
 // Operators that work between records: punctuation, expiry and async calls.
-const { setTimeout: sleep } = require('node:timers/promises');
 const { Stores } = require('streambed');
 const { TICK_MS, json } = require('./input');
 const { byKey, expectResults, idsOf, onTime, tableOf } = require('./judging');
@@ -63,8 +62,8 @@ const ttl = {
 
 function calls(latestOnly) {
   return {
-    build: ({ timed, store, random }) =>
-      timed().mapValuesAsync(({ id }) => sleep(id % 3 === 0 ? id % 25 : 0, id), {
+    build: ({ timed, store, random, clock }) =>
+      timed().mapValuesAsync(({ id }) => clock.sleep(id % 3 === 0 ? id % 25 : 0).then(() => id), {
         latestOnly,
         concurrency: 50,
         maxPending: random.pick([20, 1000]),

@@ -23,9 +23,9 @@ function familiesOf(seed) {
 const cannotMendGap = (record) =>
   record?.topic?.endsWith('versioned-table-rows-changelog') === true;
 
-/** Outlasts a slice of the loop, so that a commit can fall within a fan-out. */
-function dawdle(key) {
-  if (/^crowd\d*00/.test(key)) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 9);
+/** Outlasts a slice of the loop, so that a commit can fall within resumable work. */
+function dawdle(clock, key) {
+  if (/^crowd\d*00/.test(key)) clock.block(9);
 }
 
 class Families {
@@ -41,6 +41,7 @@ class Families {
 
   addTo(builder) {
     const { random, sources } = this;
+    const { clock } = this.cluster;
     const once = (topic, read) => sources.get(topic) ?? sources.set(topic, read()).get(topic);
     const timed = () => once('timed', () => builder.stream('timed', json));
     const side = (wanted) => timed().filter((_key, event) => event.side === wanted);
@@ -52,8 +53,8 @@ class Families {
     for (const name of this.names) {
       const store = (role, options) => this.#store(`${name}-${role}`, options);
       FAMILIES[name]
-        .build({ builder, random, timed, side, table, store })
-        .peek(dawdle)
+        .build({ builder, random, clock, timed, side, table, store })
+        .peek((key) => dawdle(clock, key))
         .to(name, json);
     }
   }

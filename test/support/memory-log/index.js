@@ -1,4 +1,5 @@
 // A Kafka cluster in memory, for tests. Its only sources of chance are `random` and two timers.
+const { systemClock } = require('../../../dist/support/clock');
 const { StreambedError } = require('../../../dist/support/errors');
 const { Group } = require('./group');
 const { MemoryLog } = require('./log');
@@ -23,12 +24,13 @@ class MemoryCluster {
    * fetch. The session timeout runs from a crash. A timeout of Infinity leaves it to the test.
    */
   constructor({
+    clock = systemClock,
     random = () => 0.999,
     maxFetchRecords = 500,
     sessionTimeoutMs = 0,
     transactionTimeoutMs = 10_000,
   } = {}) {
-    Object.assign(this, { random, maxFetchRecords, sessionTimeoutMs, transactionTimeoutMs });
+    Object.assign(this, { clock, random, maxFetchRecords, sessionTimeoutMs, transactionTimeoutMs });
   }
 
   /**
@@ -87,6 +89,12 @@ class MemoryCluster {
   group(applicationId) {
     if (!this.#groups.has(applicationId)) this.#groups.set(applicationId, new Group(this));
     return this.#groups.get(applicationId);
+  }
+
+  /** Sets a broker's timer, which holds no process open, and returns what cancels it. */
+  after(delayMs, action) {
+    if (delayMs === Infinity) return () => undefined;
+    return this.clock.setTimer(delayMs, action, { keepsAlive: false });
   }
 
   choose(count) {

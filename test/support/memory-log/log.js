@@ -3,7 +3,6 @@ const { nameOf } = require('./group');
 const { MemoryMember } = require('./member');
 const { Producer } = require('./producer');
 const { MemoryReader } = require('./reader');
-const { after } = require('./transaction');
 
 /** One process's connection to the cluster: a Log, and the faults that a test can bring on it. */
 class MemoryLog {
@@ -26,7 +25,7 @@ class MemoryLog {
     if (this.crashed) return;
     this.crashed = true;
     for (const interrupt of this.#interrupts) interrupt(crashError());
-    after(this.cluster.sessionTimeoutMs, () => this.expireSession());
+    this.cluster.after(this.cluster.sessionTimeoutMs, () => this.expireSession());
   }
 
   /** The group drops the member. Until its 'lost' step has run, it is a zombie. */

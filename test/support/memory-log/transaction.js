@@ -8,7 +8,7 @@ class Transaction {
 
   constructor(group, timeoutMs) {
     this.group = group;
-    this.timer = after(timeoutMs, () => this.end('aborted'));
+    this.cancelTimeout = group.cluster.after(timeoutMs, () => this.end('aborted'));
   }
 
   addOffsets(offsets) {
@@ -24,7 +24,7 @@ class Transaction {
   end(state) {
     if (this.state !== 'open') return;
     this.state = state;
-    clearTimeout(this.timer);
+    this.cancelTimeout();
     this.group.pending.delete(this);
     if (state === 'committed') this.group.store(this.#offsets);
     for (const partition of this.partitions) partition.appendMarker();
@@ -32,9 +32,4 @@ class Transaction {
   }
 }
 
-/** A broker's timer, which holds no process open. Infinity never comes. */
-function after(delayMs, action) {
-  return delayMs === Infinity ? undefined : setTimeout(action, delayMs).unref();
-}
-
-module.exports = { Transaction, after };
+module.exports = { Transaction };
