@@ -47,6 +47,9 @@ const mayFormCycles = [
   'dsl/windowed-stream',
 ];
 
+const timers = ['setTimeout', 'setInterval'];
+const useTheClock = "Use the app's Clock (lib/support/clock.ts).";
+
 module.exports = defineConfig(
   globalIgnores(['build/', 'dist/', 'out/', 'prebuilds/']),
   js.configs.recommended,
@@ -108,6 +111,30 @@ module.exports = defineConfig(
     files: ['lib/**/*.ts'],
     plugins: { streambed: { rules: { 'import-order': importOrder({ layers, mayFormCycles }) } } },
     rules: { 'streambed/import-order': 'error' },
+  },
+  {
+    // A simulation can replay only the time and the timers that come from the app's clock.
+    files: ['lib/{app,metrics,queries,runtime}/**/*.ts', 'lib/dsl/operators/async/call-pool.ts'],
+    // A socket's timeouts are real even in a simulation.
+    ignores: ['lib/queries/http/**'],
+    rules: {
+      'no-restricted-globals': [
+        'error',
+        ...['performance', ...timers].map((name) => ({ name, message: useTheClock })),
+      ],
+      'no-restricted-properties': [
+        'error',
+        { object: 'Date', property: 'now', message: useTheClock },
+        { object: 'process', property: 'hrtime', message: useTheClock },
+        { object: 'AbortSignal', property: 'timeout', message: useTheClock },
+      ],
+      'no-restricted-imports': [
+        'error',
+        { name: 'node:perf_hooks', importNames: ['performance'], message: useTheClock },
+        { name: 'node:timers', importNames: timers, message: useTheClock },
+        { name: 'node:timers/promises', allowImportNames: ['setImmediate'], message: useTheClock },
+      ],
+    },
   },
   {
     files: ['{examples,bench}/**'],
