@@ -1,7 +1,8 @@
 // What queries know of a running app: where a store's partitions are, and the rows of those here.
 import type { RecordCursor } from '../log/batch';
 import type { AppConfig } from '../runtime/config/options';
-import type { Instance, InstanceRegistry } from '../runtime/group/instance-registry';
+import type { Instance } from '../runtime/group/instance';
+import type { InstanceRegistry } from '../runtime/group/instance-registry';
 import type { StreamThread } from '../runtime/group/stream-thread';
 import { globalCopies } from '../runtime/task/global-reader';
 import { type Task, taskIdOf } from '../runtime/task/task';

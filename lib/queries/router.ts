@@ -1,6 +1,6 @@
 // Gets a page of one partition from whichever instance has it now.
 import type { AppConfig } from '../runtime/config/options';
-import type { Instance } from '../runtime/group/instance-registry';
+import type { Instance } from '../runtime/group/instance';
 import type { Deadline } from '../support/deadline';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import type { QueryClient } from './http/client';

@@ -18,7 +18,7 @@ import {
 import { globalReader } from '../runtime/task/global-reader';
 import { sinkDestinations, storeDestination } from '../runtime/task/serde-waits';
 import { Task } from '../runtime/task/task';
-import { Present } from '../runtime/time/latest-timestamp';
+import { WallClockCheck } from '../runtime/time/latest-timestamp';
 import { planTime } from '../runtime/time/time-plan';
 import {
   changelogName,
@@ -131,7 +131,7 @@ export class TopologyTestDriver {
       time: {
         plan: planTime({ subtopologies: [whole] }, applicationId),
         clock,
-        present: new Present(true, clock),
+        futureCheck: new WallClockCheck(true, clock),
         partitionIdleMs: 0,
         snapshots: undefined,
       },

@@ -2,7 +2,7 @@
 import { aClientPackage, settingRules } from '../../log/kafka';
 import { type RocksDBConfigSetter, aConfigSetter } from '../../rocksdb/config-setter';
 import { aMemoryBudget } from '../../rocksdb/memory';
-import { type Clock, systemClock } from '../../support/clock';
+import { type Clock, MAX_TIMER_MS, systemClock } from '../../support/clock';
 import { type Logger, standardErrorLogger } from '../../support/logger';
 import {
   type Rule,
@@ -106,36 +106,13 @@ export interface KafkaStreamsOptions {
   readonly logger?: Logger | undefined;
 }
 
-type Defaulted =
-  | 'stateDir'
-  | 'guarantee'
-  | 'commitIntervalMs'
-  | 'flushIntervalMs'
-  | 'connectTimeoutMs'
-  | 'requestTimeoutMs'
-  | 'transactionTimeoutMs'
-  | 'maxTaskIdleMs'
-  | 'partitionIdleMs'
-  | 'standbyReplicas'
-  | 'stateCleanupDelayMs'
-  | 'logger';
-
-export type AppConfig = KafkaStreamsOptions & {
-  readonly [Name in Defaulted]: NonNullable<KafkaStreamsOptions[Name]>;
-} & {
-  /**
-   * Where an input starts when the group has no usable offset for it. If it is undefined, an input
-   * with no offset starts at the earliest, and an offset that has left the log is an error.
-   */
-  readonly offsetReset: 'earliest' | 'latest' | 'error' | undefined;
-  /** The source of all time and timers. It is not an option: only a simulation replaces it. */
-  readonly clock: Clock;
-};
+/** The checked options, with defaults in place of those that were left out. */
+export type AppConfig = KafkaStreamsOptions & Readonly<ReturnType<typeof settingsFrom>>;
 
 /** The longest delay that a timer takes. */
-export const aTimerDelay = (min: number): Rule => optional(anInteger(min, 2 ** 31 - 1));
+export const aTimerDelay = (min: number): Rule => optional(anInteger(min, MAX_TIMER_MS));
 
-const OFFSET_RESETS: Record<string, AppConfig['offsetReset']> = {
+const OFFSET_RESETS: Record<string, 'earliest' | 'latest' | 'error' | undefined> = {
   earliest: 'earliest',
   smallest: 'earliest',
   beginning: 'earliest',
@@ -178,7 +155,7 @@ const JAVA_NAMES = {
   'default.value.serde': use('the { key, value } serdes of stream() and table()'),
   'default.timestamp.extractor': use('the timestamp option of stream() and table()'),
   'num.stream.threads': 'An app has one thread. Start more processes with the same applicationId.',
-  'topology.optimization': 'A table always reuses its source topic, unless it opts out.',
+  'topology.optimization': 'A table reuses its source topic by itself where that is safe.',
 };
 
 const someOptions = shape(
@@ -248,11 +225,13 @@ export function resolveOptions(options: KafkaStreamsOptions, clock = systemClock
       "is undefined. Give it ['host:port'], or remove the key to run on the embedded log",
     );
   }
+  return { ...options, ...settingsFrom(options, clock) };
+}
+
+function settingsFrom(options: KafkaStreamsOptions, clock: Clock) {
   const { guarantee = 'exactly-once' } = options;
   const reset = options.consumer?.['auto.offset.reset'] ?? options.kafka?.['auto.offset.reset'];
-
   return {
-    ...options,
     guarantee,
     stateDir: options.stateDir ?? './streambed-state',
     commitIntervalMs: options.commitIntervalMs ?? (guarantee === 'exactly-once' ? 100 : 1000),
@@ -265,7 +244,12 @@ export function resolveOptions(options: KafkaStreamsOptions, clock = systemClock
     standbyReplicas: options.standbyReplicas ?? 0,
     stateCleanupDelayMs: options.stateCleanupDelayMs ?? 600_000,
     logger: options.logger ?? standardErrorLogger,
+    /**
+     * Where an input starts when the group has no usable offset for it. If it is undefined, an
+     * input with no offset starts at the earliest, and an offset that has left the log is an error.
+     */
     offsetReset: OFFSET_RESETS[String(reset)],
+    /** The source of all time and timers. It is not an option: only a simulation replaces it. */
     clock,
   };
 }

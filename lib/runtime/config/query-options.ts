@@ -1,5 +1,6 @@
 // The option `queries`: its type, its checks and its limits.
 import { types } from 'node:util';
+import { MAX_TIMER_MS } from '../../support/clock';
 import { quote } from '../../support/errors';
 import { type Rule, anInteger, optional, refuseOption, rule, shape } from '../../support/options';
 
@@ -108,7 +109,7 @@ const someFields = shape({
   maxRequestBytes: optional(anInteger(1024, 64 << 20)),
   maxReplyBytes: optional(anInteger(1024, 512 << 20)),
   maxConnections: optional(anInteger(1)),
-  requestTimeoutMs: optional(anInteger(1, 2 ** 31 - 1)),
+  requestTimeoutMs: optional(anInteger(1, MAX_TIMER_MS)),
 });
 
 export const someQueryServerOptions: Rule = (value, path) => {

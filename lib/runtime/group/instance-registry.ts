@@ -17,11 +17,9 @@ import type { AppConfig } from '../config/options';
 import { asText, ensureTopics } from '../topics/topic-layout';
 import { type Instance, decodeAnnouncement, encodeAnnouncement } from './instance';
 
-export type { Instance };
-
 const HEARTBEAT_MS = 3000;
 const MAX_MISSED_BEATS = 5;
-const FAREWELL_TIMEOUT_MS = 2000;
+const CLOSE_TIMEOUT_MS = 2000;
 const TOPIC_CONFIG = {
   'cleanup.policy': 'compact,delete',
   'message.timestamp.type': 'LogAppendTime',
@@ -71,7 +69,7 @@ export class InstanceRegistry {
   private writing: Promise<void> | undefined;
   private unwritten = false;
   private state: 'opening' | 'open' | 'closed' = 'opening';
-  private readonly warned = new Set<'entry' | 'twin' | 'write'>();
+  private readonly warned = new Set<'entry' | 'duplicate-id' | 'write'>();
 
   /** Resolves once this instance is announced, and knows all that were announced before it. */
   static async open(environment: RegistryEnvironment): Promise<InstanceRegistry> {
@@ -88,8 +86,8 @@ export class InstanceRegistry {
         config: asText({ ...internalTopics?.config, ...TOPIC_CONFIG }),
       },
     ]);
-    const place = { topic, partition: 0 };
-    const registry = new InstanceRegistry(environment, place, await log.openReader());
+    const topicPartition = { topic, partition: 0 };
+    const registry = new InstanceRegistry(environment, topicPartition, await log.openReader());
     try {
       await config.clock.within(
         requestTimeoutMs,
@@ -106,7 +104,7 @@ export class InstanceRegistry {
 
   private constructor(
     private readonly environment: RegistryEnvironment,
-    private readonly place: TopicPartition,
+    private readonly topicPartition: TopicPartition,
     private readonly reader: Reader,
   ) {
     const { processId, address, config } = environment;
@@ -141,8 +139,8 @@ export class InstanceRegistry {
     if (this.state === 'closed') return;
     this.state = 'closed';
     this.stopHeartbeat?.();
-    const farewell = Promise.allSettled([this.append(null), this.reader.close()]);
-    await this.environment.config.clock.within(FAREWELL_TIMEOUT_MS, farewell);
+    const closing = Promise.allSettled([this.append(null), this.reader.close()]);
+    await this.environment.config.clock.within(CLOSE_TIMEOUT_MS, closing);
   }
 
   private async start(): Promise<void> {
@@ -156,16 +154,11 @@ export class InstanceRegistry {
   }
 
   private async append(value: string | null): Promise<void> {
-    const { topic, partition } = this.place;
+    const { topic, partition } = this.topicPartition;
     const text = codecFor(Serdes.string, topic, false);
     const batch = new BatchWriter();
-    const start = batch.append(
-      text,
-      this.processId,
-      text,
-      value,
-      outsideCause(this.environment.config.clock.wallMs()),
-    );
+    const cause = outsideCause(this.environment.config.clock.wallMs());
+    const start = batch.append(text, this.processId, text, value, cause);
     batch.setPartition(start, partition);
     await this.environment.log.append(topic, batch.written());
   }
@@ -197,9 +190,9 @@ export class InstanceRegistry {
   }
 
   private async readFromStart(): Promise<void> {
-    const [range] = await this.environment.log.offsetRanges([this.place]);
+    const [range] = await this.environment.log.offsetRanges([this.topicPartition]);
     if (this.state === 'closed') return;
-    this.source = this.reader.open({ ...this.place, offset: range!.start }, this.read);
+    this.source = this.reader.open({ ...this.topicPartition, offset: range!.start }, this.read);
     this.read();
   }
 
@@ -244,7 +237,7 @@ export class InstanceRegistry {
       this.countBeat(entry.beat, timestamp);
     } else if (this.beatRead !== undefined) {
       this.warnOnce(
-        'twin',
+        'duplicate-id',
         "shows another instance with this one's id. If a state directory was copied, delete streambed.json from the copy.",
       );
     }
@@ -263,9 +256,9 @@ export class InstanceRegistry {
     this.caughtUp.resolve();
   }
 
-  private warnOnce(kind: 'entry' | 'twin' | 'write', problem: string): void {
+  private warnOnce(kind: 'entry' | 'duplicate-id' | 'write', problem: string): void {
     if (this.warned.has(kind) || this.state === 'closed') return;
     this.warned.add(kind);
-    this.environment.config.logger.warn(`The topic ${quote(this.place.topic)} ${problem}`);
+    this.environment.config.logger.warn(`The topic ${quote(this.topicPartition.topic)} ${problem}`);
   }
 }

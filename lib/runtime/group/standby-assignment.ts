@@ -1,6 +1,6 @@
 // Which tasks this instance keeps warm. Every instance works it out alone, from the same registry.
 import { createHash } from 'node:crypto';
-import type { Instance } from './instance-registry';
+import type { Instance } from './instance';
 
 function rank(processId: string, taskId: string): string {
   return createHash('sha256').update(`${processId} ${taskId}`).digest('hex');

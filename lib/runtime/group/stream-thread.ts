@@ -23,7 +23,7 @@ import { OutputBuffer } from '../records/output-buffer';
 import type { RestoreProgress } from '../restore/changelog-reader';
 import { taskIdOf } from '../task/task';
 import { isLogged } from '../task/unlogged-stores';
-import { Present } from '../time/latest-timestamp';
+import { WallClockCheck } from '../time/latest-timestamp';
 import { SnapshotPoller } from '../time/snapshot-poller';
 import { planTime } from '../time/time-plan';
 import {
@@ -95,7 +95,7 @@ export class StreamThread implements GroupListener {
     const time = {
       clock,
       plan: planTime(graph, config.applicationId),
-      present: new Present(config.trustFutureTimestamps ?? false, clock),
+      futureCheck: new WallClockCheck(config.trustFutureTimestamps ?? false, clock),
       partitionIdleMs: config.partitionIdleMs,
     };
     this.snapshots = new SnapshotPoller({

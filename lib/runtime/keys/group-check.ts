@@ -177,7 +177,14 @@ export class GroupCheck {
   }
 
   private refuse(problem: string, culprit: string): never {
-    if (!this.windowHasher) refusePlacement(problem, culprit);
+    if (!this.windowHasher) {
+      throw new StreambedError(
+        'PARTITION_MISMATCH',
+        `${problem}. Equal keys would not meet in the join or aggregation that reads both. ` +
+          `Send the records of ${culprit} through repartition() first, with the same key serde as the ` +
+          `other side; a table becomes builder.stream(topic, serdes).repartition().toTable(). ${REPROCESS}`,
+      );
+    }
     throw new StreambedError(
       'PARTITION_MISMATCH',
       `${this.windowHasher.label} places a windowed key by all of its bytes, but the other side of ` +
@@ -187,13 +194,4 @@ export class GroupCheck {
         `topic builder.stream(topic, serdes).repartition().toTable(). ${REPROCESS}`,
     );
   }
-}
-
-function refusePlacement(problem: string, culprit: string): never {
-  throw new StreambedError(
-    'PARTITION_MISMATCH',
-    `${problem}. Equal keys would not meet in the join or aggregation that reads both. ` +
-      `Send the records of ${culprit} through repartition() first, with the same key serde as the ` +
-      `other side; a table becomes builder.stream(topic, serdes).repartition().toTable(). ${REPROCESS}`,
-  );
 }

@@ -183,10 +183,8 @@ export class ErrorPolicy {
     // A punctuator's record has no bytes.
     const hasBytes = record.headersStart > record.start;
     const timestamp = hasBytes ? record.view.getFloat64(record.start + TIMESTAMP, true) : -1;
-    const cause = causeOf(timestamp < 0 ? this.clock.wallMs() : timestamp, [
-      ...record.headers,
-      ...added,
-    ]);
+    const headers = [...record.headers, ...added];
+    const cause = causeOf(timestamp < 0 ? this.clock.wallMs() : timestamp, headers);
     Object.assign(cause, { origin: record.origin, offset: record.offset });
     const raw = codecFor(bytes, topic, false);
     this.writeDeadLetter(record.readKey(raw), record.readValue(raw), cause);

@@ -11,6 +11,9 @@ import type { Handler, SinkNode } from '../../topology/graph';
 /** A Kafka batch's header. A packed record's prefix stands in for a Kafka record's. */
 const KAFKA_BATCH_OVERHEAD = 61;
 
+/** The dead-letter topic is written without a sink node. */
+type Sink = Pick<SinkNode, 'key' | 'value'> & Partial<SinkNode>;
+
 /** One topic's batch. */
 export class TopicOutput extends BatchWriter {
   /** Records with no key stay on one partition for a batch, as with Java's producer. */
@@ -29,17 +32,12 @@ export class TopicOutput extends BatchWriter {
   partitionByKey(start: number, tailSize = 0): void {
     const keyLength = this.view.getInt32(start + KEY_LENGTH, true);
     const keyStart = start + PREFIX_SIZE;
-    this.setPartition(
-      start,
+    const keyEnd = keyStart + keyLength - tailSize;
+    const partition =
       keyLength < 0
         ? this.stickyTurn % this.partitionCount
-        : partitionForKey(
-            this.buffer,
-            keyStart,
-            keyStart + keyLength - tailSize,
-            this.partitionCount,
-          ),
-    );
+        : partitionForKey(this.buffer, keyStart, keyEnd, this.partitionCount);
+    this.setPartition(start, partition);
   }
 
   /** Takes back the last record, which is at `start`, and throws, if it is too large. */
@@ -73,18 +71,8 @@ export class OutputBuffer {
   }
 
   /** With `checksSize`, a record that the topic would refuse throws here, where it can be skipped. */
-  createSink(
-    {
-      key: keySerde,
-      value: valueSerde,
-      partitioner,
-      placesByInnerKey,
-      topic: ref,
-    }: Pick<SinkNode, 'key' | 'value' | 'partitioner' | 'placesByInnerKey'> &
-      Partial<Pick<SinkNode, 'topic'>>,
-    topic: string,
-    checksSize: boolean,
-  ): Handler {
+  createSink(sink: Sink, topic: string, checksSize: boolean): Handler {
+    const { key: keySerde, value: valueSerde, partitioner, placesByInnerKey, topic: ref } = sink;
     const output = this.topics.get(topic)!;
     const keyCodec = codecFor(keySerde, topic, true, ref?.internal === true);
     const valueCodec = codecFor(valueSerde, topic, false, ref?.internal === true);

@@ -9,7 +9,7 @@ import { decodePartitionTime, finishedOffset } from '../offsets/offset-metadata'
 import type { InputStart } from '../offsets/start-offsets';
 import type { ErrorPolicy } from '../records/error-policy';
 import type { SourceDecoder } from '../records/source-decoder';
-import { LatestTimestamp, type Present } from '../time/latest-timestamp';
+import { LatestTimestamp, type WallClockCheck } from '../time/latest-timestamp';
 import type { TaskEnvironment, TaskParts } from './environment';
 import type { SerdeWaits } from './serde-waits';
 
@@ -42,7 +42,7 @@ export class TaskInput {
   private fetchedUpTo: number;
   private fetchedAtMs = 0;
   private readable = true;
-  private readonly present: Present;
+  private readonly futureCheck: WallClockCheck;
   private readonly counts: TaskParts['counts'];
   private readonly errors: ErrorPolicy;
   private readonly source: PartitionReader;
@@ -56,12 +56,12 @@ export class TaskInput {
     this.decoder = task.decoderOf(start.topic);
     this.counts = task.counts;
     ({ clock: this.clock, errors: this.errors } = environment);
-    this.present = environment.time.present;
+    this.futureCheck = environment.time.futureCheck;
     this.committed = start.isCommitted ? start.offset : -1;
     this.finished = start.isCommitted ? finishedOffset(start) : -1;
     this.fetchedUpTo = start.offset;
     const partitionTime = { value: decodePartitionTime(start.metadata) ?? -1 };
-    this.latest = new LatestTimestamp(partitionTime, this.present);
+    this.latest = new LatestTimestamp(partitionTime, this.futureCheck);
     this.source = environment.reader.open(start, () => {
       this.readable = true;
       environment.wake();
@@ -78,13 +78,13 @@ export class TaskInput {
     const { partitionTime } = this;
     const { timestamp } = this.record;
     const isNewer = this.hasHead && timestamp > partitionTime;
-    return isNewer && this.present.leadOf(timestamp) === 0 ? timestamp : partitionTime;
+    return isNewer && this.futureCheck.leadOf(timestamp) === 0 ? timestamp : partitionTime;
   }
 
   /** The time by which the waiting record is ordered among the inputs. A future one goes next. */
   get headTime(): number {
     const { timestamp } = this.record;
-    return this.present.leadOf(timestamp) === 0 ? timestamp : this.partitionTime;
+    return this.futureCheck.leadOf(timestamp) === 0 ? timestamp : this.partitionTime;
   }
 
   /** The offset of the first record that is not processed. */

@@ -68,7 +68,7 @@ export function createServices(
     ...scheduler.hooks,
     id,
     instance: outputs,
-    futureCheck: environment.time.present,
+    futureCheck: environment.time.futureCheck,
     applicationId,
     globalStore: environment.globalStore,
     mayRepeat: () => run.mayRepeat(),

@@ -4,7 +4,7 @@ import { MAX_CLOCK_SKEW_MS, type FutureCheck } from '../../topology/event-clock'
 import type { CommittedNumber } from '../../topology/task-services';
 
 /** Tells whether the wall clock has reached a timestamp, and seldom needs to read it for that. */
-export class Present implements FutureCheck {
+export class WallClockCheck implements FutureCheck {
   private nowMs: number;
 
   /** With `trustsFuture`, every timestamp counts as reached. */
@@ -38,13 +38,13 @@ export class LatestTimestamp {
 
   constructor(
     readonly saved: CommittedNumber,
-    private readonly present: Present,
+    private readonly futureCheck: WallClockCheck,
   ) {}
 
   /** Returns how far the timestamp is ahead of the wall clock, or 0. */
   observe(timestamp: number): number {
     if (timestamp <= this.saved.value) return 0;
-    const leadMs = this.present.leadOf(timestamp);
+    const leadMs = this.futureCheck.leadOf(timestamp);
     if (leadMs === 0) {
       this.saved.value = timestamp;
     } else if (leadMs <= MAX_CLOCK_SKEW_MS) {
@@ -56,7 +56,7 @@ export class LatestTimestamp {
 
   /** Counts the timestamps that the wall clock has reached since they were observed. */
   catchUp(): void {
-    while (this.dueAtMs !== Infinity && this.present.leadOf(this.dueAtMs) === 0) {
+    while (this.dueAtMs !== Infinity && this.futureCheck.leadOf(this.dueAtMs) === 0) {
       this.saved.value = Math.max(this.saved.value, this.dueAtMs);
       this.dueAtMs = this.furthestAhead > this.dueAtMs ? this.furthestAhead : Infinity;
     }

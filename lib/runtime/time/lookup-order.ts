@@ -44,14 +44,7 @@ export class LookupOrder {
   private readonly tableWaits: InputWait[] = [];
   private readonly streamWaits: InputWait[] = [];
 
-  static of(plan: LookupPlan, host: LookupHost): LookupOrder | undefined {
-    const { waits, calls, caches } = plan;
-    return waits.length + calls.length + caches.length > 0
-      ? new LookupOrder(plan, host)
-      : undefined;
-  }
-
-  private constructor(
+  constructor(
     private readonly plan: LookupPlan,
     private readonly host: LookupHost,
   ) {

@@ -63,18 +63,19 @@ export function planLookups(
       ...graph.topicsOf(graph.sinksOf(topic)),
       ...lookups.flat().flatMap((lookup) => (lookup.topic === topic ? lookup.tables : [])),
     ]);
-  const isFed = (topic: string): boolean => graph.sinksOf(topic).length > 0;
 
   const plans = subtopologies.map(({ nodes, stores }, index) => {
     const own = lookups[index]!;
     // A stream cannot wait for rows that depend on its own progress.
     const tableWaits = own
       .flatMap(({ topic, tables }) => tables.map((awaited) => ({ topic, awaited })))
-      .filter(({ topic, awaited }) => isFed(awaited) && !withPrerequisites([awaited]).has(topic))
+      .filter(
+        ({ topic, awaited }) => graph.isFed(awaited) && !withPrerequisites([awaited]).has(topic),
+      )
       .map((wait) => ({ ...wait, awaitsTable: true }));
     // A table that waits stops its whole task, so the stream must not depend on any part of that.
     const streamWaits = own
-      .filter(({ topic }) => isFed(topic) && !graph.dependsOn(graph.sinksOf(topic), nodes))
+      .filter(({ topic }) => graph.isFed(topic) && !graph.dependsOn(graph.sinksOf(topic), nodes))
       .flatMap(({ topic: awaited, tables }) =>
         tables.map((topic) => ({ topic, awaited, awaitsTable: false })),
       );

@@ -28,11 +28,8 @@ export class SnapshotPoller {
   private polling: Promise<Snapshot | undefined> | undefined;
 
   constructor(private readonly environment: PollerEnvironment) {
-    this.builder = new SnapshotBuilder(
-      environment.plan,
-      environment.partitionIdleMs,
-      environment.clock,
-    );
+    const { plan, partitionIdleMs, clock } = environment;
+    this.builder = new SnapshotBuilder(plan, partitionIdleMs, clock);
   }
 
   /** Whether any task of the app needs snapshots. */

@@ -169,10 +169,8 @@ export class SnapshotBuilder {
       for (const { name } of clocks.filter(({ spansTasks }) => spansTasks)) {
         const names = Object.values(clockEntries(name));
         const times = tasks.flatMap(({ entries }) => names.map((of) => entries.get(of) ?? -1));
-        latest.set(
-          name,
-          times.reduce((greatest, time) => Math.max(greatest, time)),
-        );
+        const highest = times.reduce((greatest, time) => Math.max(greatest, time));
+        latest.set(name, highest);
       }
     }
     return { askedAtMs, partitions, watermarks, latest, fingerprint, isSettled };

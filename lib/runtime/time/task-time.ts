@@ -11,7 +11,7 @@ import { topicName } from '../topics/topic-names';
 import { Backdating } from './backdating';
 import { SETTLED_ENTRY, clockEntries, sinkEntries } from './entries';
 import { InputWatermark, type TimedInput } from './input-watermark';
-import { LatestTimestamp, type Present } from './latest-timestamp';
+import { LatestTimestamp, type WallClockCheck } from './latest-timestamp';
 import { LookupOrder } from './lookup-order';
 import { OperatorClock } from './operator-clock';
 import type { Snapshot } from './snapshot';
@@ -29,7 +29,7 @@ import {
 export interface TimeEnvironment {
   readonly plan: TimePlan;
   readonly clock: Clock;
-  readonly present: Present;
+  readonly futureCheck: WallClockCheck;
   readonly partitionIdleMs: number;
   /** Undefined in the test driver, which has Java's time: no watermark limits its clocks. */
   readonly snapshots: { readonly latest: Snapshot | undefined } | undefined;
@@ -103,13 +103,14 @@ export class TaskTime {
 
     const isMixing = snapshots !== undefined && this.plan.needsSnapshots;
     this.settled = isMixing ? host.progress.committedEntry(SETTLED_ENTRY) : undefined;
-    this.lookups =
-      snapshots &&
-      LookupOrder.of(this.plan.lookups, {
+    const { waits, calls, caches } = this.plan.lookups;
+    if (snapshots && waits.length + calls.length + caches.length > 0) {
+      this.lookups = new LookupOrder(this.plan.lookups, {
         stores: host.stores,
         watermarkOf: (topic) => this.inputOf(topic),
         holdsOf: (node) => this.stages.get(node)!.holds,
       });
+    }
     const belowHolds = this.nodesBelowHolds();
     for (const clock of this.plan.clocks) this.addClock(clock, belowHolds);
     this.advancesByRecord =
@@ -269,7 +270,7 @@ export class TaskTime {
   }
 
   private addClock(plan: ClockPlan, nodesBelowHolds: ReadonlySet<string>): void {
-    const { present, partitionIdleMs, snapshots } = this.environment;
+    const { futureCheck, partitionIdleMs, snapshots } = this.environment;
     const { progress, inputs } = this.host;
     const stages = this.ordered.filter(({ node }) => plan.nodes.includes(node.name));
     const isOrdered =
@@ -299,7 +300,7 @@ export class TaskTime {
         : { value: plan.scope === 'task' ? start : -1 };
     const clock = new OperatorClock({
       time,
-      latest: new LatestTimestamp(latest, present),
+      latest: new LatestTimestamp(latest, futureCheck),
       stores,
       sources: isOrdered ? [] : stages.map((stage) => watermarkFor(plan, stage)),
       partitionIdleMs,

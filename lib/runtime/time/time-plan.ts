@@ -91,7 +91,6 @@ export function planTime(
   const declared = subtopologies.map((subtopology) => clocksOf(subtopology, graph));
   const lookups = planLookups(subtopologies, graph);
   const needed = graph.upstreamOf([...declared.flat(), ...lookups].flatMap(({ nodes }) => nodes));
-  const isFed = (topic: string): boolean => graph.sinksOf(topic).length > 0;
 
   // An operator that holds records above a topic would keep a window below it open for as long as
   // its own task gets no input. So it, and whatever closes above it, follows the other tasks too.
@@ -118,11 +117,11 @@ export function planTime(
       const topics = graph.topicsOf(clock.nodes);
       const spansTasks =
         clock.scope === 'node' &&
-        (topics.some(isFed) || clock.nodes.some((node) => aboveBlocking.has(node)));
+        (topics.some(graph.isFed) || clock.nodes.some((node) => aboveBlocking.has(node)));
       return { ...clock, topics, spansTasks };
     });
     const mixes = ({ topics }: Pick<Feeder, 'topics'>): boolean =>
-      topics.length > 1 || topics.some(isFed);
+      topics.length > 1 || topics.some(graph.isFed);
     const needsSnapshots =
       lookups[index]!.waits.length > 0 ||
       [...own, ...clocks].some(mixes) ||

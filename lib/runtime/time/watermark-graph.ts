@@ -66,6 +66,9 @@ export class WatermarkGraph {
     return others.some(({ name }) => reached.has(name));
   }
 
+  /** Whether the app itself writes the topic, other than in a feedback loop. */
+  readonly isFed = (topic: string): boolean => this.sinksOf(topic).length > 0;
+
   sinksOf(topic: string): string[] {
     return [...this.nodes.values()]
       .filter((node) => node.kind === 'sink' && topicName(this.applicationId, node.topic) === topic)

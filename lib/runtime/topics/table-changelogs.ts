@@ -5,10 +5,8 @@ import { StreambedError, hasCode, quote } from '../../support/errors';
 import { type Graph, type Subtopology, parentsOf } from '../../topology/graph';
 import type { AppConfig } from '../config/options';
 import { changelogSettings } from './changelog-settings';
-import { asText, describeUserTopics } from './topic-layout';
-import { serdeTopicOf, sinkTopics, sourceTopics } from './topic-names';
-
-const DEFAULT_MAX_MESSAGE_BYTES = 1_048_588;
+import { DEFAULT_MAX_MESSAGE_BYTES, asText, describeUserTopics } from './topic-layout';
+import { serdeTopicOf, userTopicsOf } from './topic-names';
 
 type SourceChangelog = Extract<ChangelogSpec, { kind: 'source' }>;
 type SourceTable = StoreSpec & { readonly changelog: SourceChangelog };
@@ -78,9 +76,7 @@ export async function withTableChangelogs(
       config: asText(changelogSettings(spec)),
     })),
   );
-  const userTopics = graph.subtopologies
-    .flatMap((subtopology) => [...sourceTopics(subtopology), ...sinkTopics(subtopology)])
-    .flatMap(({ name, internal }) => (internal ? [] : name));
+  const userTopics = userTopicsOf(graph.subtopologies);
 
   const moved = new Map<StoreSpec, StoreSpec>();
   for (const { spec, subtopology } of tables) {

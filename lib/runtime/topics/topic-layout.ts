@@ -6,10 +6,10 @@ import type { Graph, Subtopology } from '../../topology/graph';
 import type { AppConfig, KafkaSettings } from '../config/options';
 import { changelogSettings, changelogShortfall } from './changelog-settings';
 import { countPartitions } from './partition-counts';
-import { changelogName, sinkTopics, sourceTopics, topicName } from './topic-names';
-import { mendTopics } from './topic-repair';
+import { changelogName, sinkTopics, sourceTopics, topicName, userTopicsOf } from './topic-names';
+import { repairTopics } from './topic-repair';
 
-const DEFAULT_MAX_MESSAGE_BYTES = 1_048_588;
+export const DEFAULT_MAX_MESSAGE_BYTES = 1_048_588;
 export const REPARTITION_CONFIG = {
   'cleanup.policy': 'delete',
   'message.timestamp.type': 'CreateTime',
@@ -155,7 +155,7 @@ export async function layOutTopics(
     ? ensureTopics(log, specs)
     : log.describeTopics(specs.map(({ name }) => name)));
   for (const spec of specs) checkPartitionCount(spec, internal.get(spec.name));
-  if (create) await mendTopics(log, config, specs, internal);
+  if (create) await repairTopics(log, config, specs, internal);
 
   const sinks = graph.subtopologies.flatMap(sinkTopics).map((ref) => topicName(applicationId, ref));
   const written = [...new Set([...sinks, ...deadLetters, ...internal.keys()])];
@@ -184,19 +184,13 @@ function mostReplicas(graph: Graph, topics: ReadonlyMap<string, TopicInfo>): num
 }
 
 function userTopicSpecs({ subtopologies }: Graph): TopicSpec[] {
-  const refs = subtopologies.flatMap((subtopology) => [
-    ...sourceTopics(subtopology),
-    ...sinkTopics(subtopology),
-  ]);
   const stores = subtopologies.flatMap((subtopology) => subtopology.stores);
-  return [...new Set(refs.filter(({ internal }) => !internal).map(({ name }) => name))].map(
-    (name) => {
-      const table = stores.find(
-        ({ changelog }) => changelog.kind === 'source' && changelog.topic === name,
-      );
-      return { name, config: asText(table && changelogSettings(table)) };
-    },
-  );
+  return userTopicsOf(subtopologies).map((name) => {
+    const table = stores.find(
+      ({ changelog }) => changelog.kind === 'source' && changelog.topic === name,
+    );
+    return { name, config: asText(table && changelogSettings(table)) };
+  });
 }
 
 function checkPartitionCount({ name, partitions }: TopicSpec, info: TopicInfo | undefined): void {
@@ -237,15 +231,14 @@ export function isCompacted({ config }: TopicInfo): boolean | undefined {
 }
 
 export function warnOfUncompactedChangelogs(
-  layout: TopicLayout,
+  { subtopologies, globals, topics }: TopicLayout,
   { applicationId, logger }: AppConfig,
 ): void {
-  for (const store of [...layout.subtopologies, ...layout.globals].flatMap(
-    ({ subtopology }) => subtopology.stores,
-  )) {
+  const stores = [...subtopologies, ...globals].flatMap(({ subtopology }) => subtopology.stores);
+  for (const store of stores) {
     const topic = changelogName(applicationId, store);
     if (store.changelog.kind === 'none') continue;
-    const shortfall = changelogShortfall(store, layout.topics.get(topic)!.config);
+    const shortfall = changelogShortfall(store, topics.get(topic)!.config);
     if (shortfall === undefined) continue;
     const alternative =
       store.changelog.kind === 'source' ? ', or give the table a changelog of its own' : '';

@@ -33,3 +33,9 @@ export function sourceTopics({ nodes }: Subtopology): TopicRef[] {
 export function sinkTopics({ nodes }: Subtopology): TopicRef[] {
   return nodes.flatMap((node) => (node.kind === 'sink' ? [node.topic] : []));
 }
+
+/** The topics that the sub-topologies read or write, apart from internal ones. */
+export function userTopicsOf(subtopologies: readonly Subtopology[]): string[] {
+  const refs = subtopologies.flatMap((each) => [...sourceTopics(each), ...sinkTopics(each)]);
+  return [...new Set(refs.flatMap(({ name, internal }) => (internal ? [] : name)))];
+}

@@ -7,7 +7,7 @@ import type { AppConfig } from '../config/options';
 type Settings = TopicSpec['config'];
 
 /** Updates `topics` with what it has changed, and throws if a broker refuses a change. */
-export async function mendTopics(
+export async function repairTopics(
   log: Log,
   { topics: declared, logger }: AppConfig,
   specs: readonly TopicSpec[],
