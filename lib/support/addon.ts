@@ -1,3 +1,4 @@
+// Finds and loads the native addon, and explains what to do if that fails.
 import fs from 'node:fs';
 import path from 'node:path';
 import { isMainThread } from 'node:worker_threads';
@@ -16,7 +17,7 @@ const PACKAGE_ROOT = path.resolve(__dirname, '..', '..');
 
 let loaded: { file: string; exports: unknown } | undefined;
 
-/** Such as `linux-x64 (musl)`. */
+/** The platforms that the package has prebuilds for, such as `linux-x64 (musl)`. */
 function prebuildsInPackage(): string[] {
   const directory = path.join(PACKAGE_ROOT, 'prebuilds');
   if (!fs.existsSync(directory)) return [];

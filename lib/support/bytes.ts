@@ -1,3 +1,4 @@
+// Helpers for copying and writing bytes on the per-record paths.
 export const EMPTY_BYTES: Buffer = Buffer.alloc(0);
 
 /** Below this length a loop in JavaScript beats a call into Node. */

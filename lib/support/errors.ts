@@ -1,4 +1,6 @@
-/** Every code that a {@link StreambedError} can carry. A code keeps its meaning; new ones may come. */
+/**
+ * Every code that a {@link StreambedError} can carry. A code keeps its meaning; new ones may come.
+ */
 export type ErrorCode =
   // Misuse
   | 'INVALID_ARGUMENT'
@@ -48,7 +50,7 @@ export type ErrorCode =
   | 'TIMEOUT'
   | 'INTERNAL';
 
-/** Where a record lies in the log. */
+/** A record's position in the log. */
 export interface RecordLocation {
   readonly topic: string;
   readonly partition: number;
@@ -99,7 +101,7 @@ export function messageOf(error: unknown): string {
   }
 }
 
-/** Users' text for a message: quoted, with every control character escaped. */
+/** Quotes a user's text for a message, and escapes every control character. */
 export function quote(text: string): string {
   return JSON.stringify(text).replace(
     /[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g,

@@ -1,3 +1,4 @@
+// File operations that retry while another program holds a file open, as happens on Windows.
 import fs from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 
@@ -19,7 +20,7 @@ export async function renamePatiently(from: string, to: string): Promise<void> {
   }
 }
 
-/** Removes a directory, if there is one, with the same patience. */
+/** Removes a directory, if there is one, with the same retries. */
 export function removePatiently(directory: string): Promise<void> {
   return fs.rm(directory, { recursive: true, force: true, ...PATIENCE });
 }

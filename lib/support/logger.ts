@@ -1,4 +1,4 @@
-/** Where an app says what is worth knowing but is no error. `console` and pino both fit. */
+/** Receives an app's notices and warnings. `console` and pino both fit. */
 export interface Logger {
   info(message: string): void;
   warn(message: string): void;

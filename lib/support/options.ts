@@ -1,4 +1,4 @@
-// Checks the options that users pass, so that every mistake gets the same kind of answer.
+// Checks the options that users pass, so that every mistake gets the same kind of error.
 import { inspect } from 'node:util';
 import { StreambedError, quote } from './errors';
 
@@ -11,7 +11,7 @@ export function refuseOption(path: string, problem: string): never {
   throw new StreambedError('INVALID_OPTION', `${path} ${problem}`);
 }
 
-/** Never shows what is inside an object, which could hold credentials. */
+/** Describes a value for a message, but never an object's contents, which could be credentials. */
 function show(value: unknown): string {
   if (typeof value === 'string') return quote(value.slice(0, 80));
   if (Array.isArray(value)) return value.length === 0 ? 'an empty array' : 'an array';
@@ -93,8 +93,8 @@ export function recordOf(item: Rule, key?: Rule): Rule {
 }
 
 /**
- * An object with these fields and no others. An unknown field is answered with its entry in
- * `hints`, or else with what it could have been.
+ * An object with these fields and no others. The error for an unknown field gives its entry in
+ * `hints`, or else suggests a known field.
  */
 export function shape(fields: Record<string, Rule>, hints: Record<string, string> = {}): Rule {
   return (value, path) => {
@@ -112,7 +112,7 @@ export function shape(fields: Record<string, Rule>, hints: Record<string, string
   };
 }
 
-/** A short list of options says more than a name that is nothing like the given one. */
+/** Suggests a similar name. If there is none and the options are few, it lists them all. */
 function suggest(name: string, known: readonly string[]): string {
   const best = nearest(name, known);
   const isAlike = editDistance(plain(name), plain(best)) <= name.length / 2;

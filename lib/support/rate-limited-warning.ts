@@ -12,7 +12,7 @@ export class RateLimitedWarning {
     private readonly clock: Clock,
   ) {}
 
-  /** Takes note of one occasion. If it returns true, the caller must `log` that occasion. */
+  /** Counts one occasion. If it returns true, the caller must `log` that occasion. */
   isDue(): boolean {
     if (this.clock.monotonicMs() - this.loggedAtMs >= this.intervalMs) return true;
     this.unreported++;

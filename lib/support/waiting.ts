@@ -1,4 +1,4 @@
-// Small tools for waiting, each of which leaves no timer behind.
+// Small tools for waiting: signals, deferred promises, cancellation and a concurrency limit.
 
 /** The part of the clock that a `Signal` needs. */
 interface Timers {
@@ -17,7 +17,7 @@ export class Signal {
     this.release?.();
   };
 
-  /** Resolves with false if the time passed first. */
+  /** Resolves with true when notified, or with false if the timeout comes first. */
   async wait(timeoutMs: number): Promise<boolean> {
     if (!this.notified) {
       let cancel!: () => void;
@@ -65,7 +65,7 @@ export async function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Pr
   }
 }
 
-/** Runs at most so many pieces of work at once, in the order asked. */
+/** Runs at most `limit` pieces of work at once, in the order of the calls. */
 export class Limiter {
   private readonly waiting = new Set<Deferred>();
   private readonly admitted = new Set<Deferred>();

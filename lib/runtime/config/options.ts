@@ -75,11 +75,11 @@ export interface KafkaStreamsOptions {
   /** How long `start()` tries to reach a broker. Default 10000. */
   readonly connectTimeoutMs?: number | undefined;
   /**
-   * How long a request to Kafka is retried. After that `start()` and `send()` reject, while a running
-   * app warns and keeps trying. Default 120000.
+   * How long a request to Kafka is retried. After that `start()` and `send()` reject, while a
+   * running app warns and keeps trying. Default 120000.
    */
   readonly requestTimeoutMs?: number | undefined;
-  /** Under exactly-once, how long a dead instance's transaction holds readers back. Default 10000. */
+  /** Under exactly-once, how long a dead instance's transaction blocks readers. Default 10000. */
   readonly transactionTimeoutMs?: number | undefined;
   /**
    * How long a task waits for an input with no new records before it goes on with its others, out
@@ -109,7 +109,7 @@ export interface KafkaStreamsOptions {
 /** The checked options, with defaults in place of those that were left out. */
 export type AppConfig = KafkaStreamsOptions & Readonly<ReturnType<typeof settingsFrom>>;
 
-/** The longest delay that a timer takes. */
+/** An optional number of milliseconds, from `min` to the longest delay that a timer takes. */
 export const aTimerDelay = (min: number): Rule => optional(anInteger(min, MAX_TIMER_MS));
 
 const OFFSET_RESETS: Record<string, 'earliest' | 'latest' | 'error' | undefined> = {
@@ -203,7 +203,7 @@ const someOptions = shape(
   JAVA_NAMES,
 );
 
-/** A dotted name that is not one of Kafka Streams' own is a client's or a topic's. */
+/** Refuses the dotted name of a client or topic setting, and says which option it belongs in. */
 function refuseDottedNames(options: unknown): void {
   for (const name of Object.keys(options ?? {})) {
     if (!/^[\w.]+\.\w+$/.test(name) || Object.hasOwn(JAVA_NAMES, name)) continue;

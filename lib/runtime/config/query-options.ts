@@ -5,7 +5,7 @@ import { quote } from '../../support/errors';
 import { type Rule, anInteger, optional, refuseOption, rule, shape } from '../../support/options';
 
 export interface QueryServerOptions {
-  /** Where the app's own server listens; 0 picks a free port. Left out, the app starts no server. */
+  /** The port of the app's own server; 0 picks a free one. Without it, no server is started. */
   readonly port?: number;
   /** What that server binds. Default `127.0.0.1`. Anything but loopback needs a `token`. */
   readonly host?: string;
@@ -13,7 +13,10 @@ export interface QueryServerOptions {
   readonly address?: string;
   /** A secret of at least 16 characters that all instances share. */
   readonly token?: string;
-  /** In PEM form. `key` and `cert` are for the app's own server; `ca` is whom it trusts when it asks. */
+  /**
+   * In PEM form. `key` and `cert` are for the app's own server; `ca` verifies the servers of other
+   * instances.
+   */
   readonly tls?: {
     readonly key?: string | Buffer;
     readonly cert?: string | Buffer;
@@ -23,7 +26,7 @@ export interface QueryServerOptions {
   readonly maxRequestBytes?: number;
   /** Default 16 MiB. A larger row cannot be read from another instance. */
   readonly maxReplyBytes?: number;
-  /** Of the app's own server. Default 512. */
+  /** The most connections that the app's own server accepts. Default 512. */
   readonly maxConnections?: number;
   /** How long a client may take to send its request and read the reply. Default 10000. */
   readonly requestTimeoutMs?: number;
@@ -42,13 +45,13 @@ export function withLimits(options: QueryServerOptions): QueryServerConfig {
   };
 }
 
-/** The host of `host` or `host:port` as a URL spells it, so that one address has one spelling. */
+/** The host in `host` or `host:port`, normalised as in a URL so that hosts can be compared. */
 export function hostnameOf(authority: string): string | undefined {
   const url = `http://${authority}`;
   return /^[\w.:[\]-]+$/.test(authority) && URL.canParse(url) ? new URL(url).hostname : undefined;
 }
 
-/** The option `host`, as a URL spells it. */
+/** The option `host`, normalised as in a URL. */
 export function boundHostname(host = '127.0.0.1'): string | undefined {
   return hostnameOf(host.includes(':') ? `[${host}]` : host);
 }

@@ -1,9 +1,11 @@
-// Who runs what: every instance announces itself in one topic, and reads what the others say.
-// It lags behind the consumer group, so it is a hint and never the proof of ownership.
+// The registry of which instance runs which tasks. Every instance announces itself in one topic,
+// and reads the others' announcements. The registry lags behind the consumer group, so it is a hint
+// and never the proof of ownership.
 //
-// No host's clock decides who lives. An instance counts its own heartbeats as it reads them back,
-// and drops another that stays silent through several. A stalled process or an outage of Kafka
-// therefore drops nobody. Only what was written before the start is aged by timestamps: the broker's.
+// Liveness does not depend on any host's clock. An instance counts its own heartbeats as it reads
+// them back, and drops another that stays silent through several. A stalled process or an outage of
+// Kafka therefore drops nobody. Only entries from before this instance started are aged by
+// timestamps, which the broker sets.
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { BatchWriter, PREFIX_SIZE, RecordCursor, outsideCause } from '../../log/batch';
@@ -34,11 +36,14 @@ export interface RegistryEnvironment {
   readonly config: AppConfig;
   readonly processId: string;
   readonly address: string | undefined;
-  /** Of the topic of instances, if it has to be created. */
+  /** The least replication factor of the registry's topic, if it has to be created. */
   readonly minReplicationFactor?: number;
-  /** Another instance came, went or changed. Never called before `open` resolves, or by `publish`. */
+  /**
+   * Called when another instance joins, leaves or changes, but only after `open` has resolved.
+   * `publish` never calls it.
+   */
   readonly onChange: () => void;
-  /** The topic cannot be read any more. */
+  /** Called when the topic can no longer be read. */
   readonly onFailure: (error: unknown) => void;
   /** Ends the wait of `open`. */
   readonly signal?: AbortSignal;
@@ -62,7 +67,7 @@ export class InstanceRegistry {
   private readonly heartbeatMs: number;
   private stopHeartbeat: (() => void) | undefined;
   private beat = 0;
-  /** The last of our own beats to come back. Undefined until the backlog is read. */
+  /** The last of its own heartbeats that it has read back. Undefined until it has caught up. */
   private beatRead: number | undefined;
   private readonly caughtUp = deferred();
   private source: PartitionReader | undefined;
@@ -117,7 +122,7 @@ export class InstanceRegistry {
     return this.self.processId;
   }
 
-  /** Announces this instance's tasks in the background. Calls that come close together share a record. */
+  /** Announces this instance's tasks in the background. A burst of calls writes one record. */
   publish(tasks: Pick<Instance, 'active' | 'standby'>): void {
     const self = {
       ...this.self,
@@ -129,12 +134,12 @@ export class InstanceRegistry {
     this.announceSoon();
   }
 
-  /** This instance, as last published, and then the others: the one heard from last comes first. */
+  /** This instance, as last published, and then the others, the most recently heard from first. */
   live(): Instance[] {
     return [this.self, ...[...this.peers.values()].reverse().map(({ instance }) => instance)];
   }
 
-  /** Never rejects. If the tombstone is not written in time, the others drop this instance later. */
+  /** Never rejects. If the tombstone is not written in time, the others notice the silence. */
   async close(): Promise<void> {
     if (this.state === 'closed') return;
     this.state = 'closed';

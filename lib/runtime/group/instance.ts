@@ -1,4 +1,4 @@
-// What an instance says of itself in the registry, and the record that carries it.
+// An instance's entry in the registry, and the format of the record that carries it.
 import { isRecord } from '../../support/options';
 import { isAddress } from '../config/query-options';
 
@@ -31,7 +31,7 @@ function isTaskList(value: unknown): value is string[] {
   return Array.isArray(value) && value.every((id) => typeof id === 'string');
 }
 
-/** Undefined for garbage, and for a newer format. */
+/** Returns undefined for a malformed entry, and for one in a newer format. */
 export function decodeAnnouncement(processId: string, text: string): Announcement | undefined {
   let entry: unknown;
   try {

@@ -1,4 +1,4 @@
-// Which tasks this instance keeps warm. Every instance works it out alone, from the same registry.
+// Decides which standby tasks this instance keeps. Every instance decides alone, from the registry.
 import { createHash } from 'node:crypto';
 import type { Instance } from './instance';
 

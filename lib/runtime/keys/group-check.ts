@@ -1,5 +1,5 @@
-// Stops the app when equal keys of one key group would not meet: because they are in different
-// partitions, or because they are JSON with the properties in different orders.
+// Checks the co-partitioning of a key group, the topics that feed one join or aggregation. It stops
+// the app if equal keys are in different partitions, or are JSON with different property orders.
 import { type RecordCursor, PREFIX_SIZE, writeNullable } from '../../log/batch';
 import { codecFor } from '../../serdes/codec';
 import { partitionForKey } from '../../serdes/partitioner';
@@ -20,14 +20,14 @@ const EXACT_SERDES: readonly Serde<unknown>[] = [
   Serdes.short,
   Serdes.bytes,
 ];
-/** Comparing producers takes a sample: an input's first records, and then one in so many. */
+/** Producers are compared on a sample: an input's first records, and then one in each interval. */
 const FIRST_RECORDS = 1024;
 const SAMPLE_INTERVAL = 61;
 
 const REPROCESS =
   'If the app has already processed these topics, also reset it or give it a new applicationId';
 
-/** The rest of a key's check, for a record that turns out to reach state. It may throw. */
+/** The deferred part of a key's check, run only if the record reaches state. It may throw. */
 export type Verdict = () => void;
 
 /** Takes a decoded key, with the record or row that has it and is in `partition`. It may throw. */
@@ -37,16 +37,16 @@ export type KeyCheck = (
   partition: number,
 ) => Verdict | undefined;
 
-/** A serde, and the topic that it is told. */
+/** A key serde, and the topic name that is passed to it. */
 export interface KeyFormat {
   readonly key: Serde<unknown>;
   readonly topic: string;
 }
 
 export interface GroupTopic extends KeyFormat, Side {
-  /** It is an internal topic that the default partitioner fills. */
+  /** Whether it is an internal topic that the default partitioner fills. */
   readonly isPlacedByDefault: boolean;
-  /** That partitioner leaves out the windows of its keys. */
+  /** Whether that partitioner hashes a windowed key without its window. */
   readonly isPlacedByInnerKey: boolean;
 }
 
@@ -117,7 +117,8 @@ export class GroupCheck {
     const { topics, reference, scratch } = this;
     if (topics.length === 1 || topics.every(({ partitionCount }) => partitionCount === 1))
       return [];
-    // Producers may write one key in several ways, so keys are compared as the topology writes them.
+    // Producers may write one key in several ways, so keys are compared as the topology writes
+    // them.
     const format =
       reference ??
       this.stores.find(

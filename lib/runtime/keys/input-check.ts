@@ -6,12 +6,12 @@ import type { Handler } from '../../topology/graph';
 import type { KeyCheck, Verdict } from './group-check';
 
 export class InputCheck {
-  /** Of the record that was decoded last, which `origin` and `offset` identify. */
+  /** The verdict on the record that was decoded last, which `origin` and `offset` identify. */
   private verdict: Verdict | undefined = undefined;
   private origin = -1;
   private offset = -1;
 
-  /** At most one of `checks` gives verdicts. `entrances` are those of the key group. */
+  /** At most one of `checks` gives verdicts. Records reach state at the nodes in `entrances`. */
   constructor(
     private readonly checks: readonly KeyCheck[],
     readonly entrances: readonly string[],
@@ -28,7 +28,7 @@ export class InputCheck {
     }
   }
 
-  /** Call it when a record, or a copy of it, is about to reach state. Other inputs' records pass. */
+  /** Call it before a record, or a copy of it, reaches state. Other inputs' records pass. */
   judge(record: RecordCursor): void {
     const { verdict } = this;
     if (!verdict || record.origin !== this.origin || record.offset !== this.offset) return;
@@ -37,7 +37,7 @@ export class InputCheck {
   }
 }
 
-/** Returns a node's handler, behind the checks that have the node as an entrance. */
+/** Wraps a node's handler in the checks that have the node as an entrance. */
 export function behindKeyChecks(
   node: string,
   handler: Handler,

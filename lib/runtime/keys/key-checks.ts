@@ -1,4 +1,4 @@
-// An instance's checks that every key is where, and in the bytes that, a lookup will search for it.
+// Checks that every key is in the partition, and has the bytes, that a lookup of it will use.
 import { isDeepStrictEqual } from 'node:util';
 import type { RecordCursor } from '../../log/batch';
 import { whenPrepared } from '../../serdes/preparation';
@@ -13,7 +13,7 @@ import { serdeTopicOf, topicName } from '../topics/topic-names';
 import { GroupCheck, type GroupTopic } from './group-check';
 import { InputCheck } from './input-check';
 
-/** To check all rows would make every start and every move as slow as the store is large. */
+/** Checking all rows would make each start and rebalance take longer as the store grows. */
 const ROWS_FROM_EACH_END = 128;
 const BYTES_FROM_EACH_END = 1 << 20;
 
@@ -36,7 +36,7 @@ export class KeyChecks {
       });
   }
 
-  /** Checks a sample of a restored store's rows, which another topology or program may have written. */
+  /** Checks a sample of a restored store's rows, which another topology or app may have written. */
   async checkRows(store: LocalStore, signal: AbortSignal): Promise<void> {
     const { spec, rows, settings } = store;
     const { keyGroups, tableSources, processorStores } = this.graph;
@@ -67,7 +67,7 @@ export class KeyChecks {
     }
   }
 
-  /** What was learnt of a group is forgotten when one of its topics gains partitions. */
+  /** A group's check starts afresh when one of its topics gains partitions. */
   private checkOf(group: KeyGroup): GroupCheck {
     const { graph, applicationId } = this;
     const topics = this.topicsOf(group.sources);
@@ -110,7 +110,7 @@ export class KeyChecks {
   }
 }
 
-/** Returns a row's key without any window, and throws if a lookup of that key would miss the row. */
+/** Returns a row's key without any window. Throws if a lookup of that key would miss the row. */
 function readStoredKey({ spec, rows, settings }: LocalStore, row: RecordCursor): unknown {
   const read = (bytes: Buffer): unknown =>
     rows.innerKeyCodec.read(bytes, viewOf(bytes), 0, bytes.length, row);

@@ -1,5 +1,5 @@
-// Compares how the producers of several topics place keys, when the topology itself places none of
-// them. Any hash will do as long as all use the same, so no single record can be at fault.
+// Compares how the producers of several topics partition keys, when the topology writes none of
+// those topics. Any hash will do as long as all use the same, so no single record can be at fault.
 import {
   EVERY_PARTITIONER,
   PARTITIONERS,
@@ -8,16 +8,16 @@ import {
 } from '../../serdes/partitioner';
 
 const MAX_REMEMBERED_KEYS = 4096;
-/** Keys that agree with a hash by mere chance give this much evidence once in 2^32 times. */
+/** The evidence needed for an error. Keys that fit a hash by chance reach it once in 2^32 times. */
 const CERTAIN_BITS = 32;
 /** How many keys of a topic must contradict another topic's hash, if they all follow a second. */
 const FEW_KEYS = 4;
-/** The same if they follow no known hash. */
+/** How many keys must contradict it if they follow no known hash. */
 const MANY_KEYS = 64;
 
 /** A topic, or the restored rows of a store that several topics feed. */
 export interface Side {
-  /** For messages. */
+  /** Names the side in error messages. */
   readonly label: string;
   readonly partitionCount: number;
 }
@@ -27,12 +27,12 @@ class Exceptions {
   /** Up to MANY_KEYS of them. */
   readonly keys = new Set<string>();
   count = 0;
-  /** The partitioners that agree with all of them. */
+  /** A bit set of the partitioners that agree with all of these keys. */
   fitting = EVERY_PARTITIONER;
 }
 
 class Tally {
-  /** The partitioners that agree with every key so far. */
+  /** A bit set of the partitioners that agree with every key so far. */
   fitting = EVERY_PARTITIONER;
   keyCount = 0;
   readonly exceptions = PARTITIONERS.map(() => new Exceptions());
@@ -45,8 +45,8 @@ class Tally {
   }
 
   /**
-   * Whether the exceptions to a hash are more than the keys that a partitioner pins to partitions:
-   * they follow a second hash, or there are nearly as many as chance would give.
+   * Whether the exceptions rule a hash out. A custom partitioner may pin a few keys to partitions,
+   * so they must follow a second hash, or be nearly as many as chance would give.
    */
   rulesOut({ keys, count, fitting }: Exceptions): boolean {
     if (this.fitting !== 0) return keys.size >= FEW_KEYS;
@@ -60,7 +60,7 @@ export class PlacementEvidence {
   /** By key, the partition in which each side last had it. */
   private readonly places = new Map<string, Map<Tally, number>>();
 
-  /** Takes a key's place, and says how the sides differ once that is proved. */
+  /** Records a key's partition. Once the sides are proved to differ, it says how they do. */
   add(side: Side, key: Buffer, partition: number): string | undefined {
     const tally = this.tallies.get(side.label) ?? new Tally(side);
     this.tallies.set(side.label, tally);
@@ -92,7 +92,7 @@ export class PlacementEvidence {
   private placesOf(id: string): Map<Tally, number> {
     let places = this.places.get(id);
     if (!places) {
-      // Keys that both sides have come close together in time, so a fresh start loses little.
+      // A key tends to arrive on both sides at about the same time, so forgetting loses little.
       if (this.places.size === MAX_REMEMBERED_KEYS) this.places.clear();
       this.places.set(id, (places = new Map<Tally, number>()));
     }
@@ -100,7 +100,7 @@ export class PlacementEvidence {
   }
 }
 
-/** One instance may never see a key on both sides, so this goes by the hashes that the keys follow. */
+/** Compares the hashes that two sides follow, since an instance may never see a key on both. */
 function differenceOf(known: Tally, other: Tally): string | undefined {
   if (known.fitting === 0 || known.fitting & other.fitting) return undefined;
   if (known.bits + other.bits < CERTAIN_BITS) return undefined;

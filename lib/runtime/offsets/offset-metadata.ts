@@ -12,11 +12,11 @@ export const STAMP_ENTRY = '~c';
 export const WORK_ENTRY = '~w';
 /** The stream time of the last punctuation, so that a restart neither repeats nor misses one. */
 export const PUNCTUATED_ENTRY = '~p';
-/** The offset at which an at-least-once owner stopped in order, having produced nothing past it. */
+/** The offset at which an at-least-once owner closed cleanly, having produced nothing past it. */
 export const CLOSED_ENTRY = '~e';
-/** With a table's hash: the offset of its source topic up to which its changelog is complete. */
+/** Followed by a table's hash: the source offset up to which the table's changelog is complete. */
 export const LOGGED_PREFIX = '~=';
-/** With a table's hash: when its task last had processed all of its source topic. */
+/** Followed by a table's hash: when its task was last caught up with the source topic. */
 export const CURRENT_PREFIX = '~@';
 export const TABLE_HASH_LENGTH = 6;
 

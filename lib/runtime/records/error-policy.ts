@@ -1,4 +1,4 @@
-// What becomes of a record that cannot be decoded, processed or written.
+// Applies the `errorHandlers` to a record that is late, or cannot be decoded, processed or written.
 import { type RecordCursor, TIMESTAMP } from '../../log/batch';
 import { codecFor } from '../../serdes/codec';
 import { Serdes } from '../../serdes/serdes';
@@ -22,7 +22,7 @@ import { causeOf } from './topic-records';
 
 export type Stage = Exclude<keyof ErrorHandlers, 'deadLetterTopic'>;
 
-/** Any other failure is not the record's, and skipping the record would only hide it. */
+/** The errors that a record can cause. Skipping the record would only hide any other error. */
 const RECORD_FAULTS: readonly ErrorCode[] = [
   'DESERIALIZATION_FAILED',
   'SERIALIZATION_FAILED',
@@ -42,7 +42,7 @@ export class ErrorPolicy {
   private readonly lateWarning: RateLimitedWarning;
   private readonly futureWarning: RateLimitedWarning;
   private writeDeadLetter: Handler | undefined;
-  /** Errors that a handler has seen, on their way up through the operators above. */
+  /** Errors that a handler has made fatal. Upstream operators must not handle them again. */
   private readonly fatal = new WeakSet<object>();
 
   constructor(
@@ -62,7 +62,8 @@ export class ErrorPolicy {
 
   /** As in Java, a skip ends only this node's work on the record: its siblings still get it. */
   guard(stage: Stage, handler: Handler, task: TaskContext): Handler {
-    // A sink is guarded whenever the operators above it are, so that they do not take its errors.
+    // A sink is guarded whenever the operators above it are, so that its errors do not reach the
+    // `processing` handler.
     if (!this.handles(stage) && !this.handles('processing')) return handler;
     return (key, value, record, oldValue) => {
       const { timestamp } = record;
@@ -90,7 +91,7 @@ export class ErrorPolicy {
     this.decide(stage, thrown, record);
   }
 
-  /** The task's work is committed or dropped by now, so there is nothing left to fail. */
+  /** An error from a processor's `close` is only logged: the task has committed or rolled back. */
   warnOfStop(task: string, error: unknown): void {
     this.logger.warn(`A processor of task ${task} threw as it closed: ${quote(messageOf(error))}`);
   }
@@ -103,7 +104,7 @@ export class ErrorPolicy {
         `store ${quote(store)}, ${consequence}`;
       return withRecordLocation(new StreambedError('LATE_RECORD', message), record);
     };
-    // Making an error is slow, and whole topics can be late.
+    // Creating an error is slow, and whole topics can be late, so a plain skip creates none.
     const [action, error] =
       (this.handlers.late ?? 'skip') === 'skip' ? [] : this.decide('late', describe(), record);
     if (action === 'dead-letter') this.deadLetter(error!, record);

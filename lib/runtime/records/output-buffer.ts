@@ -1,4 +1,4 @@
-// Where tasks' output waits between processing and the log.
+// Buffers the tasks' output, one batch for each topic, until it is sent to the log.
 import { BatchWriter, KEY_LENGTH, PREFIX_SIZE, type RecordCursor } from '../../log/batch';
 import type { Member, TopicPartition } from '../../log/log';
 import { codecFor } from '../../serdes/codec';
@@ -8,7 +8,7 @@ import type { WriteMeter } from '../../state/partition/store-partition';
 import { StreambedError, quote } from '../../support/errors';
 import type { Handler, SinkNode } from '../../topology/graph';
 
-/** A Kafka batch's header. A packed record's prefix stands in for a Kafka record's. */
+/** The size of a Kafka batch's header. A packed record's prefix stands in for a Kafka record's. */
 const KAFKA_BATCH_OVERHEAD = 61;
 
 /** The dead-letter topic is written without a sink node. */
@@ -28,7 +28,7 @@ export class TopicOutput extends BatchWriter {
     super();
   }
 
-  /** Gives the record at `start` the partition that Java's producer would, for all but the key's tail. */
+  /** Partitions the record at `start` as Java would, ignoring the key's last `tailSize` bytes. */
   partitionByKey(start: number, tailSize = 0): void {
     const keyLength = this.view.getInt32(start + KEY_LENGTH, true);
     const keyStart = start + PREFIX_SIZE;
@@ -40,7 +40,7 @@ export class TopicOutput extends BatchWriter {
     this.setPartition(start, partition);
   }
 
-  /** Takes back the last record, which is at `start`, and throws, if it is too large. */
+  /** If the last record, which is at `start`, is too large, this removes it and throws. */
   checkSize(start: number): void {
     const bytes = this.length - start + KAFKA_BATCH_OVERHEAD;
     if (bytes <= this.maxRecordBytes) return;
@@ -59,18 +59,18 @@ export class TopicOutput extends BatchWriter {
 }
 
 export class OutputBuffer {
-  /** Shared with the tasks' stores. */
+  /** Counts the bytes written to sinks and to the tasks' stores. */
   readonly meter: WriteMeter = { bytes: 0 };
   private readonly topics = new Map<string, TopicOutput>();
   private readonly origins: TopicPartition[] = [];
 
-  /** Must name a topic before a sink writes to it, and again when its partitions grow. */
+  /** Call this before a sink writes to the topic, and again when the topic gains partitions. */
   declare(topic: string, partitionCount: number, maxRecordBytes = Infinity): void {
     const output = this.topics.get(topic) ?? new TopicOutput(topic, partitionCount);
     this.topics.set(topic, Object.assign(output, { partitionCount, maxRecordBytes }));
   }
 
-  /** With `checksSize`, a record that the topic would refuse throws here, where it can be skipped. */
+  /** With `checksSize`, an oversized record throws in the sink, where it can still be skipped. */
   createSink(sink: Sink, topic: string, checksSize: boolean): Handler {
     const { key: keySerde, value: valueSerde, partitioner, placesByInnerKey, topic: ref } = sink;
     const output = this.topics.get(topic)!;

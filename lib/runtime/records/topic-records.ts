@@ -1,4 +1,4 @@
-// Records as users give and take them outside a topology: in app.input(), app.output() and tests.
+// Records as users send and receive them: in app.input(), app.output() and the test driver.
 import { types } from 'node:util';
 import { RecordCursor, outsideCause } from '../../log/batch';
 import type { TopicPartition } from '../../log/log';

@@ -1,5 +1,6 @@
 // The watermark below a processor that forwards records with earlier timestamps than it was given,
-// for example because it takes them from the payload. Such a processor is a source of its own.
+// for example because it takes them from the payload. Such a processor acts as a source of event
+// time.
 import type { ForwardObserver } from '../../topology/event-clock';
 import type { CommittedNumber } from '../../topology/task-services';
 
@@ -11,7 +12,7 @@ export class Backdating {
   /** How far the output was behind the input when the processor last forwarded. */
   private lagMs = Infinity;
 
-  /** `saved` is -1 until the processor first backdates, and then the highest time it has forwarded. */
+  /** `saved` is -1 until the processor first backdates, and then the highest time forwarded. */
   constructor(
     private readonly saved: CommittedNumber,
     private readonly partitionIdleMs: number,
@@ -27,8 +28,8 @@ export class Backdating {
   };
 
   /**
-   * The output's time is that of the records forwarded. Once none has been for a while it moves on
-   * with the input, so that a processor that seldom forwards does not hold others back.
+   * The output's watermark is the highest timestamp forwarded. After `partitionIdleMs` without a
+   * forward it follows the input's, so that a processor that seldom forwards holds nothing back.
    */
   outputTime(inputTime: number, nowMs: number): number {
     if (!this.isBackdating) return inputTime;

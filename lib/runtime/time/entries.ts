@@ -12,7 +12,7 @@ export const clockEntries = (clock: string): { time: string; latest: string } =>
   latest: entryNameOf(`${clock} latest`),
 });
 
-/** These hold the watermark of all that the task has written through the sink. */
+/** The names of the entries that hold the watermark of what the task has written to a sink. */
 export const sinkEntries = (sink: string): { time: string; heldFrom: string } => ({
   time: entryNameOf(`${sink} watermark`),
   heldFrom: entryNameOf(`${sink} held from`),

@@ -39,7 +39,7 @@ export class InputWatermark {
   private idleAtMs = NOT_IDLE;
   private readonly merger: WatermarkMerger | undefined;
 
-  /** `writers` says who writes the topic. A user's topic that the app writes can have others too. */
+  /** `writers` says who writes the topic. A user's topic can have both the app and others. */
   constructor(
     readonly input: TimedInput,
     readonly writers: 'others' | 'app' | 'both',

@@ -1,9 +1,9 @@
-// Keeps timestamps from the future from moving time for other records.
+// Keeps a record with a future timestamp from advancing event time for all other records.
 import type { Clock } from '../../support/clock';
 import { MAX_CLOCK_SKEW_MS, type FutureCheck } from '../../topology/event-clock';
 import type { CommittedNumber } from '../../topology/task-services';
 
-/** Tells whether the wall clock has reached a timestamp, and seldom needs to read it for that. */
+/** Compares timestamps with the wall clock, which it rereads only for one past its last reading. */
 export class WallClockCheck implements FutureCheck {
   private nowMs: number;
 
@@ -32,7 +32,7 @@ export class WallClockCheck implements FutureCheck {
  * as the clock gets there, so that time still moves behind a producer whose clock is fast.
  */
 export class LatestTimestamp {
-  /** By the wall clock: when `catchUp` will raise the value. */
+  /** The wall-clock time at which `catchUp` will raise the value. */
   dueAtMs = Infinity;
   private furthestAhead = -1;
 

@@ -1,5 +1,5 @@
-// Keeps a stream and the tables that it looks rows up in together, where the order of the inputs'
-// timestamps does not. In a backlog, a row can be on its way for hours of event time.
+// Keeps a stream in step with the tables that it joins, where merging the inputs by timestamp is
+// not enough: in a backlog, a repartition or an async call can delay a row by hours of event time.
 import type { LocalStore } from '../../state/local-store';
 import type { InputWatermark, TimedInput } from './input-watermark';
 import type { LookupPlan } from './lookup-plan';
@@ -10,13 +10,13 @@ export interface LookupHost {
   readonly stores: ReadonlyMap<string, LocalStore>;
   /** Undefined if the topic lacks the task's partition. */
   readonly watermarkOf: (topic: string) => InputWatermark | undefined;
-  /** Each gives the earliest timestamp that the node is holding back. */
+  /** Each function gives the earliest timestamp that the node is holding back. */
   readonly holdsOf: (node: string) => readonly (() => number)[];
 }
 
 /** Makes the records of one input wait for the older ones of another, which the app writes. */
 class InputWait {
-  /** By the moment of a snapshot: where the waiting input then ended. */
+  /** The waiting input's end offset, by the time of each snapshot. */
   private readonly ends = new Milestones(0);
 
   constructor(
@@ -29,8 +29,9 @@ class InputWait {
   }
 
   /**
-   * Whether the input's next record must wait. It need not once the other input's watermark has
-   * passed it, or once that input has all that came of the records which were written before it.
+   * Whether the input's next record must wait. It need not once the awaited input's watermark has
+   * passed it, or once the awaited input has the results of all records that were written before
+   * it.
    */
   holds(input: TimedInput): boolean {
     if (input !== this.waiting.input) return false;
@@ -59,16 +60,17 @@ export class LookupOrder {
     for (const wait of [...this.tableWaits, ...this.streamWaits]) wait.take(snapshot);
   }
 
-  /** Takes the input with the oldest next record, and gives the one to go on with, if any. */
+  /** Given the input with the oldest next record, returns the input to process next, if any. */
   inPlaceOf<Input extends TimedInput>(oldest: Input, inputs: readonly Input[]): Input | undefined {
     if (this.lacksRows(oldest)) return this.oldestAwaited(inputs);
-    // A row gives way only while the stream is empty, since any newer record of that needs it.
+    // A table's record waits only while the stream has none ready, since a newer stream record
+    // needs that row.
     for (const wait of this.streamWaits)
       if (!wait.awaited.input.hasHead && wait.holds(oldest)) return undefined;
     return oldest;
   }
 
-  /** Whether a cache holds changes from which rows for the input's next record are made. */
+  /** Whether a cache holds changes that the input's next record may need to look up. */
   needsFlush(input: TimedInput): boolean {
     for (const { topic, store } of this.plan.caches) {
       if (topic === input.topic && this.host.stores.get(store)!.rows.earliestUnsent !== Infinity)

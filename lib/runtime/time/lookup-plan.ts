@@ -7,7 +7,7 @@ import { type WatermarkGraph, closure } from './watermark-graph';
 export interface WaitPlan {
   readonly topic: string;
   readonly awaited: string;
-  /** `awaited` has the rows that the records of `topic` look up, and not the other way round. */
+  /** True if `awaited` is the table side of the join, and false if it is the stream side. */
   readonly awaitsTable: boolean;
 }
 
@@ -17,18 +17,18 @@ export interface LookupPlan {
   readonly calls: readonly { readonly topic: string; readonly node: string }[];
   /** The records of `topic` need the changes that the cache of `store` holds. */
   readonly caches: readonly { readonly topic: string; readonly store: string }[];
-  /** The topics that must be read on while a stream waits, since its rows come of them. */
+  /** The topics that are still read while a stream waits, since its rows come from them. */
   readonly awaitedTopics: ReadonlySet<string>;
-  /** The nodes whose watermarks all this needs. */
+  /** The nodes whose watermarks these waits need. */
   readonly nodes: readonly string[];
 }
 
-/** One topic of the stream of an operator that looks rows up. */
+/** One stream-side topic of an operator that looks rows up in tables. */
 interface Lookup {
   readonly topic: string;
   /** The topics that the rows are made from, apart from those of the stream. */
   readonly tables: readonly string[];
-  /** The nodes above the rows' stores that are not above the operator too. */
+  /** The nodes that are upstream of the tables' stores, but not of the stream side. */
   readonly above: readonly ProcessorNode[];
 }
 
@@ -51,7 +51,7 @@ function lookupsOf({ nodes }: Subtopology, graph: WatermarkGraph): Lookup[] {
     });
 }
 
-/** Gives a plan for each sub-topology. */
+/** Returns one plan for each sub-topology, in the same order. */
 export function planLookups(
   subtopologies: readonly Subtopology[],
   graph: WatermarkGraph,

@@ -1,13 +1,13 @@
-// Facts that come to hold once a position, such as an offset, has been reached.
+// Values that take effect once a position, such as an offset, has been reached.
 
-/** With more than this many ahead, every other one is forgotten, which only delays its fact. */
+/** With more than this many pending, every second one is dropped, which only delays its effect. */
 const MOST_AHEAD = 256;
 
 export class Milestones<T> {
   /** In the order of their positions. */
   private ahead: { readonly position: number; fact: T }[] = [];
 
-  /** `reached` holds until the first milestone does. */
+  /** `reached` is the value in effect until the first milestone is reached. */
   constructor(private reached: T) {}
 
   get areAllReached(): boolean {
@@ -22,7 +22,7 @@ export class Milestones<T> {
     if (this.ahead.length > MOST_AHEAD) this.ahead = this.ahead.filter((_, at) => at % 2 === 0);
   }
 
-  /** The latest fact that holds at this position, which must not be lower than in the last call. */
+  /** The value in effect at this position, which must not be lower than in the last call. */
   at(position: number): T {
     const { ahead } = this;
     while (ahead.length > 0 && ahead[0]!.position <= position) this.reached = ahead.shift()!.fact;

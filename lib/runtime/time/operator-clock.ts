@@ -1,4 +1,4 @@
-// One clock in one task: the latest timestamp that it has seen, limited by the watermark.
+// An operator's event time in one task: the latest timestamp seen, limited by the watermark.
 import type { RecordCursor } from '../../log/batch';
 import type { StorePartition } from '../../state/partition/store-partition';
 import type { EventClock } from '../../topology/event-clock';
@@ -19,10 +19,10 @@ export interface ClockSettings {
   readonly time: CommittedNumber;
   readonly latest: LatestTimestamp;
   readonly stores: readonly ExpiringStore[];
-  /** The watermarks that it waits for. There are none if nothing can reorder its records. */
+  /** The watermarks that limit the clock. There are none if nothing can reorder its records. */
   readonly sources: readonly Readonly<Watermark>[];
   readonly partitionIdleMs: number;
-  /** Gives the time that the tasks which feed this one have not passed yet, unless they are idle. */
+  /** Gives the watermark of the upstream tasks, or Infinity if they are all idle. */
   readonly upstreamLimit: () => number;
 }
 
@@ -35,7 +35,7 @@ export class OperatorClock implements EventClock {
   private readonly observed: LatestTimestamp;
   private readonly stores: readonly ExpiringStore[];
   private readonly merger: WatermarkMerger;
-  /** Time may rise up to here. */
+  /** The clock's time may rise up to this. */
   private watermark: number;
   /** The highest timestamp that the stores may hold, even if it lies in the future. */
   private highest: number;
@@ -65,12 +65,12 @@ export class OperatorClock implements EventClock {
     return Math.min(this.merger.merged.heldFrom, this.settings.upstreamLimit());
   }
 
-  /** By the wall clock: when a timestamp from the near future comes to count. */
+  /** The wall-clock time at which a timestamp from the near future starts to count. */
   get dueAtMs(): number {
     return this.observed.dueAtMs;
   }
 
-  /** Time will not rise any further unless a record comes, or one that is held back is let go. */
+  /** Whether time can rise no further until a record arrives or a held one is released. */
   get isSettled(): boolean {
     return this.time >= Math.min(this.target, this.merger.merged.heldFrom);
   }
@@ -93,7 +93,7 @@ export class OperatorClock implements EventClock {
     this.hooks.push(hook);
   }
 
-  /** Takes on the current watermark. Returns whether the hooks must be called. */
+  /** Applies the current watermark. Returns whether the hooks must be called. */
   update(nowMs: number): boolean {
     const before = this.isOrdered ? this.saved.value : this.announced;
     this.observed.catchUp();

@@ -1,4 +1,4 @@
-// Asks the log again and again how far the app's tasks have come, on whichever instance they run.
+// Polls the log for the committed offsets and end offsets of all the app's tasks, on any instance.
 import type { Log } from '../../log/log';
 import type { Clock } from '../../support/clock';
 import { hasCode } from '../../support/errors';

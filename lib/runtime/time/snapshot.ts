@@ -1,9 +1,9 @@
 // Turns what the group has committed, and where its partitions end, into watermarks for the topics
 // that the app writes and reads back.
 //
-// The committed offsets are read first and the end offsets after them. So all that those commits
-// produced lies below those ends, and a task that has processed a partition up to its end may take
-// on the watermarks of those commits. That holds whichever instances have died since.
+// The committed offsets are read first and the end offsets after them. So everything that those
+// commits produced lies below those ends, and a task that has processed a partition up to its end
+// may adopt the watermarks of those commits. That holds whichever instances have died since.
 import { createHash } from 'node:crypto';
 import {
   type CommittedOffset,
@@ -34,9 +34,9 @@ export interface Reading extends TopicPartition, OffsetRange {
 
 export interface PartitionProgress {
   readonly end: number;
-  /** As a watermark's, for writers other than the app. An internal topic has none of those. */
+  /** As `Watermark.idleAtMs`, for producers other than the app. An internal topic has none. */
   readonly idleAtMs: number;
-  /** The offset below which `isFinished` holds. */
+  /** The offset below which every record is finished, in the sense of `isFinished`. */
   readonly finished: number;
   /** Every record is processed and committed, with all the work that it left. */
   readonly isFinished: boolean;
@@ -45,12 +45,12 @@ export interface PartitionProgress {
 }
 
 export interface TopicWatermark extends Readonly<Watermark> {
-  /** All records that the topic's sources had at this moment have been processed on the way to it. */
+  /** The upstream tasks have processed all the input that they had at this monotonic time. */
   readonly readAtMs: number;
 }
 
 export interface Snapshot {
-  /** By the monotonic clock: just before the end offsets were asked for. */
+  /** The monotonic time just before the end offsets were requested. */
   readonly askedAtMs: number;
   /** By `keyOfPartition`. */
   readonly partitions: ReadonlyMap<string, PartitionProgress>;
@@ -58,7 +58,7 @@ export interface Snapshot {
   readonly watermarks: ReadonlyMap<string, TopicWatermark>;
   /** By the name of a clock that spans tasks: the highest timestamp that it has seen in any. */
   readonly latest: ReadonlyMap<string, number>;
-  /** Stands for all offsets and times. It is undefined unless every partition is finished. */
+  /** A hash of all offsets and times. It is undefined unless every partition is finished. */
   readonly fingerprint: number | undefined;
   /** Every task has committed all that follows from this snapshot. */
   readonly isSettled: boolean;
@@ -80,7 +80,7 @@ function fingerprintOf(partitions: Snapshot['partitions']): number | undefined {
 
 export class SnapshotBuilder {
   private readonly ends = new Map<string, { readonly end: number; readonly sinceMs: number }>();
-  /** By partition and end offset: the moment up to which the sources were read by then. */
+  /** By partition and end offset, the `readAtMs` that applies once that offset is finished. */
   private readonly readTimes = new Map<string, Milestones<number>>();
   private readonly mergers = new Map<string, WatermarkMerger>();
 
@@ -90,7 +90,7 @@ export class SnapshotBuilder {
     private readonly clock: Clock,
   ) {}
 
-  /** After an outage, a partition that stood still proves nothing: its producers were cut off too. */
+  /** Call this after an outage, which cuts producers off too and so makes partitions look idle. */
   restartIdleTimers(): void {
     for (const [key, { end }] of this.ends)
       this.ends.set(key, { end, sinceMs: this.clock.monotonicMs() });
@@ -130,8 +130,8 @@ export class SnapshotBuilder {
       return watermarks.get(topic);
     };
 
-    // Only a task's time comes from its commit. Whether it is idle is judged here, from the ends of
-    // its inputs, because a task that has no owner cannot take back what it said.
+    // Only a task's time comes from its commit. Its idleness is judged here, from the end offsets
+    // of its inputs, because an unassigned task could not withdraw a committed claim to be idle.
     const ofSink = (feeder: Feeder, task: PartitionProgress, partition: number): TopicWatermark => {
       const inputs = feeder.topics.flatMap((topic) => {
         const key = keyOfPartition({ topic, partition });

@@ -1,4 +1,4 @@
-// Event time in one run of a task. Watermarks pass from its inputs through its nodes, limit the
+// Event time in a running task. Watermarks pass from its inputs through its nodes, limit the
 // operators' clocks on the way, and are committed for the tasks that read what its sinks write.
 import type { RecordCursor } from '../../log/batch';
 import type { LocalStore } from '../../state/local-store';
@@ -25,13 +25,13 @@ import {
   unknownWatermark,
 } from './watermark';
 
-/** What all tasks of an app share. */
+/** The part of event time that all tasks of an instance share. */
 export interface TimeEnvironment {
   readonly plan: TimePlan;
   readonly clock: Clock;
   readonly futureCheck: WallClockCheck;
   readonly partitionIdleMs: number;
-  /** Undefined in the test driver, which has Java's time: no watermark limits its clocks. */
+  /** Undefined in the test driver, where, as in Java, no watermark limits the clocks. */
   readonly snapshots: { readonly latest: Snapshot | undefined } | undefined;
 }
 
@@ -47,7 +47,7 @@ export interface TimeHost {
   };
   /** Calls a hook with a record of this timestamp, as the task's timers are called. */
   readonly call: (timestamp: number, hook: (record: RecordCursor) => void) => void;
-  /** An operator is part of the way through the results of one record or one rise of time. */
+  /** Whether an operator has resumable work left from one record or one advance of time. */
   readonly isMidway: () => boolean;
 }
 
@@ -58,9 +58,9 @@ interface Stage {
   /** Present if the node has several parents, or reads several topics. */
   readonly merger: WatermarkMerger | undefined;
   readonly output: Watermark;
-  /** Each gives the earliest timestamp that the node is holding back, or Infinity. */
+  /** Each function gives the earliest timestamp that the node is holding back, or Infinity. */
   readonly holds: (() => number)[];
-  /** The clocks for which this is the last node that they wait for. */
+  /** The clocks to update at this node, which is the last one that they wait for. */
   readonly clocks: OperatorClock[];
   backdating: Backdating | undefined;
   /** Where a sink's watermark is committed. */
@@ -73,7 +73,7 @@ export class TaskTime {
   readonly advancesByRecord: boolean;
   /** Undefined if the order of the inputs' timestamps is all that the task's lookups need. */
   readonly lookups: LookupOrder | undefined;
-  /** The clocks that go by all of the task's input. */
+  /** The clocks that observe every input record of the task. */
   private readonly taskClocks: OperatorClock[] = [];
   private readonly plan: SubtopologyTime;
   private readonly inputs: InputWatermark[];
@@ -121,7 +121,7 @@ export class TaskTime {
       );
   }
 
-  /** By the wall clock: when `advance` has work even if no record or snapshot comes. */
+  /** The wall-clock time at which `advance` has work even if no record or snapshot comes. */
   get dueAtMs(): number {
     let dueAtMs = Infinity;
     for (const clock of this.clocks.values()) dueAtMs = Math.min(dueAtMs, clock.dueAtMs);
@@ -132,13 +132,13 @@ export class TaskTime {
     return this.clocks.get(name)!;
   }
 
-  /** Returns whether anything below the node needs to know what it holds back. */
+  /** Registers what the node holds back. Returns whether anything downstream needs to know. */
   holdWatermark(node: string, earliest: () => number): boolean {
     this.stages.get(node)?.holds.push(earliest);
     return this.stages.has(node);
   }
 
-  /** For what a store forwards on behalf of the nodes that use it. */
+  /** As `holdWatermark`, for records that a store forwards on behalf of the nodes that use it. */
   holdWatermarkAtUsersOf(store: string, earliest: () => number): void {
     for (const { node, holds } of this.ordered)
       if (node.kind === 'processor' && node.stores.includes(store)) holds.push(earliest);
@@ -157,7 +157,7 @@ export class TaskTime {
     for (const clock of this.taskClocks) clock.observe(timestamp);
   }
 
-  /** Takes on the latest snapshot, and then does as `advance`. */
+  /** Applies the latest snapshot, and then calls `advance`. Returns whether to commit. */
   refresh(): boolean {
     if (this.ordered.length === 0) return false;
     this.nowMs = this.environment.clock.monotonicMs();
@@ -247,7 +247,7 @@ export class TaskTime {
     };
   }
 
-  /** The nodes whose records may have waited in a cache, a buffer or an async call on their way. */
+  /** The nodes whose input may have been delayed by a cache, a buffer or an async call upstream. */
   private nodesBelowHolds(): Set<string> {
     const below = new Set<string>();
     const cached = new Set<string>();
@@ -321,14 +321,17 @@ export class TaskTime {
   }
 }
 
-/** A node that holds records by a clock of its own uses this clock's stores as it lets them go. */
+/**
+ * The watermark by which a node limits the clock. A node that holds records by a clock of its own
+ * uses this clock's stores only as it releases them, so its output watermark counts.
+ */
 function watermarkFor({ name }: ClockPlan, stage: Stage): Readonly<Watermark> {
   const own = stage.node.kind === 'processor' ? stage.node.clock : undefined;
   if (own?.holdsRecords && own.name !== name) return stage.output;
   return stage.merger?.merged ?? stage.parents[0]!;
 }
 
-/** Returns whether the entries have changed. */
+/** Writes a sink's watermark to its committed entries. Returns whether they have changed. */
 function publish({ time, heldFrom }: Watermark, saved: NonNullable<Stage['published']>): boolean {
   const held = heldFrom === Infinity ? -1 : Math.max(0, heldFrom);
   if (time === saved.time.value && held === saved.heldFrom.value) return false;

@@ -1,4 +1,4 @@
-// Works out from a topology alone which operators go by event time, and which topics and
+// Works out from a topology alone which operators use event time, and which topics and
 // sub-topologies their watermarks have to pass through.
 import type { StoreSpec } from '../../state/partition/store-spec';
 import type { ClockSpec } from '../../topology/event-clock';
@@ -15,7 +15,7 @@ export interface ClockPlan extends Pick<ClockSpec, 'name' | 'scope'> {
   /** The topics of its own sub-topology that feed those nodes. */
   readonly topics: readonly string[];
   /**
-   * The clock goes by the records that have reached its operator in any task. Otherwise a task that
+   * The clock follows the records that have reached its operator in any task. Otherwise a task that
    * gets no more records would keep its windows open, and hold back the watermarks below it.
    */
   readonly spansTasks: boolean;
@@ -35,7 +35,7 @@ export interface SubtopologyTime {
   /** The nodes whose watermarks a clock or a feeder needs, parents first. */
   readonly nodes: readonly GraphNode[];
   readonly feeders: readonly Feeder[];
-  /** Its tasks need to know how far other tasks have come, or which partitions are idle. */
+  /** Whether its tasks need the progress of other tasks, or to know which partitions are idle. */
   readonly needsSnapshots: boolean;
 }
 

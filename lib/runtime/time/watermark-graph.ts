@@ -56,7 +56,7 @@ export class WatermarkGraph {
       .map((ref) => topicName(this.applicationId, ref));
   }
 
-  /** Whether any of `others` is in a task that the tasks of these nodes get records from, or is one. */
+  /** Whether any of `others` is in the sub-topology of these nodes, or in one upstream of it. */
   dependsOn(names: readonly string[], others: readonly GraphNode[]): boolean {
     const reached = closure(names, (name) => {
       const { nodes } = this.subtopologies.find((of) => of.nodes.includes(this.nodes.get(name)!))!;

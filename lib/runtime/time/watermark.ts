@@ -1,4 +1,4 @@
-// A watermark, and how those of several sources become one.
+// A watermark, and the merging of several sources' watermarks into one.
 
 /** How far event time has come on a stream, if each input partition is in order. */
 export interface Watermark {
@@ -24,7 +24,7 @@ export const ABSENT: Readonly<Watermark> = { time: -1, heldFrom: Infinity, idleA
 
 /** Rises of time within this span share an entry of the history. */
 const HISTORY_STEP_MS = 25;
-/** How much older than `partitionIdleMs` the history reaches, for idleness that is reported late. */
+/** How far past `partitionIdleMs` the history reaches, for idleness that is reported late. */
 const HISTORY_MARGIN_MS = 10_000;
 
 /**

@@ -17,7 +17,7 @@ function hasExpiringRecords({ kind, changelog }: LoggedStore): boolean {
   return changelog.kind === 'own' && kind.type !== 'key-value';
 }
 
-/** From the weakest: the kind's policy, the app's settings, the kind's times, the store's own. */
+/** By rising priority: the kind's policy, the app's settings, the kind's times, the store's own. */
 export function changelogSettings(
   store: LoggedStore,
   { config }: InternalTopicOptions = {},
@@ -58,15 +58,15 @@ export function extraRetentionOf(
   return internalTopics?.extraRetentionMs ?? DAY_MS;
 }
 
-/** How long a compacted topic keeps a tombstone. Redpanda says "for ever" with a negative number. */
+/** How long a compacted topic keeps a tombstone. On Redpanda a negative number means for ever. */
 export function tombstoneRetentionMs({ config }: TopicInfo): number {
   const ms = Number(config['delete.retention.ms'] ?? DAY_MS);
   return ms < 0 ? Infinity : ms;
 }
 
 /**
- * Why a restore from a topic with these settings could lack rows, and the fix. Undefined if it could
- * not, or if we may not read them.
+ * Says why a restore from a topic with these settings could lack rows, and how to fix that.
+ * Undefined if no rows can be lacking, or if the app may not read the settings.
  */
 export function changelogShortfall(
   store: LoggedStore,

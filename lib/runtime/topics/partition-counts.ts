@@ -5,7 +5,8 @@ import { sinkTopics, sourceTopics, topicName } from './topic-names';
 
 /**
  * As in Java, an internal topic first gets the count of the widest input of its writer, unless it
- * has a fixed one. Those that are joined then take their group's, which does not spread any further.
+ * has a fixed one. Those that are joined then take their group's, which does not spread any
+ * further.
  */
 export function countPartitions(
   graph: Graph,

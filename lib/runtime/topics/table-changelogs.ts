@@ -15,7 +15,7 @@ function isSourceTable(spec: StoreSpec): spec is SourceTable {
   return spec.changelog.kind === 'source';
 }
 
-/** Whether retention deletes the topic's records. One whose settings we may not read could. */
+/** Whether retention can delete the topic's records. That is assumed if its settings are hidden. */
 export function mayExpire({ config }: TopicInfo): boolean {
   return config['cleanup.policy']?.includes('delete') ?? true;
 }
@@ -42,7 +42,7 @@ function reasonNotToReuse(
   return mayExpire(source) ? 'retention deletes rows' : undefined;
 }
 
-/** An app that may not describe the topic could not have written it either. */
+/** A topic that the app may not describe counts as absent, since the app cannot have written it. */
 export async function topicExists(log: Log, topic: string): Promise<boolean> {
   try {
     return (await log.describeTopics([topic])).has(topic);

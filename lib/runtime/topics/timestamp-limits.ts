@@ -2,7 +2,7 @@
 //
 // Kafka 4 refuses a timestamp that is more than an hour ahead. A broker that takes one keeps its
 // segment, and all later ones, past any retention. So an internal topic gets such a timestamp in a
-// header, which takes no setting of the topic and no right to alter it.
+// header, which needs no topic setting and no AlterConfigs right.
 import type { TimestampLimits } from '../../log/log';
 import type { AppConfig } from '../config/options';
 import type { TopicLayout } from './topic-layout';

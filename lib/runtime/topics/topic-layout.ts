@@ -26,12 +26,12 @@ export interface SourceTopic {
 
 export interface SubtopologyLayout {
   readonly subtopology: Subtopology;
-  /** The widest comes first: it is the anchor, and its partitions are the tasks. */
+  /** The first has the most partitions. It is the anchor: each of its partitions is one task. */
   readonly sources: readonly [SourceTopic, ...SourceTopic[]];
 }
 
 export interface TopicLayout {
-  /** Those that have tasks. */
+  /** The sub-topologies that have tasks, which those of global tables do not. */
   readonly subtopologies: readonly SubtopologyLayout[];
   readonly globals: readonly SubtopologyLayout[];
   /** Every topic that the tasks read or write. */
@@ -90,7 +90,7 @@ export async function describeUserTopics(
   );
 }
 
-/** A running app plans with `create` off: a changelog that vanished must not come back empty. */
+/** A running app passes `create: false`, because a deleted changelog must not come back empty. */
 export async function layOutTopics(
   log: Log,
   graph: Graph,
@@ -168,7 +168,7 @@ export async function layOutTopics(
   };
 }
 
-/** The highest replication factor among the app's input topics, which its internal topics get too. */
+/** The highest replication factor of the app's input topics, which its internal topics get too. */
 export async function inputReplicationFactor(log: Log, graph: Graph): Promise<number> {
   return mostReplicas(graph, await log.describeTopics(inputTopics(graph)));
 }
@@ -212,7 +212,7 @@ export function anchorsOf({ subtopologies }: TopicLayout): string[] {
   return subtopologies.map(({ sources: [anchor] }) => anchor.name);
 }
 
-/** The most that both the topic and the producer take. */
+/** The size of the largest record that both the topic and the producer accept. */
 export function maxRecordBytes(
   { config }: TopicInfo,
   { brokers, kafka, producer }: AppConfig,
@@ -225,7 +225,7 @@ export function maxRecordBytes(
   );
 }
 
-/** Whether the topic's own settings say that it is compacted. Undefined if we may not read them. */
+/** Whether the topic is compacted. Undefined if the app may not read its settings. */
 export function isCompacted({ config }: TopicInfo): boolean | undefined {
   return config['cleanup.policy']?.includes('compact');
 }

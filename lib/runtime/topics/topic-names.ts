@@ -19,8 +19,8 @@ export function tableTopicOf({ changelog }: StoreSpec): string | undefined {
 }
 
 /**
- * What a store's serdes are told, even if it has no changelog of its own: a serde must not register
- * our schema for a user's source topic.
+ * The topic name that is passed to a store's serdes, even if the store has no changelog of its own:
+ * a serde must not register our schema for a user's source topic.
  */
 export function serdeTopicOf(applicationId: string, { name }: Pick<StoreSpec, 'name'>): string {
   return `${applicationId}-${name}-changelog`;

@@ -1,5 +1,6 @@
 // Repartition topics, and the changelogs of stores whose rows expire, have no retention, so that a
-// broker deletes nothing that is still needed. This deletes what no longer is.
+// broker deletes nothing that is still needed. The purger deletes the records that are no longer
+// needed.
 import { type Log, type PartitionOffset, type TopicPartition, keyOfPartition } from '../../log/log';
 import type { LocalStore } from '../../state/local-store';
 import { messageOf, quote } from '../../support/errors';
@@ -20,7 +21,7 @@ export class TopicPurger {
     private readonly logger: Logger,
   ) {}
 
-  /** Goes only by what the tasks have committed. A failure is only a warning. */
+  /** Deletes only what the tasks' commits have made obsolete. A failure is only a warning. */
   async purge(layout: TopicLayout, tasks: readonly PurgedTask[]): Promise<void> {
     await Promise.all([
       this.deleteBefore(consumedOffsets(layout, tasks), 'Consumed repartition records'),

@@ -1,5 +1,5 @@
-// Changes the settings under which a broker would delete records that an app still needs. An internal
-// topic can have them because Java, an earlier release or an operator created it.
+// Changes the settings under which a broker would delete records that an app still needs. An
+// internal topic can have them because Java, an earlier release or an operator created it.
 import type { Log, TopicInfo, TopicSpec } from '../../log/log';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import type { AppConfig } from '../config/options';
@@ -16,7 +16,7 @@ export async function repairTopics(
   for (const { name, config: wanted } of specs) {
     const info = topics.get(name)!;
     if (info.config['cleanup.policy'] === undefined) {
-      // Java gives only these topics a retention that we do not.
+      // Only changelogs of expiring stores get a retention from Java that this app would remove.
       if (name.endsWith('-changelog') && wanted['retention.ms'] === '-1')
         logger.warn(
           `The app may not read the settings of ${quote(name)}, which loses records unless it has ` +
@@ -46,7 +46,7 @@ export async function repairTopics(
   }
 }
 
-/** Settings that the user has `chosen` for this very topic stay. */
+/** The changes that a topic needs. Settings that the user has `chosen` for this very topic stay. */
 function neededChanges(wanted: Settings, actual: Settings, chosen: object): Settings {
   let policy = actual['cleanup.policy']!;
   const changes: Record<string, string> = {};
