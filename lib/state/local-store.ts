@@ -34,7 +34,8 @@ import {
   storeAddon,
 } from './native/addon';
 import { KEY_VALUE, isWindowedKind, layoutOf } from './native/store-kind';
-import { StorePartition, type WriteMeter } from './partition/store-partition';
+import type { WriteMeter } from './native/write-meter';
+import { StorePartition } from './partition/store-partition';
 import type { StoreSpec } from './partition/store-spec';
 
 export interface StoreSettings {
@@ -125,6 +126,7 @@ export class LocalStore {
       ? decodeCheckpoint(userBytes.checkpoint(), where)
       : checkpointIn(database.db, where);
     this.native = new (storeAddon().Store)(database.db.handle, {
+      account: settings.meter.account,
       layout: layoutOf(spec.kind),
       timestamped: spec.timestamped,
       caching: spec.caching,

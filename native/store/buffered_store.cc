@@ -1,10 +1,10 @@
+// The reads and writes of a BufferedStore that run for every record, and the eviction of its cache.
 #include "store/buffered_store.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "store/derived_rows.h"
-#include "store/version_header.h"
 #include "support/wall_clock.h"
 
 namespace streambed {
@@ -14,13 +14,6 @@ constexpr size_t kRecordsAhead = 512;
 constexpr int64_t kMaxSafeInteger = (int64_t{1} << 53) - 1;
 constexpr size_t kProcessorCacheBytes = size_t{128} << 10;
 
-size_t SizeOf(const NullableBytes& bytes) { return bytes ? bytes->size() : 0; }
-
-// A logged record lies in the changelog and in RocksDB's write batch at the same time.
-size_t LoggedCost(const PackedRecord& record) {
-  return kPackedPrefixSize + 2 * (SizeOf(record.key) + SizeOf(record.value));
-}
-
 // Further ahead of the wall clock than producers' clocks usually are. It seldom reads that clock.
 bool IsFarAhead(int64_t timestamp) {
   constexpr int64_t kUsualSkewMs = 60'000;
@@ -29,25 +22,16 @@ bool IsFarAhead(int64_t timestamp) {
   return timestamp > known_until;
 }
 
-// The record for a row of that time which the open generation has deleted.
-PackedRecord DeleteAt(int64_t time, const RowBuffer& rows, const Layout& layout,
-                      std::string& scratch) {
-  for (const Row* row : rows.open_rows()) {
-    if (row->value() || row->key().front() != Layout::kRowTag) continue;
-    const std::string_view key = layout.ChangelogKey(row->key(), scratch);
-    if (layout.TimeOf(key) == time) return {-1, time, -1, -1, key, std::nullopt, {}};
-  }
-  throw Failure("INVALID_STATE", "A store's time is that of no row that it was given");
-}
-
 }  // namespace
 
 BufferedStore::BufferedStore(std::shared_ptr<const Backend> backend,
-                             std::shared_ptr<StoreNeighbours> neighbours, Options options)
+                             std::shared_ptr<StoreNeighbours> neighbours,
+                             std::shared_ptr<BufferAccount> account, Options options)
     : backend_(std::move(backend)),
       neighbours_(std::move(neighbours)),
       options_(std::move(options)),
-      rows_(*backend_) {
+      rows_(*backend_),
+      generation_charge_(std::move(account)) {
   neighbours_->stores.push_back(this);
 }
 
@@ -83,7 +67,7 @@ void BufferedStore::BufferRecentRows() {
   recent_->TakeUnwritten([this](const RecentRows::Entry& entry) {
     rows_.SetPassing(layout().RowKey(entry.key, key_scratch_), entry.stored);
   });
-  open_charge_.Add(rows_.open_bytes() - open_bytes);
+  generation_charge_.Add(rows_.open_bytes() - open_bytes);
 }
 
 int64_t BufferedStore::Time(ReadMode mode) {
@@ -196,7 +180,7 @@ int64_t BufferedStore::Put(std::string_view batch) {
     const size_t bytes = cache_bytes();
     const size_t open_bytes = rows_.open_bytes();
     result = PutRecord(record);
-    open_charge_.Add(rows_.open_bytes() - open_bytes);
+    generation_charge_.Add(rows_.open_bytes() - open_bytes);
     if (cache_bytes() > bytes) MakeRoom();
   }
   has_lost_writes_ = had_lost_writes;
@@ -265,84 +249,6 @@ int64_t BufferedStore::PutRecord(const PackedRecord& record) {
   return kPutLatest;
 }
 
-// A key's last record in the changelog is always its latest version, because that is the record
-// that compaction keeps. So a rejected put is not logged, and the latest follows any older version.
-int64_t BufferedStore::PutVersioned(const PackedRecord& record) {
-  TaskClock& now = clock();
-  const int64_t time = record.timestamp;
-  if (time < layout().Horizon(now.time)) return kPutRejected;
-  const int64_t next_time =
-      NextVersionTime(rows_, layout(), record.key.value_or(""), time, now.time);
-  PackedRecord bare = record;
-  bare.headers = {};
-  // A restore that starts at a pass may not know the versions ahead of the limit yet.
-  const bool needs_header = time < layout().RetainedFrom(now.time) ||
-                            (next_time != kPutLatest && now.time > layout().time_limit);
-  needs_header ? LogWithHeader(bare, next_time) : LogNow(record);
-  PutVersion(rows_, layout(), record, next_time);
-  now.time = std::max(now.time, time);
-  if (next_time != kPutLatest) RepeatLatest(bare, next_time);
-  return next_time;
-}
-
-void BufferedStore::RepeatWindow(PackedRecord record) {
-  const std::string_view key = record.key.value_or("");
-  BufferRecentRows();
-  record.timestamp = layout().TimeOf(key);
-  layout().Decode(rows_.Peek(layout().RowKey(key, key_scratch_)), record);
-  if (!record.value) throw Failure("INVALID_STATE", "A key has no row to repeat");
-  const std::string headers = options_.headers + std::string(record.headers);
-  record.headers = headers;
-  record.partition = options_.partition;
-  open_charge_.Add(LoggedCost(record) + headers.size());
-  open_log_->Append(record);
-}
-
-void BufferedStore::RepeatVersions(const PackedRecord& record) {
-  const std::string_view key = record.key.value_or("");
-  int64_t begin = kPutLatest;
-  const auto repeat = [&](int64_t end, std::string_view version) {
-    // An empty row is a delete, which began where the row before it ended.
-    PackedRecord past{record.offset, begin, -1, record.origin, key, std::nullopt, {}};
-    if (!version.empty()) layout().Decode(version, past);
-    if (past.timestamp != kPutLatest) LogWithHeader(past, end);
-    begin = end;
-    return true;
-  };
-  VisitHistory(rows_, layout(), key, std::max<int64_t>(record.timestamp, -1), clock().time, repeat);
-  RepeatLatest(record, begin);
-}
-
-void BufferedStore::RepeatLatest(PackedRecord record, int64_t known_time) {
-  const std::string_view key = record.key.value_or("");
-  const int64_t now = clock().time;
-  record.timestamp = known_time;
-  layout().Decode(rows_.Peek(layout().RowKey(key, key_scratch_)), record);
-  if (!record.value) {
-    if (known_time == kPutLatest) throw Failure("INVALID_STATE", "A key has no version to repeat");
-    // A delete leaves no row of its own. Its time is that of the key's last history row.
-    VisitHistory(rows_, layout(), key, known_time, now, [&](int64_t time, std::string_view) {
-      record.timestamp = time;
-      return true;
-    });
-  }
-  LogWithHeader(record, kPutLatest);
-}
-
-void BufferedStore::LogWithHeader(PackedRecord record, int64_t next_time) {
-  std::string headers(record.headers);
-  VersionHeader{record.timestamp, next_time}.AppendTo(headers);
-  record.headers = headers;
-  record.partition = options_.partition;
-  // A version that ended before Java's history begins is one that Java should skip.
-  const int64_t earliest = layout().RetainedFrom(clock().time);
-  if (next_time == kPutLatest || next_time > earliest) {
-    record.timestamp = std::max(record.timestamp, earliest);
-  }
-  open_charge_.Add(LoggedCost(record) + headers.size());
-  open_log_->Append(record);
-}
-
 // Java's numbers, except that they go on across restarts and step over any that are taken.
 void BufferedStore::PutDuplicate(PackedRecord record) {
   const int64_t time = layout().TimeOf(record.key.value_or(""));
@@ -360,7 +266,7 @@ void BufferedStore::PutDuplicate(PackedRecord record) {
   now.time = std::max(now.time, time);
   Recycle(value_scratch_);
   const NullableBytes stored = layout().Encode(record, value_scratch_);
-  if (recent_) return open_charge_.Add(recent_->Add({key, stored.value_or(""), time}));
+  if (recent_) return generation_charge_.Add(recent_->Add({key, stored.value_or(""), time}));
   const std::string_view row_key = layout().RowKey(key, key_scratch_);
   UpdateIndex(rows_, layout(), key, row_key, stored);
   rows_.SetPassing(row_key, stored);
@@ -388,7 +294,7 @@ void BufferedStore::RememberChange(Row& row, std::optional<NullableBytes> old_va
   size_t grown = 0;
   if (is_first) {
     grown = sizeof(Change);
-    open_charge_.Add(LoggedCost(record));
+    generation_charge_.Add(LoggedCost(record));
     const NullableBytes known = old_value.value_or(std::nullopt);
     if (old_value) change.before = known ? Change::Before::kPresent : Change::Before::kAbsent;
     if (known && (keeps_old_values_ || keeps_forwarded_values_)) {
@@ -404,91 +310,7 @@ void BufferedStore::RememberChange(Row& row, std::optional<NullableBytes> old_va
     grown += headers.capacity() - capacity;
   }
   changes_charge_.Add(grown);
-  open_charge_.Add(grown);
-}
-
-std::string BufferedStore::TakeChanges(size_t max_bytes, bool every_delete) {
-  const bool had_lost_writes = std::exchange(has_lost_writes_, true);
-  std::string page;
-  while (!changes_.empty() && (page.empty() || page.size() < max_bytes)) {
-    const Change change = changes_.Pop();
-    PackedRecord record{change.offset,
-                        change.timestamp,
-                        options_.partition,
-                        change.origin,
-                        layout().ChangelogKey(change.row->key(), key_scratch_),
-                        std::nullopt,
-                        {}};
-    layout().Decode(change.row->value(), record);
-
-    NullableBytes old_value;
-    if (keeps_old_values_ || !record.value) old_value = ValueBefore(change);
-    // As in Java, deleting what the store never held is no change.
-    if (!record.value && !old_value && !every_delete) continue;
-
-    Log(record);
-    if (change.extras) record.headers = change.extras->headers;
-    AppendRecord(page, record);
-    if (keeps_old_values_) {
-      PackedRecord old_record;
-      layout().Decode(old_value, old_record);
-      AppendRecord(page, old_record);
-    }
-  }
-  if (changes_.empty()) changes_charge_.Set(0);
-  has_lost_writes_ = had_lost_writes;
-  return page;
-}
-
-void BufferedStore::Freeze() {
-  if (has_lost_writes_) {
-    throw Failure("INVALID_STATE", "A store cannot commit, because an earlier write to it failed");
-  }
-  if (frozen_log_ || !changes_.empty()) {
-    throw Failure("INVALID_STATE", "A store was frozen before its flush, or during another commit");
-  }
-  // The store's time has hidden rows, so the changelog must have it, even if its row came and went.
-  if (clock_ && options_.caching && clock_->time > clock_->logged_time) {
-    Log(DeleteAt(clock_->time, rows_, layout(), key_scratch_));
-  }
-  if (clock_) clock_->time = std::max(clock_->time, clock_->logged_time);
-  frozen_log_ = std::exchange(open_log_, std::make_shared<Changelog>());
-  rows_.Freeze();
-  if (recent_) recent_->Freeze();
-  open_charge_.Set(0);
-}
-
-const std::shared_ptr<const Changelog>& BufferedStore::frozen() const {
-  if (!frozen_log_) throw Failure("INVALID_STATE", "The store has no frozen generation");
-  return frozen_log_;
-}
-
-void BufferedStore::Settle() {
-  frozen_log_.reset();
-  if (!clock_ || !layout().windowed()) return rows_.Settle();
-  const int64_t horizon = layout().Horizon(clock_->time);
-  uncached_until() = std::max(uncached_until(), horizon - 1);
-  // A row's key ends as its changelog key does.
-  rows_.Settle([&](const Row& row) { return layout().TimeOf(row.key()) < horizon; });
-  if (recent_) recent_->Settle(horizon);
-  const int64_t segment = layout().SegmentOf(horizon);
-  if (segment <= clock_->first_cached_segment) return;
-  clock_->first_cached_segment = segment;
-  StartSegment(key_scratch_, segment);
-  rows_.EvictBefore(key_scratch_);
-}
-
-void BufferedStore::Discard() {
-  frozen_log_.reset();
-  open_log_ = std::make_shared<Changelog>();
-  changes_.Clear();
-  rows_.Clear();
-  clock_.reset();
-  recent_.reset();
-  uncached_until_.reset();
-  has_lost_writes_ = false;
-  open_charge_.Set(0);
-  changes_charge_.Set(0);
+  generation_charge_.Add(grown);
 }
 
 void BufferedStore::Log(PackedRecord record) {
@@ -502,7 +324,7 @@ void BufferedStore::Log(PackedRecord record) {
 }
 
 void BufferedStore::LogNow(const PackedRecord& record) {
-  open_charge_.Add(LoggedCost(record));
+  generation_charge_.Add(LoggedCost(record));
   Log(record);
 }
 

@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "store/backend.h"
+#include "store/buffer_budget.h"
 #include "store/change_queue.h"
 #include "store/changelog.h"
 #include "store/layout.h"
@@ -65,7 +66,7 @@ class BufferedStore {
   bool is_in_use = false;
 
   BufferedStore(std::shared_ptr<const Backend> backend, std::shared_ptr<StoreNeighbours> neighbours,
-                Options options);
+                std::shared_ptr<BufferAccount> account, Options options);
   BufferedStore(const BufferedStore&) = delete;
   BufferedStore& operator=(const BufferedStore&) = delete;
   ~BufferedStore();
@@ -187,8 +188,7 @@ class BufferedStore {
   std::shared_ptr<Changelog> open_log_ = std::make_shared<Changelog>();
   std::shared_ptr<const Changelog> frozen_log_;
 
-  // What the open generation will take at its peak, during its commit.
-  Charge open_charge_{BufferBudget::Instance().open};
+  GenerationCharge generation_charge_;
   Charge changes_charge_{BufferBudget::Instance().used};
   CacheCounters counters_;
   std::string key_scratch_;

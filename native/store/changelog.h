@@ -15,6 +15,13 @@
 
 namespace streambed {
 
+inline size_t SizeOf(const NullableBytes& bytes) { return bytes ? bytes->size() : 0; }
+
+// A logged record lies in the changelog and in RocksDB's write batch at the same time.
+inline size_t LoggedCost(const PackedRecord& record) {
+  return kPackedPrefixSize + 2 * (SizeOf(record.key) + SizeOf(record.value));
+}
+
 class Changelog {
  public:
   // Packed batches.

@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "rocksdb/box.h"
 #include "rocksdb/budget.h"
 #include "store/buffered_store.h"
 #include "store/store_files.h"
@@ -31,6 +32,10 @@ int64_t ToKeepFrom(const Napi::Value& value) { return ToTime(ToNumber(value, "ke
 void FollowBudget() {
   BufferBudget::Instance().limit = static_cast<int64_t>(CurrentBudget().buffers);
 }
+
+using Account = std::shared_ptr<BufferAccount>;
+
+Account ToAccount(const Napi::Value& value) { return Unbox<Account>(value, "The account"); }
 
 struct StoreSlot {
   std::unique_ptr<BufferedStore> store;
@@ -152,6 +157,8 @@ class Store : public Wrapper<Store> {
     Guarded(info.Env(), [&] {
       const Napi::Object options = ToObject(info[1], "The options");
       BufferedStore::Options parsed = ToStoreOptions(options);
+      const Napi::Value handle = options["account"];
+      Account account = handle.IsUndefined() ? nullptr : ToAccount(handle);
       std::shared_ptr<const Backend> backend;
       if (const Napi::Value reads = options["reads"]; !reads.IsUndefined()) {
         backend = NewUserBackend(ToObject(reads, "reads"));
@@ -162,8 +169,9 @@ class Store : public Wrapper<Store> {
         backend = NewRocksDbBackend(lease);
       }
       FollowBudget();
-      slot_->store = std::make_unique<BufferedStore>(
-          std::move(backend), Environment::Get<StoreNeighbours>(info.Env()), std::move(parsed));
+      slot_->store = std::make_unique<BufferedStore>(std::move(backend),
+                                                     Environment::Get<StoreNeighbours>(info.Env()),
+                                                     std::move(account), std::move(parsed));
       AddClosure<Get>(info, "get");
       AddClosure<ReadAhead>(info, "readAhead");
       AddClosure<SelectPage>(info, "select");
@@ -327,9 +335,13 @@ class Store : public Wrapper<Store> {
   std::shared_ptr<StoreSlot> slot_ = std::make_shared<StoreSlot>();
 };
 
+Napi::Value NewBufferAccount(const Info& info) {
+  return Box(info.Env(), std::make_shared<BufferAccount>());
+}
+
 Napi::Value BuffersNeedCommit(const Info& info) {
   FollowBudget();
-  return Napi::Boolean::New(info.Env(), BufferBudget::Instance().NeedsCommit());
+  return Napi::Boolean::New(info.Env(), ToAccount(info[0])->NeedsCommit());
 }
 
 Napi::Value BufferBytes(const Info& info) {
@@ -337,11 +349,11 @@ Napi::Value BufferBytes(const Info& info) {
 }
 
 Napi::Value OpenBytes(const Info& info) {
-  return Napi::Number::New(info.Env(), BufferBudget::Instance().OpenBytes());
+  return Napi::Number::New(info.Env(), static_cast<double>(ToAccount(info[0])->open_bytes()));
 }
 
 Napi::Value NoteFlush(const Info& info) {
-  BufferBudget::Instance().NoteFlush(static_cast<double>(ToSize(info[0], "openBytesBefore")));
+  ToAccount(info[0])->NoteFlush(static_cast<double>(ToSize(info[1], "openBytesBefore")));
   return {};
 }
 
@@ -349,10 +361,11 @@ Napi::Value NoteFlush(const Info& info) {
 
 void ExportStore(Napi::Env env, Napi::Object exports) {
   exports["Store"] = Store::Define(env);
-  exports["buffersNeedCommit"] = Napi::Function::New<GuardedFunction<BuffersNeedCommit>>(env);
-  exports["bufferBytes"] = Napi::Function::New<GuardedFunction<BufferBytes>>(env);
-  exports["openBytes"] = Napi::Function::New<GuardedFunction<OpenBytes>>(env);
-  exports["noteFlush"] = Napi::Function::New<GuardedFunction<NoteFlush>>(env);
+  Export<BufferBytes>(exports, "bufferBytes");
+  Export<NewBufferAccount>(exports, "newBufferAccount");
+  Export<BuffersNeedCommit>(exports, "buffersNeedCommit");
+  Export<OpenBytes>(exports, "openBytes");
+  Export<NoteFlush>(exports, "noteFlush");
 }
 
 }  // namespace streambed

@@ -4,7 +4,6 @@ import type { CommittedOffset, PartitionOffset } from '../../log/log';
 import { splitOffDeletes } from '../../state/changelog/deletes-last';
 import type { Checkpoint } from '../../state/files/checkpoint';
 import type { LocalStore } from '../../state/local-store';
-import { storeAddon } from '../../state/native/addon';
 import type { OutputBuffer } from '../records/output-buffer';
 import type { FrozenTask, RunningTask } from '../task/running-task';
 import { type Steps, waitFor } from './steps';
@@ -34,14 +33,14 @@ export function* commit(
   onFrozen?: () => void,
 ): Steps {
   // 1. Flush the caches, produce, and freeze one generation.
-  const openBytes = storeAddon().openBytes();
+  const openBytes = outputs.meter.openBytes();
   for (const task of tasks) {
     for (const pause of task.flushCaches()) {
       outputs.sendTo(target);
       yield target.makeRoom?.() ?? pause;
     }
   }
-  storeAddon().noteFlush(openBytes);
+  outputs.meter.noteFlush(openBytes);
   outputs.sendTo(target);
   const frozen = tasks.map((task) => task.freeze());
   onFrozen?.();

@@ -9,7 +9,6 @@ import {
   type TopicBatch,
 } from '../../log/log';
 import { SerdeNotReady } from '../../serdes/preparing-codec';
-import { storeAddon } from '../../state/native/addon';
 import type { Clock } from '../../support/clock';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import { Signal, deferred, ignore } from '../../support/waiting';
@@ -259,7 +258,7 @@ export class ProcessingLoop {
 
   private isFull(): boolean {
     const unsent = this.outputs.bytes + (this.committing ? 0 : this.member.pendingBytes);
-    return unsent > MAX_OUTPUT_BYTES || this.limits.room <= 0 || storeAddon().buffersNeedCommit();
+    return unsent > MAX_OUTPUT_BYTES || this.limits.room <= 0 || this.outputs.meter.needsCommit();
   }
 
   /** Resolves once the tasks may process again. The commit goes on in `committing`. */

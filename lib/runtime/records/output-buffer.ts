@@ -4,7 +4,7 @@ import type { Member, TopicPartition } from '../../log/log';
 import { codecFor } from '../../serdes/codec';
 import { partitionForKey } from '../../serdes/partitioner';
 import { timeSizeOf } from '../../serdes/windowed';
-import type { WriteMeter } from '../../state/partition/store-partition';
+import { WriteMeter } from '../../state/native/write-meter';
 import { StreambedError, quote } from '../../support/errors';
 import type { Handler, SinkNode } from '../../topology/graph';
 
@@ -60,7 +60,7 @@ export class TopicOutput extends BatchWriter {
 
 export class OutputBuffer {
   /** Counts the bytes written to sinks and to the tasks' stores. */
-  readonly meter: WriteMeter = { bytes: 0 };
+  readonly meter = new WriteMeter();
   private readonly topics = new Map<string, TopicOutput>();
   private readonly origins: TopicPartition[] = [];
 

@@ -103,7 +103,14 @@ export interface BackendReads {
   ) => Buffer;
 }
 
-export interface NativeStoreOptions {
+/** An opaque handle. It needs no closing: it has a share of the budget while it has open stores. */
+export interface BufferAccount {
+  readonly brand: 'BufferAccount';
+}
+
+interface NativeStoreOptions {
+  /** Left out for a store that is only read. */
+  readonly account?: BufferAccount;
   readonly layout: Layout;
   /** Packed, for every changelog record but a delete. */
   readonly headers: Buffer;
@@ -122,13 +129,13 @@ export interface NativeStoreOptions {
 
 interface StoreAddon {
   Store: new (database: unknown, options: NativeStoreOptions) => NativeStore;
-  /** These are about all stores of the process together, which share a part of the memory budget. */
-  buffersNeedCommit(): boolean;
+  /** What all stores of the process hold in caches and uncommitted writes. */
   bufferBytes(): number;
-  /** What the writes that no commit has frozen will take during theirs. */
-  openBytes(): number;
-  /** Follows a flush of caches, so that later commits begin early enough for what one adds. */
-  noteFlush(openBytesBefore: number): void;
+  /** WriteMeter wraps these four. */
+  newBufferAccount(): BufferAccount;
+  buffersNeedCommit(account: BufferAccount): boolean;
+  openBytes(account: BufferAccount): number;
+  noteFlush(account: BufferAccount, openBytesBefore: number): void;
 }
 
 export function storeAddon(): StoreAddon {

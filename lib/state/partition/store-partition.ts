@@ -17,6 +17,7 @@ import { changelogKeyCodec } from '../native/changelog-keys';
 import { type PageSource, type RowPosition, RowScan, type Selection } from '../native/row-scan';
 import { writeSelectRequest } from '../native/select-request';
 import type { StoreKind } from '../native/store-kind';
+import type { WriteMeter } from '../native/write-meter';
 import { ScanTally } from './scan-tally';
 import type { FlushListener, StoreSpec, TaskStore } from './store-spec';
 
@@ -27,11 +28,6 @@ const MAX_PENDING_BYTES = 32 << 10;
 const CHANGES_PAGE_BYTES = 64 << 10;
 const READS_AFTER_OTHER_KEY = 255;
 const RAW_KEY = codecFor(Serdes.bytes, '', true);
-
-/** Counts the bytes that a task writes, so that it can stop between records and check its buffers. */
-export interface WriteMeter {
-  bytes: number;
-}
 
 /** Serves every kind of store, whose keys are those of its changelog. */
 export class StorePartition implements TaskStore, PageSource {
@@ -68,7 +64,7 @@ export class StorePartition implements TaskStore, PageSource {
     private readonly native: NativeStore,
     private readonly spec: Pick<StoreSpec, 'name' | 'kind' | 'key' | 'value' | 'caching'>,
     topic: string,
-    private readonly meter: WriteMeter,
+    private readonly meter: Pick<WriteMeter, 'bytes'>,
   ) {
     this.kind = spec.kind;
     this.innerKeyCodec = codecFor(spec.key, topic, true);

@@ -109,7 +109,7 @@ describe.each(Object.keys(WAYS))('with %s,', (way) => {
     const addon = storeAddon();
     const isFull = addon.buffersNeedCommit;
     const spy = jest.spyOn(addon, 'buffersNeedCommit');
-    spy.mockImplementation(() => sent >= commitAt || isFull());
+    spy.mockImplementation((account) => sent >= commitAt || isFull(account));
     rig.atEnd(() => spy.mockRestore());
     await rig.append('in', [...events(keys, 1000), ...events(['z'], DAY_MS)]);
 

@@ -5,7 +5,7 @@ const { acquireMemoryBudget } = require('../../../dist/rocksdb/memory');
 const { LocalStore } = require('../../../dist/state/local-store');
 const { ReadMode, storeAddon } = require('../../../dist/state/native/addon');
 const { seededRandom, temporaryDirectory } = require('../../support');
-const { at, commit, flush, select, settingsOf } = require('./support');
+const { at, commit, flush, meter, select, settingsOf } = require('./support');
 
 let budget;
 beforeAll(() => (budget = acquireMemoryBudget(16 << 20)));
@@ -45,7 +45,7 @@ test.each([
     });
     assert.deepEqual(read[0], read[1]);
     peak = Math.max(peak, storeAddon().bufferBytes());
-    if (step < 14_999 && !storeAddon().buffersNeedCommit()) continue;
+    if (step < 14_999 && !meter.needsCommit()) continue;
     const logs = [];
     for (const side of sides) logs.push(Buffer.concat(await commit(side.store)));
     assert.ok(logs[0].length > 0 && logs[0].equals(logs[1]));

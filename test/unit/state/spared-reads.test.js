@@ -7,7 +7,7 @@ const { codecFor } = require('../../../dist/serdes/codec');
 const { LocalStore } = require('../../../dist/state/local-store');
 const { ReadMode, storeAddon } = require('../../../dist/state/native/addon');
 const { seededRandom, temporaryDirectory } = require('../../support');
-const { at, commit, flush, select, settingsOf } = require('./support');
+const { at, commit, flush, meter, select, settingsOf } = require('./support');
 
 const RAW = codecFor(Serdes.bytes, 't', false);
 const WINDOW = { type: 'window', sizeMs: 5, retentionMs: 6000, duplicates: false };
@@ -32,7 +32,7 @@ async function exercise(seed, options, steps, step) {
   for (let index = 0; index < steps; index++) {
     step(store, random, index);
     peak = Math.max(peak, storeAddon().bufferBytes());
-    if (random() > 0.02 && !storeAddon().buffersNeedCommit()) continue;
+    if (random() > 0.02 && !meter.needsCommit()) continue;
     if (isFrozen) await store.write({ timestamped: true });
     else freeze(store);
     isFrozen = !isFrozen;

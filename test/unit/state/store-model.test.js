@@ -5,7 +5,7 @@ const { ReadMode, storeAddon } = require('../../../dist/state/native/addon');
 const { StoreReads } = require('../../../dist/state/reads/store-reads');
 const { viewStore } = require('../../../dist/state/reads/store-view');
 const { seededRandom, temporaryDirectory } = require('../../support');
-const { at, flush, settingsOf } = require('./support');
+const { at, flush, meter, settingsOf } = require('./support');
 
 // Other files' attached stores hold a little until they are collected.
 const BYTES_BEFORE = storeAddon().bufferBytes();
@@ -132,7 +132,7 @@ test('stays within its share of the budget, and takes back what an idle store ca
   for (const store of stores) {
     for (let index = 0; index < 100_000; index++) {
       store.rows.put(Buffer.from(`key-${index}`), value, at(1));
-      if (index % 100 > 0 || !storeAddon().buffersNeedCommit()) continue;
+      if (index % 100 > 0 || !meter.needsCommit()) continue;
       flush(store);
       store.freeze();
       peak = Math.max(peak, storeAddon().bufferBytes());

@@ -1,6 +1,10 @@
 // Opens stores of any kind without a task.
 const { Serdes } = require('streambed');
 const { RecordCursor } = require('../../../dist/log/batch');
+const { WriteMeter } = require('../../../dist/state/native/write-meter');
+
+/** Shared by all the stores of a test file, as by those of one loop. */
+const meter = new WriteMeter();
 
 const at = (timestamp) => Object.assign(new RecordCursor(), { timestamp, origin: 0 });
 
@@ -15,7 +19,7 @@ function settingsOf({ directory, ...options }) {
     changelog: { kind: 'own' },
     ...options,
   };
-  return { spec, partition: 0, topic: 't', directory, meter: { bytes: 0 }, config: {} };
+  return { spec, partition: 0, topic: 't', directory, meter, config: {} };
 }
 
 function flush(store) {
@@ -66,4 +70,4 @@ class MapBytes {
   }
 }
 
-module.exports = { MapBytes, at, commit, flush, select, settingsOf };
+module.exports = { MapBytes, at, commit, flush, meter, select, settingsOf };
