@@ -10,33 +10,20 @@ import type { Serde } from './serde';
 
 const MAX_REMEMBERED = 256;
 
-/** A topic or a store that is written with these serdes. */
-export interface Destination {
-  readonly topic: string;
-  readonly key: Serde<unknown>;
-  readonly value: Serde<unknown>;
-  readonly isStore?: boolean;
-}
-
-export function usesOf({ topic, key, value }: Destination): SerdeUse[] {
+/** Those of a topic's serdes, or of the serdes inside them, that have `prepare`. */
+export function usesOf(
+  topic: string,
+  { key, value }: Record<'key' | 'value', Serde<unknown>>,
+): SerdeUse[] {
   return usesBoundBy(() => [codecFor(key, topic, true), codecFor(value, topic, false)]);
 }
 
-/** Makes the serdes ready to write. Returns undefined if there is nothing to wait for. */
-export function prepareToWrite(
-  destinations: readonly Destination[],
-  signal: AbortSignal,
-): Promise<void> | undefined {
-  const ofStores = destinations.filter(({ isStore }) => isStore).flatMap(usesOf);
-  return prepareUses(destinations.flatMap(usesOf), ofStores, signal);
-}
-
 /**
- * Calls `prepare(null)` where it has not succeeded yet. The uses in `ofStores` prepare every time,
- * because another instance may have written rows meanwhile.
+ * Calls `prepare(null)` where it has not succeeded yet, and always for `ofStores`, because another
+ * instance may have written rows meanwhile. Returns undefined if there is nothing to wait for.
  */
-export function prepareUses(
-  uses: readonly SerdeUse[],
+export function prepareToWrite(
+  ofTopics: readonly SerdeUse[],
   ofStores: readonly SerdeUse[],
   signal: AbortSignal,
 ): Promise<void> | undefined {
@@ -46,7 +33,7 @@ export function prepareUses(
     throw error;
   };
   try {
-    for (const use of new Set(uses)) {
+    for (const use of new Set([...ofStores, ...ofTopics])) {
       const isStore = ofStores.includes(use);
       const call = isStore || !use.writable ? use.prepare(null, { isStore }) : undefined;
       if (call) calls.push(call);

@@ -1,8 +1,10 @@
 // The test driver is synchronous, so while a serde prepares, its calls wait here until `drain()`.
-import { type Destination, prepareToWrite, whenPrepared } from '../serdes/preparation';
+import { prepareSerdes } from '../runtime/task/serde-waits';
+import { whenPrepared } from '../serdes/preparation';
 import { SerdeNotReady } from '../serdes/preparing-codec';
 import { StreambedError, hasCode } from '../support/errors';
 import { ignore } from '../support/waiting';
+import type { Subtopology } from '../topology/graph';
 
 export class DriverWaits {
   private readonly closing = new AbortController();
@@ -17,8 +19,8 @@ export class DriverWaits {
     return this.waiting !== undefined || this.calls.length > 0 || this.taskWaits();
   }
 
-  prepare(destinations: readonly Destination[]): void {
-    this.waitFor(prepareToWrite(destinations, this.closing.signal));
+  prepare(applicationId: string, subtopology: Subtopology): void {
+    this.waitFor(prepareSerdes(applicationId, subtopology, this.closing.signal));
   }
 
   /** Returns false if the call was queued. It must change nothing if it throws a SerdeNotReady. */

@@ -16,7 +16,6 @@ import {
   someHeaders,
 } from '../runtime/records/topic-records';
 import { globalReader } from '../runtime/task/global-reader';
-import { sinkDestinations, storeDestination } from '../runtime/task/serde-waits';
 import { Task } from '../runtime/task/task';
 import { WallClockCheck } from '../runtime/time/latest-timestamp';
 import { planTime } from '../runtime/time/time-plan';
@@ -49,16 +48,16 @@ import { DriverTopics } from './driver-topics';
 import { DriverWaits } from './driver-waits';
 
 export interface TestDriverOptions {
-  /** Starts the names of changelog and repartition topics. Default `test`. */
+  /** The prefix of changelog and repartition topics. Default `test`. */
   readonly applicationId?: string;
-  /** As an app's. */
+  /** The same as the option of `KafkaStreams`. */
   readonly errorHandlers?: ErrorHandlers;
   /** Where the wall clock starts. Only `advanceWallClock` moves it. Default: now. */
   readonly wallClockMs?: number;
 }
 
 export interface TestInput<K, V> {
-  /** Processes and commits the record and all that follows from it. The default time is the wall clock's. */
+  /** Processes and commits the record and all its effects. Default time: the wall clock's. */
   pipe(
     key: K | null,
     value: V | null,
@@ -160,8 +159,7 @@ export class TopologyTestDriver {
         };
         this.#task.stores.add(LocalStore.openSync(settings));
       }
-      const stores = whole.stores.map((spec) => storeDestination(applicationId, spec));
-      this.#waits.prepare([...stores, ...sinkDestinations(applicationId, whole)]);
+      this.#waits.prepare(applicationId, whole);
       this.#call(() => {
         this.#task.start({ starts });
       });
@@ -195,7 +193,7 @@ export class TopologyTestDriver {
     const unread = this.#topics.unreadOf(topic);
     const decode = (): TopicRecord<K, V>[] =>
       unread.flatMap((batch) => codecs.readAll({ topic, partition: 0 }, batch));
-    if (usesOf({ ...serdes, topic }).length > 0) this.#waits.watch(decode);
+    if (usesOf(topic, serdes).length > 0) this.#waits.watch(decode);
     return {
       read: () => {
         this.#waits.requireSettled();
@@ -206,7 +204,7 @@ export class TopologyTestDriver {
     };
   }
 
-  /** As `app.store()`. */
+  /** Reads a store, as `app.store()` does. */
   store<K = unknown, V = unknown, Kind extends StoreKindName = UsualKind<K>>(
     store: string | StoreHandle<K, V>,
     options: KindOption<Kind> = {},
@@ -281,7 +279,7 @@ export class TopologyTestDriver {
     if (this.#waits.call(call)) this.#run();
   }
 
-  /** An app's global table does not wait for a task's commit, so neither does it when driven by hand. */
+  /** An app's global table does not wait for commits, so `driveByHand` reads uncommitted rows. */
   #globalStore(name: string): GlobalRead {
     const committed = globalReader(name, () => [this.#task]);
     return (key, record) =>
@@ -296,12 +294,12 @@ export class TopologyTestDriver {
   }
 
   #run(): void {
-    // A record that a callback pipes waits its turn.
     const { run } = this.#task;
+    // If a callback pipes a record, the loop that is running already will process it.
     if (this.#processing || !run) return;
     this.#processing = true;
     try {
-      // A fan-out ends before the commit, as it does in Java, where it is part of its record.
+      // Resumable work ends before the commit, as in Java, where it is part of its record.
       while (this.#task.run && run.process(1) > 0) {
         if (!this.#commitsEachRecord) this.#outputs.sendTo(this.#topics);
         else if (!run.isMidway || run.backlogSize > 0) this.#commit();

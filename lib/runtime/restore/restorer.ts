@@ -2,7 +2,7 @@
 // follower, which is a standby or a partition of a global table.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { CommittedOffset, Log, Reader, TopicBatch } from '../../log/log';
-import { prepareToWrite, usesOf } from '../../serdes/preparation';
+import { usesOf } from '../../serdes/preparation';
 import type { StateDirectory } from '../../state/files/state-directory';
 import type { StoreSettings } from '../../state/local-store';
 import type { StoreSpec } from '../../state/partition/store-spec';
@@ -16,7 +16,7 @@ import { LoggedTable } from '../offsets/logged-table';
 import { type TaskOffsets, type TaskAssignment, lookUpTasks } from '../offsets/start-offsets';
 import type { ErrorPolicy } from '../records/error-policy';
 import type { OutputBuffer } from '../records/output-buffer';
-import { sinkDestinations, storeDestination } from '../task/serde-waits';
+import { prepareSerdes } from '../task/serde-waits';
 import type { Task } from '../task/task';
 import { isLogged } from '../task/unlogged-stores';
 import { extraRetentionOf } from '../topics/changelog-settings';
@@ -78,7 +78,7 @@ export class Restorer {
     offsets: TaskOffsets,
     signal: AbortSignal,
   ): Promise<void> {
-    await this.prepareSerdes(task, signal);
+    await prepareSerdes(this.environment.config.applicationId, task.subtopology, signal);
     // Tables go last. A table's move commits, and an unlogged store must see the offsets before that.
     const isTable = (spec: StoreSpec): number => Number(tableTopicOf(spec) !== undefined);
     for (const spec of task.subtopology.stores.toSorted((a, b) => isTable(a) - isTable(b))) {
@@ -152,7 +152,8 @@ export class Restorer {
     const { log, config, onRestore, onChange } = this.environment;
     const isGlobal = task.subtopology.global === true;
     const role = isGlobal ? 'global' : 'standby';
-    if (isGlobal) await this.prepareSerdes(task, signal);
+    if (isGlobal)
+      await prepareSerdes(this.environment.config.applicationId, task.subtopology, signal);
     for (;;) {
       signal.throwIfAborted();
       const [offsets] = await untilAborted(lookUpTasks(log, config, [assignment], role), signal);
@@ -188,16 +189,11 @@ export class Restorer {
     throw new StreambedError('COMMIT_REFUSED', 'A commit before the start of a task failed');
   }
 
-  private async prepareSerdes({ subtopology }: Task, signal: AbortSignal): Promise<void> {
-    const { applicationId } = this.environment.config;
-    const stores = subtopology.stores.map((spec) => storeDestination(applicationId, spec));
-    await prepareToWrite([...stores, ...sinkDestinations(applicationId, subtopology)], signal);
-  }
-
   private async prepareForRows(task: Task, spec: StoreSpec, signal: AbortSignal): Promise<void> {
-    if (usesOf(storeDestination(this.environment.config.applicationId, spec)).length > 0)
-      await prepareForRows(task.stores.get(spec.name)!.rows, signal);
-    await this.environment.keyChecks.checkRows(task.stores.get(spec.name)!, signal);
+    const store = task.stores.get(spec.name)!;
+    const topic = serdeTopicOf(this.environment.config.applicationId, spec);
+    if (usesOf(topic, spec).length > 0) await prepareForRows(store.rows, signal);
+    await this.environment.keyChecks.checkRows(store, signal);
   }
 
   private recovery(

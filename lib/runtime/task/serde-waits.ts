@@ -1,30 +1,31 @@
 // How a task waits for its serdes' `prepare`, while commits and other tasks go on.
 import type { RecordCursor } from '../../log/batch';
-import { type Destination, Retries, prepareUses } from '../../serdes/preparation';
+import { Retries, prepareToWrite, usesOf } from '../../serdes/preparation';
 import { SerdeNotReady, type SerdeUse } from '../../serdes/preparing-codec';
-import type { StoreSpec } from '../../state/partition/store-spec';
 import { withRecordLocation } from '../../support/errors';
 import type { Subtopology } from '../../topology/graph';
 import type { TaskServices } from '../../topology/task-services';
 import { serdeTopicOf, topicName } from '../topics/topic-names';
 
-export function storeDestination(applicationId: string, spec: StoreSpec): Destination {
-  const { key, value } = spec;
-  return { topic: serdeTopicOf(applicationId, spec), key, value, isStore: true };
-}
-
-export function sinkDestinations(applicationId: string, { nodes }: Subtopology): Destination[] {
-  return nodes.flatMap((node) =>
-    node.kind === 'sink' ? { ...node, topic: topicName(applicationId, node.topic) } : [],
+/** Makes the serdes of a task's stores and sinks ready to write, before the task starts. */
+export function prepareSerdes(
+  applicationId: string,
+  { nodes, stores }: Subtopology,
+  signal: AbortSignal,
+): Promise<void> | undefined {
+  const ofSinks = nodes.flatMap((node) =>
+    node.kind === 'sink' ? usesOf(topicName(applicationId, node.topic), node) : [],
   );
+  const ofStores = stores.flatMap((spec) => usesOf(serdeTopicOf(applicationId, spec), spec));
+  return prepareToWrite(ofSinks, ofStores, signal);
 }
 
-/** One for each start of a task. */
+/** Pauses the input of one running task while its serdes prepare. */
 export class SerdeWaits {
-  /** How many are under way, or have failed and not been reported yet. */
+  /** How many waits are under way, or have failed and not been reported yet. */
   count = 0;
   private readonly stopping = new AbortController();
-  /** By input: what was fetched for the record that it last waited at. */
+  /** For each input's cursor: the record that it last waited at, and the retries of that record. */
   private readonly heads = new Map<RecordCursor, { offset: number; retries: Retries }>();
 
   constructor(private readonly task: Pick<TaskServices, 'holdInput' | 'onStop' | 'whenReady'>) {
@@ -33,15 +34,15 @@ export class SerdeWaits {
     });
   }
 
-  /** For the serdes that the task's operators have bound. */
+  /** For the serdes that operators have bound to topic names of their own. */
   untilWritable(uses: readonly SerdeUse[]): void {
-    const work = prepareUses(uses, [], this.stopping.signal);
+    const work = prepareToWrite(uses, [], this.stopping.signal);
     if (work) this.hold(work);
   }
 
   /**
-   * Takes what decoding an input record threw. If its serde is preparing, it holds the task and
-   * puts the cursor back before the record. Otherwise it throws the record's fault.
+   * Takes the error from decoding an input record. If a serde is preparing, this pauses the task
+   * and moves the cursor back before the record. Otherwise it throws the record's error.
    */
   untilReadable(error: unknown, record: RecordCursor): void {
     if (!SerdeNotReady.in(error)) throw error;
@@ -67,6 +68,7 @@ export class SerdeWaits {
         release();
       },
       (error: unknown) => {
+        // The error is thrown in the task's next step, where the processing loop handles it.
         this.task.whenReady(() => {
           throw error;
         })();

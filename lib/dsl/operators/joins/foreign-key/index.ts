@@ -74,7 +74,7 @@ export function joinByForeignKey(
         foreignKeyCodec: codecFor(rights.key, `${task.applicationId}-${topic}-fk`, true),
         leftValueCodec: codecFor(lefts.value, `${task.applicationId}-${topic}-vh`, false, false),
         sent:
-          usesOf({ topic, key: Serdes.bytes, value: lefts.value }).length > 0 ||
+          usesOf(topic, { key: Serdes.bytes, value: lefts.value }).length > 0 ||
           (left.tableNode.store && !isBuiltIn(lefts.value))
             ? new SentHashes(codecFor(lefts.key, `${task.applicationId}-${topic}-pk`, true))
             : undefined,
