@@ -1,17 +1,12 @@
 // app.drain(): waits until all input so far is processed and committed, by whichever instance.
-import {
-  type Log,
-  type OffsetRange,
-  type PartitionOffset,
-  type TopicPartition,
-  keyOfPartition,
-} from '../log/log';
+import { type Log, type OffsetRange, type PartitionOffset, keyOfPartition } from '../log/log';
 import type { AppConfig } from '../runtime/config/options';
 import type { StreamThread } from '../runtime/group/stream-thread';
 import type { Outage } from '../runtime/loop/outage';
 import { finishedOffset } from '../runtime/offsets/offset-metadata';
 import { changelogName } from '../runtime/topics/topic-names';
 import type { StoreSpec } from '../state/partition/store-spec';
+import { Deadline } from '../support/deadline';
 import { StreambedError, quote } from '../support/errors';
 import { untilAborted } from '../support/waiting';
 
@@ -19,7 +14,7 @@ const LOCAL_POLL_MS = 4;
 const REMOTE_POLL_MS = 100;
 const WATERMARK_POLL_MS = 25;
 
-export interface DrainContext {
+interface DrainContext {
   readonly thread: StreamThread;
   readonly log: Log;
   readonly outage: Outage;
@@ -38,11 +33,11 @@ export async function drain(context: DrainContext): Promise<void> {
 async function drainWatermarks(context: DrainContext): Promise<void> {
   const { thread, config, signal } = context;
   const checkProgress = progressCheck(context);
-  // Results move one topic further with each change of the ends. Under steady traffic the ends never
-  // stand still, so the wait ends after as many changes as there are topics, once the partitions
-  // that have no traffic have had the time to become idle.
+  // Each change of the end offsets moves results one topic further. Under steady traffic they never
+  // stop changing, so the wait ends after as many changes as there are topics, once the partitions
+  // with no traffic have had the time to become idle.
   let changesLeft = thread.layout.written.length + 1;
-  const earliestEndAtMs = config.clock.monotonicMs() + 2 * config.partitionIdleMs;
+  const idleTime = new Deadline(config.clock, 2 * config.partitionIdleMs);
   let lastEnds = '';
   // A snapshot that is under way may be older than the input that is waited for.
   await untilAborted(thread.snapshots.poll(), signal);
@@ -52,7 +47,7 @@ async function drainWatermarks(context: DrainContext): Promise<void> {
     const partitions = [...(snapshot?.partitions.values() ?? [])];
     const ends = partitions.map(({ end }) => end).join();
     if (snapshot && ends !== lastEnds) {
-      if (changesLeft-- <= 0 && config.clock.monotonicMs() > earliestEndAtMs) return;
+      if (changesLeft-- <= 0 && idleTime.remainingMs === 0) return;
       lastEnds = ends;
       await drainTasks(context);
     }
@@ -79,16 +74,16 @@ async function drainGlobalTables(context: DrainContext): Promise<void> {
   }
 }
 
-/** Anything that changes with progress. */
+/** A value that changes when there is progress, such as an offset. */
 type Mark = number | string;
 
-/** The returned function throws once it has been given the same marks for too long. */
+/** The returned function throws if the marks stay the same for too long while Kafka answers. */
 function progressCheck({
   thread,
   config,
   outage,
 }: DrainContext): (marks: Mark[], behind: PartitionOffset | string | undefined) => void {
-  const patienceMs =
+  const timeoutMs =
     config.requestTimeoutMs +
     config.commitIntervalMs +
     Math.max(config.partitionIdleMs, config.maxTaskIdleMs);
@@ -97,7 +92,7 @@ function progressCheck({
     if (thread.phase === 'restoring' || marks.join() !== last.marks)
       last = { marks: marks.join(), atMs: config.clock.monotonicMs() };
     const sinceMs = Math.max(last.atMs, outage.lastActiveAtMs);
-    if (!behind || config.clock.monotonicMs() - sinceMs <= patienceMs) return;
+    if (!behind || config.clock.monotonicMs() - sinceMs <= timeoutMs) return;
     const goal =
       typeof behind === 'string'
         ? behind
@@ -112,34 +107,27 @@ function progressCheck({
 async function drainTasks(context: DrainContext): Promise<void> {
   const { thread, log, signal } = context;
   const { subtopologies, written } = thread.layout;
-  const sources = subtopologies.flatMap((planned) => planned.sources);
+  const sources = subtopologies.flatMap((layout) => layout.sources);
   const fedBack = sources.filter(({ name }) => written.includes(name));
   // Each round moves the input one topic further along. The bound keeps steady traffic from
   // holding the call for ever; it is enough unless the topology feeds a topic back into itself.
-  let reached = new Map<string, number>();
+  const reached = new Map<string, number>();
   for (let round = 0; round <= fedBack.length; round++) {
     const partitions = (round === 0 ? sources : fedBack).flatMap(({ name, partitions: count }) =>
-      Array.from({ length: count }, (_, partition): TopicPartition => ({ topic: name, partition })),
+      Array.from({ length: count }, (_, partition) => ({ topic: name, partition })),
     );
     const ranges = await untilAborted(log.offsetRanges(partitions), signal);
-    const unreached = partitions
-      .map((partition, index) => ({
-        ...partition,
-        offset: ranges[index]!.end,
-        start: ranges[index]!.start,
-      }))
+    const unreached = ranges
+      .map(({ start, end }, index) => ({ ...partitions[index]!, offset: end, start }))
       .filter((end) => end.offset > (reached.get(keyOfPartition(end)) ?? 0));
     const ends = await withWork(unreached, context);
     if (ends.length === 0) return;
     await awaitCommitted(ends, context);
-    reached = new Map([
-      ...reached,
-      ...ends.map((end) => [keyOfPartition(end), end.offset] as const),
-    ]);
+    for (const end of ends) reached.set(keyOfPartition(end), end.offset);
   }
 }
 
-/** Leaves out the partitions whose records are all deleted, unless work that those left goes on. */
+/** Leaves out partitions whose records are all deleted, unless those records left pending work. */
 async function withWork(
   ends: readonly (PartitionOffset & Pick<OffsetRange, 'start'>)[],
   { log, signal }: DrainContext,
@@ -155,6 +143,7 @@ async function withWork(
   ];
 }
 
+/** Follows local tasks directly, and then those of other instances by their committed offsets. */
 async function awaitCommitted(
   ends: readonly PartitionOffset[],
   context: DrainContext,

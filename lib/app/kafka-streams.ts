@@ -5,10 +5,9 @@ import { EventEmitter, setMaxListeners } from 'node:events';
 import { MetricsCollector } from '../metrics/collector';
 import type { AppMetrics } from '../metrics/definitions';
 import type { QueryHandler } from '../queries/http/handler';
-import { type LocalPartitions, localPartitions } from '../queries/local-partitions';
-import type { PartitionMetadata } from '../queries/local-stores';
+import { type LocalStores, type PartitionMetadata, readModeOf } from '../queries/local-stores';
 import type { Query, QueryOptions } from '../queries/query-types';
-import { findStore, graphOf } from '../queries/store-lookup';
+import { graphOf } from '../queries/store-lookup';
 import {
   type AppConfig,
   type KafkaStreamsOptions,
@@ -18,7 +17,8 @@ import {
 import type { StreamThread } from '../runtime/group/stream-thread';
 import { TopicCodecs, type TopicSerdes } from '../runtime/records/topic-records';
 import type { RestoreProgress } from '../runtime/restore/changelog-reader';
-import type { StorePartition } from '../state/partition/store-partition';
+import { ReadMode } from '../state/native/addon';
+import { GlobalPartition } from '../state/reads/global-partition';
 import type {
   KindOption,
   ReadOnlyStore,
@@ -27,12 +27,11 @@ import type {
   UsualKind,
 } from '../state/reads/read-only-stores';
 import { type SharedStore, shareStore } from '../state/reads/shared-store';
-import { viewStore } from '../state/reads/store-view';
+import { type PartitionSource, viewStore } from '../state/reads/store-view';
 import type { Clock } from '../support/clock';
 import { StreambedError, messageOf, quote } from '../support/errors';
 import { shape } from '../support/options';
 import { deferred, ignore, untilAborted } from '../support/waiting';
-import type { Graph } from '../topology/graph';
 import type { StoreHandle, Topology } from '../topology/topology';
 import { drain } from './drain';
 import { AppResources, type LogOpener, openLog } from './resources';
@@ -66,7 +65,6 @@ const someCloseOptions = shape({ timeoutMs: aTimerDelay(1) });
 
 /** One instance of an application. It starts once: after `close` or a failure, make a new one. */
 export class KafkaStreams extends EventEmitter<AppEvents> {
-  readonly #graph: Graph;
   readonly #config: AppConfig;
   readonly #openLog: LogOpener;
   readonly #resources: AppResources;
@@ -97,11 +95,11 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     clock?: Clock,
   ) {
     super();
-    this.#graph = graphOf(topology);
+    const graph = graphOf(topology);
     this.#config = resolveOptions(options, clock);
     this.#openLog = logOpener;
     setMaxListeners(0, this.#stopping.signal);
-    this.#resources = new AppResources(this.#graph, this.#config, this.#stopping.signal);
+    this.#resources = new AppResources(graph, this.#config, this.#stopping.signal);
     this.#metrics = new MetricsCollector(this.#resources, this.#config, this.#stopping.signal);
   }
 
@@ -161,11 +159,15 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     store: string | StoreHandle<K, V>,
     options: KindOption<Kind> = {},
   ): ReadOnlyStore<K, V, Kind> {
-    const { current, ...partitions } = this.#locate(store);
-    const byPartition = (): Map<number, StorePartition> =>
-      new Map(current().map(({ settings, rows }) => [settings.partition, rows]));
-    const { reads } = this.#resources.queries.storeFor(store);
-    return viewStore(reads, { ...partitions, current: byPartition }, options);
+    const { name, subtopology, reads } = this.#resources.queries.storeFor(store);
+    const owned = () => this.#localStores(name).ownedPartitions(name, subtopology);
+    const partitions: PartitionSource = {
+      current: () => new Map(owned().map(({ settings, rows }) => [settings.partition, rows])),
+      partitionCount: () => this.#localStores(name).partitionCount(name),
+      mode: subtopology.global ? ReadMode.committed : readModeOf(this.#config),
+      globalCopies: subtopology.global && (() => owned().map((copy) => GlobalPartition.of(copy))),
+    };
+    return viewStore(reads, partitions, options);
   }
 
   /**
@@ -173,8 +175,10 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
    * Post the result to the worker, which passes it to `attachStore`.
    */
   shareStore(store: string | StoreHandle<unknown, unknown>): SharedStore {
-    const { current, partitionCount, globalCopies } = this.#locate(store);
-    return shareStore(current(), partitionCount(), globalCopies !== undefined);
+    const { name, subtopology } = this.#resources.queries.storeFor(store);
+    const local = this.#localStores(name);
+    const partitions = local.ownedPartitions(name, subtopology);
+    return shareStore(partitions, local.partitionCount(name), subtopology.global !== undefined);
   }
 
   /** This instance's metrics as they are now. It works in every state, and never waits. */
@@ -303,11 +307,9 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     if (state !== previous) queueMicrotask(() => this.emit('state', state, previous));
   }
 
-  #locate(store: string | StoreHandle<unknown, unknown>): LocalPartitions {
-    const found = findStore(this.#graph, store);
-    const thread = (): StreamThread =>
-      this.#requireStarted(`Store ${quote(found.spec.name)}`, 'STORE_NOT_READY');
-    return localPartitions(found, this.#config, thread);
+  #localStores(store: string): LocalStores {
+    this.#requireStarted(`Store ${quote(store)}`, 'STORE_NOT_READY');
+    return this.#resources.queries.router().localStores;
   }
 
   #requireStarted(

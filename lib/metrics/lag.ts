@@ -62,11 +62,11 @@ export class LagWatcher {
   private inputs(): OwnedInput[] {
     const { thread } = this.sources;
     if (!thread) return [];
-    return thread.layout.subtopologies.flatMap((planned) =>
+    return thread.layout.subtopologies.flatMap((layout) =>
       thread.tasks.owned
-        .filter((task) => task.subtopology === planned.subtopology)
+        .filter((task) => task.subtopology === layout.subtopology)
         .flatMap((task) =>
-          inputsOf({ ...planned, partition: task.partition }).map((input) => ({
+          inputsOf({ ...layout, partition: task.partition }).map((input) => ({
             ...input,
             task: task.id,
             position: task.run?.inputs.find(({ topic }) => topic === input.topic)?.position,

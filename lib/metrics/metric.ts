@@ -59,12 +59,6 @@ export function counter(name: string, unit: Unit, help: string, total: string): 
   return { name, kind: 'counter', unit, help, read };
 }
 
-export function byteRate(name: string, help: string, total: string): OfTotals {
-  return gauge(`${name}_rate`, 'By/s', help, (_facts, totals) =>
-    quotient(totals.growth(total), totals.seconds),
-  );
-}
-
 /** The metrics for the totals `<prefix>.hit` and `<prefix>.miss`. */
 export function lookups(
   name: string,

@@ -1,16 +1,7 @@
 // The metrics that come from RocksDB: all of KIP-471 and KIP-607, and the counts behind their
 // ratios. A key is Java's name in camelCase, with `Ms` after a time.
 import type { Histogram } from '../rocksdb/database';
-import {
-  type Definition,
-  type Unit,
-  byteRate,
-  counter,
-  gauge,
-  inUnit,
-  lookups,
-  quotient,
-} from './metric';
+import { type Definition, type Unit, counter, gauge, inUnit, lookups, quotient } from './metric';
 
 export interface DatabaseFacts {
   readonly histograms: Readonly<Record<string, Histogram>>;
@@ -34,7 +25,9 @@ function size(name: string, help: string, source: string): Metric {
 function traffic(name: string, what: string, ticker: string): Record<'total' | 'rate', Metric> {
   return {
     total: counter(`rocksdb.${name}`, 'By', `Bytes ${what}.`, `rocksdb.${ticker}`),
-    rate: byteRate(`rocksdb.${name}`, `Recent bytes a second ${what}.`, `rocksdb.${ticker}`),
+    rate: gauge(`rocksdb.${name}_rate`, 'By/s', `Recent bytes a second ${what}.`, (_db, totals) =>
+      quotient(totals.growth(`rocksdb.${ticker}`), totals.seconds),
+    ),
   };
 }
 

@@ -1,4 +1,5 @@
-// What queries know of a running app: where a store's partitions are, and the rows of those here.
+// This instance's view of the stores: which instances have each partition, and the rows of the
+// local ones. Both app.store() and app.query() read through it.
 import type { RecordCursor } from '../log/batch';
 import type { AppConfig } from '../runtime/config/options';
 import type { Instance } from '../runtime/group/instance';
@@ -7,11 +8,13 @@ import type { StreamThread } from '../runtime/group/stream-thread';
 import { globalCopies } from '../runtime/task/global-reader';
 import { type Task, taskIdOf } from '../runtime/task/task';
 import type { SubtopologyLayout } from '../runtime/topics/topic-layout';
+import type { LocalStore } from '../state/local-store';
 import { ReadMode } from '../state/native/addon';
 import type { StorePartition } from '../state/partition/store-partition';
 import { isCurrentRow } from '../state/reads/global-partition';
 import { rowsIn } from '../state/reads/row-order';
 import { hasCode, quote } from '../support/errors';
+import type { Subtopology } from '../topology/graph';
 import {
   MAX_PAGE_BYTES,
   MAX_PAGE_ROWS,
@@ -23,7 +26,7 @@ import {
 export interface InstanceMetadata {
   /** Its advertised address. Undefined if it has no `queries` option. */
   readonly address: string | undefined;
-  /** It is the instance that was asked. */
+  /** Whether it is the instance that was asked. */
   readonly isLocal: boolean;
 }
 
@@ -77,18 +80,18 @@ export class LocalStores {
 
   layoutOf(store: string): SubtopologyLayout {
     const { subtopologies, globals } = this.thread.layout;
-    const planned = [...subtopologies, ...globals].find(({ subtopology }) =>
+    const layout = [...subtopologies, ...globals].find(({ subtopology }) =>
       subtopology.stores.some(({ name }) => name === store),
     );
-    if (!planned) throw notReady(`its topology has no store ${quote(store)}`);
-    return planned;
+    if (!layout) throw notReady(`its topology has no store ${quote(store)}`);
+    return layout;
   }
 
   partitionCount(store: string): number {
     return this.layoutOf(store).sources[0].partitions;
   }
 
-  /** The other instances that say they have the partition, the one heard from last first. */
+  /** The other instances that report having the partition, most recently heard from first. */
   peers(store: string, partition: number, role: Role): Instance[] {
     const id = this.taskId(store, partition);
     return (this.registry?.live().slice(1) ?? []).filter((peer) => peer[role].includes(id));
@@ -103,7 +106,25 @@ export class LocalStores {
     return { partition, active: holders('active')[0], standbys: holders('standby') };
   }
 
-  /** Checks and reads in one turn, so the task cannot leave in between. Throws STORE_NOT_READY. */
+  /** The partitions that this instance owns. Throws STORE_NOT_READY unless all can be read. */
+  ownedPartitions(store: string, { id, global }: Subtopology): LocalStore[] {
+    const { phase, tasks } = this.thread;
+    if (phase === 'joining' && !global) {
+      throw notReady(
+        `Store ${quote(store)} cannot be read until this instance is back in its group. Try again.`,
+      );
+    }
+    const own = (global ? tasks.globals : tasks.owned).filter((task) => task.subtopology.id === id);
+    return own.map((task) => {
+      const partition = task.readableStore(store);
+      if (partition) return partition;
+      throw notReady(
+        `Partition ${task.partition} of store ${quote(store)} is being restored. Try again.`,
+      );
+    });
+  }
+
+  /** It is synchronous, so the task cannot leave during the read. Throws STORE_NOT_READY. */
   read(query: PageQuery): Page {
     const { store, partition, partitionCount, stale } = query;
     const known = this.partitionCount(store);

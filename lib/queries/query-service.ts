@@ -107,7 +107,7 @@ export class QueryService {
     );
   }
 
-  private readonly router = (): Router => {
+  readonly router = (): Router => {
     this.signal.throwIfAborted();
     if (!this.attached) throw notReady('The app has not started. Await app.start() first.');
     return this.attached;
@@ -131,6 +131,7 @@ export class QueryService {
     if (!store) {
       store = {
         name,
+        subtopology,
         reads: new StoreReads(spec, serdeTopicOf(config.applicationId, spec)),
         placement: new Placement(graph, subtopology, spec, config),
       };

@@ -18,6 +18,7 @@ import { type Deadline, withDeadline } from '../support/deadline';
 import { quote } from '../support/errors';
 import { aBoolean, anInteger, optional, rule, shape } from '../support/options';
 import { ignore } from '../support/waiting';
+import type { Subtopology } from '../topology/graph';
 import { MAX_PAGE_ROWS, type Page, type PageQuery } from './http/protocol';
 import type { Placement } from './placement';
 import type { LookupOptions, QueryOptions } from './query-types';
@@ -51,6 +52,7 @@ const someLookupOptions = shape({
 
 export interface QueriedStore {
   readonly name: string;
+  readonly subtopology: Subtopology;
   readonly reads: StoreReads;
   readonly placement: Placement;
 }

@@ -68,7 +68,7 @@ export interface Page {
   readonly more: boolean;
 }
 
-/** The retriable answer to a query. `reason` is a clause about the instance that was asked. */
+/** The retriable failure of a read. */
 export function notReady(reason: string, details?: { cause: unknown }): StreambedError {
   return new StreambedError('STORE_NOT_READY', reason, details);
 }

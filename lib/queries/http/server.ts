@@ -77,12 +77,10 @@ export async function listen(
     logger.warn('Queries and their token cross the network unencrypted. Set queries.tls.');
   return {
     address,
-    close: () =>
-      new Promise((resolve) => {
-        server.close(() => {
-          resolve();
-        });
-        for (const socket of sockets) socket.destroy();
-      }),
+    async close() {
+      server.close();
+      for (const socket of sockets) socket.destroy();
+      await once(server, 'close');
+    },
   };
 }
