@@ -74,15 +74,11 @@ async function drainGlobalTables(context: DrainContext): Promise<void> {
   }
 }
 
-/** A value that changes when there is progress, such as an offset. */
-type Mark = number | string;
+/** Throws if the marks, which are anything that changes with progress, stay the same too long. */
+type ProgressCheck = (marks: unknown[], behind: PartitionOffset | string | undefined) => void;
 
-/** The returned function throws if the marks stay the same for too long while Kafka answers. */
-function progressCheck({
-  thread,
-  config,
-  outage,
-}: DrainContext): (marks: Mark[], behind: PartitionOffset | string | undefined) => void {
+/** Time in a restore or in an outage does not count. */
+function progressCheck({ thread, config, outage }: DrainContext): ProgressCheck {
   const timeoutMs =
     config.requestTimeoutMs +
     config.commitIntervalMs +
@@ -134,13 +130,11 @@ async function withWork(
 ): Promise<PartitionOffset[]> {
   const emptied = ends.filter(({ start, offset }) => start >= offset);
   const committed = emptied.length > 0 ? await untilAborted(log.committed(emptied), signal) : [];
-  return [
-    ...ends.filter(({ start, offset }) => start < offset),
-    ...emptied.filter((_, index) => {
-      const last = committed[index];
-      return last !== undefined && finishedOffset(last) < last.offset;
-    }),
-  ];
+  const unfinished = emptied.filter((_, index) => {
+    const last = committed[index];
+    return last !== undefined && finishedOffset(last) < last.offset;
+  });
+  return [...ends.filter(({ start, offset }) => start < offset), ...unfinished];
 }
 
 /** Follows local tasks directly, and then those of other instances by their committed offsets. */
@@ -161,7 +155,7 @@ async function awaitCommitted(
       return input ? { end, input } : [];
     });
     const restoring = thread.phase === 'restoring';
-    let marks: Mark[] = [
+    let marks: unknown[] = [
       ...local.map(({ input }) => input.position),
       ...thread.tasks.running.flatMap((task) => [task.backlogSize, task.stepsBetweenRecords]),
     ];

@@ -61,6 +61,9 @@ export interface AppEvents {
   restore: [progress: RestoreProgress];
 }
 
+/** What tests and simulations replace. */
+type Replacements = [logOpener?: LogOpener, clock?: Clock];
+
 const someCloseOptions = shape({ timeoutMs: aTimerDelay(1) });
 
 /** One instance of an application. It starts once: after `close` or a failure, make a new one. */
@@ -82,19 +85,10 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   constructor(topology: Topology, options: KafkaStreamsOptions);
   /** @internal */
   // eslint-disable-next-line @typescript-eslint/unified-signatures -- only this one is internal
-  constructor(
-    topology: Topology,
-    options: KafkaStreamsOptions,
-    logOpener: LogOpener,
-    clock?: Clock,
-  );
-  constructor(
-    topology: Topology,
-    options: KafkaStreamsOptions,
-    logOpener: LogOpener = openLog,
-    clock?: Clock,
-  ) {
+  constructor(topology: Topology, options: KafkaStreamsOptions, ...replacements: Replacements);
+  constructor(topology: Topology, options: KafkaStreamsOptions, ...replacements: Replacements) {
     super();
+    const [logOpener = openLog, clock] = replacements;
     const graph = graphOf(topology);
     this.#config = resolveOptions(options, clock);
     this.#openLog = logOpener;

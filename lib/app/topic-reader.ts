@@ -45,10 +45,8 @@ export async function* readTopic<K, V>(
   let reader;
   signal.addEventListener('abort', readable.notify);
   try {
-    const partitions = Array.from({ length: (await describe()).partitions }, (_, partition) => ({
-      topic,
-      partition,
-    }));
+    const { partitions: length } = await describe();
+    const partitions = Array.from({ length }, (_, partition) => ({ topic, partition }));
     const ranges = await log.offsetRanges(partitions);
     reader = await log.openReader();
     const unfinished = new Set<{ partition: number; end: number; source: PartitionReader }>();

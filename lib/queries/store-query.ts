@@ -89,17 +89,15 @@ async function firstFound<T>(lookups: readonly Promise<T | undefined>[]): Promis
 /** It has the methods of every kind of store, so that calling a wrong one gives a clear error. */
 export class StoreQuery {
   readonly #store: QueriedStore;
-  readonly #router: () => Router;
+  readonly #context: QueryContext;
   readonly #signals: AbortSignal[];
-  readonly #clock: Clock;
   readonly #stale: boolean;
   readonly #timeoutMs: number;
 
   constructor(store: QueriedStore, context: QueryContext, options: QueryOptions) {
     this.#store = store;
-    this.#router = context.router;
+    this.#context = context;
     this.#signals = options.signal ? [options.signal, context.signal] : [context.signal];
-    this.#clock = context.clock;
     this.#stale = options.stale ?? false;
     this.#timeoutMs = options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
   }
@@ -235,15 +233,17 @@ export class StoreQuery {
     } catch (error) {
       if (!(error instanceof SerdeNotReady)) throw error;
       const message = `A serde of store ${quote(this.#store.name)} did not prepare within ${this.#timeoutMs} ms`;
-      return withDeadline(this.#clock, this.#timeoutMs, this.#signals, (deadline, signal) =>
+      const { clock } = this.#context;
+      return withDeadline(clock, this.#timeoutMs, this.#signals, (deadline, signal) =>
         deadline.race(new Retries().retry(attempt, error, signal), message),
       );
     }
   }
 
   #wait<T>(work: (router: Router, deadline: Deadline) => Promise<T>): Promise<T> {
-    return withDeadline(this.#clock, this.#timeoutMs, this.#signals, async (deadline) =>
-      work(await retryRead(`Store ${quote(this.#store.name)}`, deadline, this.#router), deadline),
+    const { clock, router } = this.#context;
+    return withDeadline(clock, this.#timeoutMs, this.#signals, async (deadline) =>
+      work(await retryRead(`Store ${quote(this.#store.name)}`, deadline, router), deadline),
     );
   }
 
@@ -264,15 +264,15 @@ export class StoreQuery {
   #firstQueries(router: Router, range: RowRange, options: LookupOptions): PageQuery[] {
     const { name: store, reads } = this.#store;
     const partitionCount = router.localStores.partitionCount(store);
-    const size = { maxRows: FIRST_PAGE_ROWS, maxBytes: Math.ceil(RANGE_BYTES / partitionCount) };
-    const query = {
+    return this.#candidates(router, range, options).map((partition) => ({
       store,
       kind: reads.kind.type,
+      partition,
       partitionCount,
       range,
       stale: this.#stale,
-      ...size,
-    };
-    return this.#candidates(router, range, options).map((partition) => ({ ...query, partition }));
+      maxRows: FIRST_PAGE_ROWS,
+      maxBytes: Math.ceil(RANGE_BYTES / partitionCount),
+    }));
   }
 }

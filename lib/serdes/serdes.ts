@@ -23,11 +23,8 @@ const UUID = /^[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}$/i;
 
 function refuseValue(site: Site, name: string, expected: string, value: unknown): never {
   const problem = `Serdes.${name} takes ${expected}, but got ${kindOf(value)}`;
-  failWrite(
-    site,
-    problem,
-    `Convert it, or pass a serde for it as { ${site.isKey ? 'key' : 'value'} }`,
-  );
+  const side = site.isKey ? 'key' : 'value';
+  failWrite(site, problem, `Convert it, or pass a serde for it as { ${side} }`);
 }
 
 function refuseLength(site: Site, name: string, expected: number, length: number): never {

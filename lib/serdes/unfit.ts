@@ -6,14 +6,12 @@ const MAX_STEPS_SHOWN = 16;
 
 export const A_LONE_SURROGATE = 'a string with a lone surrogate';
 
-/** Thrown for a part that a serde cannot keep. Each enclosing container adds a step to its path. */
+/**
+ * Thrown for a part that a serde cannot keep. The message is a noun phrase, such as "a Map", and
+ * each enclosing container adds a step to the path.
+ */
 export class UnfitPart extends Error {
   private readonly steps: (string | number)[] = [];
-
-  /** `what` is a noun phrase, such as "a Map". */
-  constructor(readonly what: string) {
-    super(what);
-  }
 
   /** Returns `error`, with `step` at the front of its path if it has one. */
   static within(step: string | number, error: unknown): unknown {
@@ -23,14 +21,14 @@ export class UnfitPart extends Error {
 
   /** For example, "a Map in the field orders[2].tags". */
   describe(): string {
-    if (this.steps.length === 0) return this.what;
+    if (this.steps.length === 0) return this.message;
     const path = this.steps.slice(0, MAX_STEPS_SHOWN).map((step, index) => {
       if (typeof step === 'number') return `[${step}]`;
       if (!/^[A-Za-z_$][\w$]*$/.test(step)) return `[${quote(step)}]`;
       return index === 0 ? step : `.${step}`;
     });
     const rest = this.steps.length > MAX_STEPS_SHOWN ? '...' : '';
-    return `${this.what} in the field ${path.join('')}${rest}`;
+    return `${this.message} in the field ${path.join('')}${rest}`;
   }
 }
 

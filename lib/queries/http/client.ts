@@ -5,7 +5,7 @@ import https from 'node:https';
 import { type QueryServerConfig, isSecure } from '../../runtime/config/query-options';
 import type { Deadline } from '../../support/deadline';
 import { StreambedError, messageOf, quote } from '../../support/errors';
-import { type HttpReply, UntrustedCertificate, exchange } from '../../support/http';
+import { UntrustedCertificate, exchange } from '../../support/http';
 import {
   PAGE_PREFIX_SIZE,
   PAGE_TYPE,
@@ -25,6 +25,13 @@ const MAX_REFUSAL_BYTES = 4096;
 
 function refused(reason: string, details?: { cause: unknown }): StreambedError {
   return new StreambedError('QUERY_REFUSED', reason, details);
+}
+
+function failWithoutReply(cause: unknown): never {
+  const detail = quote(messageOf(cause));
+  throw cause instanceof UntrustedCertificate
+    ? refused(`its certificate is not trusted: ${detail}. Check queries.tls.ca`, { cause })
+    : new StreambedError('TIMEOUT', `it does not answer: ${detail}`, { cause });
 }
 
 export class QueryClient {
@@ -60,7 +67,9 @@ export class QueryClient {
         ...(token === undefined ? {} : { authorization: `Bearer ${token}` }),
       },
     });
-    const { status, type, body } = await this.send(request, question, deadline);
+    const maxBytesOf = (type?: string) => (type === PAGE_TYPE ? maxReplyBytes : MAX_REFUSAL_BYTES);
+    const reply = exchange(request, question, deadline, maxBytesOf);
+    const { status, type, body } = await reply.catch(failWithoutReply);
 
     if (status === 200 && type === PAGE_TYPE) {
       if (!body) throw new StreambedError('TOO_LARGE', 'a row is above queries.maxReplyBytes');
@@ -78,22 +87,5 @@ export class QueryClient {
   close(): void {
     this.plain.destroy();
     this.secure.destroy();
-  }
-
-  private async send(
-    request: http.ClientRequest,
-    question: Buffer,
-    deadline: Deadline,
-  ): Promise<HttpReply> {
-    try {
-      return await exchange(request, question, deadline, (type) =>
-        type === PAGE_TYPE ? this.config.maxReplyBytes : MAX_REFUSAL_BYTES,
-      );
-    } catch (cause) {
-      const detail = quote(messageOf(cause));
-      throw cause instanceof UntrustedCertificate
-        ? refused(`its certificate is not trusted: ${detail}. Check queries.tls.ca`, { cause })
-        : new StreambedError('TIMEOUT', `it does not answer: ${detail}`, { cause });
-    }
   }
 }

@@ -12,8 +12,8 @@ import { writePlain } from './plain-writer';
 import { type Shape, shapeOf } from './shape';
 import { readShaped } from './shaped-reader';
 
-const MOST_BYTES = 1024;
-const MOST_CREDIT = 32;
+const MAX_BYTES = 1024;
+const MAX_CREDIT = 32;
 const MISS_COST = 4;
 const FIRST_PAUSE = 16;
 const LONGEST_PAUSE = 2 ** 16;
@@ -32,7 +32,7 @@ class FastPath {
   }
 
   hit(): void {
-    if (this.credit < MOST_CREDIT && ++this.credit === MOST_CREDIT) this.nextPause = FIRST_PAUSE;
+    if (this.credit < MAX_CREDIT && ++this.credit === MAX_CREDIT) this.nextPause = FIRST_PAUSE;
   }
 
   /** Returns whether a pause has begun. */
@@ -96,7 +96,7 @@ export class JsonCodec implements Codec<unknown> {
 
   private parse(bytes: Buffer, view: DataView, start: number, end: number): unknown {
     const { reading } = this;
-    if (end - start > MOST_BYTES || !reading.isOpen()) return this.parseAny(bytes, start, end);
+    if (end - start > MAX_BYTES || !reading.isOpen()) return this.parseAny(bytes, start, end);
     if (!this.isShapeStale) {
       const value = readShaped(this.shape, bytes, view, start, end, this.site.isKey);
       if (value !== undefined) {
@@ -114,7 +114,7 @@ export class JsonCodec implements Codec<unknown> {
   private stringify(writer: ByteWriter, value: unknown): void {
     const { writing } = this;
     if (typeof value === 'object' && value !== null && writing.isOpen()) {
-      if (writePlain(writer, value, MOST_BYTES)) {
+      if (writePlain(writer, value, MAX_BYTES)) {
         writing.hit();
         return;
       }

@@ -1,7 +1,7 @@
 // Reads any JSON. JSON.parse rounds large numbers and keeps only the last of two properties with
 // one name, so a text in which that could matter is read a second time, token by token.
 import { UnfitPart } from '../unfit';
-import { LEAST_COARSE, numberOf } from './numbers';
+import { MIN_COARSE, numberOf } from './numbers';
 
 /** Matches every number that `numberOf` treats specially in a value, and some harmless text too. */
 const SUSPECT_NUMBER = /\d{17}|9\d{15}|\d{13}\.|\d[eE]\+?\d{3}/;
@@ -9,7 +9,7 @@ const SCALAR = /[^\s,\]}]+/y;
 const SEPARATORS = /[\s,:]*/y;
 
 function hasCoarseNumber(value: unknown): boolean {
-  if (typeof value === 'number') return Math.abs(value) >= LEAST_COARSE;
+  if (typeof value === 'number') return Math.abs(value) >= MIN_COARSE;
   if (typeof value !== 'object' || value === null) return false;
   if (Array.isArray(value)) {
     for (const item of value) if (hasCoarseNumber(item)) return true;

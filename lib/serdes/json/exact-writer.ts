@@ -8,7 +8,7 @@ import { Ancestors, UnfitPart, hidesData, instanceOf, isMereArray, isMereData } 
 import { numberText } from './numbers';
 
 /** A deeper value may be circular, which only the full writer finds out. */
-const MOST_PLAIN_DEPTH = 32;
+const MAX_PLAIN_DEPTH = 32;
 const LARGEST_SAFE = BigInt(Number.MAX_SAFE_INTEGER);
 
 /** Node 20 lacks it. */
@@ -24,7 +24,7 @@ function isPlain(value: unknown, depth: number): boolean {
   if (typeof value === 'string' || typeof value === 'boolean' || value === null) return true;
   if (typeof value === 'number')
     return Math.abs(value) <= Number.MAX_SAFE_INTEGER && !Object.is(value, -0);
-  if (typeof value !== 'object' || depth > MOST_PLAIN_DEPTH) return false;
+  if (typeof value !== 'object' || depth > MAX_PLAIN_DEPTH) return false;
   if ((value as { toJSON?: unknown }).toJSON !== undefined) return false;
   if (isMereArray(value)) {
     for (const item of value) if (!isPlain(item, depth + 1)) return false;

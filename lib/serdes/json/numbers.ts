@@ -2,11 +2,11 @@
 // double of that size is written with an exponent, and each is read back as what it was.
 
 /** Below this size a double is within a thousandth of any decimal. Above, it may lose cents. */
-export const LEAST_COARSE = 1e13;
+export const MIN_COARSE = 1e13;
 
 /** From this size on, JavaScript prints a number with an exponent, even in `toFixed`. */
-const LEAST_WITH_EXPONENT = 1e21;
-const MOST_FIXED_PLACES = 100;
+const MIN_WITH_EXPONENT = 1e21;
+const MAX_FIXED_PLACES = 100;
 const PARTS = /^-?(\d+)(?:\.(\d+))?(?:[eE]([+-]?\d+))?$/;
 
 /** The JSON of a finite number. */
@@ -32,7 +32,7 @@ function normalized(literal: string): string {
 export function numberOf(literal: string, isKey: boolean): number | bigint | undefined {
   const number = Number(literal);
   const size = Math.abs(number);
-  if (size < LEAST_COARSE && !isKey) return number;
+  if (size < MIN_COARSE && !isKey) return number;
   const [, , fraction, exponent] = PARTS.exec(literal)!;
   if (fraction === undefined && exponent === undefined)
     return size > Number.MAX_SAFE_INTEGER ? BigInt(literal) : number;
@@ -40,8 +40,8 @@ export function numberOf(literal: string, isKey: boolean): number | bigint | und
   if (!isKey) {
     if (exponent !== undefined) return number;
     // A producer may print all the digits of a double, as printf does.
-    const places = Math.min(fraction!.length, MOST_FIXED_PLACES);
-    if (size < LEAST_WITH_EXPONENT && number.toFixed(places) === literal) return number;
+    const places = Math.min(fraction!.length, MAX_FIXED_PLACES);
+    if (size < MIN_WITH_EXPONENT && number.toFixed(places) === literal) return number;
   }
   return normalized(literal) === normalized(String(number)) ? number : undefined;
 }

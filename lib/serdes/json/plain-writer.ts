@@ -6,7 +6,7 @@ import { Byte } from './bytes';
 import { isPastSafe } from './exact-writer';
 import { numberText } from './numbers';
 
-const MOST_DEPTH = 8;
+const MAX_DEPTH = 8;
 const LONGEST_COPIED = 256;
 
 function writeByte(writer: ByteWriter, byte: number): void {
@@ -105,7 +105,7 @@ function writeValue(writer: ByteWriter, value: unknown, depth: number, limit: nu
 }
 
 function writeNested(writer: ByteWriter, value: object, depth: number, limit: number): boolean {
-  if (depth > MOST_DEPTH || writer.length > limit) return false;
+  if (depth > MAX_DEPTH || writer.length > limit) return false;
   if ((value as { toJSON?: unknown }).toJSON !== undefined) return false;
   if (isMereArray(value)) return writeArray(writer, value, depth, limit);
   return (
@@ -114,12 +114,12 @@ function writeNested(writer: ByteWriter, value: object, depth: number, limit: nu
   );
 }
 
-/** Returns false, having written nothing, if the value is not plain or exceeds `mostBytes`. */
-export function writePlain(writer: ByteWriter, value: object, mostBytes: number): boolean {
+/** Returns false, having written nothing, if the value is not plain or exceeds `maxBytes`. */
+export function writePlain(writer: ByteWriter, value: object, maxBytes: number): boolean {
   const start = writer.length;
   let isWritten = false;
   try {
-    return (isWritten = writeNested(writer, value, 0, start + mostBytes));
+    return (isWritten = writeNested(writer, value, 0, start + maxBytes));
   } finally {
     if (!isWritten) writer.length = start;
   }

@@ -1,8 +1,8 @@
 // A shape is the members that a JSON object is expected to have, in their order.
 
-const MOST_MEMBERS = 64;
-const MOST_DEPTH = 4;
-const MOST_BUILDERS = 256;
+const MAX_MEMBERS = 64;
+const MAX_DEPTH = 4;
+const MAX_BUILDERS = 256;
 
 export interface Member {
   /** The bytes before its value, such as `,"name":`. The last word may overlap the one before. */
@@ -28,7 +28,7 @@ const builders = new Map<string, Build>();
  */
 function builderOf(names: readonly string[]): Build | undefined {
   const id = JSON.stringify(names);
-  if (builders.has(id) || builders.size >= MOST_BUILDERS) return builders.get(id);
+  if (builders.has(id) || builders.size >= MAX_BUILDERS) return builders.get(id);
   const members = names.map((_name, at) => `[names[${at}]]: read(members[${at}])`);
   const source = `return function shape${builders.size}(read, members) { return { ${members.join()} }; }`;
   try {
@@ -52,10 +52,10 @@ function memberOf(lead: string, shape: Shape | undefined): Member {
 
 /** The shape of a value from `JSON.parse`. An array has the shape of its first item. */
 export function shapeOf(value: unknown, depth = 0): Shape | undefined {
-  if (typeof value !== 'object' || value === null || depth > MOST_DEPTH) return undefined;
+  if (typeof value !== 'object' || value === null || depth > MAX_DEPTH) return undefined;
   if (Array.isArray(value)) return shapeOf(value[0], depth + 1);
   const entries = Object.entries(value);
-  if (entries.length === 0 || entries.length > MOST_MEMBERS) return undefined;
+  if (entries.length === 0 || entries.length > MAX_MEMBERS) return undefined;
   const build = builderOf(entries.map(([name]) => name));
   const members = entries.map(([name, item], index) =>
     memberOf(`${index === 0 ? '{' : ','}${JSON.stringify(name)}:`, shapeOf(item, depth + 1)),

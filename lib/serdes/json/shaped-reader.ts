@@ -3,11 +3,11 @@
 import { EMPTY_BYTES, EMPTY_VIEW } from '../../support/bytes';
 import { latin1Text, readText } from '../utf8';
 import { Byte } from './bytes';
-import { LEAST_COARSE, numberOf } from './numbers';
+import { MIN_COARSE, numberOf } from './numbers';
 import type { Member, Shape } from './shape';
 
-const MOST_EXACT_DIGITS = 15;
-const MOST_NESTED_ARRAYS = 4;
+const MAX_EXACT_DIGITS = 15;
+const MAX_NESTED_ARRAYS = 4;
 const [TRUE, NULL, ALSE] = ['true', 'null', 'alse'].map((word) => Buffer.from(word).readInt32LE());
 
 // No user code runs during a read, so all reads can share this state.
@@ -38,7 +38,7 @@ function parseUpTo(end: number): unknown {
   } catch {
     return giveUp();
   }
-  if (typeof value !== 'number' || (!isKey && Math.abs(value) < LEAST_COARSE)) return value;
+  if (typeof value !== 'number' || (!isKey && Math.abs(value) < MIN_COARSE)) return value;
   return numberOf(text.trimEnd(), isKey) ?? giveUp();
 }
 
@@ -78,7 +78,7 @@ function readNumber(): unknown {
   const isSimple =
     (wholeLength === 1 || (wholeLength > 1 && bytes[first] !== Byte.zero)) &&
     point !== at - 1 &&
-    at - first <= MOST_EXACT_DIGITS;
+    at - first <= MAX_EXACT_DIGITS;
   if (!isSimple || (at < end && !endsValue(bytes[at]!))) {
     while (at < end && !endsValue(bytes[at]!)) at++;
     return parseUpTo(at);
@@ -112,7 +112,7 @@ function readArray(shape: Shape | undefined, nesting: number): unknown {
   const items: unknown[] = [];
   state.at++;
   if (take(Byte.closeBracket)) return items;
-  if (nesting >= MOST_NESTED_ARRAYS) return giveUp();
+  if (nesting >= MAX_NESTED_ARRAYS) return giveUp();
   do items.push(readValue(shape, nesting + 1));
   while (take(Byte.comma));
   return take(Byte.closeBracket) ? items : giveUp();
