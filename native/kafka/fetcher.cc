@@ -1,4 +1,4 @@
-#include "kafka/drain.h"
+#include "kafka/fetcher.h"
 
 #include <algorithm>
 #include <array>
