@@ -15,7 +15,7 @@
 
 namespace streambed::kafka {
 
-// What moves a client's records, on a thread of its own: a Sender or a Drain.
+// What moves a client's records, on a thread of its own: a Sender or a Fetcher.
 class Pump {
  public:
   Pump() = default;

@@ -39,7 +39,7 @@ void ExportKafka(Napi::Env env, Napi::Object exports) {
   kafka::ExportTools(target);
   kafka::ExportGroup(target);
   kafka::ExportSender(target);
-  kafka::ExportDrain(target);
+  kafka::ExportFetcher(target);
   exports["kafka"] = target;
 }
 

@@ -20,7 +20,7 @@ void ExportAdmin(Napi::Object target);
 void ExportTools(Napi::Object target);
 void ExportGroup(Napi::Object target);
 void ExportSender(Napi::Object target);
-void ExportDrain(Napi::Object target);
+void ExportFetcher(Napi::Object target);
 
 }  // namespace kafka
 }  // namespace streambed

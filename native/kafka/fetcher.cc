@@ -67,7 +67,7 @@ int PackHeaders(const rd::Message& message, std::string& packed, int64_t& timest
 
 }  // namespace
 
-uint32_t Drain::Open(std::string topic, int32_t partition, int64_t offset) {
+uint32_t Fetcher::Open(std::string topic, int32_t partition, int64_t offset) {
   const std::scoped_lock lock(mutex_);
   if (stopped_) throw Failure("CLOSED", "The reader is closed");
   for (const auto& [id, open] : sources_) {
@@ -87,7 +87,7 @@ uint32_t Drain::Open(std::string topic, int32_t partition, int64_t offset) {
   return source->id;
 }
 
-Napi::Value Drain::Read(Napi::Env env, uint32_t id) {
+Napi::Value Fetcher::Read(Napi::Env env, uint32_t id) {
   std::unique_lock lock(mutex_);
   const auto entry = sources_.find(id);
   if (entry == sources_.end()) throw Failure("CLOSED", "The partition is closed");
@@ -111,7 +111,7 @@ Napi::Value Drain::Read(Napi::Env env, uint32_t id) {
   return fetched;
 }
 
-void Drain::Close(uint32_t id) {
+void Fetcher::Close(uint32_t id) {
   const std::scoped_lock lock(mutex_);
   const auto entry = sources_.extract(id);
   if (!entry) return;
@@ -124,7 +124,7 @@ void Drain::Close(uint32_t id) {
   Signal();
 }
 
-void Drain::Stop() {
+void Fetcher::Stop() {
   const std::scoped_lock lock(mutex_);
   stopped_ = true;
   sources_.clear();
@@ -132,26 +132,26 @@ void Drain::Stop() {
 }
 
 // Runs on a broker's thread, before that thread builds its next fetch.
-void Drain::OnQueueFilled(rd::Handle* /*handle*/, void* drain) {
-  auto& self = *static_cast<Drain*>(drain);
+void Fetcher::OnQueueFilled(rd::Handle* /*handle*/, void* fetcher) {
+  auto& self = *static_cast<Fetcher*>(fetcher);
   const std::scoped_lock lock(self.mutex_);
   self.Signal();
 }
 
-void Drain::Signal() {
+void Fetcher::Signal() {
   SetFetchWait(kBusyWaitMs);
   signalled_ = true;
   changed_.notify_one();
 }
 
-void Drain::SetFetchWait(int wait_ms) {
+void Fetcher::SetFetchWait(int wait_ms) {
   wait_ms = std::min(wait_ms, idle_wait_ms_);
   if (std::exchange(wait_ms_, wait_ms) == wait_ms) return;
   Tune("fetch.wait.max.ms", static_cast<size_t>(wait_ms));
 }
 
 // Any partition may end up holding a whole response, so more partitions get smaller ones.
-void Drain::SizeResponses() {
+void Fetcher::SizeResponses() {
   if (sources_.empty()) return;
   chunk_bytes_ = std::clamp(kAllChunksBytes / sources_.size(), kMinChunkBytes, kMaxChunkBytes);
   if (!sizes_responses_) return;
@@ -162,16 +162,16 @@ void Drain::SizeResponses() {
 // For the numbers that librdkafka reads anew for each fetch, and only passes on to the broker.
 // It does not promise that a live client's settings can change. In its version 2 this stores one
 // int, with no allocation and no lock. Under another, the settings stay as they were given.
-void Drain::Tune(const char* setting, size_t value) {
+void Fetcher::Tune(const char* setting, size_t value) {
   if (stopped_ || rd::version() >> 24 != 2) return;
   rd::conf_set(rd::conf(client_->handle()), setting, std::to_string(value).c_str(), nullptr, 0);
 }
 
-bool Drain::HasRoom(const Source& source) const {
+bool Fetcher::HasRoom(const Source& source) const {
   return source.bytes < chunk_bytes_ || (source.bytes < kPartitionBytes && bytes_ < kReaderBytes);
 }
 
-void Drain::Run() {
+void Fetcher::Run() {
   Sources assigned;
   const auto has_work = [this] { return signalled_ || stopped_; };
   std::unique_lock lock(mutex_);
@@ -201,7 +201,7 @@ void Drain::Run() {
   for (const std::shared_ptr<Source>& source : assigned) Unassign(*source);
 }
 
-void Drain::Assign(Source& source) {
+void Fetcher::Assign(Source& source) {
   rd::Handle* handle = client_->handle();
   Status status;
   // Making the topic's handle asks for its leaders at once.
@@ -222,7 +222,7 @@ void Drain::Assign(Source& source) {
   Publish(source, none, status);
 }
 
-void Drain::Unassign(Source& source) {
+void Fetcher::Unassign(Source& source) {
   if (source.queue) {
     rd::queue_cb_event_enable(source.queue.get(), nullptr, nullptr);
     Status::Take(rd::incremental_unassign(
@@ -235,7 +235,7 @@ void Drain::Unassign(Source& source) {
 }
 
 // How many messages to take now.
-size_t Drain::Allowance(Source& source) {
+size_t Fetcher::Allowance(Source& source) {
   const size_t queued = source.queue ? rd::queue_length(source.queue.get()) : 0;
   const std::scoped_lock lock(mutex_);
   source.held_back = false;
@@ -253,7 +253,7 @@ size_t Drain::Allowance(Source& source) {
 }
 
 // Packs about one chunk. Returns whether there was anything to take.
-bool Drain::Serve(Source& source) {
+bool Fetcher::Serve(Source& source) {
   std::array<rd::Message*, kMessagesPerTake> messages;  // NOLINT(*-member-init): filled by a take.
   Chunk chunk;
   Status failure;
@@ -285,7 +285,7 @@ bool Drain::Serve(Source& source) {
 }
 
 // A failure ends the fetching, except kErrState, which asks for a fresh start.
-Status Drain::Accept(Source& source, const rd::Message& message, Chunk& chunk) {
+Status Fetcher::Accept(Source& source, const rd::Message& message, Chunk& chunk) {
   switch (message.err) {
     case 0: {
       if (message.offset < source.position) return {};
@@ -321,7 +321,7 @@ Status Drain::Accept(Source& source, const rd::Message& message, Chunk& chunk) {
 }
 
 // Hands over `chunk`, if it says anything, and leaves it empty.
-void Drain::Publish(Source& source, Chunk& chunk, const Status& failure) {
+void Fetcher::Publish(Source& source, Chunk& chunk, const Status& failure) {
   Chunk ready = std::exchange(chunk, {});
   if (ready.next_offset < 0 && failure.code == 0) return;
   const std::scoped_lock lock(mutex_);
@@ -354,36 +354,37 @@ uint32_t IdOf(const Napi::CallbackInfo& info) {
   return static_cast<uint32_t>(ToSize(info[1], "The partition's number"));
 }
 
-Napi::Value OpenDrain(const Napi::CallbackInfo& info) {
+Napi::Value OpenFetcher(const Napi::CallbackInfo& info) {
   const std::shared_ptr<Client>& client = Client::From(info[0]);
   if (!client->is_consumer()) RefuseArgument("The client", "a consumer");
-  const auto drain = std::make_shared<Drain>(client, ToInt32(info[1], "The fetch wait"),
-                                             ToBoolean(info[2], "Whether it sizes responses"));
-  client->Attach(drain);
-  return Opaque<Drain>::Wrap(info.Env(), drain);
+  const auto fetcher = std::make_shared<Fetcher>(client, ToInt32(info[1], "The fetch wait"),
+                                                 ToBoolean(info[2], "Whether it sizes responses"));
+  client->Attach(fetcher);
+  return Opaque<Fetcher>::Wrap(info.Env(), fetcher);
 }
 
 Napi::Value OpenPartition(const Napi::CallbackInfo& info) {
   const int32_t partition = ToInt32(info[2], "The partition");
   if (partition < 0) RefuseArgument("The partition", "0 or more");
   const auto offset = static_cast<int64_t>(ToSize(info[3], "The offset"));
-  Drain& drain = *Opaque<Drain>::Unwrap(info[0]);
-  return Napi::Number::New(info.Env(), drain.Open(ToText(info[1], "The topic"), partition, offset));
+  Fetcher& fetcher = *Opaque<Fetcher>::Unwrap(info[0]);
+  return Napi::Number::New(info.Env(),
+                           fetcher.Open(ToText(info[1], "The topic"), partition, offset));
 }
 
 Napi::Value ReadPartition(const Napi::CallbackInfo& info) {
-  return Opaque<Drain>::Unwrap(info[0])->Read(info.Env(), IdOf(info));
+  return Opaque<Fetcher>::Unwrap(info[0])->Read(info.Env(), IdOf(info));
 }
 
 Napi::Value ClosePartition(const Napi::CallbackInfo& info) {
-  Opaque<Drain>::Unwrap(info[0])->Close(IdOf(info));
+  Opaque<Fetcher>::Unwrap(info[0])->Close(IdOf(info));
   return info.Env().Undefined();
 }
 
 }  // namespace
 
-void ExportDrain(Napi::Object target) {
-  Export<OpenDrain>(target, "openDrain");
+void ExportFetcher(Napi::Object target) {
+  Export<OpenFetcher>(target, "openFetcher");
   Export<OpenPartition>(target, "openPartition");
   Export<ReadPartition>(target, "readPartition");
   Export<ClosePartition>(target, "closePartition");

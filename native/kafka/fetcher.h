@@ -20,13 +20,13 @@ namespace streambed::kafka {
 // Packs what a manually assigned consumer fetches into chunks, off the JavaScript thread.
 //
 // Each partition has a queue of its own in librdkafka, which fetches for it only while that queue
-// is empty (queued.min.messages=1). A queued message costs some 300 bytes, so the drain packs most
-// of a response of small ones, and holds a partition back by leaving the rest in place.
-class Drain : public Pump {
+// is empty (queued.min.messages=1). A queued message costs some 300 bytes, so the fetcher packs
+// most of a response of small ones, and holds a partition back by leaving the rest in place.
+class Fetcher : public Pump {
  public:
-  // `idle_wait_ms` is the consumer's fetch.wait.max.ms. With `sizes_responses`, the drain chooses
+  // `idle_wait_ms` is the consumer's fetch.wait.max.ms. With `sizes_responses`, the fetcher chooses
   // its fetch.max.bytes.
-  Drain(std::shared_ptr<Client> client, int idle_wait_ms, bool sizes_responses)
+  Fetcher(std::shared_ptr<Client> client, int idle_wait_ms, bool sizes_responses)
       : client_(std::move(client)),
         idle_wait_ms_(idle_wait_ms),
         sizes_responses_(sizes_responses),
@@ -54,7 +54,7 @@ class Drain : public Pump {
     std::string topic;
     int32_t partition = 0;
 
-    // The drain thread's.
+    // The fetcher thread's.
     int64_t position = 0;
     bool has_fetched = false;
     size_t message_bytes = 0;  // A moving average.
@@ -72,9 +72,9 @@ class Drain : public Pump {
 
   using Sources = std::vector<std::shared_ptr<Source>>;
 
-  static void OnQueueFilled(rd::Handle* handle, void* drain);
+  static void OnQueueFilled(rd::Handle* handle, void* fetcher);
 
-  // These run on the drain thread, without the lock.
+  // These run on the fetcher thread, without the lock.
   void Assign(Source& source);
   void Unassign(Source& source);
   bool Serve(Source& source);
@@ -92,7 +92,7 @@ class Drain : public Pump {
   const std::shared_ptr<Client> client_;
   const int idle_wait_ms_;
   const bool sizes_responses_;
-  std::string headers_;  // The drain thread's.
+  std::string headers_;  // The fetcher thread's.
   std::atomic<size_t> chunk_bytes_ = 0;
 
   // librdkafka takes this lock while it holds a queue's, so no queue is touched under it.

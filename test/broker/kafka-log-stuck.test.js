@@ -50,7 +50,7 @@ test('a new client takes over, and no partition skips or repeats a record', asyn
   const { openPartition } = native();
   jest
     .spyOn(native(), 'openPartition')
-    .mockImplementationOnce((drain) => openPartition(drain, emptyTopic, 0, 0));
+    .mockImplementationOnce((fetcher) => openPartition(fetcher, emptyTopic, 0, 0));
   const stuck = follow(stuckTopic);
   await log.append(stuckTopic, batchOf(['x', 'y']));
   await until(() => stuck.values.length >= 2);
@@ -72,7 +72,7 @@ test('an empty partition reaches its end, though another cannot be asked about',
   const { openPartition } = native();
   jest
     .spyOn(native(), 'openPartition')
-    .mockImplementationOnce((drain) => openPartition(drain, topic, 8, 0));
+    .mockImplementationOnce((fetcher) => openPartition(fetcher, topic, 8, 0));
   const partition = reader.open({ topic, partition: 0, offset: 0 }, () => undefined);
   expect(await nextOf(partition)).toMatchObject({ nextOffset: 0, atEnd: true });
 });

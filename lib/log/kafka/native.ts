@@ -16,7 +16,7 @@ interface Opaque<Kind> {
 }
 export type ClientHandle = Opaque<'client'>;
 export type SenderHandle = Opaque<'sender'>;
-export type DrainHandle = Opaque<'drain'>;
+export type FetcherHandle = Opaque<'fetcher'>;
 
 /** `code` is librdkafka's: 0 is success, a broker's errors are positive, and its own negative. */
 export interface Status {
@@ -122,10 +122,10 @@ interface NativeKafka {
   pendingBytes(sender: SenderHandle): number;
   halted(sender: SenderHandle): boolean;
 
-  openDrain(consumer: ClientHandle, idleWaitMs: number, sizesResponses: boolean): DrainHandle;
-  openPartition(drain: DrainHandle, topic: string, partition: number, offset: number): number;
-  readPartition(drain: DrainHandle, id: number): Fetched | Status | undefined;
-  closePartition(drain: DrainHandle, id: number): void;
+  openFetcher(consumer: ClientHandle, idleWaitMs: number, sizesResponses: boolean): FetcherHandle;
+  openPartition(fetcher: FetcherHandle, topic: string, partition: number, offset: number): number;
+  readPartition(fetcher: FetcherHandle, id: number): Fetched | Status | undefined;
+  closePartition(fetcher: FetcherHandle, id: number): void;
 }
 
 export function native(): NativeKafka {

@@ -7,7 +7,7 @@ import type { Admin } from './admin';
 import { Client } from './client';
 import type { ClientContext } from './client-context';
 import { readFailure } from './codes';
-import { type DrainHandle, native } from './native';
+import { type FetcherHandle, native } from './native';
 import { outsiderSettings } from './settings';
 
 /**
@@ -22,7 +22,7 @@ const MAX_STUCK_CHECKS = 48;
 
 interface Fetcher {
   readonly client: Client;
-  readonly drain: DrainHandle;
+  readonly handle: FetcherHandle;
 }
 
 interface Source {
@@ -40,8 +40,8 @@ async function openFetcher(context: ClientContext): Promise<Fetcher> {
   const settings = outsiderSettings(context.options);
   const client = await Client.open(context, 'KafkaConsumer', settings);
   const idleWaitMs = Number(settings['fetch.wait.max.ms']);
-  const drain = native().openDrain(client.handle, idleWaitMs, !('fetch.max.bytes' in settings));
-  return { client, drain };
+  const handle = native().openFetcher(client.handle, idleWaitMs, !('fetch.max.bytes' in settings));
+  return { client, handle };
 }
 
 export class KafkaReader implements Reader {
@@ -93,10 +93,10 @@ export class KafkaReader implements Reader {
       });
     }, SILENCE_MS).unref();
     // Ids start again in each client, so a closed partition must keep asking its last fetcher.
-    let lastDrain: DrainHandle | undefined;
+    let lastHandle: FetcherHandle | undefined;
     return {
       read: () => {
-        const result = kafka.readPartition(lastDrain ?? this.fetcher.drain, source.id);
+        const result = kafka.readPartition(lastHandle ?? this.fetcher.handle, source.id);
         source.isAwaited = result === undefined;
         if (result === undefined && missing) throw missing;
         if (result === undefined) return undefined;
@@ -110,8 +110,8 @@ export class KafkaReader implements Reader {
         if (!isOpen()) return;
         clearTimeout(silence);
         this.sources.delete(source.id);
-        lastDrain = this.fetcher.drain;
-        kafka.closePartition(lastDrain, source.id);
+        lastHandle = this.fetcher.handle;
+        kafka.closePartition(lastHandle, source.id);
       },
     };
   }
@@ -126,7 +126,7 @@ export class KafkaReader implements Reader {
 
   private fetch(source: Source): void {
     const { topic, partition } = source.from;
-    source.id = native().openPartition(this.fetcher.drain, topic, partition, source.position);
+    source.id = native().openPartition(this.fetcher.handle, topic, partition, source.position);
     source.isAwaited = true;
     source.atEnd = false;
     source.stuckChecks = 0;
