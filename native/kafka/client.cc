@@ -107,16 +107,11 @@ Napi::Promise Client::Close(Napi::Env env) {
 // The member fetches nothing, so its answer lists nothing; librdkafka keeps what the group granted
 // apart from that. An answer that nobody awaits could meet a closed group, and would never return.
 Status Client::AnswerRebalance() {
-  const int code = open_rebalance_.exchange(0);
+  const int code = rebalances_.TakeOpen();
   if (code == 0) return {};
   const auto answer =
       code == rd::kErrAssignPartitions ? rd::incremental_assign : rd::incremental_unassign;
   return Status::Take(answer(handle_, NewPartitionList().get()));
-}
-
-bool Client::IsOvertaken(int generation) const {
-  const int revoked_in = revoked_in_;
-  return overtaken_ || (revoked_in >= 0 && generation >= 0 && generation != revoked_in);
 }
 
 void Client::Serve() {
@@ -142,7 +137,7 @@ void Client::LeaveGroup() {
                                      rd::event_destroy);
     const auto now = std::chrono::steady_clock::now();
     if (rd::event_type(event.get()) == rd::kEventRebalance) {
-      open_rebalance_ = rd::event_error(event.get());
+      rebalances_.Open(rd::event_error(event.get()));
       changed_at = now;
     }
     // One answer now serves every open event, and a needless one that meets the group's end never
@@ -207,10 +202,7 @@ void Client::ReportRebalance(rd::Event* event) {
   const int generation = group ? rd::consumer_group_metadata_generation_id(group.get()) : -1;
   const bool assigned = rd::event_error(event) == rd::kErrAssignPartitions;
   const bool lost = rd::assignment_lost(handle_) != 0;
-  const bool was_open = open_rebalance_.exchange(rd::event_error(event)) != 0;
-  const bool overtaken = was_open || IsOvertaken(generation);
-  overtaken_ = overtaken;
-  revoked_in_ = assigned || lost ? -1 : generation;
+  const bool overtaken = rebalances_.Note(rd::event_error(event), generation, lost);
   // A plain copy, since the event's own list refers to the client.
   const PartitionList partitions = NewPartitionList();
   const rd::PartitionList* listed = rd::event_topic_partition_list(event);

@@ -10,6 +10,7 @@
 
 #include "kafka/librdkafka.h"
 #include "kafka/mailbox.h"
+#include "kafka/rebalance_tracker.h"
 #include "kafka/values.h"
 #include "support/async.h"
 
@@ -63,15 +64,12 @@ class Client : public std::enable_shared_from_this<Client> {
   // Lets the rebalance that librdkafka is waiting on, if any, go on. It blocks, so not for the
   // JavaScript thread.
   Status AnswerRebalance();
-  // Whether the member, now in `generation` if that is known, joined anew with a rebalance still
-  // open. librdkafka does that when a subscribed topic changes, and so gives away what is still
-  // being revoked. For any thread.
-  [[nodiscard]] bool IsOvertaken(int generation = -1) const;
   // For any thread.
   void Post(Mailbox::Letter letter) { mailbox_.Post(std::move(letter)); }
 
   [[nodiscard]] rd::Handle* handle() const { return handle_; }
   [[nodiscard]] bool is_consumer() const { return is_consumer_; }
+  [[nodiscard]] const RebalanceTracker& rebalances() const { return rebalances_; }
 
  private:
   struct Question {
@@ -93,13 +91,7 @@ class Client : public std::enable_shared_from_this<Client> {
   const bool is_consumer_;
   std::list<Question> questions_;
   std::atomic<int> unread_reports_{0};
-  // The code of the rebalance event that awaits an answer, or 0.
-  std::atomic<int> open_rebalance_{0};
-  // The generation of the last rebalance event, if that was an orderly revocation, or -1. The
-  // assignment that follows one belongs to the same generation.
-  std::atomic<int> revoked_in_{-1};
-  // It is never cleared, and is set before `revoked_in_` changes.
-  std::atomic<bool> overtaken_{false};
+  RebalanceTracker rebalances_;
 
   std::mutex mutex_;
   int uses_ = 0;

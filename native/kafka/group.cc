@@ -31,7 +31,7 @@ rd::Owned<rd::GroupMetadata> MembershipOf(const Client& consumer, const std::str
   const int generation = rd::consumer_group_metadata_generation_id(group.get());
   if (member_id.empty() || member_id != rd::consumer_group_metadata_member_id(group.get()) ||
       generation < 0 || rd::assignment_lost(consumer.handle()) != 0 ||
-      consumer.IsOvertaken(generation)) {
+      consumer.rebalances().IsOvertaken(generation)) {
     group.reset();
   }
   return group;
@@ -82,7 +82,7 @@ Napi::Value CommitOffsets(const Napi::CallbackInfo& info) {
   const PartitionList offsets = ToPartitionList(info[1]);
   const auto request = [&](rd::Queue* queue, void* opaque) -> int {
     // The caller's check is stale if JavaScript was busy since. This one waits for no thread.
-    if (rd::assignment_lost(consumer.handle()) != 0 || consumer.IsOvertaken())
+    if (rd::assignment_lost(consumer.handle()) != 0 || consumer.rebalances().IsOvertaken())
       return rd::kErrAssignmentLost;
     return rd::commit_queue(consumer.handle(), offsets.get(), queue, nullptr, opaque);
   };
