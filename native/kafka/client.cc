@@ -12,7 +12,7 @@ namespace {
 
 constexpr int kIdlePollMs = 500;
 constexpr std::chrono::duration<int, std::milli> kClosingPoll{10};
-// Log lines and passing errors beyond this many are dropped while JavaScript is busy.
+// While JavaScript is busy, log lines and non-fatal errors beyond this many are dropped.
 constexpr int kMaxUnreadReports = 1000;
 
 }  // namespace
@@ -104,8 +104,9 @@ Napi::Promise Client::Close(Napi::Env env) {
   return closed.Promise();
 }
 
-// The member fetches nothing, so its answer lists nothing; librdkafka keeps what the group granted
-// apart from that. An answer that nobody awaits could meet a closed group, and would never return.
+// The member fetches nothing, so its answer lists no partitions; librdkafka tracks what the group
+// granted separately. Only an open rebalance is answered: a needless answer blocks for ever if the
+// group has closed.
 Status Client::AnswerRebalance() {
   const int code = rebalances_.TakeOpen();
   if (code == 0) return {};
@@ -128,8 +129,8 @@ void Client::Serve() {
 }
 
 void Client::LeaveGroup() {
-  // It is refused after a fatal error, when there is no group left to leave. An open rebalance
-  // would still keep the client from being destroyed.
+  // librdkafka refuses to close after a fatal error, when there is no group left to leave. An open
+  // rebalance must be answered even then, or the client cannot be destroyed.
   const bool refused = Status::Take(rd::consumer_close_queue(handle_, events_)).code != 0;
   auto changed_at = std::chrono::steady_clock::now();
   while (rd::consumer_closed(handle_) == 0) {
@@ -140,8 +141,8 @@ void Client::LeaveGroup() {
       rebalances_.Open(rd::event_error(event.get()));
       changed_at = now;
     }
-    // One answer now serves every open event, and a needless one that meets the group's end never
-    // returns. So it is given only when the group has had a moment to end without it.
+    // While closing, one answer serves every open event, and a needless one blocks for ever if the
+    // group ends meanwhile. So answer only when the group has had a moment to end without it.
     if (now - changed_at < kClosingPoll) continue;
     if (rd::consumer_closed(handle_) == 0) AnswerRebalance();
     if (refused) return;

@@ -16,7 +16,7 @@
 
 namespace streambed::kafka {
 
-// What moves a client's records, on a thread of its own: a Sender or a Fetcher.
+// Moves a client's records on a thread of its own. It is a Sender or a Fetcher.
 class Pump {
  public:
   Pump() = default;
@@ -31,9 +31,9 @@ class Pump {
   virtual void OnDelivery(rd::Event* /*report*/) {}
 };
 
-// Our use of one client that the package owns. A thread polls its events for as long as it is
-// open, whatever JavaScript is doing. Methods are for the JavaScript thread unless they say
-// otherwise, and nothing here waits on that thread or on libuv's pool.
+// The addon's side of one librdkafka client, which the client package owns. A thread polls its
+// events for as long as it is open, whatever JavaScript is doing. Methods are for the JavaScript
+// thread unless they say otherwise, and none blocks that thread or libuv's pool.
 class Client : public std::enable_shared_from_this<Client> {
  public:
   // Sends a request whose result event will come to `queue` with `opaque`. Returns an error code.
@@ -53,7 +53,7 @@ class Client : public std::enable_shared_from_this<Client> {
   // Runs the client's only pump.
   void Attach(const std::shared_ptr<Pump>& pump);
   Use Borrow();
-  // Resolves with the result's status and items.
+  // Sends a request, and resolves with the result's status and items.
   Napi::Promise Ask(Napi::Env env, const Request& request, Parser parser);
   // Makes a blocking call on a thread of its own.
   Napi::Promise Call(Napi::Env env, std::function<Completion(rd::Handle*)> call);
@@ -61,8 +61,8 @@ class Client : public std::enable_shared_from_this<Client> {
   // waiting. Requests that are unanswered by then never settle.
   Napi::Promise Close(Napi::Env env);
 
-  // Lets the rebalance that librdkafka is waiting on, if any, go on. It blocks, so not for the
-  // JavaScript thread.
+  // Answers the rebalance that librdkafka is waiting on, if any. It blocks, so it must not be
+  // called on the JavaScript thread.
   Status AnswerRebalance();
   // For any thread.
   void Post(Mailbox::Letter letter) { mailbox_.Post(std::move(letter)); }

@@ -18,13 +18,14 @@ constexpr size_t kAllChunksBytes = size_t{2} << 20;
 // A partition fetches while it has less than a chunk, and further ahead while both of these allow.
 constexpr size_t kPartitionBytes = size_t{4} << 20;
 constexpr size_t kReaderBytes = size_t{16} << 20;
-// Past this, not even the rest of a response is packed.
+// Past this size, even the rest of a response stays in librdkafka's queue.
 constexpr size_t kPartitionLimitBytes = size_t{16} << 20;
 constexpr size_t kMaxResponseBytes = size_t{2} << 20;
 
 constexpr size_t kMessagesPerTake = 512;
 constexpr size_t kMessagesLeftInPlace = 128;
-// Packing these early saves nothing: the few that are left keep their whole response alive.
+// Packing messages this large early saves no memory, since the few that stay in the queue keep
+// their whole response alive.
 constexpr size_t kLargeMessageBytes = 512;
 
 // A broker has one fetch in flight, and librdkafka leaves a partition out of the fetch that follows
@@ -44,7 +45,8 @@ NullableBytes BytesOf(const char* data, size_t size) {
   return data == nullptr ? NullableBytes() : std::string_view(data, size);
 }
 
-// Returns an error code. A TimestampHeader is left out, and replaces `timestamp`.
+// Packs the message's headers, and returns an error code. A TimestampHeader is left out, and
+// replaces `timestamp`.
 int PackHeaders(const rd::Message& message, std::string& packed, int64_t& timestamp) {
   packed.clear();
   rd::Headers* headers = nullptr;
@@ -159,9 +161,9 @@ void Fetcher::SizeResponses() {
        std::clamp(kReaderBytes / sources_.size(), kMaxChunkBytes, kMaxResponseBytes));
 }
 
-// For the numbers that librdkafka reads anew for each fetch, and only passes on to the broker.
-// It does not promise that a live client's settings can change. In its version 2 this stores one
-// int, with no allocation and no lock. Under another, the settings stay as they were given.
+// Changes a setting of the live client. Only for numbers that librdkafka reads anew for each fetch
+// and merely passes on to the broker. It does not promise that this works, but in its version 2 the
+// call stores one int, with no allocation and no lock. Under any other version nothing changes.
 void Fetcher::Tune(const char* setting, size_t value) {
   if (stopped_ || rd::version() >> 24 != 2) return;
   rd::conf_set(rd::conf(client_->handle()), setting, std::to_string(value).c_str(), nullptr, 0);
@@ -248,7 +250,8 @@ size_t Fetcher::Allowance(Source& source) {
   source.held_back = true;
   if (are_large) return 0;
   if (queued <= kMessagesLeftInPlace || source.bytes >= kPartitionLimitBytes) return 0;
-  // The length counts transaction markers and a take does not, so a part is all that is safe.
+  // The queue's length counts transaction markers and a take does not. Taking only a part makes
+  // sure that the queue is not emptied, which would start the next fetch.
   return std::min(queued / 4, kMessagesPerTake);
 }
 
@@ -306,7 +309,7 @@ Status Fetcher::Accept(Source& source, const rd::Message& message, Chunk& chunk)
     case rd::kErrRequestTimedOut:
       return {};  // librdkafka fetches the same offset again.
     case rd::kErrOffsetReset:
-      // This error alone can outlive an earlier opening of the partition.
+      // Of all errors, only this one can be left over from an earlier opening of the partition.
       if (!source.has_fetched && message.offset != source.position) {
         source.has_fetched = true;
         return Status::Of(rd::kErrState);
@@ -320,7 +323,7 @@ Status Fetcher::Accept(Source& source, const rd::Message& message, Chunk& chunk)
   return {};
 }
 
-// Hands over `chunk`, if it says anything, and leaves it empty.
+// Hands `chunk` and `failure` to JavaScript, if either has news, and leaves `chunk` empty.
 void Fetcher::Publish(Source& source, Chunk& chunk, const Status& failure) {
   Chunk ready = std::exchange(chunk, {});
   if (ready.next_offset < 0 && failure.code == 0) return;

@@ -32,10 +32,11 @@ class Fetcher : public Pump {
         sizes_responses_(sizes_responses),
         wait_ms_(idle_wait_ms) {}
 
-  // Returns a number for this opening, which the client's listener gets in a wake event whenever
+  // Returns an id for the open partition. The client's listener gets it in a wake event whenever
   // Read has something again.
   uint32_t Open(std::string topic, int32_t partition, int64_t offset);
-  // A chunk, or once those are read the status that ended the fetching, or else undefined.
+  // Returns the next chunk. With none left, it returns the failure that ended the fetching, if any,
+  // or else undefined.
   Napi::Value Read(Napi::Env env, uint32_t id);
   void Close(uint32_t id);
 
@@ -54,7 +55,7 @@ class Fetcher : public Pump {
     std::string topic;
     int32_t partition = 0;
 
-    // The fetcher thread's.
+    // Only the fetcher's thread uses these.
     int64_t position = 0;
     bool has_fetched = false;
     size_t message_bytes = 0;  // A moving average.
@@ -92,7 +93,7 @@ class Fetcher : public Pump {
   const std::shared_ptr<Client> client_;
   const int idle_wait_ms_;
   const bool sizes_responses_;
-  std::string headers_;  // The fetcher thread's.
+  std::string headers_;  // Only the fetcher's thread uses it.
   std::atomic<size_t> chunk_bytes_ = 0;
 
   // librdkafka takes this lock while it holds a queue's, so no queue is touched under it.

@@ -21,9 +21,9 @@ Napi::Value CallForStatus(Napi::Env env, Client& client, Body body) {
   });
 }
 
-// What a commit is fenced with, or null unless the consumer is still the member `member_id`.
-// Brokers do not fence a commit that names no member and no generation, which is just what
-// librdkafka would send after losing its place.
+// Returns the group metadata that fences a commit, or null unless the consumer is still the member
+// `member_id`. Brokers do not fence a commit that names no member and no generation, which is just
+// what librdkafka would send after the member has lost its place.
 rd::Owned<rd::GroupMetadata> MembershipOf(const Client& consumer, const std::string& member_id) {
   rd::Owned<rd::GroupMetadata> group(rd::consumer_group_metadata(consumer.handle()),
                                      rd::consumer_group_metadata_destroy);
@@ -81,7 +81,7 @@ Napi::Value CommitOffsets(const Napi::CallbackInfo& info) {
   Client& consumer = ConsumerFrom(info[0]);
   const PartitionList offsets = ToPartitionList(info[1]);
   const auto request = [&](rd::Queue* queue, void* opaque) -> int {
-    // The caller's check is stale if JavaScript was busy since. This one waits for no thread.
+    // Check again, without blocking: the caller's check is stale if JavaScript was busy since.
     if (rd::assignment_lost(consumer.handle()) != 0 || consumer.rebalances().IsOvertaken())
       return rd::kErrAssignmentLost;
     return rd::commit_queue(consumer.handle(), offsets.get(), queue, nullptr, opaque);
@@ -113,7 +113,7 @@ Napi::Value BeginTransaction(const Napi::CallbackInfo& info) {
   });
 }
 
-// After a retriable failure, the same step resumes where it was.
+// After a retriable failure, calling the same step again resumes it.
 template <rd::Function<rd::Error*(rd::Handle*, int)>* kStep>
 Napi::Value TransactionStep(const Napi::CallbackInfo& info) {
   const int timeout_ms = ToInt32(info[1], "The timeout");

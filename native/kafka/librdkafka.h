@@ -300,8 +300,8 @@ STREAMBED_LIBRDKAFKA(STREAMBED_DECLARE)
 #undef STREAMBED_DECLARE
 
 // Fills in the functions from the library that holds `address`. The first library that has them all
-// serves the process for good, since no other copy may be handed its objects. Returns why this one
-// cannot serve, or nothing.
+// serves the process for good, since no other copy may be handed its objects. Returns why this
+// library cannot be used, or an empty string.
 std::string Load(const void* address);
 
 // An object of librdkafka's with the function that destroys it.

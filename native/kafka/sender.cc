@@ -208,7 +208,7 @@ Status Sender::Produce(rd::Field* fields, const PackedRecord& record) {
     if (error == nullptr) return {};
     if (headers != nullptr) rd::headers_destroy(headers);
     Status status = Status::Take(error);
-    // No wait makes room for a record that is larger than the whole queue.
+    // Waiting cannot make room for a record that is larger than the whole queue.
     if (status.code != rd::kErrQueueFull || queue_was_empty) return status;
     queue_was_empty = rd::flush(client_->handle(), kFlushSliceMs) == 0;
   }
@@ -268,7 +268,8 @@ void Sender::OnDelivery(rd::Event* report) {
   Retire();
 }
 
-// A batch keeps the failure that was fed first, but prefers a cause to a consequence.
+// Records a failure. A batch reports that of its earliest record, but prefers a cause to a
+// consequence.
 void Sender::Reject(const Receipt& receipt, Status status) {
   if (halts_) halted_ = true;
   Batch& batch = *receipt.batch;
@@ -295,7 +296,7 @@ void Sender::Retire() {
 }
 
 void Sender::ReleaseWaiters() {
-  // What caused a halt may lie in a later batch than those that it dropped.
+  // After a halt, wait for all batches: its cause may be in a later one than those that it dropped.
   if (halted_ && !batches_.empty()) return;
   for (; !waiters_.empty() && waiters_.front().batches <= retired_count_; waiters_.pop_front()) {
     client_->Post([settled = waiters_.front().settled, rejection = rejection_](

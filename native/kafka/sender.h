@@ -32,8 +32,9 @@ class Sender : public Pump {
     bool is_internal = false;
   };
 
-  // With `halts`, a failure stands, and drops all that is still queued. That leaves gaps in the
-  // producer's sequence numbers, so it must be replaced. Without, a failure concerns one Settle.
+  // With `halts`, a failure is permanent and drops all that is still queued. That leaves gaps in
+  // the producer's sequence numbers, so it must be replaced. Without `halts`, one Settle reports
+  // the failure and sending goes on.
   Sender(std::shared_ptr<Client> client, bool halts) : client_(std::move(client)), halts_(halts) {}
 
   // Must precede the first Send.
@@ -43,8 +44,8 @@ class Sender : public Pump {
   Napi::Promise Settle(Napi::Env env);
   // Fails every record that is not yet transmitted.
   void Halt() { halted_ = true; }
-  // Returns the offset after the highest acknowledged record of each partition, forgets those, and
-  // ends a halt that dropped nothing.
+  // Returns the offset after the highest acknowledged record of each partition, and forgets those.
+  // It also lifts a halt, unless a record has failed.
   Napi::Array Reset(Napi::Env env);
 
   [[nodiscard]] size_t pending_bytes() const { return pending_bytes_; }
@@ -59,7 +60,7 @@ class Sender : public Pump {
 
   struct Destination {
     std::string name;
-    rd::Owned<rd::Topic> topic{nullptr, nullptr};  // The feeding thread's.
+    rd::Owned<rd::Topic> topic{nullptr, nullptr};  // For the feeding thread only.
     std::map<int32_t, int64_t> ends;
     TimestampLimits limits;
   };
@@ -95,8 +96,8 @@ class Sender : public Pump {
     Napi::Promise::Deferred settled;
   };
 
-  // Of the records of one partition that a broker has refused together: the one to blame, or null
-  // if their errors tell.
+  // Takes the records of one partition that a broker refused together. Returns the one to blame, or
+  // null if their own errors already say which.
   static const rd::Message* FindCulprit(const std::vector<const rd::Message*>& failed);
   static const Receipt& ReceiptOf(const rd::Message* message) {
     return *static_cast<const Receipt*>(message->opaque);
@@ -106,7 +107,7 @@ class Sender : public Pump {
   Status Feed(Batch& batch, size_t count);
   Status Produce(rd::Field* fields, const PackedRecord& record);
 
-  // These need it.
+  // These need the lock.
   void Reject(const Receipt& receipt, Status status);
   void Retire();
   void ReleaseWaiters();

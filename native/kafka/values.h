@@ -14,7 +14,7 @@
 
 namespace streambed::kafka {
 
-// How a call ended. Code 0 is success.
+// The result of a call to librdkafka. Code 0 is success.
 struct Status {
   int code = 0;
   std::string reason;

@@ -3,10 +3,10 @@
 #ifndef _WIN32
 #include <cstdlib>
 
-// RocksDB makes static objects on first use, which exit() would destroy while its threads still
-// run, and before any handler that is older than they are. Compilers register those destructors
-// through this function, so a private one that does nothing keeps all of the addon's statics to the
-// end.
+// RocksDB creates static objects on first use. exit() would destroy them while its threads still
+// run, and before any exit handler that was registered earlier. Compilers register those
+// destructors through this function, so a private version that does nothing keeps all of the
+// addon's statics alive to the end.
 // NOLINTNEXTLINE(*-reserved-identifier,cert-dcl*,readability-identifier-naming,misc-use-internal-linkage)
 extern "C" __attribute__((visibility("hidden"))) int __cxa_atexit(void (* /*destroy*/)(void*),
                                                                   void* /*object*/,
