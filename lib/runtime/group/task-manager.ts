@@ -1,10 +1,10 @@
 // The tasks that this instance holds. It moves them between their states, and does their restores
 // and closes in the background, so that the other tasks keep processing.
 import { Retries } from '../../serdes/preparation';
-import { type StreambedError, hasCode } from '../../support/errors';
+import { hasCode } from '../../support/errors';
 import { deferred, ignore, untilAborted } from '../../support/waiting';
 import type { GlobalRead } from '../../topology/graph';
-import type { LoopTasks } from '../loop/processing-loop';
+import type { LoopTasks, SerdeRollback } from '../loop/processing-loop';
 import { type TaskAssignment, type TaskOffsets, lookUpTasks } from '../offsets/start-offsets';
 import { findLostOffsets } from '../restore/lost-offsets';
 import { Restorer, type RestorerEnvironment } from '../restore/restorer';
@@ -79,14 +79,9 @@ export class TaskManager implements LoopTasks {
     this.changed();
   }
 
-  restart(tasks: readonly Pick<Task, 'id'>[], unprepared?: StreambedError): void {
+  restart(tasks: readonly Pick<Task, 'id'>[], notReady?: SerdeRollback): void {
     const { log, config, onFailure } = this.environment;
     const entries = tasks.map(({ id }) => this.held.get(id)!);
-    const failed = entries.find(({ task }) =>
-      task.run?.inputs.some(
-        ({ topic, partition }) => topic === unprepared?.topic && partition === unprepared.partition,
-      ),
-    );
     for (const { task } of entries) task.enter('restoring');
     const assignments = entries.map(({ assignment }) => assignment);
     const lookup = tasks.length > 0 ? lookUpTasks(log, config, assignments) : Promise.resolve([]);
@@ -97,9 +92,8 @@ export class TaskManager implements LoopTasks {
       const { signal } = task;
       this.files.enqueue(task.id, async () => {
         try {
-          // The task that the serde's error names waits for the serde. If it names none, all do.
-          if (unprepared && entry === (failed ?? entry))
-            await serdeRetries.waitFor(unprepared, signal);
+          if (notReady?.tasks.some(({ id }) => id === task.id))
+            await serdeRetries.waitFor(notReady.error, signal);
           await this.restoreAndStart(task, (await untilAborted(lookup, signal))[index]!, signal);
         } catch (error) {
           if (!signal.aborted) onFailure(error);

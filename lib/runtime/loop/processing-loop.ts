@@ -26,16 +26,19 @@ import { TransactionLimits } from './transaction-limits';
 const SLICE_MS = 5;
 const MOST_RECORDS_PER_CALL = 1024;
 
+/** A serde was not ready in the middle of a record. These tasks must wait for it before they run. */
+export interface SerdeRollback {
+  readonly error: StreambedError;
+  readonly tasks: readonly RunningTask[];
+}
+
 /** What the loop needs of the task manager. */
 export interface LoopTasks {
   readonly running: readonly RunningTask[];
   readonly allAreRunning: boolean;
   readonly globalsAreLoaded: boolean;
-  /**
-   * Drops what these tasks have not committed, and restores them again. No commit may be under way.
-   * If a serde was not ready in the middle of a record, the next run first waits for it.
-   */
-  restart(tasks: readonly RunningTask[], unprepared?: StreambedError): void;
+  /** Drops what these tasks have not committed, and restores them. No commit may be under way. */
+  restart(tasks: readonly RunningTask[], notReady?: SerdeRollback): void;
 }
 
 export interface CommitStatistics {
@@ -322,7 +325,7 @@ export class ProcessingLoop {
   }
 
   /** Takes every running task back to what Kafka has committed. */
-  private async rollBack(unprepared?: StreambedError): Promise<void> {
+  private async rollBack(notReady?: SerdeRollback): Promise<void> {
     await this.committing;
     this.throwUnrecoverable();
     this.outputs.discard();
@@ -331,7 +334,7 @@ export class ProcessingLoop {
     await this.abort();
     // Damage that was reported meanwhile is mended by this same restart.
     this.throwUnrecoverable();
-    this.tasks.restart(this.tasks.running, unprepared);
+    this.tasks.restart(this.tasks.running, notReady);
   }
 
   private abort(): Promise<void> {
@@ -356,12 +359,21 @@ export class ProcessingLoop {
   private async recover(error: unknown): Promise<void> {
     if (this.stopped || !this.isRecoverable(error)) throw error;
     // A rollback for a serde does not count towards the limit: the same bytes cannot cause another.
-    const unprepared = error.code === 'SERDE_NOT_READY' ? error : undefined;
-    if (!unprepared && this.exceedsRollbackLimit(error)) throw error;
+    const notReady = error.code === 'SERDE_NOT_READY' ? this.serdeRollback(error) : undefined;
+    if (!notReady && this.exceedsRollbackLimit(error)) throw error;
     this.config.logger.warn(
       `Rolling back to the last commit, after ${error.code}: ${quote(error.message)}`,
     );
-    await this.rollBack(unprepared);
+    await this.rollBack(notReady);
+  }
+
+  /** The task whose input the error names waits, or else all that were running when it was thrown. */
+  private serdeRollback(error: StreambedError): SerdeRollback {
+    const { running } = this.tasks;
+    const named = running.filter(({ inputs }) =>
+      inputs.some(({ topic, partition }) => topic === error.topic && partition === error.partition),
+    );
+    return { error, tasks: named.length > 0 ? named : running };
   }
 
   /** Time that is spent waiting for the brokers never counts towards giving up. */
