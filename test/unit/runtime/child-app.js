@@ -44,7 +44,7 @@ LocalStore.prototype.flush = async function () {
 
 let hasCommitted = false;
 replaceCommit((commit) => (tasks, outputs, target, onFrozen) => {
-  const hasRecords = tasks.some((task) => task.processed > 0);
+  const hasRecords = tasks.some((task) => task.counts.processed > 0);
   if (!hasRecords) return commit(tasks, outputs, target, onFrozen);
   async function hold() {
     for (const store of tasks.flatMap(({ stores }) => stores)) await store.db.flush();
