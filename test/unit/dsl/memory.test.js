@@ -70,5 +70,6 @@ testInMemory('a flush that writes far more than expected does so only at first',
     }),
   );
   expect(peaks[0]).toBeGreaterThan(2);
+  expect(peaks.length).toBeGreaterThan(10);
   expect(Math.max(...peaks.slice(2))).toBeLessThan(1.25);
 });
