@@ -1,3 +1,4 @@
+// The reads and writes of one column family, and of its snapshots.
 import { markAsUntransferable } from 'node:worker_threads';
 import { ByteWriter, EMPTY_BYTES } from '../support/bytes';
 import { StreambedError } from '../support/errors';

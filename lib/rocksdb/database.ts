@@ -1,3 +1,4 @@
+// Opens and closes a RocksDB database, and has the calls that concern all its column families.
 import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { StreambedError, quote } from '../support/errors';
@@ -204,7 +205,7 @@ export class RocksDB extends ColumnFamily {
   private async closeOnce(): Promise<void> {
     this.session.closed = true;
     try {
-      // Waiting on libuv's pool instead could starve the very work that is waited for.
+      // It polls, because a wait on libuv's pool could starve the very work that it waits for.
       for (let pauseMs = 1; (await native().tryClose(this.handle)) === false;) {
         await sleep(pauseMs);
         pauseMs = Math.min(pauseMs * 2, MAX_CLOSE_POLL_MS);

@@ -14,13 +14,14 @@ export interface MemoryBudget {
   readonly totalBytes: number;
   /** The part of it that record caches and write buffers may use, in the whole process. */
   readonly bufferBytes: number;
-  /** May be repeated. */
+  /** Calling it again is harmless. */
   release(): void;
 }
 
 /**
- * Asks for a budget, or with `undefined` accepts whichever is in force. The smallest that anyone
- * in the process holds applies to all, so that each one's limit is kept; with none, the default.
+ * Asks for a budget, or with `undefined` accepts whichever is in force. The smallest that anyone in
+ * the process holds applies to all, so that every limit is kept. With none, the default applies.
+ *
  * @internal
  */
 export function acquireMemoryBudget(bytes: number | undefined): MemoryBudget {

@@ -110,7 +110,7 @@ export function native(): Binding {
 
 const held = new Set<Handle<'reservation'>>();
 
-/** Keeps a reservation from the garbage collector, and gives the function that ends it. */
+/** Keeps a reservation from being garbage collected, and returns the function that releases it. */
 export function hold(reservation: Handle<'reservation'>): () => void {
   held.add(reservation);
   return () => {

@@ -63,7 +63,7 @@ const FORBIDDEN_VALUES = new Map([
   ['checksum', ['kNoChecksum']],
 ]);
 
-/** Numbers that RocksDB takes on trust, and allocates or divides by. */
+/** Numbers that RocksDB does not check, though it allocates or divides by them. */
 const RANGES = new Map([
   ['arena_block_size', anInteger(0, 2 ** 26)],
   ['num_levels', anInteger(2, 64)],
@@ -111,7 +111,7 @@ export function checkOptionString(
     const reason = FORBIDDEN.get(name);
     if (reason) refuseOption(path, `cannot set ${name}: ${reason}`);
   }
-  // RocksDB allocates by this one as it parses.
+  // RocksDB allocates memory for each level while it parses, so this check cannot wait.
   if (/num_levels\s*=(?!\s*\d\d?\s*(;|}|$))/.test(text)) {
     refuseOption(`num_levels in ${path}`, 'must be a whole number from 2 to 64');
   }

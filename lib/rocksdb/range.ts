@@ -1,3 +1,4 @@
+// Ranges of keys, and the iterator that reads one from the addon a page at a time.
 import { EMPTY_BYTES } from '../support/bytes';
 import { StreambedError } from '../support/errors';
 import { aBoolean, anInteger, optional, shape, type Rule } from '../support/options';
@@ -30,7 +31,7 @@ export interface RangeIterator extends IterableIterator<Entry>, AsyncIterable<En
   return(): IteratorResult<Entry>;
 }
 
-/** What every object that came from one `open` or `attach` shares. */
+/** Shared by all objects that came from one `open` or `attach`, so that they see it close. */
 export interface Session {
   closed: boolean;
 }

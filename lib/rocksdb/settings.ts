@@ -158,7 +158,7 @@ const settings: Record<keyof RocksDBOptions, Setting> = {
   },
 };
 
-/** Where the product differs from RocksDB's defaults, in settings that have no typed option. */
+/** Where Streambed differs from RocksDB's defaults, in settings that have no typed option. */
 const BASE = Object.entries({
   // Families are flushed as one, so that a batch stays atomic without the write-ahead log.
   atomic_flush: true,
@@ -194,7 +194,7 @@ const hints = {
   rateLimiter: 'Set rateLimiterBytesPerSec.',
 };
 
-/** Accepts the tuning options, and these others. */
+/** A rule that accepts the tuning options and the `others`. */
 export function tuningWith(others: Record<string, Rule>): Rule {
   return shape({ ...rulesOf(settings), ...others }, hints);
 }

@@ -7,7 +7,7 @@ import { Opening, type RocksDB } from './database';
 import { defaultOptions, type RocksDBOptions } from './options';
 import { tuningWith } from './settings';
 
-/** The column family for a store's own few facts, such as its changelog offset. */
+/** The column family for a store's metadata, such as its checkpoint. */
 export const METADATA_FAMILY = 'streambed';
 
 export interface StoreDatabaseRequest {
@@ -20,15 +20,17 @@ export interface StoreDatabaseRequest {
 
 export interface StoreDatabase {
   readonly db: RocksDB;
-  /** What the setter chose. */
+  /** The `wal` option, as the setter left it. */
   readonly wal: boolean | 'sync';
-  /** Flushes and closes, and then calls the setter's `close`. May be repeated. */
+  /** Flushes and closes, and then calls the setter's `close`. Calling it again is harmless. */
   close(): Promise<void>;
 }
 
 const storeOptions = tuningWith({});
 
-/** One database's passage through the setter. */
+/**
+ * Calls the user's setter for one database: `setConfig` before it opens, and `close` afterwards.
+ */
 class Tuning {
   private readonly options: RocksDBOptions = { ...defaultOptions(), wal: false };
   private wal: boolean | 'sync' = false;

@@ -1,4 +1,6 @@
-// One task's part of a store on this machine: its database, its buffer and its checkpoint.
+// One partition of a store on this machine: its database, its write buffer and its checkpoint. The
+// writes between two commits are a generation. A commit freezes the open generation, sends it to
+// the changelog, and then writes it to the database, while the task fills the next one.
 import fs from 'node:fs/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { outsideCause } from '../log/batch';
@@ -43,24 +45,24 @@ export interface StoreSettings {
   readonly partition: number;
   /** The changelog's name, or the name that it would have with logging on. */
   readonly topic: string;
-  /** What its serdes are told. Default `topic`. */
+  /** The topic name that is passed to the serdes. Default `topic`. */
   readonly serdeTopic?: string;
   /** Undefined keeps the store in memory. */
   readonly directory: string | undefined;
   /**
-   * Present if the store's owner deletes old records of its changelog: how long, by the store's time,
-   * they outlive their rows.
+   * Set if the app deletes the changelog's old records itself. It is how long, in the store's time,
+   * a record is kept after its row has expired.
    */
   readonly extraRetentionMs?: number | undefined;
   readonly meter: WriteMeter;
   /** The system's clock by default. */
   readonly clock?: Clock;
   readonly setter?: RocksDBConfigSetter;
-  /** What the setter is shown. */
+  /** The app's options, which are passed to the setter. */
   readonly config: Readonly<Record<string, unknown>>;
 }
 
-/** Its own failures carry RocksDB's codes. `write`, `restore` and `close` must not overlap. */
+/** Its errors have RocksDB's codes. Calls of `write`, `restore` and `close` must not overlap. */
 export class LocalStore {
   readonly spec: StoreSpec;
   readonly rows: StorePartition;
@@ -68,16 +70,16 @@ export class LocalStore {
   checkpoint: Checkpoint | undefined;
   /** How far the last restore has come, in changelog offsets. */
   restored: { readonly done: number; readonly left: number } | undefined;
-  /** In memory with logging off: the generation of a commit whose outcome is not known yet. */
+  /** The journal of an in-memory store with logging off, until its commit's outcome is known. */
   heldJournal: Journal | undefined;
   private readonly native: NativeStore;
   private frozenChunks = 0;
   private frozenKeepFrom = 0;
   private frozenTimeLimit = Infinity;
-  /** Of the pass that ends in the frozen generation. */
+  /** The mark of a changelog pass whose last record is in the frozen generation. */
   private frozenMark: ChangelogMark | undefined;
   private writtenKeepFrom = 0;
-  /** What the last write has dropped, less the extra retention. */
+  /** The time before which the last write dropped all rows, minus the extra retention. */
   private expiredBefore = -Infinity;
   private readonly passes: ChangelogPasses | undefined;
   private unflushed = false;
@@ -112,7 +114,7 @@ export class LocalStore {
     }
   }
 
-  /** With a byte store of the user's, the database stays empty. */
+  /** If the user supplies a byte store, it holds the rows and the database stays empty. */
   private constructor(
     readonly settings: StoreSettings,
     private readonly database: StoreDatabase,
@@ -165,7 +167,7 @@ export class LocalStore {
     return this.database.db;
   }
 
-  /** The files are the only copy, so each commit goes through lib/state/files/journal.ts. */
+  /** Whether the files are the only copy. Each commit then goes through files/journal.ts. */
   get journalled(): boolean {
     return this.spec.changelog.kind === 'none' && this.settings.directory !== undefined;
   }
@@ -224,7 +226,8 @@ export class LocalStore {
       Math.min(this.frozenTimeLimit, rows.storeTime(ReadMode.committed)) > rows.expiryTime;
     if (hasNews || !isDeepStrictEqual(checkpoint, this.checkpoint)) {
       if (!this.synchronous) {
-        // The task may have raised its limit since the freeze, and a crash would take that back.
+        // Rows must expire by the time limit of the freeze. The task may have raised the limit
+        // since, but a crash would undo that, and the dropped rows would be needed again.
         const { timeLimit } = rows;
         rows.limitTime(Math.min(timeLimit, this.frozenTimeLimit));
         const saving = this.save(undefined, keepFrom, checkpoint);
@@ -257,15 +260,15 @@ export class LocalStore {
       this.passes && position.changelog ? marksIn(batches, position.changelog.topicId) : [];
     const checkpoint = this.withKind(this.withMarks(position, passes));
     this.rows.limitTime(timeLimit);
-    // In memory, the rows that later ones replace must not pile up.
+    // An in-memory store cannot defer compaction, or replaced rows would pile up in memory.
     const defersCompaction = hasMore && this.settings.directory !== undefined;
     await this.save(batches, keepFrom, checkpoint, defersCompaction);
     this.native.discard();
   }
 
   /**
-   * Makes all that was written survive a crash, so that less of the changelog replays, and frees
-   * the room of expired segments.
+   * Makes all writes durable, so that a restart replays less of the changelog, and frees the disk
+   * space of expired segments.
    */
   async flush(): Promise<void> {
     if (this.userBytes) return;
@@ -291,13 +294,14 @@ export class LocalStore {
       : { ...position, kind };
   }
 
-  /** Carries the last checkpoint's marks over. `passes` are those of passes that have ended since. */
+  /** Adds the last checkpoint's marks, and those of the `passes` that have ended since. */
   private withMarks(position: Checkpoint, passes: readonly ChangelogMark[]): Checkpoint {
     const { changelog } = position;
     const before = this.checkpoint?.changelog;
     if (!changelog || this.settings.extraRetentionMs === undefined) return position;
     const known = before?.topicId === changelog.topicId ? before : undefined;
-    // No window or session before the last checkpoint is later than the time that was written with it.
+    // The last checkpoint makes a mark too: no window or session that was logged before its offset
+    // is later than the store's committed time.
     const time = this.rows.storeTime(ReadMode.committed);
     const hasOwnMark =
       known &&

@@ -12,7 +12,7 @@
 
 namespace streambed {
 
-// Differs between types, and between two copies of the addon in one process.
+// The tag differs between types, and between two copies of the addon in one process.
 template <typename T>
 const napi_type_tag* TagOf() {
   static const napi_type_tag tag = {0x73747265616d6264, reinterpret_cast<uintptr_t>(&tag)};

@@ -21,8 +21,9 @@ size_t RocksShare(size_t total) { return total - BufferShare(total); }
 // The shared cache keeps an eighth, for databases that have no cache or manager of their own.
 size_t UserShare(size_t total) { return RocksShare(total) / 8 * 7; }
 
-// Each database brings its bookkeeping and a partition's fetched records, about 2 MiB in all. Past
-// the first few, the buffers and the shared cache each give up half of that, up to `most`.
+// Each database brings its bookkeeping and a partition's fetched records, about 2 MiB in all. For
+// each database past the first few, the buffers and the shared cache each give up 1 MiB, up to
+// `most` in all.
 size_t Overhead(size_t databases, size_t most) {
   constexpr size_t kUncounted = 8;
   return std::min((std::max(databases, kUncounted) - kUncounted) * kMiB, most);
@@ -72,7 +73,7 @@ struct Budget {
   void Rebalance() const {
     const size_t total = Total();
     const size_t left = RocksShare(total) - std::min(CacheBytes(), UserShare(total));
-    // It stays larger than the memtables that it holds.
+    // The cache must stay larger than the memtables that are charged to it.
     shared_cache->SetCapacity(left - Overhead(databases, left / 8 * 3));
     shared_manager->SetBufferSize((RocksShare(total) - std::min(ChargedBytes(), UserShare(total))) /
                                   2);

@@ -16,6 +16,7 @@ constexpr size_t kMaxPageEntries = 4096;
 // A page ends with the entry that takes it past this.
 constexpr size_t kPageBytes = size_t{256} << 10;
 constexpr size_t kGuessedEntryBytes = 128;
+// Only a scan whose pages have grown to this size is worth a second thread.
 constexpr size_t kReadAheadFromEntries = 1024;
 constexpr size_t kPagesAhead = 4;
 

@@ -25,8 +25,8 @@ struct Scan {
 };
 
 // An iterator that is read a page at a time, on any thread. Pages start small, since many scans
-// want few entries. Once a scan has proved long, another thread fills the next few pages while
-// the caller works. It ends when it is that far ahead, so an abandoned cursor keeps no thread.
+// want few entries. Once a scan has proved long, another thread fills the next few pages while the
+// caller works. That thread ends once it is ahead, so an abandoned cursor keeps no thread.
 class Cursor {
  public:
   // `open_count` includes the cursor while it lives.
@@ -62,7 +62,7 @@ class Cursor {
   bool reading_ahead_ = false;
   bool closing_ = false;
   std::exception_ptr failure_;
-  // Last, so that its destructor waits for the other thread while the rest is still there.
+  // Declared last, so that its destructor joins the other thread before any other member is gone.
   std::future<void> ahead_;
 };
 

@@ -18,6 +18,7 @@
 namespace streambed {
 namespace {
 
+// A read-only open starts again if another process changes the files meanwhile.
 constexpr int kMaxReadOnlyAttempts = 50;
 
 struct Registry {
@@ -223,7 +224,8 @@ bool Database::Resume() {
   const std::lock_guard lock(resume_mutex_);
   if (!watcher_->stopped.exchange(false)) return true;
   const rocksdb::Status status = db_->Resume();
-  // RocksDB announces an error before it takes effect, and until then Resume succeeds idly.
+  // RocksDB announces an error before it takes effect, and until then Resume succeeds but does
+  // nothing.
   const bool settled =
       status.ok() ? watcher_->recovered.load() : status.severity() >= rocksdb::Status::kFatalError;
   if (!settled) watcher_->stopped = true;

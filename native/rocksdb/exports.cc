@@ -171,7 +171,7 @@ Napi::Value VerifyChecksums(const Info& info) {
   return RunJob(info.Env(), Access(ToView(info[0])), [](const Access& access) {
     rocksdb::Status status = access.lease.db().VerifyChecksum();
     if (!status.IsPathNotFound()) return status;
-    // Beside a writer, a table that this view holds may have been compacted away.
+    // If another process writes the database, it may have deleted a table that this view holds.
     if (access.lease.database()->read_only()) return ScanAll(access.lease);
     return rocksdb::Status::Corruption(status.ToString());
   });

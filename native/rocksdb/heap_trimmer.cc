@@ -21,7 +21,7 @@ constexpr size_t kRuntimeBytes = size_t{96} << 20;
 constexpr size_t kGrowthPerTrim = size_t{8} << 20;
 constexpr std::chrono::milliseconds kPauseWithinBudget{1000};
 constexpr std::chrono::milliseconds kPausePastBudget{25};
-// Keeps trimming to a tenth of one core.
+// The thread rests this many times as long as a trim took, so it uses at most a tenth of a core.
 constexpr int kRestPerTrim = 9;
 
 size_t ResidentBytes() {

@@ -52,8 +52,9 @@ std::list<Lease> LeaseWritable() {
   return leases;
 }
 
-// A full manager makes RocksDB flush only the database being written, however little that holds.
-// So flush the largest memtables, down to the half at which RocksDB stops asking.
+// When a write buffer manager is full, RocksDB flushes only the database being written, however
+// little that holds. So this flushes the largest memtables until the manager is half full, where
+// RocksDB stops forcing flushes.
 void RelieveManagers(const std::list<Lease>& leases) {
   std::multimap<uint64_t, const Lease*, std::greater<>> by_size;
   for (const Lease& lease : leases) {
@@ -124,7 +125,8 @@ void FlushEveryDatabase() {
 
 void Watcher::OnMemTableSealed(const rocksdb::MemTableInfo& /*info*/) { Raise(&Signals::crowded); }
 
-// RocksDB's own recovery looks every five seconds, and a flush or close meanwhile cannot hurry it.
+// Replaces RocksDB's own recovery, which retries only every five seconds, and which a flush or a
+// close cannot hurry.
 void Watcher::OnErrorRecoveryBegin(rocksdb::BackgroundErrorReason /*reason*/, rocksdb::Status error,
                                    bool* auto_recovery) {
   if (error.severity() != rocksdb::Status::kHardError) return;

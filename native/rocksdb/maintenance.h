@@ -24,7 +24,7 @@ class Watcher : public rocksdb::EventListener {
                             bool* auto_recovery) override;
   void OnErrorRecoveryEnd(const rocksdb::BackgroundErrorRecoveryInfo& info) override;
 
-  // Whether writes fail for a cause that can pass, and nobody is trying to resume them.
+  // Whether writes fail for a retriable cause, and nobody is trying to resume them.
   std::atomic<bool> stopped = false;
   // Whether RocksDB has cleared the last such error.
   std::atomic<bool> recovered = false;

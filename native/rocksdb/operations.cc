@@ -192,7 +192,8 @@ void WritePacked(const Access& access, const rocksdb::WriteOptions& options,
       deletes_range |= operation == kDeleteRange;
     }
   }
-  // A memtable takes sorted keys faster. Only a range gives meaning to the order of different keys.
+  // A memtable takes sorted keys faster. The order of different keys matters only to a range
+  // delete.
   if (!deletes_range) {
     std::stable_sort(changes.begin(), changes.end(),
                      [](const Change& left, const Change& right) { return left.key < right.key; });

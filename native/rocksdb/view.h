@@ -14,7 +14,7 @@
 
 namespace streambed {
 
-// One open() or attach().
+// What all the views from one open() or attach() share.
 struct Session {
   std::shared_ptr<Database> database;  // Null once an attached session has closed.
   bool attached;

@@ -8,6 +8,7 @@
 namespace streambed {
 namespace {
 
+// Bounds the values that one read-ahead loads. The keys that it leaves out are read one by one.
 constexpr uint64_t kMostBytesAtOnce = uint64_t{1} << 20;
 
 // Making an iterator costs as much as a seek, so one serves many spans, by changing its bounds.

@@ -22,7 +22,7 @@ struct KeySpan {
 
 class Backend {
  public:
-  // It need not show what is written after it was made.
+  // A cursor need not show what is written after it was made.
   class Cursor {
    public:
     virtual ~Cursor() = default;
@@ -42,11 +42,11 @@ class Backend {
   // keys are sorted and distinct.
   virtual void GetSome(const std::vector<std::string_view>& /*keys*/,
                        const Found& /*found*/) const {}
-  // May be false when it is.
+  // True only if it has no rows. False says nothing.
   [[nodiscard]] virtual bool IsSurelyEmpty() const { return false; }
-  // It must not outlive the backend.
+  // The cursor must not outlive the backend.
   [[nodiscard]] virtual std::unique_ptr<Cursor> NewCursor() const = 0;
-  // The rows as they are now, for several reads that must agree. Null if it has no need or means.
+  // The rows as they are now, for several reads that must agree. Null if there are no snapshots.
   [[nodiscard]] virtual std::unique_ptr<const Backend> Snapshot() const { return nullptr; }
 };
 

@@ -10,11 +10,15 @@
 namespace streambed {
 namespace {
 
+// The keys of this many records are read ahead in one sorted MultiGet, which is cheaper than a Get
+// for each. The limit keeps the call short, and the rows cached until the task asks for them.
 constexpr size_t kRecordsAhead = 512;
 constexpr int64_t kMaxSafeInteger = (int64_t{1} << 53) - 1;
+// A smaller table stays in the CPU's cache, so prefetching its rows would gain nothing.
 constexpr size_t kProcessorCacheBytes = size_t{128} << 10;
 
-// Further ahead of the wall clock than producers' clocks usually are. It seldom reads that clock.
+// Whether a timestamp is further ahead of the wall clock than clock skew explains. It reads the
+// clock only for a timestamp past the last limit that it worked out.
 bool IsFarAhead(int64_t timestamp) {
   constexpr int64_t kUsualSkewMs = 60'000;
   thread_local int64_t known_until = 0;
@@ -48,7 +52,7 @@ BufferedStore::TaskClock& BufferedStore::clock() {
       TaskClock{stored.time, stored.time, static_cast<uint32_t>(stored.sequence), stored.time});
 }
 
-// The first call must precede the first put.
+// It looks at the backend on its first call, which must precede the first put.
 int64_t& BufferedStore::uncached_until() {
   if (uncached_until_) return *uncached_until_;
   if (layout().windowed())
@@ -149,7 +153,7 @@ std::string_view BufferedStore::Select(const Selection& selection) {
   if (recent_ && SelectRecent(*recent_, layout(), now, selection, page_)) return page_;
   BufferRecentRows();
   streambed::Select(rows_, layout(), now, selection, page_);
-  // No commit need follow a query.
+  // A commit would release the cursor, but none may follow a query.
   if (selection.mode == ReadMode::kLatest) rows_.ReleaseCursor();
   return page_;
 }
@@ -195,7 +199,7 @@ void BufferedStore::AddStored(PackedRecord& record, uint64_t& sum) {
   layout().Decode(Get(*record.key, ReadMode::kTask), stored);
   if (!stored.value) return;
   const int64_t total = stored.value->size() == kInt64Size ? Int64At(*stored.value, 0) : INT64_MAX;
-  // As Serdes.long refuses these, which catches doubles and texts.
+  // Serdes.long refuses such totals too. The check catches rows that hold a double or a text.
   if (total > kMaxSafeInteger || total < -kMaxSafeInteger) {
     throw Failure("INVALID_TOPOLOGY",
                   "A row is not a count, so another operator wrote it. Give the store a new name");
@@ -249,7 +253,8 @@ int64_t BufferedStore::PutRecord(const PackedRecord& record) {
   return kPutLatest;
 }
 
-// Java's numbers, except that they go on across restarts and step over any that are taken.
+// Duplicates get Java's sequence numbers, except that ours continue across restarts and skip any
+// that are taken.
 void BufferedStore::PutDuplicate(PackedRecord record) {
   const int64_t time = layout().TimeOf(record.key.value_or(""));
   TaskClock& now = clock();
@@ -272,7 +277,7 @@ void BufferedStore::PutDuplicate(PackedRecord record) {
   rows_.SetPassing(row_key, stored);
 }
 
-// Empty for a value that was present but not kept.
+// The row's value at the last flush. It is empty if there was one, but it was not kept.
 NullableBytes BufferedStore::ValueBefore(const Change& change) {
   if (change.before == Change::Before::kInRocksDb) return rows_.ReadBackend(change.row->key());
   if (change.before == Change::Before::kAbsent) return std::nullopt;
@@ -339,7 +344,7 @@ bool BufferedStore::Evict() {
   return rows_.Evict();
 }
 
-// Takes from whichever store of the thread caches most, so that an idle one cannot hold the budget.
+// Evicts from the thread's store that caches most, so that an idle one cannot hold the budget.
 void BufferedStore::MakeRoom() {
   while (BufferBudget::Instance().Exceeded()) {
     BufferedStore* largest = nullptr;

@@ -1,10 +1,10 @@
-// One task's part of a store: a write buffer and record cache in front of its backend.
+// One partition of a store: a write buffer and record cache in front of its backend.
 //
-// Writes gather in the open generation. A commit flushes the cache (TakeChanges), freezes the
-// generation, applies its changelog to the backend on another thread, and calls Settle. Rows stay
-// in memory until then, so reads never depend on how far that thread has come.
+// The writes between two commits are a generation. A commit flushes the cache (TakeChanges),
+// freezes the open generation, applies its changelog to the backend on another thread, and calls
+// Settle. Rows stay in memory until then, so reads never depend on how far that thread has come.
 //
-// It takes and gives the changelog's keys, and its layout says how they are kept.
+// Its methods take and return the changelog's keys. The Layout says how those are stored.
 #pragma once
 
 #include <algorithm>
@@ -46,23 +46,23 @@ class BufferedStore {
     Layout layout;
     bool caching;
     int32_t partition;
-    // Packed. Every changelog record but a delete has them.
+    // The packed headers of every changelog record except a tombstone.
     std::string headers;
-    // Or else every changelog record has those of its put. Not with caching.
+    // Instead, every changelog record gets the headers of its put. Not with caching.
     bool copies_headers = false;
   };
 
-  // In place of a put's partition: its value is a Long, to be added to the one that is stored.
-  // The sum has the later of the two timestamps, unless the stored one is from the future.
+  // A put with this as its partition adds its value, a Long, to the stored one. The sum has the
+  // later of the two timestamps, unless the stored one is in the future.
   static constexpr int32_t kAddition = -2;
-  // As kAddition, but the sum also takes on a timestamp from the future.
+  // As kAddition, but the sum also keeps a stored timestamp that is in the future.
   static constexpr int32_t kTrustingAddition = -4;
-  // In place of a put's partition: the window or session is logged again, or else the key's
-  // versions that end after the put's timestamp. The last record gets the put's headers, and
-  // nothing changes.
+  // A put with this as its partition changes nothing. It logs a window or session again, or else
+  // the key's versions that end after the put's timestamp. The last record gets the put's headers.
   static constexpr int32_t kRepeat = -3;
 
-  // Within a call. A user's backend may then use other stores, which must leave this one alone.
+  // Set during a call from JavaScript. A user's backend may use other stores in the middle of that
+  // call, and those must not evict this one's rows.
   bool is_in_use = false;
 
   BufferedStore(std::shared_ptr<const Backend> backend, std::shared_ptr<StoreNeighbours> neighbours,
@@ -80,7 +80,7 @@ class BufferedStore {
 
   // From now on TakeChanges follows each change with a record that has its old value.
   void KeepOldValues() { keeps_old_values_ = true; }
-  // Must precede the writes that a kForwarded read is to see past.
+  // Call it before any write, if reads will use kForwarded.
   void KeepForwardedValues() { keeps_forwarded_values_ = true; }
 
   void LimitTime(int64_t time) { options_.layout.time_limit = std::max<int64_t>(time, -1); }
@@ -88,7 +88,7 @@ class BufferedStore {
   // The stored bytes, valid until the next call to any store of this thread.
   NullableBytes Get(std::string_view key, ReadMode mode);
 
-  // Readies the cache for the keys of a packed batch's first records, and returns how many records
+  // Loads the keys of a packed batch's first records into the cache, and returns how many records
   // may pass before that is worth doing again.
   size_t ReadAhead(std::string_view batch);
 
@@ -124,7 +124,7 @@ class BufferedStore {
   void Freeze();
   [[nodiscard]] const std::shared_ptr<const Changelog>& frozen() const;
 
-  // The backend now has the frozen generation.
+  // Call it once the backend has the frozen generation, whose rows may then be evicted.
   void Settle();
 
   // Forgets all that the backend does not have.
@@ -136,10 +136,10 @@ class BufferedStore {
   // The store's clock as the task sees it.
   struct TaskClock {
     int64_t time;
-    // Of the changelog, which is behind `time` until a cache is flushed and frozen.
+    // The latest time in the changelog. It is behind `time` until the cache is flushed and frozen.
     int64_t logged_time;
     uint32_t sequence;
-    // A duplicate at or before this time may meet an older one with its sequence number.
+    // An older duplicate at or before this time may already have the next sequence number.
     int64_t reused_until;
     // The cache has no rows before this segment.
     int64_t first_cached_segment = 0;
@@ -147,7 +147,7 @@ class BufferedStore {
 
   TaskClock& clock();
   int64_t& uncached_until();
-  // Of a key that the cache lacks.
+  // Whether the backend may have a key that the cache lacks. If not, a lookup is spared.
   bool MayBeStored(std::string_view key);
   void BufferRecentRows();
   // Turns an addition into the put of its sum, whose bytes are `sum`.
@@ -183,7 +183,7 @@ class BufferedStore {
   std::optional<RecentRows> recent_;
   // The cache has all of the backend's rows with a later time. Rows without a window have time 0.
   std::optional<int64_t> uncached_until_;
-  // Since the last ReadAhead.
+  // Whether a read has gone to the backend since the last ReadAhead.
   bool has_missed_ = false;
   std::shared_ptr<Changelog> open_log_ = std::make_shared<Changelog>();
   std::shared_ptr<const Changelog> frozen_log_;

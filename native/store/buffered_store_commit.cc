@@ -7,7 +7,7 @@
 namespace streambed {
 namespace {
 
-// The record for a row of that time which the open generation has deleted.
+// Makes the tombstone of a row with that time which the open generation has deleted.
 PackedRecord DeleteAt(int64_t time, const RowBuffer& rows, const Layout& layout,
                       std::string& scratch) {
   for (const Row* row : rows.open_rows()) {
@@ -60,7 +60,8 @@ void BufferedStore::Freeze() {
   if (frozen_log_ || !changes_.empty()) {
     throw Failure("INVALID_STATE", "A store was frozen before its flush, or during another commit");
   }
-  // The store's time has hidden rows, so the changelog must have it, even if its row came and went.
+  // The store's time has hidden older rows, so a restore must reach it too. If the row that set it
+  // was put and deleted within the cache, only a tombstone can bring that time to the changelog.
   if (clock_ && options_.caching && clock_->time > clock_->logged_time) {
     Log(DeleteAt(clock_->time, rows_, layout(), key_scratch_));
   }

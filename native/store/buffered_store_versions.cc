@@ -1,4 +1,4 @@
-// How a BufferedStore logs versions, and logs rows again so that old changelog records can go.
+// How a BufferedStore logs versions, and logs rows again so that its changelog can be truncated.
 #include <algorithm>
 
 #include "store/buffered_store.h"

@@ -1,5 +1,4 @@
-// The record cache's memory of what it has not forwarded: one change per row, ordered by last
-// write.
+// The changes that the record cache has not forwarded yet: one for each row, ordered by last write.
 #pragma once
 
 #include <cstddef>
@@ -17,7 +16,7 @@ struct Change {
   // What the store held before the row's first write since the last flush.
   enum class Before : uint8_t { kInRocksDb, kAbsent, kPresent };
 
-  // Apart, because most changes need neither.
+  // These are allocated separately, because most changes need neither.
   struct Extras {
     std::string headers;
     std::string old_value;

@@ -12,6 +12,7 @@
 namespace streambed {
 namespace {
 
+// A chunk is copied to JavaScript and sent as one batch, so this bounds each step of a commit.
 constexpr size_t kChunkBytes = size_t{256} << 10;
 
 void AddSorted(rocksdb::WriteBatch& batch, const std::vector<std::string>& chunks,
@@ -84,8 +85,8 @@ void AddVersion(RowBuffer& rows, const Layout& layout, PackedRecord record, int6
     record.timestamp = header->time;
     next_time = header->next_time;
   } else {
-    // Java logs the puts that it rejects, and a table's source topic has them too. A store that was
-    // ahead of its limit may have taken any put.
+    // Java logs the puts that it rejects, and a table's source topic has them too, so they are
+    // skipped here. But a store whose time was past its limit may have accepted any put.
     if (record.timestamp < layout.RetainedFrom(now) && now <= layout.time_limit) return;
     next_time = NextVersionTime(rows, layout, record.key.value_or(""), record.timestamp, now);
   }

@@ -17,7 +17,7 @@ namespace streambed {
 
 inline size_t SizeOf(const NullableBytes& bytes) { return bytes ? bytes->size() : 0; }
 
-// A logged record lies in the changelog and in RocksDB's write batch at the same time.
+// A logged record is in memory twice during its commit: here, and in RocksDB's write batch.
 inline size_t LoggedCost(const PackedRecord& record) {
   return kPackedPrefixSize + 2 * (SizeOf(record.key) + SizeOf(record.value));
 }

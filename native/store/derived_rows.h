@@ -11,8 +11,7 @@
 
 namespace streambed {
 
-// What a put returns, unless it is when the next version begins. lib/state/partition/timed-stores.ts has
-// them.
+// What a put returns, unless a later version exists. They are VersionPut in store-spec.ts.
 constexpr int64_t kPutLatest = -1;
 constexpr int64_t kPutRejected = -2;
 
@@ -25,9 +24,9 @@ void UpdateIndex(RowBuffer& rows, const Layout& layout, std::string_view key,
 int64_t NextVersionTime(RowBuffer& rows, const Layout& layout, std::string_view key, int64_t time,
                         int64_t now);
 
-// Every put at a time leaves a history row for that time, which holds the version that it ended,
-// or nothing. So a row is of no use once its time is past, and expires with its segment.
-// The record must have a key, and `next_time` is what NextVersionTime gave for it.
+// Every put leaves a history row for its time, which holds the version that the put ended, or
+// nothing. So a history row is useless once its time is before the retention, and expires with its
+// segment. The record must have a key, and `next_time` is what NextVersionTime gave for it.
 void PutVersion(RowBuffer& rows, const Layout& layout, const PackedRecord& record,
                 int64_t next_time);
 

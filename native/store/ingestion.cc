@@ -16,7 +16,7 @@ namespace {
 // Below this, syncing the files costs more than the memtable would.
 constexpr size_t kLeastBytes = size_t{1} << 20;
 
-// RocksDB links the file under a name of its own.
+// A table file for ingestion. RocksDB links it under a name of its own, and this one is deleted.
 class TableFile : public rocksdb::WriteBatch::Handler {
  public:
   TableFile(rocksdb::DB& db, rocksdb::ColumnFamilyHandle* family)
@@ -55,7 +55,7 @@ class TableFile : public rocksdb::WriteBatch::Handler {
   }
 
  private:
-  // The writer takes every file for one of the last level.
+  // SstFileWriter would compress every file as if it were in the last level.
   static rocksdb::Options OptionsFor(rocksdb::DB& db, rocksdb::ColumnFamilyHandle* family) {
     rocksdb::Options options = db.GetOptions(family);
     options.bottommost_compression = rocksdb::kDisableCompressionOption;
@@ -68,7 +68,9 @@ class TableFile : public rocksdb::WriteBatch::Handler {
   rocksdb::SstFileWriter writer_;
 };
 
-// RocksDB holds back ordinary writes when compaction falls behind, but never an ingestion.
+// RocksDB slows ordinary writes when compaction falls behind, but never an ingestion. So ingestion
+// stops one file short of that trigger, at 19 files in level 0 by default. The ordinary write that
+// takes its place resumes compaction, which a restore has paused until then.
 bool HasRoom(rocksdb::DB& db) {
   const rocksdb::Options options = db.GetOptions();
   if (options.rate_limiter) return false;

@@ -23,7 +23,7 @@ class Ingestion {
   // atomically. Returns false if an ordinary write must do that instead.
   bool Try(const rocksdb::WriteBatch& sorted, const LoneRow& row, bool holds_compaction);
 
-  // It never turns on a compaction that the user turned off.
+  // Pauses or resumes automatic compaction. It never resumes one that the user turned off.
   void HoldCompaction(bool holds);
 
  private:

@@ -1,3 +1,4 @@
+// The hash of keys in a store's in-memory tables.
 #pragma once
 
 #include <cstdint>

@@ -10,7 +10,7 @@ namespace {
 
 using Items = std::vector<SortItem>;
 
-// With fewer items, comparing beats counting.
+// With fewer items, a comparison sort is faster than a radix sort.
 constexpr ptrdiff_t kLeastForCounting = 128;
 // Bounds the passes over keys that differ only in their number of zero bytes.
 constexpr int kMostRounds = 4;

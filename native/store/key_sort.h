@@ -1,4 +1,4 @@
-// Orders changelog records by key: a memtable takes them faster so, and a table file only so.
+// Sorts changelog records by key. A memtable takes sorted keys faster, and a table file needs them.
 #pragma once
 
 #include <cstdint>
@@ -23,7 +23,7 @@ struct SortItem {
   }
 };
 
-// Of packed batches. Equal keys keep their order, and null keys are left out.
+// Sorts the records of packed batches. Equal keys keep their order, and null keys are left out.
 std::vector<SortItem> SortByKey(const std::vector<std::string>& chunks);
 
 }  // namespace streambed

@@ -43,9 +43,9 @@ struct Clock {
   static constexpr std::string_view kKey = "\2";
 
   int64_t time = -1;
-  // The highest that a duplicate has had.
+  // The highest sequence number that a duplicate has had.
   int64_t sequence = 0;
-  // Those before it are dropped.
+  // The segments before this one have been dropped.
   int64_t first_segment = 0;
   // The time by which rows have expired: `time`, unless the writes' limit held it back. It never
   // goes back, and is stored only if it differs.
@@ -90,7 +90,7 @@ struct Layout {
     return RetainedFrom(std::min(now, time_limit));
   }
 
-  // The same without the limit. Java's restore skips versions before this time.
+  // As Horizon, but without the time limit. Java's restore skips versions before this time.
   [[nodiscard]] int64_t RetainedFrom(int64_t now) const {
     return now < retention ? 0 : now - retention + (windowed() && now < INT64_MAX ? 1 : 0);
   }
@@ -101,7 +101,7 @@ struct Layout {
     return type == Type::kSession ? 2 * kInt64Size : 0;
   }
 
-  // Of a window or session store's changelog key. Throws if it cannot be one.
+  // The window's start or the session's end in a changelog key. Throws if the key has none.
   [[nodiscard]] int64_t TimeOf(std::string_view key) const;
 
   // From a changelog key to its row's key, and back.
@@ -110,7 +110,7 @@ struct Layout {
   }
   std::string_view ChangelogKey(std::string_view row_key, std::string& scratch) const;
 
-  // K, of a window's, a session's or a history row's key.
+  // Extracts K from the key of a window, a session or a history row.
   std::string_view UserKey(std::string_view row_key, std::string& scratch) const;
 
   // The time under which the index has a row.

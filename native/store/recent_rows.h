@@ -33,7 +33,7 @@ class RecentRows {
   // order of their keys. False if some may be missing, or if RocksDB would find them sooner.
   bool Find(std::string_view user_key, int64_t from, int64_t to, std::vector<Entry>& found) const;
 
-  // Shows each row that the backend may lack, once.
+  // Passes each row that the backend may lack to `take`, once.
   void TakeUnwritten(const std::function<void(const Entry&)>& take);
 
   void Freeze() { frozen_end_ = End(); }
@@ -53,7 +53,7 @@ class RecentRows {
   struct Header {
     // The row before it in its bucket.
     Position previous;
-    // Of it and all before it in its bucket.
+    // The latest time of this row and of all before it in its bucket.
     int64_t latest_time;
     int64_t time;
     uint32_t hash;
@@ -81,7 +81,7 @@ class RecentRows {
   std::deque<Block> blocks_;
   uint64_t first_block_ = 1;
   size_t rows_ = 0;
-  // The latest row of each bucket. Nothing mends a chain: it ends at the first row that is freed.
+  // The latest row of each bucket. Eviction unlinks nothing: a chain ends at its first freed row.
   std::vector<Position> heads_;
   // Every row with a later time is here.
   int64_t missing_until_;

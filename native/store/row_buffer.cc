@@ -8,7 +8,9 @@ namespace streambed {
 namespace {
 
 constexpr size_t kRowsPerEviction = 64;
+// The size of a node of the std::set of sorted rows.
 constexpr size_t kSortedRowCost = 48;
+// How many rows ahead a loop prefetches.
 constexpr size_t kRowsAhead = 8;
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Rows by their local keys: a backend, seen through the writes that it does not have yet.
+// A backend's rows, overlaid with the writes that it does not have yet. Its keys are the Layout's.
 #pragma once
 
 #include <cstdint>
@@ -15,6 +15,7 @@
 
 namespace streambed {
 
+// Frees a scratch string that one large row has inflated.
 inline void Recycle(std::string& scratch) {
   if (scratch.capacity() > size_t{1} << 20) std::string().swap(scratch);
 }
@@ -77,11 +78,11 @@ class RowBuffer {
 
   Row* Find(std::string_view key) { return table_.Find(key); }
   NullableBytes ReadBackend(std::string_view key);
-  // Leaves the cache alone.
+  // Reads a row without caching it.
   NullableBytes Peek(std::string_view key);
   // Caches a key that `Find` missed.
   NullableBytes Load(std::string_view key) { return table_.Insert(key, ReadBackend(key))->value(); }
-  // Takes the keys that it has out of the list, so that `LoadSome` can cache the others.
+  // Removes the cached keys from the list, so that `LoadSome` can cache the others.
   void KeepMissing(std::vector<std::string_view>& keys) { table_.KeepMissing(keys); }
   void LoadSome(std::vector<std::string_view>& keys);
 
@@ -107,12 +108,13 @@ class RowBuffer {
     return Set(key, value, [](Row& /*row*/, bool /*is_new*/) {});
   }
 
-  // For a row that only scans read, so that caching it is of no use.
+  // Sets a "passing" row, which is freed once it is written. Only scans read it, and they do not
+  // use the cache.
   void SetPassing(std::string_view key, const NullableBytes& value) {
     Set(key, value).passing = open_has_passing_ = true;
   }
 
-  // The rows of a forward span, found by way of its gap, which is then widened.
+  // The rows of a forward span. The scan skips the known gap, and widens it to the first row.
   std::unique_ptr<Cursor> FromFront(const KeySpan& span, GapOf which);
 
   void Freeze();
@@ -131,7 +133,7 @@ class RowBuffer {
   void EvictBefore(std::string_view key) { table_.EvictBefore(key, written_generation_); }
 
  private:
-  // Adds a row to the open generation, and returns how much of it was charged there: nothing.
+  // Adds a row to the open generation. Returns 0, the bytes that were charged there for it so far.
   size_t Open(Row& row);
   void NarrowGaps(std::string_view key);
   const SortedRows& SortedUnwrittenRows();
@@ -148,7 +150,7 @@ class RowBuffer {
   bool frozen_has_passing_ = false;
   // Built by a generation's first scan, so that a store that is never scanned never sorts.
   std::optional<SortedRows> sorted_rows_;
-  // It may lack the frozen generation, which is here until Settle.
+  // Kept for reuse. It may not show the frozen generation, whose rows stay buffered until Settle.
   std::unique_ptr<Backend::Cursor> idle_cursor_;
   Gap gaps_[2];
   std::string read_scratch_;

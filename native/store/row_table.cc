@@ -35,7 +35,7 @@ Row* RowTable::Find(std::string_view key) {
   return last_found_ = Find(key, HashKey(key));
 }
 
-// Each step's waits for memory overlap, where those of one lookup after another would add up.
+// It works in stages over all keys, so that their cache misses overlap instead of adding up.
 void RowTable::KeepMissing(std::vector<std::string_view>& keys) {
   std::vector<uint64_t> hashes;
   hashes.reserve(keys.size());
@@ -102,8 +102,8 @@ void RowTable::Assign(Row& row, const NullableBytes& value) {
 }
 
 bool RowTable::Evict(size_t count, uint64_t written) {
-  // The hand strides across the table. Sweeping it in order would leave the part ahead of the hand
-  // crowded, and probes there long.
+  // This is clock eviction, with a hand that strides across the table. A sweep in order would leave
+  // the part ahead of the hand crowded, and make probes there long.
   const size_t stride = (kGoldenRatio >> __builtin_clzll(Mask())) | 1;
   bool met_any = false;
   for (size_t visits = std::min(count * 64, slots_.size() * 2); visits > 0 && count > 0; visits--) {

@@ -45,7 +45,7 @@ class Row {
   bool recently_used_ = false;
 
  public:
-  // It is freed as soon as it is written. Here, these two take no room.
+  // The row is freed as soon as it is written. These two fields are here to fill the padding.
   bool passing = false;
   // It was read ahead, and the task has yet to ask for it.
   bool unasked = false;
@@ -63,7 +63,7 @@ class RowTable {
 
   Row* Find(std::string_view key);
 
-  // Takes the keys that the table has out of the list, and brings their rows near the processor.
+  // Removes the keys that the table has from the list, and prefetches their rows.
   void KeepMissing(std::vector<std::string_view>& keys);
 
   // The key must not be in the table.

@@ -1,4 +1,4 @@
-// Steps through a span of segments in a time that depends on its rows, and not on its length.
+// Visits the segments of a span in a time that depends on how many have rows, not on its length.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +13,7 @@ namespace streambed {
 
 // The first segment on the way from `from` to `last`, in either direction, that may have rows.
 inline int64_t SkipEmptySegments(RowBuffer& rows, int64_t from, int64_t last) {
-  // No retention has more, so only a store whose expiry is held back pays for a seek.
+  // A retention spans no more segments, so only a store whose expiry is held back pays for a seek.
   constexpr int64_t kFewSegments = 4;
   if (std::abs(last - from) <= kFewSegments) return from;
   const auto [least, most] = std::minmax(from, last);

@@ -24,7 +24,7 @@ struct Bounds {
     return {lower, upper ? NullableBytes(*upper) : std::nullopt, reverse};
   }
 
-  // Leaves what comes after `key` in the scan's direction.
+  // Narrows the bounds to what comes after `key` in the scan's direction.
   void Pass(std::string key, bool reverse) {
     if (!reverse) {
       if (key >= lower) lower = std::move(key) + '\0';

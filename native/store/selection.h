@@ -24,7 +24,7 @@ ReadMode ToReadMode(size_t number);
 
 struct Selection {
   KeySpan keys;
-  // Only `keys.lower`.
+  // Selects only the key `keys.lower`.
   bool one_key = false;
   bool by_time = false;
   int64_t from = 0;
@@ -44,14 +44,14 @@ struct Selection {
 void Select(RowBuffer& rows, const Layout& layout, int64_t now, const Selection& selection,
             std::string& page);
 
-// The same from `recent` alone. False if that cannot answer.
+// As Select, but from `recent` alone. Returns false if that may lack some of the rows.
 bool SelectRecent(const RecentRows& recent, const Layout& layout, int64_t now,
                   const Selection& selection, std::string& page);
 
-// Sets `page` to the next of the rows whose time is after `time`, in the order of the files, which
-// is the cheapest however many segments they lie in. Each record has a changelog key, and as its
-// value the `after` that goes on from it. In a versioned store, these are the keys that have
-// history rows after `time`, each at its last one. An empty page ends them.
+// Sets `page` to the next rows whose time is after `time`. They come in the order of the files,
+// which is the cheapest however many segments they lie in. Each record has a changelog key, and its
+// value is the `after` that resumes from it. A versioned store gives the keys that have history
+// rows after `time`, each at its last one. An empty page is the end.
 void SelectAhead(RowBuffer& rows, const Layout& layout, int64_t now, int64_t time,
                  std::string_view after, std::string& page);
 

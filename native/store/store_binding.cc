@@ -1,3 +1,4 @@
+// The JavaScript class Store, which checks every argument, and the functions of buffer accounts.
 #include "store/store_binding.h"
 
 #include <algorithm>
@@ -22,6 +23,7 @@ namespace {
 
 using Info = Napi::CallbackInfo;
 
+// A store that has looked up this many keys in RocksDB gets a Bloom filter for its memtables.
 constexpr uint64_t kManyLoads = 50'000;
 
 ReadMode ToMode(const Napi::Value& value) { return ToReadMode(ToSize(value, "The read mode")); }
@@ -43,7 +45,7 @@ struct StoreSlot {
   std::shared_ptr<StoreFiles> files;
 };
 
-// One call's hold on a store.
+// Marks a store as in use for one call, and refuses a closed store or a reentrant call.
 class Use {
  public:
   explicit Use(StoreSlot& slot) : slot_(slot) {
@@ -74,7 +76,7 @@ class Use {
     return slot_.files ? out_ : ToWritableBytes(info[0], "The buffer");
   }
 
-  // The user's JavaScript could detach a buffer while we read it.
+  // Copies the bytes if there is a user's backend, whose JavaScript could detach their buffer.
   std::string_view Steady(std::string_view bytes) {
     return slot_.files ? bytes : std::string_view(copy_ = bytes);
   }
@@ -179,7 +181,7 @@ class Store : public Wrapper<Store> {
   }
 
  private:
-  // For what runs for every record: a closure need not unwrap `this`.
+  // The methods that run for every record are closures, which need not unwrap `this`.
   template <Napi::Value (*kFunction)(StoreSlot&, const Info&)>
   void AddClosure(const Info& info, const char* name) {
     const auto closure = [slot = slot_](const Info& call) {

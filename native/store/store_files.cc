@@ -11,12 +11,13 @@
 namespace streambed {
 namespace {
 
-// A read after a range delete sorts all of those in the memtable again.
+// A read after a range delete sorts all range deletes in the memtable again, so a flush follows
+// this many.
 constexpr uint32_t kDropsPerFlush = 256;
-// So reclaiming rewrites at most this many bytes for each that it frees.
+// Reclaim rewrites at most this many bytes for each byte that it frees.
 constexpr uint64_t kMostRewritten = 8;
 
-// Ten bits for each of a memtable's smallest rows.
+// The Bloom filter's part of a memtable: about ten bits for each row, if the rows are tiny.
 constexpr double kFilterShare = 0.02;
 constexpr size_t kMemtablesPerManager = 4;
 

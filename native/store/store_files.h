@@ -26,11 +26,11 @@ class StoreFiles {
 
   // Writes the batch and the checkpoint atomically. lib/state/files/checkpoint.ts owns its content.
   void Write(rocksdb::WriteBatch& batch, const std::string& checkpoint);
-  // The same for a restore, which can afford to wait for the disk. Merging all its files once is
-  // less work than a few at a time, so it may defer that until a write that does not.
+  // As Write, for a restore, which can afford to wait for the disk. Compacting all its files at
+  // once is less work than a few at a time, so it may defer compaction until a write that does not.
   void Load(rocksdb::WriteBatch& batch, const std::string& checkpoint, bool defers_compaction);
 
-  // For a store that reads RocksDB often. A memtable's filter takes room, so others have none.
+  // Turns on the memtables' Bloom filter. It takes memory, so only stores that read often get it.
   void FilterMemtables();
 
   // Frees the room of dropped segments, if they are a fair part of the files. RocksDB would do so

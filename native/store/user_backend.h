@@ -1,4 +1,5 @@
-// A byte store of the user's, by way of lib/state/custom/user-bytes.ts. For the JavaScript thread only.
+// A backend that reads a user's byte store through lib/state/custom/user-bytes.ts. Only the
+// JavaScript thread may use it.
 #pragma once
 
 #include <napi.h>
@@ -15,7 +16,7 @@ namespace streambed {
 // which gives a packed batch that is empty at the end.
 std::shared_ptr<const Backend> NewUserBackend(const Napi::Object& reads);
 
-// As a packed batch. A record whose origin is 1 deletes the range from its key to its value.
+// Packs a write batch. A record whose origin is 1 deletes the range from its key to its value.
 std::string PackChanges(const rocksdb::WriteBatch& batch);
 
 }  // namespace streambed

@@ -15,12 +15,12 @@ export interface KeyValueStore<K, V> extends ReadOnlyKeyValueStore<K, V> {
 
 /** Values by key and window start. Times select windows by their starts. */
 export interface WindowStore<K, V> {
-  /** Not for a store with duplicates. */
+  /** Throws in a store with duplicates. Use `fetch` there. */
   get(key: K, start: number): V | undefined;
   getTimestamped(key: K, start: number): { value: V; timestamp: number } | undefined;
   /** Null deletes, except in a store with duplicates. `timestamp` is as in a key-value store. */
   put(key: K, start: number, value: V | null, timestamp?: number): void;
-  /** By start, and duplicates in the order of their puts. */
+  /** Ordered by start, and duplicates in the order of their puts. */
   fetch(key: K, times?: TimeRange): IterableIterator<[Windowed<K>, V]>;
   /** By the bytes of the key, and then as `fetch`. */
   range(range: KeyRange<K> & TimeRange): IterableIterator<[Windowed<K>, V]>;
@@ -32,7 +32,7 @@ export interface SessionStore<K, V> {
   get(key: K, window: Windowed<K>['window']): V | undefined;
   /** Null deletes. */
   put(key: K, window: Windowed<K>['window'], value: V | null): void;
-  /** By end, and then by start. */
+  /** Ordered by end, and then by start. */
   fetch(key: K, times?: TimeRange): IterableIterator<[Windowed<K>, V]>;
   /** By the bytes of the key, and then as `fetch`. */
   range(range: KeyRange<K> & TimeRange): IterableIterator<[Windowed<K>, V]>;
@@ -44,8 +44,9 @@ export interface VersionedStore<K, V> extends ReadOnlyKeyValueStore<K, V> {
   /** The version that was valid then. `validTo` is when the next began, if there is one. */
   getAsOf(key: K, timestamp: number): VersionedValue<V> | undefined;
   /**
-   * Adds a version from `timestamp` on, by default the record's. Null is a delete. Returns when the
-   * next version begins, or `latest`, or `rejected` for one from before the store's history.
+   * Adds a version that is valid from `timestamp`, by default the record's. Null is a tombstone.
+   * Returns when the next version begins, `latest` if there is none, or `rejected` if the timestamp
+   * is before the store's history retention.
    */
   put(key: K, value: V | null, timestamp?: number): number | 'latest' | 'rejected';
 }

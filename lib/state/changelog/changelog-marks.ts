@@ -1,8 +1,8 @@
 // Works out how much of its changelog a window, session or versioned store no longer needs.
 //
-// A broker can only compare timestamps with the wall clock, which says nothing of the store's time.
-// So these changelogs have no retention, and the store remembers a few of their offsets, each with
-// the time that must expire before the records below it may be deleted.
+// A broker's retention compares timestamps with the wall clock, which says nothing of the store's
+// time. So these changelogs have no retention, and the store remembers a few marks. A mark is an
+// offset, with the time that must have expired before the records below it may be deleted.
 import type { ChangelogMark } from '../files/checkpoint';
 
 /** With this many, about an eighth of a changelog is records that could have been deleted. */
@@ -13,10 +13,7 @@ export function expiredOffset(marks: readonly ChangelogMark[], expiredBefore: nu
   return marks.findLast(({ time }) => time < expiredBefore)?.offset ?? 0;
 }
 
-/**
- * Adds marks, and leaves out those that matter least. A mark that is left out only delays a
- * deletion.
- */
+/** Adds marks, and drops those that matter least. A dropped mark only delays a deletion. */
 export function addMarks(
   known: readonly ChangelogMark[],
   added: readonly ChangelogMark[],

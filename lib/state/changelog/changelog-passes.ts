@@ -1,8 +1,9 @@
 // Keeps a changelog bounded when some of its store's rows do not expire with the others.
 //
-// A key's latest version never expires, and neither does a row from the far future, so nothing could
-// be deleted past them. From time to time the store therefore logs all such rows again, some in each
-// commit. Once the other rows have expired, it needs nothing that was logged before that pass began.
+// A key's latest version never expires, and neither does a row from the far future, so the
+// changelog could never be truncated past their records. From time to time the store therefore
+// makes a pass: it logs all such rows again, some in each commit. Once the other rows have expired,
+// it needs nothing that was logged before that pass began.
 import { RecordCursor, outsideCause } from '../../log/batch';
 import { EMPTY_BYTES, copyOf } from '../../support/bytes';
 import type { Clock } from '../../support/clock';
@@ -17,16 +18,16 @@ import type { StorePartition } from '../partition/store-partition';
  */
 const PASS_HEADER = 'streambed.pass';
 const MARK_BYTES = 24;
-/** A pass begins once the changelog has grown by this many records for each row of the last one. */
+/** A pass begins once the changelog has grown by this many records for each row of the last. */
 const RECORDS_PER_ROW = 4;
 const MIN_RECORDS_PER_PASS = 10_000;
 const MIN_BYTES_PER_COMMIT = 256 << 10;
-/** A store's time that is no further ahead of the wall clock delays a deletion by no more than this. */
+/** A store time up to this far past the wall clock needs no pass. It only delays a deletion. */
 const NEAR_FUTURE_MS = 3_600_000;
 
 /**
- * A pass goes over a versioned store's latest versions, and then over the rows that are ahead of its
- * time. In that order, it cannot miss a key that is deleted or created while it is under way.
+ * A pass visits a versioned store's latest versions, and then the rows that are later than the
+ * pass's time. In that order, it cannot miss a key that is deleted or created meanwhile.
  */
 interface Position {
   readonly among: 'latest versions' | 'rows ahead';
@@ -55,14 +56,14 @@ export class ChangelogPasses {
     private readonly clock: Clock,
   ) {}
 
-  /** Forgets a pass that is under way, because some of its records may not have been committed. */
+  /** Forgets the pass under way, because some of its records may not have been committed. */
   abandon(): void {
     this.pass = undefined;
   }
 
   /**
    * Logs the next rows of a pass, if one is due: about as many bytes as the task has logged since
-   * its last commit. Returns the mark of a pass that has ended, which holds once this is committed.
+   * its last commit. If the pass ends, returns its mark, which is valid once this commit succeeds.
    */
   repeatSome(changelog: ChangelogPosition): ChangelogMark | undefined {
     const { store } = this;
@@ -75,7 +76,7 @@ export class ChangelogPasses {
     const ownBytes = store.loggedBytes();
     const maxBytes = ownBytes + Math.max(ownBytes, MIN_BYTES_PER_COMMIT);
 
-    // Each row is repeated only once the next is found, so that the last one can carry the mark.
+    // A row is logged only once the next is found, so that the last one can carry the mark.
     let last: [key: Buffer, position: Position] | undefined;
     for (const next of this.rowsLeft(pass)) {
       if (last) {

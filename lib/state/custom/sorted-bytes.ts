@@ -1,4 +1,4 @@
-// Lets a native store read a sorted map that JavaScript has.
+// Lets a native store read its committed rows from a sorted map in JavaScript.
 import { BatchWriter, RecordCursor } from '../../log/batch';
 import { codecFor } from '../../serdes/codec';
 import { Serdes } from '../../serdes/serdes';
@@ -6,7 +6,7 @@ import type { BackendReads } from '../native/addon';
 
 const PAGE_BYTES = 256 << 10;
 
-/** A RocksDB is one. */
+/** A sorted map of bytes, such as a RocksDB or a user's byte store. */
 export interface SortedBytes {
   get(key: Buffer): Uint8Array | undefined;
   range(range: {

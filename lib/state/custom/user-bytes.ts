@@ -1,4 +1,5 @@
-// A user's byte store as a store's backend. A first byte keeps the rows apart from the checkpoint.
+// Makes a user's byte store the backend of a store, and checks all that it returns. Each key gets a
+// first byte that keeps the rows apart from the checkpoint.
 import { isPromise, isUint8Array } from 'node:util/types';
 import { ORIGIN, RecordCursor } from '../../log/batch';
 import { kindOf } from '../../serdes/codec';
@@ -10,7 +11,7 @@ import type { SortedBytes } from './sorted-bytes';
 
 const CHECKPOINT = 0;
 const ROWS = 1;
-/** See native/store/user_backend.h. */
+/** Marks a record of `changesFor` that deletes a range. See native/store/user_backend.h. */
 const RANGE_ORIGIN = 1;
 
 const rowKey = (key: Uint8Array): Buffer => Buffer.concat([Buffer.of(ROWS), key]);
@@ -85,7 +86,7 @@ export class UserBytes implements SortedBytes {
     return this.soon('write', () => this.store.write([{ type: 'deleteRange', ...all }]));
   }
 
-  /** May be repeated. */
+  /** Calling it again is harmless. */
   async close(): Promise<void> {
     await (this.closing ??= Promise.resolve().then(() =>
       this.soon('close', () => this.store.close?.()),

@@ -7,12 +7,12 @@ import type { StoreKind } from '../native/store-kind';
 
 export const CHECKPOINT_KEY = 'checkpoint';
 
-/** Of the checkpoint, the journal and the rows (native/store/layout.h). */
+/** The format of the checkpoint, the journal and the rows (native/store/layout.h). */
 const STORE_FORMAT = 2;
-/** A key-value store without an index is as it was in format 1, and says so. */
+/** A key-value store without an index is written in format 1, which older releases can read. */
 const PLAIN_FORMAT = 1;
 
-/** No record before `offset` is needed once the store has dropped all of its rows up to `time`. */
+/** No record before `offset` is needed once the store has dropped all its rows up to `time`. */
 export interface ChangelogMark {
   readonly offset: number;
   readonly time: number;
@@ -27,7 +27,7 @@ export interface ChangelogPosition {
   readonly offset: number;
   /** No record from `offset` on was written before this wall-clock time. */
   readonly currentAtMs: number;
-  /** Oldest first. Any may be missing, so a reader that ignores them needs no newer format. */
+  /** Oldest first. Losing a mark only delays a deletion, so they need no format of their own. */
   readonly marks?: readonly ChangelogMark[];
 }
 
@@ -40,7 +40,7 @@ export interface Checkpoint {
   readonly kind?: StoreKind | undefined;
   /** Absent for a store with logging off, which has `inputs` instead. */
   readonly changelog?: ChangelogPosition;
-  /** The commit that the store reflects. */
+  /** The input offsets of the commit that the store reflects. */
   readonly inputs?: InputOffsets;
 }
 

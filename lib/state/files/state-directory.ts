@@ -10,7 +10,7 @@ export const DIRECTORY_FORMAT = 1;
 export const IDENTITY_FILE = 'streambed.json';
 const SCRATCH_PREFIX = '~scratch-';
 
-/** No application id can have this name. */
+/** The name has a character that no application id can have, so it clashes with no app. */
 export function embeddedLogDirectory(stateDir: string): string {
   return path.resolve(stateDir, '@log');
 }

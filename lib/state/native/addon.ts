@@ -9,16 +9,16 @@ export const ReadMode = {
   latest: 1,
   /** Sees only what commits have written, and hides only what had expired at the last of them. */
   committed: 2,
-  /** For `get`: as `task`, but without the changes that the cache has yet to send on. */
+  /** For `get`: as `task`, but without the changes that the cache has not forwarded yet. */
   forwarded: 3,
 } as const;
 export type ReadMode = (typeof ReadMode)[keyof typeof ReadMode];
 
-/** In place of a put's partition: its value is a Long, to be added to the one that is stored. */
+/** A put with this as its partition adds its value, a Long, to the stored one. */
 export const ADDITION = -2;
-/** As `ADDITION`, but the sum also takes on a stored timestamp that is from the future. */
+/** As `ADDITION`, but the sum also keeps a stored timestamp that is in the future. */
 export const TRUSTING_ADDITION = -4;
-/** In place of a put's partition: logs rows again, as `KeyValueStore.repeat` describes. */
+/** A put with this as its partition logs rows again. See `StorePartition.repeat`. */
 export const REPEAT = -3;
 
 export interface CacheCounters {
@@ -53,15 +53,15 @@ export interface NativeStore {
    */
   get(buffer: Buffer, putsLength: number, keyLength: number, mode: ReadMode): number;
   /**
-   * Readies the cache for the keys of the records from `start` on. Returns how many records may
-   * pass before that is worth doing again.
+   * Loads the keys of the records from `start` on into the cache. Returns how many records may pass
+   * before that is worth doing again.
    */
   readAhead(batch: Buffer, start: number): number;
   /** From now on, rows are hidden and dropped as if the store's time were no later than this. */
   limitTime(time: number): void;
   /** Makes `takeChanges` follow each record with one that holds the old value. */
   keepOldValues(): void;
-  /** Must precede the writes that a read with ReadMode.forwarded is to see past. */
+  /** Call it before any write, if reads will use ReadMode.forwarded. */
   keepForwardedValues(): void;
   /** The cache's oldest changes as a packed batch. Empty once it is flushed. */
   takeChanges(maxBytes: number, everyDelete: boolean): Buffer;
@@ -69,9 +69,9 @@ export interface NativeStore {
   freeze(): number;
   frozenChunk(index: number): Buffer;
   /**
-   * Writes changelog records, past the cache, or else the frozen generation, and the checkpoint in
-   * one atomic batch. A time index keeps expired rows from `keepFrom` on. With `defersCompaction`,
-   * files may pile up until a write without it.
+   * Writes `batches` of changelog records, or else the frozen generation, and the checkpoint in one
+   * atomic batch. The cache is not updated. A store with a time index keeps expired rows from
+   * `keepFrom` on. With `defersCompaction`, files may pile up until a write without it.
    */
   write(
     batches: Batches,
@@ -112,15 +112,15 @@ interface NativeStoreOptions {
   /** Left out for a store that is only read. */
   readonly account?: BufferAccount;
   readonly layout: Layout;
-  /** Packed, for every changelog record but a delete. */
+  /** The packed headers of every changelog record except a tombstone. */
   readonly headers: Buffer;
   readonly copiesHeaders: boolean;
-  /** In place of the database. */
+  /** If it is set, rows are read from here and there is no database. */
   readonly reads?: BackendReads | undefined;
   readonly timestamped: boolean;
   readonly caching: boolean;
   readonly partition: number;
-  /** These four go with a database. */
+  /** These four are needed with a database. */
   readonly checkpointFamily?: string;
   readonly checkpointKey?: string;
   readonly wal?: boolean;

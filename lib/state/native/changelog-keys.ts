@@ -6,14 +6,14 @@ import { ByteWriter } from '../../support/bytes';
 import { readInt64, setInt64 } from '../../support/int64';
 import type { StoreKind } from './store-kind';
 
-/** After the key: a window's start and its i32 place among duplicates, or a session's end and start. */
+/** What follows the key: a window's start and i32 sequence number, or a session's end and start. */
 const SUFFIX_SIZES = { 'key-value': 0, versioned: 0, window: 12, session: 16 };
 
 export function keySuffixSize({ type }: Pick<StoreKind, 'type'>): number {
   return SUFFIX_SIZES[type];
 }
 
-/** Of a changelog key that ends at `keyEnd`. */
+/** Reads the window's start from a changelog key that ends at `keyEnd`. */
 export function windowStartAt(kind: StoreKind, view: DataView, keyEnd: number): number {
   return readInt64(view, keyEnd - (kind.type === 'window' ? 12 : 8));
 }
@@ -24,7 +24,7 @@ export function windowEndAt(kind: StoreKind, view: DataView, keyEnd: number): nu
     : readInt64(view, keyEnd - 16);
 }
 
-/** In a window or session store, its keys are `{ key, window }`. */
+/** The codec of whole changelog keys, which are `{ key, window }` in a window or session store. */
 export function changelogKeyCodec(kind: StoreKind, inner: Codec<unknown>): Codec<unknown> {
   const suffixSize = keySuffixSize(kind);
   if (suffixSize === 0) return inner;

@@ -6,6 +6,7 @@ import type { ReadMode } from './addon';
 import { keySuffixSize, windowEndAt, windowStartAt } from './changelog-keys';
 import type { StoreKind } from './store-kind';
 
+/** Most scans want few rows, so pages start small and grow. */
 const FIRST_PAGE_ROWS = 32;
 const MAX_PAGE_ROWS = 4096;
 
@@ -22,7 +23,7 @@ export interface Selection {
   /** Or else the keys whose bytes, without any window, are in [lower, upper). */
   readonly lower?: Uint8Array | undefined;
   readonly upper?: Uint8Array | undefined;
-  /** Inclusive bounds on the rows' times. Key-value and versioned stores heed them only `byTime`. */
+  /** Inclusive bounds on the rows' times. Key-value and versioned stores need `byTime` for them. */
   readonly from?: number | undefined;
   readonly to?: number | undefined;
   /** Only the sessions that start no later. */
@@ -34,7 +35,7 @@ export interface Selection {
    * versions of `key` that were valid between `from` and `to`, oldest first.
    */
   readonly byTime?: boolean | undefined;
-  /** Goes on after the row at this `RowScan.position()`, which need not exist any more. */
+  /** Resumes after the row at this `RowScan.position()`, which need not exist any more. */
   readonly after?: RowPosition | undefined;
   /** How many rows the first call into C++ fetches. Use 1 to look only at the first. */
   readonly pageRows?: number | undefined;
@@ -43,7 +44,7 @@ export interface Selection {
 }
 
 export interface RowPosition {
-  /** As in the changelog. */
+  /** The row's whole changelog key. */
   readonly key: Uint8Array;
   readonly time: number;
 }
@@ -62,15 +63,16 @@ export interface PageSource {
 }
 
 /**
- * Stands on one row at a time. No iterator stays open, so an abandoned scan holds nothing, and the
- * store may be written meanwhile: a page shows the store as it was when the page was read.
+ * A cursor over the rows of a selection. No iterator stays open, so an abandoned scan holds
+ * nothing, and the store may be written meanwhile: each page shows the store as it was when it was
+ * read.
  */
 export class RowScan {
   /** The row as a changelog record, with its time in `offset`. */
   readonly row = new RecordCursor();
   private pageRows: number;
 
-  /** Reads the first page at once. `record` is what the key's serde is shown. */
+  /** Reads the first page at once. `record` supplies the headers that the key's serde sees. */
   constructor(
     private readonly source: PageSource,
     private readonly selection: Selection,
@@ -91,7 +93,7 @@ export class RowScan {
     return row.load(this.source.page(this.selection, after, this.pageRows, this.record)).next();
   }
 
-  /** Without any window. */
+  /** The row's key, without any window. */
   key(): unknown {
     const { row, source } = this;
     const end = row.valueStart - keySuffixSize(source.kind);
@@ -104,22 +106,22 @@ export class RowScan {
     return bytes.subarray(valueStart - keyLength, valueStart - keySuffixSize(this.source.kind));
   }
 
-  /** Null only if the serde says so. */
+  /** Null only if the serde decodes the bytes as null. */
   value(): unknown {
     return this.row.readValue(this.source.valueCodec);
   }
 
-  /** -1 in a store that keeps none. A version is valid from it. */
+  /** -1 in a store without timestamps. For a version, when it begins. */
   get timestamp(): number {
     return this.row.timestamp;
   }
 
-  /** For a version: when the next one begins, or -1 if it is the latest. */
+  /** The time that the row sorts by. For a version: when the next begins, or -1 if none does. */
   get time(): number {
     return this.row.offset;
   }
 
-  /** Of its window or session. */
+  /** The start of the row's window or session. */
   get start(): number {
     return windowStartAt(this.source.kind, this.row.view, this.row.valueStart);
   }

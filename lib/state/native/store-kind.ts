@@ -10,7 +10,7 @@ export interface KeyValueKind {
 
 interface Expiring {
   readonly retentionMs: number;
-  /** Rows are kept and shown for at least this long, though the changelog's settings ignore it. */
+  /** The operator needs rows for this long, if that is more. It does not affect the changelog. */
   readonly neededMs?: number | undefined;
 }
 
@@ -20,13 +20,13 @@ export interface WindowKind extends Expiring {
   readonly sizeMs: number;
   /** Every put adds a row. Such a store is never cached. */
   readonly duplicates: boolean;
-  /** Also orders the rows by start, and keeps expired ones until `keepFrom` lets them go. */
+  /** Also indexes the rows by start, and keeps the expired ones from `keepFrom` on. */
   readonly timeIndex?: boolean | undefined;
 }
 
 export interface SessionKind extends Expiring {
   readonly type: 'session';
-  /** Also orders the rows by end, and keeps expired ones until `keepFrom` lets them go. */
+  /** Also indexes the rows by end, and keeps the expired ones from `keepFrom` on. */
   readonly timeIndex?: boolean | undefined;
 }
 
@@ -40,15 +40,15 @@ export type StoreKind = KeyValueKind | WindowKind | SessionKind | VersionedKind;
 
 export const KEY_VALUE: KeyValueKind = { type: 'key-value' };
 
-/** Whether its rows expire, a segment of time at once. */
+/** Whether its keys have windows. Such rows expire a whole segment of time at once. */
 export function isWindowedKind(kind: StoreKind): kind is WindowKind | SessionKind {
   return kind.type === 'window' || kind.type === 'session';
 }
 
-/** All that decides how a store's changelog lies in its files. */
+/** Everything that decides how the changelog's records are laid out in the store's files. */
 export interface Layout {
   readonly type: StoreKind['type'];
-  /** Of a versioned store's history. 0 in a key-value store. */
+  /** In a versioned store, the retention of its history. 0 in a key-value store. */
   readonly retentionMs: number;
   readonly duplicates: boolean;
   readonly index: 'none' | 'key' | 'timestamp' | 'value-end';

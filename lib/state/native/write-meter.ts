@@ -19,7 +19,7 @@ export class WriteMeter {
     return storeAddon().openBytes(this.account);
   }
 
-  /** Call it after a flush of the caches, so that later commits leave room for what a flush adds. */
+  /** Call it after a flush of the caches, so that later commits leave room for their flush. */
   noteFlush(openBytesBefore: number): void {
     storeAddon().noteFlush(this.account, openBytesBefore);
   }

@@ -1,5 +1,5 @@
-// Counts a store's scans in progress. A scan that is abandoned never says so, and holds nothing, so
-// one that has fetched no page in this minute or the last is taken to be over.
+// Counts a store's open scans, for a gauge. An abandoned scan never reports its end, and holds no
+// resources. So a scan that has fetched no page in this minute or the last counts as ended.
 
 const PERIOD_MS = 60_000;
 
@@ -14,7 +14,7 @@ export class ScanTally {
   private current: Tally = { period: -1, open: 0 };
   private previous = this.current;
 
-  /** Counts a scan while it is in one page. Leaving the page takes 1 from the result's `open`. */
+  /** Counts a scan for one page. The caller decrements the result's `open` when it leaves that. */
   enter(): Tally {
     const period = periodNow();
     if (period !== this.current.period)

@@ -1,4 +1,5 @@
-// Typed reads and writes over a native store. This is the per-record hot path.
+// Serializes a task's reads and writes, and passes them to the native store. This runs for every
+// record, so its methods avoid allocations and calls into C++.
 import {
   BatchWriter,
   KEY_LENGTH,
@@ -24,28 +25,30 @@ import type { FlushListener, StoreSpec, TaskStore } from './store-spec';
 const MAX_KEY_BYTES = 1 << 20;
 const MAX_VALUE_BYTES = 255 << 20;
 const TIMESTAMP_SIZE = 8;
+/** Puts are passed to C++ once they take this much, so that their buffer stays small. */
 const MAX_PENDING_BYTES = 32 << 10;
 const CHANGES_PAGE_BYTES = 64 << 10;
+/** After a read of any key but the record's own, read-ahead is not tried for this many reads. */
 const READS_AFTER_OTHER_KEY = 255;
 const RAW_KEY = codecFor(Serdes.bytes, '', true);
 
-/** Serves every kind of store, whose keys are those of its changelog. */
+/** One partition of any kind of store. Its keys are those of its changelog. */
 export class StorePartition implements TaskStore, PageSource {
   lastTimestamp = -1;
   keepFrom = 0;
   timeLimit = Infinity;
-  /** The lowest timestamp of a row that was put since a sweep for the TTL last set this. */
+  /** The lowest timestamp that was put since the TTL sweeper last reset this field. */
   earliestPut = Infinity;
   /** The lowest timestamp among the changes that the cache has yet to give to its listener. */
   earliestUnsent = Infinity;
-  /** The time by which the written rows have expired. They stay so, whatever limit is asked for. */
+  /** The store time by which committed rows have expired. A lower time limit cannot revive them. */
   expiryTime = -1;
   readonly kind: StoreKind;
   /** RocksDB found damage in the files. */
   corrupt = false;
   readonly scans = new ScanTally();
   readonly keyCodec: Codec<unknown>;
-  /** Of the key alone, without any window. */
+  /** The codec of the key alone, without any window. */
   readonly innerKeyCodec: Codec<unknown>;
   readonly valueCodec: Codec<unknown>;
   /** Puts wait here and cross into C++ with the next call, which halves the calls per record. */
@@ -56,10 +59,13 @@ export class StorePartition implements TaskStore, PageSource {
   private holdsChanges = false;
   private readsUntilAhead = 0;
   private hasAdditions = false;
-  /** Any call may be the one that applies additions, even a query. So every later one fails too. */
+  /**
+   * Pending additions are applied by whichever call comes next, which may be a query. If that
+   * fails, every later call throws the same error, so that the task cannot commit without them.
+   */
   private failure: { error: unknown } | undefined;
 
-  /** `topic` is what the serdes are told. */
+  /** `topic` is the topic name that is passed to the serdes. */
   constructor(
     private readonly native: NativeStore,
     private readonly spec: Pick<StoreSpec, 'name' | 'kind' | 'key' | 'value' | 'caching'>,
@@ -119,8 +125,9 @@ export class StorePartition implements TaskStore, PageSource {
   }
 
   /**
-   * Logs a window or session again, or else the key's versions that end after the timestamp of
-   * `cause`. There must be one. The last record gets the headers of `cause`.
+   * Writes a row to the changelog again, unchanged: a window, a session, or the key's versions that
+   * end after the timestamp of `cause`. The row must exist. The last record gets the cause's
+   * headers.
    */
   repeat(key: Uint8Array, cause: RecordCursor): void {
     const { pending } = this;
@@ -131,7 +138,7 @@ export class StorePartition implements TaskStore, PageSource {
     if (pending.length > MAX_PENDING_BYTES) this.applyPending();
   }
 
-  /** A page of the keys that `repeat` needs for all rows after `time`. See NativeStore. */
+  /** One page of the keys whose rows are later than `time`, for `repeat`. */
   rowsAhead(time: number, after: Buffer): Buffer {
     this.applyPending();
     return this.watched(() => this.native.rowsAhead(time, after));
@@ -177,7 +184,7 @@ export class StorePartition implements TaskStore, PageSource {
   limitTime(time: number): void {
     const limit = Math.max(time, this.expiryTime);
     if (limit === this.timeLimit) return;
-    // The delete of a row that the new limit lets expire would count as no change.
+    // Pending puts go first: a delete of a row that the new limit hides would count as no change.
     this.applyPending();
     this.native.limitTime((this.timeLimit = limit));
   }
@@ -228,9 +235,9 @@ export class StorePartition implements TaskStore, PageSource {
   }
 
   /**
-   * Gives the listener one page of the cache's changes, on `record`, whose topic comes from
-   * `topicOf`. Returns false once there are none. Deleting a key that the store did not hold is no
-   * change, unless `everyDelete`.
+   * Gives the listener one page of the cache's changes, and returns false once there are none.
+   * `record` is loaded with each change's context. The delete of a key that the store did not hold
+   * is left out, unless `everyDelete`.
    */
   flushSomeChanges(
     record: RecordCursor,
@@ -322,7 +329,10 @@ export class StorePartition implements TaskStore, PageSource {
     }
   }
 
-  /** A store that is asked for the record's own key will likely be asked for those that follow. */
+  /**
+   * A store that is asked for the record's own key will probably be asked for the keys of the next
+   * records too. Reading those in one batch is cheaper than one at a time.
+   */
   private readAhead(record: RecordCursor, keyStart: number, keyLength: number): void {
     const { bytes, valueStart } = record;
     if (record.end >= record.batchEnd) return;

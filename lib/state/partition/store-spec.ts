@@ -18,7 +18,7 @@ export type ChangelogSpec =
   | {
       readonly kind: 'source';
       readonly topic: string;
-      /** Otherwise a starting app gives the table a changelog if its topic is not safe as one. */
+      /** Unless it is set, an app gives the table its own changelog if this topic is unsafe. */
       readonly isForced?: boolean;
       /** Whether the table's changes carry the old row. It is settled once the topology is built. */
       readonly sendsOldValues?: () => boolean;
@@ -28,7 +28,7 @@ export type ChangelogSpec =
 export interface StoreSpec {
   readonly name: string;
   readonly kind: StoreKind;
-  /** Of the key alone, without any window. */
+  /** The serde of the key alone, without any window. */
   readonly key: Serde<unknown>;
   readonly value: Serde<unknown>;
   readonly timestamped: boolean;
@@ -37,15 +37,15 @@ export interface StoreSpec {
   readonly byteStore?: ByteStoreSupplier | undefined;
   readonly caching: boolean;
   readonly changelog: ChangelogSpec;
-  /** Every changelog record but a delete carries these. */
+  /** The headers of every changelog record except a tombstone. */
   readonly changelogHeaders?: readonly Header[] | undefined;
-  /** Or else, in a store without a cache, each carries those of the record that caused it. */
+  /** Instead, each changelog record gets the headers of its input record. Not with caching. */
   readonly copiesHeaders?: boolean | undefined;
-  /** Rows expire by this clock, and this much later. By default the clock has the store's name. */
+  /** Rows expire by this clock, after this delay. By default the clock has the store's name. */
   readonly expiry?: { readonly clock: string; readonly delayMs: number } | undefined;
 }
 
-/** `oldValue` is what the store held at the last flush: null if nothing, or if it was not asked for. */
+/** `oldValue` is what the store held at the last flush. It is null if none, or if not wanted. */
 export type FlushListener = (
   key: unknown,
   value: unknown,
@@ -61,9 +61,10 @@ export const VersionPut = {
 } as const;
 
 /**
- * One task's part of a store. Reads see the task's own uncommitted writes. The keys of a window or
- * session store are `{ key, window: { start, end } }`, except in a selection. Reads hide the windows
- * that start, and the sessions that end, at or before the store's time minus its retention.
+ * A store as one task's operators use it. Reads see the task's own uncommitted writes. The keys of
+ * a window or session store are `{ key, window: { start, end } }`, except in a selection. Reads
+ * hide the windows that start, and the sessions that end, at or before the store's time minus its
+ * retention.
  */
 export interface TaskStore {
   readonly kind: StoreKind;
@@ -86,24 +87,26 @@ export interface TaskStore {
    * a record costs no allocation. Times must be whole numbers from 0 to 2^53.
    */
   windowKey(key: unknown, start: number, end?: number): unknown;
-  /** Undefined on a miss. In a versioned store, the latest version. With duplicates, use `select`. */
+  /** Undefined on a miss. A versioned store gives the latest version. For duplicates, `select`. */
   get(key: unknown, record: RecordCursor, mode?: ReadMode): unknown;
   /** Call it before any write, if `get` will be given ReadMode.forwarded. */
   keepForwardedValues(): void;
   /** The timestamp of the value that `get` last returned: -1 on a miss, or in a plain store. */
   readonly lastTimestamp: number;
-  /** Stores the value with `record.timestamp`. Null deletes, but with duplicates is only logged. */
+  /**
+   * Stores the value with `record.timestamp`. Null deletes, but among duplicates is only logged.
+   */
   put(key: unknown, value: unknown, record: RecordCursor): void;
   /**
-   * For a key-value store of `Serdes.long`: adds to the row, which keeps the later timestamp, but
-   * one from the future only with `trustsFuture`. It spares the call into C++ of a `get`. A row that
-   * is no Long fails a later call, and the commit.
+   * Adds to a row of a key-value store of `Serdes.long`, without the call into C++ that a `get`
+   * needs. The row keeps the later timestamp, but a stored one from the future only with
+   * `trustsFuture`. If the row is not a Long, a later call fails, and so does the commit.
    */
   add(key: unknown, amount: number, record: RecordCursor, trustsFuture?: boolean): void;
   /**
-   * With caching on, returns true, and each commit gives the listener the last write to every
-   * changed key, in the order of those writes and with their context. With caching off it returns
-   * false, and the operator forwards each change itself: the listener hears only of expiry by a TTL.
+   * Returns whether the store has a cache. If so, each commit gives the listener the last write to
+   * every changed key, in the order of those writes and with their context. If not, the operator
+   * forwards each change itself, and the listener is only told of rows that a TTL deletes.
    */
   listen(listener: FlushListener, wantsOldValues: boolean): boolean;
 }

@@ -28,7 +28,7 @@ const ROW_TIME = 8;
 const NOTED_AT = 16;
 const ENTRY_SIZE = 24;
 const ROWS_PER_TURN = 2000;
-/** For this long, a tombstone waits for an older row that another partition has yet to bring. */
+/** A tombstone is kept this long, in case another partition still brings an older row. */
 const TOMBSTONE_LIFE_MS = 86_400_000;
 const SWEEP_INTERVAL_MS = 3_600_000;
 
@@ -40,7 +40,7 @@ interface Summary {
 /** What a reader of a global table needs of one partition. */
 export interface GlobalCopy {
   readonly rows: StorePartition;
-  /** Undefined if nothing is known of how its keys are placed. */
+  /** Undefined if it is not known which partitioner placed its keys. */
   readonly summary?: Summary | undefined;
   /** Reads the metadata family. */
   readonly metadata: { get(key: Buffer): Buffer | undefined };
@@ -56,7 +56,7 @@ function rowTimeOf({ rows }: GlobalCopy, key: Buffer): number | undefined {
   return row?.timestamp;
 }
 
-/** Returns a hash that has placed every record, in which case no key is in two partitions. */
+/** Returns a partitioner that fits every record, in which case no key is in two partitions. */
 export function solePartitioner(
   copies: readonly GlobalCopy[],
 ): ReturnType<typeof firstPartitioner> {
@@ -78,7 +78,8 @@ export function partitionWithRow(copies: readonly GlobalCopy[], key: Buffer): nu
   for (const [partition, copy] of copies.entries()) {
     const rowTime = rowTimeOf(copy, key);
     const entry = copy.metadata.get(ofEntry);
-    // An entry is written before its row, and stays when a row that needs none follows.
+    // An entry can be stale: it is written before its row, and stays if a later row needs none. It
+    // applies only if it names the timestamp of the row that is there.
     const applies = entry && Object.is(entry.readDoubleBE(ROW_TIME), rowTime ?? NaN);
     const time = applies ? entry.readDoubleBE(0) : rowTime;
     if (time === undefined || time < latest) continue;
@@ -121,8 +122,8 @@ export class GlobalPartition implements GlobalCopy {
   }
 
   /**
-   * Call it before the topic is read into the store. Files without a summary know of no tombstones,
-   * so they keep their rows and read the topic once more, from `startOffset`.
+   * Call it before the topic is read into the store. Files without a summary have no record of
+   * tombstones, so they keep their rows and read the topic once more, from `startOffset`.
    */
   async prepare(partitionCount: number, startOffset: number, signal: AbortSignal): Promise<void> {
     const { store, summary } = this;
@@ -143,7 +144,7 @@ export class GlobalPartition implements GlobalCopy {
     await this.write(new WriteBatch(), { partitionCount, partitioners });
   }
 
-  /** Takes a batch of the topic and the changelog records made of it, before the store gets those. */
+  /** Writes the entries for a batch of the topic. Call it before the store gets `changes`. */
   async note(topicBatch: Buffer, changes: Buffer): Promise<void> {
     const { spec, settings } = this.store;
     const { partitionCount } = this.summary!;
@@ -167,7 +168,7 @@ export class GlobalPartition implements GlobalCopy {
       await this.write(batch, { partitionCount, partitioners });
   }
 
-  /** Forgets the old tombstones that hide no row of any partition. It does so once an hour at most. */
+  /** Deletes the old tombstones that hide no row of any partition, at most once an hour. */
   async sweep(copies: readonly GlobalCopy[]): Promise<void> {
     if (this.store.clock.wallMs() - this.sweptAtMs < SWEEP_INTERVAL_MS) return;
     const now = (this.sweptAtMs = this.store.clock.wallMs());
@@ -194,7 +195,7 @@ export class GlobalPartition implements GlobalCopy {
       yield name.subarray(ENTRY_PREFIX.length);
   }
 
-  /** The write is synced, because the checkpoint that follows must never be on disk without it. */
+  /** The write is synced, because the next checkpoint must never be on disk without it. */
   private async write(batch: WriteBatch, summary: Summary): Promise<void> {
     batch.put(SUMMARY_KEY, JSON.stringify({ format: FORMAT, ...summary }));
     await this.metadata.writeAsync(batch, { sync: true });

@@ -4,7 +4,7 @@ import type { Serde } from '../../serdes/serde';
 import { Serdes } from '../../serdes/serdes';
 import { StreambedError, quote } from '../../support/errors';
 
-/** Keys whose property names are data could otherwise fill the memory. */
+/** Bounds the orders that are remembered, since a key's property names can be data. */
 const MAX_REMEMBERED = 1024;
 
 type Fields = Record<string, unknown>;
@@ -29,8 +29,8 @@ export function hasPropertyOrder(key: unknown): boolean {
 }
 
 /**
- * Returns the key with its properties in the order of those of `model`, or the key itself if they
- * are so already. A property that the model lacks keeps its position.
+ * Returns the key with its properties in the order that `model` has, or the key itself if they are
+ * in that order already. A property that the model lacks keeps its position.
  */
 export function inOrderOf(model: unknown, key: unknown): unknown {
   if (!isObject(key) || !isObject(model) || typeof key.toJSON === 'function') return key;
@@ -63,13 +63,13 @@ export function refuseOrder({ earlier, now }: OrderConflict, place: string, reme
   );
 }
 
-/** Remembers the order in which each set of property names first came, at one place in the keys. */
+/** Remembers the order in which each set of property names first came, at one level of the keys. */
 export class PropertyOrders {
   private last: readonly string[] | undefined;
   private readonly bySortedNames = new Map<string, readonly string[]>();
   private readonly nested = new Map<string, PropertyOrders>();
 
-  /** Takes a decoded key, and returns how its order contradicts that of an earlier key, if it does. */
+  /** Takes a decoded key, and returns the conflict if its order differs from an earlier key's. */
   add(key: unknown): OrderConflict | undefined {
     if (!isObject(key)) return undefined;
     const names = Object.keys(key);

@@ -31,7 +31,9 @@ export interface ReadOnlyKeyValueStore<K, V> {
   all(): IterableIterator<[K, V]>;
 }
 
-/** A store of windows or sessions. Each key's windows come in order of start, and sessions of end. */
+/**
+ * A store of windows or sessions. A key's windows are ordered by start, and its sessions by end.
+ */
 export interface ReadOnlyWindowStore<K, V> extends Omit<
   ReadOnlyKeyValueStore<Windowed<K>, V>,
   'range'
@@ -58,7 +60,7 @@ export interface ReadOnlyVersionedStore<K, V> extends ReadOnlyKeyValueStore<K, V
 
 export type StoreKindName = 'key-value' | 'window' | 'session' | 'versioned';
 
-/** The kind that a table with these keys is taken to have, unless the caller names one. */
+/** The kind of store that is assumed for these keys, unless the caller names one. */
 export type UsualKind<K> = [K] extends [Windowed<unknown>] ? 'window' : 'key-value';
 
 export type WithoutWindow<K> = [K] extends [Windowed<infer Inner>] ? Inner : K;

@@ -1,4 +1,4 @@
-// Ranges of a store's rows in bytes, and the order in which any partition gives them.
+// Ranges of rows by their serialized keys, and the merge of several partitions into one order.
 import type { RecordCursor } from '../../log/batch';
 import { EMPTY_BYTES } from '../../support/bytes';
 import type { ReadMode } from '../native/addon';
@@ -21,7 +21,7 @@ export interface RowRange extends ByteRange {
   readonly from?: number | undefined;
   readonly to?: number | undefined;
   readonly latestStart?: number | undefined;
-  /** With `oneKey`: its versions, in place of its latest. */
+  /** With `oneKey`: gives all the key's versions, and not only the latest. */
   readonly versions?: boolean | undefined;
   readonly after?: RowPosition | undefined;
 }
@@ -31,7 +31,7 @@ export const EVERY_ROW: RowRange = { lower: EMPTY_BYTES, upper: undefined, rever
 /** Where a row sorts. It shares the memory of the row's page. */
 export interface SortKey {
   readonly key: Buffer;
-  /** The rest of its changelog key. */
+  /** The rest of its changelog key, which holds the window. */
   readonly window: Buffer;
   /** A version's timestamp, and otherwise 0. */
   readonly version: number;
@@ -60,7 +60,7 @@ export function rangeAfter(range: RowRange, row: RecordCursor): RowRange {
   return { ...range, after: { key: keyOf(row), time: row.offset } };
 }
 
-/** The cursor is reused. An abandoned scan holds nothing, and a long one sees later writes. */
+/** One partition's rows, on a reused cursor. A long scan sees later writes. */
 export function* rowsIn(
   store: StorePartition,
   { oneKey, lower, upper, versions, ...rest }: RowRange,

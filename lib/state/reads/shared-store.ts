@@ -68,7 +68,7 @@ export function shareStore(
   };
 }
 
-/** Another thread's database. */
+/** Reads another thread's database, and turns its closing into an error that names the store. */
 class AttachedRows {
   private db: RocksDB | undefined;
   private snapshot: Snapshot | undefined;
@@ -128,7 +128,7 @@ const someSerdes = shape({ key: aSerde, value: aSerde });
 
 /**
  * In any thread, reads the committed state of a store that `app.shareStore()` gave. It needs no
- * closing. Once a partition has closed, whatever reads it throws CLOSED. The key's serde is that of
+ * closing. Once a partition has closed, every read of it throws CLOSED. The key's serde is that of
  * the key alone, without any window.
  */
 export function attachStore<K, V, Kind extends StoreKindName = 'key-value'>(

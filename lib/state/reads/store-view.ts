@@ -1,4 +1,4 @@
-// What users read a store through: every local partition of it, as one sorted map.
+// The store that `app.store()` returns: all local partitions of a store, read as one sorted map.
 import { RecordCursor } from '../../log/batch';
 import { partitionForKey } from '../../serdes/partitioner';
 import { shape } from '../../support/options';
@@ -41,7 +41,7 @@ export function viewStore<K, V, Kind extends StoreKindName>(
   return new StoreView(reads, partitions) as unknown as ReadOnlyStore<K, V, Kind>;
 }
 
-/** It has the reads of every kind, so that those of another kind can say what is wrong. */
+/** One class has the reads of every kind of store, so that a wrong one throws a helpful error. */
 class StoreView {
   readonly #reads: StoreReads;
   readonly #partitions: PartitionSource;
@@ -59,7 +59,7 @@ class StoreView {
   getTimestamped(key: unknown): { value: unknown; timestamp: number } | undefined {
     if (isWindowedKind(this.#reads.kind)) return this.#first(this.#reads.lookUp(key));
     requireKey(key);
-    // Callbacks look up global tables for every record, and this way is the quicker.
+    // Callbacks may look up a global table for every record, and a get is quicker than a scan.
     for (const store of this.#candidates(() => this.#reads.serializeKey(key))) {
       const value = store.get(key, this.#noRecord, this.#partitions.mode);
       if (value !== undefined) return { value, timestamp: store.lastTimestamp };
@@ -103,7 +103,7 @@ class StoreView {
     return undefined;
   }
 
-  /** A store that cannot be read, or a key that cannot be written, throws before the loop starts. */
+  /** Not a generator, so that an unreadable store or a bad key throws before the caller's loop. */
   #each<T>(read: Read<T>): IterableIterator<T> {
     const stores = [...this.#partitions.current().values()];
     return this.#decodeEach(stores, read.range(), read);
@@ -133,7 +133,10 @@ class StoreView {
     return reordered(reads.modelKey);
   }
 
-  /** The key's usual partition comes first, but a producer may have chosen any other. */
+  /**
+   * The partitions that may hold a key. The default partitioner's choice comes first, but a
+   * producer may have chosen any other.
+   */
   *#candidates(bytesOfKey: () => Buffer | undefined): Generator<StorePartition, void> {
     const stores = this.#partitions.current();
     const bytes = stores.size > 1 ? bytesOfKey() : undefined;
