@@ -27,7 +27,7 @@ function isDetached(bytes: Uint8Array): boolean {
   }
 }
 
-export function refuseSize(what: string, size: number, limit: number): never {
+function refuseSize(what: string, size: number, limit: number): never {
   throw new StreambedError('TOO_LARGE', `${what} has ${size} bytes, and the limit is ${limit}`);
 }
 

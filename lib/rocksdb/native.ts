@@ -98,14 +98,11 @@ export function defaultBudgetBytes(): number {
 
 let binding: Binding | undefined;
 
-function load(): Binding {
+export function native(): Binding {
+  if (binding) return binding;
   const { rocksdb } = addon() as { rocksdb: Binding };
   rocksdb.setDefaultBudget(defaultBudgetBytes());
-  return rocksdb;
-}
-
-export function native(): Binding {
-  return (binding ??= load());
+  return (binding = rocksdb);
 }
 
 const held = new Set<Handle<'reservation'>>();

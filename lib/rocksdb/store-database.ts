@@ -65,12 +65,12 @@ class Tuning {
     return { db, wal: this.wal, close: () => (closing ??= close()) };
   }
 
-  /** Closes the setter, but throws the first error even if that fails too. */
+  /** Closes the setter after a failure. */
   fail(error: unknown): never {
     try {
       this.close();
     } catch {
-      throw error;
+      // The first error is the one to report.
     }
     throw error;
   }

@@ -82,7 +82,7 @@ class ProcessorStore<K> {
   }
 
   /**
-   * Returns what `TaskStore.putNow` does. A delete ignores `timestamp`, since no row is left to keep
+   * Returns what `TaskStore.putNow` does. A delete ignores `timestamp`, as no row is left to keep
    * it, except in a versioned store, where the tombstone is a version.
    */
   protected write(key: unknown, value: unknown, record: RecordCursor, timestamp?: number): number {

@@ -1,33 +1,26 @@
-// A merge of sessions deletes some rows and puts another. A changelog that a crash cut between the
-// two would have lost their totals, which no replay brings back.
-import { KEY_LENGTH, PREFIX_SIZE, RecordCursor, VALUE_LENGTH } from '../../log/batch';
+// A merge of sessions deletes some rows and puts another. If a crash cut the changelog between the
+// two, their totals would be lost, and no replay would bring them back. So the puts are sent first.
+import { RecordCursor } from '../../log/batch';
+import { keyOf } from '../native/changelog-keys';
 
 /** Each key's last record, in packed batches. The puts must be acknowledged before the deletes. */
-export function splitOffDeletes(batches: Iterable<Buffer>): { puts: Buffer[]; deletes: Buffer[] } {
-  const rounds = { puts: [] as Buffer[], deletes: [] as Buffer[] };
-  const seen = new Set<string>();
-  for (const batch of [...batches].reverse()) {
+export function splitOffDeletes(frozen: Iterable<Buffer>): { puts: Buffer[]; deletes: Buffer[] } {
+  const lastOfKey = new Map<string, object>();
+  const batches = Array.from(frozen, (batch) => {
     const records = [];
-    for (const record = new RecordCursor().load(batch); record.next();) {
-      const keyStart = record.start + PREFIX_SIZE;
-      records.push({
-        key: batch.toString(
-          'latin1',
-          keyStart,
-          keyStart + record.view.getInt32(record.start + KEY_LENGTH, true),
-        ),
-        isDelete: record.view.getInt32(record.start + VALUE_LENGTH, true) < 0,
-        bytes: batch.subarray(record.start, record.end),
-      });
+    for (const row = new RecordCursor().load(batch); row.next();) {
+      const key = keyOf(row).toString('latin1');
+      const bytes = batch.subarray(row.start, row.end);
+      const record = { key, bytes, isDelete: row.valueLength < 0 };
+      lastOfKey.set(key, record);
+      records.push(record);
     }
-    const kept = { puts: [] as Buffer[], deletes: [] as Buffer[] };
-    for (const { key, isDelete, bytes } of records.reverse()) {
-      if (seen.has(key)) continue;
-      seen.add(key);
-      kept[isDelete ? 'deletes' : 'puts'].push(bytes);
-    }
-    for (const round of ['puts', 'deletes'] as const)
-      if (kept[round].length > 0) rounds[round].unshift(Buffer.concat(kept[round].reverse()));
-  }
-  return rounds;
+    return records;
+  });
+  const pack = (isDelete: boolean): Buffer[] =>
+    batches
+      .map((all) => all.filter((it) => it.isDelete === isDelete && lastOfKey.get(it.key) === it))
+      .filter((kept) => kept.length > 0)
+      .map((kept) => Buffer.concat(kept.map(({ bytes }) => bytes)));
+  return { puts: pack(false), deletes: pack(true) };
 }

@@ -23,7 +23,7 @@ export class UserBytes implements SortedBytes {
 
   constructor(open: ByteStoreSupplier, store: string, partition: number) {
     this.label = `The byteStore of ${quote(store)}, partition ${partition},`;
-    const opened: unknown = this.now('open', () => open({ store, partition }));
+    const opened: unknown = this.callSync('open', () => open({ store, partition }));
     for (const method of ['get', 'range', 'write']) {
       if (typeof (opened as Record<string, unknown> | undefined)?.[method] !== 'function')
         this.refuse(`has no method ${method}(). Return an object with get, range and write`);
@@ -45,16 +45,16 @@ export class UserBytes implements SortedBytes {
     const { reverse } = range;
     const gte = rowKey(range.gte);
     const lt = range.lt ? rowKey(range.lt) : Buffer.of(ROWS + 1);
-    const rows = this.now('range', () => this.store.range({ gte, lt, reverse }));
+    const rows = this.callSync('range', () => this.store.range({ gte, lt, reverse }));
     let previous: Buffer | undefined;
     try {
       for (const [key, value] of rows) {
-        const own = Buffer.from(this.bytes('range', key));
+        const own = Buffer.from(this.checkedBytes('range', key));
         const isNext = !previous || own.compare(previous) === (reverse ? -1 : 1);
         if (!isNext || own.compare(gte) < 0 || own.compare(lt) >= 0)
           this.refuse('gave a key out of order or out of bounds from range()');
         previous = own;
-        yield [own.subarray(1), this.bytes('range', value)];
+        yield [own.subarray(1), this.checkedBytes('range', value)];
       }
     } catch (error) {
       throw error instanceof StreambedError ? error : this.failure('range', error);
@@ -73,7 +73,7 @@ export class UserBytes implements SortedBytes {
       else list.push({ type: 'put', key, value: Buffer.from(value) });
     }
     list.push({ type: 'put', key: Buffer.of(CHECKPOINT), value: Buffer.from(checkpoint) });
-    return this.soon('write', () => this.store.write(list));
+    return this.callAsync('write', () => this.store.write(list));
   }
 
   /** For the test driver. */
@@ -83,22 +83,22 @@ export class UserBytes implements SortedBytes {
 
   clear(): Promise<void> | undefined {
     const all = { gte: Buffer.of(CHECKPOINT), lt: Buffer.of(ROWS + 1) };
-    return this.soon('write', () => this.store.write([{ type: 'deleteRange', ...all }]));
+    return this.callAsync('write', () => this.store.write([{ type: 'deleteRange', ...all }]));
   }
 
   /** Calling it again is harmless. */
   async close(): Promise<void> {
     await (this.closing ??= Promise.resolve().then(() =>
-      this.soon('close', () => this.store.close?.()),
+      this.callAsync('close', () => this.store.close?.()),
     ));
   }
 
   private read(key: Buffer): Uint8Array | undefined {
-    const value = this.now('get', () => this.store.get(key));
-    return value === undefined ? value : this.bytes('get', value);
+    const value = this.callSync('get', () => this.store.get(key));
+    return value === undefined ? value : this.checkedBytes('get', value);
   }
 
-  private bytes(method: string, given: unknown): Uint8Array {
+  private checkedBytes(method: string, given: unknown): Uint8Array {
     if (isUint8Array(given)) return given;
     return this.refuse(`gave ${kindOf(given)} from ${method}(), in place of a Uint8Array`);
   }
@@ -111,13 +111,13 @@ export class UserBytes implements SortedBytes {
     }
   }
 
-  private now<T>(method: string, body: () => T): T {
+  private callSync<T>(method: string, body: () => T): T {
     const result = this.call(method, body);
     this.refusePromise(result, `${method}()`);
     return result;
   }
 
-  private soon(method: string, body: () => unknown): Promise<void> | undefined {
+  private callAsync(method: string, body: () => unknown): Promise<void> | undefined {
     const result = this.call(method, body) as Partial<PromiseLike<unknown>> | undefined;
     if (typeof result?.then !== 'function') return undefined;
     return Promise.resolve(result).then(ignore, (cause: unknown) => {

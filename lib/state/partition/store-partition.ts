@@ -141,7 +141,7 @@ export class StorePartition implements TaskStore, PageSource {
   /** One page of the keys whose rows are later than `time`, for `repeat`. */
   rowsAhead(time: number, after: Buffer): Buffer {
     this.applyPending();
-    return this.watched(() => this.native.rowsAhead(time, after));
+    return this.guarded(() => this.native.rowsAhead(time, after));
   }
 
   /** The size of the changelog records that no commit has frozen. */
@@ -152,7 +152,7 @@ export class StorePartition implements TaskStore, PageSource {
 
   /**
    * Deletes the row that a scan by time stands on, unless it has another timestamp by now, and
-   * tells the listener. It goes by the key's bytes, so a row that its serdes refuse is deleted too.
+   * notifies the listener. It goes by the key's bytes, so a row that its serdes refuse is deleted too.
    */
   expire(scan: RowScan, record: RecordCursor): void {
     const { pending, listener, valueCodec } = this;
@@ -161,24 +161,24 @@ export class StorePartition implements TaskStore, PageSource {
     pending.writeBytes(key);
     const size = this.lookUp(putsLength, key.length, ReadMode.task);
     if (size < 0 || pending.view.getFloat64(0, true) !== scan.time) return;
-    const tells = listener !== undefined && !this.spec.caching;
-    const old = tells && this.wantsOldValues && copyOf(pending.buffer, TIMESTAMP_SIZE, size);
+    const notifies = listener !== undefined && !this.spec.caching;
+    const old = notifies && this.wantsOldValues && copyOf(pending.buffer, TIMESTAMP_SIZE, size);
     pending.append(RAW_KEY, key, valueCodec, null, record);
     this.meter.bytes += pending.length;
     this.noteChange(record.timestamp);
-    if (!tells) return;
+    if (!notifies) return;
     const oldValue = old ? valueCodec.read(old, viewOf(old), 0, old.length, record) : null;
     listener(scan.key(), null, oldValue, record);
   }
 
   storeTime(mode: ReadMode = ReadMode.task): number {
     this.applyPending();
-    return this.watched(() => this.native.storeTime(mode));
+    return this.guarded(() => this.native.storeTime(mode));
   }
 
   /** Reads `expiryTime` anew, which any write may have raised. */
   readExpiryTime(): number {
-    return (this.expiryTime = this.watched(() => this.native.expiryTime()));
+    return (this.expiryTime = this.guarded(() => this.native.expiryTime()));
   }
 
   limitTime(time: number): void {
@@ -246,7 +246,7 @@ export class StorePartition implements TaskStore, PageSource {
   ): boolean {
     if (!this.spec.caching) return false;
     this.applyPending();
-    const page = this.watched(() => this.native.takeChanges(CHANGES_PAGE_BYTES, everyDelete));
+    const page = this.guarded(() => this.native.takeChanges(CHANGES_PAGE_BYTES, everyDelete));
     const { listener, keyCodec, valueCodec } = this;
     if (page.length === 0) this.earliestUnsent = Infinity;
     if (page.length === 0 || !listener) return page.length > 0;
@@ -321,7 +321,8 @@ export class StorePartition implements TaskStore, PageSource {
     if (timestamp < this.earliestUnsent && this.holdsChanges) this.earliestUnsent = timestamp;
   }
 
-  private watched<T>(call: () => T): T {
+  /** For calls that do not run for every record, since it costs a closure. */
+  private guarded<T>(call: () => T): T {
     try {
       return call();
     } catch (error) {

@@ -81,7 +81,6 @@ export interface TaskStore {
   /** As `put`. A versioned store returns when the next version begins, or else a VersionPut. */
   putNow(key: unknown, value: unknown, record: RecordCursor): number;
   readonly keyCodec: Codec<unknown>;
-  readonly valueCodec: Codec<unknown>;
   /**
    * Makes the key of a window or session for the next `get` or `put`. It reuses one object, so that
    * a record costs no allocation. Times must be whole numbers from 0 to 2^53.

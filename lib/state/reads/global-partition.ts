@@ -1,12 +1,12 @@
-// Each partition of a global table is a store of its own, and a producer may put one key in several
-// of them. The key's record with the latest Kafka timestamp then decides, even if it is a tombstone,
-// and of equal timestamps the one in the higher partition. The rows cannot say all that this takes,
-// so the rest is in each store's metadata family:
+// Decides which partition of a global table has a key's row. Each partition is a store of its own,
+// and a producer may put one key in several. The record with the latest Kafka timestamp then wins,
+// even if it is a tombstone, and of equal timestamps the one in the higher partition. The rows do
+// not hold all that this needs, so the rest is in each store's metadata family:
 //
 //   "global"         JSON: the format, the topic's partition count, and the set of partitioners
 //                    that agree with every key of this partition
-//   "global/" ‖ key  f64 Kafka timestamp of the key's last record here ‖ f64 timestamp of the row
-//                    that it made, or NaN for a tombstone ‖ f64 wall-clock time of the entry.
+//   "global/" ‖ key  f64 Kafka timestamp of the key's last record here ‖ f64 timestamp of the
+//                    row that it made, or NaN for a tombstone ‖ f64 wall-clock time of the entry.
 //                    Numbers are big-endian. A row that has its Kafka timestamp needs no entry.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { RecordCursor } from '../../log/batch';
@@ -57,9 +57,7 @@ function rowTimeOf({ rows }: GlobalCopy, key: Buffer): number | undefined {
 }
 
 /** Returns a partitioner that fits every record, in which case no key is in two partitions. */
-export function solePartitioner(
-  copies: readonly GlobalCopy[],
-): ReturnType<typeof firstPartitioner> {
+function solePartitioner(copies: readonly GlobalCopy[]): ReturnType<typeof firstPartitioner> {
   let set = EVERY_PARTITIONER;
   for (const { summary } of copies)
     set &= summary?.partitionCount === copies.length ? summary.partitioners : 0;

@@ -7,15 +7,11 @@ import type { RowPosition } from '../native/row-scan';
 import type { StoreKind } from '../native/store-kind';
 import type { StorePartition } from '../partition/store-partition';
 
-/** [lower, upper), in the order of the serialized keys. */
-export interface ByteRange {
+/** The rows whose keys, without any window, are in [lower, upper). The times are a Selection's. */
+export interface RowRange {
   readonly lower: Buffer;
   readonly upper: Buffer | undefined;
   readonly reverse: boolean;
-}
-
-/** `lower` and `upper` bound the keys without any window. The times are those of a Selection. */
-export interface RowRange extends ByteRange {
   /** `lower` is the only key. */
   readonly oneKey?: boolean | undefined;
   readonly from?: number | undefined;

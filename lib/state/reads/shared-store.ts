@@ -45,7 +45,7 @@ export function shareStore(
       'This instance owns no partition of that store, so it has nothing to share',
     );
   }
-  const { spec } = first.settings;
+  const { spec } = first;
   if (spec.byteStore) {
     throw new StreambedError(
       'INVALID_ARGUMENT',

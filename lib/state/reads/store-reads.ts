@@ -20,7 +20,7 @@ import { type StoreKind, isWindowedKind } from '../native/store-kind';
 import type { StoreSpec } from '../partition/store-spec';
 import { hasPropertyOrder, inOrderOf, writesPropertyOrder } from './property-order';
 import type { KeyRange, StoreKindName, TimeRange, VersionedValue } from './read-only-stores';
-import { type ByteRange, EVERY_ROW, type RowRange } from './row-order';
+import { EVERY_ROW, type RowRange } from './row-order';
 
 type ReadSpec = Pick<StoreSpec, 'name' | 'kind' | 'key' | 'value'>;
 
@@ -97,7 +97,7 @@ export function timesOf(kind: StoreKind, range: TimeRange): TimeBounds {
 export function toByteRange<K>(
   range: KeyRange<K>,
   serialize: (key: K) => Buffer | undefined,
-): ByteRange {
+): RowRange {
   const bound = (name: (typeof KEY_BOUNDS)[number]): Buffer =>
     serialize(range[name] as K) ?? refuseOption(`range.${name}`, 'serializes to null');
   const given = KEY_BOUNDS.filter((name) => range[name] !== undefined);
