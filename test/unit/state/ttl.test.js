@@ -104,7 +104,7 @@ test("a processor's store is swept too, even of a key that its serde cannot read
 test.each([
   [
     (b) => b.table('t', { ...text, store: { ttlMs: 1 }, reuseSourceTopic: true }),
-    'changelog of its own',
+    'tombstones need a changelog',
   ],
   [(b) => b.globalTable('t', { ...text, store: { ttlMs: 1 } }), 'have a ttlMs'],
   [(b) => b.table('t', { ...text, store: { ttlMs: 0 } }), 'at least 1'],

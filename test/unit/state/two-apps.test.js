@@ -55,12 +55,13 @@ testOnEmbeddedLog('an app whose commit is held does not make another commit more
   const alone = [await commitsFor(first, fewRows), await commitsFor(first, manyRows)];
   await first.app.close();
 
-  let held;
   let release;
-  rig.atEnd(() => release?.());
-  const stalled = await startApp(rig, () => held);
+  const held = new Promise((resolve) => (release = resolve));
+  rig.atEnd(release);
+  let holdsCommits = false;
+  const stalled = await startApp(rig, () => holdsCommits && held);
   const other = await startApp(rig, notePeak);
-  held = new Promise((resolve) => (release = resolve));
+  holdsCommits = true;
   await stalled.rig.append('in', manyRows);
   let processed;
   const hasStopped = () => processed === (processed = stalled.seen.records);
