@@ -62,11 +62,14 @@ export class Buffered {
       at = this.after(valueAt);
     }
     const timeAt = bytes.length - TIME_SIZE;
-    this.priorAt = at;
     // The old row is skipped: a buffer forwards its change with the prior row in that place.
-    this.valueAt = this.after(this.after(at));
-    // The format of Kafka 2.3 has one field less, and so fails this check.
-    if (this.after(this.valueAt) !== timeAt) throw new RangeError();
+    const second = this.after(at);
+    const third = this.after(second);
+    // Kafka 2.3 wrote one field that holds the old row and the value, and then the prior row.
+    const isKafka23 = third === timeAt;
+    this.priorAt = isKafka23 ? second : at;
+    this.valueAt = isKafka23 ? this.after(at + 4) : third;
+    if (this.after(this.valueAt) !== (isKafka23 ? second : timeAt)) throw new RangeError();
     this.time = readInt64(view, timeAt);
     this.size = estimate(bytes.length, this.headers.length);
   }
@@ -159,7 +162,7 @@ class BufferCodec implements Codec<unknown> {
     } catch {
       failRead(
         this.site,
-        'it is not a buffered record as Kafka Streams has written them since 2.4. ' +
+        'it is not a buffered record as Kafka Streams has written them since 2.3. ' +
           'Run the Java app until it has emitted its older records, or rename the operator',
       );
     }

@@ -277,7 +277,7 @@ describe('suppress', () => {
     expect(() => pipe('d@11')).toThrow(failure('BUFFER_FULL', message));
   });
 
-  test('reads the format of Kafka 2.4 and later, and refuses older ones', () => {
+  test('reads the format of Kafka 2.3, and refuses older ones', () => {
     const context = '000000000000ee48 0000000000000005 00000001 74 00000000 00000000';
     const change = '0000000a 00000001 6f 00000001 6e';
     const time = '000000000000ea60';
@@ -285,11 +285,11 @@ describe('suppress', () => {
       bufferValueSerde(Serdes.string).deserialize(
         Buffer.from(parts.join('').replaceAll(' ', ''), 'hex'),
       );
-    const held = read(context, '00000001 70 00000001 6f 00000001 6e', time);
+    const held = read(context, change, '00000001 70', time);
     expect([held.priorValue, held.value, held.time]).toEqual(['p', 'n', 60_000]);
     expect(held.record(() => -1)).toMatchObject({ timestamp: 61_000, offset: 5, topic: 't' });
-    const ofKafka23 = ['00000001 70', 'ffffffff'].map((prior) => [context, change, prior, time]);
-    for (const parts of [...ofKafka23, [time, context, change], [time, change.slice(8)]])
-      expect(() => read(...parts)).toThrow(failure('DESERIALIZATION_FAILED', 'since 2.4'));
+    expect(() => read(time, context, change)).toThrow(
+      failure('DESERIALIZATION_FAILED', 'since 2.3'),
+    );
   });
 });
