@@ -49,7 +49,7 @@ export interface FrozenTask {
 export class RunningTask {
   readonly id: string;
   /** In the sub-topology's order. */
-  readonly stores: readonly LocalStore[];
+  readonly stores: LocalStore[];
   /** The same stores, each after those that feed it. */
   readonly storesUpstreamFirst: readonly LocalStore[];
   readonly inputs: TaskInput[] = [];
@@ -245,8 +245,9 @@ export class RunningTask {
     }
   }
 
+  /** Does nothing a second time, as when a processor's `close` closes the test driver. */
   private release(): void {
-    for (const store of this.stores) store.rows.discard();
+    for (const store of this.stores.splice(0)) store.rows.discard();
     for (const input of this.inputs.splice(0)) input.close();
   }
 

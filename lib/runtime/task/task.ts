@@ -71,6 +71,8 @@ export class Task implements TaskParts {
     this.checkTransition(name);
     this.background.abort();
     this.run?.stop();
+    // The stop runs users' hooks, which may have closed the test driver.
+    if (this.state === 'closing') return;
     this.background = newBackground();
     this.current = { name };
   }

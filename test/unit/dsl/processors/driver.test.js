@@ -265,3 +265,22 @@ describe('misuse', () => {
     expect(() => act(new TopologyBuilder().addSource('s', 'in', text))).toThrow(message);
   });
 });
+
+describe('a close hook that closes the driver', () => {
+  function closing() {
+    const driver = processing(() => ({
+      process() {
+        throw new Error('Bad record');
+      },
+      close: () => void driver.close(),
+    }));
+    return driver;
+  }
+
+  test('does not fail the close that ran it', () =>
+    expect(closing().close()).resolves.toBeUndefined());
+
+  test('does not hide the failure that ran it', () => {
+    expect(() => closing().pipe('a', 'x')).toThrow(failure('PROCESSING_FAILED', 'Bad record'));
+  });
+});
