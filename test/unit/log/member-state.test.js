@@ -193,6 +193,8 @@ function checkRest(world) {
   else if (world.isInGroup) check(maySend(state), 'A member in the group can send');
   if (!world.isOvertaken)
     check(isRevoking(state) === (world.open === 'revoke'), 'An open revocation is known');
+  else if (world.open === 'revoke' && world.step && world.step !== 'replace')
+    check(isRevoking(state), "An overtaken client's revocation is open until it is replaced");
 }
 
 function next(before, event) {
