@@ -128,7 +128,8 @@ export class LocalStore {
       ? decodeCheckpoint(userBytes.checkpoint(), where)
       : checkpointIn(database.db, where);
     this.native = new (storeAddon().Store)(database.db.handle, {
-      account: settings.meter.account,
+      // The test driver commits after every record, so it needs no share of the budget.
+      account: synchronous ? undefined : settings.meter.account,
       layout: layoutOf(spec.kind),
       timestamped: spec.timestamped,
       caching: spec.caching,

@@ -53,8 +53,8 @@ class Charge {
   size_t bytes_ = 0;
 };
 
-// The uncommitted writes of the stores that commit together: those of one processing loop, or of
-// one test driver. It tells the loop when to commit early. Only that loop's thread uses it.
+// The uncommitted writes of the stores that commit together: those of one processing loop. It tells
+// the loop when to commit early. Only that loop's thread uses it.
 //
 // The accounts that have an open store divide the process's limit equally. An account is judged by
 // its own writes, because its commit frees nobody else's memory. So an app that is full and waits

@@ -1,5 +1,6 @@
 // The apps of a process share one memory budget, but a stalled app must not throttle another.
 'use strict';
+const { TopologyTestDriver } = require('streambed/testing');
 const { acquireMemoryBudget } = require('../../../dist/rocksdb/memory');
 const { storeAddon } = require('../../../dist/state/native/addon');
 const { eventually } = require('../../support');
@@ -76,4 +77,19 @@ testOnEmbeddedLog('an app whose commit is held does not make another commit more
   release();
   await stalled.app.drain();
   expect(stalled.seen.records).toBe(manyRows.length);
+});
+
+testOnEmbeddedLog("open test drivers take nothing of an app's share", async (rig) => {
+  const budget = acquireMemoryBudget(256 << 20);
+  rig.atEnd(() => budget.release());
+  const records = recordsOf(30_000, 30_000, 300);
+  const running = await startApp(rig, () => undefined);
+  const alone = await commitsFor(running, records);
+  for (let count = 0; count < 20; count++) {
+    const driver = new TopologyTestDriver(
+      topologyOf((stream) => stream.toTable({ store: 'rows' })),
+    );
+    rig.atEnd(() => driver.close());
+  }
+  expect(await commitsFor(running, records)).toBeLessThanOrEqual(alone + 2);
 });
