@@ -18,7 +18,7 @@ beforeEach(async () => {
   warnings = [];
   const logger = { info: () => undefined, warn: (text) => warnings.push(text) };
   context = new ClientContext(logOptions(brokers(), { logger }));
-  reader = await KafkaReader.open(context, await Admin.connect(context), CHECK_INTERVAL_MS);
+  reader = await KafkaReader.open(await Admin.connect(context), CHECK_INTERVAL_MS);
 });
 
 afterEach(async () => {

@@ -27,7 +27,8 @@ import { replicationFactors } from './replication';
 import { outsiderSettings } from './settings';
 
 const EARLIEST = -2;
-const LATEST = -1;
+/** Asks for the high watermark, which includes the records of open transactions. */
+export const LATEST = -1;
 /** The longest timeout that librdkafka takes. */
 const LONGEST_REQUEST_MS = 3_600_000;
 /** Reading committed offsets cannot be interrupted, and closing has to wait for an attempt. */
@@ -61,6 +62,7 @@ export class Admin {
   private readonly partitionCounts = new Map<string, number>();
 
   private constructor(
+    readonly context: ClientContext,
     readonly client: Client,
     private readonly brokerLagMs: number,
   ) {}
@@ -90,11 +92,11 @@ export class Admin {
       throw error;
     }
     context.connected = true;
-    return new Admin(client, brokerLagMs);
+    return new Admin(context, client, brokerLagMs);
   }
 
   async describeTopics(names: readonly string[]): Promise<Map<string, TopicInfo>> {
-    const deadline = this.client.context.deadline();
+    const deadline = this.context.deadline();
     let topics: Awaited<ReturnType<Admin['describeExisting']>> = [];
     // Each attempt checks again which topics exist: an unknown one may be new, or just deleted.
     const describe = async (handle: ClientHandle, timeoutMs: number) => {
@@ -117,7 +119,7 @@ export class Admin {
   }
 
   async createTopics(specs: readonly TopicSpec[]): Promise<void> {
-    const deadline = this.client.context.deadline();
+    const deadline = this.context.deadline();
     const wanted = new Map(specs.map((spec) => [spec.name, spec]));
     const names = [...wanted.keys()];
     // An app that may not create topics can still use those that were made for it.
@@ -146,7 +148,7 @@ export class Admin {
   }
 
   async alterTopic(name: string, config: TopicSpec['config']): Promise<void> {
-    const deadline = this.client.context.deadline();
+    const deadline = this.context.deadline();
     await this.ask('change the settings', deadline, native().alterConfigs, [{ name, config }], {
       retriable: isMetadataPending,
     });
@@ -158,7 +160,7 @@ export class Admin {
    */
   async offsetRanges(partitions: readonly RangeRequest[]): Promise<OffsetRange[]> {
     for (let retries = 0; ; retries++) {
-      const deadline = this.client.context.deadline();
+      const deadline = this.context.deadline();
       await this.requireAll(partitions, deadline);
       const starts = await this.offsetsAt(EARLIEST, partitions, deadline);
       const ends = await this.offsetsAt(LATEST, partitions, deadline);
@@ -169,9 +171,14 @@ export class Admin {
     }
   }
 
-  /** The high watermark of each partition, which includes the records of open transactions. */
-  ends(partitions: readonly TopicPartition[], deadline: Deadline): Promise<number[]> {
-    return this.offsetsAt(LATEST, partitions, deadline);
+  async offsetsAt(
+    end: typeof EARLIEST | typeof LATEST,
+    partitions: readonly TopicPartition[],
+    deadline: Deadline,
+  ): Promise<number[]> {
+    const asked = partitions.map(({ topic, partition }) => ({ topic, partition, offset: end }));
+    const found = await this.askEach('list offsets', deadline, listOffsets, asked);
+    return found.map(({ offset }) => offset);
   }
 
   /**
@@ -181,7 +188,7 @@ export class Admin {
   async committed(
     partitions: readonly TopicPartition[],
     consumer = this.client,
-    deadline = consumer.context.deadline(),
+    deadline = this.context.deadline(),
   ): Promise<(CommittedOffset | undefined)[]> {
     const found = await this.askEach<TopicPartition, CommittedOffset>(
       'read the committed offsets',
@@ -200,7 +207,7 @@ export class Admin {
   }
 
   async deleteRecordsBefore(offsets: readonly PartitionOffset[]): Promise<void> {
-    const deadline = this.client.context.deadline();
+    const deadline = this.context.deadline();
     await this.requireAll(offsets, deadline);
     await this.askEach('delete records', deadline, native().deleteRecords, offsets);
   }
@@ -214,7 +221,7 @@ export class Admin {
     request: NamedRequest<Item>,
     timeoutMs: number,
   ): Promise<Outcome<Item>> {
-    const { context } = this.client;
+    const { context } = this;
     const asker = await Client.open(context, 'KafkaConsumer', outsiderSettings(context.options));
     try {
       const answer = request(asker.handle, LONGEST_REQUEST_MS, context.options.applicationId);
@@ -227,7 +234,7 @@ export class Admin {
   /** Throws MISSING_TOPIC unless every partition exists. */
   async requireAll(
     partitions: readonly TopicPartition[],
-    deadline = this.client.context.deadline(),
+    deadline = this.context.deadline(),
   ): Promise<void> {
     const names = partitions.map(({ topic }) => topic);
     const topics = await this.describeExisting(names, deadline);
@@ -244,31 +251,19 @@ export class Admin {
    */
   private async describeExisting(names: readonly string[], deadline: Deadline) {
     const unique = [...new Set(names)];
+    const lastCountOf = (topic: string): number => this.partitionCounts.get(topic) ?? 0;
     for (let lagDeadline: Deadline | undefined; ;) {
       const topics = await this.ask('describe topics', deadline, native().describeTopics, unique, {
         expected: isUnknownTopic,
       });
-      if (
-        topics.some(({ topic, partitions }) => partitions < (this.partitionCounts.get(topic) ?? 0))
-      ) {
-        lagDeadline ??= this.client.context.deadline(
-          Math.min(this.brokerLagMs, deadline.remainingMs / 2),
-        );
+      const hasShrunk = topics.some(({ topic, partitions }) => partitions < lastCountOf(topic));
+      if (hasShrunk) {
+        lagDeadline ??= this.context.deadline(Math.min(this.brokerLagMs, deadline.remainingMs / 2));
         if (await lagDeadline.backOff()) continue;
       }
       for (const { topic, partitions } of topics) this.partitionCounts.set(topic, partitions);
       return topics.filter(({ code }) => code === 0);
     }
-  }
-
-  private async offsetsAt(
-    end: number,
-    partitions: readonly TopicPartition[],
-    deadline: Deadline,
-  ): Promise<number[]> {
-    const asked = partitions.map(({ topic, partition }) => ({ topic, partition, offset: end }));
-    const found = await this.askEach('list offsets', deadline, listOffsets, asked);
-    return found.map(({ offset }) => offset);
   }
 
   /** One answer for each partition, in the order asked. */

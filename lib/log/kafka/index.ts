@@ -20,7 +20,7 @@ const GRACE_MS = 2000;
 export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
   const context = new ClientContext(options);
   const admin = await Admin.connect(context);
-  const inputProducer = new InputProducer(context, admin);
+  const inputProducer = new InputProducer(admin);
   const members = new Set<KafkaMember>();
   let closing: Promise<void> | undefined;
   let uncommittedReader: Promise<Client> | undefined;
@@ -53,7 +53,7 @@ export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
     },
     deleteRecordsBefore: (offsets) => admin.deleteRecordsBefore(offsets),
     append: (topic, batch) => inputProducer.append(topic, batch),
-    openReader: () => KafkaReader.open(context, admin),
+    openReader: () => KafkaReader.open(admin),
     async join(joinOptions, listener) {
       const member = await KafkaMember.join(context, admin, joinOptions, listener);
       // A member that joins while the log closes is closed with the other clients.

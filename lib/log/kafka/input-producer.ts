@@ -1,5 +1,4 @@
 import type { Admin } from './admin';
-import type { ClientContext } from './client-context';
 import { missingPartition } from './codes';
 import { Producer } from './producer';
 
@@ -19,10 +18,7 @@ export class InputProducer {
   private readonly byLimit = new Map<number | undefined, Promise<Producer>>();
   private readonly running = new Set<Promise<void>>();
 
-  constructor(
-    private readonly context: ClientContext,
-    private readonly admin: Admin,
-  ) {}
+  constructor(private readonly admin: Admin) {}
 
   append(topic: string, batch: Buffer): Promise<void> {
     const appended = this.write(topic, Buffer.from(batch)).finally(() => {
@@ -48,7 +44,7 @@ export class InputProducer {
     const limit = info.config['max.message.bytes'];
     const maxBatchBytes = limit === undefined ? undefined : Number(limit);
     return memoized(this.byLimit, maxBatchBytes, async () => {
-      const producer = await Producer.open(this.context, { maxBatchBytes, isForInput: true });
+      const producer = await Producer.open(this.admin.context, { maxBatchBytes, isForInput: true });
       producer.client.listener = (event) => {
         if (event.type !== 'error' || !event.fatal) return;
         this.byLimit.delete(maxBatchBytes);

@@ -22,7 +22,7 @@ export async function requireTransactionLog(
   admin: Admin,
   initializing: Promise<void>,
 ): Promise<void> {
-  const { connectTimeoutMs, requestTimeoutMs } = admin.client.context.options;
+  const { connectTimeoutMs, requestTimeoutMs } = admin.context.options;
   const waitMs = Math.min(connectTimeoutMs, requestTimeoutMs / 2);
   const initialized = initializing.then(() => true);
   if (await systemClock.within(waitMs, initialized)) return;
@@ -45,12 +45,9 @@ export async function requireOffsetsTopic(admin: Admin, anchor: string): Promise
   const found = await lookFor(admin, topic);
   // A healthy rebalance can take minutes, so give up only if the topic is known to be missing.
   if (!found || !isUnknownTopic(found)) return;
+  const deadline = admin.context.deadline(LOOKUP_TIMEOUT_MS);
   try {
-    await admin.committed(
-      [{ topic: anchor, partition: 0 }],
-      admin.client,
-      admin.client.context.deadline(LOOKUP_TIMEOUT_MS),
-    );
+    await admin.committed([{ topic: anchor, partition: 0 }], admin.client, deadline);
   } catch (error) {
     if (!hasCode(error, 'TIMEOUT')) return;
     throw new StreambedError(

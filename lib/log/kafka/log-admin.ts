@@ -35,7 +35,7 @@ export async function openKafkaAdmin(options: KafkaLogOptions): Promise<LogAdmin
   return {
     describeTopics: (names) => admin.describeTopics(names),
     offsetRanges: (partitions) => admin.offsetRanges(partitions),
-    openReader: () => KafkaReader.open(context, admin),
+    openReader: () => KafkaReader.open(admin),
     listTopics: async () => (await ask('list topics', kafka.listTopics)).map(({ name }) => name),
     listGroups: async () => (await ask('list groups', kafka.listGroups)).map(({ name }) => name),
     async countMembers() {

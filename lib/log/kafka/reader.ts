@@ -3,7 +3,7 @@ import { systemClock } from '../../support/clock';
 import { hasCode, quote } from '../../support/errors';
 import { ignore } from '../../support/waiting';
 import type { PartitionOffset, PartitionReader, Reader } from '../log';
-import type { Admin } from './admin';
+import { type Admin, LATEST } from './admin';
 import { Client } from './client';
 import type { ClientContext } from './client-context';
 import { readFailure } from './codes';
@@ -51,13 +51,9 @@ export class KafkaReader implements Reader {
 
   private constructor(private readonly admin: Admin) {}
 
-  static async open(
-    context: ClientContext,
-    admin: Admin,
-    checkIntervalMs = CHECK_INTERVAL_MS,
-  ): Promise<KafkaReader> {
+  static async open(admin: Admin, checkIntervalMs = CHECK_INTERVAL_MS): Promise<KafkaReader> {
     const reader = new KafkaReader(admin);
-    reader.use(await openFetcher(context));
+    reader.use(await openFetcher(admin.context));
     const check = async (): Promise<void> => {
       if (reader.isClosed()) stop();
       else await reader.replaceIfStuck();
@@ -147,10 +143,8 @@ export class KafkaReader implements Reader {
   /** Counts a check against each silent partition that should have had records, or its end. */
   private async check(sources: readonly Source[]): Promise<void> {
     const partitions = sources.map(({ from }) => from);
-    const ends = await this.admin.ends(
-      partitions,
-      this.admin.client.context.deadline(CHECK_TIMEOUT_MS),
-    );
+    const deadline = this.admin.context.deadline(CHECK_TIMEOUT_MS);
+    const ends = await this.admin.offsetsAt(LATEST, partitions, deadline);
     for (const [index, source] of sources.entries()) {
       const isOverdue = !source.atEnd || ends[index]! > source.position;
       if (source.isAwaited && isOverdue) source.stuckChecks++;

@@ -79,10 +79,7 @@ const JAVA_NAMES = byName({
     'Pass serdes to the builder, as in stream(topic, { key, value }).',
 });
 
-const ONE_SIDED = new Map([
-  ['auto.offset.reset', 'consumer'],
-  ['group.instance.id', 'consumer'],
-]);
+const CONSUMER_ONLY = new Set(['auto.offset.reset', 'group.instance.id']);
 
 const anOffsetReset = oneOf(
   'earliest',
@@ -95,20 +92,19 @@ const anOffsetReset = oneOf(
 );
 
 /** Never shows a value, which could be a credential. librdkafka checks the rest on connecting. */
-function settingsOf(side?: string): Rule {
+function settingsRule({ isForProducer = false } = {}): Rule {
   return (settings, mapPath) => {
     anObject(settings, mapPath);
     for (const [name, value] of Object.entries(settings as Record<string, unknown>)) {
       const path = `${mapPath}[${quote(name)}]`;
       const owned = OWNED.get(name) ?? OWNED.get(name.replace(/^topic\./, ''));
       const hint = JAVA_NAMES.get(name);
-      const onlyFor = ONE_SIDED.get(name);
       if (owned) refuseOption(path, `cannot be set: ${owned}.`);
       if (hint) refuseOption(path, `is a setting of Java's client, not of librdkafka. ${hint}`);
       if (/^topic\.(?!metadata\.)/.test(name))
         refuseOption(path, 'must not have the prefix "topic.".');
       if (name.endsWith('_cb')) refuseOption(path, 'cannot be set: Streambed handles all events.');
-      if (side && onlyFor && onlyFor !== side) refuseOption(path, `belongs under ${onlyFor}.`);
+      if (isForProducer && CONSUMER_ONLY.has(name)) refuseOption(path, 'belongs under consumer.');
       if (!['string', 'number', 'boolean'].includes(typeof value)) {
         refuseOption(path, `must be a string, number or boolean, but is of type ${typeof value}.`);
       }
@@ -120,9 +116,9 @@ function settingsOf(side?: string): Rule {
 
 /** For the options `kafka`, `consumer` and `producer`, where they are given. */
 export const settingRules = {
-  kafka: settingsOf(),
-  consumer: settingsOf('consumer'),
-  producer: settingsOf('producer'),
+  kafka: settingsRule(),
+  consumer: settingsRule(),
+  producer: settingsRule({ isForProducer: true }),
 } as const;
 
 /** Aliases of the settings that we have a default for, or that two maps could both hold. */
@@ -194,10 +190,7 @@ export function outsiderSettings(options: KafkaLogOptions): Settings {
   return settings;
 }
 
-export interface ProducerOptions extends Pick<
-  JoinOptions,
-  'transactionalId' | 'maxBatchBytes' | 'timestampLimits'
-> {
+export interface ProducerOptions extends Omit<JoinOptions, 'anchors'> {
   /** For `Log.append`, whose records are the user's own and cannot be made again from input. */
   readonly isForInput?: boolean;
   /** Overrides the app's option. */
