@@ -1,6 +1,6 @@
 // The stored format, which docs/embedded-log.md lays out. A change here needs a new VERSION.
 import { createHash } from 'node:crypto';
-import { open, readFile, rename } from 'node:fs/promises';
+import { open, readFile, rename, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { StreambedError, quote } from '../../support/errors';
 import type { TopicPartition } from '../log';
@@ -88,14 +88,16 @@ export function parseOffsetKey(key: Buffer): TopicPartition & { group: string } 
   return { group, topic, partition: Number(partition) };
 }
 
+/** A letter for the kind of row, and then each number as a big-endian u32. */
+function prefixOf(kind: string, ...numbers: number[]): Buffer {
+  const key = Buffer.alloc(1 + 4 * numbers.length, kind);
+  for (const [index, number] of numbers.entries()) key.writeUInt32BE(number, 1 + 4 * index);
+  return key;
+}
+
 /** The ranges of keys that hold all rows of a topic's partitions. */
-export function partitionRanges(topicNumber: number): [gte: Buffer, lt: Buffer][] {
-  const first = (kind: string, number: number): Buffer => {
-    const key = Buffer.alloc(5, kind);
-    key.writeUInt32BE(number, 1);
-    return key;
-  };
-  return ['c', 'k', 'p'].map((kind) => [first(kind, topicNumber), first(kind, topicNumber + 1)]);
+export function partitionRanges(topic: number): [gte: Buffer, lt: Buffer][] {
+  return ['c', 'k', 'p'].map((kind) => [prefixOf(kind, topic), prefixOf(kind, topic + 1)]);
 }
 
 /** The keys of one partition's rows. */
@@ -106,16 +108,10 @@ export class PartitionKeys {
   private readonly chunkStart: Buffer;
 
   constructor(topicNumber: number, partition: number) {
-    const prefix = (kind: string, number = partition): Buffer => {
-      const key = Buffer.alloc(9, kind);
-      key.writeUInt32BE(topicNumber, 1);
-      key.writeUInt32BE(number, 5);
-      return key;
-    };
-    this.state = prefix('p');
-    this.indexStart = prefix('k');
-    this.indexEnd = prefix('k', partition + 1);
-    this.chunkStart = prefix('c');
+    this.state = prefixOf('p', topicNumber, partition);
+    this.indexStart = prefixOf('k', topicNumber, partition);
+    this.indexEnd = prefixOf('k', topicNumber, partition + 1);
+    this.chunkStart = prefixOf('c', topicNumber, partition);
   }
 
   chunk(end: number): Buffer {
@@ -191,13 +187,7 @@ export async function checkVersion(directory: string): Promise<boolean> {
 
 export async function writeVersion(directory: string): Promise<void> {
   const path = join(directory, VERSION_FILE);
-  const file = await open(`${path}.new`, 'w');
-  try {
-    await file.writeFile(`${VERSION}\n`);
-    await file.sync();
-  } finally {
-    await file.close();
-  }
+  await writeFile(`${path}.new`, `${VERSION}\n`, { flush: true });
   await rename(`${path}.new`, path);
   // RocksDB syncs its own directory, but not its parents. Windows cannot sync a directory.
   if (process.platform === 'win32') return;

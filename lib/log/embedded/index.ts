@@ -45,14 +45,7 @@ export class EmbeddedLog implements Log {
   ) {}
 
   describeTopics(names: readonly string[]): Promise<Map<string, TopicInfo>> {
-    return this.use((store) => {
-      const found = new Map<string, TopicInfo>();
-      for (const name of names) {
-        const info = store.describe(name);
-        if (info) found.set(name, info);
-      }
-      return found;
-    });
+    return this.use((store) => store.describeTopics(names));
   }
 
   createTopics(topics: readonly TopicSpec[]): Promise<void> {

@@ -26,11 +26,9 @@ export class EmbeddedMember implements Member {
         `The application ${quote(applicationId)} is already running on this embedded log. Close it first, or use another applicationId.`,
       );
     }
-    const owned = [...new Set(anchors)].flatMap((topic) => {
-      // Throws if the topic is missing.
-      store.partition({ topic, partition: 0 });
-      return store.partitionsOf(topic).map(({ partition }) => ({ topic, partition }));
-    });
+    const owned = [...new Set(anchors)]
+      .flatMap((topic) => store.topic(topic).partitions)
+      .map(({ topic, partition }) => ({ topic, partition }));
     store.members.add(applicationId);
     this.release = keepAlive();
     this.assigning = setImmediate(() => {

@@ -78,9 +78,13 @@ export class LogStore {
     this.cleaner = new Cleaner(db, this.queue, this.partitions, settings, warn);
   }
 
-  describe(name: string): TopicInfo | undefined {
-    const stored = this.topics.get(name)?.stored;
-    return stored && { id: stored.id, partitions: stored.partitions, config: { ...stored.config } };
+  describeTopics(names: readonly string[]): Map<string, TopicInfo> {
+    const found = new Map<string, TopicInfo>();
+    for (const name of names.filter((each) => this.topics.has(each))) {
+      const { id, partitions, config } = this.topic(name).stored;
+      found.set(name, { id, partitions, config: { ...config } });
+    }
+    return found;
   }
 
   topicNames(): string[] {
@@ -92,15 +96,18 @@ export class LogStore {
     return this.topics.get(topic)?.partitions ?? [];
   }
 
-  partition({ topic, partition }: TopicPartition): Partition {
-    const found = this.partitionsOf(topic)[partition];
+  topic(name: string): Topic {
+    const found = this.topics.get(name);
     if (found) return found;
-    throw new StreambedError(
-      'MISSING_TOPIC',
-      this.topics.has(topic)
-        ? `Topic ${quote(topic)} of the embedded log has no partition ${partition}`
-        : `The embedded log has no topic ${quote(topic)}. List it in the "topics" option.`,
-    );
+    const message = `The embedded log has no topic ${quote(name)}. List it in the "topics" option.`;
+    throw new StreambedError('MISSING_TOPIC', message);
+  }
+
+  partition({ topic, partition }: TopicPartition): Partition {
+    const found = this.topic(topic).partitions[partition];
+    if (found) return found;
+    const message = `Topic ${quote(topic)} of the embedded log has no partition ${partition}`;
+    throw new StreambedError('MISSING_TOPIC', message);
   }
 
   createTopics(specs: readonly TopicSpec[]): Promise<void> {
@@ -122,8 +129,7 @@ export class LogStore {
 
   alterTopic(name: string, changed: TopicSpec['config']): Promise<void> {
     return this.queue.run(async () => {
-      this.partition({ topic: name, partition: 0 });
-      const { stored: before, partitions } = this.topics.get(name)!;
+      const { stored: before, partitions } = this.topic(name);
       const config = settingsOf({ name, config: { ...before.config, ...changed } });
       const stored = { ...before, config };
       const change = new Change();
@@ -209,11 +215,8 @@ export class LogStore {
   ): Promise<PartitionOffset[]> {
     const change = new Change();
     for (const at of offsets) {
-      const { offset, metadata } = at;
-      change.batch.put(
-        offsetKey(applicationId, this.partition(at)),
-        encodeJson({ offset, metadata }),
-      );
+      const key = offsetKey(applicationId, this.partition(at));
+      change.batch.put(key, encodeJson({ offset: at.offset, metadata: at.metadata }));
     }
     const empty = staging.bytes === 0 && offsets.length === 0;
     return this.queue.run(() => (empty ? [] : this.write(staging, change)));
