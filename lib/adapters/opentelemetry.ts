@@ -27,13 +27,13 @@ function observe(provider: MeterProvider): AppSet {
     for (const reading of apps.read()) {
       for (const [index, family] of FAMILIES.entries()) {
         const instrument = instruments[index]!;
-        family.each(reading, (labels, value) => {
+        for (const [labels, value] of family.samples(reading)) {
           result.observe(instrument, value, labels);
-          if (family.kind !== 'gauge') return;
+          if (family.kind !== 'gauge') continue;
           const key = JSON.stringify([index, labels]);
           gauges.set(key, [instrument, labels]);
           gone.delete(key);
-        });
+        }
       }
     }
     // The SDK repeats a series' last value for ever, so a task that moved away would keep its lag.

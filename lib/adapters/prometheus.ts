@@ -20,9 +20,7 @@ class Exporter {
     const collect = (): void => {
       metric.reset();
       for (const reading of this.read()) {
-        family.each(reading, (labels, value) => {
-          metric.inc(labels, value);
-        });
+        for (const [labels, value] of family.samples(reading)) metric.inc(labels, value);
       }
     };
     const settings = { name: prometheusName(family), help, labelNames, registers: [], collect };

@@ -12,13 +12,13 @@ export interface Reading {
   readonly wantsRaw: (name: string) => boolean;
 }
 
-type Report = (labels: Labels, value: number) => void;
+type Sample = readonly [labels: Labels, value: number];
 
 /** All the series of one metric. Times are in seconds. */
 export interface Family extends Omit<Description, 'unit'> {
   readonly unit: string;
   readonly labelNames: readonly string[];
-  readonly each: (reading: Reading, report: Report) => void;
+  samples(reading: Reading): Iterable<Sample>;
 }
 
 function familyOf(part: keyof typeof METRICS, key: string, metric: Description): Family {
@@ -29,14 +29,14 @@ function familyOf(part: keyof typeof METRICS, key: string, metric: Description):
     help: metric.help,
     unit: isTime ? 's' : metric.unit,
     labelNames: ['application', ...LABELS[part]],
-    each({ application, metrics }, report) {
+    *samples({ application, metrics }) {
       const entries: object[] = [metrics[part]].flat();
       for (const entry of entries as Record<string, string | number | undefined>[]) {
         const value = entry[key];
         if (typeof value !== 'number') continue;
         const labels: Labels = { application };
         for (const name of LABELS[part]) labels[name] = String(entry[name]);
-        report(labels, isTime ? value / 1000 : value);
+        yield [labels, isTime ? value / 1000 : value];
       }
     },
   };
@@ -48,7 +48,7 @@ type Raw<Part extends 'tickers' | 'histograms'> = StoreMetrics[Part][string];
 function rawFamily<Part extends 'tickers' | 'histograms'>(
   { name, kind, help }: Omit<Description, 'unit'>,
   part: Part,
-  read: (raw: Raw<Part>, labels: Labels, report: Report) => void,
+  samplesOf: (raw: Raw<Part>, labels: Labels) => Sample[],
 ): Family {
   const extraLabels = kind === 'gauge' ? ['statistic'] : [];
   return {
@@ -57,19 +57,19 @@ function rawFamily<Part extends 'tickers' | 'histograms'>(
     help,
     unit: '',
     labelNames: ['application', ...LABELS.stores, 'name', ...extraLabels],
-    each({ application, metrics, wantsRaw }, report) {
+    *samples({ application, metrics, wantsRaw }) {
       for (const { task, store, [part]: all } of metrics.stores) {
         for (const name of Object.keys(all).filter(wantsRaw))
-          read(all[name] as Raw<Part>, { application, task, store, name }, report);
+          yield* samplesOf(all[name] as Raw<Part>, { application, task, store, name });
       }
     },
   };
 }
 
 const histogramTotal = (name: string, field: keyof Histogram, help: string): Family =>
-  rawFamily({ name, kind: 'counter', help }, 'histograms', (histogram, labels, report) => {
-    report(labels, histogram[field]);
-  });
+  rawFamily({ name, kind: 'counter', help }, 'histograms', (raw, labels) => [[labels, raw[field]]]);
+
+const STATISTICS = ['min', 'p50', 'p95', 'p99', 'max'] as const;
 
 export const FAMILIES: readonly Family[] = [
   ...(Object.keys(METRICS) as (keyof typeof METRICS)[]).flatMap((part) =>
@@ -78,19 +78,14 @@ export const FAMILIES: readonly Family[] = [
   rawFamily(
     { name: 'ticks', kind: 'counter', help: 'A RocksDB ticker.' },
     'tickers',
-    (count, labels, report) => {
-      report(labels, count);
-    },
+    (count, labels) => [[labels, count]],
   ),
   histogramTotal('samples', 'count', 'The number of samples in a RocksDB histogram.'),
   histogramTotal('sampled', 'sum', 'The sum of the samples in a RocksDB histogram.'),
   rawFamily(
     { name: 'distribution', kind: 'gauge', help: 'Extremes and percentiles of those samples.' },
     'histograms',
-    (histogram, labels, report) => {
-      for (const statistic of ['min', 'p50', 'p95', 'p99', 'max'] as const)
-        report({ ...labels, statistic }, histogram[statistic]);
-    },
+    (raw, labels) => STATISTICS.map((statistic) => [{ ...labels, statistic }, raw[statistic]]),
   ),
 ];
 

@@ -27,7 +27,7 @@ export interface Difference extends RowName {
   readonly excuse: Excuse | undefined;
 }
 
-export interface Comparison {
+interface Comparison {
   readonly files: StoreFiles;
   readonly position: ChangelogPosition;
   readonly source: ChangelogSource;
