@@ -96,9 +96,9 @@ class SimulatedClock extends Clock {
   /** Waits for all that the last event has set off: promise callbacks, and then disk work. */
   async #settle() {
     await realTurn();
-    while (this.#diskWork.length > 0) {
+    while (this.#diskWork.length + this.#whenDiskIsIdle.length > 0) {
       await Promise.all(this.#diskWork.splice(0));
-      for (const callback of this.#whenDiskIsIdle.splice(0)) callback();
+      this.#whenDiskIsIdle.shift()?.();
       await realTurn();
     }
   }
@@ -140,6 +140,7 @@ class SimulatedClock extends Clock {
     const nextTurn = (callback) => void this.#schedule(TURN_MS, callback);
     replace(globalThis, 'setImmediate', nextTurn);
     replace(timers, 'setImmediate', () => new Promise(nextTurn));
+    replace(timers, 'setTimeout', (delayMs) => this.sleep(delayMs));
     // Process ids decide which instance keeps which standby.
     replace(crypto, 'randomUUID', () => this.#random.bytes(16).toString('hex'));
     replace(Math, 'random', this.#random);
@@ -149,6 +150,10 @@ class SimulatedClock extends Clock {
       for (const name of methodsOf(object))
         replace(object, name, this.#simulated(name, object[name]));
     }
+    // A database refuses to close while a thread uses it, so the answer would depend on a race.
+    const { tryClose } = native.rocksdb;
+    native.rocksdb.tryClose = (view) =>
+      new Promise((resolve) => this.whenDiskIsIdle(() => resolve(tryClose(view))));
     // The methods of a native class cannot be overwritten, so a subclass overrides them.
     const { prototype } = native.Store;
     replace(native, 'Store', class extends native.Store {});
