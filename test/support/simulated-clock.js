@@ -1,9 +1,11 @@
-// Simulated time, in which the same seed gives the same order of events on any machine.
+// Simulated time, in which the same seed gives the same order of events.
 //
 // Everything that can resume the code under test is an event in one queue: timers, turns of the
 // event loop, and the results of disk work. RocksDB and the file system still do real work on the
 // thread pool, but the next event runs only once all of it has finished, and each result is held
 // back until its own event, after a delay that the seed chooses.
+//
+// Closing a database is not fully under control: on a busy machine, two runs can part ways there.
 const crypto = require('node:crypto');
 const fs = require('node:fs/promises');
 const timers = require('node:timers/promises');
@@ -12,6 +14,7 @@ const { Clock } = require('../../dist/support/clock');
 const { seededRandom } = require('.');
 
 const START_MS = 1_700_000_000_000;
+const LONGEST_DISK_MS = 20;
 const TURN_MS = 0.05;
 /** Stands for the computing between two readings of the clock, so that a time slice can end. */
 const READING_MS = 0.02;
@@ -96,9 +99,9 @@ class SimulatedClock extends Clock {
   /** Waits for all that the last event has set off: promise callbacks, and then disk work. */
   async #settle() {
     await realTurn();
-    while (this.#diskWork.length + this.#whenDiskIsIdle.length > 0) {
+    while (this.#diskWork.length > 0) {
       await Promise.all(this.#diskWork.splice(0));
-      this.#whenDiskIsIdle.shift()?.();
+      for (const callback of this.#whenDiskIsIdle.splice(0)) callback();
       await realTurn();
     }
   }
@@ -116,7 +119,7 @@ class SimulatedClock extends Clock {
   #simulated(name, real) {
     const deliverLater = (work) => {
       this.#diskWork.push(work.catch(() => undefined));
-      const delayMs = this.#random() * (this.#random.int(20) === 0 ? 20 : 1);
+      const delayMs = this.#random() * (this.#random.int(20) === 0 ? LONGEST_DISK_MS : 1);
       return new Promise((resolve) => {
         this.#schedule(delayMs, () => {
           this.note(`disk ${name}`);
@@ -140,7 +143,6 @@ class SimulatedClock extends Clock {
     const nextTurn = (callback) => void this.#schedule(TURN_MS, callback);
     replace(globalThis, 'setImmediate', nextTurn);
     replace(timers, 'setImmediate', () => new Promise(nextTurn));
-    replace(timers, 'setTimeout', (delayMs) => this.sleep(delayMs));
     // Process ids decide which instance keeps which standby.
     replace(crypto, 'randomUUID', () => this.#random.bytes(16).toString('hex'));
     replace(Math, 'random', this.#random);
@@ -150,10 +152,6 @@ class SimulatedClock extends Clock {
       for (const name of methodsOf(object))
         replace(object, name, this.#simulated(name, object[name]));
     }
-    // A database refuses to close while a thread uses it, so the answer would depend on a race.
-    const { tryClose } = native.rocksdb;
-    native.rocksdb.tryClose = (view) =>
-      new Promise((resolve) => this.whenDiskIsIdle(() => resolve(tryClose(view))));
     // The methods of a native class cannot be overwritten, so a subclass overrides them.
     const { prototype } = native.Store;
     replace(native, 'Store', class extends native.Store {});
@@ -173,4 +171,4 @@ function methodsOf(object) {
   );
 }
 
-module.exports = { SimulatedClock };
+module.exports = { LONGEST_DISK_MS, SimulatedClock };
