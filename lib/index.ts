@@ -51,7 +51,7 @@ export type {
   TopicOptions,
 } from './runtime/config/options';
 export type { HeaderInput, TopicRecord, TopicSerdes } from './runtime/records/topic-records';
-export type { RestoreProgress } from './runtime/restore/changelog-reader';
+export type { RestoreProgress } from './runtime/restore/context';
 export type { SendOptions, TopicInput } from './app/topic-writer';
 export type { OutputOptions, OutputRecord } from './app/topic-reader';
 export type { ByteChange, ByteStore, ByteStoreSupplier } from './state/custom/byte-store';

@@ -16,7 +16,7 @@ import {
 } from '../runtime/config/options';
 import type { StreamThread } from '../runtime/group/stream-thread';
 import { TopicCodecs, type TopicSerdes } from '../runtime/records/topic-records';
-import type { RestoreProgress } from '../runtime/restore/changelog-reader';
+import type { RestoreProgress } from '../runtime/restore/context';
 import { ReadMode } from '../state/native/addon';
 import { GlobalPartition } from '../state/reads/global-partition';
 import type {
@@ -94,7 +94,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     this.#openLog = logOpener;
     setMaxListeners(0, this.#stopping.signal);
     this.#resources = new AppResources(graph, this.#config, this.#stopping.signal);
-    this.#metrics = new MetricsCollector(this.#resources, this.#config, this.#stopping.signal);
+    this.#metrics = new MetricsCollector(this.#resources);
   }
 
   get state(): AppState {
@@ -134,14 +134,8 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     const thread = this.#requireStarted('drain()');
     await this.#waitFor(async () => {
       await this.#resources.sendsSettled();
-      const { outage } = this.#resources;
-      await drain({
-        thread,
-        log: outage.retrying(this.#resources.log!),
-        outage,
-        config: this.#config,
-        signal: this.#stopping.signal,
-      });
+      const { log, outage, config, signal } = this.#resources;
+      await drain({ thread, log: outage.retrying(log!), outage, config, signal });
     });
   }
 

@@ -45,12 +45,12 @@ export class AppResources {
 
   constructor(
     private readonly graph: Graph,
-    private readonly config: AppConfig,
+    readonly config: AppConfig,
     /** Aborts when the app stops. */
-    private readonly signal: AbortSignal,
+    readonly signal: AbortSignal,
   ) {
     this.queries = new QueryService(graph, config, signal);
-    this.outage = new Outage(config.logger, signal, config.clock);
+    this.outage = new Outage(config, signal);
   }
 
   /** Resolves once the app has asked to join its group. `close` must follow, even if this fails. */
@@ -60,10 +60,8 @@ export class AppResources {
   ): Promise<StreamThread> {
     const { graph, config, signal, outage } = this;
     const open = async (): Promise<StreamThread> => {
-      const directory = (this.directory = new StateDirectory(
-        config.stateDir,
-        config.applicationId,
-      ));
+      const directory = new StateDirectory(config.stateDir, config.applicationId);
+      this.directory = directory;
       this.budget = acquireMemoryBudget(config.memoryBudgetBytes);
       const address = await this.queries.open();
       signal.throwIfAborted();

@@ -43,7 +43,6 @@ export async function* readTopic<K, V>(
 ): AsyncGenerator<OutputRecord<K, V>, void> {
   const readable = new Signal(clock);
   let reader;
-  signal.addEventListener('abort', readable.notify);
   try {
     const { partitions: length } = await describe();
     const partitions = Array.from({ length }, (_, partition) => ({ topic, partition }));
@@ -80,14 +79,13 @@ export async function* readTopic<K, V>(
         unfinished.delete(open);
         source.close();
       }
-      await (fetchedAny ? nextTurn() : readable.wait(1000));
+      await (fetchedAny ? nextTurn() : readable.wait(1000, signal));
     }
   } catch (error) {
     if (!signal.aborted) throw error;
     // A clean stop is the normal end of a loop that follows the topic.
     if (!follow || !hasCode(signal.reason, 'CLOSED')) throw signal.reason;
   } finally {
-    signal.removeEventListener('abort', readable.notify);
     await reader?.close();
   }
 }

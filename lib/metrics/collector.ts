@@ -1,12 +1,11 @@
 // app.metrics(): gathers the facts that the metric definitions read.
 import type { Statistics } from '../rocksdb/database';
 import { METADATA_FAMILY } from '../rocksdb/store-database';
-import type { AppConfig } from '../runtime/config/options';
 import type { LocalStore } from '../state/local-store';
 import { type CacheCounters, storeAddon } from '../state/native/addon';
 import { type AppMetrics, METRICS, type StoreFacts, type StoreMetrics } from './definitions';
 import { type Counts, History } from './history';
-import { type LagSources, LagWatcher } from './lag';
+import { LagWatcher, type MetricSources } from './lag';
 import type { Table, Totals, ValuesOf } from './metric';
 
 /** A line of `rocksdb.levelstats`: a level, then its number of files. */
@@ -19,20 +18,16 @@ export class MetricsCollector {
   /** By task id. A task that has gone is forgotten. */
   private histories = new Map<string, History>();
 
-  constructor(
-    private readonly sources: LagSources,
-    private readonly config: AppConfig,
-    signal: AbortSignal,
-  ) {
-    this.readAtMs = config.clock.monotonicMs();
+  constructor(private readonly sources: MetricSources) {
+    this.readAtMs = sources.config.clock.monotonicMs();
     this.history = new History(this.readAtMs);
-    this.lag = new LagWatcher(sources, config, signal);
+    this.lag = new LagWatcher(sources);
   }
 
   /** A store leaves its task's list before it begins to close, so only open ones are touched. */
   collect(running: boolean): AppMetrics {
-    const { thread } = this.sources;
-    const nowMs = this.config.clock.monotonicMs();
+    const { thread, config } = this.sources;
+    const nowMs = config.clock.monotonicMs();
     const { owned = [], all: held = [] } = thread?.tasks ?? {};
     const histories = (this.histories = new Map(
       held.map(({ id }) => [id, this.histories.get(id) ?? new History(this.readAtMs)]),
@@ -44,7 +39,7 @@ export class MetricsCollector {
     const totals = this.history.advance('', this, counted, nowMs);
     const bufferBytes = thread ? storeAddon().bufferBytes() : 0;
     return {
-      applicationId: this.config.applicationId,
+      applicationId: config.applicationId,
       app: readMetrics(METRICS.app, { running, lastCommitMs: lastMs, bufferBytes }, totals),
       tasks: owned.map((task) => {
         const { id, counts, run } = task;

@@ -8,7 +8,11 @@ import type { InputFacts } from './definitions';
 
 const REFRESH_INTERVAL_MS = 5000;
 
-export interface LagSources {
+/** The parts of an app that its metrics read. `thread` and `log` are set as it starts. */
+export interface MetricSources {
+  readonly config: AppConfig;
+  /** Aborts when the app stops. */
+  readonly signal: AbortSignal;
   readonly thread: StreamThread | undefined;
   readonly log: Log | undefined;
 }
@@ -32,12 +36,7 @@ export class LagWatcher {
   private refreshing = false;
   private watching = false;
 
-  constructor(
-    private readonly sources: LagSources,
-    private readonly config: AppConfig,
-    /** Aborts when the app stops. */
-    private readonly signal: AbortSignal,
-  ) {}
+  constructor(private readonly sources: MetricSources) {}
 
   /** The first call starts the lookups, so an app whose metrics nobody reads makes none. */
   read(nowMs: number): (OwnedInput & InputFacts)[] {
@@ -53,10 +52,11 @@ export class LagWatcher {
   }
 
   private watch(): void {
-    if (this.watching || this.signal.aborted) return;
+    const { config, signal } = this.sources;
+    if (this.watching || signal.aborted) return;
     this.watching = true;
-    const stop = this.config.clock.repeat(REFRESH_INTERVAL_MS, () => this.refresh(), ignore);
-    this.signal.addEventListener('abort', stop);
+    const stop = config.clock.repeat(REFRESH_INTERVAL_MS, () => this.refresh(), ignore);
+    signal.addEventListener('abort', stop);
   }
 
   private inputs(): OwnedInput[] {
@@ -77,7 +77,7 @@ export class LagWatcher {
 
   /** A failure leaves the last answers in place, and their age shows it. */
   private async refresh(): Promise<void> {
-    if (this.refreshing || this.signal.aborted) return;
+    if (this.refreshing || this.sources.signal.aborted) return;
     const inputs = this.inputs();
     this.asked = new Set(inputs.map(keyOfPartition));
     this.refreshing = true;
@@ -87,15 +87,16 @@ export class LagWatcher {
 
   private async lookUp(inputs: readonly OwnedInput[]): Promise<Map<string, Lookup>> {
     if (inputs.length === 0) return new Map();
+    const { config } = this.sources;
     const log = this.sources.log!;
     const waiting = inputs.filter(({ position }) => position === undefined);
     const committed = waiting.length > 0 ? await log.committed(waiting) : [];
-    const atMs = this.config.clock.monotonicMs();
+    const atMs = config.clock.monotonicMs();
     const ranges = await log.offsetRanges(inputs);
     return new Map(
       inputs.map((input, index) => {
         const range = ranges[index]!;
-        const skips = this.config.offsetReset === 'latest' && !input.internal;
+        const skips = config.offsetReset === 'latest' && !input.internal;
         const position =
           input.position ?? committed[waiting.indexOf(input)]?.offset ?? (skips ? range.end : 0);
         return [keyOfPartition(input), { ...range, atMs, position }];

@@ -7,14 +7,13 @@ export class RateLimitedWarning {
   private unreported = 0;
 
   constructor(
-    private readonly logger: Logger,
+    private readonly config: { readonly logger: Logger; readonly clock: Clock },
     private readonly intervalMs: number,
-    private readonly clock: Clock,
   ) {}
 
   /** Counts one occasion. If it returns true, the caller must `log` that occasion. */
   isDue(): boolean {
-    if (this.clock.monotonicMs() - this.loggedAtMs >= this.intervalMs) return true;
+    if (this.config.clock.monotonicMs() - this.loggedAtMs >= this.intervalMs) return true;
     this.unreported++;
     return false;
   }
@@ -22,8 +21,8 @@ export class RateLimitedWarning {
   log(summary: string, details: string): void {
     const others =
       this.unreported > 0 ? ` (and handled ${this.unreported} more since the last warning)` : '';
-    this.logger.warn(`${summary}${others}: ${details}`);
-    this.loggedAtMs = this.clock.monotonicMs();
+    this.config.logger.warn(`${summary}${others}: ${details}`);
+    this.loggedAtMs = this.config.clock.monotonicMs();
     this.unreported = 0;
   }
 }

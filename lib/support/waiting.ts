@@ -17,15 +17,18 @@ export class Signal {
     this.release?.();
   };
 
-  /** Resolves with true when notified, or with false if the timeout comes first. */
-  async wait(timeoutMs: number): Promise<boolean> {
+  /** Resolves with true when notified or aborted, or with false if the timeout comes first. */
+  async wait(timeoutMs: number, abort?: AbortSignal): Promise<boolean> {
+    if (abort?.aborted) return true;
     if (!this.notified) {
+      abort?.addEventListener('abort', this.notify);
       let cancel!: () => void;
       await new Promise<void>((resolve) => {
         this.release = resolve;
         cancel = this.clock.setTimer(timeoutMs, resolve);
       });
       cancel();
+      abort?.removeEventListener('abort', this.notify);
       this.release = undefined;
     }
     const { notified } = this;

@@ -117,26 +117,23 @@ export class TopologyTestDriver {
 
     const outputs = this.#outputs;
     const clock = Object.assign(new Clock(), { wallMs: () => this.#wallClockMs });
+    const logger = { info: ignore, warn: ignore };
     this.#task = new Task(whole, 0, {
       applicationId,
       outputs,
-      errors: new ErrorPolicy(errorHandlers, outputs, { info: ignore, warn: ignore }, systemClock),
+      errors: new ErrorPolicy(errorHandlers, outputs, { logger, clock: systemClock }),
       keyChecks: new KeyChecks(this.#graph, applicationId, () => 1),
       reader: this.#topics,
       wake: this.#woken.notify,
       requestCommit: ignore,
       clock,
       maxTaskIdleMs: 0,
-      time: {
-        plan: planTime({ subtopologies: [whole] }, applicationId),
-        clock,
-        futureCheck: new WallClockCheck(true, clock),
-        partitionIdleMs: 0,
-        snapshots: undefined,
-      },
+      plan: planTime({ subtopologies: [whole] }, applicationId),
+      futureCheck: new WallClockCheck(true, clock),
+      partitionIdleMs: 0,
+      snapshots: undefined,
       globalStore: (name) => this.#globalStore(name),
-      stepsAlone: true,
-      runsAll: true,
+      isTestDriver: true,
     });
     const starts = this.#sources.map((topic) => ({
       topic,
@@ -147,10 +144,9 @@ export class TopologyTestDriver {
     }));
     try {
       for (const spec of whole.stores) {
-        const topic = changelogName(applicationId, spec);
         const settings = {
           spec,
-          topic,
+          topic: changelogName(applicationId, spec),
           serdeTopic: serdeTopicOf(applicationId, spec),
           partition: 0,
           directory: undefined,

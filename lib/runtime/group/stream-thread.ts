@@ -1,26 +1,17 @@
 // Kafka Streams' stream thread: one member of the group, with its tasks and their processing loop.
 // It turns the group's assignments into tasks, and runs the periodic work on topics and files.
-import type {
-  CommittedOffset,
-  GroupListener,
-  Log,
-  Member,
-  Reader,
-  TopicPartition,
-} from '../../log/log';
-import type { StateDirectory } from '../../state/files/state-directory';
+import type { CommittedOffset, GroupListener, Member, Reader, TopicPartition } from '../../log/log';
 import { Deadline } from '../../support/deadline';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import { Signal, deferred, ignore } from '../../support/waiting';
 import type { Graph } from '../../topology/graph';
-import type { AppConfig } from '../config/options';
 import { KeyChecks } from '../keys/key-checks';
 import type { Outage } from '../loop/outage';
 import { ProcessingLoop } from '../loop/processing-loop';
 import type { TaskAssignment } from '../offsets/start-offsets';
 import { ErrorPolicy } from '../records/error-policy';
 import { OutputBuffer } from '../records/output-buffer';
-import type { RestoreProgress } from '../restore/changelog-reader';
+import type { AppEnvironment } from '../restore/context';
 import { taskIdOf } from '../task/task';
 import { isLogged } from '../task/unlogged-stores';
 import { WallClockCheck } from '../time/latest-timestamp';
@@ -46,15 +37,14 @@ const METADATA_RETRY_MS = 100;
 const STANDBY_REVIEW_MS = 250;
 const CLEAN_STOP_TIMEOUT_MS = 2000;
 
-export interface StreamThreadEnvironment {
+export interface StreamThreadEnvironment extends Pick<
+  AppEnvironment,
+  'config' | 'log' | 'directory' | 'onRestore'
+> {
   readonly graph: Graph;
-  readonly config: AppConfig;
-  readonly log: Log;
   readonly outage: Outage;
-  readonly directory: StateDirectory;
   /** Present if the app has standbys or serves queries. */
   readonly registry?: InstanceRegistry;
-  readonly onRestore: (progress: RestoreProgress) => void;
   /** Is called whenever `phase` may have changed. */
   readonly onChange: () => void;
 }
@@ -68,9 +58,9 @@ export class StreamThread implements GroupListener {
   private readonly outputs = new OutputBuffer();
   private readonly wakeUp: Signal;
   private readonly purger: TopicPurger;
-  /** The chain of assignments and revocations. They run one at a time, once the loop exists. */
-  private groupWork: Promise<void>;
   private readonly started = deferred();
+  /** The chain of assignments and revocations. They run one at a time, once the loop exists. */
+  private groupWork = this.started.promise;
   private hasAssignment = false;
   private closing = false;
   private readonly timers: (() => void)[] = [];
@@ -89,43 +79,38 @@ export class StreamThread implements GroupListener {
     public layout: TopicLayout,
     reader: Reader,
   ) {
-    const { graph, config, log } = environment;
-    const { clock } = config;
+    const { graph, config, log, outage } = environment;
+    const { applicationId, clock, partitionIdleMs, maxTaskIdleMs } = config;
     this.wakeUp = new Signal(clock);
-    const time = {
+    const shared = {
+      log: outage.retrying(log),
+      plan: planTime(graph, applicationId),
       clock,
-      plan: planTime(graph, config.applicationId),
-      futureCheck: new WallClockCheck(config.trustFutureTimestamps ?? false, clock),
-      partitionIdleMs: config.partitionIdleMs,
+      partitionIdleMs,
     };
     this.snapshots = new SnapshotPoller({
-      ...time,
-      log: environment.outage.retrying(log),
+      ...shared,
       subtopologies: () => this.layout.subtopologies,
       onSnapshot: this.wakeUp.notify,
     });
-    this.groupWork = this.started.promise;
     this.purger = new TopicPurger(log, config.logger);
+    const partitionCountOf = (topic: string): number => this.layout.topics.get(topic)!.partitions;
     this.tasks = new TaskManager({
       ...environment,
-      log: environment.outage.retrying(log),
-      applicationId: config.applicationId,
+      ...shared,
+      applicationId,
+      maxTaskIdleMs,
       outputs: this.outputs,
-      errors: new ErrorPolicy(config.errorHandlers ?? {}, this.outputs, config.logger, clock),
-      keyChecks: new KeyChecks(
-        environment.graph,
-        config.applicationId,
-        (topic) => this.layout.topics.get(topic)!.partitions,
-      ),
+      errors: new ErrorPolicy(config.errorHandlers ?? {}, this.outputs, config),
+      keyChecks: new KeyChecks(graph, applicationId, partitionCountOf),
+      futureCheck: new WallClockCheck(config.trustFutureTimestamps ?? false, clock),
+      snapshots: this.snapshots,
       reader,
       wake: this.wakeUp.notify,
       requestCommit: () => {
         this.loop.requestCommit();
       },
       commitOffsets: (...args) => this.loop.commitOffsets(...args),
-      clock,
-      maxTaskIdleMs: config.maxTaskIdleMs,
-      time: { ...time, snapshots: this.snapshots },
       onChange: () => {
         this.wakeUp.notify();
         environment.onChange();

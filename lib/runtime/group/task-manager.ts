@@ -5,19 +5,15 @@ import { hasCode } from '../../support/errors';
 import { deferred, ignore, untilAborted } from '../../support/waiting';
 import type { GlobalRead } from '../../topology/graph';
 import type { LoopTasks, SerdeRollback } from '../loop/processing-loop';
-import { type TaskAssignment, type TaskOffsets, lookUpTasks } from '../offsets/start-offsets';
+import { type TaskAssignment, lookUpTasks } from '../offsets/start-offsets';
+import type { AppEnvironment, RestoreContext } from '../restore/context';
 import { findLostOffsets } from '../restore/lost-offsets';
-import { Restorer, type RestorerEnvironment } from '../restore/restorer';
+import { Restorer } from '../restore/restorer';
 import { TaskFiles } from '../restore/task-files';
 import type { TaskEnvironment } from '../task/environment';
 import { globalReader, sweepGlobalTables } from '../task/global-reader';
 import type { RunningTask } from '../task/running-task';
 import { Task, taskIdOf } from '../task/task';
-
-export interface TaskManagerEnvironment
-  extends Omit<TaskEnvironment, 'reader' | 'globalStore'>, RestorerEnvironment {
-  readonly onFailure: (error: unknown) => void;
-}
 
 interface HeldTask {
   readonly task: Task;
@@ -36,12 +32,16 @@ export class TaskManager implements LoopTasks {
   globals: readonly Task[] = [];
   readonly files: TaskFiles;
   private readonly held = new Map<string, HeldTask>();
+  private readonly environment: AppEnvironment & TaskEnvironment;
+  private readonly onChange: () => void;
   private readonly restorer: Restorer;
   private globalsWereLoaded = deferred();
 
-  constructor(private readonly environment: TaskManagerEnvironment) {
+  constructor(environment: AppEnvironment) {
+    this.onChange = environment.onChange;
+    this.environment = { ...environment, globalStore: this.globalStore, onChange: this.changed };
     this.files = new TaskFiles(environment.directory, environment.config);
-    this.restorer = new Restorer({ ...environment, onChange: this.changed });
+    this.restorer = new Restorer(this.environment);
   }
 
   get all(): Task[] {
@@ -72,9 +72,7 @@ export class TaskManager implements LoopTasks {
     for (const assignment of assignments.filter((each) => !this.holds(taskIdOf(each)))) {
       const task = this.hold(assignment, 'following');
       const { signal } = task;
-      this.files.enqueue(task.id, () =>
-        this.restorer.follow(task, assignment, signal, this.environment.onFailure),
-      );
+      this.files.enqueue(task.id, () => this.restorer.follow(task, assignment, signal));
     }
     this.changed();
   }
@@ -94,7 +92,8 @@ export class TaskManager implements LoopTasks {
         try {
           if (notReady?.tasks.some(({ id }) => id === task.id))
             await serdeRetries.waitFor(notReady.error, signal);
-          await this.restoreAndStart(task, (await untilAborted(lookup, signal))[index]!, signal);
+          const offsets = (await untilAborted(lookup, signal))[index]!;
+          await this.restoreAndStart({ ...this.environment, task, offsets, signal });
         } catch (error) {
           if (!signal.aborted) onFailure(error);
         }
@@ -121,10 +120,9 @@ export class TaskManager implements LoopTasks {
 
   private hold(assignment: TaskAssignment, state: 'restoring' | 'following'): Task {
     const { subtopology, partition } = assignment;
-    const environment = { ...this.environment, globalStore: this.globalStore };
     const task =
       this.held.get(taskIdOf(assignment))?.task ??
-      new Task(subtopology, partition, environment, state);
+      new Task(subtopology, partition, this.environment, state);
     this.held.set(task.id, { task, assignment, serdeRetries: new Retries() });
     return task;
   }
@@ -152,22 +150,19 @@ export class TaskManager implements LoopTasks {
       this.globalsWereLoaded.resolve();
       this.globalsWereLoaded = deferred();
     }
-    this.environment.onChange();
+    this.onChange();
   };
 
-  private async restoreAndStart(
-    task: Task,
-    offsets: TaskOffsets,
-    signal: AbortSignal,
-  ): Promise<void> {
+  private async restoreAndStart(context: RestoreContext): Promise<void> {
+    const { task, signal, onFailure } = context;
     try {
-      await this.restorer.restore(task, offsets, signal);
-      const loss = findLostOffsets(task, offsets, this.environment.config);
+      await this.restorer.restore(context);
+      const loss = findLostOffsets(context);
       if (loss) {
-        this.environment.onFailure(loss);
+        onFailure(loss);
         return;
       }
-      await this.restorer.start(task, offsets, signal, async () => {
+      await this.restorer.start(context, async () => {
         while (!this.globalsAreLoaded) await untilAborted(this.globalsWereLoaded.promise, signal);
       });
     } catch (error) {

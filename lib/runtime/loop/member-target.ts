@@ -1,8 +1,8 @@
 // Passes the tasks' output and commits to the group's member, and measures them for the limits of
 // a transaction.
 import type { CommittedOffset, Member, PartitionOffset } from '../../log/log';
-import type { Clock } from '../../support/clock';
 import { StreambedError } from '../../support/errors';
+import type { AppConfig } from '../config/options';
 import type { CommitTarget } from './commit';
 import type { TransactionLimits } from './transaction-limits';
 
@@ -10,6 +10,7 @@ import type { TransactionLimits } from './transaction-limits';
 export const MAX_OUTPUT_BYTES = 16 << 20;
 
 export class MemberTarget implements CommitTarget {
+  readonly canBeCutShort: boolean;
   /** The tasks are lost. Without a transaction, nothing else fences what they would still send. */
   refusesSends = false;
   private held: { batches: [topic: string, batch: Buffer][]; bytes: number } | undefined;
@@ -18,19 +19,20 @@ export class MemberTarget implements CommitTarget {
   constructor(
     private readonly member: Member,
     private readonly limits: TransactionLimits,
-    readonly canBeCutShort: boolean,
-    private readonly clock: Clock,
-  ) {}
+    private readonly config: AppConfig,
+  ) {
+    this.canBeCutShort = config.guarantee === 'at-least-once';
+  }
 
   /** A flush of the caches runs callbacks. If those are slow, no transaction opens until it ends. */
   noteFlushStart(): void {
-    this.commitStartedAtMs = this.clock.monotonicMs();
+    this.commitStartedAtMs = this.config.clock.monotonicMs();
     this.limits.noteCommitStart();
     this.held = this.limits.holdsOutput ? { batches: [], bytes: 0 } : undefined;
   }
 
   noteFlushEnd(): void {
-    this.limits.noteWork(0, this.clock.monotonicMs() - this.commitStartedAtMs);
+    this.limits.noteWork(0, this.config.clock.monotonicMs() - this.commitStartedAtMs);
     this.release();
   }
 
@@ -63,7 +65,7 @@ export class MemberTarget implements CommitTarget {
 
   async commit(offsets: readonly CommittedOffset[]): Promise<PartitionOffset[]> {
     const ends = await this.member.commit(offsets);
-    this.limits.noteCommitEnd(this.clock.monotonicMs() - this.commitStartedAtMs);
+    this.limits.noteCommitEnd(this.config.clock.monotonicMs() - this.commitStartedAtMs);
     return ends;
   }
 

@@ -1,12 +1,13 @@
 // Tracks whether the app is waiting for Kafka, and repeats the requests that its tasks depend on.
 import type { Log } from '../../log/log';
-import type { Clock } from '../../support/clock';
 import { hasCode } from '../../support/errors';
-import type { Logger } from '../../support/logger';
+import { RateLimitedWarning } from '../../support/rate-limited-warning';
 import { ignore } from '../../support/waiting';
+import type { AppConfig } from '../config/options';
 
 const RETRY_DELAY_MS = 250;
 const WARNING_INTERVAL_MS = 30_000;
+const RETRYING = 'The app keeps trying until Kafka answers';
 const LOOKUPS = new Set<keyof Log>([
   'describeTopics',
   'offsetRanges',
@@ -21,14 +22,15 @@ export class Outage {
   isReachable = true;
   private readonly waiters = new Set<unknown>();
   private endedAtMs = -Infinity;
-  private warnedAtMs = -Infinity;
+  private readonly warning: RateLimitedWarning;
 
   constructor(
-    private readonly logger: Logger,
+    private readonly config: AppConfig,
     /** The signal aborts when the app stops. */
     private readonly signal: AbortSignal,
-    private readonly clock: Clock,
-  ) {}
+  ) {
+    this.warning = new RateLimitedWarning(config, WARNING_INTERVAL_MS);
+  }
 
   get isActive(): boolean {
     return this.waiters.size > 0;
@@ -36,7 +38,7 @@ export class Outage {
 
   /** The last moment, by the monotonic clock, at which something was waiting for Kafka. */
   get lastActiveAtMs(): number {
-    return this.isActive ? this.clock.monotonicMs() : this.endedAtMs;
+    return this.isActive ? this.config.clock.monotonicMs() : this.endedAtMs;
   }
 
   watch(log: Log): void {
@@ -52,8 +54,8 @@ export class Outage {
     if (isWaiting) this.waiters.add(waiter);
     else this.waiters.delete(waiter);
     if (this.isActive === wasActive) return;
-    this.endedAtMs = this.clock.monotonicMs();
-    this.logger.info(
+    this.endedAtMs = this.config.clock.monotonicMs();
+    this.config.logger.info(
       wasActive ? 'Kafka answers again.' : 'The app is waiting for Kafka, and is not ready.',
     );
     this.onChange();
@@ -68,8 +70,8 @@ export class Outage {
         } catch (error) {
           if (!hasCode(error, 'TIMEOUT', 'BROKERS_UNREACHABLE') || this.signal.aborted) throw error;
           this.report(request, true);
-          this.warn(error.message);
-          await this.clock.sleep(RETRY_DELAY_MS);
+          if (this.warning.isDue()) this.warning.log(RETRYING, error.message);
+          await this.config.clock.sleep(RETRY_DELAY_MS);
         }
       }
     } finally {
@@ -87,11 +89,5 @@ export class Outage {
         return LOOKUPS.has(name) ? (...args: unknown[]) => this.retry(() => call(...args)) : call;
       },
     });
-  }
-
-  private warn(problem: string): void {
-    if (this.clock.monotonicMs() < this.warnedAtMs + WARNING_INTERVAL_MS) return;
-    this.warnedAtMs = this.clock.monotonicMs();
-    this.logger.warn(`The app keeps trying until Kafka answers. ${problem}`);
   }
 }

@@ -9,7 +9,6 @@ import {
   type TopicBatch,
 } from '../../log/log';
 import { SerdeNotReady } from '../../serdes/preparing-codec';
-import type { Clock } from '../../support/clock';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import { Signal, deferred, ignore } from '../../support/waiting';
 import type { AppConfig } from '../config/options';
@@ -41,14 +40,8 @@ export interface LoopTasks {
   restart(tasks: readonly RunningTask[], notReady?: SerdeRollback): void;
 }
 
-export interface CommitStatistics {
-  count: number;
-  totalMs: number;
-  lastMs: number;
-}
-
 export class ProcessingLoop {
-  readonly commits: CommitStatistics = { count: 0, totalMs: 0, lastMs: 0 };
+  readonly commits = { count: 0, totalMs: 0, lastMs: 0 };
   /** Resolves when the loop was stopped, and rejects with what it could not recover from. */
   readonly ended: Promise<void>;
   private readonly jobs: { run: () => Promise<void>; done: () => void }[] = [];
@@ -60,7 +53,6 @@ export class ProcessingLoop {
   private readonly rollbackLimit: RollbackLimit;
   private readonly limits: TransactionLimits;
   private readonly target: MemberTarget;
-  private readonly clock: Clock;
   private turnOfTask = 0;
   private recordsPerCall = 1;
 
@@ -72,16 +64,10 @@ export class ProcessingLoop {
     private readonly wakeUp: Signal,
     private readonly outage: Outage,
   ) {
-    const clock = (this.clock = config.clock);
-    this.nextCommitAt = clock.monotonicMs() + config.commitIntervalMs;
-    this.rollbackLimit = new RollbackLimit(config.requestTimeoutMs, clock);
-    this.limits = new TransactionLimits(member, config, clock);
-    this.target = new MemberTarget(
-      member,
-      this.limits,
-      config.guarantee === 'at-least-once',
-      clock,
-    );
+    this.nextCommitAt = config.clock.monotonicMs() + config.commitIntervalMs;
+    this.rollbackLimit = new RollbackLimit(config);
+    this.limits = new TransactionLimits(member, config);
+    this.target = new MemberTarget(member, this.limits, config);
     this.ended = this.run();
   }
 
@@ -148,11 +134,11 @@ export class ProcessingLoop {
   }
 
   /** Commits what was processed, calls `afterwards`, and ends the loop. `ended` says how that went. */
-  stop(afterwards?: () => Promise<void>): void {
+  stop(afterwards: () => Promise<void>): void {
     void this.enqueue(async () => {
       this.stopped = true;
       await this.commitAll();
-      await afterwards?.();
+      await afterwards();
     });
   }
 
@@ -221,7 +207,7 @@ export class ProcessingLoop {
   }
 
   private untilCommitMs(): number {
-    return Math.min(this.nextCommitAt - this.clock.monotonicMs(), this.limits.remainingMs);
+    return Math.min(this.nextCommitAt - this.config.clock.monotonicMs(), this.limits.remainingMs);
   }
 
   private idleMs(): number {
@@ -230,13 +216,13 @@ export class ProcessingLoop {
       Infinity,
     );
     const untilCommitMs = this.committing ? 1000 : this.untilCommitMs();
-    return Math.min(untilCommitMs, dueAtMs - this.clock.wallMs());
+    return Math.min(untilCommitMs, dueAtMs - this.config.clock.wallMs());
   }
 
   /** Returns false once no task has a record ready. */
   private processSlice(): boolean {
     const { running } = this.tasks;
-    let now = this.clock.monotonicMs();
+    let now = this.config.clock.monotonicMs();
     const deadline = now + SLICE_MS;
     for (let idle = 0; idle < running.length;) {
       const task = running[this.turnOfTask++ % running.length]!;
@@ -247,7 +233,9 @@ export class ProcessingLoop {
       }
       idle = 0;
       // Aim for calls of a millisecond, so that slow callbacks delay no commit or timer for long.
-      const tookMs = -now + (now = this.clock.monotonicMs());
+      const startedAt = now;
+      now = this.config.clock.monotonicMs();
+      const tookMs = now - startedAt;
       const { bytes } = this.outputs.meter;
       this.limits.noteWork(bytes, tookMs);
       const fitting = Math.max(1, (count * this.limits.room) / (bytes + 1));
@@ -266,7 +254,7 @@ export class ProcessingLoop {
 
   /** Resolves once the tasks may process again. The commit goes on in `committing`. */
   private async beginCommit(): Promise<void> {
-    const startedAt = this.clock.monotonicMs();
+    const startedAt = this.config.clock.monotonicMs();
     this.nextCommitAt = startedAt + this.config.commitIntervalMs;
     const tasks = this.tasks.running.filter((task) => task.needsCommit);
     if (tasks.length === 0) {
@@ -286,7 +274,8 @@ export class ProcessingLoop {
       .then(() => {
         this.noteSuccess();
         this.commits.count++;
-        this.commits.totalMs += this.commits.lastMs = this.clock.monotonicMs() - startedAt;
+        this.commits.lastMs = this.config.clock.monotonicMs() - startedAt;
+        this.commits.totalMs += this.commits.lastMs;
       })
       .catch((error: unknown) => {
         this.raise(error);
@@ -381,7 +370,9 @@ export class ProcessingLoop {
     const { limits, outage, rollbackLimit } = this;
     const isRetriable =
       hasCode(error, 'COMMIT_REFUSED') && limits.noteRefusal(error, !outage.isReachable);
-    rollbackLimit.excuseUntil(isRetriable ? this.clock.monotonicMs() : outage.lastActiveAtMs);
+    rollbackLimit.excuseUntil(
+      isRetriable ? this.config.clock.monotonicMs() : outage.lastActiveAtMs,
+    );
     outage.report(this, isRetriable && error instanceof CommitTimeout);
     return rollbackLimit.add(this.tasks.running);
   }

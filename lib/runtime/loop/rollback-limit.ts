@@ -1,6 +1,6 @@
 // Detects a rollback loop. The app fails if rollbacks go on for `requestTimeoutMs` with no progress.
 import { keyOfPartition } from '../../log/log';
-import type { Clock } from '../../support/clock';
+import type { AppConfig } from '../config/options';
 import type { RunningTask } from '../task/running-task';
 
 const LEAST_ATTEMPTS = 3;
@@ -12,10 +12,7 @@ export class RollbackLimit {
   /** The inputs, with their committed offsets, that lost work in each of the counted rollbacks. */
   private stuck = new Set<string>();
 
-  constructor(
-    private readonly timeoutMs: number,
-    private readonly clock: Clock,
-  ) {}
+  constructor(private readonly config: AppConfig) {}
 
   noteCommit(): void {
     this.hasCommitted = true;
@@ -31,6 +28,7 @@ export class RollbackLimit {
    * in between is no progress while an input stays stuck, since timers and other tasks commit too.
    */
   add(tasks: readonly RunningTask[]): boolean {
+    const { clock, requestTimeoutMs } = this.config;
     const undone = tasks
       .flatMap(({ inputs }) => inputs)
       .filter(({ position, committed }) => position !== committed)
@@ -39,7 +37,7 @@ export class RollbackLimit {
     if (this.hasCommitted && again.length === 0) this.count = 0;
     this.hasCommitted = false;
     this.stuck = new Set(again.length > 0 ? again : undone);
-    if (this.count++ === 0) this.sinceMs = this.clock.monotonicMs();
-    return this.count > LEAST_ATTEMPTS && this.clock.monotonicMs() - this.sinceMs > this.timeoutMs;
+    if (this.count++ === 0) this.sinceMs = clock.monotonicMs();
+    return this.count > LEAST_ATTEMPTS && clock.monotonicMs() - this.sinceMs > requestTimeoutMs;
   }
 }

@@ -1,7 +1,6 @@
 // Keeps Kafka transactions within their timeout. A transaction's clock starts with its first record,
 // and runs on while the brokers throttle the producer and while a callback blocks the thread.
 import { CommitTimeout, type Member } from '../../log/log';
-import type { Clock } from '../../support/clock';
 import type { AppConfig } from '../config/options';
 
 const FIRST_BYTES = 256 << 10;
@@ -43,8 +42,7 @@ export class TransactionLimits {
 
   constructor(
     private readonly member: Pick<Member, 'transactionTimeoutMs'>,
-    private readonly config: Pick<AppConfig, 'requestTimeoutMs' | 'logger'>,
-    private readonly clock: Clock,
+    private readonly config: AppConfig,
   ) {
     this.wantedTimeoutMs = this.timeoutMs = member.transactionTimeoutMs ?? Infinity;
     this.maxBytes = this.timeoutMs === Infinity ? Infinity : FIRST_BYTES;
@@ -57,7 +55,7 @@ export class TransactionLimits {
 
   /** How long the open transaction may still wait for its commit. */
   get remainingMs(): number {
-    return this.openedAtMs + this.timeoutMs * OPEN_SHARE - this.clock.monotonicMs();
+    return this.openedAtMs + this.timeoutMs * OPEN_SHARE - this.config.clock.monotonicMs();
   }
 
   /** Callbacks have been slow lately, so no transaction may be open while they run. */
@@ -77,11 +75,11 @@ export class TransactionLimits {
   /** Is called after each stretch of callbacks: some records, or a flush of the caches. */
   noteWork(bytes: number, tookMs: number): void {
     this.writtenBytes += bytes;
-    if (tookMs > this.timeoutMs * OPEN_SHARE) this.blockedAtMs = this.clock.monotonicMs();
+    if (tookMs > this.timeoutMs * OPEN_SHARE) this.blockedAtMs = this.config.clock.monotonicMs();
   }
 
   noteSend(bytes: number): void {
-    if (this.sentBytes === 0) this.openedAtMs = this.clock.monotonicMs();
+    if (this.sentBytes === 0) this.openedAtMs = this.config.clock.monotonicMs();
     this.sentBytes += bytes;
   }
 
@@ -93,7 +91,7 @@ export class TransactionLimits {
   /** Moves the size towards what the brokers take within a commit's share of the timeout. */
   noteCommitEnd(tookMs: number): void {
     if (this.timeoutMs === Infinity) return;
-    const now = this.clock.monotonicMs();
+    const now = this.config.clock.monotonicMs();
     if (now - this.openedAtMs > this.timeoutMs / 2) this.neededLongerAtMs = now;
     this.fastestCommitMs = Math.min(this.fastestCommitMs, tookMs, this.timeoutMs * OPEN_SHARE);
     const load = (tookMs - this.fastestCommitMs) / (this.timeoutMs * COMMIT_SHARE);
@@ -113,7 +111,7 @@ export class TransactionLimits {
    * the next transaction will be smaller or have longer, or the brokers accept nothing for now.
    */
   noteRefusal(error: unknown, duringOutage: boolean): boolean {
-    const now = this.clock.monotonicMs();
+    const now = this.config.clock.monotonicMs();
     const actualMs = this.member.transactionTimeoutMs ?? Infinity;
     if (!(error instanceof CommitTimeout) && now - this.openedAtMs < actualMs) return false;
     const wasBlocked = this.blockedAtMs > this.openedAtMs;
@@ -150,6 +148,6 @@ export class TransactionLimits {
   }
 
   private isRecent(atMs: number): boolean {
-    return this.clock.monotonicMs() - atMs < PRECAUTION_MS;
+    return this.config.clock.monotonicMs() - atMs < PRECAUTION_MS;
   }
 }

@@ -3,7 +3,6 @@ import { type RecordCursor, TIMESTAMP } from '../../log/batch';
 import { codecFor } from '../../serdes/codec';
 import { Serdes } from '../../serdes/serdes';
 import { refusePromise } from '../../serdes/synchronous';
-import type { Clock } from '../../support/clock';
 import {
   type ErrorCode,
   StreambedError,
@@ -11,12 +10,12 @@ import {
   quote,
   withRecordLocation,
 } from '../../support/errors';
-import type { Logger } from '../../support/logger';
 import { aTopicName } from '../../support/options';
 import { RateLimitedWarning } from '../../support/rate-limited-warning';
 import type { Handler, TaskContext } from '../../topology/graph';
 import type { Lateness } from '../../topology/task-services';
 import { type ErrorAction, type ErrorHandlers, anAction } from '../config/error-handlers';
+import type { AppConfig } from '../config/options';
 import type { OutputBuffer } from './output-buffer';
 import { causeOf } from './topic-records';
 
@@ -48,12 +47,11 @@ export class ErrorPolicy {
   constructor(
     private readonly handlers: ErrorHandlers,
     private readonly outputs: OutputBuffer,
-    private readonly logger: Logger,
-    private readonly clock: Clock,
+    private readonly config: Pick<AppConfig, 'logger' | 'clock'>,
   ) {
-    this.faultWarning = new RateLimitedWarning(logger, WARNING_INTERVAL_MS, clock);
-    this.lateWarning = new RateLimitedWarning(logger, WARNING_INTERVAL_MS, clock);
-    this.futureWarning = new RateLimitedWarning(logger, FUTURE_WARNING_INTERVAL_MS, clock);
+    this.faultWarning = new RateLimitedWarning(config, WARNING_INTERVAL_MS);
+    this.lateWarning = new RateLimitedWarning(config, WARNING_INTERVAL_MS);
+    this.futureWarning = new RateLimitedWarning(config, FUTURE_WARNING_INTERVAL_MS);
   }
 
   handles(stage: Stage): boolean {
@@ -93,7 +91,8 @@ export class ErrorPolicy {
 
   /** An error from a processor's `close` is only logged: the task has committed or rolled back. */
   warnOfStop(task: string, error: unknown): void {
-    this.logger.warn(`A processor of task ${task} threw as it closed: ${quote(messageOf(error))}`);
+    const message = `A processor of task ${task} threw as it closed: ${quote(messageOf(error))}`;
+    this.config.logger.warn(message);
   }
 
   /** Returns if the app goes on, and throws otherwise. */
@@ -185,7 +184,7 @@ export class ErrorPolicy {
     const hasBytes = record.headersStart > record.start;
     const timestamp = hasBytes ? record.view.getFloat64(record.start + TIMESTAMP, true) : -1;
     const headers = [...record.headers, ...added];
-    const cause = causeOf(timestamp < 0 ? this.clock.wallMs() : timestamp, headers);
+    const cause = causeOf(timestamp < 0 ? this.config.clock.wallMs() : timestamp, headers);
     Object.assign(cause, { origin: record.origin, offset: record.offset });
     const raw = codecFor(bytes, topic, false);
     this.writeDeadLetter(record.readKey(raw), record.readValue(raw), cause);

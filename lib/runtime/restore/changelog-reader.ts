@@ -1,44 +1,21 @@
 // Reads a changelog into a store, for a restore or for a follower.
 import { BatchWriter, RecordCursor, TIMESTAMP } from '../../log/batch';
-import type { Reader } from '../../log/log';
+import type { TopicPartition } from '../../log/log';
 import { acquireMemoryBudget } from '../../rocksdb/memory';
 import { whenPrepared } from '../../serdes/preparation';
 import type { LocalStore } from '../../state/local-store';
 import { layoutOf } from '../../state/native/store-kind';
 import type { GlobalPartition } from '../../state/reads/global-partition';
-import type { Clock } from '../../support/clock';
 import { StreambedError, quote } from '../../support/errors';
-import type { Logger } from '../../support/logger';
 import { Signal } from '../../support/waiting';
-import type { ErrorPolicy, Stage } from '../records/error-policy';
+import type { Stage } from '../records/error-policy';
 import type { SourceDecoder } from '../records/source-decoder';
 import type { RestoreTarget } from './checkpoint-validation';
+import type { RestoreContext, RestoreProgress } from './context';
 
 const MIB = 2 ** 20;
 const STALL_WARNING_MS = 30_000;
 const KEEP_FROM_REFRESH_MS = 60_000;
-
-/** Each restore of a store's partition reports a start, any number of steps, and an end. */
-export interface RestoreProgress {
-  readonly phase: 'start' | 'progress' | 'end';
-  readonly store: string;
-  readonly topic: string;
-  readonly partition: number;
-  /** Where this restore began. Above the topic's start, only a tail is replayed. */
-  readonly startOffset: number;
-  /** Reaches `endOffset` at the end. */
-  readonly offset: number;
-  readonly endOffset: number;
-}
-
-export interface ChangelogReaderContext {
-  readonly reader: Reader;
-  readonly logger: Logger;
-  readonly clock: Clock;
-  readonly errors: ErrorPolicy;
-  readonly signal: AbortSignal;
-  readonly report: (progress: RestoreProgress) => void;
-}
 
 /** Larger writes make fewer files. Three restores run at once, and each holds four writes' bytes. */
 function bytesPerWrite(): number {
@@ -46,6 +23,7 @@ function bytesPerWrite(): number {
 }
 
 export class ChangelogReader {
+  private readonly topicPartition: TopicPartition;
   private offset: number;
   private readonly startOffset: number;
   private currentAtMs: number;
@@ -61,13 +39,13 @@ export class ChangelogReader {
     private readonly store: LocalStore,
     private readonly target: RestoreTarget,
     private readonly decoder: SourceDecoder | undefined,
-    private readonly context: ChangelogReaderContext,
+    private readonly context: RestoreContext,
     private readonly global?: GlobalPartition,
     from = store.checkpoint?.changelog?.offset ?? 0,
   ) {
-    const saved = store.checkpoint?.changelog;
+    this.topicPartition = { topic: target.topic, partition: store.settings.partition };
     this.offset = this.startOffset = Math.min(Math.max(from, target.start), target.limit);
-    this.currentAtMs = saved?.currentAtMs ?? target.askedAtMs;
+    this.currentAtMs = store.checkpoint?.changelog?.currentAtMs ?? target.askedAtMs;
   }
 
   /** Brings the store from its checkpoint to the target. */
@@ -84,21 +62,17 @@ export class ChangelogReader {
   follow(): Promise<void> {
     const { kind, timeLimit } = this.target;
     const needsRefresh = layoutOf(kind).index === 'key' || timeLimit !== Infinity;
-    return this.readUpTo(
-      Infinity,
-      needsRefresh ? this.context.clock.wallMs() + KEEP_FROM_REFRESH_MS : Infinity,
-    );
+    const refreshAtMs = this.context.config.clock.wallMs() + KEEP_FROM_REFRESH_MS;
+    return this.readUpTo(Infinity, needsRefresh ? refreshAtMs : Infinity);
   }
 
   /** The reader's position decides when it is done, since markers and compaction leave gaps. */
   private async readUpTo(limit: number, untilMs = Infinity): Promise<void> {
-    const { reader, signal } = this.context;
-    const { topic } = this.target;
-    const { partition } = this.store.settings;
+    const { reader, signal, config } = this.context;
+    const { decoder, topicPartition } = this;
     const follows = limit === Infinity;
-    const readable = new Signal(this.context.clock);
-    const source = reader.open({ topic, partition, offset: this.offset }, readable.notify);
-    signal.addEventListener('abort', readable.notify);
+    const readable = new Signal(config.clock);
+    const source = reader.open({ ...topicPartition, offset: this.offset }, readable.notify);
     // One write at a time runs beside the reading of the next.
     let writing: Promise<void> | undefined;
     const write = { hasFailed: false };
@@ -109,20 +83,13 @@ export class ChangelogReader {
     try {
       for (let atEnd = false; this.offset < limit && !write.hasFailed;) {
         signal.throwIfAborted();
-        if (this.batches.length === 0 && this.context.clock.wallMs() > untilMs) return;
+        if (this.batches.length === 0 && config.clock.wallMs() > untilMs) return;
         const fetched = source.read();
         if (fetched) {
-          const record = Object.assign(new RecordCursor(), { topic, partition }).load(
-            fetched.batch,
-          );
-          this.batches.push(
-            this.decoder ? await this.transcode(record, limit, this.decoder) : fetched.batch,
-          );
-          this.offset = Math.max(
-            this.offset,
-            this.decoder ? Math.min(fetched.nextOffset, limit) : fetched.nextOffset,
-          );
-          this.bytes += fetched.batch.length;
+          const { batch, nextOffset } = fetched;
+          this.batches.push(decoder ? await this.transcode(batch, limit, decoder) : batch);
+          this.offset = Math.max(this.offset, decoder ? Math.min(nextOffset, limit) : nextOffset);
+          this.bytes += batch.length;
           atEnd = fetched.atEnd;
           if (!follows) this.showInMetrics();
           if (this.bytes < this.bytesPerWrite || this.offset >= limit) continue;
@@ -131,30 +98,26 @@ export class ChangelogReader {
           if (follows) await this.save();
           else (writing = this.saveStep()).catch(stopReading);
         } else if (follows && this.batches.length > 0) {
-          if (atEnd) this.currentAtMs = this.context.clock.wallMs();
+          if (atEnd) this.currentAtMs = config.clock.wallMs();
           await this.save();
-        } else if (!(await readable.wait(STALL_WARNING_MS)) && !follows) {
+        } else if (!(await readable.wait(STALL_WARNING_MS, signal)) && !follows) {
           this.warnOfStall();
         }
         if (follows && this.store.rows.corrupt)
           throw new StreambedError('CORRUPTION', 'A read failed its checksum');
       }
     } finally {
-      signal.removeEventListener('abort', readable.notify);
       source.close();
       await writing;
     }
   }
 
   /** Makes changelog records of a source topic's records, as the table's processing would. */
-  private async transcode(
-    record: RecordCursor,
-    limit: number,
-    decoder: SourceDecoder,
-  ): Promise<Buffer> {
+  private async transcode(batch: Buffer, limit: number, decoder: SourceDecoder): Promise<Buffer> {
     const { keyCodec, valueCodec } = this.store.rows;
     const { errors, signal } = this.context;
-    const writer = new BatchWriter(record.bytes.length);
+    const record = Object.assign(new RecordCursor(), this.topicPartition).load(batch);
+    const writer = new BatchWriter(batch.length);
     let stage: Stage = 'deserialization';
     const copy = (): undefined => {
       // An earlier attempt's extractor may have replaced it.
@@ -174,7 +137,7 @@ export class ChangelogReader {
         errors.handleAgain(stage, error, record);
       }
     }
-    await this.global?.note(record.bytes, writer.written());
+    await this.global?.note(batch, writer.written());
     return writer.written();
   }
 
@@ -206,16 +169,13 @@ export class ChangelogReader {
   }
 
   private report(phase: RestoreProgress['phase'], offset = this.offset): void {
-    const { topic, limit } = this.target;
-    const { spec, partition } = this.store.settings;
-    const { startOffset } = this;
+    const { limit } = this.target;
     this.showInMetrics();
-    this.context.report({
+    this.context.onRestore({
       phase,
-      store: spec.name,
-      topic,
-      partition,
-      startOffset,
+      store: this.store.settings.spec.name,
+      ...this.topicPartition,
+      startOffset: this.startOffset,
       offset: Math.min(offset, limit),
       endOffset: limit,
     });
@@ -224,7 +184,7 @@ export class ChangelogReader {
   private warnOfStall(): void {
     const { topic, limit } = this.target;
     const { spec, partition } = this.store.settings;
-    this.context.logger.warn(
+    this.context.config.logger.warn(
       `The restore of ${quote(spec.name)} waits at offset ${this.offset} of ${limit} in partition ` +
         `${partition} of ${quote(topic)}, for a broker or for an open transaction.`,
     );

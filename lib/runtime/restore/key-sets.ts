@@ -1,32 +1,27 @@
 // Collects the keys of a topic's partition on disk, since a table's may not fit in memory.
 import fs from 'node:fs/promises';
 import { BatchWriter, RecordCursor, writeNullable } from '../../log/batch';
-import type { PartitionOffset, Reader } from '../../log/log';
+import type { PartitionOffset } from '../../log/log';
 import { type ColumnFamily, RocksDB, WriteBatch } from '../../rocksdb';
 import { codecFor } from '../../serdes/codec';
 import { whenPrepared } from '../../serdes/preparation';
-import type { Codec, Serde } from '../../serdes/serde';
+import type { Codec } from '../../serdes/serde';
 import { keyOf } from '../../state/native/changelog-keys';
 import { EMPTY_BYTES } from '../../support/bytes';
-import type { Clock } from '../../support/clock';
 import { hasCode } from '../../support/errors';
 import { removePatiently } from '../../support/files';
 import { Signal } from '../../support/waiting';
+import type { RestoreContext } from './context';
 
 const POLL_MS = 30_000;
 
-interface Reading {
-  readonly clock: Clock;
-  readonly reader: Reader;
-  readonly signal: AbortSignal;
-}
-
 /** Calls `use` with an empty database of these column families, and deletes that afterwards. */
 export async function withScratch<T>(
-  directory: string,
+  context: RestoreContext,
   columnFamilies: readonly string[],
   use: (db: RocksDB) => Promise<T>,
 ): Promise<T> {
+  const directory = context.directory.scratchPath(context.task.id);
   await removePatiently(directory);
   await fs.mkdir(directory, { recursive: true });
   try {
@@ -45,17 +40,16 @@ export async function withScratch<T>(
 async function* batchesOf(
   from: PartitionOffset,
   end: number,
-  { reader, signal, clock }: Reading,
+  { reader, signal, config }: RestoreContext,
 ): AsyncGenerator<RecordCursor> {
-  const readable = new Signal(clock);
+  const readable = new Signal(config.clock);
   const source = reader.open(from, readable.notify);
-  signal.addEventListener('abort', readable.notify);
   try {
     for (;;) {
       signal.throwIfAborted();
       const fetched = source.read();
       if (!fetched) {
-        await readable.wait(POLL_MS);
+        await readable.wait(POLL_MS, signal);
         continue;
       }
       const { topic, partition } = from;
@@ -63,7 +57,6 @@ async function* batchesOf(
       if (fetched.atEnd && fetched.nextOffset >= end) return;
     }
   } finally {
-    signal.removeEventListener('abort', readable.notify);
     source.close();
   }
 }
@@ -76,10 +69,10 @@ export async function collectLiveKeys(
   keys: ColumnFamily,
   from: PartitionOffset,
   end: number,
-  reading: Reading,
+  context: RestoreContext,
 ): Promise<number> {
   let time = -1;
-  for await (const record of batchesOf(from, end, reading)) {
+  for await (const record of batchesOf(from, end, context)) {
     const batch = new WriteBatch();
     while (record.next()) {
       time = Math.max(time, record.timestamp);
@@ -105,16 +98,16 @@ export class SourceKeys {
    * Reads until it catches up with the log, and not to a fixed offset. Compaction can meanwhile
    * replace a key's record with one that was written after the reading began.
    */
-  async collect(from: PartitionOffset, serde: Serde<unknown>, reading: Reading): Promise<void> {
-    const codec = codecFor(serde, from.topic, true);
-    for await (const record of batchesOf(from, from.offset, reading)) {
+  async collect(from: PartitionOffset, context: RestoreContext): Promise<void> {
+    const codec = codecFor(context.task.sourceOf(from.topic).key, from.topic, true);
+    for await (const record of batchesOf(from, from.offset, context)) {
       const batch = new WriteBatch();
       while (record.next()) {
         if (record.keyLength < 0) continue;
         const raw = keyOf(record);
         batch.put(raw, EMPTY_BYTES);
         try {
-          const waiting = whenPrepared(() => this.rewrite(record, codec), reading.signal);
+          const waiting = whenPrepared(() => this.rewrite(record, codec), context.signal);
           const key = waiting instanceof Promise ? await waiting : waiting;
           if (!key.equals(raw)) batch.put(key, EMPTY_BYTES);
         } catch (error) {

@@ -3,28 +3,24 @@
 import { ReadMode } from '../../state/native/addon';
 import { EVERY_ROW, rowsIn } from '../../state/reads/row-order';
 import { StreambedError, quote } from '../../support/errors';
-import type { AppConfig } from '../config/options';
-import type { TaskOffsets } from '../offsets/start-offsets';
-import type { Task } from '../task/task';
 import { tableTopicOf } from '../topics/topic-names';
+import type { RestoreContext } from './context';
 
 /**
  * Returns the error that must stop a restored task, if any. A transaction commits rows together with
  * offsets, so rows without offsets show that those were lost. At-least-once may repeat input
  * anyway, and it does a table no harm to process its input again.
  */
-export function findLostOffsets(
-  task: Task,
-  { committed, starts }: TaskOffsets,
-  { guarantee, offsetReset }: AppConfig,
-): StreambedError | undefined {
-  if (committed.size > 0 || guarantee !== 'exactly-once' || offsetReset !== undefined)
+export function findLostOffsets(context: RestoreContext): StreambedError | undefined {
+  const { task, offsets, config } = context;
+  const { guarantee, offsetReset } = config;
+  if (offsets.committed.size > 0 || guarantee !== 'exactly-once' || offsetReset !== undefined)
     return undefined;
   for (const { spec, rows } of task.stores.all) {
     if (spec.changelog.kind !== 'own' || tableTopicOf(spec) !== undefined) continue;
     const [row] = rowsIn(rows, EVERY_ROW, ReadMode.committed);
     if (!row) continue;
-    const inputs = starts.map(({ topic }) => quote(topic)).join(' or ');
+    const inputs = offsets.starts.map(({ topic }) => quote(topic)).join(' or ');
     return new StreambedError(
       'OFFSET_OUT_OF_RANGE',
       `Store ${quote(spec.name)} has rows, but the group has no offset for partition ${task.partition} of ${inputs}, ` +

@@ -3,18 +3,16 @@
 // are then compared with the source topic, and each row whose key is gone gets a tombstone.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { RecordCursor } from '../../log/batch';
-import type { Reader } from '../../log/log';
 import type { Entry, RocksDB } from '../../rocksdb';
 import { ReadMode } from '../../state/native/addon';
 import { keyOf } from '../../state/native/changelog-keys';
 import { EVERY_ROW, rowsIn } from '../../state/reads/row-order';
 import { viewOf } from '../../support/bytes';
-import type { Clock } from '../../support/clock';
 import { deferred, untilAborted } from '../../support/waiting';
 import type { Handler, TaskContext } from '../../topology/graph';
 import type { LoggedTable } from '../offsets/logged-table';
-import type { Task } from '../task/task';
 import { tombstoneRetentionMs } from '../topics/changelog-settings';
+import type { RestoreContext } from './context';
 import { SourceKeys } from './key-sets';
 
 const ROWS_PER_TURN = 4096;
@@ -38,21 +36,20 @@ export class MissedDeletes {
   /** The store must be restored. `scratch` must stay open until `forwarded` or the task's stop. */
   static async find(
     table: LoggedTable,
-    task: Task,
     scratch: RocksDB,
-    reading: { reader: Reader; signal: AbortSignal; clock: Clock },
+    context: RestoreContext,
   ): Promise<MissedDeletes> {
     const { topic, partition } = table.start;
-    const { rows } = task.stores.get(table.spec.name)!;
+    const { rows } = context.task.stores.get(table.spec.name)!;
     const [source, gone] = MissedDeletes.familiesOf(table).map((name) =>
       scratch.columnFamily(name),
     );
     const sourceKeys = new SourceKeys(source!, rows.keyCodec);
-    await sourceKeys.collect({ topic, partition, offset: 0 }, task.sourceOf(topic).key, reading);
+    await sourceKeys.collect({ topic, partition, offset: 0 }, context);
     let count = 0;
     for (const row of rowsIn(rows, EVERY_ROW, ReadMode.committed)) {
       if (sourceKeys.lacks(row)) gone!.put(keyOf(row), '');
-      if (++count % ROWS_PER_TURN === 0) await untilAborted(nextTurn(), reading.signal);
+      if (++count % ROWS_PER_TURN === 0) await untilAborted(nextTurn(), context.signal);
     }
     return new MissedDeletes(table, gone!.range());
   }

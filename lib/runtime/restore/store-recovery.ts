@@ -1,17 +1,19 @@
 // Opens one store of a task and makes it agree with what the group has committed.
 import { deleteStoreFiles, setStoreFilesAside } from '../../state/files/store-files';
 import type { LocalStore, StoreSettings } from '../../state/local-store';
+import type { StoreSpec } from '../../state/partition/store-spec';
 import { GlobalPartition } from '../../state/reads/global-partition';
 import { StreambedError, hasCode, messageOf, quote } from '../../support/errors';
 import { untilAborted } from '../../support/waiting';
-import type { AppConfig } from '../config/options';
+import { configForSetter } from '../config/options';
 import { LoggedTable } from '../offsets/logged-table';
 import { LOGGED_PREFIX, decodeEntries } from '../offsets/offset-metadata';
-import type { ChangelogOffsets, TaskOffsets } from '../offsets/start-offsets';
+import type { ChangelogOffsets } from '../offsets/start-offsets';
 import { isLogged, recoverUnlogged, wasUnlogged } from '../task/unlogged-stores';
 import { committedTimeLimit } from '../time/entries';
+import { extraRetentionOf } from '../topics/changelog-settings';
 import { mayExpire, topicExists } from '../topics/table-changelogs';
-import { serdeTopicOf, tableTopicOf } from '../topics/topic-names';
+import { changelogName, serdeTopicOf, tableTopicOf } from '../topics/topic-names';
 import { ChangelogReader } from './changelog-reader';
 import {
   type RestoreTarget,
@@ -21,29 +23,42 @@ import {
   reasonToRefuse,
   watchForLoss,
 } from './checkpoint-validation';
-import { type MoveContext, TableMove } from './table-move';
-
-export interface RecoveryContext extends MoveContext {
-  readonly offsets: TaskOffsets;
-  readonly config: AppConfig;
-}
+import type { RestoreContext } from './context';
+import { TableMove } from './table-move';
 
 export class StoreRecovery {
   readonly label: string;
+  readonly settings: StoreSettings;
   private changelogReader: ChangelogReader | undefined;
 
   /** The store is in `task.stores` whenever it is open, so that closing the task closes it. */
   constructor(
-    readonly settings: StoreSettings,
-    private readonly context: RecoveryContext,
+    spec: StoreSpec,
+    private readonly context: RestoreContext,
   ) {
-    this.label = `Store ${quote(settings.spec.name)} of task ${context.task.id}`;
+    const { task, config, directory, outputs } = context;
+    this.label = `Store ${quote(spec.name)} of task ${task.id}`;
+    const path = task.subtopology.global
+      ? directory.globalStorePath(spec.name, task.partition)
+      : directory.storePath(task.id, spec.name);
+    this.settings = {
+      spec,
+      partition: task.partition,
+      topic: changelogName(config.applicationId, spec),
+      serdeTopic: serdeTopicOf(config.applicationId, spec),
+      directory: spec.persistent ? path : undefined,
+      extraRetentionMs: extraRetentionOf(spec, config),
+      meter: outputs.meter,
+      clock: config.clock,
+      setter: config.rocksdbConfigSetter,
+      config: configForSetter(config),
+    };
   }
 
   /** Resolves with false if a follower must wait for the task's owner to move the table. */
   async run({ isFollower = false } = {}): Promise<boolean> {
     if (!isLogged(this.settings.spec)) {
-      await recoverUnlogged(this, this.context.offsets, this.context.logger);
+      await recoverUnlogged(this, this.context.offsets, this.context.config.logger);
       return true;
     }
     if (!isFollower) await this.refuseFallback();
@@ -89,7 +104,7 @@ export class StoreRecovery {
     const saved = checkpoint?.changelog;
     let changelog = offsets.changelogs.get(topic);
     const table = LoggedTable.of(spec, task.subtopology, config.applicationId, offsets);
-    const move = table && new TableMove(table, checkpoint, this.context);
+    const move = table && new TableMove(table, checkpoint, this.context, this.label);
     // Files at offset 0 of the source topic are empty, or from an unfinished move. They go silently.
     if (table && saved?.topic === table.start.topic && saved.offset === 0) await this.empty();
     if (move?.isDue) {
@@ -146,7 +161,7 @@ export class StoreRecovery {
     const reason = store.rows.corrupt
       ? 'its files are damaged'
       : store.checkpoint &&
-        (reasonToRebuild(store.checkpoint, target, this.context.clock.wallMs()) ??
+        (reasonToRebuild(store.checkpoint, target, config.clock.wallMs()) ??
           reasonToDropRowsAhead(store, target));
     if (!this.keepsExpiredRows(store, target, reason) && reason !== undefined)
       store = await this.startAfresh(reason);
@@ -157,7 +172,7 @@ export class StoreRecovery {
     const findLoss = watchForLoss(store, target);
     await this.changelogReader.restore();
     const loss = findLoss();
-    if (loss !== undefined) this.context.logger.warn(`${this.label} ${loss}`);
+    if (loss !== undefined) config.logger.warn(`${this.label} ${loss}`);
     return store;
   }
 
@@ -170,7 +185,7 @@ export class StoreRecovery {
     target: RestoreTarget,
     reason: string | undefined,
   ): boolean {
-    const { task, logger } = this.context;
+    const { task, config } = this.context;
     const { topic, start, info } = target;
     if (!task.subtopology.global || start === 0 || !mayExpire(info)) return false;
     const saved = checkpoint?.changelog;
@@ -179,11 +194,11 @@ export class StoreRecovery {
       asIfCurrent !== undefined &&
       !rows.corrupt &&
       saved!.offset <= target.limit &&
-      reasonToRebuild(asIfCurrent, target, this.context.clock.wallMs()) === undefined;
+      reasonToRebuild(asIfCurrent, target, config.clock.wallMs()) === undefined;
     const deleted = `retention has deleted the records of ${quote(topic)} below offset ${start}`;
-    if (!keeps) logger.warn(`${this.label} lacks the oldest rows, because ${deleted}.`);
+    if (!keeps) config.logger.warn(`${this.label} lacks the oldest rows, because ${deleted}.`);
     else if (reason !== undefined)
-      logger.warn(
+      config.logger.warn(
         `${this.label} keeps its rows, because ${deleted}. Some may be outdated: ${reason}.`,
       );
     return keeps;
@@ -203,7 +218,7 @@ export class StoreRecovery {
 
   /** Empties the store, with a warning. Files that may be the only copy of their rows are set aside. */
   async startAfresh(reason: string): Promise<LocalStore> {
-    const { task, logger } = this.context;
+    const { task, config } = this.context;
     const { directory, spec } = this.settings;
     const store = task.stores.get(spec.name);
     const isUnlogged = wasUnlogged(store?.checkpoint);
@@ -217,7 +232,7 @@ export class StoreRecovery {
       kept = ` Its old files are in ${quote(await setStoreFilesAside(directory))}.`;
     else if (directory !== undefined) await deleteStoreFiles(directory);
     const outcome = isLogged(spec) ? 'is rebuilt from its changelog' : 'starts empty';
-    logger.warn(`${this.label} ${outcome}, because ${reason}.${kept}`);
+    config.logger.warn(`${this.label} ${outcome}, because ${reason}.${kept}`);
     return this.open(true);
   }
 

@@ -7,7 +7,6 @@
 // complete. After a crash, any instance can therefore do the same again.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { BatchWriter, RecordCursor } from '../../log/batch';
-import type { CommittedOffset, Log, TopicBatch } from '../../log/log';
 import type { ColumnFamily, RocksDB } from '../../rocksdb';
 import { codecFor } from '../../serdes/codec';
 import { Serdes } from '../../serdes/serdes';
@@ -24,24 +23,15 @@ import { StreambedError, quote } from '../../support/errors';
 import { untilAborted } from '../../support/waiting';
 import { type LoggedTable, CATCHING_UP, MOVING } from '../offsets/logged-table';
 import type { ChangelogOffsets } from '../offsets/start-offsets';
-import type { Task } from '../task/task';
 import { mayExpire } from '../topics/table-changelogs';
-import { ChangelogReader, type ChangelogReaderContext } from './changelog-reader';
+import { ChangelogReader } from './changelog-reader';
+import { type RestoreContext, commitBeforeStart } from './context';
 import { SourceKeys, collectLiveKeys, withScratch } from './key-sets';
 
 const BYTES_PER_COMMIT = 1 << 20;
 const ROWS_PER_TURN = 4096;
 const TIME_SIZE = 8;
 const BYTES = codecFor(Serdes.bytes, '', false);
-
-export interface MoveContext extends ChangelogReaderContext {
-  readonly task: Task;
-  readonly log: Log;
-  /** Where a temporary database may be made. */
-  readonly scratchPath: string;
-  /** Commits for the task, which does not run yet. Rejects with COMMIT_REFUSED if that fails. */
-  readonly commit: (offsets: readonly CommittedOffset[], sent?: TopicBatch) => Promise<void>;
-}
 
 /** The two ways in which a move can open its store. */
 export interface MovedStore {
@@ -61,7 +51,9 @@ export class TableMove {
   constructor(
     private readonly table: LoggedTable,
     private readonly checkpoint: Checkpoint | undefined,
-    private readonly context: MoveContext,
+    private readonly context: RestoreContext,
+    /** Names the store and its task in messages. */
+    private readonly label: string,
   ) {
     const { start, source, loggedUpTo = 0 } = table;
     const saved = checkpoint?.changelog;
@@ -91,34 +83,33 @@ export class TableMove {
   async run(moved: MovedStore): Promise<ChangelogOffsets> {
     const { table, context } = this;
     const { start, changelog, changelogTopic: topic } = table;
-    const { log, signal, commit, scratchPath } = context;
+    const { log, signal, config } = context;
     this.checkForLoss();
     const store = await this.gatherRows(moved);
-    await withScratch(scratchPath, ['source', 'logged', 'versions'], async (scratch) => {
+    await withScratch(context, ['source', 'logged', 'versions'], async (scratch) => {
       const { changes, wasBehind } = await this.changes(store, scratch);
       const unfinished = [table.marked(start, this.markWhileUnfinished(wasBehind))];
-      await commit(unfinished);
+      await commitBeforeStart(context, unfinished);
       const writer = new BatchWriter();
       const cause = Object.assign(new RecordCursor(), { partition: start.partition });
       for (const [key, value, timestamp] of changes) {
         cause.timestamp = timestamp;
         writer.append(BYTES, key, BYTES, value, cause);
         if (writer.length < BYTES_PER_COMMIT) continue;
-        await commit(unfinished, { topic, batch: writer.written() });
+        await commitBeforeStart(context, unfinished, { topic, batch: writer.written() });
         writer.clear();
       }
-      await commit([table.marked(start, start.offset)], { topic, batch: writer.written() });
+      await commitBeforeStart(context, [table.marked(start, start.offset)], {
+        topic,
+        batch: writer.written(),
+      });
     });
-    context.logger.info(
+    config.logger.info(
       `${this.label} has written its rows to ${quote(topic)}, and is restored from there from now on.`,
     );
-    const askedAtMs = this.context.clock.wallMs();
+    const askedAtMs = config.clock.wallMs();
     const ranges = log.offsetRanges([{ topic, partition: start.partition }]);
     return { ...changelog, ...(await untilAborted(ranges, signal))[0], askedAtMs };
-  }
-
-  private get label(): string {
-    return `Store ${quote(this.table.spec.name)} of task ${this.context.task.id}`;
   }
 
   private get lacksRows(): boolean {
@@ -156,7 +147,7 @@ export class TableMove {
     }
     // Java may have kept the changelog up to date, and has done so if Streambed never ran the table.
     if (lacksRows || firstOffset > 0)
-      this.context.logger.warn(`${this.label} may lack the rows from ${loss}.`);
+      this.context.config.logger.warn(`${this.label} may lack the rows from ${loss}.`);
   }
 
   private async gatherRows(moved: MovedStore): Promise<LocalStore> {
@@ -210,7 +201,7 @@ export class TableMove {
     const sourceKeys = new SourceKeys(scratch.columnFamily('source'), store.rows.keyCodec);
     if (dropsRows || isVersioned) {
       const from = { topic, partition, offset: source.start };
-      await sourceKeys.collect(from, context.task.sourceOf(topic).key, context);
+      await sourceKeys.collect(from, context);
     }
     const time = Math.max(table.partitionTime, 0);
 

@@ -1,6 +1,5 @@
 // What a run of a task is given: by the app or the test driver, and by the task itself.
 import type { Reader } from '../../log/log';
-import type { Clock } from '../../support/clock';
 import type { GlobalRead, SourceNode, Subtopology } from '../../topology/graph';
 import type { KeyChecks } from '../keys/key-checks';
 import type { ErrorPolicy } from '../records/error-policy';
@@ -9,8 +8,7 @@ import type { SourceDecoder } from '../records/source-decoder';
 import type { TimeEnvironment } from '../time/task-time';
 import type { TaskStores } from './task-stores';
 
-export interface TaskEnvironment {
-  readonly applicationId: string;
+export interface TaskEnvironment extends TimeEnvironment {
   readonly outputs: OutputBuffer;
   readonly errors: ErrorPolicy;
   readonly keyChecks: KeyChecks;
@@ -18,14 +16,9 @@ export interface TaskEnvironment {
   /** Is called when a task may have work again. */
   readonly wake: () => void;
   readonly requestCommit: () => void;
-  readonly clock: Clock;
   readonly globalStore: (name: string) => GlobalRead;
   readonly maxTaskIdleMs: number;
-  readonly time: TimeEnvironment;
-  /** For the test driver: a call of `process` takes input only if it has no other work. */
-  readonly stepsAlone?: boolean;
-  /** For the test driver: the task has every sub-topology, so the limits of one do not apply. */
-  readonly runsAll?: boolean;
+  readonly isTestDriver?: boolean;
 }
 
 /** The parts of a task that outlive its runs. */

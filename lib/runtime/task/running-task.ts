@@ -95,7 +95,8 @@ export class RunningTask {
       this.serdeWaits.untilWritable(
         usesBoundBy(() => (handlers = buildHandlers(task, environment, this.inputs, services))),
       );
-      if (!environment.runsAll) this.progress.checkLength(subtopology.id);
+      // The test driver's task has every sub-topology, so the limit of one does not apply.
+      if (!environment.isTestDriver) this.progress.checkLength(subtopology.id);
       this.ttlSweeper = TtlSweeper.of(this.storesUpstreamFirst, context, this.time);
       for (const input of this.inputs) {
         input.forward = handlers.get(task.sourceOf(input.topic).name)!;
@@ -125,7 +126,7 @@ export class RunningTask {
     if (!this.flushSome()) return 1;
     const steps = scheduler.run(maxRecords);
     // The test driver commits after each call, and must do so between such a step and a record.
-    if (steps > 0 && this.environment.stepsAlone) return steps;
+    if (steps > 0 && this.environment.isTestDriver) return steps;
     this.refreshTime();
     let count = 0;
     for (; count < maxRecords && meter.bytes < BYTES_PER_CALL && scheduler.holds === 0; count++) {

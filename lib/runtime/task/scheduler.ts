@@ -111,9 +111,9 @@ export class TaskScheduler {
     return this.resumable.size > 0;
   }
 
-  /** The wall-clock time at which a timer needs the next `run`. */
+  /** The wall-clock time at which a timer needs the next `run`, unless `holds` is above 0. */
   get dueAtMs(): number {
-    return this.holds > 0 ? Infinity : Math.min(this.idleHooks.dueAtMs, this.wallSchedules.dueAt);
+    return Math.min(this.idleHooks.dueAtMs, this.wallSchedules.dueAt);
   }
 
   /** Does a bounded piece of what is due, and returns how many steps that was. */

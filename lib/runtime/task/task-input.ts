@@ -56,7 +56,7 @@ export class TaskInput {
     this.decoder = task.decoderOf(start.topic);
     this.counts = task.counts;
     ({ clock: this.clock, errors: this.errors } = environment);
-    this.futureCheck = environment.time.futureCheck;
+    this.futureCheck = environment.futureCheck;
     this.committed = start.isCommitted ? start.offset : -1;
     this.finished = start.isCommitted ? finishedOffset(start) : -1;
     this.fetchedUpTo = start.offset;

@@ -10,7 +10,6 @@ import {
   WORK_ENTRY,
   decodeEntries,
   encodeOffsetMetadata,
-  entryNameOf,
   finishedOffset,
   longestMetadata,
 } from '../offsets/offset-metadata';
@@ -89,10 +88,6 @@ export class TaskProgress {
   requiredEntry(name: string, initial = -1): CommittedNumber {
     this.required.add(name);
     return this.committedEntry(name, initial);
-  }
-
-  committedNumber(owner: string): CommittedNumber {
-    return this.committedEntry(entryNameOf(owner));
   }
 
   /**

@@ -2,6 +2,7 @@
 import type { RecordCursor } from '../../log/batch';
 import { type Handler, type TaskContext, fanOut } from '../../topology/graph';
 import { behindKeyChecks } from '../keys/input-check';
+import { entryNameOf } from '../offsets/offset-metadata';
 import type { InputStart } from '../offsets/start-offsets';
 import { TaskTime } from '../time/task-time';
 import { serdeTopicOf, topicName } from '../topics/topic-names';
@@ -33,8 +34,7 @@ export function createServices(
   const { inputs } = run;
   const progress = new TaskProgress(starts);
   const building = { node: '' };
-  const time = new TaskTime(subtopology.id, environment.time, {
-    applicationId,
+  const time = new TaskTime(subtopology.id, environment, {
     inputs,
     stores: new Map(stores.all.map((store) => [store.spec.name, store])),
     progress,
@@ -68,12 +68,12 @@ export function createServices(
     ...scheduler.hooks,
     id,
     instance: outputs,
-    futureCheck: environment.time.futureCheck,
+    futureCheck: environment.futureCheck,
     applicationId,
     globalStore: environment.globalStore,
     mayRepeat: () => run.mayRepeat(),
     requestCommit,
-    committedNumber: (owner) => progress.committedNumber(owner),
+    committedNumber: (owner) => progress.committedEntry(entryNameOf(owner)),
     backlog: () => progress.backlog(),
     serdeTopicOf: (store) => serdeTopicOf(applicationId, stores.get(store)!.spec),
     originOf: (topic) => inputs.find((input) => input.topic === topic)?.record.origin ?? -1,

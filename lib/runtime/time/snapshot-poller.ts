@@ -1,10 +1,8 @@
 // Polls the log for the committed offsets and end offsets of all the app's tasks, on any instance.
 import type { Log } from '../../log/log';
-import type { Clock } from '../../support/clock';
 import { hasCode } from '../../support/errors';
 import type { SubtopologyLayout } from '../topics/topic-layout';
-import { type Snapshot, SnapshotBuilder } from './snapshot';
-import type { TimePlan } from './time-plan';
+import { type Snapshot, SnapshotBuilder, type TimeSettings } from './snapshot';
 
 const USUAL_PAUSE_MS = 200;
 /** Every instance asks about every partition, so an app with many partitions asks less often. */
@@ -12,11 +10,8 @@ const PAUSE_PER_PARTITION_MS = 0.5;
 /** A snapshot that took longer than this has waited for a broker to come back. */
 const OUTAGE_MS = 5000;
 
-export interface PollerEnvironment {
+export interface PollerEnvironment extends TimeSettings {
   readonly log: Log;
-  readonly clock: Clock;
-  readonly plan: TimePlan;
-  readonly partitionIdleMs: number;
   /** Gives the sub-topologies with their current partition counts. */
   readonly subtopologies: () => readonly SubtopologyLayout[];
   readonly onSnapshot: () => void;
@@ -28,8 +23,7 @@ export class SnapshotPoller {
   private polling: Promise<Snapshot | undefined> | undefined;
 
   constructor(private readonly environment: PollerEnvironment) {
-    const { plan, partitionIdleMs, clock } = environment;
-    this.builder = new SnapshotBuilder(plan, partitionIdleMs, clock);
+    this.builder = new SnapshotBuilder(environment);
   }
 
   /** Whether any task of the app needs snapshots. */

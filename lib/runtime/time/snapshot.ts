@@ -26,6 +26,12 @@ import { Milestones } from './milestones';
 import type { Feeder, TimePlan } from './time-plan';
 import { ABSENT, NOT_IDLE, type Watermark, WatermarkMerger, greatestOf } from './watermark';
 
+export interface TimeSettings {
+  readonly plan: TimePlan;
+  readonly clock: Clock;
+  readonly partitionIdleMs: number;
+}
+
 /** What the log said of one input partition. */
 export interface Reading extends TopicPartition, OffsetRange {
   readonly committed: CommittedOffset | undefined;
@@ -84,16 +90,12 @@ export class SnapshotBuilder {
   private readonly readTimes = new Map<string, Milestones<number>>();
   private readonly mergers = new Map<string, WatermarkMerger>();
 
-  constructor(
-    private readonly plan: TimePlan,
-    private readonly partitionIdleMs: number,
-    private readonly clock: Clock,
-  ) {}
+  constructor(private readonly settings: TimeSettings) {}
 
   /** Call this after an outage, which cuts producers off too and so makes partitions look idle. */
   restartIdleTimers(): void {
     for (const [key, { end }] of this.ends)
-      this.ends.set(key, { end, sinceMs: this.clock.monotonicMs() });
+      this.ends.set(key, { end, sinceMs: this.settings.clock.monotonicMs() });
   }
 
   /** `askedAtMs` lies between the reading of the committed offsets and that of the ends. */
@@ -102,6 +104,7 @@ export class SnapshotBuilder {
     readings: readonly Reading[],
     askedAtMs: number,
   ): Snapshot {
+    const { plan, partitionIdleMs } = this.settings;
     const partitions = new Map(
       readings.map((reading) => [keyOfPartition(reading), this.progressOf(reading, askedAtMs)]),
     );
@@ -116,12 +119,12 @@ export class SnapshotBuilder {
     };
 
     const ofTopic = (topic: string): TopicWatermark | undefined => {
-      const feeders = this.plan.feeders.get(topic);
+      const feeders = plan.feeders.get(topic);
       if (!feeders || watermarks.has(topic)) return watermarks.get(topic);
       const sources = feeders.flatMap((feeder) =>
         tasksOf(feeder.subtopology.id).map((task, partition) => ofSink(feeder, task, partition)),
       );
-      const merger = this.mergers.get(topic) ?? new WatermarkMerger(this.partitionIdleMs);
+      const merger = this.mergers.get(topic) ?? new WatermarkMerger(partitionIdleMs);
       this.mergers.set(topic, merger);
       watermarks.set(topic, {
         ...merger.merge(sources, greatestOf(sources), askedAtMs),
@@ -161,8 +164,8 @@ export class SnapshotBuilder {
     };
 
     let isSettled = fingerprint !== undefined;
-    for (const topic of this.plan.feeders.keys()) ofTopic(topic);
-    for (const [id, { clocks, needsSnapshots }] of this.plan.subtopologies) {
+    for (const topic of plan.feeders.keys()) ofTopic(topic);
+    for (const [id, { clocks, needsSnapshots }] of plan.subtopologies) {
       if (!needsSnapshots) continue;
       const tasks = tasksOf(id);
       isSettled &&= tasks.every(({ entries }) => entries.get(SETTLED_ENTRY) === fingerprint);
@@ -185,10 +188,10 @@ export class SnapshotBuilder {
 
   private progressOf(reading: Reading, askedAtMs: number): PartitionProgress {
     const { start, end, committed, internal } = reading;
+    const { clock, partitionIdleMs } = this.settings;
     const key = keyOfPartition(reading);
-    if (this.ends.get(key)?.end !== end)
-      this.ends.set(key, { end, sinceMs: this.clock.monotonicMs() });
-    const isIdle = internal || askedAtMs - this.ends.get(key)!.sinceMs >= this.partitionIdleMs;
+    if (this.ends.get(key)?.end !== end) this.ends.set(key, { end, sinceMs: clock.monotonicMs() });
+    const isIdle = internal || askedAtMs - this.ends.get(key)!.sinceMs >= partitionIdleMs;
     const metadata = committed?.metadata ?? '';
     const finished = committed ? finishedOffset(committed) : start;
     return {

@@ -2,7 +2,6 @@
 // operators' clocks on the way, and are committed for the tasks that read what its sinks write.
 import type { RecordCursor } from '../../log/batch';
 import type { LocalStore } from '../../state/local-store';
-import type { Clock } from '../../support/clock';
 import type { ForwardObserver } from '../../topology/event-clock';
 import type { GraphNode } from '../../topology/graph';
 import type { CommittedNumber } from '../../topology/task-services';
@@ -14,8 +13,8 @@ import { InputWatermark, type TimedInput } from './input-watermark';
 import { LatestTimestamp, type WallClockCheck } from './latest-timestamp';
 import { LookupOrder } from './lookup-order';
 import { OperatorClock } from './operator-clock';
-import type { Snapshot } from './snapshot';
-import type { ClockPlan, SubtopologyTime, TimePlan } from './time-plan';
+import type { Snapshot, TimeSettings } from './snapshot';
+import type { ClockPlan, SubtopologyTime } from './time-plan';
 import {
   ABSENT,
   NOT_IDLE,
@@ -26,17 +25,14 @@ import {
 } from './watermark';
 
 /** The part of event time that all tasks of an instance share. */
-export interface TimeEnvironment {
-  readonly plan: TimePlan;
-  readonly clock: Clock;
+export interface TimeEnvironment extends TimeSettings {
+  readonly applicationId: string;
   readonly futureCheck: WallClockCheck;
-  readonly partitionIdleMs: number;
   /** Undefined in the test driver, where, as in Java, no watermark limits the clocks. */
   readonly snapshots: { readonly latest: Snapshot | undefined } | undefined;
 }
 
 export interface TimeHost {
-  readonly applicationId: string;
   readonly inputs: readonly TimedInput[];
   readonly stores: ReadonlyMap<string, LocalStore>;
   readonly progress: {
@@ -93,7 +89,7 @@ export class TaskTime {
     this.plan = plan.subtopologies.get(subtopology)!;
     const sources = this.plan.nodes.flatMap((node) => (node.kind === 'source' ? node.topics : []));
     this.inputs = sources.flatMap((ref) => {
-      const topic = topicName(host.applicationId, ref);
+      const topic = topicName(environment.applicationId, ref);
       const input = host.inputs.find((candidate) => candidate.topic === topic);
       const writers = !plan.feeders.has(topic) ? 'others' : ref.internal ? 'app' : 'both';
       return input ? new InputWatermark(input, writers, partitionIdleMs) : [];
@@ -220,7 +216,8 @@ export class TaskTime {
   }
 
   private stageOf(node: GraphNode): Stage {
-    const { applicationId, progress } = this.host;
+    const { applicationId, partitionIdleMs, snapshots } = this.environment;
+    const { progress } = this.host;
     const parents =
       node.kind === 'source'
         ? node.topics
@@ -228,12 +225,11 @@ export class TaskTime {
             .map((input) => input?.watermark ?? ABSENT)
         : node.parents.map((parent) => this.stages.get(parent)!.output);
     const names = sinkEntries(node.name);
-    const isFeeder = node.kind === 'sink' && this.environment.snapshots !== undefined;
+    const isFeeder = node.kind === 'sink' && snapshots !== undefined;
     return {
       node,
       parents,
-      merger:
-        parents.length > 1 ? new WatermarkMerger(this.environment.partitionIdleMs) : undefined,
+      merger: parents.length > 1 ? new WatermarkMerger(partitionIdleMs) : undefined,
       output: unknownWatermark(),
       holds: [],
       clocks: [],

@@ -26,9 +26,9 @@ function restoring({ limit, readable = limit }) {
   const target = { topic: 't', info: { id: 'id' }, start: 0, end: limit, limit, askedAtMs: 1 };
   new ChangelogReader(store, target, undefined, {
     reader: { open: () => source },
-    clock: systemClock,
+    config: { clock: systemClock },
     signal: controller.signal,
-    report: ({ phase, offset }) => seen.reports.push(`${phase} ${offset}`),
+    onRestore: ({ phase, offset }) => seen.reports.push(`${phase} ${offset}`),
   })
     .restore()
     .then(

@@ -1,0 +1,63 @@
+// What the parts of a restore share: the app's services, and the task that is being restored.
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { CommittedOffset, Log, Reader, TopicBatch } from '../../log/log';
+import type { StateDirectory } from '../../state/files/state-directory';
+import { StreambedError } from '../../support/errors';
+import { untilAborted } from '../../support/waiting';
+import type { AppConfig } from '../config/options';
+import type { TaskOffsets } from '../offsets/start-offsets';
+import type { TaskEnvironment } from '../task/environment';
+import type { Task } from '../task/task';
+
+/** Each restore of a store's partition reports a start, any number of steps, and an end. */
+export interface RestoreProgress {
+  readonly phase: 'start' | 'progress' | 'end';
+  readonly store: string;
+  readonly topic: string;
+  readonly partition: number;
+  /** Where this restore began. Above the topic's start, only a tail is replayed. */
+  readonly startOffset: number;
+  /** Reaches `endOffset` at the end. */
+  readonly offset: number;
+  readonly endOffset: number;
+}
+
+/** What the app gives to all of its tasks and their restores. */
+export interface AppEnvironment extends Omit<TaskEnvironment, 'globalStore'> {
+  readonly config: AppConfig;
+  readonly log: Log;
+  readonly reader: Reader;
+  readonly directory: StateDirectory;
+  /** As `ProcessingLoop.commitOffsets`. */
+  readonly commitOffsets: (
+    offsets: readonly CommittedOffset[],
+    signal: AbortSignal,
+    sent?: TopicBatch,
+  ) => Promise<boolean>;
+  readonly onRestore: (progress: RestoreProgress) => void;
+  /** A task was added or removed, or its stores became ready or stopped being so. */
+  readonly onChange: () => void;
+  readonly onFailure: (error: unknown) => void;
+}
+
+/** One attempt to bring a task's stores up to these offsets. */
+export interface RestoreContext extends AppEnvironment {
+  readonly task: Task;
+  readonly offsets: TaskOffsets;
+  readonly signal: AbortSignal;
+}
+
+/**
+ * Commits for a task that does not run yet, and rejects with COMMIT_REFUSED if that fails. The
+ * signal aborts before a task is revoked, so this never commits for another instance's task.
+ */
+export async function commitBeforeStart(
+  { commitOffsets, signal }: RestoreContext,
+  offsets: readonly CommittedOffset[],
+  sent?: TopicBatch,
+): Promise<void> {
+  if (await untilAborted(commitOffsets(offsets, signal, sent), signal)) return;
+  // A stopped loop refuses at once, so the task's next attempts could starve the event loop.
+  await nextTurn(undefined, { signal });
+  throw new StreambedError('COMMIT_REFUSED', 'A commit before the start of a task failed');
+}
