@@ -62,13 +62,13 @@ async function drainGlobalTables(context: DrainContext): Promise<void> {
   const { thread, log, config, signal } = context;
   for (const task of thread.tasks.globals) {
     const [spec] = task.subtopology.stores as [StoreSpec];
-    const place = { topic: changelogName(config.applicationId, spec), partition: task.partition };
-    const [{ end }] = (await untilAborted(log.offsetRanges([place]), signal)) as [OffsetRange];
+    const source = { topic: changelogName(config.applicationId, spec), partition: task.partition };
+    const [{ end }] = (await untilAborted(log.offsetRanges([source]), signal)) as [OffsetRange];
     const checkProgress = progressCheck(context);
     for (;;) {
       const offset = task.readableStore(spec.name)?.checkpoint?.changelog?.offset ?? -1;
       if (offset >= end) break;
-      checkProgress([offset], { ...place, offset: end });
+      checkProgress([offset], { ...source, offset: end });
       await config.clock.sleep(LOCAL_POLL_MS, signal);
     }
   }

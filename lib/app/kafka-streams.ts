@@ -8,12 +8,7 @@ import type { QueryHandler } from '../queries/http/handler';
 import { type LocalStores, type PartitionMetadata, readModeOf } from '../queries/local-stores';
 import type { Query, QueryOptions } from '../queries/query-types';
 import { graphOf } from '../queries/store-lookup';
-import {
-  type AppConfig,
-  type KafkaStreamsOptions,
-  aTimerDelay,
-  resolveOptions,
-} from '../runtime/config/options';
+import { type KafkaStreamsOptions, aTimerDelay, resolveOptions } from '../runtime/config/options';
 import type { StreamThread } from '../runtime/group/stream-thread';
 import { TopicCodecs, type TopicSerdes } from '../runtime/records/topic-records';
 import type { RestoreProgress } from '../runtime/restore/context';
@@ -68,8 +63,6 @@ const someCloseOptions = shape({ timeoutMs: aTimerDelay(1) });
 
 /** One instance of an application. It starts once: after `close` or a failure, make a new one. */
 export class KafkaStreams extends EventEmitter<AppEvents> {
-  readonly #config: AppConfig;
-  readonly #openLog: LogOpener;
   readonly #resources: AppResources;
   readonly #metrics: MetricsCollector;
   /** Aborts with the failure, or with CLOSED. */
@@ -90,10 +83,9 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     super();
     const [logOpener = openLog, clock] = replacements;
     const graph = graphOf(topology);
-    this.#config = resolveOptions(options, clock);
-    this.#openLog = logOpener;
+    const config = resolveOptions(options, clock);
     setMaxListeners(0, this.#stopping.signal);
-    this.#resources = new AppResources(graph, this.#config, this.#stopping.signal);
+    this.#resources = new AppResources(graph, config, this.#stopping.signal, logOpener);
     this.#metrics = new MetricsCollector(this.#resources);
   }
 
@@ -152,7 +144,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     const partitions: PartitionSource = {
       current: () => new Map(owned().map(({ settings, rows }) => [settings.partition, rows])),
       partitionCount: () => this.#localStores(name).partitionCount(name),
-      mode: subtopology.global ? ReadMode.committed : readModeOf(this.#config),
+      mode: subtopology.global ? ReadMode.committed : readModeOf(this.#resources.config),
       globalCopies: subtopology.global && (() => owned().map((copy) => GlobalPartition.of(copy))),
     };
     return viewStore(reads, partitions, options);
@@ -244,7 +236,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   }
 
   async #startUp(): Promise<void> {
-    const thread = await this.#resources.open(this.#openLog, {
+    const thread = await this.#resources.open({
       onChange: () => {
         this.#updateState();
       },
@@ -262,19 +254,16 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
 
   /** The timeout starts again if Kafka was unreachable during it. */
   async #awaitAssignment(): Promise<void> {
-    const assigned = untilAborted(this.#assigned.promise, this.#stopping.signal);
+    const { config, outage, signal } = this.#resources;
+    const assigned = untilAborted(this.#assigned.promise, signal);
+    const message = 'The consumer group did not finish its rebalance';
     for (;;) {
-      const sinceMs = this.#config.clock.monotonicMs();
+      const sinceMs = config.clock.monotonicMs();
       try {
-        await this.#config.clock.within(
-          JOIN_TIMEOUT_MS,
-          assigned,
-          'The consumer group did not finish its rebalance',
-        );
+        await config.clock.within(JOIN_TIMEOUT_MS, assigned, message);
         return;
       } catch (error) {
-        if (this.#stopping.signal.aborted || this.#resources.outage.lastActiveAtMs < sinceMs)
-          throw error;
+        if (signal.aborted || outage.lastActiveAtMs < sinceMs) throw error;
       }
     }
   }

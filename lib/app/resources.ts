@@ -48,16 +48,14 @@ export class AppResources {
     readonly config: AppConfig,
     /** Aborts when the app stops. */
     readonly signal: AbortSignal,
+    private readonly openLog: LogOpener,
   ) {
     this.queries = new QueryService(graph, config, signal);
     this.outage = new Outage(config, signal);
   }
 
   /** Resolves once the app has asked to join its group. `close` must follow, even if this fails. */
-  open(
-    logOpener: LogOpener,
-    listeners: Pick<StreamThreadEnvironment, 'onChange' | 'onRestore'>,
-  ): Promise<StreamThread> {
+  open(listeners: Pick<StreamThreadEnvironment, 'onChange' | 'onRestore'>): Promise<StreamThread> {
     const { graph, config, signal, outage } = this;
     const open = async (): Promise<StreamThread> => {
       const directory = new StateDirectory(config.stateDir, config.applicationId);
@@ -65,7 +63,7 @@ export class AppResources {
       this.budget = acquireMemoryBudget(config.memoryBudgetBytes);
       const address = await this.queries.open();
       signal.throwIfAborted();
-      const log = (this.log = await logOpener(config));
+      const log = (this.log = await this.openLog(config));
       signal.throwIfAborted();
       outage.onChange = listeners.onChange;
       outage.watch(log);

@@ -33,12 +33,13 @@ export class TaskManager implements LoopTasks {
   readonly files: TaskFiles;
   private readonly held = new Map<string, HeldTask>();
   private readonly environment: AppEnvironment & TaskEnvironment;
-  private readonly onChange: () => void;
+  private readonly notifyThread: () => void;
   private readonly restorer: Restorer;
   private globalsWereLoaded = deferred();
 
   constructor(environment: AppEnvironment) {
-    this.onChange = environment.onChange;
+    this.notifyThread = environment.onChange;
+    // A restore's changes update the lists of tasks before the stream thread hears of them.
     this.environment = { ...environment, globalStore: this.globalStore, onChange: this.changed };
     this.files = new TaskFiles(environment.directory, environment.config);
     this.restorer = new Restorer(this.environment);
@@ -150,7 +151,7 @@ export class TaskManager implements LoopTasks {
       this.globalsWereLoaded.resolve();
       this.globalsWereLoaded = deferred();
     }
-    this.onChange();
+    this.notifyThread();
   };
 
   private async restoreAndStart(context: RestoreContext): Promise<void> {

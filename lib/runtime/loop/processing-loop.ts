@@ -222,7 +222,8 @@ export class ProcessingLoop {
   /** Returns false once no task has a record ready. */
   private processSlice(): boolean {
     const { running } = this.tasks;
-    let now = this.config.clock.monotonicMs();
+    const { clock } = this.config;
+    let now = clock.monotonicMs();
     const deadline = now + SLICE_MS;
     for (let idle = 0; idle < running.length;) {
       const task = running[this.turnOfTask++ % running.length]!;
@@ -234,7 +235,7 @@ export class ProcessingLoop {
       idle = 0;
       // Aim for calls of a millisecond, so that slow callbacks delay no commit or timer for long.
       const startedAt = now;
-      now = this.config.clock.monotonicMs();
+      now = clock.monotonicMs();
       const tookMs = now - startedAt;
       const { bytes } = this.outputs.meter;
       this.limits.noteWork(bytes, tookMs);

@@ -10,8 +10,9 @@ const COMMIT_SHARE = 1 / 10;
 /** The share of the timeout after which an open transaction comes before any more processing. */
 const OPEN_SHARE = 1 / 3;
 /**
- * The weight of the old size against that of the latest commit, in commits. A quota lets ten seconds' worth
- * of bytes through at full speed, so once the brokers have been slow, fast commits prove little.
+ * The weight of the old size against that of the latest commit, in commits. A quota lets ten
+ * seconds' worth of bytes through at full speed, so once the brokers have been slow, fast commits
+ * prove little.
  */
 const INERTIA = { usual: 4, afterDelay: 32 };
 /** How long a precaution is kept after the last sign that it is needed. */

@@ -62,16 +62,16 @@ export class ChangelogReader {
   follow(): Promise<void> {
     const { kind, timeLimit } = this.target;
     const needsRefresh = layoutOf(kind).index === 'key' || timeLimit !== Infinity;
-    const refreshAtMs = this.context.config.clock.wallMs() + KEEP_FROM_REFRESH_MS;
+    const refreshAtMs = this.context.clock.wallMs() + KEEP_FROM_REFRESH_MS;
     return this.readUpTo(Infinity, needsRefresh ? refreshAtMs : Infinity);
   }
 
   /** The reader's position decides when it is done, since markers and compaction leave gaps. */
   private async readUpTo(limit: number, untilMs = Infinity): Promise<void> {
-    const { reader, signal, config } = this.context;
+    const { reader, signal, clock } = this.context;
     const { decoder, topicPartition } = this;
     const follows = limit === Infinity;
-    const readable = new Signal(config.clock);
+    const readable = new Signal(clock);
     const source = reader.open({ ...topicPartition, offset: this.offset }, readable.notify);
     // One write at a time runs beside the reading of the next.
     let writing: Promise<void> | undefined;
@@ -83,7 +83,7 @@ export class ChangelogReader {
     try {
       for (let atEnd = false; this.offset < limit && !write.hasFailed;) {
         signal.throwIfAborted();
-        if (this.batches.length === 0 && config.clock.wallMs() > untilMs) return;
+        if (this.batches.length === 0 && clock.wallMs() > untilMs) return;
         const fetched = source.read();
         if (fetched) {
           const { batch, nextOffset } = fetched;
@@ -98,7 +98,7 @@ export class ChangelogReader {
           if (follows) await this.save();
           else (writing = this.saveStep()).catch(stopReading);
         } else if (follows && this.batches.length > 0) {
-          if (atEnd) this.currentAtMs = config.clock.wallMs();
+          if (atEnd) this.currentAtMs = clock.wallMs();
           await this.save();
         } else if (!(await readable.wait(STALL_WARNING_MS, signal)) && !follows) {
           this.warnOfStall();

@@ -40,9 +40,9 @@ export async function withScratch<T>(
 async function* batchesOf(
   from: PartitionOffset,
   end: number,
-  { reader, signal, config }: RestoreContext,
+  { reader, signal, clock }: RestoreContext,
 ): AsyncGenerator<RecordCursor> {
-  const readable = new Signal(config.clock);
+  const readable = new Signal(clock);
   const source = reader.open(from, readable.notify);
   try {
     for (;;) {

@@ -19,6 +19,8 @@ const ROWS_PER_TURN = 4096;
 
 export class MissedDeletes {
   private readonly done = deferred();
+  /** Resolves once every delete has been forwarded. */
+  readonly forwarded = this.done.promise;
 
   /** Whether a tombstone that the task has not processed can be gone from the source topic. */
   static arePossible(table: LoggedTable, nowMs: number): boolean {
@@ -58,10 +60,6 @@ export class MissedDeletes {
     readonly table: LoggedTable,
     private readonly gone: Iterator<Entry, undefined>,
   ) {}
-
-  get forwarded(): Promise<void> {
-    return this.done.promise;
-  }
 
   /** Queues the deletes as tombstones for the source node's handler, ahead of any input. */
   forwardTo(forward: Handler, task: TaskContext): void {

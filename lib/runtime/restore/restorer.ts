@@ -46,8 +46,8 @@ export class Restorer {
   }
 
   private async restoreStores(context: RestoreContext): Promise<void> {
-    const { task, config, signal } = context;
-    await prepareSerdes(config.applicationId, task.subtopology, signal);
+    const { task, applicationId, signal } = context;
+    await prepareSerdes(applicationId, task.subtopology, signal);
     // Tables go last. A table's move commits, and an unlogged store must see the offsets before that.
     const isTable = (spec: StoreSpec): number => Number(tableTopicOf(spec) !== undefined);
     for (const spec of task.subtopology.stores.toSorted((a, b) => isTable(a) - isTable(b))) {
@@ -58,9 +58,9 @@ export class Restorer {
 
   /** Starts a restored task once `whenReady` resolves. It settles once it needs no more files. */
   async start(context: RestoreContext, whenReady: () => Promise<void>): Promise<void> {
-    const { task, offsets, config, clock, signal, onChange } = context;
+    const { task, offsets, applicationId, clock, signal, onChange } = context;
     const tables = task.subtopology.stores.flatMap(
-      (spec) => LoggedTable.of(spec, task.subtopology, config.applicationId, offsets) ?? [],
+      (spec) => LoggedTable.of(spec, task.subtopology, applicationId, offsets) ?? [],
     );
     const start = async (missed: readonly MissedDeletes[]): Promise<void> => {
       const marks = new CommitMarks(offsets, tables);
@@ -70,8 +70,8 @@ export class Restorer {
       task.start({
         starts: offsets.starts,
         marks,
-        beforeInput: (topic, forward, context) =>
-          missed.find(({ table }) => table.start.topic === topic)?.forwardTo(forward, context),
+        beforeInput: (topic, forward, services) =>
+          missed.find(({ table }) => table.start.topic === topic)?.forwardTo(forward, services),
       });
       onChange();
     };

@@ -94,7 +94,7 @@ export class TaskFiles {
   }
 }
 
-/** Says why the store's present changelog may lack the rows in these files, or returns undefined. */
+/** Says why the store's current changelog may lack the rows in these files, or returns undefined. */
 async function reasonToKeep(
   directory: string,
   store: StoreSpec,

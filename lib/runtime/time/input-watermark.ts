@@ -27,9 +27,9 @@ export class InputWatermark {
   /** Where the partition ended in the last snapshot. */
   end = Infinity;
   private readonly key: string;
-  /** By the partition's own records. */
+  /** The watermark that follows from the timestamps of the partition's own records. */
   private readonly own = unknownWatermark();
-  /** By the tasks that write the topic. */
+  /** The watermark that follows from the commits of the tasks that write the topic. */
   private readonly fed = unknownWatermark();
   /** By offset: watermarks that apply once the records below it are processed. */
   private readonly pending = new Milestones<TopicWatermark>({
@@ -50,7 +50,7 @@ export class InputWatermark {
     this.watermark = this.merger?.merged ?? (writers === 'app' ? this.fed : this.own);
   }
 
-  /** The last snapshot's watermark applies. */
+  /** Whether the input is processed far enough for the last snapshot's watermark to apply. */
   get isCurrent(): boolean {
     return this.pending.areAllReached;
   }
@@ -63,7 +63,7 @@ export class InputWatermark {
     if (watermark) this.pending.add(progress.end, watermark);
   }
 
-  /** That of the tasks which write the topic, as it applies to the records processed so far. */
+  /** The watermark of the tasks that write the topic, as it applies at the input's position. */
   fedWatermark(): TopicWatermark {
     return this.pending.at(this.input.position);
   }

@@ -26,7 +26,7 @@ function restoring({ limit, readable = limit }) {
   const target = { topic: 't', info: { id: 'id' }, start: 0, end: limit, limit, askedAtMs: 1 };
   new ChangelogReader(store, target, undefined, {
     reader: { open: () => source },
-    config: { clock: systemClock },
+    clock: systemClock,
     signal: controller.signal,
     onRestore: ({ phase, offset }) => seen.reports.push(`${phase} ${offset}`),
   })
