@@ -62,8 +62,8 @@ export class ChangelogReader {
   follow(): Promise<void> {
     const { kind, timeLimit } = this.target;
     const needsRefresh = layoutOf(kind).index === 'key' || timeLimit !== Infinity;
-    const refreshAtMs = this.context.clock.wallMs() + KEEP_FROM_REFRESH_MS;
-    return this.readUpTo(Infinity, needsRefresh ? refreshAtMs : Infinity);
+    const untilMs = needsRefresh ? this.context.clock.wallMs() + KEEP_FROM_REFRESH_MS : Infinity;
+    return this.readUpTo(Infinity, untilMs);
   }
 
   /** The reader's position decides when it is done, since markers and compaction leave gaps. */
