@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 
 const IN_USE = new Set(['EPERM', 'EBUSY']);
 /** Node's own retries for `fs.rm`, which pause for longer each time: 2.1 seconds in all. */
-const PATIENCE = { maxRetries: 6, retryDelay: 100 };
+const RETRIES = { maxRetries: 6, retryDelay: 100 };
 
 /** Waits out a virus scanner or an indexer, whose open files stop a rename on Windows. */
 export async function renamePatiently(from: string, to: string): Promise<void> {
@@ -14,13 +14,13 @@ export async function renamePatiently(from: string, to: string): Promise<void> {
       return;
     } catch (error) {
       const { code = '' } = error as NodeJS.ErrnoException;
-      if (!IN_USE.has(code) || retry > PATIENCE.maxRetries) throw error;
-      await sleep(retry * PATIENCE.retryDelay);
+      if (!IN_USE.has(code) || retry > RETRIES.maxRetries) throw error;
+      await sleep(retry * RETRIES.retryDelay);
     }
   }
 }
 
 /** Removes a directory, if there is one, with the same retries. */
 export function removePatiently(directory: string): Promise<void> {
-  return fs.rm(directory, { recursive: true, force: true, ...PATIENCE });
+  return fs.rm(directory, { recursive: true, force: true, ...RETRIES });
 }

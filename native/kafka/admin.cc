@@ -36,18 +36,6 @@ Napi::Object TopicItem(Napi::Env env, const char* topic, const Status& status) {
   return item;
 }
 
-Napi::Array ParseBrokers(Napi::Env env, rd::Event* event) {
-  return FromResult(env, event, rd::DescribeCluster_result_nodes, [&](const auto* broker) {
-    Napi::Object item = Status().ToObject(env);
-    item["id"] = rd::Node_id(broker);
-    return item;
-  });
-}
-
-Napi::Value DescribeCluster(const Napi::CallbackInfo& info) {
-  return Ask(info, ParseBrokers, rd::DescribeCluster);
-}
-
 // A partition that is being reassigned lists its old and its new replicas, so the least count wins.
 size_t ReplicationFactor(const rd::PartitionInfo** partitions, size_t count) {
   size_t least = 0;
@@ -197,7 +185,6 @@ Napi::Value DeleteRecords(const Napi::CallbackInfo& info) {
 }  // namespace
 
 void ExportAdmin(Napi::Object target) {
-  Export<DescribeCluster>(target, "describeCluster");
   Export<DescribeTopics>(target, "describeTopics");
   Export<DescribeConfigs<rd::kTopicResource>>(target, "describeConfigs");
   Export<DescribeConfigs<rd::kBrokerResource>>(target, "describeBrokerConfigs");

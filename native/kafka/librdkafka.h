@@ -69,6 +69,12 @@ struct PartitionList {
   Partition* elems;
 };
 
+struct BrokerMetadata {
+  int32_t id;
+  const char* host;
+  int port;
+};
+
 struct TopicMetadata {
   const char* topic;
   int partition_cnt;
@@ -79,7 +85,7 @@ struct TopicMetadata {
 // Only the fields up to those that we read.
 struct Metadata {
   int broker_cnt;
-  void* brokers;
+  const BrokerMetadata* brokers;
   int topic_cnt;
   const TopicMetadata* topics;
 };
@@ -221,9 +227,6 @@ using OnQueueFilled = void(Handle*, void*);
   X(AdminOptions_set_request_timeout, int(AdminOptions*, int, char*, size_t)) \
   X(AdminOptions_set_opaque, void(AdminOptions*, void*)) \
   X(AdminOptions_destroy, void(AdminOptions*)) \
-  X(DescribeCluster, void(Handle*, const AdminOptions*, Queue*)) \
-  X(DescribeCluster_result_nodes, const Node**(const Event*, size_t*)) \
-  X(Node_id, int(const Node*)) \
   X(TopicCollection_of_topic_names, TopicCollection*(const char**, size_t)) \
   X(TopicCollection_destroy, void(TopicCollection*)) \
   X(DescribeTopics, void(Handle*, const TopicCollection*, const AdminOptions*, Queue*)) \

@@ -21,7 +21,26 @@ Napi::Object Named(Napi::Env env, const char* name, const Status& status = {}) {
   return item;
 }
 
-Napi::Value ListTopics(const Napi::CallbackInfo& info) {
+std::vector<std::string> TopicNames(const rd::Metadata& metadata) {
+  std::vector<std::string> names;
+  names.reserve(metadata.topic_cnt);
+  for (int at = 0; at < metadata.topic_cnt; at++) names.emplace_back(metadata.topics[at].topic);
+  return names;
+}
+
+// A broker's name in a request about its settings is its id.
+std::vector<std::string> BrokerNames(const rd::Metadata& metadata) {
+  std::vector<std::string> names;
+  names.reserve(metadata.broker_cnt);
+  for (int at = 0; at < metadata.broker_cnt; at++) {
+    names.push_back(std::to_string(metadata.brokers[at].id));
+  }
+  return names;
+}
+
+// Asks any broker for the metadata of the whole cluster, and answers with the names that it has.
+template <std::vector<std::string> (*kNamesIn)(const rd::Metadata&)>
+Napi::Value ListFromMetadata(const Napi::CallbackInfo& info) {
   Client& client = *Client::From(info[0]);
   const int timeout_ms = ToInt32(info[1], "The timeout");
   return client.Call(info.Env(), [timeout_ms](rd::Handle* handle) -> Completion {
@@ -30,8 +49,7 @@ Napi::Value ListTopics(const Napi::CallbackInfo& info) {
     std::vector<std::string> names;
     if (status.code == 0) {
       const rd::Owned<const rd::Metadata> owned(metadata, rd::metadata_destroy);
-      names.reserve(owned->topic_cnt);
-      for (int at = 0; at < owned->topic_cnt; at++) names.emplace_back(owned->topics[at].topic);
+      names = kNamesIn(*owned);
     }
     return [status, names = std::move(names)](Napi::Env env) {
       Napi::Object result = status.ToObject(env);
@@ -130,7 +148,8 @@ Napi::Value DeleteGroup(const Napi::CallbackInfo& info) {
 }  // namespace
 
 void ExportTools(Napi::Object target) {
-  Export<ListTopics>(target, "listTopics");
+  Export<ListFromMetadata<TopicNames>>(target, "listTopics");
+  Export<ListFromMetadata<BrokerNames>>(target, "listBrokers");
   Export<DeleteTopic>(target, "deleteTopic");
   Export<ListGroups>(target, "listGroups");
   Export<DescribeGroup>(target, "describeGroup");

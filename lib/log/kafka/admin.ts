@@ -82,9 +82,7 @@ export class Admin {
         }
       };
     });
-    const answered = client.request('connect', deadline, (timeoutMs) =>
-      native().describeCluster(client.handle, timeoutMs),
-    );
+    const answered = client.request('connect', deadline, (timeoutMs) => client.ping(timeoutMs));
     try {
       await Promise.race([answered, refused]);
     } catch (error) {

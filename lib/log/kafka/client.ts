@@ -79,6 +79,17 @@ export class Client {
   }
 
   /**
+   * Makes one cheap request, and succeeds if a broker answers anything. It asks about a topic name
+   * that the app may describe, and not about the cluster: librdkafka aborts the process if an answer
+   * lists neither a broker nor a topic, as that of a lone broker does while it is fenced.
+   */
+  async ping(timeoutMs: number): Promise<Status> {
+    const topic = `${this.context.options.applicationId}-ping`;
+    const { code, reason } = await native().describeTopics(this.handle, timeoutMs, [topic]);
+    return { code, reason };
+  }
+
+  /**
    * Retries a request while it, or any of its items, has a retriable failure. Returns the items,
    * including those whose failure is `expected`.
    */

@@ -12,6 +12,8 @@ const RETRIABLE = {
   TLS: -181,
   WAITING_FOR_COORDINATOR: -180,
   TIMED_OUT_IN_QUEUE: -166,
+  /** The metadata had neither a broker nor a topic. */
+  EMPTY_METADATA: -158,
   /** "No such entry", which is how a request to partitions' leaders says that none has one. */
   NO_LEADERS: -156,
   BROKER_REPLACED: -137,

@@ -75,7 +75,8 @@ interface NativeKafka {
   claim(ticket: number, listener: (event: ClientEvent) => void): ClientHandle;
   release(client: ClientHandle): Promise<void>;
 
-  describeCluster(client: ClientHandle, timeoutMs: number): Promise<Outcome<{ id: number }>>;
+  /** A broker's name is its id. */
+  listBrokers: (client: ClientHandle, timeoutMs: number) => Promise<Outcome<{ name: string }>>;
   listTopics: (client: ClientHandle, timeoutMs: number) => Promise<Outcome<{ name: string }>>;
   /** `assigned` counts the partitions of all members, and is 0 during a rebalance. */
   describeGroup: NamedRequest<{ members: number; assigned: number }>;

@@ -13,11 +13,11 @@ export function watchReachability(client: Client, listener: (isReachable: boolea
 
   function answers(): Promise<boolean> {
     const deadline = client.context.deadline(PROBE_MS);
-    // Describing the cluster is cheap, but waits for one chosen broker. Any broker can list topics.
+    // A ping is cheap, but waits for one chosen broker. Any broker can list topics.
     let attempts = 0;
     const describe = (): Promise<Outcome> =>
       attempts++ === 0
-        ? native().describeCluster(client.handle, PROBE_MS / 3)
+        ? client.ping(PROBE_MS / 3)
         : native().listTopics(client.handle, deadline.attemptMs());
     return client.request('reach the brokers', deadline, describe).then(
       () => true,

@@ -1,7 +1,7 @@
 // Chooses the replication factor of new topics.
 import type { Deadline } from '../../support/deadline';
 import type { TopicSpec } from '../log';
-import { ATTEMPT_MS, type Client } from './client';
+import { ATTEMPT_MS, type Client, NO_ANSWER } from './client';
 import { isRetriable } from './codes';
 import { native } from './native';
 
@@ -27,12 +27,12 @@ export async function replicationFactors(
 async function defaultReplicationFactor(client: Client, deadline: Deadline): Promise<number> {
   let attempts = 0;
   const ask = async () => {
-    const brokers = await native().describeCluster(client.handle, deadline.attemptMs(ATTEMPT_MS));
-    if (!brokers.items?.length) return { ...brokers, items: [] };
+    const brokers = await native().listBrokers(client.handle, deadline.attemptMs(ATTEMPT_MS));
+    if (!brokers.items?.length) return { ...(brokers.code === 0 ? NO_ANSWER : brokers), items: [] };
     // Each attempt asks another broker, since one that is listed may be down.
-    const { id } = brokers.items[attempts++ % brokers.items.length]!;
+    const { name } = brokers.items[attempts++ % brokers.items.length]!;
     const timeoutMs = deadline.attemptMs(ATTEMPT_MS);
-    const outcome = await native().describeBrokerConfigs(client.handle, timeoutMs, [String(id)]);
+    const outcome = await native().describeBrokerConfigs(client.handle, timeoutMs, [name]);
     return outcome.code === 0 || isRetriable(outcome)
       ? outcome
       : { code: 0, reason: '', items: [] };
