@@ -7,7 +7,7 @@ const IN_USE = new Set(['EPERM', 'EBUSY']);
 const RETRIES = { maxRetries: 6, retryDelay: 100 };
 
 /** Waits out a virus scanner or an indexer, whose open files stop a rename on Windows. */
-export async function renamePatiently(from: string, to: string): Promise<void> {
+export async function renameWithRetries(from: string, to: string): Promise<void> {
   for (let retry = 1; ; retry++) {
     try {
       await fs.rename(from, to);
@@ -21,6 +21,6 @@ export async function renamePatiently(from: string, to: string): Promise<void> {
 }
 
 /** Removes a directory, if there is one, with the same retries. */
-export function removePatiently(directory: string): Promise<void> {
+export function removeWithRetries(directory: string): Promise<void> {
   return fs.rm(directory, { recursive: true, force: true, ...RETRIES });
 }

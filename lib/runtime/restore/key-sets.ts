@@ -9,7 +9,7 @@ import type { Codec } from '../../serdes/serde';
 import { keyOf } from '../../state/native/changelog-keys';
 import { EMPTY_BYTES } from '../../support/bytes';
 import { hasCode } from '../../support/errors';
-import { removePatiently } from '../../support/files';
+import { removeWithRetries } from '../../support/files';
 import { Signal } from '../../support/waiting';
 import type { RestoreContext } from './context';
 
@@ -22,7 +22,7 @@ export async function withScratch<T>(
   use: (db: RocksDB) => Promise<T>,
 ): Promise<T> {
   const directory = context.directory.scratchPath(context.task.id);
-  await removePatiently(directory);
+  await removeWithRetries(directory);
   await fs.mkdir(directory, { recursive: true });
   try {
     const db = await RocksDB.open(directory, { wal: false, columnFamilies });
@@ -32,7 +32,7 @@ export async function withScratch<T>(
       await db.close();
     }
   } finally {
-    await removePatiently(directory);
+    await removeWithRetries(directory);
   }
 }
 

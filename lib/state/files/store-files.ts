@@ -2,7 +2,7 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { type StoreDatabaseRequest, openStoreDatabase } from '../../rocksdb/store-database';
-import { removePatiently, renamePatiently } from '../../support/files';
+import { removeWithRetries, renameWithRetries } from '../../support/files';
 import { type Checkpoint, checkpointIn } from './checkpoint';
 
 /** Returns undefined if nothing was ever written to the store. */
@@ -20,9 +20,9 @@ export async function readCheckpoint(
 /** The directory is renamed before it is deleted, so that a crash cannot leave half a store. */
 export async function deleteStoreFiles(directory: string): Promise<void> {
   const doomed = `${directory}~deleted`;
-  await removePatiently(doomed);
-  await renamePatiently(directory, doomed);
-  await removePatiently(doomed);
+  await removeWithRetries(doomed);
+  await renameWithRetries(directory, doomed);
+  await removeWithRetries(doomed);
 }
 
 /** Moves the files to the app's `set-aside` directory, and returns their new path. */
@@ -31,6 +31,6 @@ export async function setStoreFilesAside(directory: string): Promise<string> {
   const name = `${path.basename(task)}-${path.basename(directory).slice(0, 200)}-${Date.now()}`;
   const target = path.join(path.dirname(task), 'set-aside', name);
   await fs.mkdir(path.dirname(target), { recursive: true });
-  await renamePatiently(directory, target);
+  await renameWithRetries(directory, target);
   return target;
 }
