@@ -2,7 +2,6 @@
 //
 // The seed fixes the topology, the options, the input and the faults. The run is in simulated time,
 // so the seed also fixes which records each commit holds and which instance each fault meets.
-// On a busy machine, two runs can still part ways where a database closes.
 const fs = require('node:fs');
 const { Serdes, StreamsBuilder } = require('streambed');
 const { Ledger, expectedTallies, timestampedRows } = require('../support/ledger');

@@ -4,10 +4,8 @@
 //   SIMULATION_SEED=100 SIMULATION_SEEDS=500 npx jest test/simulation
 //
 // SIMULATION_FAMILIES, a regular expression, chooses the operator families in place of the seed.
-// SIMULATION_REPLAY=1 runs every seed twice and compares the whole traces, which can differ on a
-// busy machine: see `beforeFirstClose`.
+// With SIMULATION_REPLAY=1, every seed is checked for giving the same trace twice.
 const { HANG_MS } = require('../support/rig');
-const { LONGEST_DISK_MS } = require('../support/simulated-clock');
 const { replaceCommit, tampered, visitingSteps } = require('../support/tampering');
 const { FAMILIES, familiesOf } = require('./families');
 const { Simulation } = require('./simulation');
@@ -54,22 +52,11 @@ test.each(SEEDS)('seed %i', async (seed) => {
   expect((await simulate(seed, CHOSEN ?? familiesOf(seed))).history).not.toEqual([]);
 });
 
-/** From the first close of a database on, two runs can differ if the machine is busy. */
-function beforeFirstClose(trace) {
-  const closedAtMs = parseFloat(trace.find((line) => line.endsWith('tryClose')));
-  return trace.filter((line) => parseFloat(line) < closedAtMs - LONGEST_DISK_MS);
-}
-
 test.each(REPLAYED)('seed %i replays its faults, timers, disk work and commits', async (seed) => {
-  const run = async () => {
-    const { trace } = (await simulate(seed, CHOSEN ?? familiesOf(seed))).clock;
-    const kinds = new Set(trace.map((line) => line.split(' ')[1]));
-    expect(kinds).toEqual(new Set(['fault', 'timer', 'disk', 'commit']));
-    return process.env.SIMULATION_REPLAY ? trace : beforeFirstClose(trace);
-  };
-  const trace = await run();
-  expect(trace).not.toEqual([]);
-  const again = await run();
+  const { trace } = (await simulate(seed, CHOSEN ?? familiesOf(seed))).clock;
+  const kinds = new Set(trace.map((line) => line.split(' ')[1]));
+  expect(kinds).toEqual(new Set(['fault', 'timer', 'disk', 'commit']));
+  const again = (await simulate(seed, CHOSEN ?? familiesOf(seed))).clock.trace;
   // A comparison of whole traces would take minutes to print its differences.
   const first = trace.findIndex((line, index) => line !== again[index]);
   const around = (lines) => (first < 0 ? [] : lines.slice(Math.max(0, first - 10), first + 5));

@@ -1,11 +1,9 @@
-// Simulated time, in which the same seed gives the same order of events.
+// Simulated time, in which the same seed gives the same order of events, however busy the machine is.
 //
 // Everything that can resume the code under test is an event in one queue: timers, turns of the
 // event loop, and the results of disk work. RocksDB and the file system still do real work on the
 // thread pool, but the next event runs only once all of it has finished, and each result is held
 // back until its own event, after a delay that the seed chooses.
-//
-// Closing a database is not fully under control: on a busy machine, two runs can part ways there.
 const crypto = require('node:crypto');
 const fs = require('node:fs/promises');
 const timers = require('node:timers/promises');
@@ -148,6 +146,11 @@ class SimulatedClock extends Clock {
     replace(Math, 'random', this.#random);
 
     const native = addon();
+    // A database refuses to close while a thread uses it. The retries become one piece of disk work.
+    const { tryClose } = native.rocksdb;
+    replace(native.rocksdb, 'tryClose', async (view) => {
+      while ((await tryClose(view)) === false) await timers.setTimeout(1);
+    });
     for (const object of [fs, native.rocksdb]) {
       for (const name of methodsOf(object))
         replace(object, name, this.#simulated(name, object[name]));
@@ -160,7 +163,7 @@ class SimulatedClock extends Clock {
       Object.defineProperty(native.Store.prototype, name, { value });
     }
     return () => {
-      for (const [object, name, value] of originals) object[name] = value;
+      for (const [object, name, value] of originals.reverse()) object[name] = value;
     };
   }
 }
@@ -171,4 +174,4 @@ function methodsOf(object) {
   );
 }
 
-module.exports = { LONGEST_DISK_MS, SimulatedClock };
+module.exports = { SimulatedClock };
