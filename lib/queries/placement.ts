@@ -1,10 +1,10 @@
 // Which partitions of a store can hold a key, judged by the topics that its rows come from.
 import { RecordCursor } from '../log/batch';
+import { partitionForKey } from '../log/partitioner';
 import type { AppConfig } from '../runtime/config/options';
 import type { SubtopologyLayout } from '../runtime/topics/topic-layout';
 import { topicName } from '../runtime/topics/topic-names';
 import { isBuiltIn } from '../serdes/codec';
-import { partitionForKey } from '../serdes/partitioner';
 import { timeSizeOf } from '../serdes/windowed';
 import type { StoreSpec } from '../state/partition/store-spec';
 import { EVERY_ROW, sortKeyOf } from '../state/reads/row-order';

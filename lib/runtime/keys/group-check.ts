@@ -1,8 +1,8 @@
 // Checks the co-partitioning of a key group, the topics that feed one join or aggregation. It stops
 // the app if equal keys are in different partitions, or are JSON with different property orders.
 import { type RecordCursor, PREFIX_SIZE, writeNullable } from '../../log/batch';
+import { partitionForKey } from '../../log/partitioner';
 import { codecFor } from '../../serdes/codec';
-import { partitionForKey } from '../../serdes/partitioner';
 import type { Codec, Serde } from '../../serdes/serde';
 import { Serdes } from '../../serdes/serdes';
 import { isWindowed, timeSizeOf } from '../../serdes/windowed';

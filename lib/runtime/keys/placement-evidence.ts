@@ -5,7 +5,7 @@ import {
   PARTITIONERS,
   firstPartitioner,
   partitionersThatFit,
-} from '../../serdes/partitioner';
+} from '../../log/partitioner';
 
 const MAX_REMEMBERED_KEYS = 4096;
 /** The evidence needed for an error. Keys that fit a hash by chance reach it once in 2^32 times. */

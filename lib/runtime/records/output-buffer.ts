@@ -1,8 +1,8 @@
 // Buffers the tasks' output, one batch for each topic, until it is sent to the log.
 import { BatchWriter, KEY_LENGTH, PREFIX_SIZE, type RecordCursor } from '../../log/batch';
 import type { Member, TopicPartition } from '../../log/log';
+import { partitionForKey } from '../../log/partitioner';
 import { codecFor } from '../../serdes/codec';
-import { partitionForKey } from '../../serdes/partitioner';
 import { timeSizeOf } from '../../serdes/windowed';
 import { WriteMeter } from '../../state/native/write-meter';
 import { StreambedError, quote } from '../../support/errors';

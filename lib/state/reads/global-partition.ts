@@ -10,9 +10,9 @@
 //                    Numbers are big-endian. A row that has its Kafka timestamp needs no entry.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { RecordCursor } from '../../log/batch';
+import { EVERY_PARTITIONER, firstPartitioner, partitionersThatFit } from '../../log/partitioner';
 import { type ColumnFamily, WriteBatch } from '../../rocksdb';
 import { METADATA_FAMILY } from '../../rocksdb/store-database';
-import { EVERY_PARTITIONER, firstPartitioner, partitionersThatFit } from '../../serdes/partitioner';
 import { parseVersioned } from '../files/checkpoint';
 import type { LocalStore } from '../local-store';
 import { ReadMode } from '../native/addon';

@@ -1,6 +1,6 @@
 // The store that `app.store()` returns: all local partitions of a store, read as one sorted map.
 import { RecordCursor } from '../../log/batch';
-import { partitionForKey } from '../../serdes/partitioner';
+import { partitionForKey } from '../../log/partitioner';
 import { shape } from '../../support/options';
 import type { ReadMode } from '../native/addon';
 import { isWindowedKind } from '../native/store-kind';

@@ -1,7 +1,7 @@
 // Compares the built-in serdes and the partitioner with those in Kafka's jars.
 'use strict';
 const { Serdes } = require('streambed');
-const { partitionForKey } = require('../../../dist/serdes/partitioner');
+const { partitionForKey } = require('../../../dist/log/partitioner');
 const { runJava, seededRandom } = require('../../support');
 
 const random = seededRandom(1);

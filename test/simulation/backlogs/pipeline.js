@@ -1,6 +1,6 @@
 // A random chain of stages, its input, and what the stages' models say must come out.
 const { StreamsBuilder } = require('streambed');
-const { partitionForKey } = require('../../../dist/serdes/partitioner');
+const { partitionForKey } = require('../../../dist/log/partitioner');
 const { CLOSING, STAGES, TICK_MS, numbers } = require('./stages');
 
 const START_MS = 1_680_000_000_000;

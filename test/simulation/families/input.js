@@ -1,7 +1,7 @@
 // The input of the operator families. Whatever depends on time reads the one topic `timed`, so
 // that the order of its records, and with it the right result, is the same in every run.
 const { Serdes } = require('streambed');
-const { partitionForKey } = require('../../../dist/serdes/partitioner');
+const { partitionForKey } = require('../../../dist/log/partitioner');
 const { pack } = require('../../support/records');
 
 /** A store's segments span six of these, so a run drops many. */

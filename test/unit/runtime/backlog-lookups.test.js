@@ -1,7 +1,7 @@
 // On a backlog, a join finds the rows that it would have found with live input.
 const { setTimeout: sleep } = require('node:timers/promises');
 const { Serdes, StreamsBuilder, Windows } = require('streambed');
-const { partitionForKey } = require('../../../dist/serdes/partitioner');
+const { partitionForKey } = require('../../../dist/log/partitioner');
 const { MINUTE_MS, PAST_MS, unread } = require('./event-time');
 const { testInMemory } = require('../../support/rig');
 const { text } = require('./topologies');

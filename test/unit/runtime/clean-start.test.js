@@ -3,7 +3,7 @@
 const { setImmediate: nextTurn } = require('node:timers/promises');
 const { StreamsBuilder } = require('streambed');
 const { TopologyTestDriver } = require('streambed/testing');
-const { partitionForKey } = require('../../../dist/serdes/partitioner');
+const { partitionForKey } = require('../../../dist/log/partitioner');
 const { deferred } = require('../../../dist/support/waiting');
 const { eventually, temporaryDirectory } = require('../../support');
 const { testInMemory, testOnEmbeddedLog } = require('../../support/rig');

@@ -1,7 +1,7 @@
 'use strict';
 const { Serdes } = require('streambed');
 const { codecFor } = require('../../../dist/serdes/codec');
-const { partitionForKey } = require('../../../dist/serdes/partitioner');
+const { partitionForKey } = require('../../../dist/log/partitioner');
 const { ByteWriter, viewOf } = require('../../../dist/support/bytes');
 
 const record = { headers: [{ key: 'h', value: null }] };

@@ -2,7 +2,7 @@
 'use strict';
 const { createHash } = require('node:crypto');
 const { Serdes } = require('streambed');
-const { PARTITIONERS } = require('../../../../dist/serdes/partitioner');
+const { PARTITIONERS } = require('../../../../dist/log/partitioner');
 const { collect } = require('../../queries/support');
 
 const PARTITIONS = 4;

@@ -1,7 +1,7 @@
 // Joins in which one side gets its windowed keys through a repartition topic.
 'use strict';
 const { Serdes, StreamsBuilder, Windows } = require('streambed');
-const { partitionForKey } = require('../../../../dist/serdes/partitioner');
+const { partitionForKey } = require('../../../../dist/log/partitioner');
 const { failure } = require('../../queries/support');
 const { cluster } = require('../instances');
 const { keysOf, latest, murmur2, place, text, topicsOf } = require('./support');

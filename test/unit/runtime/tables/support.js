@@ -1,7 +1,7 @@
 // A table of amounts on several partitions, and the operators that tests put below it.
 'use strict';
 const { StreamsBuilder } = require('streambed');
-const { partitionForKey } = require('../../../../dist/serdes/partitioner');
+const { partitionForKey } = require('../../../../dist/log/partitioner');
 const { text } = require('../../dsl/support');
 const { temporaryDirectory } = require('../../../support');
 

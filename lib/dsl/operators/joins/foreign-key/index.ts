@@ -1,7 +1,7 @@
 // The foreign-key join of two tables. A left row subscribes to the right row that it refers to
 // through one internal topic, and gets that row's values back, as answers, through another.
+import { partitionForKey } from '../../../../log/partitioner';
 import { type Site, codecFor, isBuiltIn } from '../../../../serdes/codec';
-import { partitionForKey } from '../../../../serdes/partitioner';
 import { usesOf } from '../../../../serdes/preparation';
 import { Serdes } from '../../../../serdes/serdes';
 import { refusePromise } from '../../../../serdes/synchronous';
