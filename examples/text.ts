@@ -15,7 +15,10 @@ const MAX_WORD_LETTERS = 10_000;
 const NOT_UTF8 = 'it is not UTF-8 text. Save it as UTF-8, or unpack it if it is compressed.';
 
 const LINE = /[^\r\n]+/g;
-const WORD_PART = String.raw`[\p{L}\p{M}]`;
+/** Soft hyphens and joiners stand inside words, and a reader does not see them. */
+const INVISIBLES = String.raw`\u00AD\u2060\p{Join_Control}`;
+const INVISIBLE = new RegExp(`[${INVISIBLES}]`, 'gu');
+const WORD_PART = String.raw`[\p{L}\p{M}${INVISIBLES}]`;
 const WORD = new RegExp(String.raw`\p{L}${WORD_PART}*`, 'gu');
 const OVERLONG_WORD = new RegExp(
   `(?<!${WORD_PART})(${WORD_PART}{${MAX_WORD_LETTERS}})${WORD_PART}+`,
@@ -25,7 +28,9 @@ const WORD_BEFORE = new RegExp(`(?<=(${WORD_PART}*))`, 'uy');
 
 /** A word is a run of letters with their combining marks. It is lower-cased and composed (NFC). */
 export function wordsOf(line: string): string[] {
-  return (line.match(WORD) ?? []).map((word) => word.toLowerCase().normalize());
+  return (line.match(WORD) ?? []).map((word) =>
+    word.replace(INVISIBLE, '').toLowerCase().normalize(),
+  );
 }
 
 /** The index of the last line of `text`, or of a long line's last word, which may be unfinished. */

@@ -53,6 +53,11 @@ test('byte order marks, line ends and the spelling of accents make no difference
   expect(result.stderr).not.toContain('word-count:');
 });
 
+test('soft hyphens and joiners do not split a word', async () => {
+  const result = await wordCount({ 'a.txt': 'cooperate co\u00ADoper\u2060ate می\u200Cروم' });
+  expect(result).toMatchObject(printed({ cooperate: 2, میروم: 1 }));
+});
+
 test('a line longer than a Kafka record is split between words, never inside one', async () => {
   const result = await wordCount({ 'a.txt': 'e\u0301𐐨語x, '.repeat(100_000) });
   expect(result).toMatchObject(printed({ é𐐨語x: 100_000 }));
