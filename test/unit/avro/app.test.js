@@ -173,7 +173,7 @@ testInMemory(
 );
 
 testInMemory(
-  'windows, joins and async calls outlive a new schema, with no setback',
+  'windows, joins and async calls outlive a new schema, with no rollback',
   async (rig) => {
     const topic = await setUp(rig);
     const table = { partitions: 2, config: { 'cleanup.policy': 'compact' } };

@@ -1,4 +1,4 @@
-// What a task does for its operators between records: saved numbers, fan-outs, idleness and waiting.
+// What a task does between records: committed numbers, resumable work, idleness and waiting.
 'use strict';
 const { setTimeout: sleep } = require('node:timers/promises');
 const { TopologyTestDriver } = require('streambed/testing');
@@ -49,7 +49,7 @@ test('stream time and saved numbers move with the task, and late records are cou
   expect(metadata.length).toBeLessThan(50);
 });
 
-describe('a fan-out', () => {
+describe('resumable work', () => {
   const STEPS = 30;
   const expected = [...Array(2 * STEPS).keys()].map(String);
 

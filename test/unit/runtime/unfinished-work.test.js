@@ -32,7 +32,7 @@ describe('drain()', () => {
     expect(await valuesIn(second)).toEqual(['x']);
   });
 
-  test('counts the steps of a fan-out as progress', async () => {
+  test('counts the steps of resumable work as progress', async () => {
     let steps = 0;
     const now = performance.now.bind(performance);
     const clock = jest.spyOn(performance, 'now').mockImplementation(() => now() + steps * 5000);
@@ -133,7 +133,7 @@ test('input whose every commit is refused stops the app, though other commits su
   expect(errors).toEqual([failure('COMMIT_REFUSED', 'took too long')]);
 });
 
-test('a fan-out that holds commits does not make them wait for one that does not', async () => {
+test('resumable work that holds commits does not make them wait for other such work', async () => {
   let left = 5000;
   const leftAtCommits = [];
   const topology = operating((task) => (_key, _value, record) => {
