@@ -10,10 +10,10 @@ const { at, settingsOf } = require('./support');
 
 const scenarios = {
   async shares() {
-    const first = open();
+    const first = await open();
     const alone = fill(first);
     first.rows.discard();
-    const second = open();
+    const second = await open();
     const beside = [fill(first), fill(second)];
     second.rows.discard();
     await first.close();
@@ -21,7 +21,7 @@ const scenarios = {
   },
 
   async growth() {
-    const [first, second] = [open(), open()];
+    const [first, second] = [await open(), await open()];
     const before = fill(second);
     second.rows.discard();
     fill(first);
@@ -36,7 +36,7 @@ const scenarios = {
     const stores = [];
     const counts = [];
     while (stores.length < 4) {
-      const store = open();
+      const store = await open();
       stores.push(store);
       const { meter } = store.settings;
       // Teaches the meter that flushes add nothing, so that it uses all of its room.
@@ -52,13 +52,13 @@ const scenarios = {
   },
 
   async lifetimes() {
-    const kept = open();
+    const kept = await open();
     const alone = fill(kept);
     const worker = new Worker(__filename, { argv: ['worker'] });
     await once(worker, 'message');
     await worker.terminate();
     // This store outlives the handle of its account.
-    const orphan = open();
+    const orphan = await open();
     orphan.settings.meter.account = undefined;
     await collect();
     orphan.rows.put(Buffer.of(1), Buffer.of(1), at(1));
@@ -69,14 +69,14 @@ const scenarios = {
   },
 
   async worker() {
-    fill((globalThis.abandoned = open()));
+    fill((globalThis.abandoned = await open()));
     parentPort.postMessage('filled');
     await new Promise(() => setInterval(() => undefined, 1000));
   },
 };
 
 function open() {
-  return LocalStore.openSync({ ...settingsOf({ caching: false }), meter: new WriteMeter() });
+  return LocalStore.open({ ...settingsOf({ caching: false }), meter: new WriteMeter() });
 }
 
 let nextKey = 0;
@@ -85,6 +85,7 @@ let nextKey = 0;
 function fill({ rows, settings }) {
   let count = 0;
   for (; !settings.meter.needsCommit(); count++) {
+    if (count > 100_000) throw new Error('The rows outgrew the budget, and no commit is due');
     rows.put(Buffer.from(`key-${nextKey++}`), Buffer.alloc(1000), at(1));
     rows.applyPending();
   }
