@@ -21,7 +21,9 @@ afterAll(async () => {
 async function newRig(guarantee) {
   const rig = new Rig({ brokers: [broker.address], connectTimeoutMs: 60_000 });
   rigs.push(rig);
-  await rig.createTopics({ in: { partitions: 2 }, out: {} });
+  // The records' timestamps are from 1970, so the broker's retention would delete them.
+  const config = { 'retention.ms': '-1' };
+  await rig.createTopics({ in: { partitions: 2, config }, out: { config } });
   let timestamp = 0;
   // Each call fills a window of its own.
   rig.feed = () => {
