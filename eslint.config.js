@@ -24,7 +24,7 @@ const layers = {
   'lib/queries': [['.'], ['http']],
   'lib/runtime': [
     ['group'],
-    ['loop', 'restore'],
+    ['loop', 'release', 'restore'],
     ['task'],
     ['time'],
     ['offsets', 'records'],

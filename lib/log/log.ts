@@ -62,6 +62,8 @@ export interface TopicInfo {
 }
 
 export interface Log {
+  /** Only one instance of an app can use this log at a time, so its member runs every task. */
+  readonly isExclusive?: boolean;
   /** Topics that do not exist are left out, and are not created. */
   describeTopics(names: readonly string[]): Promise<Map<string, TopicInfo>>;
   /** Leaves existing topics as they are. Resolves once all can be described and used. */
@@ -88,7 +90,7 @@ export interface Log {
    */
   append(topic: string, batch: Buffer): Promise<void>;
   openReader(): Promise<Reader>;
-  /** Resolves once the member exists; partitions come later, through the listener. */
+  /** Resolves once the member exists. It has joined when the listener says so. */
   join(options: JoinOptions, listener: GroupListener): Promise<Member>;
   /** Calls `listener` when no broker answers, and when one does again. Calls may repeat a value. */
   watchBrokers?(listener: (isReachable: boolean) => void): void;
@@ -133,8 +135,8 @@ export interface TimestampLimits {
 }
 
 export interface JoinOptions {
-  /** One topic per sub-topology: whoever owns its partition p runs that sub-topology's task p. */
-  readonly anchors: readonly string[];
+  /** The one topic that the group subscribes to. The member that gets its one partition leads. */
+  readonly electionTopic: string;
   /** Present under exactly-once. */
   readonly transactionalId?: string;
   /** The least `max.message.bytes` of the topics to be written, which no batch may exceed. */
@@ -142,18 +144,40 @@ export interface JoinOptions {
   readonly timestampLimits?: readonly TimestampLimits[];
 }
 
-/** Calls never overlap: the next waits for the promise of `revoked`. */
+/** A member's place in one generation of its group. The coordinator refuses any other's commits. */
+export interface Membership {
+  /** It is never used again once the member has left the group or was removed from it. */
+  readonly memberId: string;
+  readonly generation: number;
+  readonly leads: boolean;
+}
+
+/** The group never waits for the listener, so a busy instance does not hold a rebalance up. */
 export interface GroupListener {
-  /** Adds to the partitions already owned. Called at the end of every rebalance, even with none. */
-  assigned(anchors: readonly TopicPartition[]): void;
-  /** The partitions stay ours until the promise settles. If `lost`, none may be committed. */
-  revoked(anchors: readonly TopicPartition[], lost: boolean): Promise<void>;
+  /** Is called at the end of every rebalance. If the member's id has changed, `lost` comes first. */
+  joined(membership: Membership): void;
+  /** The member is out of the group, and has done what `Member.forfeit` does. It joins again. */
+  lost(): void;
   /** The member cannot go on. */
   failed(error: StreambedError): void;
 }
 
 /** A member of the application's group, and the producer of all that its tasks write. */
 export interface Member {
+  /**
+   * Lets commits go out in this generation, and in no other. When a later generation begins, they
+   * wait for its permit. Before the first permit, and after a loss until the next, they are refused.
+   */
+  permit(membership: Membership): void;
+  /**
+   * Acts as if the member had lost its place, though it stays in the group: every commit that has
+   * begun and has not gone out is refused, and what was sent since the last one can only be aborted.
+   */
+  forfeit(): void;
+  /** The ids of the group's members. The answer can be stale. Rejects with TIMEOUT. */
+  listMembers(): Promise<string[]>;
+  /** Aborts another producer's open transaction, and refuses that producer's later requests. */
+  fence(transactionalId: string): Promise<void>;
   /** Copies and queues a packed batch. Not to be called while `commit` or `abort` runs. */
   send(topic: string, batch: Buffer): void;
   /** Bytes that were sent and are still held in memory. A commit brings this to zero. */

@@ -10,6 +10,7 @@ export type ErrorCode =
   | 'TOO_LARGE'
   // Topologies
   | 'INVALID_TOPOLOGY'
+  | 'INCOMPATIBLE_STATE'
   | 'ASYNC_CALLBACK'
   | 'UNKNOWN_STORE'
   | 'WRONG_STORE_KIND'

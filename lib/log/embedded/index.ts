@@ -36,6 +36,7 @@ export async function openEmbeddedLog(options: EmbeddedLogOptions): Promise<Log>
 
 /** One app's view of the store. */
 export class EmbeddedLog implements Log {
+  readonly isExclusive = true;
   private readonly opened = new Set<Reader | Member>();
   private closing: Promise<void> | undefined;
 
@@ -82,9 +83,9 @@ export class EmbeddedLog implements Log {
     return this.track((store, forget) => new EmbeddedReader(store, forget));
   }
 
-  join({ anchors }: JoinOptions, listener: GroupListener): Promise<Member> {
+  join(_options: JoinOptions, listener: GroupListener): Promise<Member> {
     return this.track(
-      (store, forget) => new EmbeddedMember(store, this.applicationId, anchors, listener, forget),
+      (store, forget) => new EmbeddedMember(store, this.applicationId, listener, forget),
     );
   }
 

@@ -1,22 +1,29 @@
 import { clearImmediate, setImmediate } from 'node:timers';
 import { StreambedError, quote } from '../../support/errors';
+import { ignore } from '../../support/waiting';
 import type { CommittedOffset, GroupListener, Member, PartitionOffset } from '../log';
 import { keepAlive } from './keep-alive';
 import { Staging } from './staging';
 import type { LogStore } from './store';
 
+const MEMBER_ID = 'embedded';
+
 /** The only member of its group on the embedded log. It writes what was sent only at a commit. */
 export class EmbeddedMember implements Member {
+  /** With no other member, there is no generation to wait for and nobody to lose tasks to. */
+  readonly permit = ignore;
+  readonly forfeit = ignore;
+  readonly fence = (): Promise<void> => Promise.resolve();
+  readonly listMembers = (): Promise<string[]> => Promise.resolve([MEMBER_ID]);
   private staging = new Staging();
   private failure: StreambedError | undefined;
   private closing: Promise<void> | undefined;
-  private readonly assigning: NodeJS.Immediate;
+  private readonly joining: NodeJS.Immediate;
   private readonly release: () => void;
 
   constructor(
     private readonly store: LogStore,
     private readonly applicationId: string,
-    anchors: readonly string[],
     listener: GroupListener,
     private readonly onClose: () => void,
   ) {
@@ -26,13 +33,10 @@ export class EmbeddedMember implements Member {
         `The application ${quote(applicationId)} is already running on this embedded log. Close it first, or use another applicationId.`,
       );
     }
-    const owned = [...new Set(anchors)]
-      .flatMap((topic) => store.topic(topic).partitions)
-      .map(({ topic, partition }) => ({ topic, partition }));
     store.members.add(applicationId);
     this.release = keepAlive();
-    this.assigning = setImmediate(() => {
-      listener.assigned(owned);
+    this.joining = setImmediate(() => {
+      listener.joined({ memberId: MEMBER_ID, generation: 1, leads: true });
     });
   }
 
@@ -72,7 +76,7 @@ export class EmbeddedMember implements Member {
   }
 
   close(): Promise<void> {
-    clearImmediate(this.assigning);
+    clearImmediate(this.joining);
     return (this.closing ??= this.abort().then(() => {
       this.store.members.delete(this.applicationId);
       this.release();
