@@ -1,16 +1,21 @@
 #include "kafka/client.h"
 
+#include <algorithm>
 #include <chrono>
 #include <string>
 #include <thread>
 #include <utility>
 
+#include "kafka/membership.h"
 #include "support/errors.h"
 
 namespace streambed::kafka {
 namespace {
 
 constexpr int kIdlePollMs = 500;
+// librdkafka has no event for a member id that it drops during a rebalance, so the id is polled.
+// That also wakes its main thread, which otherwise sends a heartbeat only every 500 ms at best.
+constexpr int kMemberPollMs = 50;
 constexpr std::chrono::duration<int, std::milli> kClosingPoll{10};
 // While JavaScript is busy, log lines and non-fatal errors beyond this many are dropped.
 constexpr int kMaxUnreadReports = 1000;
@@ -68,6 +73,21 @@ Napi::Promise Client::Ask(Napi::Env env, const Request& request, Parser parser) 
   return answer.Promise();
 }
 
+Napi::Promise Client::AskAside(Napi::Env env, Request request, Parser parser) {
+  Use use = Borrow();
+  const auto answer = Napi::Promise::Deferred::New(env);
+  const auto question = questions_.insert(questions_.end(), Question{answer, parser});
+  std::thread([this, use = std::move(use), request = std::move(request), question]() mutable {
+    const int code = std::exchange(request, nullptr)(events_, &*question);
+    if (code == 0) return;
+    Post([self = shared_from_this(), question, code](Napi::Env env, Napi::Function /*listener*/) {
+      question->answer.Resolve(Status::Of(code).ToObject(env));
+      self->questions_.erase(question);
+    });
+  }).detach();
+  return answer.Promise();
+}
+
 void Client::Answer(Napi::Env env, rd::Event* event) {
   for (auto question = questions_.begin(); question != questions_.end(); ++question) {
     if (&*question != rd::event_opaque(event)) continue;
@@ -104,15 +124,15 @@ Napi::Promise Client::Close(Napi::Env env) {
   return closed.Promise();
 }
 
+void Client::WatchGroup() {
+  watches_group_ = true;
+  rd::queue_yield(events_);
+}
+
 // The member fetches nothing, so its answer lists no partitions; librdkafka tracks what the group
-// granted separately. Only an open rebalance is answered: a needless answer blocks for ever if the
-// group has closed.
-Status Client::AnswerRebalance() {
-  const int code = rebalances_.TakeOpen();
-  if (code == 0) return {};
-  const auto answer =
-      code == rd::kErrAssignPartitions ? rd::incremental_assign : rd::incremental_unassign;
-  return Status::Take(answer(handle_, NewPartitionList().get()));
+// granted separately.
+void Client::AnswerRebalance(int code) {
+  rd::assign(handle_, code == rd::kErrAssignPartitions ? NewPartitionList().get() : nullptr);
 }
 
 void Client::Serve() {
@@ -120,7 +140,10 @@ void Client::Serve() {
     const std::scoped_lock lock(mutex_);
     return closing_ && uses_ == 0;
   };
-  while (!finished()) ServeOne(kIdlePollMs);
+  while (!finished()) {
+    ServeOne(watches_group_ ? kMemberPollMs : kIdlePollMs);
+    if (watches_group_) NoteMemberId(Membership(handle_).member_id());
+  }
   if (is_consumer_) LeaveGroup();
   rd::queue_destroy(events_);
   pump_.reset();
@@ -132,19 +155,22 @@ void Client::LeaveGroup() {
   // librdkafka refuses to close after a fatal error, when there is no group left to leave. An open
   // rebalance must be answered even then, or the client cannot be destroyed.
   const bool refused = Status::Take(rd::consumer_close_queue(handle_, events_)).code != 0;
+  int unanswered = 0;
   auto changed_at = std::chrono::steady_clock::now();
   while (rd::consumer_closed(handle_) == 0) {
     const rd::Owned<rd::Event> event(rd::queue_poll(events_, kClosingPoll.count()),
                                      rd::event_destroy);
     const auto now = std::chrono::steady_clock::now();
     if (rd::event_type(event.get()) == rd::kEventRebalance) {
-      rebalances_.Open(rd::event_error(event.get()));
+      unanswered = rd::event_error(event.get());
       changed_at = now;
     }
     // While closing, one answer serves every open event, and a needless one blocks for ever if the
     // group ends meanwhile. So answer only when the group has had a moment to end without it.
     if (now - changed_at < kClosingPoll) continue;
-    if (rd::consumer_closed(handle_) == 0) AnswerRebalance();
+    if (unanswered != 0 && rd::consumer_closed(handle_) == 0) {
+      AnswerRebalance(std::exchange(unanswered, 0));
+    }
     if (refused) return;
   }
 }
@@ -165,7 +191,7 @@ void Client::ServeOne(int timeout_ms) {
       Report(event.get());
       break;
     case rd::kEventRebalance:
-      ReportRebalance(event.get());
+      OnRebalance(event.get());
       break;
     default:
       // The letter is the event's only owner, so it is destroyed before the client is.
@@ -196,30 +222,39 @@ void Client::Report(rd::Event* event) {
   });
 }
 
-void Client::ReportRebalance(rd::Event* event) {
-  const rd::Owned<rd::GroupMetadata> group(rd::consumer_group_metadata(handle_),
-                                           rd::consumer_group_metadata_destroy);
-  const std::string member_id = group ? rd::consumer_group_metadata_member_id(group.get()) : "";
-  const int generation = group ? rd::consumer_group_metadata_generation_id(group.get()) : -1;
-  const bool assigned = rd::event_error(event) == rd::kErrAssignPartitions;
-  const bool lost = rd::assignment_lost(handle_) != 0;
-  const bool overtaken = rebalances_.Note(rd::event_error(event), generation, lost);
-  // A plain copy, since the event's own list refers to the client.
-  const PartitionList partitions = NewPartitionList();
-  const rd::PartitionList* listed = rd::event_topic_partition_list(event);
-  for (int index = 0; listed != nullptr && index < listed->cnt; index++) {
-    const rd::Partition& each = listed->elems[index];
-    rd::topic_partition_list_add(partitions.get(), each.topic, each.partition);
-  }
-  Post([member_id, assigned, lost, overtaken, partitions](Napi::Env env, Napi::Function listener) {
-    Napi::Object report = Napi::Object::New(env);
-    report["type"] = Napi::String::New(env, "rebalance");
-    report["assigned"] = assigned;
-    report["lost"] = lost;
-    report["overtaken"] = overtaken;
-    report["memberId"] = member_id;
-    report["partitions"] = FromPartitionList(env, partitions.get());
-    listener.Call({report});
+// A revocation only begins a rebalance: the member keeps its id, and for now its generation.
+void Client::OnRebalance(rd::Event* event) {
+  const int code = rd::event_error(event);
+  // Before the answer, librdkafka does not go on to the next generation.
+  const Membership membership(handle_);
+  AnswerRebalance(code);
+  const std::string member_id = membership.member_id();
+  const int generation = membership.generation();
+  NoteMemberId(member_id);
+  if (code != rd::kErrAssignPartitions || member_id.empty() || generation < 0) return;
+  member_id_ = member_id;
+  const rd::PartitionList* granted = rd::event_topic_partition_list(event);
+  const bool leads =
+      granted != nullptr && std::any_of(granted->elems, granted->elems + granted->cnt,
+                                        [](const auto& each) { return each.partition == 0; });
+  Post([member_id, generation, leads](Napi::Env env, Napi::Function listener) {
+    Napi::Object joined = Napi::Object::New(env);
+    joined["type"] = Napi::String::New(env, "joined");
+    joined["memberId"] = member_id;
+    joined["generation"] = generation;
+    joined["leads"] = leads;
+    listener.Call({joined});
+  });
+}
+
+// librdkafka drops its member id whenever it finds that its session has ended.
+void Client::NoteMemberId(const std::string& member_id) {
+  if (member_id_.empty() || member_id_ == member_id) return;
+  member_id_.clear();
+  Post([](Napi::Env env, Napi::Function listener) {
+    Napi::Object lost = Napi::Object::New(env);
+    lost["type"] = Napi::String::New(env, "lost");
+    listener.Call({lost});
   });
 }
 

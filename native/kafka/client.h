@@ -7,10 +7,10 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <string>
 
 #include "kafka/librdkafka.h"
 #include "kafka/mailbox.h"
-#include "kafka/rebalance_tracker.h"
 #include "kafka/values.h"
 #include "support/async.h"
 
@@ -55,21 +55,21 @@ class Client : public std::enable_shared_from_this<Client> {
   Use Borrow();
   // Sends a request, and resolves with the result's status and items.
   Napi::Promise Ask(Napi::Env env, const Request& request, Parser parser);
+  // Like Ask, for a request that blocks before it is sent. It runs on a thread of its own.
+  Napi::Promise AskAside(Napi::Env env, Request request, Parser parser);
   // Makes a blocking call on a thread of its own.
   Napi::Promise Call(Napi::Env env, std::function<Completion(rd::Handle*)> call);
   // Leaves the group, if any. Once it resolves, the package can destroy the client without
   // waiting. Requests that are unanswered by then never settle.
   Napi::Promise Close(Napi::Env env);
 
-  // Answers the rebalance that librdkafka is waiting on, if any. It blocks, so it must not be
-  // called on the JavaScript thread.
-  Status AnswerRebalance();
+  // From now on the event thread follows the consumer's place in its group, and tells the listener.
+  void WatchGroup();
   // For any thread.
   void Post(Mailbox::Letter letter) { mailbox_.Post(std::move(letter)); }
 
   [[nodiscard]] rd::Handle* handle() const { return handle_; }
   [[nodiscard]] bool is_consumer() const { return is_consumer_; }
-  [[nodiscard]] const RebalanceTracker& rebalances() const { return rebalances_; }
 
  private:
   struct Question {
@@ -82,7 +82,9 @@ class Client : public std::enable_shared_from_this<Client> {
   void ServeOne(int timeout_ms);
   void LeaveGroup();
   void Report(rd::Event* event);
-  void ReportRebalance(rd::Event* event);
+  void AnswerRebalance(int code);
+  void OnRebalance(rd::Event* event);
+  void NoteMemberId(const std::string& member_id);
   void Answer(Napi::Env env, rd::Event* event);
 
   rd::Handle* const handle_;
@@ -91,7 +93,9 @@ class Client : public std::enable_shared_from_this<Client> {
   const bool is_consumer_;
   std::list<Question> questions_;
   std::atomic<int> unread_reports_{0};
-  RebalanceTracker rebalances_;
+  std::atomic<bool> watches_group_{false};
+  // Only the event thread uses it. It is the id that the listener was last given, until it is lost.
+  std::string member_id_;
 
   std::mutex mutex_;
   int uses_ = 0;

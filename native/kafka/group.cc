@@ -4,6 +4,7 @@
 
 #include "kafka/client.h"
 #include "kafka/exports.h"
+#include "kafka/membership.h"
 
 namespace streambed::kafka {
 namespace {
@@ -21,41 +22,20 @@ Napi::Value CallForStatus(Napi::Env env, Client& client, Body body) {
   });
 }
 
-// Returns the group metadata that fences a commit, or null unless the consumer is still the member
-// `member_id`. Brokers do not fence a commit that names no member and no generation, which is just
-// what librdkafka would send after the member has lost its place.
-rd::Owned<rd::GroupMetadata> MembershipOf(const Client& consumer, const std::string& member_id) {
-  rd::Owned<rd::GroupMetadata> group(rd::consumer_group_metadata(consumer.handle()),
-                                     rd::consumer_group_metadata_destroy);
-  if (!group) return group;
-  const int generation = rd::consumer_group_metadata_generation_id(group.get());
-  if (member_id.empty() || member_id != rd::consumer_group_metadata_member_id(group.get()) ||
-      generation < 0 || rd::assignment_lost(consumer.handle()) != 0 ||
-      consumer.rebalances().IsOvertaken(generation)) {
-    group.reset();
-  }
-  return group;
-}
-
 Napi::Value Subscribe(const Napi::CallbackInfo& info) {
   Client& consumer = ConsumerFrom(info[0]);
   const PartitionList topics = ToPartitionList(info[1]);
+  consumer.WatchGroup();
   return CallForStatus(info.Env(), consumer, [topics](rd::Handle* handle) {
     return Status::Of(rd::subscribe(handle, topics.get()));
   });
 }
 
-Napi::Value FinishRebalance(const Napi::CallbackInfo& info) {
-  Client& consumer = ConsumerFrom(info[0]);
-  return CallForStatus(info.Env(), consumer,
-                       [&consumer](rd::Handle* /*handle*/) { return consumer.AnswerRebalance(); });
-}
-
 Napi::Value CheckMembership(const Napi::CallbackInfo& info) {
   const std::string member_id = ToText(info[1], "The member id");
-  Client& consumer = ConsumerFrom(info[0]);
-  return CallForStatus(info.Env(), consumer, [&consumer, member_id](rd::Handle* /*handle*/) {
-    return Status::Of(MembershipOf(consumer, member_id) ? 0 : rd::kErrAssignmentLost);
+  const int generation = ToInt32(info[2], "The generation");
+  return CallForStatus(info.Env(), ConsumerFrom(info[0]), [=](rd::Handle* handle) {
+    return Status::Of(Membership(handle).Check(member_id, generation));
   });
 }
 
@@ -77,16 +57,17 @@ Napi::Array ParseCommit(Napi::Env env, rd::Event* event) {
   return FromPartitionList(env, rd::event_topic_partition_list(event));
 }
 
+// librdkafka takes no group metadata for this request, so the check can only come just before it.
 Napi::Value CommitOffsets(const Napi::CallbackInfo& info) {
   Client& consumer = ConsumerFrom(info[0]);
   const PartitionList offsets = ToPartitionList(info[1]);
-  const auto request = [&](rd::Queue* queue, void* opaque) -> int {
-    // Check again, without blocking: the caller's check is stale if JavaScript was busy since.
-    if (rd::assignment_lost(consumer.handle()) != 0 || consumer.rebalances().IsOvertaken())
-      return rd::kErrAssignmentLost;
-    return rd::commit_queue(consumer.handle(), offsets.get(), queue, nullptr, opaque);
+  const std::string member_id = ToText(info[2], "The member id");
+  const int generation = ToInt32(info[3], "The generation");
+  const auto request = [=, handle = consumer.handle()](rd::Queue* queue, void* opaque) {
+    const int code = Membership(handle).Check(member_id, generation);
+    return code != 0 ? code : rd::commit_queue(handle, offsets.get(), queue, nullptr, opaque);
   };
-  return consumer.Ask(info.Env(), request, ParseCommit);
+  return consumer.AskAside(info.Env(), request, ParseCommit);
 }
 
 Napi::Value SendOffsets(const Napi::CallbackInfo& info) {
@@ -94,15 +75,18 @@ Napi::Value SendOffsets(const Napi::CallbackInfo& info) {
   const int timeout_ms = ToInt32(info[1], "The timeout");
   const PartitionList offsets = ToPartitionList(info[2]);
   const std::string member_id = ToText(info[4], "The member id");
+  const int generation = ToInt32(info[5], "The generation");
   Client& consumer = ConsumerFrom(info[3]);
   return producer.Call(
       info.Env(),
       [=, &consumer, use = consumer.Borrow()](rd::Handle* handle) mutable -> Completion {
-        const auto group = MembershipOf(consumer, member_id);
+        const Membership membership(consumer.handle());
         use.reset();  // The member can leave while the producer waits.
-        const Status status = group ? Status::Take(rd::send_offsets_to_transaction(
-                                          handle, offsets.get(), group.get(), timeout_ms))
-                                    : Status::Of(rd::kErrAssignmentLost);
+        const int code = membership.Check(member_id, generation);
+        const Status status = code != 0
+                                  ? Status::Of(code)
+                                  : Status::Take(rd::send_offsets_to_transaction(
+                                        handle, offsets.get(), membership.metadata(), timeout_ms));
         return [status](Napi::Env env) { return status.ToObject(env); };
       });
 }
@@ -126,7 +110,6 @@ Napi::Value TransactionStep(const Napi::CallbackInfo& info) {
 
 void ExportGroup(Napi::Object target) {
   Export<Subscribe>(target, "subscribe");
-  Export<FinishRebalance>(target, "finishRebalance");
   Export<CheckMembership>(target, "checkMembership");
   Export<Committed>(target, "committed");
   Export<CommitOffsets>(target, "commitOffsets");

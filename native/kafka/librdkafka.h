@@ -127,6 +127,7 @@ constexpr int kTopicResource = 2;
 constexpr int kBrokerResource = 4;
 constexpr int kSetConfig = 0;
 constexpr int kAnyAdminOperation = 0;
+constexpr int kStableGroup = 3;
 constexpr int kConfUnknown = -2;
 
 constexpr int kErrFail = -196;
@@ -135,6 +136,7 @@ constexpr int kErrUnknownPartition = -190;
 constexpr int kErrQueueFull = -184;
 constexpr int kErrAssignPartitions = -175;
 constexpr int kErrState = -172;
+constexpr int kErrOutdated = -167;
 constexpr int kErrNoEntry = -156;
 constexpr int kErrPurgedFromQueue = -152;
 constexpr int kErrPurgedInFlight = -151;
@@ -211,9 +213,9 @@ using OnQueueFilled = void(Handle*, void*);
   X(commit_transaction, Error*(Handle*, int)) \
   X(abort_transaction, Error*(Handle*, int)) \
   X(subscribe, int(Handle*, const PartitionList*)) \
+  X(assign, int(Handle*, const PartitionList*)) \
   X(incremental_assign, Error*(Handle*, const PartitionList*)) \
   X(incremental_unassign, Error*(Handle*, const PartitionList*)) \
-  X(assignment_lost, int(Handle*)) \
   X(consume_batch_queue, ptrdiff_t(Queue*, int, Message**, size_t)) \
   X(commit_queue, int(Handle*, const PartitionList*, Queue*, void*, void*)) \
   X(committed, int(Handle*, PartitionList*, int)) \
@@ -275,6 +277,8 @@ using OnQueueFilled = void(Handle*, void*);
   X(DescribeConsumerGroups_result_groups, const GroupDescription**(const Event*, size_t*)) \
   X(ConsumerGroupDescription_error, const Error*(const GroupDescription*)) \
   X(ConsumerGroupDescription_member, const MemberDescription*(const GroupDescription*, size_t)) \
+  X(ConsumerGroupDescription_state, int(const GroupDescription*)) \
+  X(MemberDescription_consumer_id, const char*(const MemberDescription*)) \
   X(MemberDescription_assignment, const MemberAssignment*(const MemberDescription*)) \
   X(MemberAssignment_partitions, const PartitionList*(const MemberAssignment*)) \
   X(ConsumerGroupDescription_member_count, size_t(const GroupDescription*)) \

@@ -94,13 +94,18 @@ Napi::Array ParseMembers(Napi::Env env, rd::Event* event) {
   return FromResult(env, event, rd::DescribeConsumerGroups_result_groups, [&](const auto* group) {
     Napi::Object item = Status::Of(rd::ConsumerGroupDescription_error(group)).ToObject(env);
     const size_t members = rd::ConsumerGroupDescription_member_count(group);
+    Napi::Array ids = Napi::Array::New(env, members);
     int assigned = 0;
-    for (size_t index = 0; index < members; index++) {
-      const rd::PartitionList* partitions = rd::MemberAssignment_partitions(
-          rd::MemberDescription_assignment(rd::ConsumerGroupDescription_member(group, index)));
+    for (uint32_t index = 0; index < members; index++) {
+      const rd::MemberDescription* member = rd::ConsumerGroupDescription_member(group, index);
+      const char* id = rd::MemberDescription_consumer_id(member);
+      ids[index] = Napi::String::New(env, id == nullptr ? "" : id);
+      const rd::PartitionList* partitions =
+          rd::MemberAssignment_partitions(rd::MemberDescription_assignment(member));
       if (partitions != nullptr) assigned += partitions->cnt;
     }
-    item["members"] = static_cast<double>(members);
+    item["memberIds"] = ids;
+    item["isStable"] = rd::ConsumerGroupDescription_state(group) == rd::kStableGroup;
     item["assigned"] = assigned;
     return item;
   });

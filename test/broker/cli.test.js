@@ -35,7 +35,7 @@ test('verify skips aborted records, allows for a timestamp of 0, and finds real 
 
   const changelog = `${applicationId}-rows-changelog`;
   const log = await openLog();
-  const member = await joined(log, { anchors: [topic], transactionalId: uniqueName('writer') });
+  const member = await joined(log, { electionTopic: topic, transactionalId: uniqueName('writer') });
   const at = [{ topic: changelog, partition: 0 }];
   const [before] = await log.offsetRanges(at);
   member.send(

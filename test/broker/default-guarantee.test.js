@@ -149,7 +149,7 @@ testOnKafka(
     await rig.createTopics({ in: { partitions: 2 } });
     const relay = await Relay.start(rig);
     const log = await relay.connect(rig, { transactionTimeoutMs: 3000 });
-    const member = await joined(log, { anchors: [rig.topic('in')], transactionalId: rig.id });
+    const member = await joined(log, { electionTopic: rig.topic('in'), transactionalId: rig.id });
     const at = (partition, offset) => ({ topic: rig.topic('in'), partition, offset, metadata: '' });
     let delayed;
     relay.tamper = ({ name, frame }) => {

@@ -27,7 +27,7 @@ async function zombie(transactionalId) {
     await commit();
     await revoked.call(listener, anchors, lost);
   };
-  const member = await joined(log, { anchors: [topic], transactionalId }, listener);
+  const member = await joined(log, { electionTopic: topic, transactionalId }, listener);
   member.send(topic, batchOf(['zombie']));
   await member.flush();
   say('stopping');
@@ -46,7 +46,7 @@ const scenarios = {
       const members = [0, 1, 2].map(async (index) => {
         const log = await open({ applicationId: `${applicationId}-${round}` });
         const transactionalId = index === 0 ? uniqueName() : undefined;
-        const joining = log.join({ anchors: [topic], transactionalId }, recordingListener());
+        const joining = log.join({ electionTopic: topic, transactionalId }, recordingListener());
         const settled = joining.catch((error) => error.code === 'CLOSED' || say(error.message));
         (await log.openReader()).open({ ...offset, offset: 0 }, () => undefined);
         await sleep(round * round);
@@ -59,7 +59,7 @@ const scenarios = {
 
   async exits() {
     const log = await open();
-    const member = await joined(log, { anchors: [topic], transactionalId: uniqueName() });
+    const member = await joined(log, { electionTopic: topic, transactionalId: uniqueName() });
     const partition = (await log.openReader()).open({ ...offset, offset: 0 }, () => undefined);
     await until(() => partition.read());
     member.send(topic, batchOf(Array.from({ length: 20_000 }, String)));
@@ -83,7 +83,7 @@ const scenarios = {
   async blocks() {
     const log = await open(SHORT_SESSION);
     const listener = recordingListener();
-    const member = await joined(log, { anchors: [topic] }, listener);
+    const member = await joined(log, { electionTopic: topic }, listener);
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 3500);
     await member.commit([offset]);
     say(listener.events.map(([kind]) => kind));

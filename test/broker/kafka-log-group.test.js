@@ -22,7 +22,7 @@ function listenerWith(hook) {
 
 describe.each(['at-least-once', 'exactly-once'])('under %s', (guarantee) => {
   const optionsFor = (anchor) => ({
-    anchors: [anchor],
+    electionTopic: anchor,
     transactionalId: guarantee === 'exactly-once' ? uniqueName() : undefined,
   });
 
@@ -95,7 +95,7 @@ describe.each(['at-least-once', 'exactly-once'])('under %s', (guarantee) => {
 test('committed() waits out the offsets of an open transaction', async () => {
   const log = await open();
   const anchor = await newTopic(log);
-  const member = await joined(log, { anchors: [anchor], transactionalId: uniqueName() });
+  const member = await joined(log, { electionTopic: anchor, transactionalId: uniqueName() });
   const { commit } = member.producer;
   let asked;
   member.producer.commit = async function (deadline) {
@@ -110,7 +110,7 @@ test('committed() waits out the offsets of an open transaction', async () => {
 test('a fenced producer is refused, and abort replaces it', async () => {
   const log = await open();
   const [anchor, output] = [await newTopic(log), await newTopic(log)];
-  const options = { anchors: [anchor], transactionalId: uniqueName() };
+  const options = { electionTopic: anchor, transactionalId: uniqueName() };
   const member = await joined(log, options);
   for (const sentAfterwards of [[], ['afterwards']]) {
     member.send(output, batchOf(['before']));
@@ -131,8 +131,8 @@ test('a missing anchor, or a session timeout that the broker refuses, fails the 
   const log = await open();
   const impatient = await open({ consumer: { 'session.timeout.ms': 50 } });
   const [missing, refused] = [recordingListener(), recordingListener()];
-  await log.join({ anchors: [uniqueName()] }, missing);
-  await impatient.join({ anchors: [await newTopic(log)] }, refused);
+  await log.join({ electionTopic: uniqueName() }, missing);
+  await impatient.join({ electionTopic: await newTopic(log) }, refused);
   await until(() => missing.events.length > 0 && refused.events.length > 0);
   expect([missing.events, refused.events]).toEqual([
     [['failed', 'MISSING_TOPIC']],
@@ -162,7 +162,7 @@ test('after close, every call is refused', async () => {
     log.offsetRanges([at(topic, 0)]),
     log.committed([at(topic, 0)]),
     log.openReader(),
-    log.join({ anchors: [topic], transactionalId: uniqueName() }, recordingListener()),
+    log.join({ electionTopic: topic, transactionalId: uniqueName() }, recordingListener()),
   ];
   const interrupted = Promise.allSettled(calls());
   await log.close();

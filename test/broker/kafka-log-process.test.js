@@ -54,7 +54,7 @@ test.each([
   const { said, ended } = start(scenario);
   await said('stopping');
   // With the group empty again, the broker would take a commit that names no member.
-  await (await joined(log, { anchors: [topic] })).close();
+  await (await joined(log, { electionTopic: topic })).close();
   child.kill('SIGCONT');
   expect(await ended).toEqual([
     0,

@@ -29,7 +29,7 @@ describe('bytes', () => {
     const forms = [EVERY_BYTE, EMPTY, null];
     const headers = forms.map((value, index) => ({ key: ['ü', '', 'ü'][index], value }));
     const records = forms.flatMap((key) => forms.map((value) => ({ key, value, headers })));
-    const member = await joined(log, { anchors: [topic] });
+    const member = await joined(log, { electionTopic: topic });
     member.send(topic, pack(records));
     await member.commit([]);
     expect((await readToEnd(log, start(topic))).records).toMatchObject(records);
@@ -81,7 +81,7 @@ describe('bytes', () => {
   test('a batch that is cut short is refused whole', async () => {
     const log = await open();
     const topic = await newTopic(log);
-    const member = await joined(log, { anchors: [topic] });
+    const member = await joined(log, { electionTopic: topic });
     const cut = batchOf(['a', 'b']).subarray(0, -1);
     expect(() => member.send(topic, cut)).toThrow(
       expect.objectContaining({ code: 'CORRUPT_BATCH' }),
@@ -95,7 +95,7 @@ describe('sending', () => {
     const producer = { 'queue.buffering.max.messages': 100, 'linger.ms': 600_000 };
     const log = await open({ producer, requestTimeoutMs: 900_000 });
     const topic = await newTopic(log);
-    const member = await joined(log, { anchors: [topic] });
+    const member = await joined(log, { electionTopic: topic });
     const values = Array.from({ length: 2050 }, (_, index) => String(index));
     member.send(topic, batchOf(values.slice(0, -1)));
     await member.flush();
@@ -115,7 +115,7 @@ describe('sending', () => {
       value: String(index),
       partition: random.int(5),
     }));
-    const member = await joined(log, { anchors: [topic] });
+    const member = await joined(log, { electionTopic: topic });
     member.send(topic, pack(records));
     await member.commit([]);
     await log.append(topic, pack(records));
@@ -130,7 +130,7 @@ describe('sending', () => {
     const log = await open();
     const topic = await newTopic(log, 1, { 'max.message.bytes': '2000' });
     const batch = pack(Array.from({ length: 100 }, () => ({ value: randomBytes(300) })));
-    const member = await joined(log, { anchors: [topic], maxBatchBytes: 2000 });
+    const member = await joined(log, { electionTopic: topic, maxBatchBytes: 2000 });
     member.send(topic, batch);
     await member.commit([]);
     await log.append(topic, batch);
@@ -146,7 +146,11 @@ describe('sending', () => {
       const log = await open();
       const topic = await newTopic(log, 1, { 'max.message.bytes': '2000' });
       const transactionalId = id && uniqueName(id);
-      const member = await joined(log, { anchors: [topic], transactionalId, maxBatchBytes: 2000 });
+      const member = await joined(log, {
+        electionTopic: topic,
+        transactionalId,
+        maxBatchBytes: 2000,
+      });
       for (let offset = 0; offset < 10; offset++) {
         member.send(topic, pack([{ ...(offset === 5 ? bad : { value: 'v' }), origin: 2, offset }]));
       }
@@ -172,7 +176,7 @@ describe('reading', () => {
   test('steps over markers and aborted records, and stops before an open transaction', async () => {
     const log = await open();
     const topic = await newTopic(log);
-    const member = await joined(log, { anchors: [topic], transactionalId: uniqueName() });
+    const member = await joined(log, { electionTopic: topic, transactionalId: uniqueName() });
     const write = async (value, end) => {
       member.send(topic, batchOf([value]));
       await until(async () => (await endOf(log, topic)) >= end);
@@ -238,7 +242,10 @@ describe('reading', () => {
   test.each([undefined, 'transactional'])('an unread backlog is not fetched (%s)', async (id) => {
     const log = await open();
     const topic = await newTopic(log, 2);
-    const member = await joined(log, { anchors: [topic], transactionalId: id && uniqueName(id) });
+    const member = await joined(log, {
+      electionTopic: topic,
+      transactionalId: id && uniqueName(id),
+    });
     const batch = pack(Array.from({ length: 800 }, () => ({ value: Buffer.alloc(500) })));
     let end;
     for (let round = 0; round < 40; round++) {

@@ -58,7 +58,7 @@ describe('over TLS with SCRAM', () => {
     const logger = { info: (line) => lines.push(line), warn: (line) => lines.push(line) };
     const log = await secured({ debug: 'conf,security' }, { logger });
     const topic = await newTopic(log);
-    const member = await joined(log, { anchors: [topic], transactionalId: uniqueName() });
+    const member = await joined(log, { electionTopic: topic, transactionalId: uniqueName() });
     member.send(topic, batchOf(['a']));
     await member.commit([{ topic, partition: 0, offset: 1, metadata: '' }]);
     await until(async () => (await valuesOf(log, topic)).includes('a'));
@@ -106,7 +106,7 @@ test('with a token from an OIDC endpoint, a member writes and commits', async ()
     },
   });
   const topic = await newTopic(log);
-  const member = await joined(log, { anchors: [topic] });
+  const member = await joined(log, { electionTopic: topic });
   member.send(topic, batchOf(['a']));
   await member.commit([{ topic, partition: 0, offset: 1, metadata: '' }]);
   expect(await valuesOf(log, topic)).toEqual(['a']);
@@ -126,9 +126,12 @@ test('with the broker down, calls end or wait as told, and the thread pool stays
   const closing = await open({ requestTimeoutMs: 110_000, transactionTimeoutMs: 110_000 });
   const topic = await newTopic(patient, 2);
   const offset = { topic, partition: 0, offset: 0, metadata: 'outage' };
-  const member = await joined(patient, { anchors: [topic] });
-  const hastyMember = await joined(hasty, { anchors: [topic] });
-  const closingMember = await joined(closing, { anchors: [topic], transactionalId: uniqueName() });
+  const member = await joined(patient, { electionTopic: topic });
+  const hastyMember = await joined(hasty, { electionTopic: topic });
+  const closingMember = await joined(closing, {
+    electionTopic: topic,
+    transactionalId: uniqueName(),
+  });
   const partition = (await patient.openReader()).open(offset, () => undefined);
   (await closing.openReader()).open(offset, () => undefined);
   await broker.stop();

@@ -79,7 +79,7 @@ test('an empty partition reaches its end, though another cannot be asked about',
 
 test('partitions that end in a marker, or that nobody reads, are not stuck', async () => {
   const [topic, unread] = [await newTopic(log), await newTopic(log)];
-  const member = await joined(log, { anchors: [topic], transactionalId: topic });
+  const member = await joined(log, { electionTopic: topic, transactionalId: topic });
   member.send(topic, batchOf(['a']));
   member.send(unread, batchOf(['b']));
   await member.commit([]);

@@ -19,7 +19,7 @@ async function usedPartition(rig) {
   await rig.createTopics({ in: { config: { 'retention.ms': '-1' } } });
   await log.append(at.topic, batchOf(['a', 'b', 'c']));
   await rig.deleteRecordsBefore('in', 1);
-  const member = await joined(log, { anchors: [at.topic] });
+  const member = await joined(log, { electionTopic: at.topic });
   await member.commit([{ ...at, offset: 2, metadata: 'm' }]);
   await member.close();
   return at;
@@ -79,7 +79,7 @@ testOnKafka('a connection that falls silent is replaced within requestTimeoutMs'
 
 testOnKafka('a group with a member is never taken for an empty one', async (rig) => {
   const [at, relay] = [await usedPartition(rig), await Relay.start(rig)];
-  await joined(await rig.log(), { anchors: [at.topic] });
+  await joined(await rig.log(), { electionTopic: at.topic });
   const admin = await relay.connect(rig, {}, openKafkaAdmin);
   relay.cut((name, nth) => name.includes('Describe') && nth === 1);
   expect(await admin.countMembers()).toBe(1);

@@ -72,7 +72,7 @@ for (const [asker, names] of [
 
 testOnKafka('a member that is rightly given nothing starts no rebalance', async (rig) => {
   await rig.createTopics({ in: {} });
-  const [options, log] = [{ anchors: [rig.topic('in')] }, await rig.log()];
+  const [options, log] = [{ electionTopic: rig.topic('in') }, await rig.log()];
   const [first, second] = [recordingListener(), recordingListener()];
   await joined(log, options, first);
   await log.join(options, second);
@@ -85,7 +85,7 @@ testOnKafka(
   'a subscription that is renewed in a revocation holds no handover back',
   async (rig) => {
     await rig.createTopics({ in: { partitions: 2 } });
-    const [options, log] = [{ anchors: [rig.topic('in')] }, await rig.log()];
+    const [options, log] = [{ electionTopic: rig.topic('in') }, await rig.log()];
     const [first, second] = [recordingListener(), recordingListener()];
     const member = await joined(log, options, first);
     const revoked = first.revoked.bind(first);
@@ -106,7 +106,7 @@ testOnKafka(
     const [topic, relay] = [rig.topic('in'), await Relay.start(rig)];
     const producer = { 'client.id': 'writer' };
     const log = await relay.connect(rig, { producer });
-    const member = await joined(log, { anchors: [topic], transactionalId: rig.id });
+    const member = await joined(log, { electionTopic: topic, transactionalId: rig.id });
     const [firstProducer, { clients }] = [member.producer.client, member.context];
     const commit = async (offset) => {
       for (;;) {
@@ -141,7 +141,7 @@ testOnKafka(
 testOnKafka("a tool reads a group's offsets, though the coordinator has left", async (rig) => {
   await rig.createTopics({ in: {} });
   const [at, relay] = [{ topic: rig.topic('in'), partition: 0, offset: 0 }, await Relay.start(rig)];
-  const member = await joined(await rig.log(), { anchors: [at.topic] });
+  const member = await joined(await rig.log(), { electionTopic: at.topic });
   await member.commit([{ ...at, metadata: '' }]);
   const admin = await relay.connect(rig, {}, openKafkaAdmin);
   // By now the consumer has looked the group up for itself.

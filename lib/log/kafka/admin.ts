@@ -30,7 +30,7 @@ const EARLIEST = -2;
 /** Asks for the high watermark, which includes the records of open transactions. */
 export const LATEST = -1;
 /** The longest timeout that librdkafka takes. */
-const LONGEST_REQUEST_MS = 3_600_000;
+export const LONGEST_REQUEST_MS = 3_600_000;
 /** Reading committed offsets cannot be interrupted, and closing has to wait for an attempt. */
 const BLOCKING_ATTEMPT_MS = 3000;
 /** How long a broker may lag behind the one that told us of a topic or a partition. */

@@ -13,7 +13,7 @@ import { type KafkaLogOptions, outsiderSettings } from './settings';
 export { aClientPackage } from './client-package';
 export { type ClientSettings, type KafkaLogOptions, settingRules } from './settings';
 
-/** How long closing waits for appends and questions that are under way. */
+/** How long closing waits for appends that are under way. */
 const GRACE_MS = 2000;
 
 /** Resolves once a broker has answered. The log keeps the process alive until it is closed. */
@@ -27,8 +27,8 @@ export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
 
   async function close(): Promise<void> {
     const left = Promise.all([...members].map((member) => member.close()));
-    const requests = [...members].map(({ membership }) => membership.subscription.groupRequest);
-    await systemClock.within(GRACE_MS, Promise.all([inputProducer.settled(), ...requests]));
+    const lookups = [...members].map(({ consumer }) => consumer.group.close());
+    await Promise.all([systemClock.within(GRACE_MS, inputProducer.settled()), ...lookups]);
     await Promise.all([left, context.close([...members].flatMap((member) => member.clients))]);
   }
 
@@ -41,7 +41,7 @@ export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
       // An owner asks the admin client too, which notices an outage within requestTimeoutMs.
       const found = await admin.committed(partitions);
       const member = asOwner ? [...members].at(-1) : undefined;
-      return member ? member.membership.committed(partitions) : found;
+      return member ? member.consumer.committed(partitions) : found;
     },
     async lastCommitted(partitions) {
       // The coordinator waits for open transactions unless the client reads uncommitted.

@@ -40,14 +40,14 @@ export async function requireTransactionLog(
 }
 
 /** Throws if the brokers have no offsets topic. For a member whose first rebalance is overdue. */
-export async function requireOffsetsTopic(admin: Admin, anchor: string): Promise<void> {
+export async function requireOffsetsTopic(admin: Admin, knownTopic: string): Promise<void> {
   const topic = '__consumer_offsets';
   const found = await lookFor(admin, topic);
   // A healthy rebalance can take minutes, so give up only if the topic is known to be missing.
   if (!found || !isUnknownTopic(found)) return;
   const deadline = admin.context.deadline(LOOKUP_TIMEOUT_MS);
   try {
-    await admin.committed([{ topic: anchor, partition: 0 }], admin.client, deadline);
+    await admin.committed([{ topic: knownTopic, partition: 0 }], admin.client, deadline);
   } catch (error) {
     if (!hasCode(error, 'TIMEOUT')) return;
     throw new StreambedError(

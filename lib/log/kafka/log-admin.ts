@@ -40,7 +40,7 @@ export async function openKafkaAdmin(options: KafkaLogOptions): Promise<LogAdmin
     listGroups: async () => (await ask('list groups', kafka.listGroups)).map(({ name }) => name),
     async countMembers() {
       const [found] = await askGroup(`describe ${group}`, kafka.describeGroup);
-      return found?.members ?? 0;
+      return found?.memberIds.length ?? 0;
     },
     async groupOffsets() {
       const action = `read the offsets of ${group}`;

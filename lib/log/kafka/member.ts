@@ -2,14 +2,21 @@
 import { systemClock } from '../../support/clock';
 import type { Deadline } from '../../support/deadline';
 import { hasCode } from '../../support/errors';
-import type { CommittedOffset, GroupListener, JoinOptions, Member, PartitionOffset } from '../log';
+import type {
+  CommittedOffset,
+  GroupListener,
+  JoinOptions,
+  Member,
+  Membership,
+  PartitionOffset,
+} from '../log';
 import type { Admin } from './admin';
 import { Client, closedError } from './client';
 import type { ClientContext } from './client-context';
 import { commitFailure } from './codes';
+import { GroupConsumer } from './group-consumer';
 import { requireTransactionLog } from './internal-topics';
-import { type MemberState, type MembershipEpoch, maySend } from './member-state';
-import { Membership, NOT_A_MEMBER } from './membership';
+import { NOT_A_MEMBER, type Tenure } from './permits';
 import { Producer } from './producer';
 import { memberSettings } from './settings';
 
@@ -17,7 +24,13 @@ import { memberSettings } from './settings';
 const ABORT_ON_CLOSE_MS = 2000;
 
 export class KafkaMember implements Member {
-  readonly membership: Membership;
+  readonly consumer: GroupConsumer;
+  /**
+   * What the producer has done since the last successful commit or abort. It is `open` after a
+   * send, or an attempt to commit or abort. It is `tainted` if it may hold records of tasks that
+   * were lost, so that only an abort can end it.
+   */
+  private transaction: 'empty' | 'open' | 'tainted' = 'empty';
   /** The brokers are known to refuse this transaction timeout, and any longer one. */
   private refusedTimeoutMs = Infinity;
   private closing: Promise<void> | undefined;
@@ -30,10 +43,8 @@ export class KafkaMember implements Member {
     admin: Admin,
     listener: GroupListener,
   ) {
-    this.membership = new Membership(consumer, admin, options.anchors, listener, () => {
-      // Brokers fence only transactions. After an outage, other records that are still queued would
-      // land on top of those of the partitions' next owner.
-      if (!this.producer.transactional) this.producer.halt();
+    this.consumer = new GroupConsumer(consumer, admin, options.electionTopic, listener, () => {
+      this.forfeit();
     });
   }
 
@@ -50,20 +61,42 @@ export class KafkaMember implements Member {
       // librdkafka reports a refusal of the group only once, so nothing may be awaited between
       // opening the consumer and listening to it.
       consumer = await Client.open(context, 'KafkaConsumer', memberSettings(context.options));
-      const member = new KafkaMember(context, options, producer, consumer, admin, listener);
-      member.membership.subscription.subscribe();
-      return member;
+      return new KafkaMember(context, options, producer, consumer, admin, listener);
     } catch (error) {
       await Promise.all([producer.client.close(), consumer?.close()]);
       throw error;
     }
   }
 
+  permit(membership: Membership): void {
+    this.consumer.permits.permit(membership);
+  }
+
+  forfeit(): void {
+    this.consumer.permits.forfeit();
+    if (this.transaction !== 'empty') this.taint();
+  }
+
+  async listMembers(): Promise<string[]> {
+    this.requireOpen();
+    return (await this.consumer.group.describe()).memberIds;
+  }
+
+  async fence(transactionalId: string): Promise<void> {
+    this.requireOpen();
+    const producer = await Producer.open(this.context, { transactionalId });
+    try {
+      await producer.initialize(this.context.deadline());
+    } finally {
+      void producer.client.close();
+    }
+  }
+
   send(topic: string, batch: Buffer): void {
     this.requireOpen();
-    if (!maySend(this.membership.state)) throw commitFailure(NOT_A_MEMBER);
+    if (this.consumer.permits.isForfeited) this.taint();
     this.producer.send(topic, batch);
-    this.membership.dispatch({ type: 'transactionOpened' });
+    this.openTransaction();
   }
 
   get pendingBytes(): number {
@@ -88,19 +121,20 @@ export class KafkaMember implements Member {
   async commit(offsets: readonly CommittedOffset[]): Promise<PartitionOffset[]> {
     this.requireOpen();
     if (this.transaction === 'empty' && offsets.length === 0) return [];
-    const { producer, membership } = this;
-    const { epoch } = membership.state;
+    const { producer, consumer } = this;
+    const tenure = consumer.permits.begin();
     const deadline = this.context.deadline();
     try {
       await this.settle();
-      if (producer.transactional) await this.commitTransaction(epoch, offsets, deadline);
-      else if (offsets.length > 0) await membership.commit(epoch, offsets, deadline);
+      if (producer.transactional) await this.commitTransaction(tenure, offsets, deadline);
+      else if (offsets.length > 0) await consumer.commit(tenure, offsets, deadline);
+      else await consumer.awaitPermit(tenure, deadline);
     } catch (error) {
       // Closing aborts the transaction. Report that as CLOSED, and not as a refused commit.
       this.requireOpen();
       throw error;
     }
-    this.membership.dispatch({ type: 'transactionEnded' });
+    this.transaction = 'empty';
     return producer.reset();
   }
 
@@ -112,7 +146,7 @@ export class KafkaMember implements Member {
     const timeoutMs = isAllowed ? transactionTimeoutMs : producer.timeoutMs;
     const keepsTimeout = timeoutMs === producer.timeoutMs;
     if (this.transaction === 'empty' && !producer.client.broken && keepsTimeout) return;
-    this.membership.dispatch({ type: 'transactionOpened' });
+    this.openTransaction();
     if (!(await producer.abort(deadline)) || !keepsTimeout) {
       await this.replaceProducer(timeoutMs).catch((error: unknown) => {
         if (keepsTimeout || !hasCode(error, 'INVALID_OPTION')) throw error;
@@ -120,7 +154,7 @@ export class KafkaMember implements Member {
         return this.replaceProducer(producer.timeoutMs);
       });
     }
-    this.membership.dispatch({ type: 'transactionEnded' });
+    this.transaction = 'empty';
   }
 
   close(): Promise<void> {
@@ -128,11 +162,18 @@ export class KafkaMember implements Member {
   }
 
   get clients(): Client[] {
-    return [this.membership.client, this.producer.client];
+    return [this.consumer.client, this.producer.client];
   }
 
-  private get transaction(): MemberState['transaction'] {
-    return this.membership.state.transaction;
+  private openTransaction(): void {
+    if (this.transaction === 'empty') this.transaction = 'open';
+  }
+
+  private taint(): void {
+    this.transaction = 'tainted';
+    // Brokers fence only transactions. After an outage, other records that are still queued would
+    // land on top of those of the tasks' next owner.
+    if (!this.producer.transactional) this.producer.halt();
   }
 
   /**
@@ -146,16 +187,35 @@ export class KafkaMember implements Member {
   }
 
   private async commitTransaction(
-    epoch: MembershipEpoch,
+    tenure: Tenure,
     offsets: readonly CommittedOffset[],
     deadline: Deadline,
   ): Promise<void> {
-    const { producer, membership } = this;
-    this.membership.dispatch({ type: 'transactionOpened' });
-    if (offsets.length > 0)
-      await producer.sendOffsets(offsets, membership.client.handle, epoch.memberId, deadline);
-    await membership.confirm(epoch, offsets);
+    const { producer, consumer } = this;
+    this.openTransaction();
+    if (offsets.length > 0) {
+      // Once the coordinator has the offsets, a task's next owner waits for this transaction.
+      await this.sendOffsets(tenure, offsets, deadline);
+      await consumer.confirm(tenure);
+    } else {
+      await consumer.awaitPermit(tenure, deadline);
+    }
     await producer.commit(deadline);
+  }
+
+  private async sendOffsets(
+    tenure: Tenure,
+    offsets: readonly CommittedOffset[],
+    deadline: Deadline,
+  ): Promise<void> {
+    const { producer, consumer } = this;
+    for (;;) {
+      const status = await consumer.permits.use(tenure, deadline, (permitted) =>
+        producer.sendOffsets(offsets, consumer.client.handle, permitted, deadline),
+      );
+      if (status.code === 0) return;
+      if (!status.retriable || !(await deadline.backOff())) throw commitFailure(status);
+    }
   }
 
   private async replaceProducer(transactionTimeoutMs: number): Promise<void> {
@@ -174,8 +234,8 @@ export class KafkaMember implements Member {
   }
 
   private async leave(): Promise<void> {
-    const { producer, membership } = this;
-    const left = membership.close();
+    const { producer, consumer } = this;
+    const left = consumer.close();
     if (this.transaction !== 'empty' && producer.transactional) {
       const aborted = producer.abort(this.context.deadline(ABORT_ON_CLOSE_MS)).catch(() => false);
       await systemClock.within(ABORT_ON_CLOSE_MS, aborted);

@@ -3,6 +3,7 @@ import { addon } from '../../support/addon';
 import type {
   CommittedOffset,
   Fetched,
+  Membership,
   PartitionOffset,
   TimestampLimits,
   TopicInfo,
@@ -38,14 +39,12 @@ export interface Rejection extends Status, TopicPartition {
   readonly timestamp: number;
 }
 
-export interface Rebalance {
-  readonly type: 'rebalance';
-  readonly assigned: boolean;
-  readonly lost: boolean;
-  /** The member rejoined before an earlier rebalance was over, which makes the client useless. */
-  readonly overtaken: boolean;
-  readonly memberId: string;
-  readonly partitions: readonly TopicPartition[];
+export interface GroupDescription {
+  readonly memberIds: string[];
+  /** No rebalance is under way. */
+  readonly isStable: boolean;
+  /** Counts the partitions of all members, and is 0 during a rebalance. */
+  readonly assigned: number;
 }
 
 export interface Report extends Status {
@@ -56,7 +55,11 @@ export interface Report extends Status {
   readonly facility: string;
 }
 
-export type ClientEvent = Rebalance | Report | { readonly type: 'wake'; readonly id: number };
+export type ClientEvent =
+  | Report
+  | (Membership & { readonly type: 'joined' })
+  | { readonly type: 'lost' }
+  | { readonly type: 'wake'; readonly id: number };
 
 export type Request<Subject, Item> = (
   client: ClientHandle,
@@ -78,8 +81,7 @@ interface NativeKafka {
   /** A broker's name is its id. */
   listBrokers: (client: ClientHandle, timeoutMs: number) => Promise<Outcome<{ name: string }>>;
   listTopics: (client: ClientHandle, timeoutMs: number) => Promise<Outcome<{ name: string }>>;
-  /** `assigned` counts the partitions of all members, and is 0 during a rebalance. */
-  describeGroup: NamedRequest<{ members: number; assigned: number }>;
+  describeGroup: NamedRequest<GroupDescription>;
   /** Ignores the name. */
   listGroups: NamedRequest<{ name: string }>;
   groupOffsets: NamedRequest<{ offsets: (PartitionOffset & Status)[] }>;
@@ -96,15 +98,24 @@ interface NativeKafka {
   committed: Request<TopicPartition, CommittedOffset>;
 
   subscribe(consumer: ClientHandle, topics: readonly TopicPartition[]): Promise<Status>;
-  finishRebalance(consumer: ClientHandle): Promise<Status>;
-  checkMembership(consumer: ClientHandle, memberId: string): Promise<Status>;
-  commitOffsets(consumer: ClientHandle, offsets: readonly CommittedOffset[]): Promise<Outcome>;
+  /**
+   * This and the next two answer ASSIGNMENT_LOST if the consumer has another member id, and OUTDATED
+   * if it is in another generation. Nothing is sent then.
+   */
+  checkMembership(consumer: ClientHandle, memberId: string, generation: number): Promise<Status>;
+  commitOffsets(
+    consumer: ClientHandle,
+    offsets: readonly CommittedOffset[],
+    memberId: string,
+    generation: number,
+  ): Promise<Outcome>;
   sendOffsets(
     producer: ClientHandle,
     timeoutMs: number,
     offsets: readonly CommittedOffset[],
     consumer: ClientHandle,
     memberId: string,
+    generation: number,
   ): Promise<Status>;
   beginTransaction(producer: ClientHandle): Promise<Status>;
   initTransactions: TransactionStep;

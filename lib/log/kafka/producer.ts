@@ -1,7 +1,13 @@
 import { systemClock } from '../../support/clock';
 import type { Deadline } from '../../support/deadline';
 import { StreambedError, quote } from '../../support/errors';
-import { CommitTimeout, type CommittedOffset, DeliveryError, type PartitionOffset } from '../log';
+import {
+  CommitTimeout,
+  type CommittedOffset,
+  DeliveryError,
+  type Membership,
+  type PartitionOffset,
+} from '../log';
 import { Client, NO_ANSWER } from './client';
 import type { ClientContext } from './client-context';
 import {
@@ -146,29 +152,33 @@ export class Producer {
   }
 
   /**
-   * Adds offsets to the transaction, as the member `memberId` of `consumer`. If the group's
-   * coordinator has left the cluster, librdkafka ignores its timeout, and waits until some
-   * connection opens or closes.
+   * Makes one attempt to add offsets to the transaction, if `consumer` has just this membership. If
+   * the group's coordinator has left the cluster, librdkafka ignores its timeout, and waits until
+   * some connection opens or closes.
    */
   async sendOffsets(
     offsets: readonly CommittedOffset[],
     consumer: ClientHandle,
-    memberId: string,
+    { memberId, generation }: Membership,
     deadline: Deadline,
-  ): Promise<void> {
+  ): Promise<Status> {
     const { client } = this;
-    for (;;) {
-      const timeoutMs = deadline.attemptMs(this.timeoutMs);
-      const sent = native().sendOffsets(client.handle, timeoutMs, offsets, consumer, memberId);
-      const status = await systemClock.within(timeoutMs + OVERRUN_MS, client.wait(sent));
-      if (!status) {
-        this.isStuck = true;
-        throw commitFailure({ ...NO_ANSWER, reason: "the group's coordinator did not answer" });
-      }
-      if (status.code === 0) return;
-      this.hasUnansweredRequest ||= isRetriable(status);
-      if (!status.retriable || !(await deadline.backOff())) throw commitFailure(status);
+    const timeoutMs = deadline.attemptMs(this.timeoutMs);
+    const sent = native().sendOffsets(
+      client.handle,
+      timeoutMs,
+      offsets,
+      consumer,
+      memberId,
+      generation,
+    );
+    const status = await systemClock.within(timeoutMs + OVERRUN_MS, client.wait(sent));
+    if (!status) {
+      this.isStuck = true;
+      throw commitFailure({ ...NO_ANSWER, reason: "the group's coordinator did not answer" });
     }
+    this.hasUnansweredRequest ||= isRetriable(status);
+    return status;
   }
 
   async commit(deadline: Deadline): Promise<void> {

@@ -47,7 +47,7 @@ const OWNED = byName({
     'offsets are committed to the brokers',
   'isolation.level': 'records of aborted transactions must never be read',
   'partition.assignment.strategy group.protocol group.protocol.type group.remote.assignor':
-    'tasks are assigned by cooperative-sticky under the classic protocol',
+    'Streambed places tasks itself, and elects its leader by roundrobin under the classic protocol',
   'allow.auto.create.topics': 'a topic must have the right settings; use the topics option',
   'topic.blacklist': 'every topic of the topology must be visible',
   'enable.partition.eof': 'a restore must see where a partition ends',
@@ -158,10 +158,11 @@ export function memberSettings(options: KafkaLogOptions): Settings {
   const settings = merged(options, defaults, options.consumer);
   const sessionTimeoutMs = Number(settings['session.timeout.ms']);
   return {
-    'heartbeat.interval.ms': Math.ceil(Math.min(500, sessionTimeoutMs / 3)),
+    'heartbeat.interval.ms': Math.ceil(Math.min(200, sessionTimeoutMs / 3)),
     ...settings,
     'group.id': options.applicationId,
-    'partition.assignment.strategy': 'cooperative-sticky',
+    // The coordinator keeps out members that offer only other assignors, and so place tasks otherwise.
+    'partition.assignment.strategy': 'roundrobin',
     'enable.auto.commit': false,
     'enable.auto.offset.store': false,
     'isolation.level': 'read_committed',
@@ -190,7 +191,7 @@ export function outsiderSettings(options: KafkaLogOptions): Settings {
   return settings;
 }
 
-export interface ProducerOptions extends Omit<JoinOptions, 'anchors'> {
+export interface ProducerOptions extends Omit<JoinOptions, 'electionTopic'> {
   /** For `Log.append`, whose records are the user's own and cannot be made again from input. */
   readonly isForInput?: boolean;
   /** Overrides the app's option. */

@@ -1,9 +1,10 @@
 // What every implementation of lib/log/log.ts must do. It assumes nothing that Kafka does not give.
 const { randomBytes } = require('node:crypto');
+const { setTimeout: sleep } = require('node:timers/promises');
 const { DeliveryError } = require('../../../dist/log/log');
 const { uniqueName } = require('../../support');
 const { pack, readToEnd, unpack } = require('../../support/records');
-const { batchOf, joined, recordingListener, until, valuesOf } = require('./helpers');
+const { batchOf, joined, kindsOf, recordingListener, until, valuesOf } = require('./helpers');
 
 const INCOMPRESSIBLE = randomBytes(3000);
 
@@ -202,8 +203,8 @@ function logContract(open) {
   });
 
   describe.each(['at-least-once', 'exactly-once'])('a member under %s', (guarantee) => {
-    const optionsFor = (...anchors) => ({
-      anchors,
+    const optionsFor = (electionTopic) => ({
+      electionTopic,
       transactionalId: guarantee === 'exactly-once' ? `${applicationId}-1` : undefined,
     });
     /** A transaction's marker may be written a little after its commit has returned. */
@@ -212,19 +213,23 @@ function logContract(open) {
       expect(await valuesOf(log, topic, { partition })).toEqual(values);
     };
 
-    test('owns every partition of its anchors when alone, and hears nothing after close', async () => {
-      const [two, one] = [await newTopic(2), await newTopic(1)];
+    test('leads when alone, lists itself, and hears nothing after close', async () => {
       const listener = recordingListener();
-      const member = await log.join(optionsFor(two, one), listener);
-      await until(() => listener.owned.size === 3);
+      const member = await joined(log, optionsFor(await newTopic()), listener);
+      const { membership } = listener;
+      expect(membership).toEqual({
+        memberId: expect.stringMatching(/./),
+        generation: expect.any(Number),
+        leads: true,
+      });
+      expect(await member.listMembers()).toEqual([membership.memberId]);
       await member.close();
-      expect([...listener.owned].sort()).toEqual([`${two}/0`, `${two}/1`, `${one}/0`].sort());
-      expect(listener.events.filter(([kind]) => kind !== 'assigned')).toEqual([]);
+      expect(listener.events).toEqual([['joined', membership]]);
     });
 
     test('commits records and offsets, and tells where each partition ends', async () => {
       const [input, output] = [await newTopic(2), await newTopic(3)];
-      const member = await joined(log, optionsFor(input));
+      const member = await joined(log, optionsFor(await newTopic()));
       const batch = Buffer.concat([batchOf(['a'], 0), batchOf(['b'], 2), batchOf(['c'], 0)]);
       member.send(output, batch);
       batch.fill(0xff);
@@ -276,7 +281,7 @@ function logContract(open) {
       await expectValues(topic, 0, ['next']);
     });
 
-    test('leaves its partitions and offsets to the next member', async () => {
+    test('leaves its offsets to the next member', async () => {
       const topic = await newTopic();
       const first = await joined(log, optionsFor(topic));
       const offset = { topic, partition: 0, offset: 1, metadata: 'first' };
@@ -290,7 +295,7 @@ function logContract(open) {
 
   test('records of a transaction that was aborted or left open are never read', async () => {
     const topic = await newTopic();
-    const options = { anchors: [topic], transactionalId: `${applicationId}-1` };
+    const options = { electionTopic: topic, transactionalId: `${applicationId}-1` };
     const first = await joined(log, options);
     first.send(topic, batchOf(['aborted']));
     await first.flush();
@@ -313,4 +318,167 @@ function logContract(open) {
   });
 }
 
-module.exports = { logContract };
+/** Declares the cases for a log whose groups can have several members. `open` is as above. */
+function groupContract(open) {
+  const REFUSED = { code: 'COMMIT_REFUSED' };
+  let applicationId, log, opened, electionTopic, output;
+
+  async function connect() {
+    opened.push(await open(applicationId));
+    return opened.at(-1);
+  }
+
+  const at = (offset) => ({ topic: output, partition: 0, offset, metadata: '' });
+  const committedOffset = async () => (await log.committed([at(0)]))[0]?.offset;
+  const expectOutput = async (values) => {
+    await until(async () => (await valuesOf(log, output)).includes(values.at(-1)));
+    expect(await valuesOf(log, output)).toEqual(values);
+  };
+
+  /** A member that has joined, and has no permit. */
+  async function join(transactionalId) {
+    const listener = recordingListener();
+    const member = await (await connect()).join({ electionTopic, transactionalId }, listener);
+    await until(() => listener.membership);
+    return { member, listener, transactionalId };
+  }
+
+  /** Has another member join, and waits until `listener` has heard of that generation. */
+  async function rebalance(listener) {
+    const other = await join();
+    await until(() => listener.membership.generation === other.listener.membership.generation);
+    return other;
+  }
+
+  beforeEach(async () => {
+    applicationId = uniqueName('app');
+    opened = [];
+    log = await connect();
+    [electionTopic, output] = [uniqueName('election'), uniqueName('output')];
+    await log.createTopics(
+      [electionTopic, output].map((name) => ({ name, partitions: 1, config: {} })),
+    );
+  });
+
+  afterEach(() => Promise.all(opened.map((connection) => connection.close())));
+
+  test('every member hears of every generation, in which just one leads', async () => {
+    const members = [await join()];
+    const expectAgreement = async () => {
+      const ids = members.map(({ listener }) => listener.membership.memberId).sort();
+      for (const { member } of members) expect((await member.listMembers()).sort()).toEqual(ids);
+      expect(members.filter(({ listener }) => listener.membership.leads)).toHaveLength(1);
+    };
+    const generations = () => members.map(({ listener }) => listener.membership.generation);
+    members.push(await join(), await join());
+    await until(() => new Set(generations()).size === 1);
+    await expectAgreement();
+
+    const [before] = generations();
+    const leader = members.findIndex(({ listener }) => listener.membership.leads);
+    await members.splice(leader, 1)[0].member.close();
+    await until(() => generations().every((generation) => generation > before));
+    await expectAgreement();
+    for (const { listener } of members) {
+      expect(new Set(kindsOf(listener))).toEqual(new Set(['joined']));
+      expect(new Set(listener.events.map(([, { memberId }]) => memberId)).size).toBe(1);
+    }
+  });
+
+  describe.each(['at-least-once', 'exactly-once'])('under %s', (guarantee) => {
+    const isTransactional = guarantee === 'exactly-once';
+    let member, listener;
+
+    /** Starts a commit, and checks that it neither goes out nor fails for now. */
+    async function waitingCommit(offset) {
+      let isSettled = false;
+      const outcome = member.commit([at(offset)]).then(
+        () => 'committed',
+        ({ code }) => code,
+      );
+      void outcome.then(() => (isSettled = true));
+      await sleep(300);
+      expect([isSettled, await committedOffset()]).toEqual([false, undefined]);
+      return { outcome };
+    }
+
+    beforeEach(async () => {
+      ({ member, listener } = await join(isTransactional ? uniqueName() : undefined));
+    });
+
+    test('a commit is refused before the first permit, and abort needs none', async () => {
+      member.permit({ ...listener.membership, memberId: 'another' });
+      await expect(member.commit([at(1)])).rejects.toMatchObject(REFUSED);
+      await member.abort();
+      expect(await committedOffset()).toBeUndefined();
+      member.permit(listener.membership);
+      await member.commit([at(2)]);
+      expect(await committedOffset()).toBe(2);
+    });
+
+    test('a commit waits for the permit of a new generation, and loses nothing', async () => {
+      const old = listener.membership;
+      member.permit(old);
+      member.send(output, batchOf(['before']));
+      await rebalance(listener);
+      member.permit(old);
+      const { outcome } = await waitingCommit(1);
+      member.permit(listener.membership);
+      expect(await outcome).toBe('committed');
+      member.permit(old);
+      await member.commit([at(2)]);
+      expect(await committedOffset()).toBe(2);
+      await expectOutput(['before']);
+    });
+
+    test('a forfeit refuses a commit that waits, even if a permit follows at once', async () => {
+      member.permit(listener.membership);
+      await rebalance(listener);
+      const { outcome } = await waitingCommit(1);
+      member.forfeit();
+      member.permit(listener.membership);
+      expect(await outcome).toBe(REFUSED.code);
+      await member.abort();
+      expect(await committedOffset()).toBeUndefined();
+      await member.commit([at(2)]);
+      expect(await committedOffset()).toBe(2);
+    });
+
+    test('what was sent before a forfeit can only be aborted', async () => {
+      member.permit(listener.membership);
+      member.send(output, batchOf(['forfeited']));
+      await member.flush();
+      member.forfeit();
+      await expect(member.commit([at(1)])).rejects.toMatchObject(REFUSED);
+      member.permit(listener.membership);
+      await expect(member.commit([at(1)])).rejects.toMatchObject(REFUSED);
+      await member.abort();
+      expect(await committedOffset()).toBeUndefined();
+      member.send(output, batchOf(['kept']));
+      await member.commit([at(2)]);
+      await expectOutput(isTransactional ? ['kept'] : ['forfeited', 'kept']);
+      expect(kindsOf(listener)).toEqual(['joined']);
+    });
+  });
+
+  test('a fence ends an open transaction, whose owner rolls back and goes on', async () => {
+    const { member, listener, transactionalId } = await join(uniqueName());
+    const other = await rebalance(listener);
+    member.permit(listener.membership);
+    member.send(output, batchOf(['fenced']));
+    await member.makeRoom?.();
+    await until(async () => (await log.offsetRanges([at(0)]))[0].end > 0);
+    await log.append(output, batchOf(['behind']));
+    expect(await valuesOf(log, output)).toEqual([]);
+    await Promise.all([transactionalId, uniqueName('unused')].map((id) => other.member.fence(id)));
+    await expectOutput(['behind']);
+    await expect(member.commit([at(1)])).rejects.toMatchObject(REFUSED);
+    await member.abort();
+    member.send(output, batchOf(['kept']));
+    await member.commit([at(2)]);
+    await expectOutput(['behind', 'kept']);
+    expect(kindsOf(listener)).not.toContain('failed');
+  });
+}
+
+module.exports = { groupContract, logContract };

@@ -16,7 +16,7 @@ async function appendForEver(log) {
 
 async function commitForEver(log) {
   const input = { topic: 'appended', partition: 0 };
-  const member = await log.join({ anchors: ['appended'] }, { assigned: () => undefined });
+  const member = await log.join({ electionTopic: 'appended' }, { joined: () => undefined });
   const [committed] = await log.committed([input]);
   for (let offset = (committed?.offset ?? 0) + 1; ; offset++) {
     for (const partition of [0, 1]) {

@@ -57,7 +57,7 @@ describe('the embedded log', () => {
     expect(described.get('t').partitions).toBe(1);
     await before.append('t', batchOf(['gone', 'appended']));
     await before.deleteRecordsBefore([{ ...first, offset: 1 }]);
-    const member = await joined(before, { anchors: ['t'] });
+    const member = await joined(before, { electionTopic: 't' });
     member.send('t', batchOf(['committed']));
     const offset = { ...first, offset: 2, metadata: 'm' };
     const unawaited = [member.commit([offset]), before.append('t', batchOf(['last']))];
@@ -65,7 +65,7 @@ describe('the embedded log', () => {
     await Promise.all(unawaited);
 
     const between = await open();
-    (await joined(between, { anchors: ['t'] })).send('t', batchOf(['only sent']));
+    (await joined(between, { electionTopic: 't' })).send('t', batchOf(['only sent']));
     await between.createTopics([{ name: 'u', config: {} }]);
     await between.append('u', batchOf(['other']));
     await between.close();
@@ -79,7 +79,7 @@ describe('the embedded log', () => {
 
   test('syncs waiting appends together, and a commit in one write', async () => {
     const log = await openWithTopic();
-    const member = await joined(log, { anchors: ['t'] });
+    const member = await joined(log, { electionTopic: 't' });
     const writes = jest.spyOn(RocksDB.prototype, 'writeAsync');
     await Promise.all([...'abc'].map((value) => log.append('t', batchOf([value]))));
     member.send('t', batchOf(['d']));
@@ -118,8 +118,7 @@ describe('the embedded log', () => {
 
   test('has one member per application id', async () => {
     const log = await openWithTopic();
-    const join = (connection, anchors = ['t']) => connection.join({ anchors }, recordingListener());
-    await expect(join(log, ['absent'])).rejects.toMatchObject({ code: 'MISSING_TOPIC' });
+    const join = (connection) => connection.join({ electionTopic: 't' }, recordingListener());
     const member = await join(log);
     await expect(join(await open())).rejects.toMatchObject({ code: 'STATE_LOCKED' });
     await join(await open({ applicationId: 'other' }));
@@ -129,7 +128,7 @@ describe('the embedded log', () => {
 
   test.each([
     ['nothing', '', ''],
-    ['a member', 'await log.join({ anchors: ["t"] }, { assigned() {} })', 'alive\n'],
+    ['a member', 'await log.join({ electionTopic: "t" }, { joined() {} })', 'alive\n'],
     [
       'an open partition',
       '(await log.openReader()).open({ topic: "t", partition: 0, offset: 0 }, () => {})',
@@ -220,7 +219,7 @@ describe('the embedded log', () => {
 
   test('answers CLOSED after close', async () => {
     const log = await openWithTopic();
-    const member = await joined(log, { anchors: ['t'] });
+    const member = await joined(log, { electionTopic: 't' });
     const reader = await log.openReader();
     await log.close();
     const calls = [

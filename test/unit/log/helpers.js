@@ -6,30 +6,37 @@ function until(check) {
   return eventually(async () => (await check()) || false, { intervalMs: 5 });
 }
 
-/** A group listener that remembers what it was told. `owned` holds "topic/partition". */
+/** A group listener that remembers what it was told. `membership` is undefined after a loss. */
 function recordingListener() {
-  const names = (anchors) => anchors.map(({ topic, partition }) => `${topic}/${partition}`);
   return {
-    owned: new Set(),
     events: [],
-    assigned(anchors) {
-      this.events.push(['assigned', ...names(anchors)]);
-      for (const name of names(anchors)) this.owned.add(name);
+    membership: undefined,
+    /** If set, it gets the permit of each generation. */
+    member: undefined,
+    joined(membership) {
+      this.events.push(['joined', membership]);
+      this.membership = membership;
+      this.member?.permit(membership);
     },
-    async revoked(anchors, lost) {
-      this.events.push([lost ? 'lost' : 'revoked', ...names(anchors)]);
-      for (const name of names(anchors)) this.owned.delete(name);
+    lost() {
+      this.events.push(['lost']);
+      this.membership = undefined;
     },
     failed(error) {
-      this.events.push(['failed', error.code]);
+      this.events.push(['failed', error.code, error.message]);
     },
   };
 }
 
-/** Joins the group, and waits for a first partition. */
+function kindsOf(listener) {
+  return listener.events.map(([kind]) => kind);
+}
+
+/** Joins the group and waits for the first rebalance. The member may commit in every generation. */
 async function joined(log, options, listener = recordingListener()) {
   const member = await log.join(options, listener);
-  await until(() => listener.owned.size > 0);
+  listener.member = member;
+  member.permit(await until(() => listener.membership));
   return member;
 }
 
@@ -43,4 +50,4 @@ async function valuesOf(log, topic, { partition = 0, offset = 0 } = {}) {
   return records.map(({ value }) => value && String(value));
 }
 
-module.exports = { batchOf, joined, recordingListener, until, valuesOf };
+module.exports = { batchOf, joined, kindsOf, recordingListener, until, valuesOf };
