@@ -17,6 +17,7 @@ import {
   type Suite,
   type Table,
 } from './suite';
+import { assignor } from './suites/assignor';
 import { asyncCalls } from './suites/async';
 import { failover } from './suites/failover';
 import { memory } from './suites/memory';
@@ -32,6 +33,7 @@ const SUITES = new Map<string, Suite>([
   ['memory', memory],
   ['retention', retention],
   ['failover', failover],
+  ['assignor', assignor],
   ['async', asyncCalls],
 ]);
 

@@ -22,10 +22,13 @@ export function chooseTargets(tasks: readonly Task[], candidates: readonly Candi
   const isRunning = tasks.some(({ owner }) => owner !== undefined);
   const hasSpareInstances = candidates.length > tasks.length;
 
-  const returns = (task: Task, { instance, lists }: Copy): boolean => {
-    if (!(lists & PREVIOUS) || candidates[instance]!.active.length > 0) return false;
+  /** A restarted instance asks once, so that it does not turn a move off its course later. */
+  const returns = (task: Task, home: number | undefined, { instance, lists }: Copy): boolean => {
+    const { active, arriving = [] } = candidates[instance]!;
+    if (!(lists & PREVIOUS) || active.length > 0) return false;
+    if (task.owner === undefined) return true;
     // A spare instance looks restarted for ever, so two of them would take a task from each other.
-    return !hasSpareInstances || task.owner === undefined || !has(task, task.owner, PREVIOUS);
+    return arriving.length === 0 && !(hasSpareInstances && has(task, home!, PREVIOUS));
   };
 
   const weigh = (task: Task): number[] => {
@@ -34,7 +37,7 @@ export function chooseTargets(tasks: readonly Task[], candidates: readonly Candi
     return task.copies.map((copy) => {
       const { instance, lists } = copy;
       const preference = PREFERENCES.find(([list]) => lists & list)?.[1] ?? 0;
-      if (returns(task, copy)) return RETURNS + stake;
+      if (returns(task, home, copy)) return RETURNS + stake;
       if (isRunning) {
         if (instance === home) return STAYS + stake;
         return instance === task.owner ? CANNOT_BE_REPLACED : preference;
