@@ -70,6 +70,16 @@ Napi::Value CommitOffsets(const Napi::CallbackInfo& info) {
   return consumer.AskAside(info.Env(), request, ParseCommit);
 }
 
+// For a consumer that has never joined. The coordinator takes its commit only for an empty group.
+Napi::Value SetOffsets(const Napi::CallbackInfo& info) {
+  Client& consumer = ConsumerFrom(info[0]);
+  const PartitionList offsets = ToPartitionList(info[1]);
+  const auto request = [=, handle = consumer.handle()](rd::Queue* queue, void* opaque) -> int {
+    return rd::commit_queue(handle, offsets.get(), queue, nullptr, opaque);
+  };
+  return consumer.AskAside(info.Env(), request, ParseCommit);
+}
+
 Napi::Value SendOffsets(const Napi::CallbackInfo& info) {
   Client& producer = *Client::From(info[0]);
   const int timeout_ms = ToInt32(info[1], "The timeout");
@@ -113,6 +123,7 @@ void ExportGroup(Napi::Object target) {
   Export<CheckMembership>(target, "checkMembership");
   Export<Committed>(target, "committed");
   Export<CommitOffsets>(target, "commitOffsets");
+  Export<SetOffsets>(target, "setOffsets");
   Export<SendOffsets>(target, "sendOffsets");
   Export<BeginTransaction>(target, "beginTransaction");
   Export<TransactionStep<&rd::init_transactions>>(target, "initTransactions");

@@ -51,8 +51,10 @@ function isMetadataPending(status: Status): boolean {
 /** When the request to a leader fails, librdkafka gives a negative offset and no error. */
 const listOffsets: Request<PartitionOffset, PartitionOffset> = async (...request) => {
   const outcome = await native().listOffsets(...request);
+  // To a question about a time, -1 is the broker's own answer that no record is as late.
+  const least = request[2].every(({ offset }) => offset >= 0) ? -1 : 0;
   const items = outcome.items?.map((item) =>
-    item.code === 0 && item.offset < 0 ? { ...item, ...NO_ANSWER } : item,
+    item.code === 0 && item.offset < least ? { ...item, ...NO_ANSWER } : item,
   );
   return { ...outcome, items };
 };
@@ -177,6 +179,15 @@ export class Admin {
     const asked = partitions.map(({ topic, partition }) => ({ topic, partition, offset: end }));
     const found = await this.askEach('list offsets', deadline, listOffsets, asked);
     return found.map(({ offset }) => offset);
+  }
+
+  async offsetsForTime(
+    partitions: readonly TopicPartition[],
+    timeMs: number,
+  ): Promise<(number | undefined)[]> {
+    const asked = partitions.map(({ topic, partition }) => ({ topic, partition, offset: timeMs }));
+    const found = await this.askEach('list offsets', this.context.deadline(), listOffsets, asked);
+    return found.map(({ offset }) => (offset < 0 ? undefined : offset));
   }
 
   /**

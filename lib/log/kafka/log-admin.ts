@@ -4,6 +4,7 @@ import type { LogAdmin } from '../admin';
 import { Admin } from './admin';
 import { ClientContext } from './client-context';
 import { Code, isUnknownTopic, kafkaError } from './codes';
+import { InputProducer } from './input-producer';
 import { type NamedRequest, type Outcome, type Status, native } from './native';
 import { KafkaReader } from './reader';
 import type { KafkaLogOptions } from './settings';
@@ -17,6 +18,7 @@ export async function openKafkaAdmin(options: KafkaLogOptions): Promise<LogAdmin
   // The command deletes topics, so it believes at once that one is gone.
   const admin = await Admin.connect(context, 0);
   const { client } = admin;
+  const producer = new InputProducer(admin);
   const kafka = native();
   const group = `the group ${quote(options.applicationId)}`;
 
@@ -35,6 +37,8 @@ export async function openKafkaAdmin(options: KafkaLogOptions): Promise<LogAdmin
   return {
     describeTopics: (names) => admin.describeTopics(names),
     offsetRanges: (partitions) => admin.offsetRanges(partitions),
+    committed: (partitions) => admin.committed(partitions),
+    append: (topic, batch) => producer.append(topic, batch),
     openReader: () => KafkaReader.open(admin),
     listTopics: async () => (await ask('list topics', kafka.listTopics)).map(({ name }) => name),
     listGroups: async () => (await ask('list groups', kafka.listGroups)).map(({ name }) => name),
@@ -51,6 +55,13 @@ export async function openKafkaAdmin(options: KafkaLogOptions): Promise<LogAdmin
       return offsets
         .filter(({ offset }) => offset >= 0)
         .map(({ topic, partition, offset }) => ({ topic, partition, offset }));
+    },
+    offsetsForTime: (partitions, timeMs) => admin.offsetsForTime(partitions, timeMs),
+    async setOffsets(offsets) {
+      if (offsets.length === 0) return;
+      await client.request(`set the offsets of ${group}`, context.deadline(), (timeoutMs) =>
+        admin.askCoordinator((asker) => kafka.setOffsets(asker, offsets), timeoutMs),
+      );
     },
     async deleteTopics(names) {
       for (const name of names) await ask(`delete ${quote(name)}`, kafka.deleteTopic, name);

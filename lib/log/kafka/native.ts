@@ -96,6 +96,7 @@ interface NativeKafka {
   listOffsets: Request<PartitionOffset, PartitionOffset>;
   deleteRecords: Request<PartitionOffset, TopicPartition>;
   committed: Request<TopicPartition, CommittedOffset>;
+  setOffsets(outsider: ClientHandle, offsets: readonly PartitionOffset[]): Promise<Outcome>;
 
   subscribe(consumer: ClientHandle, topics: readonly TopicPartition[]): Promise<Status>;
   /**
