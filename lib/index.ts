@@ -73,6 +73,7 @@ export type { Logger } from './support/logger';
 // Queries across instances
 export type { QueryHandler } from './queries/http/handler';
 export type { InstanceMetadata, PartitionMetadata } from './queries/local-stores';
+export type { StateChanges } from './runtime/config/state-changes';
 export type { QueryServerOptions } from './runtime/config/query-options';
 export type {
   KeyValueQuery,

@@ -21,6 +21,7 @@ import {
 } from '../../support/options';
 import { type ErrorHandlers, someErrorHandlers } from './error-handlers';
 import { type QueryServerOptions, someQueryServerOptions } from './query-options';
+import { type StateChanges, someStateChanges } from './state-changes';
 
 /** Settings under Kafka's or librdkafka's own dotted names. */
 export type KafkaSettings = Readonly<Record<string, string | number | boolean>>;
@@ -95,6 +96,10 @@ export interface KafkaStreamsOptions {
   readonly trustFutureTimestamps?: boolean | undefined;
   /** How many other instances keep a warm copy of each task's stores. Default 0. */
   readonly standbyReplicas?: number | undefined;
+  /** Where this instance runs. A task's standbys are spread over other zones than its owner's. */
+  readonly zone?: string | undefined;
+  /** What becomes of the stores that this release has renamed, removed or changed. */
+  readonly stateChanges?: StateChanges | undefined;
   /** Lets the instances of the application query each other. Default: off. */
   readonly queries?: QueryServerOptions | undefined;
   /** What to do with a record that cannot be decoded, processed or written. Default: fail. */
@@ -149,6 +154,8 @@ const JAVA_NAMES = {
   'errors.dead.letter.queue.topic.name': use('errorHandlers.deadLetterTopic'),
   'max.task.idle.ms': use('maxTaskIdleMs'),
   'num.standby.replicas': use('standbyReplicas'),
+  'rack.aware.assignment.tags': use('zone'),
+  'client.tag.zone': use('zone'),
   'application.server': use('queries: { port } or queries: { address }'),
   'rocksdb.config.setter': use('rocksdbConfigSetter'),
   'default.key.serde': use('the { key, value } serdes of stream() and table()'),
@@ -189,6 +196,8 @@ const someOptions = shape(
     partitionIdleMs: aTimerDelay(10),
     trustFutureTimestamps: optional(aBoolean),
     standbyReplicas: optional(anInteger(0, 100)),
+    zone: optional(aString),
+    stateChanges: someStateChanges,
     queries: optional(someQueryServerOptions),
     errorHandlers: someErrorHandlers,
     stateCleanupDelayMs: aTimerDelay(1),
