@@ -1,6 +1,7 @@
 // Avro in Confluent's wire format: a zero byte, the schema's id as a big-endian i32, and the value.
 import type { Type } from 'avsc';
 import { isInternal, kindOf } from '../serdes/codec';
+import { identifiedBy } from '../serdes/identity';
 import type { PrepareContext, Serde, SerdeContext } from '../serdes/serde';
 import { UnfitPart } from '../serdes/unfit';
 import { systemClock } from '../support/clock';
@@ -67,6 +68,11 @@ export class AvroSerde<T> implements Serde<T> {
   constructor(cache: SchemaCache, options: AvroSerdeOptions) {
     this.#cache = cache;
     this.#options = options;
+    identifiedBy(this, (isKey) => {
+      // A value's schema may evolve. A key's may not, because its id is part of the key's bytes.
+      if (!isKey) return 'avro';
+      return this.#own ? `avro ${this.#own.type.fingerprint().toString('hex')}` : null;
+    });
     if (options.schema === undefined) return;
     try {
       const text = textOf(options.schema);

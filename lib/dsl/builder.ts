@@ -134,7 +134,7 @@ export class StreamsBuilder {
     origin: 'source' | 'own' | 'global',
   ): [StreamNode, TableNode] {
     const { graph } = this;
-    const spec = storeSpec(graph.nextStoreName(topic, stored.name), options, stored);
+    const spec = storeSpec('table', graph.nextStoreName(topic, stored.name), options, stored);
     const sourceName = graph.nextName('KSTREAM-SOURCE', options.name && `${options.name}-source`);
     const name = graph.nextName('KTABLE-SOURCE', options.name);
     const role = origin === 'global' ? origin : 'exclusive';

@@ -110,7 +110,7 @@ export class CogroupedKStream<K, A> {
     const checked = checkAggregation('aggregate', { initializer }, options);
     const initialize = initializerFrom(initializer);
     return addCogroup(this.members, checked, (storeName, serdes) => {
-      const store = storeSpec(storeName, serdes, storeOptionsOf(checked));
+      const store = storeSpec('aggregation', storeName, serdes, storeOptionsOf(checked));
       const tableNode = new TableNode({ store });
       return {
         tableNode,

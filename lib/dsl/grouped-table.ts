@@ -13,6 +13,7 @@ import {
   reducerFold,
   reducing,
   uncount,
+  writerOf,
 } from './operators/aggregator';
 import { type Change, changeSerde } from './operators/regroup';
 import { KTable } from './table';
@@ -73,7 +74,14 @@ export class KGroupedTable<K, V> {
         removed === null || stored === null ? stored : subtract(key, removed, stored, record);
       return added === null ? rest : add(key, added, rest ?? initialize(), record);
     };
-    const aggregation = { name, storeName, serdes, update, firstOldValue: () => null };
+    const aggregation = {
+      name,
+      storeName,
+      writer: writerOf(aggregator),
+      serdes,
+      update,
+      firstOldValue: () => null,
+    };
     return new KTable(...addAggregation(input, aggregation, options));
   }
 }

@@ -267,7 +267,7 @@ export class KStream<K, V> {
     const storeName = graph.nextStoreName('KSTREAM-TOTABLE', stored.name);
     const stream = given.needsRepartition ? repartitionStream(given, 'toTable', name) : given;
     const tableNode = TableNode.upserted(stored, (operator = 'toTable') =>
-      storeSpec(storeName, requireSerdes(stream, operator), stored),
+      storeSpec('toTable', storeName, requireSerdes(stream, operator), stored),
     );
     return new KTable(addChild(stream, name, upserting(tableNode), [tableNode]), tableNode);
   }

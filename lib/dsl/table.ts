@@ -190,7 +190,7 @@ export class KTable<K, V> implements StoreHandle<K, V> {
     const store =
       stored.name === undefined
         ? undefined
-        : storeSpec(stored.name, requireSerdes(stream, operator), stored);
+        : storeSpec('table transformation', stored.name, requireSerdes(stream, operator), stored);
     if (store) graph.nextStoreName(prefix, store.name);
     else if (isMaterializedUnnamed(options)) graph.nextName(prefix);
     const tableNode = new TableNode({

@@ -3,6 +3,7 @@ import { types } from 'node:util';
 import { ByteWriter, copyOf, viewOf } from '../support/bytes';
 import { StreambedError, messageOf, quote } from '../support/errors';
 import { type Rule, aFunction, optional, refuseOption, rule } from '../support/options';
+import { identifiedBy, identityOf } from './identity';
 import { SerdeUse, preparingCodec } from './preparing-codec';
 import type { Codec, Header, HeaderSource, Serde, SerdeContext } from './serde';
 import { refusePromise } from './synchronous';
@@ -91,7 +92,9 @@ export function builtIn<T>(bind: Binder<T>): Serde<T> {
  */
 export function withAdvice(serde: Serde<unknown>, advice: string): Serde<unknown> | undefined {
   const bind = binders.get(serde);
-  return bind && builtIn(({ topic, isKey }) => bind({ topic, isKey, isInternal: false, advice }));
+  if (!bind) return undefined;
+  const copy = builtIn(({ topic, isKey }) => bind({ topic, isKey, isInternal: false, advice }));
+  return identifiedBy(copy, (isKey) => identityOf(serde, isKey));
 }
 
 function describeSite({ topic, isKey }: Site): string {

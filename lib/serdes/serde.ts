@@ -27,6 +27,11 @@ export interface PrepareContext extends SerdeContext {
 
 /** Converts between values and bytes. Kafka's null never reaches a serde: it stays null. */
 export interface Serde<T> {
+  /**
+   * Names the format of the bytes. A release in which a store's serde has another id is refused, so
+   * change it when the serde can no longer read what it used to write.
+   */
+  readonly id?: string | undefined;
   serialize(value: T, context: SerdeContext): Uint8Array | null;
   /** The serde may keep `bytes`. */
   deserialize(bytes: Buffer, context: SerdeContext): T | null;

@@ -11,6 +11,7 @@ import {
   failWrite,
   kindOf,
 } from './codec';
+import { identified } from './identity';
 import { JsonCodec } from './json/codec';
 import type { Serde } from './serde';
 import { structuredCodec } from './structured';
@@ -193,6 +194,11 @@ const bytes = builtIn<Buffer>((site) => ({
 
 const json = builtIn((site) => new JsonCodec(site));
 const structured = builtIn(structuredCodec);
+
+const numbers = { long, bigint, int, short, double, float };
+const others = { string, boolean, uuid, bytes, json, structured };
+for (const [name, serde] of Object.entries({ ...numbers, ...others }))
+  identified<unknown>(name, [], serde);
 
 /** The built-in serdes. Those that Java also has write the same bytes as Java's. */
 export const Serdes = Object.freeze({

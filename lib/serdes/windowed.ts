@@ -2,6 +2,7 @@
 import { readInt64, writeInt64 } from '../support/int64';
 import { isRecord } from '../support/options';
 import { aSerde, builtIn, codecFor, failRead, failWrite, kindOf } from './codec';
+import { identified } from './identity';
 import type { Serde } from './serde';
 import { type Windowed, type Windows, someWindows } from './windows';
 
@@ -72,5 +73,5 @@ function create(inner: Serde<unknown>, sizeMs: number): Serde<unknown> {
     };
   });
   timeSizes.set(serde, timeSize);
-  return serde;
+  return identified(sizeMs === 0 ? 'sessions' : `windows of ${sizeMs} ms`, [inner], serde);
 }

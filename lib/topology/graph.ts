@@ -66,6 +66,8 @@ export interface ProcessorNode extends Timing {
   readonly tables?: readonly string[];
   /** The processor is a user's own, and so may write any rows to its stores. */
   readonly isCustom?: boolean;
+  /** Replaces `name` in committed offsets' metadata, since a generated name can shift. */
+  readonly storedName?: string;
   /** Called each time that a task starts. `children` are in the order of `Subtopology.nodes`. */
   readonly create: (
     task: TaskContext,
@@ -83,11 +85,22 @@ export interface SinkNode {
   readonly value: Serde<unknown>;
   /** Replaces Java's default partitioner. */
   readonly partitioner?: (key: unknown, value: unknown, partitionCount: number) => number;
+  /** Replaces `name` in committed offsets' metadata, since a generated name can shift. */
+  readonly storedName?: string;
   /** Hashes windowed keys without their windows in an internal topic too, as in a user's topic. */
   readonly placesByInnerKey?: boolean;
 }
 
 export type GraphNode = SourceNode | ProcessorNode | SinkNode;
+
+/** What a task's operators had committed with other source topics, before a release changed those. */
+export interface CarriedEntries {
+  /** The version of the manifest that made the change. */
+  readonly version: number;
+  readonly entries: Readonly<Record<string, number>>;
+  /** The topics with whose offsets they were committed. */
+  readonly topics: readonly string[];
+}
 
 /** Nodes that are connected by edges or shared stores. One task runs them for each partition. */
 export interface Subtopology {
@@ -98,6 +111,7 @@ export interface Subtopology {
   readonly nodes: readonly GraphNode[];
   /** In the order in which `nodes` first use them, which is the order in which caches flush. */
   readonly stores: readonly StoreSpec[];
+  readonly carriedTo?: (partition: number) => CarriedEntries | undefined;
 }
 
 /** The source nodes, by name, whose equal keys must meet in one task for a join or a table. */
@@ -122,6 +136,11 @@ export interface Graph {
   readonly tableSources: ReadonlyMap<string, readonly string[]>;
   /** The stores of users' processors, which may hold any keys. */
   readonly processorStores: ReadonlySet<string>;
+  /** For each user's topic that places a store's rows: that store, and the topic's partition count. */
+  readonly placingTopics?: ReadonlyMap<
+    string,
+    { readonly store: string; readonly partitions: number }
+  >;
 }
 
 export function parentsOf(node: GraphNode): readonly string[] {

@@ -1,6 +1,6 @@
 // Turns a store's options into a StoreSpec, and refuses options that do not go together.
 import { KEY_VALUE, type StoreKind, isWindowedKind } from '../../state/native/store-kind';
-import type { ChangelogSpec, StoreSpec } from '../../state/partition/store-spec';
+import type { ChangelogSpec, StoreSpec, StoreWriter } from '../../state/partition/store-spec';
 import { StreambedError, quote } from '../../support/errors';
 import type { Options, StoreOptions } from './options';
 
@@ -25,6 +25,7 @@ export function isMaterializedUnnamed(options: Options): boolean {
 
 /** `natural` is the kind of store that the operator needs, before the options change it. */
 export function storeSpec(
+  writer: StoreWriter,
   name: string,
   { key, value }: Pick<StoreSpec, 'key' | 'value'>,
   options: StoreOptions,
@@ -37,7 +38,7 @@ export function storeSpec(
   const settings = Object.entries(typeof logging === 'boolean' ? {} : logging);
   const config = Object.fromEntries(settings.map(([setting, to]) => [setting, String(to)]));
   const changelog: ChangelogSpec = logging ? { kind: 'own', config } : { kind: 'none' };
-  const spec = { name, kind, key, value, timestamped, persistent, caching, changelog };
+  const spec = { name, writer, kind, key, value, timestamped, persistent, caching, changelog };
   return byteStore ? { ...spec, byteStore } : spec;
 }
 

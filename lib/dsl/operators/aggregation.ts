@@ -1,5 +1,6 @@
 // Aggregations without windows, and the naming and repartitioning that windowed ones share.
 import { Serdes } from '../../serdes/serdes';
+import type { StoreWriter } from '../../state/partition/store-spec';
 import type { CreateHandler } from '../graph/graph-builder';
 import type { Options } from '../graph/options';
 import { type Grouping, streamRoute } from '../graph/repartition';
@@ -14,7 +15,7 @@ import {
   withSerdes,
 } from '../graph/stream-node';
 import { TableNode } from '../graph/table-node';
-import { type Aggregator, COUNTER, type Fold } from './aggregator';
+import { type Aggregator, COUNTER, type Fold, writerOf } from './aggregator';
 import { addExpiringAggregation } from './expiring-aggregation';
 import { RowWriter } from './table';
 import { resultTimestamp } from './timestamps';
@@ -65,7 +66,7 @@ export function prepareAggregation(
   const input = carried
     ? grouping.repartition(streamRoute(stream, grouping.name ?? storeName), carried)
     : stream;
-  return { input, name, storeName, serdes };
+  return { input, name, storeName, serdes, writer: writerOf(aggregator) };
 }
 
 /** How a stream's records update a table that has no windows. */
@@ -88,6 +89,7 @@ interface Updates {
 interface Aggregation {
   readonly name: string;
   readonly storeName: string;
+  readonly writer: StoreWriter;
   readonly serdes: KnownSerdes;
 }
 
@@ -97,10 +99,10 @@ export function addAggregation(
   aggregation: Aggregation & Updates,
   options: Options,
 ): [StreamNode, TableNode] {
-  const { name, storeName, serdes, counts } = aggregation;
+  const { name, storeName, writer, serdes, counts } = aggregation;
   const stored = storeOptionsOf(options);
   const { ttlMs } = stored;
-  const tableNode = new TableNode({ store: storeSpec(storeName, serdes, stored) });
+  const tableNode = new TableNode({ store: storeSpec(writer, storeName, serdes, stored) });
   const update = updating(tableNode, aggregation);
   const isRepartitioned = input.graph
     .sourcesOf([input.node])

@@ -1,6 +1,7 @@
 // Expresses count, reduce and aggregate as one Aggregator, for every kind of grouping.
 import type { RecordCursor } from '../../log/batch';
 import { aSerde } from '../../serdes/codec';
+import type { StoreWriter } from '../../state/partition/store-spec';
 import { culpritOf, itemFrom } from '../graph/callback-results';
 import { type Callback, KEY, type Options, STORE, TABLE, checkCall } from '../graph/options';
 
@@ -69,4 +70,8 @@ export function aggregating(initializer: () => unknown, adder: unknown): Aggrega
     initialize: initializerFrom(initializer),
     add: aggregatorFold(adder),
   };
+}
+
+export function writerOf({ operator }: { readonly operator: string }): StoreWriter {
+  return operator === 'count' ? 'count' : 'aggregation';
 }

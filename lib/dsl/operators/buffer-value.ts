@@ -12,6 +12,7 @@ import {
   writeNullable,
 } from '../../log/batch';
 import { type Site, builtIn, codecFor, failRead } from '../../serdes/codec';
+import { identified } from '../../serdes/identity';
 import type { Codec, Header, Serde } from '../../serdes/serde';
 import type { RowScan } from '../../state/native/row-scan';
 import { type ByteWriter, copyOf, viewOf } from '../../support/bytes';
@@ -201,5 +202,8 @@ class BufferCodec implements Codec<unknown> {
 
 /** Writes a `BufferInput` and reads a `Buffered`, whose rows have the serde `rows`. */
 export function bufferValueSerde(rows: Serde<unknown>): Serde<unknown> {
-  return builtIn<unknown>((site) => new BufferCodec(codecFor(rows, site.topic, false), site));
+  const serde = builtIn<unknown>(
+    (site) => new BufferCodec(codecFor(rows, site.topic, false), site),
+  );
+  return identified('buffered', [rows], serde);
 }

@@ -4,6 +4,7 @@
 import { types } from 'node:util';
 import type { RecordCursor } from '../../log/batch';
 import { builtIn, codecFor, failRead, failWrite } from '../../serdes/codec';
+import { identified } from '../../serdes/identity';
 import type { HeaderSource, Serde } from '../../serdes/serde';
 import type { ByteWriter } from '../../support/bytes';
 import { fanOut } from '../../topology/graph';
@@ -23,7 +24,7 @@ const BOTH = 2;
 const MAX_VARINT_SIZE = 5;
 
 export function changeSerde(inner: Serde<unknown>): Serde<Change> {
-  return builtIn<Change>((site) => {
+  const serde = builtIn<Change>((site) => {
     const codec = codecFor(inner, site.topic, false);
     const writePart = (writer: ByteWriter, part: unknown, record: HeaderSource): void => {
       if (part === null || codec.write(writer, part, record)) return;
@@ -72,6 +73,7 @@ export function changeSerde(inner: Serde<unknown>): Serde<Change> {
       },
     };
   });
+  return identified('change', [inner], serde);
 }
 
 /** Inserts the varint length of all that was written since `start`. */

@@ -59,7 +59,9 @@ function define<Store, K, V>(
 ): StoreDefinition<Store, K, V> {
   const { caching = false, ttlMs, historyRetentionMs } = options;
   const { timestamped = (ttlMs ?? historyRetentionMs) !== undefined } = options;
-  return new StoreDefinition(storeSpec(name, options, { ...options, caching, timestamped }, kind));
+  return new StoreDefinition(
+    storeSpec('processor', name, options, { ...options, caching, timestamped }, kind),
+  );
 }
 
 /** Defines stores for processors. Unlike tables, they default to no caching and no timestamps. */

@@ -9,8 +9,9 @@ import type { ControlEntry, ControlReader } from '../topics/control-topic';
 import { withTableChangelogs } from '../topics/table-changelogs';
 import { createDeclaredTopics } from '../topics/topic-layout';
 import { sourceTopics } from '../topics/topic-names';
+import { MANIFEST_PREFIX } from './manifest';
 
-export const MANIFEST_PREFIX = 'manifest/';
+export { MANIFEST_PREFIX };
 
 /** The manifest that is in force. Before the first one, the version is 0 and there is no release. */
 export interface CurrentManifest {

@@ -1,11 +1,22 @@
 // The entries in a committed offset's metadata through which tasks learn of each other's time.
 import type { CommittedOffset } from '../../log/log';
-import type { StoreSpec } from '../../state/partition/store-spec';
+import { type StoreSpec, storedNameOf } from '../../state/partition/store-spec';
+import type { Subtopology } from '../../topology/graph';
 import { decodeEntries, decodePartitionTime, entryNameOf } from '../offsets/offset-metadata';
 import { clockNameOf } from './time-plan';
 
 /** The fingerprint of the last snapshot after which the task had nothing left to close. */
 export const SETTLED_ENTRY = '~s';
+
+/**
+ * Operators name their clocks and numbers after a store, as in "counts idle", or after a user's
+ * processor, as in "audit processor". This puts the stored name in that name's place.
+ */
+export function storedOwnerOf({ nodes, stores }: Subtopology, owner: string): string {
+  const [name, word] = owner.split(' ') as [string, string?];
+  const named = (word === 'processor' ? nodes : stores).find((each) => each.name === name);
+  return named ? storedNameOf(named) + owner.slice(name.length) : owner;
+}
 
 export const clockEntries = (clock: string): { time: string; latest: string } => ({
   time: entryNameOf(clock),

@@ -1,5 +1,5 @@
 // Java's names for an application's topics.
-import type { StoreSpec } from '../../state/partition/store-spec';
+import { type StoreSpec, storedNameOf } from '../../state/partition/store-spec';
 import type { Subtopology, TopicRef } from '../../topology/graph';
 
 export function topicName(applicationId: string, { name, internal }: TopicRef): string {
@@ -22,8 +22,11 @@ export function tableTopicOf({ changelog }: StoreSpec): string | undefined {
  * The topic name that is passed to a store's serdes, even if the store has no changelog of its own:
  * a serde must not register our schema for a user's source topic.
  */
-export function serdeTopicOf(applicationId: string, { name }: Pick<StoreSpec, 'name'>): string {
-  return `${applicationId}-${name}-changelog`;
+export function serdeTopicOf(
+  applicationId: string,
+  spec: Pick<StoreSpec, 'name' | 'storedName'>,
+): string {
+  return `${applicationId}-${storedNameOf(spec)}-changelog`;
 }
 
 export function sourceTopics({ nodes }: Subtopology): TopicRef[] {

@@ -1,6 +1,7 @@
 // A store as a topology declares it, and as its operators see it.
 import type { RecordCursor } from '../../log/batch';
 import type { Codec, Header, HeaderSource, Serde } from '../../serdes/serde';
+import type { Windows } from '../../serdes/windows';
 import type { ByteStoreSupplier } from '../custom/byte-store';
 import type { ReadMode } from '../native/addon';
 import type { RowScan, Selection } from '../native/row-scan';
@@ -12,7 +13,12 @@ export type ChangelogSpec =
       readonly kind: 'own';
       readonly config: Readonly<Record<string, string>>;
       /** For a table: its source topic, and whether the topology itself asks for the changelog. */
-      readonly table?: { readonly topic: string; readonly wasAsked: boolean };
+      readonly table?: {
+        readonly topic: string;
+        readonly wasAsked: boolean;
+        /** The table never ran without the changelog, so no instance's files have more rows. */
+        readonly wasAlwaysLogged?: boolean;
+      };
     }
   /** The user's topic that the table is read from. Nothing is ever written to it. */
   | {
@@ -25,8 +31,33 @@ export type ChangelogSpec =
     }
   | { readonly kind: 'none' };
 
+/** The sort of operator that writes a store. Manifests hold these words, so they must not change. */
+export type StoreWriter =
+  | 'table'
+  | 'toTable'
+  | 'table transformation'
+  | 'count'
+  | 'aggregation'
+  | 'stream join'
+  | 'unmatched records'
+  | 'grace buffer'
+  | 'table join'
+  | 'foreign-key join'
+  | 'subscriptions'
+  | 'suppress'
+  | 'async calls'
+  | 'processor';
+
 export interface StoreSpec {
+  /** The name in the topology, by which operators and users find the store. */
   readonly name: string;
+  /** Read it with `storedNameOf`. */
+  readonly storedName?: string;
+  readonly writer: StoreWriter;
+  /** The windows of an aggregation. */
+  readonly windows?: Windows;
+  /** For serdes that take the store's name out of their topic: the serdes for another name. */
+  readonly serdesFor?: (storedName: string) => Pick<StoreSpec, 'key' | 'value'>;
   readonly kind: StoreKind;
   /** The serde of the key alone, without any window. */
   readonly key: Serde<unknown>;
@@ -43,6 +74,14 @@ export interface StoreSpec {
   readonly copiesHeaders?: boolean | undefined;
   /** Rows expire by this clock, after this delay. By default the clock has the store's name. */
   readonly expiry?: { readonly clock: string; readonly delayMs: number } | undefined;
+}
+
+/**
+ * The name that a store has in its changelog topic, its directory and committed offsets' metadata.
+ * It differs from the store's name after that was declared renamed, or started afresh.
+ */
+export function storedNameOf({ name, storedName }: Pick<StoreSpec, 'name' | 'storedName'>): string {
+  return storedName ?? name;
 }
 
 /** `oldValue` is what the store held at the last flush. It is null if none, or if not wanted. */

@@ -63,6 +63,7 @@ export function addAsyncOperator(
   const { graph } = stream;
   const prefix = `KSTREAM-${operator.toUpperCase()}`;
   const store = storeSpec(
+    'async calls',
     graph.nextStoreName(prefix, storeName ?? (checked.name && `${checked.name}-store`)),
     { key: Serdes.long, value: pendingRecordSerde(serdes) },
     { persistent, logging, caching: false, timestamped: false },

@@ -5,6 +5,7 @@
 //   value  u8 format, u8 length and the name of the input topic, then the record as a packed batch
 import type { BatchWriter, RecordCursor } from '../../../log/batch';
 import { builtIn, codecFor } from '../../../serdes/codec';
+import { identified } from '../../../serdes/identity';
 import type { Serde } from '../../../serdes/serde';
 import type { TaskStore } from '../../../state/partition/store-spec';
 import { copyOf, viewOf } from '../../../support/bytes';
@@ -29,7 +30,7 @@ export interface PendingRow extends PendingRecord {
 }
 
 export function pendingRecordSerde({ key, value }: KnownSerdes): Serde<PendingRecord> {
-  return builtIn((site) => {
+  const serde = builtIn<PendingRecord>((site) => {
     // These serdes wrote the record. Binding them here runs their `prepare` with the store's.
     codecFor(key, site.topic, true);
     codecFor(value, site.topic, false);
@@ -56,6 +57,7 @@ export function pendingRecordSerde({ key, value }: KnownSerdes): Serde<PendingRe
       },
     };
   });
+  return identified('pending', [key, value], serde);
 }
 
 /** Tracks which rows the next commit must write to the store or delete from it. */

@@ -3,6 +3,7 @@
 // The key in the store is Java's: 00 ‖ i64 timestamp ‖ key ‖ i32 sequence number.
 import type { RecordCursor } from '../../../log/batch';
 import { builtIn, codecFor, failRead } from '../../../serdes/codec';
+import { identified } from '../../../serdes/identity';
 import type { Serde } from '../../../serdes/serde';
 import type { StoreSpec, TaskStore } from '../../../state/partition/store-spec';
 import { readInt64, writeInt64 } from '../../../support/int64';
@@ -32,7 +33,7 @@ interface BufferKey {
 const KEY_START = 9;
 
 function bufferKeySerde(inner: Serde<unknown>): Serde<BufferKey> {
-  return builtIn<BufferKey>((site) => {
+  const serde = builtIn<BufferKey>((site) => {
     const codec = codecFor(inner, site.topic, true);
     return {
       read(bytes, view, start, end, record) {
@@ -56,6 +57,7 @@ function bufferKeySerde(inner: Serde<unknown>): Serde<BufferKey> {
       },
     };
   });
+  return identified('buffer key', [inner], serde);
 }
 
 export function graceBufferSpec(
@@ -64,7 +66,11 @@ export function graceBufferSpec(
   options: StoreOptions,
 ): StoreSpec {
   const serdes = { key: bufferKeySerde(stream.key), value: bufferValueSerde(stream.value) };
-  return storeSpec(name, serdes, { ...options, caching: false, timestamped: false });
+  return storeSpec('grace buffer', name, serdes, {
+    ...options,
+    caching: false,
+    timestamped: false,
+  });
 }
 
 export interface GraceSettings {

@@ -150,6 +150,7 @@ function windowStoreSpec(
   const settings = typeof options.logging === 'object' ? options.logging : {};
   const logging = options.logging !== false && { ...settings, 'cleanup.policy': 'delete' };
   const spec = storeSpec(
+    'stream join',
     name,
     requireSerdes(stream, operator),
     { ...options, logging, caching: false, timestamped: false },

@@ -40,7 +40,8 @@ export function joinTables(
       ? requireSerdes(stream, operator)
       : undefined;
   const store =
-    serdes && storeSpec(graph.nextStoreName('KTABLE-MERGE', stored.name), serdes, stored);
+    serdes &&
+    storeSpec('table join', graph.nextStoreName('KTABLE-MERGE', stored.name), serdes, stored);
   const name = namer(stream, options.name);
   const mergeName = name('KTABLE-MERGE', '');
   const sideOf = ({ tableNode, changes: { node } }: Table, isKept: boolean): Side => {

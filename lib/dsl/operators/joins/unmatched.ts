@@ -6,6 +6,7 @@
 // The side is 01 for left and 00 for right.
 import { writeNullable } from '../../../log/batch';
 import { type Site, builtIn, codecFor, failRead } from '../../../serdes/codec';
+import { identified } from '../../../serdes/identity';
 import type { Serde } from '../../../serdes/serde';
 import type { StoreSpec } from '../../../state/partition/store-spec';
 import { readInt64, writeInt64 } from '../../../support/int64';
@@ -44,7 +45,7 @@ function refuse(site: Site): never {
 }
 
 function keySerde(inner: Serde<unknown>): Serde<UnmatchedKey> {
-  return builtIn<UnmatchedKey>((site) => {
+  const serde = builtIn<UnmatchedKey>((site) => {
     const codec = codecFor(inner, site.topic, true);
     return {
       read(bytes, view, start, end, record) {
@@ -66,10 +67,11 @@ function keySerde(inner: Serde<unknown>): Serde<UnmatchedKey> {
       },
     };
   });
+  return identified('unmatched key', [inner], serde);
 }
 
 function valueSerde({ left, right }: JoinSerdes): Serde<Unmatched> {
-  return builtIn<Unmatched>((site) => {
+  const serde = builtIn<Unmatched>((site) => {
     const codecs = {
       left: codecFor(left, site.topic, false),
       right: codecFor(right, site.topic, false),
@@ -108,9 +110,14 @@ function valueSerde({ left, right }: JoinSerdes): Serde<Unmatched> {
       },
     };
   });
+  return identified('unmatched', [left, right], serde);
 }
 
 export function unmatchedSpec(name: string, serdes: JoinSerdes, options: StoreOptions): StoreSpec {
   const wrapped = { key: keySerde(serdes.key), value: valueSerde(serdes) };
-  return storeSpec(name, wrapped, { ...options, caching: false, timestamped: false });
+  return storeSpec('unmatched records', name, wrapped, {
+    ...options,
+    caching: false,
+    timestamped: false,
+  });
 }

@@ -10,7 +10,7 @@ import type { Options } from '../../graph/options';
 import { storeOptionsOf, storeSpec } from '../../graph/store-specs';
 import { type KnownSerdes, type StreamNode, withSerdes } from '../../graph/stream-node';
 import { TableNode } from '../../graph/table-node';
-import type { Fold, Folds } from '../aggregator';
+import { type Fold, type Folds, writerOf } from '../aggregator';
 import { hopping } from './hopping';
 import { session } from './session';
 import { sliding } from './sliding';
@@ -48,7 +48,11 @@ function windowStoreSpec(windowing: Windowing, totals: Totals, options: Options)
   const timestamped = kind.type === 'window';
   // Java does not cache final sliding windows or sessions, so its changelog has every write.
   const caching = timeIndex && windows.kind !== 'time' ? false : stored.caching;
-  return storeSpec(totals.storeName, totals.serdes, { ...stored, timestamped, caching }, kind);
+  const settings = { ...stored, timestamped, caching };
+  return {
+    ...storeSpec(writerOf(totals), totals.storeName, totals.serdes, settings, kind),
+    windows,
+  };
 }
 
 export class WindowedAggregation {

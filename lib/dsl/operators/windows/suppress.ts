@@ -149,7 +149,7 @@ export function addSuppression(
   );
   const serdes = { key, value: bufferValueSerde(value) };
   const store = {
-    ...storeSpec(storeName, serdes, { ...stored, timestamped: false }, BUFFER_KIND),
+    ...storeSpec('suppress', storeName, serdes, { ...stored, timestamped: false }, BUFFER_KIND),
     changelogHeaders: [FORMAT_HEADER],
   };
   const settings: Suppression = {

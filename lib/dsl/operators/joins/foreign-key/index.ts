@@ -96,17 +96,19 @@ export function joinByForeignKey(
   const stored = storeOptionsOf({ store: options.subscriptionStore });
   const generated = name(`${PREFIX}SUBSCRIPTION-STATE-STORE`, '-subscription-store');
   const storeName = graph.nextStoreName(PREFIX, stored.name ?? generated);
-  const partTopic = (site: Site, part: string): string =>
-    `${site.topic.slice(0, -`${storeName}-changelog`.length)}${topic}-${part}`;
-  const spec = storeSpec(
-    storeName,
-    {
+  const serdesFor = (storedName: string): KnownSerdes => {
+    const partTopic = (site: Site, part: string): string =>
+      `${site.topic.slice(0, -`${storedName}-changelog`.length)}${topic}-${part}`;
+    return {
       key: subscriptionKeySerde(rights.key, lefts.key, partTopic),
       value: subscriptionSerde(lefts.key, partTopic),
-    },
-    { ...stored, caching: false },
-  );
-  const store = { ...spec, copiesHeaders: true };
+    };
+  };
+  const spec = storeSpec('subscriptions', storeName, serdesFor(storeName), {
+    ...stored,
+    caching: false,
+  });
+  const store = { ...spec, serdesFor, copiesHeaders: true };
   const publisher = perTask(
     (task) =>
       new Publisher(task, {
@@ -161,7 +163,7 @@ export function joinByForeignKey(
   const result = storeOptionsOf(options);
   const resultStore = graph.nextStoreName(`${PREFIX}OUTPUT`, result.name);
   const tableNode = TableNode.upserted(result, (neededBy = operator) =>
-    storeSpec(resultStore, requireSerdes(stream, neededBy), result),
+    storeSpec('foreign-key join', resultStore, requireSerdes(stream, neededBy), result),
   );
   const node = graph.addProcessor(resultName, [resolver], upserting(tableNode), [tableNode]);
   return { changes: { ...stream, node, needsRepartition: false }, tableNode };

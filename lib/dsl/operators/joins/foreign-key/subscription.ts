@@ -8,6 +8,7 @@
 // Java writes subscriptions of version 0 up to Kafka 3.3, and of version 1 since 3.4.
 import { writeNullable } from '../../../../log/batch';
 import { type Site, builtIn, codecFor, failRead, failWrite } from '../../../../serdes/codec';
+import { identified } from '../../../../serdes/identity';
 import type { Codec, HeaderSource, Serde } from '../../../../serdes/serde';
 import type { ByteWriter } from '../../../../support/bytes';
 import { writeInt32 } from '../../buffer-value';
@@ -88,7 +89,7 @@ export function subscriptionSerde(
   leftKey: Serde<unknown>,
   topicOf: PartTopic,
 ): Serde<Subscription> {
-  return builtIn<Subscription>((site) => {
+  const serde = builtIn<Subscription>((site) => {
     const codec = codecFor(leftKey, topicOf(site, 'pk'), true);
     return {
       read(bytes, view, start, end, record) {
@@ -116,10 +117,11 @@ export function subscriptionSerde(
       },
     };
   });
+  return identified('subscription', [leftKey], serde);
 }
 
 export function answerSerde(rightValue: Serde<unknown>): Serde<Answer> {
-  return builtIn<Answer>((site) => {
+  const serde = builtIn<Answer>((site) => {
     const codec = codecFor(rightValue, site.topic, false);
     return {
       read(bytes, view, start, end, record) {
@@ -141,6 +143,7 @@ export function answerSerde(rightValue: Serde<unknown>): Serde<Answer> {
       },
     };
   });
+  return identified('answer', [rightValue], serde);
 }
 
 /** Appends the prefix that the store keys of one foreign key share. */
@@ -161,7 +164,7 @@ export function subscriptionKeySerde(
   leftKey: Serde<unknown>,
   topicOf: PartTopic,
 ): Serde<SubscriptionKey> {
-  return builtIn<SubscriptionKey>((site) => {
+  const serde = builtIn<SubscriptionKey>((site) => {
     const foreign = codecFor(rightKey, topicOf(site, 'fk'), true);
     const primary = codecFor(leftKey, topicOf(site, 'pk'), true);
     return {
@@ -180,4 +183,5 @@ export function subscriptionKeySerde(
       },
     };
   });
+  return identified('subscription key', [rightKey, leftKey], serde);
 }
