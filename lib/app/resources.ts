@@ -5,15 +5,11 @@ import type { Log, TopicInfo } from '../log/log';
 import { QueryService } from '../queries/query-service';
 import { acquireMemoryBudget } from '../rocksdb/memory';
 import type { AppConfig } from '../runtime/config/options';
-import { InstanceRegistry } from '../runtime/group/instance-registry';
 import { StreamThread, type StreamThreadEnvironment } from '../runtime/group/stream-thread';
 import { Outage } from '../runtime/loop/outage';
-import { withTableChangelogs } from '../runtime/topics/table-changelogs';
-import {
-  createDeclaredTopics,
-  describeUserTopics,
-  inputReplicationFactor,
-} from '../runtime/topics/topic-layout';
+import { Release } from '../runtime/release/release';
+import { ControlTopic } from '../runtime/topics/control-topic';
+import { describeUserTopics } from '../runtime/topics/topic-layout';
 import { StateDirectory, embeddedLogDirectory } from '../state/files/state-directory';
 import { quote } from '../support/errors';
 import { ignore } from '../support/waiting';
@@ -35,9 +31,9 @@ export function openLog(config: AppConfig): Promise<Log> {
 export class AppResources {
   log: Log | undefined;
   thread: StreamThread | undefined;
-  registry: InstanceRegistry | undefined;
   readonly queries: QueryService;
   readonly outage: Outage;
+  private control: ControlTopic | undefined;
   private directory: StateDirectory | undefined;
   private budget: { release(): void } | undefined;
   private opening: Promise<unknown> = Promise.resolve();
@@ -67,31 +63,12 @@ export class AppResources {
       signal.throwIfAborted();
       outage.onChange = listeners.onChange;
       outage.watch(log);
-      await createDeclaredTopics(log, config);
-      const onChange = (): void => {
-        this.publishTasks();
-        listeners.onChange();
-      };
-      if (config.standbyReplicas > 0 || config.queries) {
-        this.registry = await InstanceRegistry.open({
-          log: outage.retrying(log),
-          config,
-          signal,
-          processId: directory.processId,
-          address,
-          minReplicationFactor: await inputReplicationFactor(log, graph),
-          onChange,
-          onFailure: (error) => void this.opening.then(() => this.thread?.failed(error), ignore),
-        });
-      }
-      const { registry } = this;
-      const environment = { config, log, outage, directory, registry, ...listeners, onChange };
-      this.thread = await StreamThread.start({
-        ...environment,
-        graph: await withTableChangelogs(graph, log, config),
-      });
-      this.queries.attach(this.thread, registry);
-      this.publishTasks();
+      const control = (this.control = new ControlTopic(log, config));
+      if (graph.subtopologies.some(({ global }) => !global)) await control.catchUp();
+      const release = await Release.check(graph, { log, config, directory, control });
+      const environment = { config, log, outage, directory, control, release, address };
+      this.thread = await StreamThread.start({ ...environment, ...listeners });
+      this.queries.attach(this.thread, directory.processId);
       return this.thread;
     };
     return (this.opening = open());
@@ -135,19 +112,10 @@ export class AppResources {
     }
   }
 
-  private publishTasks(): void {
-    if (!this.registry || !this.thread) return;
-    const { owned, standbys } = this.thread.tasks;
-    this.registry.publish({
-      active: owned.map(({ id }) => id),
-      standby: standbys.map(({ id }) => id),
-    });
-  }
-
   private async leave(): Promise<void> {
     // Without a stream thread there is nothing to commit, so the start need not finish.
     if (!this.thread) {
-      await this.registry?.close();
+      void this.control?.close().catch(ignore);
       await this.log?.close();
     }
     await this.opening.catch(ignore);
@@ -158,7 +126,7 @@ export class AppResources {
 
   private async release(): Promise<void> {
     try {
-      await this.registry?.close();
+      void this.control?.close().catch(ignore);
       await this.log?.close();
     } finally {
       await this.thread?.tasks.files.idle();

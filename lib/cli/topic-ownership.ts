@@ -1,12 +1,11 @@
 // Decides which topics are an app's own. A name alone cannot: "shop-eu-totals-changelog" may be the
 // store "eu-totals" of the app "shop", the store "totals" of "shop-eu", or a topic of the user's.
 import type { TopicInfo } from '../log/log';
-import { registryTopicName } from '../runtime/group/instance-registry';
 import { isVersionedChangelog } from '../runtime/topics/changelog-settings';
 import { REPARTITION_CONFIG } from '../runtime/topics/topic-layout';
 import { quote } from '../support/errors';
 
-const INSTANCES = registryTopicName('');
+const INSTANCES = '-streambed-instances';
 const INTERNAL = /^(.+)-(changelog|repartition)$/;
 /** The two repartition topics of a foreign-key join, with a given name or a generated one. */
 const SUBSCRIPTION =

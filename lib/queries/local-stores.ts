@@ -2,8 +2,7 @@
 // local ones. Both app.store() and app.query() read through it.
 import type { RecordCursor } from '../log/batch';
 import type { AppConfig } from '../runtime/config/options';
-import type { Instance } from '../runtime/group/instance';
-import type { InstanceRegistry } from '../runtime/group/instance-registry';
+import type { Announcement } from '../runtime/group/group-records';
 import type { StreamThread } from '../runtime/group/stream-thread';
 import { globalCopies } from '../runtime/task/global-reader';
 import { type Task, taskIdOf } from '../runtime/task/task';
@@ -36,6 +35,8 @@ export interface PartitionMetadata {
   readonly active: InstanceMetadata | undefined;
   readonly standbys: readonly InstanceMetadata[];
 }
+
+export type Instance = Pick<Announcement, 'processId' | 'address'>;
 
 export type Role = 'active' | 'standby';
 
@@ -75,7 +76,7 @@ export class LocalStores {
   constructor(
     private readonly config: AppConfig,
     private readonly thread: StreamThread,
-    readonly registry: InstanceRegistry | undefined,
+    readonly self: Instance,
   ) {}
 
   layoutOf(store: string): SubtopologyLayout {
@@ -93,12 +94,15 @@ export class LocalStores {
 
   /** The other instances that report having the partition, most recently heard from first. */
   peers(store: string, partition: number, role: Role): Instance[] {
-    const id = this.taskId(store, partition);
-    return (this.registry?.live().slice(1) ?? []).filter((peer) => peer[role].includes(id));
+    return this.thread.placement.peers.filter(({ subtopologies, claims, following }) => {
+      // An instance of another release may have the store in another sub-topology.
+      const home = subtopologies.find(({ stores }) => stores.includes(store));
+      return home && (role === 'active' ? claims : following).includes(`${home.id}_${partition}`);
+    });
   }
 
   metadata(store: string, partition: number): PartitionMetadata {
-    const self = { address: this.registry?.live()[0]?.address, isLocal: true };
+    const self = { address: this.self.address, isLocal: true };
     const holders = (role: Role): InstanceMetadata[] => [
       ...(this.task(store, partition, role) ? [self] : []),
       ...this.peers(store, partition, role).map(({ address }) => ({ address, isLocal: false })),

@@ -1,7 +1,6 @@
 // Where interactive queries begin: it makes this app's queries, and answers other instances'.
 import type { AppConfig } from '../runtime/config/options';
 import { type QueryServerConfig, withLimits } from '../runtime/config/query-options';
-import type { InstanceRegistry } from '../runtime/group/instance-registry';
 import type { StreamThread } from '../runtime/group/stream-thread';
 import { serdeTopicOf } from '../runtime/topics/topic-names';
 import { isWindowed, timeSizeOf } from '../serdes/windowed';
@@ -29,6 +28,7 @@ export class QueryService {
   private readonly settings: QueryServerConfig | undefined;
   private readonly stores = new Map<string, QueriedStore>();
   private server: QueryServer | undefined;
+  private address: string | undefined;
   private client: QueryClient | undefined;
   private attached: Router | undefined;
 
@@ -47,14 +47,18 @@ export class QueryService {
     if (!settings) return undefined;
     if (settings.port !== undefined)
       this.server = await listen(settings, createHandler(settings, this.answer), config.logger);
-    const address = this.server?.address ?? settings.address!;
+    const address = (this.address = this.server?.address ?? settings.address!);
     this.client = new QueryClient(settings, address);
     return address;
   }
 
-  attach(thread: StreamThread, registry: InstanceRegistry | undefined): void {
-    const { config, client } = this;
-    this.attached = new Router(config, new LocalStores(config, thread, registry), client);
+  attach(thread: StreamThread, processId: string): void {
+    const { config, client, address } = this;
+    this.attached = new Router(
+      config,
+      new LocalStores(config, thread, { processId, address }),
+      client,
+    );
   }
 
   /** Call it only after `open` has settled. */
@@ -118,7 +122,7 @@ export class QueryService {
     const { localStores } = this.attached;
     if (request.applicationId !== this.config.applicationId)
       throw notReady('it belongs to another application');
-    if (request.processId !== localStores.registry?.processId)
+    if (request.processId !== localStores.self.processId)
       throw notReady('it is not the instance that advertised this address');
     return localStores.read(request);
   };

@@ -1,11 +1,10 @@
 // Gets a page of one partition from whichever instance has it now.
 import type { AppConfig } from '../runtime/config/options';
-import type { Instance } from '../runtime/group/instance';
 import type { Deadline } from '../support/deadline';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import type { QueryClient } from './http/client';
 import { type Page, type PageQuery, notReady } from './http/protocol';
-import type { LocalStores, Role } from './local-stores';
+import type { Instance, LocalStores, Role } from './local-stores';
 
 const FIRST_PAUSE_MS = 10;
 /** How long an instance has to answer at first. It doubles each time that it is not enough. */

@@ -1,10 +1,16 @@
 // Kafka Streams' stream thread: one member of the group, with its tasks and their processing loop.
-// It turns the group's assignments into tasks, and runs the periodic work on topics and files.
-import type { CommittedOffset, GroupListener, Member, Reader, TopicPartition } from '../../log/log';
+// It starts and stops tasks as its placement says, and runs the periodic work on topics and files.
+import { isDeepStrictEqual } from 'node:util';
+import {
+  type CommittedOffset,
+  type Member,
+  type PartitionOffset,
+  type Reader,
+  keyOfPartition,
+} from '../../log/log';
 import { Deadline } from '../../support/deadline';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import { Signal, deferred, ignore } from '../../support/waiting';
-import type { Graph } from '../../topology/graph';
 import { KeyChecks } from '../keys/key-checks';
 import type { Outage } from '../loop/outage';
 import { ProcessingLoop } from '../loop/processing-loop';
@@ -20,36 +26,34 @@ import { planTime } from '../time/time-plan';
 import {
   type SubtopologyLayout,
   type TopicLayout,
-  anchorsOf,
+  inputReplicationFactor,
   maxRecordBytes,
   layOutTopics,
   warnOfUncompactedChangelogs,
 } from '../topics/topic-layout';
 import { TopicPurger } from '../topics/topic-purger';
-import type { InstanceRegistry } from './instance-registry';
+import { GroupPlacement } from './group-placement';
 import { joinGroup } from './join-group';
-import { shouldStandBy } from './standby-assignment';
+import {
+  type PlacedTasks,
+  type Placement,
+  type PlacementEnvironment,
+  SolePlacement,
+} from './placement';
 import { TaskManager } from './task-manager';
 
 const PURGE_INTERVAL_MS = 30_000;
 const TOPIC_REVIEW_MS = 300_000;
 const METADATA_RETRY_MS = 100;
-const STANDBY_REVIEW_MS = 250;
 const CLEAN_STOP_TIMEOUT_MS = 2000;
 
-export interface StreamThreadEnvironment extends Pick<
-  AppEnvironment,
-  'config' | 'log' | 'directory' | 'onRestore'
-> {
-  readonly graph: Graph;
+export interface StreamThreadEnvironment
+  extends Omit<PlacementEnvironment, 'onFailure'>, Pick<AppEnvironment, 'onRestore'> {
   readonly outage: Outage;
-  /** Present if the app has standbys or serves queries. */
-  readonly registry?: InstanceRegistry;
-  /** Is called whenever `phase` may have changed. */
-  readonly onChange: () => void;
 }
 
-export class StreamThread implements GroupListener {
+export class StreamThread implements PlacedTasks {
+  readonly placement: Placement;
   readonly tasks: TaskManager;
   readonly snapshots: SnapshotPoller;
   /** It is set before `start` returns the thread. */
@@ -59,18 +63,28 @@ export class StreamThread implements GroupListener {
   private readonly wakeUp: Signal;
   private readonly purger: TopicPurger;
   private readonly started = deferred();
-  /** The chain of assignments and revocations. They run one at a time, once the loop exists. */
+  /** The chain of changes to the layout. They run one at a time, once the loop exists. */
   private groupWork = this.started.promise;
-  private hasAssignment = false;
+  /** By `keyOfPartition`, the offsets at which inputs stop during a handover. */
+  private cut: ReadonlyMap<string, number> | undefined;
+  private known = new Map<string, TaskAssignment>();
   private closing = false;
   private readonly timers: (() => void)[] = [];
 
   static async start(environment: StreamThreadEnvironment): Promise<StreamThread> {
-    const { graph, config, log, directory } = environment;
-    const layout = await layOutTopics(log, graph, config);
+    const { release, config, log, directory, control } = environment;
+    const layout = await layOutTopics(log, release.graph, config);
     warnOfUncompactedChangelogs(layout, config);
+    if (layout.subtopologies.length > 0)
+      await control.create(await inputReplicationFactor(log, release.graph));
     const thread = new StreamThread(environment, layout, await log.openReader());
-    thread.run(await joinGroup(log, layout, config, directory.processId, thread));
+    const { placement, failed } = thread;
+    const listener = {
+      joined: placement.joined.bind(placement),
+      lost: placement.lost.bind(placement),
+      failed,
+    };
+    thread.run(await joinGroup(log, layout, config, directory.processId, listener));
     return thread;
   }
 
@@ -79,7 +93,8 @@ export class StreamThread implements GroupListener {
     public layout: TopicLayout,
     reader: Reader,
   ) {
-    const { graph, config, log, outage } = environment;
+    const { release, config, log, outage } = environment;
+    const { graph } = release;
     const { applicationId, clock, partitionIdleMs, maxTaskIdleMs } = config;
     this.wakeUp = new Signal(clock);
     const shared = {
@@ -87,6 +102,7 @@ export class StreamThread implements GroupListener {
       plan: planTime(graph, applicationId),
       clock,
       partitionIdleMs,
+      cut: () => this.cut,
     };
     this.snapshots = new SnapshotPoller({
       ...shared,
@@ -113,42 +129,78 @@ export class StreamThread implements GroupListener {
       commitOffsets: (...args) => this.loop.commitOffsets(...args),
       onChange: () => {
         this.wakeUp.notify();
+        this.placement.noteChange();
         environment.onChange();
       },
+      onFailure: this.failed,
+    });
+    const isSole = log.isExclusive === true || layout.subtopologies.length === 0;
+    this.placement = new (isSole ? SolePlacement : GroupPlacement)(this, {
+      ...environment,
       onFailure: this.failed,
     });
   }
 
   get phase(): 'joining' | 'restoring' | 'running' {
-    if (!this.hasAssignment) return 'joining';
-    return this.tasks.allAreRunning && this.tasks.globalsAreLoaded ? 'running' : 'restoring';
+    const { phase } = this.placement;
+    if (phase === 'joining') return phase;
+    const isReady = phase === 'placed' && this.tasks.areReady && this.tasks.globalsAreLoaded;
+    return isReady ? 'running' : 'restoring';
   }
 
-  assigned(anchors: readonly TopicPartition[]): void {
-    void this.inTurn(async () => {
-      await this.awaitMetadata(anchors);
-      if (this.closing) return;
-      this.hasAssignment = true;
-      this.tasks.add(this.tasksOf(anchors));
-    });
+  knows(id: string): boolean {
+    return this.known.has(id);
   }
 
-  revoked(anchors: readonly TopicPartition[], lost: boolean): Promise<void> {
+  /** The leader can hand out a new partition before every broker describes it. */
+  async learnOf(ids: readonly string[]): Promise<void> {
+    const { config, outage } = this.environment;
+    const deadline = new Deadline(config.clock, config.requestTimeoutMs);
+    for (let attempt = 0; !this.closing; attempt++) {
+      const unknown = ids.find((id) => !this.knows(id));
+      if (unknown === undefined) return;
+      if (attempt > 0 && !(await deadline.backOff(METADATA_RETRY_MS))) {
+        const message = `The group assigned task ${unknown}, whose partition no broker described within requestTimeoutMs`;
+        throw new StreambedError('KAFKA_ERROR', message);
+      }
+      await this.inTurn(async () => this.followGrowth(await outage.retry(() => this.readLayout())));
+    }
+  }
+
+  take(ids: readonly string[] = [...this.known.keys()]): void {
+    this.tasks.add(ids.map((id) => this.known.get(id)!));
+  }
+
+  async release(ids: readonly string[]): Promise<void> {
     let closing: CommittedOffset[] = [];
-    const release = (): void => {
-      const ids = this.tasksOf(anchors).map(taskIdOf);
+    await this.loop.pauseFor(() => {
       const leaving = this.tasks.owned.filter(({ id }) => ids.includes(id));
-      if (!lost) closing = leaving.flatMap(({ run }) => run?.closingOffsets() ?? []);
+      closing = leaving.flatMap(({ run }) => run?.closingOffsets() ?? []);
       this.tasks.remove(leaving);
-    };
-    return this.inTurn(async () => {
-      // Once the tasks are lost, queries must fail at once, since the rollback lasts as long as the
-      // outage. They go on failing until the next assignment, which shows who has the tasks.
-      if (lost) this.hasAssignment = false;
-      this.environment.onChange();
-      await this.loop.pauseFor(release, { abandon: lost });
-      if (closing.length > 0) await this.loop.commitOffsets(closing);
     });
+    if (closing.length > 0) await this.loop.commitOffsets(closing);
+  }
+
+  abandon(): Promise<void> {
+    const drop = (): void => {
+      this.tasks.remove(this.tasks.owned);
+    };
+    return this.loop.pauseFor(drop, { abandon: true });
+  }
+
+  follow(ids: readonly string[]): void {
+    const wanted = new Set(ids);
+    const surplus = this.tasks.standbys.filter(({ id }) => !wanted.has(id));
+    const missing = ids.filter((id) => !this.tasks.holds(id));
+    if (surplus.length > 0) this.tasks.remove(surplus);
+    if (missing.length > 0) this.tasks.follow(missing.map((id) => this.known.get(id)!));
+  }
+
+  cutAt(offsets: readonly PartitionOffset[] | undefined): void {
+    const cut = offsets && new Map(offsets.map((at) => [keyOfPartition(at), at.offset]));
+    if (isDeepStrictEqual(cut, this.cut)) return;
+    this.cut = cut;
+    this.wakeUp.notify();
   }
 
   readonly failed = (error: unknown): void => {
@@ -161,14 +213,21 @@ export class StreamThread implements GroupListener {
   async leave(): Promise<void> {
     const { tasks } = this;
     this.closing = true;
+    this.placement.stop();
     for (const stop of this.timers) stop();
     this.loop.stop(() => this.commitCleanStop());
+    let isClean = false;
     try {
       await this.loop.ended;
+      isClean = true;
       if (this.environment.outage.isReachable) await this.purger.purge(this.layout, tasks.running);
     } finally {
       tasks.remove(tasks.all);
-      await this.member.close();
+      const left = this.member.close();
+      // After a failure, the claims must stand until the member has ended its transaction.
+      if (!isClean) await left;
+      if (this.environment.outage.isReachable) await this.placement.close();
+      await left;
     }
   }
 
@@ -191,34 +250,25 @@ export class StreamThread implements GroupListener {
     every(config.flushIntervalMs, () => this.flushStores());
     every(PURGE_INTERVAL_MS, () => this.purger.purge(this.layout, this.tasks.running));
     every(TOPIC_REVIEW_MS, () => this.reviewTopics());
-    every(Math.min(config.stateCleanupDelayMs, 60_000), () => this.cleanUp());
+    every(Math.min(config.stateCleanupDelayMs, 60_000), () => {
+      this.cleanUp();
+    });
     if (this.snapshots.isNeeded) {
       every(this.snapshots.pauseMs, async () => {
         if (this.tasks.owned.length > 0) await this.snapshots.poll();
       });
     }
-    if (config.standbyReplicas > 0)
-      every(STANDBY_REVIEW_MS, () => {
-        this.reviewStandbys();
-      });
     this.started.resolve();
+    this.placement.start(member);
   }
 
   private inTurn(work: () => Promise<void>): Promise<void> {
     return (this.groupWork = this.groupWork.then(work).catch(this.failed));
   }
 
-  /** The tasks of these anchor partitions, except those that the layout does not have yet. */
-  private tasksOf(anchors: readonly TopicPartition[]): TaskAssignment[] {
-    return anchors.flatMap(({ topic, partition }) =>
-      this.layout.subtopologies
-        .filter(({ sources: [anchor] }) => anchor.name === topic && partition < anchor.partitions)
-        .map((layout) => ({ ...layout, partition })),
-    );
-  }
-
   private adopt(layout: TopicLayout): void {
     this.layout = layout;
+    this.known = new Map(everyTask(layout.subtopologies).map((task) => [taskIdOf(task), task]));
     for (const topic of layout.written) {
       const info = layout.topics.get(topic)!;
       this.outputs.declare(topic, info.partitions, maxRecordBytes(info, this.environment.config));
@@ -226,25 +276,10 @@ export class StreamThread implements GroupListener {
     if (!this.closing) this.tasks.follow(everyTask(layout.globals));
   }
 
-  /** The group can hand out a new partition before every broker describes it. */
-  private async awaitMetadata(anchors: readonly TopicPartition[]): Promise<void> {
-    const { config, outage } = this.environment;
-    const deadline = new Deadline(config.clock, config.requestTimeoutMs);
-    for (let attempt = 0; !this.closing; attempt++) {
-      const unknown = anchors.find((anchor) => this.tasksOf([anchor]).length === 0);
-      if (!unknown) return;
-      if (attempt > 0 && !(await deadline.backOff(METADATA_RETRY_MS))) {
-        const message = `The group assigned partition ${unknown.partition} of ${quote(unknown.topic)}, which no broker described within requestTimeoutMs`;
-        throw new StreambedError('TIMEOUT', message);
-      }
-      await this.followGrowth(await outage.retry(() => this.readLayout()));
-    }
-  }
-
   /** Throws if a topic has grown in a way that would put keys in the wrong task. */
   private readLayout(): Promise<TopicLayout> {
-    const { log, graph, config } = this.environment;
-    return layOutTopics(log, graph, config, { create: false });
+    const { log, release, config } = this.environment;
+    return layOutTopics(log, release.graph, config, { create: false });
   }
 
   /** Looks for new partitions. No task waits for this, so an outage costs only a warning. */
@@ -265,44 +300,16 @@ export class StreamThread implements GroupListener {
   /** Takes on a newer layout. If a source topic has grown, the tasks start again with its inputs. */
   private async followGrowth(layout: TopicLayout): Promise<void> {
     const before = this.layout;
-    const grown = anchorsOf(layout).find((anchor) => !anchorsOf(before).includes(anchor));
-    if (grown !== undefined) {
-      const message = `${quote(grown)} now has more partitions than the topics that are read with it. Restart every instance of the app.`;
-      throw new StreambedError('PARTITION_MISMATCH', message);
-    }
     this.adopt(layout);
     const counts = ({ subtopologies }: TopicLayout): string =>
       subtopologies.flatMap(({ sources }) => sources.map(({ partitions }) => partitions)).join();
     if (counts(layout) === counts(before)) return;
     await this.loop.pauseFor(() => {
-      const ids = this.tasks.owned.map(({ id }) => id);
-      this.tasks.remove([...this.tasks.owned, ...this.tasks.standbys]);
-      this.tasks.add(
-        everyTask(layout.subtopologies).filter((task) => ids.includes(taskIdOf(task))),
-      );
+      const { owned, standbys } = this.tasks;
+      this.tasks.remove([...owned, ...standbys]);
+      this.take(owned.map(({ id }) => id));
+      this.follow(standbys.map(({ id }) => id));
     });
-  }
-
-  private reviewStandbys(): void {
-    const { registry, directory, config } = this.environment;
-    if (!registry || !this.hasAssignment) return;
-    const live = registry.live();
-    const { standbys } = this.tasks;
-    const isStandby = new Set(standbys.map(({ id }) => id));
-    const assignments = everyTask(this.layout.subtopologies).filter((task) => {
-      const id = taskIdOf(task);
-      const self = {
-        processId: directory.processId,
-        replicas: config.standbyReplicas,
-        isStandby: isStandby.has(id),
-      };
-      return task.subtopology.stores.some(isLogged) && shouldStandBy(id, self, live);
-    });
-    const wanted = new Set(assignments.map(taskIdOf));
-    const surplus = standbys.filter(({ id }) => !wanted.has(id));
-    const missing = assignments.filter((task) => !this.tasks.holds(taskIdOf(task)));
-    if (surplus.length > 0) this.tasks.remove(surplus);
-    if (missing.length > 0) this.tasks.follow(missing);
   }
 
   private async flushStores(): Promise<void> {
@@ -318,12 +325,12 @@ export class StreamThread implements GroupListener {
       );
   }
 
-  private async cleanUp(): Promise<void> {
+  private cleanUp(): void {
     if (this.phase !== 'running') return;
-    const logged = this.environment.graph.subtopologies
+    const logged = this.environment.release.graph.subtopologies
       .flatMap(({ stores }) => stores)
       .filter(isLogged);
-    await this.tasks.files.cleanUp(logged, (id) => this.closing || this.tasks.holds(id));
+    this.tasks.files.cleanUp(logged, (id) => this.closing || this.tasks.holds(id));
   }
 }
 

@@ -57,6 +57,11 @@ export class TaskManager implements LoopTasks {
     return this.running.length === this.owned.length;
   }
 
+  /** Whether every owned task is running, or is a warm follower that is being promoted. */
+  get areReady(): boolean {
+    return this.owned.every(({ run, isBeingPromoted }) => run !== undefined || isBeingPromoted);
+  }
+
   holds(taskId: string): boolean {
     return this.held.has(taskId);
   }

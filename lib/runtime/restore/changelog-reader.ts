@@ -58,16 +58,19 @@ export class ChangelogReader {
     this.report('end');
   }
 
-  /** After `restore`: applies records as they come. It resolves when the target's times are stale. */
-  follow(): Promise<void> {
+  /**
+   * After `restore`: applies records as they come, and calls `onEnd` whenever it has applied all
+   * that there are. It resolves when the target's times are stale.
+   */
+  follow(onEnd: () => void): Promise<void> {
     const { kind, timeLimit } = this.target;
     const needsRefresh = layoutOf(kind).index === 'key' || timeLimit !== Infinity;
     const untilMs = needsRefresh ? this.context.clock.wallMs() + KEEP_FROM_REFRESH_MS : Infinity;
-    return this.readUpTo(Infinity, untilMs);
+    return this.readUpTo(Infinity, untilMs, onEnd);
   }
 
   /** The reader's position decides when it is done, since markers and compaction leave gaps. */
-  private async readUpTo(limit: number, untilMs = Infinity): Promise<void> {
+  private async readUpTo(limit: number, untilMs = Infinity, onEnd?: () => void): Promise<void> {
     const { reader, signal, clock } = this.context;
     const { decoder, topicPartition } = this;
     const follows = limit === Infinity;
@@ -100,6 +103,7 @@ export class ChangelogReader {
         } else if (follows && this.batches.length > 0) {
           if (atEnd) this.currentAtMs = clock.wallMs();
           await this.save();
+          if (atEnd) onEnd?.();
         } else if (!(await readable.wait(STALL_WARNING_MS, signal)) && !follows) {
           this.warnOfStall();
         }

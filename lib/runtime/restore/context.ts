@@ -8,6 +8,7 @@ import type { AppConfig } from '../config/options';
 import type { TaskOffsets } from '../offsets/start-offsets';
 import type { TaskEnvironment } from '../task/environment';
 import type { Task } from '../task/task';
+import type { ControlTopic } from '../topics/control-topic';
 
 /** Each restore of a store's partition reports a start, any number of steps, and an end. */
 export interface RestoreProgress {
@@ -27,6 +28,7 @@ export interface AppEnvironment extends Omit<TaskEnvironment, 'globalStore'> {
   readonly config: AppConfig;
   readonly log: Log;
   readonly reader: Reader;
+  readonly control: ControlTopic;
   readonly directory: StateDirectory;
   /** As `ProcessingLoop.commitOffsets`. */
   readonly commitOffsets: (

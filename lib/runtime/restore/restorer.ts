@@ -9,7 +9,7 @@ import { CommitMarks } from '../offsets/commit-marks';
 import { LoggedTable } from '../offsets/logged-table';
 import { type TaskAssignment, lookUpTasks } from '../offsets/start-offsets';
 import { prepareSerdes } from '../task/serde-waits';
-import type { Task } from '../task/task';
+import type { Task, Warmth } from '../task/task';
 import { isLogged } from '../task/unlogged-stores';
 import { serdeTopicOf, tableTopicOf } from '../topics/topic-names';
 import { type AppEnvironment, type RestoreContext, commitBeforeStart } from './context';
@@ -109,14 +109,19 @@ export class Restorer {
     const role = isGlobal ? 'global' : 'standby';
     const onRestore = isGlobal ? this.environment.onRestore : ignore;
     if (isGlobal) await prepareSerdes(config.applicationId, task.subtopology, signal);
+    const become = (warmth: Warmth): void => {
+      if (task.setWarmth(spec.name, warmth)) onChange();
+    };
     for (;;) {
       signal.throwIfAborted();
+      const startedAtMs = config.clock.monotonicMs();
       const [offsets] = await untilAborted(lookUpTasks(log, config, [assignment], role), signal);
       const context = { ...this.environment, task, offsets: offsets!, signal, onRestore };
       const recovery = new StoreRecovery(spec, context);
       try {
         const limiter = isGlobal ? this.restores : this.standbys;
         if (!(await limiter.run(signal, () => recovery.run({ isFollower: true })))) {
+          become('blocked');
           await config.clock.sleep(FOLLOWER_ROUND_MS, signal);
           continue;
         }
@@ -124,10 +129,17 @@ export class Restorer {
         signal.throwIfAborted();
         if (task.markCaughtUp(task.stores.get(spec.name)!)) onChange();
         // Past its committed offset, a source topic is input that the active task may yet change.
-        if (isGlobal || spec.changelog.kind === 'own') await recovery.follow();
+        if (isGlobal || spec.changelog.kind === 'own') {
+          await recovery.follow(() => {
+            become('warm');
+          });
+        } else if (config.clock.monotonicMs() - startedAtMs < FOLLOWER_ROUND_MS) {
+          become('warm');
+        }
       } catch (error) {
         // The next round validates the files, and rebuilds them if it must.
         if (!hasCode(error, 'OFFSET_OUT_OF_RANGE', 'CORRUPTION')) throw error;
+        become('cold');
       }
       await config.clock.sleep(FOLLOWER_ROUND_MS, signal);
     }

@@ -72,8 +72,9 @@ export class StoreRecovery {
   }
 
   /** After `run`, for a store with a changelog: keeps it up to date, as `ChangelogReader.follow` does. */
-  async follow(): Promise<void> {
-    await this.changelogReader?.follow();
+  async follow(onEnd: () => void): Promise<void> {
+    if (this.changelogReader) await this.changelogReader.follow(onEnd);
+    else onEnd();
   }
 
   open(afresh = false): Promise<LocalStore> {

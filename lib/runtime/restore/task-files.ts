@@ -1,5 +1,5 @@
 // Serializes the work on each task's files, which restores, followers, closes and cleanups all use.
-import { existsSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { StateDirectory } from '../../state/files/state-directory';
@@ -46,6 +46,13 @@ export class TaskFiles {
     );
   }
 
+  /** The ids of the tasks that have a directory. */
+  list(): string[] {
+    return readdirSync(this.directory.path)
+      .filter((name) => /^\d+_\d+$/.test(name))
+      .sort();
+  }
+
   /** Resolves once all work that was queued so far is done. */
   async idle(): Promise<void> {
     await Promise.all(this.work.values());
@@ -55,12 +62,11 @@ export class TaskFiles {
    * Removes the given stores of tasks that have not been held for `stateCleanupDelayMs`. Each must
    * have a changelog: the directory of any other store could be the only copy of its data.
    */
-  async cleanUp(stores: readonly StoreSpec[], isHeld: (taskId: string) => boolean): Promise<void> {
-    for (const taskId of await fs.readdir(this.directory.path)) {
+  cleanUp(stores: readonly StoreSpec[], isHeld: (taskId: string) => boolean): void {
+    for (const taskId of this.list()) {
       const idleMs =
         this.config.clock.monotonicMs() - (this.releasedAt.get(taskId) ?? this.createdAt);
-      if (!/^\d+_\d+$/.test(taskId) || isHeld(taskId)) continue;
-      if (idleMs < this.config.stateCleanupDelayMs) continue;
+      if (isHeld(taskId) || idleMs < this.config.stateCleanupDelayMs) continue;
       this.enqueue(taskId, () =>
         this.removeStores(taskId, stores).catch((error: unknown) => {
           this.config.logger.warn(

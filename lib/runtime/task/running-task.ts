@@ -279,7 +279,7 @@ export class RunningTask {
     let waitsUntilMs = -1;
     for (const input of this.inputs) {
       if (!input.fill()) {
-        if (!input.atEnd) mustWait = maxTaskIdleMs >= 0;
+        if (!input.atEnd && !input.isAtCut) mustWait = maxTaskIdleMs >= 0;
         else if (maxTaskIdleMs > 0)
           waitsUntilMs = Math.max(
             waitsUntilMs,

@@ -1,6 +1,11 @@
 // One partition that a task reads: its next record, and how far it is processed and committed.
 import { RecordCursor } from '../../log/batch';
-import type { CommittedOffset, PartitionReader } from '../../log/log';
+import {
+  type CommittedOffset,
+  type Fetched,
+  type PartitionReader,
+  keyOfPartition,
+} from '../../log/log';
 import type { Clock } from '../../support/clock';
 import { hasCode, withRecordLocation } from '../../support/errors';
 import { FAR_AHEAD_MS } from '../../topology/event-clock';
@@ -35,6 +40,8 @@ export class TaskInput {
   atEnd = false;
   /** The wall-clock time of the last fetch that reached the end and is fully processed. */
   caughtUpAtMs: number | undefined;
+  /** The input has stopped for a handover to another release, so no record is on its way. */
+  isAtCut = false;
   /** Retention or truncation took the position out of the log. */
   outOfRange = false;
   /** `record` is decoded, and waits to be processed. */
@@ -42,6 +49,9 @@ export class TaskInput {
   private fetchedUpTo: number;
   private fetchedAtMs = 0;
   private readable = true;
+  /** What was fetched from the cut on. It is read if the handover is called off. */
+  private pastCut: Fetched | undefined;
+  private readonly cut: TaskEnvironment['cut'];
   private readonly futureCheck: WallClockCheck;
   private readonly counts: TaskParts['counts'];
   private readonly errors: ErrorPolicy;
@@ -55,7 +65,7 @@ export class TaskInput {
     this.isGlobal = task.sourceOf(start.topic).global ?? false;
     this.decoder = task.decoderOf(start.topic);
     this.counts = task.counts;
-    ({ clock: this.clock, errors: this.errors } = environment);
+    ({ clock: this.clock, errors: this.errors, cut: this.cut } = environment);
     this.futureCheck = environment.futureCheck;
     this.committed = start.isCommitted ? start.offset : -1;
     this.finished = start.isCommitted ? finishedOffset(start) : -1;
@@ -145,9 +155,14 @@ export class TaskInput {
 
   private fetch(): boolean {
     if (this.atEnd) this.caughtUpAtMs = this.fetchedAtMs;
+    const limit = this.cut?.()?.get(keyOfPartition(this)) ?? Infinity;
+    this.isAtCut = this.fetchedUpTo >= limit;
+    if (this.isAtCut) return false;
     let fetched;
     try {
-      fetched = this.source.read();
+      fetched = this.pastCut ?? this.source.read();
+      this.pastCut = undefined;
+      if (fetched && fetched.nextOffset > limit) [fetched, this.pastCut] = splitAt(limit, fetched);
     } catch (error) {
       if (!hasCode(error, 'OFFSET_OUT_OF_RANGE')) throw error;
       this.outOfRange = true;
@@ -160,4 +175,16 @@ export class TaskInput {
     this.atEnd = fetched.atEnd;
     return true;
   }
+}
+
+/** Returns the records below the offset, and the rest. */
+function splitAt(offset: number, fetched: Fetched): [Fetched, Fetched] {
+  const { batch } = fetched;
+  let length = 0;
+  for (const record = new RecordCursor().load(batch); record.next() && record.offset < offset;)
+    length = record.end;
+  return [
+    { batch: batch.subarray(0, length), nextOffset: offset, atEnd: false },
+    { ...fetched, batch: batch.subarray(length) },
+  ];
 }

@@ -9,12 +9,24 @@ import { topicName } from '../topics/topic-names';
 import type { TaskEnvironment, TaskParts } from './environment';
 import { type RunStart, RunningTask } from './running-task';
 import { TaskStores } from './task-stores';
+import { isLogged } from './unlogged-stores';
+
+/**
+ * A follower is `warm` once it has come so near the owner that a promotion is quick. It is `blocked`
+ * while it has nothing to follow, because the owner must first move a table to its changelog.
+ */
+export type Warmth = 'cold' | 'blocked' | 'warm';
 
 export type TaskState =
   /** This instance owns the task, and is bringing its stores up to the committed state. */
-  | { readonly name: 'restoring' }
+  | { readonly name: 'restoring'; readonly wasWarm?: boolean }
   /** The task is a standby, or a partition of a global table. Its stores follow their changelogs. */
-  | { readonly name: 'following'; readonly caughtUp: WeakSet<LocalStore> }
+  | {
+      readonly name: 'following';
+      readonly caughtUp: WeakSet<LocalStore>;
+      /** By the names of the logged stores. */
+      readonly warmth: Map<string, Warmth>;
+    }
   | { readonly name: 'running'; readonly run: RunningTask }
   | { readonly name: 'closing' };
 
@@ -47,7 +59,8 @@ export class Task implements TaskParts {
     state: 'restoring' | 'following' = 'restoring',
   ) {
     this.id = taskIdOf({ subtopology, partition });
-    this.current = { name: state, caughtUp: new WeakSet() };
+    const warmth = subtopology.stores.filter(isLogged).map(({ name }) => [name, 'cold'] as const);
+    this.current = { name: state, caughtUp: new WeakSet(), warmth: new Map(warmth) };
   }
 
   get state(): TaskState['name'] {
@@ -56,6 +69,17 @@ export class Task implements TaskParts {
 
   get run(): RunningTask | undefined {
     return this.current.name === 'running' ? this.current.run : undefined;
+  }
+
+  /** That of the coldest store. Only a follower can be anything but cold. */
+  get warmth(): Warmth {
+    const all = this.current.name === 'following' ? [...this.current.warmth.values()] : ['cold'];
+    return (['cold', 'blocked'] as const).find((warmth) => all.includes(warmth)) ?? 'warm';
+  }
+
+  /** The task was a warm follower, and has not begun to run yet. */
+  get isBeingPromoted(): boolean {
+    return this.current.name === 'restoring' && this.current.wasWarm === true;
   }
 
   /** Ends the task's restore or replication. It aborts at the next call of `enter`. */
@@ -74,7 +98,7 @@ export class Task implements TaskParts {
     // The stop runs users' hooks, which may have closed the test driver.
     if (this.state === 'closing') return;
     this.background = newBackground();
-    this.current = { name };
+    this.current = { name, wasWarm: this.warmth === 'warm' };
   }
 
   /** Builds the operators and starts to read. The stores must be restored. */
@@ -88,6 +112,13 @@ export class Task implements TaskParts {
     if (this.current.name !== 'following' || this.current.caughtUp.has(store)) return false;
     this.current.caughtUp.add(store);
     return true;
+  }
+
+  /** Returns whether the task's own `warmth` has changed. */
+  setWarmth(store: string, warmth: Warmth): boolean {
+    const before = this.warmth;
+    if (this.current.name === 'following') this.current.warmth.set(store, warmth);
+    return this.warmth !== before;
   }
 
   /** The store, if it is complete enough to be read. Read a follower's with ReadMode.committed. */

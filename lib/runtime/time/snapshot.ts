@@ -30,6 +30,8 @@ export interface TimeSettings {
   readonly plan: TimePlan;
   readonly clock: Clock;
   readonly partitionIdleMs: number;
+  /** During a handover to another release: by `keyOfPartition`, where the tasks' inputs stop. */
+  readonly cut?: () => ReadonlyMap<string, number> | undefined;
 }
 
 /** What the log said of one input partition. */
@@ -90,6 +92,8 @@ export class SnapshotBuilder {
   private readonly readTimes = new Map<string, Milestones<number>>();
   private readonly mergers = new Map<string, WatermarkMerger>();
 
+  private cut: ReadonlyMap<string, number> | undefined;
+
   constructor(private readonly settings: TimeSettings) {}
 
   /** Call this after an outage, which cuts producers off too and so makes partitions look idle. */
@@ -105,6 +109,9 @@ export class SnapshotBuilder {
     askedAtMs: number,
   ): Snapshot {
     const { plan, partitionIdleMs } = this.settings;
+    const cut = this.settings.cut?.();
+    if (cut !== this.cut) this.readTimes.clear();
+    this.cut = cut;
     const partitions = new Map(
       readings.map((reading) => [keyOfPartition(reading), this.progressOf(reading, askedAtMs)]),
     );
@@ -112,9 +119,9 @@ export class SnapshotBuilder {
     const latest = new Map<string, number>();
     const fingerprint = fingerprintOf(partitions);
     const tasksOf = (id: number): PartitionProgress[] => {
-      const [anchor] = subtopologies.find(({ subtopology }) => subtopology.id === id)!.sources;
-      return Array.from({ length: anchor.partitions }, (_, partition) =>
-        partitions.get(keyOfPartition({ topic: anchor.name, partition }))!,
+      const [widest] = subtopologies.find(({ subtopology }) => subtopology.id === id)!.sources;
+      return Array.from({ length: widest.partitions }, (_, partition) =>
+        partitions.get(keyOfPartition({ topic: widest.name, partition }))!,
       );
     };
 
@@ -187,10 +194,13 @@ export class SnapshotBuilder {
   }
 
   private progressOf(reading: Reading, askedAtMs: number): PartitionProgress {
-    const { start, end, committed, internal } = reading;
+    const { start, committed, internal } = reading;
     const { clock, partitionIdleMs } = this.settings;
     const key = keyOfPartition(reading);
-    if (this.ends.get(key)?.end !== end) this.ends.set(key, { end, sinceMs: clock.monotonicMs() });
+    // No lookup waits for records past a cut. They still keep their partition from being idle.
+    const end = Math.min(reading.end, this.cut?.get(key) ?? Infinity);
+    if (this.ends.get(key)?.end !== end || end < reading.end)
+      this.ends.set(key, { end, sinceMs: clock.monotonicMs() });
     const isIdle = internal || askedAtMs - this.ends.get(key)!.sinceMs >= partitionIdleMs;
     const metadata = committed?.metadata ?? '';
     const finished = committed ? finishedOffset(committed) : start;

@@ -26,7 +26,7 @@ export interface SourceTopic {
 
 export interface SubtopologyLayout {
   readonly subtopology: Subtopology;
-  /** The first has the most partitions. It is the anchor: each of its partitions is one task. */
+  /** The first has the most partitions, and each of those is one task. */
   readonly sources: readonly [SourceTopic, ...SourceTopic[]];
 }
 
@@ -206,10 +206,6 @@ function checkPartitionCount({ name, partitions }: TopicSpec, info: TopicInfo | 
       `${String(partitions)}. Keys would land in the wrong tasks. Give the input its old partition count, ` +
       'use a new applicationId, or reset the app to process its input anew.',
   );
-}
-
-export function anchorsOf({ subtopologies }: TopicLayout): string[] {
-  return subtopologies.map(({ sources: [anchor] }) => anchor.name);
 }
 
 /** The size of the largest record that both the topic and the producer accept. */

@@ -56,7 +56,6 @@ class MemoryCluster {
       config,
       partitions: Array.from({ length: partitions }, (_, at) => new Partition(name, at, config)),
     });
-    this.#rebalanceGroupsOf(name);
   }
 
   /** Also forgets the offsets committed for it. Its open readers fail. */
@@ -67,7 +66,6 @@ class MemoryCluster {
       for (const [key, { topic }] of offsets) if (topic === name) offsets.delete(key);
     }
     for (const partition of partitions) partition.changed();
-    this.#rebalanceGroupsOf(name);
   }
 
   /** Keeps the last record of each key, below any open transaction. */
@@ -99,14 +97,6 @@ class MemoryCluster {
 
   choose(count) {
     return Math.floor(this.random() * count);
-  }
-
-  #rebalanceGroupsOf(topic) {
-    for (const group of this.#groups.values()) {
-      if ([...group.members.keys()].some(({ anchors }) => anchors.includes(topic))) {
-        group.rebalance();
-      }
-    }
   }
 }
 

@@ -1,23 +1,30 @@
 const { StreambedError } = require('../../../dist/support/errors');
-const { partitionNamed } = require('./group');
+const { deferred } = require('../../../dist/support/waiting');
 const { Producer } = require('./producer');
 const { Transaction } = require('./transaction');
 
 const refused = (reason) => new StreambedError('COMMIT_REFUSED', `Commit refused: ${reason}`);
 
 class MemoryMember {
-  generation = -1;
+  /** Its place in the group, as far as it has heard. */
+  membership;
+  /** The membership in which commits may go out. It is undefined after a loss. */
+  permitted;
   transaction;
-  #owned = new Set();
+  #losses = 0;
+  /** Records were sent before a loss, or the producer was fenced, so only an abort can follow. */
+  #mustAbort = false;
+  #hasSent = false;
+  #changed = deferred();
   #callbacks = Promise.resolve();
   #closed = false;
   #fenced;
 
-  constructor(log, { anchors, transactionalId }, listener) {
-    Object.assign(this, { log, anchors, transactionalId, listener, group: log.group });
+  constructor(log, { transactionalId }, listener) {
+    Object.assign(this, { log, transactionalId, listener, group: log.group });
     this.producer = new Producer(log, () => this.#openTransaction());
     if (transactionalId !== undefined) {
-      log.cluster.producers.get(transactionalId)?.fence();
+      log.cluster.producers.get(transactionalId)?.replace();
       log.cluster.producers.set(transactionalId, this);
     }
     this.group.add(this);
@@ -29,7 +36,34 @@ class MemoryMember {
 
   send(topic, batch) {
     if (this.#closed) throw new StreambedError('CLOSED', 'The member is closed');
+    this.#hasSent = true;
     this.producer.send(topic, batch);
+  }
+
+  permit(membership) {
+    if (membership.memberId !== this.membership?.memberId) return;
+    this.permitted = membership;
+    this.#notify();
+  }
+
+  forfeit() {
+    this.permitted = undefined;
+    this.#losses++;
+    this.#mustAbort ||= this.#hasSent;
+    this.#notify();
+  }
+
+  listMembers() {
+    return this.log.call('listMembers', [], () => [...this.group.members.values()]);
+  }
+
+  fence(transactionalId) {
+    return this.log.call('fence', [transactionalId], () => {
+      const other = this.log.cluster.producers.get(transactionalId);
+      if (!other) return;
+      other.transaction?.end('aborted');
+      other.#mustAbort = true;
+    });
   }
 
   flush() {
@@ -40,11 +74,14 @@ class MemoryMember {
   }
 
   commit(offsets) {
+    const losses = this.#losses;
     return this.log.call('commit', [offsets], async () => {
       await this.producer.idle();
       this.#checkProducer();
-      if (offsets.length > 0) {
-        await this.log.call('commitOffsets', [offsets], () => this.#commitOffsets(offsets));
+      if (offsets.length > 0 || this.transaction) {
+        const membership = await this.#awaitPermit(losses);
+        const commitOffsets = () => this.#commitOffsets(offsets, membership);
+        if (offsets.length > 0) await this.log.call('commitOffsets', [offsets], commitOffsets);
       }
       if (this.transaction) {
         await this.log.call('commitTransaction', [], () =>
@@ -52,6 +89,7 @@ class MemoryMember {
         );
         this.transaction = undefined;
       }
+      this.#hasSent = false;
       return this.producer.takeEnds();
     });
   }
@@ -62,11 +100,13 @@ class MemoryMember {
       if (this.#fenced) throw this.#fenced;
       if (!this.log.crashed) this.transaction?.end('aborted');
       this.transaction = undefined;
+      this.#mustAbort = this.#hasSent = false;
     });
   }
 
   async close() {
     this.#closed = true;
+    this.#notify();
     await this.producer.reset();
     if (this.log.crashed) return;
     this.transaction?.end('aborted');
@@ -74,15 +114,10 @@ class MemoryMember {
   }
 
   /** From the group: a generation has begun. */
-  rebalance(generation, revoked, added) {
-    this.#tell('rebalance', async () => {
-      this.generation = generation;
-      if (revoked.length > 0) await this.listener.revoked(revoked.map(partitionNamed), false);
-      if (!this.#listening) return;
-      for (const name of revoked) this.#owned.delete(name);
-      for (const name of added) this.#owned.add(name);
-      this.listener.assigned(added.map(partitionNamed));
-      this.group.caughtUp(this, generation, revoked);
+  rebalance(membership) {
+    this.#tell('rebalance', () => {
+      this.membership = membership;
+      this.listener.joined(membership);
     });
   }
 
@@ -90,16 +125,16 @@ class MemoryMember {
   expire() {
     if (!this.group.members.has(this)) return;
     this.group.remove(this);
-    this.#tell('lost', async () => {
-      const lost = [...this.#owned].map(partitionNamed);
-      this.#owned.clear();
-      if (lost.length > 0) await this.listener.revoked(lost, true);
+    this.#tell('lost', () => {
+      this.membership = undefined;
+      this.forfeit();
+      this.listener.lost();
       if (this.#listening) this.group.add(this);
     });
   }
 
   /** From the cluster: a newer member has the same transactional id. */
-  fence() {
+  replace() {
     this.transaction?.end('aborted');
     this.#fenced = new StreambedError('KAFKA_ERROR', 'Fenced by a newer producer');
     this.#tell('fenced', () => this.listener.failed(this.#fenced));
@@ -118,12 +153,28 @@ class MemoryMember {
   #checkProducer() {
     if (this.#closed) throw new StreambedError('CLOSED', 'The member is closed');
     if (this.#fenced) throw this.#fenced;
+    if (this.#mustAbort) throw refused('the member was lost or fenced');
     if (this.producer.failure) throw this.producer.failure;
   }
 
-  #commitOffsets(offsets) {
+  #notify() {
+    this.#changed.resolve();
+    this.#changed = deferred();
+  }
+
+  async #awaitPermit(losses) {
+    for (;;) {
+      this.#checkProducer();
+      const { permitted } = this;
+      if (!permitted || losses !== this.#losses) throw refused('the member has no permit');
+      if (permitted.generation === this.membership.generation) return permitted;
+      await this.#changed.promise;
+    }
+  }
+
+  #commitOffsets(offsets, membership) {
     const transaction = this.#openTransaction();
-    if (!this.group.accepts(this)) throw refused('the group has moved on');
+    if (!this.group.accepts(this, membership)) throw refused('the group has moved on');
     if (transaction) transaction.addOffsets(offsets);
     else this.group.store(offsets);
   }
@@ -132,6 +183,7 @@ class MemoryMember {
   #openTransaction() {
     if (this.transactionalId === undefined) return undefined;
     if (this.#fenced) throw this.#fenced;
+    if (this.#mustAbort) throw refused('the member was lost or fenced');
     this.transaction ??= new Transaction(this.group, this.log.cluster.transactionTimeoutMs);
     if (this.transaction.state !== 'open') throw refused('the transaction has ended');
     return this.transaction;
