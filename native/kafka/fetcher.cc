@@ -30,9 +30,10 @@ constexpr size_t kLargeMessageBytes = 512;
 
 // A broker has one fetch in flight, and librdkafka leaves a partition out of the fetch that follows
 // its data. If the other partitions are idle, that fetch waits its full time, and so does the
-// backlog. So the wait is cut while records flow, and while a partition is held back.
+// backlog. So the wait is cut while records flow, while a partition is held back, and until a newly
+// opened one has had its first answer.
 constexpr int kBusyWaitMs = 1;
-constexpr int kHeldBackWaitMs = 10;
+constexpr int kDueWaitMs = 10;
 constexpr std::chrono::milliseconds kBusyPeriod{5};
 
 PartitionList ListOf(const std::string& topic, int32_t partition, int64_t offset) {
@@ -194,9 +195,10 @@ void Fetcher::Run() {
     for (const std::shared_ptr<Source>& source : assigned) took_any = Serve(*source) || took_any;
     lock.lock();
     if (took_any || changed_.wait_for(lock, kBusyPeriod, has_work)) continue;
-    const bool holds_back = std::any_of(assigned.begin(), assigned.end(),
-                                        [](const auto& source) { return source->held_back; });
-    SetFetchWait(holds_back ? kHeldBackWaitMs : idle_wait_ms_);
+    const bool is_any_due = std::any_of(assigned.begin(), assigned.end(), [](const auto& source) {
+      return source->held_back || (!source->has_fetched && source->failure.code == 0);
+    });
+    SetFetchWait(is_any_due ? kDueWaitMs : idle_wait_ms_);
     changed_.wait(lock, has_work);
   }
   lock.unlock();

@@ -49,6 +49,8 @@ export class ClientContext {
     }
     // A failed connection is reported twice, and only the error has its code.
     if (facility === 'FAIL') return;
+    // A new producer is told to ask again while its predecessor's transaction is being aborted.
+    if (facility === 'GETPID' && report.reason.includes('concurrent operation')) return;
     const now = performance.now();
     if (isConnectionFailure(report)) this.connectionFailure = { ...report, at: now };
     const key = `${facility} ${code}`;

@@ -44,7 +44,10 @@ export class InputProducer {
     const limit = info.config['max.message.bytes'];
     const maxBatchBytes = limit === undefined ? undefined : Number(limit);
     return memoized(this.byLimit, maxBatchBytes, async () => {
-      const producer = await Producer.open(this.admin.context, { maxBatchBytes, isForInput: true });
+      const producer = await Producer.start(this.admin.context, {
+        maxBatchBytes,
+        isForInput: true,
+      });
       producer.client.listener = (event) => {
         if (event.type !== 'error' || !event.fatal) return;
         this.byLimit.delete(maxBatchBytes);

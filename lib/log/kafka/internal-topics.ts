@@ -18,14 +18,11 @@ async function lookFor({ client }: Admin, topic: string): Promise<Status | undef
 }
 
 /** Settles as `initializing` does, unless the brokers turn out to have no transaction log. */
-export async function requireTransactionLog(
-  admin: Admin,
-  initializing: Promise<void>,
-): Promise<void> {
+export async function requireTransactionLog<T>(admin: Admin, initializing: Promise<T>): Promise<T> {
   const { connectTimeoutMs, requestTimeoutMs } = admin.context.options;
   const waitMs = Math.min(connectTimeoutMs, requestTimeoutMs / 2);
   const initialized = initializing.then(() => true);
-  if (await systemClock.within(waitMs, initialized)) return;
+  if (await systemClock.within(waitMs, initialized)) return initializing;
   const topic = '__transaction_state';
   const found = await lookFor(admin, topic);
   const mayBeMissing = found && (isUnknownTopic(found) || found.code === Code.TOPIC_NOT_AUTHORIZED);

@@ -54,16 +54,17 @@ export class KafkaMember implements Member {
     options: JoinOptions,
     listener: GroupListener,
   ): Promise<KafkaMember> {
-    const producer = await Producer.open(context, options);
+    let opened: Producer | undefined;
     let consumer: Client | undefined;
     try {
-      await requireTransactionLog(admin, producer.initialize(context.deadline()));
+      const starting = Producer.start(context, options, (each) => (opened = each));
+      const producer = await requireTransactionLog(admin, starting);
       // librdkafka reports a refusal of the group only once, so nothing may be awaited between
       // opening the consumer and listening to it.
       consumer = await Client.open(context, 'KafkaConsumer', memberSettings(context.options));
       return new KafkaMember(context, options, producer, consumer, admin, listener);
     } catch (error) {
-      await Promise.all([producer.client.close(), consumer?.close()]);
+      await Promise.all([opened?.client.close(), consumer?.close()]);
       throw error;
     }
   }
@@ -84,12 +85,8 @@ export class KafkaMember implements Member {
 
   async fence(transactionalId: string): Promise<void> {
     this.requireOpen();
-    const producer = await Producer.open(this.context, { transactionalId });
-    try {
-      await producer.initialize(this.context.deadline());
-    } finally {
-      void producer.client.close();
-    }
+    const { client } = await Producer.start(this.context, { transactionalId });
+    void client.close();
   }
 
   send(topic: string, batch: Buffer): void {
@@ -154,6 +151,8 @@ export class KafkaMember implements Member {
         return this.replaceProducer(producer.timeoutMs);
       });
     }
+    // A forfeit in the meantime has halted a producer that holds nothing.
+    this.producer.reset();
     this.transaction = 'empty';
   }
 
@@ -222,15 +221,10 @@ export class KafkaMember implements Member {
     const closed = this.producer.client.close();
     // A stuck producer has no record in flight, and its successor fences its offsets.
     if (!this.producer.isStuck) await closed;
-    const producer = await Producer.open(this.context, { ...this.options, transactionTimeoutMs });
-    try {
+    await Producer.start(this.context, { ...this.options, transactionTimeoutMs }, (producer) => {
       this.requireOpen();
       this.producer = producer;
-      await producer.initialize(this.context.deadline());
-    } catch (error) {
-      await producer.client.close();
-      throw error;
-    }
+    });
   }
 
   private async leave(): Promise<void> {

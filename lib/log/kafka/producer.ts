@@ -1,6 +1,7 @@
 import { systemClock } from '../../support/clock';
 import type { Deadline } from '../../support/deadline';
 import { StreambedError, quote } from '../../support/errors';
+import { ignore } from '../../support/waiting';
 import {
   CommitTimeout,
   type CommittedOffset,
@@ -32,8 +33,17 @@ import { type ProducerOptions, producerSettings } from './settings';
 
 /** The timeout of one transactional call. It cannot be interrupted, so closing waits for it. */
 const STEP_MS = 2000;
+/**
+ * librdkafka waits 500 ms before it repeats a step of initializing, but each call that resumes the
+ * work makes it try at once. So the first calls are short, and each is a little longer.
+ */
+const FIRST_INIT_STEP_MS = 10;
+const INIT_STEP_GROWTH = 1.25;
+const CONNECT_ATTEMPT_MS = 500;
 /** How long past its own timeout librdkafka may take to give up on sending offsets. */
 const OVERRUN_MS = 1000;
+
+const STARTING = 'start the transactional producer';
 
 const ADVICE = new Map<number, string>([
   [
@@ -83,25 +93,34 @@ export class Producer {
     this.sender = native().openSender(client.handle, this.halts, options.timestampLimits ?? []);
   }
 
-  static async open(context: ClientContext, options: ProducerOptions): Promise<Producer> {
+  /**
+   * Resolves once the producer can send. A transactional one has then fenced every earlier producer
+   * with its id, and ended that one's transaction. Closing what `onOpen` was last given interrupts it.
+   */
+  static async start(
+    context: ClientContext,
+    options: ProducerOptions,
+    onOpen: (producer: Producer) => void = ignore,
+  ): Promise<Producer> {
     const settings = producerSettings(context.options, options);
-    const client = await Client.open(context, 'Producer', settings);
-    return new Producer(client, options, Number(settings['message.timeout.ms']));
-  }
-
-  /** Fences any earlier producer with this transactional id, and ends its transaction. */
-  async initialize(deadline: Deadline): Promise<void> {
-    if (!this.transactional) return;
-    const action = 'start the transactional producer';
-    const status = await this.step(native().initTransactions, deadline);
-    if (status.retriable) throw this.client.context.expired(action, deadline, status);
-    if (status.code === Code.INVALID_TRANSACTION_TIMEOUT) {
-      throw new StreambedError(
-        'INVALID_OPTION',
-        `The brokers refuse a transaction timeout of ${this.timeoutMs} ms. Lower transactionTimeoutMs, or raise their "transaction.max.timeout.ms".`,
-      );
+    for (const deadline = context.deadline(); ;) {
+      const client = await Client.open(context, 'Producer', settings);
+      try {
+        const producer = new Producer(client, options, Number(settings['message.timeout.ms']));
+        onOpen(producer);
+        const status = await (producer.transactional
+          ? producer.initialize(deadline)
+          : producer.connect());
+        if (status.code === 0) return producer;
+        // Another producer took the id at the same moment, and this client is of no more use.
+        if (status.code !== Code.FENCED) throw producer.startFailure(status, deadline);
+        if (!(await deadline.backOff())) throw context.expired(STARTING, deadline, status);
+      } catch (error) {
+        await client.close();
+        throw error;
+      }
+      void client.close();
     }
-    if (status.code !== 0) throw kafkaError(action, status);
   }
 
   send(topic: string, batch: Buffer): void {
@@ -201,11 +220,42 @@ export class Producer {
     return true;
   }
 
+  /**
+   * librdkafka asks for a producer id, and for a topic's leaders, on slow timers unless a broker's
+   * metadata arrives over a connection that stays. The first answer can come from a bootstrap
+   * connection, which does not. Without an answer, the timers still do the work.
+   */
+  private async connect(): Promise<Status> {
+    const { client } = this;
+    const { code } = await client.wait(client.ping(CONNECT_ATTEMPT_MS));
+    if (code === 0) await client.wait(client.ping(CONNECT_ATTEMPT_MS));
+    return { code: 0, reason: '' };
+  }
+
+  private async initialize(deadline: Deadline): Promise<Status> {
+    const { client } = this;
+    for (let stepMs = FIRST_INIT_STEP_MS; ; stepMs *= INIT_STEP_GROWTH) {
+      const timeoutMs = deadline.attemptMs(Math.min(Math.ceil(stepMs), STEP_MS));
+      const status = await client.wait(native().initTransactions(client.handle, timeoutMs));
+      if (status.code === 0) return this.begin();
+      if (!status.retriable || deadline.remainingMs === 0) return status;
+    }
+  }
+
+  private startFailure(status: Status, deadline: Deadline): StreambedError {
+    if (status.retriable) return this.client.context.expired(STARTING, deadline, status);
+    if (status.code !== Code.INVALID_TRANSACTION_TIMEOUT) return kafkaError(STARTING, status);
+    return new StreambedError(
+      'INVALID_OPTION',
+      `The brokers refuse a transaction timeout of ${this.timeoutMs} ms. Lower transactionTimeoutMs, or raise their "transaction.max.timeout.ms".`,
+    );
+  }
+
   private begin(): Promise<Status> {
     return this.client.wait(native().beginTransaction(this.client.handle));
   }
 
-  /** Initializes, commits or aborts, with retries, and then begins the next transaction. */
+  /** Commits or aborts, with retries, and then begins the next transaction. */
   private async step(step: TransactionStep, deadline: Deadline): Promise<Status> {
     const { client } = this;
     for (;;) {

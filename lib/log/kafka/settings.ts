@@ -138,6 +138,8 @@ function merged(options: KafkaLogOptions, defaults: Settings, narrow?: ClientSet
     'client.id': options.applicationId,
     'enable.metrics.push': false,
     'socket.nagle.disable': true,
+    // A new client waits half of this between its first connection and its second.
+    'reconnect.backoff.ms': 20,
     'reconnect.backoff.max.ms': 1000,
     ...defaults,
     ...Object.fromEntries(given.map(([name, value]) => [ALIASES.get(name) ?? name, value])),
