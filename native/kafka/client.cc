@@ -15,7 +15,7 @@ namespace {
 constexpr int kIdlePollMs = 500;
 // librdkafka has no event for a member id that it drops during a rebalance, so the id is polled.
 // That also wakes its main thread, which otherwise sends a heartbeat only every 500 ms at best.
-constexpr int kMemberPollMs = 50;
+constexpr std::chrono::duration<int, std::milli> kMemberPoll{50};
 constexpr std::chrono::duration<int, std::milli> kClosingPoll{10};
 // While JavaScript is busy, log lines and non-fatal errors beyond this many are dropped.
 constexpr int kMaxUnreadReports = 1000;
@@ -140,9 +140,14 @@ void Client::Serve() {
     const std::scoped_lock lock(mutex_);
     return closing_ && uses_ == 0;
   };
+  auto next_poll = std::chrono::steady_clock::now();
   while (!finished()) {
-    ServeOne(watches_group_ ? kMemberPollMs : kIdlePollMs);
-    if (watches_group_) NoteMemberId(Membership(handle_).member_id());
+    ServeOne(watches_group_ ? kMemberPoll.count() : kIdlePollMs);
+    // A poll can cause a debug line, so not every event may cause a poll.
+    const auto now = std::chrono::steady_clock::now();
+    if (!watches_group_ || now < next_poll) continue;
+    next_poll = now + kMemberPoll / 2;
+    NoteMemberId(Membership(handle_).member_id());
   }
   if (is_consumer_) LeaveGroup();
   rd::queue_destroy(events_);

@@ -1,7 +1,8 @@
 // Run as a process: `node kafka-log-child.js SCENARIO BROKERS APPLICATION TOPIC`.
+const { readFileSync } = require('node:fs');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { openKafkaLog } = require('../../dist/log/kafka');
-const { batchOf, joined, recordingListener, until } = require('../unit/log/helpers');
+const { batchOf, joined, kindsOf, recordingListener, until } = require('../unit/log/helpers');
 const { uniqueName } = require('../support');
 const { logOptions } = require('./kafka-log');
 
@@ -15,24 +16,26 @@ const offset = { topic, partition: 0, offset: 1, metadata: '' };
 async function zombie(transactionalId) {
   const log = await open(SHORT_SESSION);
   const listener = recordingListener();
-  const { revoked } = listener;
   const commit = () =>
     member.commit([offset]).then(
       () => say('committed'),
       (error) => say(error.code),
     );
-  listener.revoked = async (anchors, lost) => {
-    say(lost ? 'lost' : 'revoked');
-    member.send(topic, batchOf(['not yet delivered at the loss']));
-    await commit();
-    await revoked.call(listener, anchors, lost);
+  const { lost } = listener;
+  let commitAtLoss;
+  listener.lost = () => {
+    say('lost');
+    lost.call(listener);
+    member.send(topic, batchOf(['sent after the loss']));
+    commitAtLoss = commit();
   };
   const member = await joined(log, { electionTopic: topic, transactionalId }, listener);
   member.send(topic, batchOf(['zombie']));
   await member.flush();
   say('stopping');
   process.kill(process.pid, 'SIGSTOP');
-  await until(() => listener.events.some(([kind]) => kind === 'lost') && listener.owned.size > 0);
+  await until(() => commitAtLoss && listener.membership);
+  await commitAtLoss;
   await commit();
   await member.abort();
   await commit();
@@ -84,9 +87,12 @@ const scenarios = {
     const log = await open(SHORT_SESSION);
     const listener = recordingListener();
     const member = await joined(log, { electionTopic: topic }, listener);
-    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 3500);
+    say('blocking');
+    // Only the end of the standard input lets the event loop go on.
+    readFileSync(0);
+    await until(() => listener.events.length > 1);
     await member.commit([offset]);
-    say(listener.events.map(([kind]) => kind));
+    say([...new Set(kindsOf(listener))]);
     await log.close();
   },
 

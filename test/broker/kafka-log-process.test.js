@@ -1,6 +1,7 @@
 // What only a process of its own can show: exits, pauses and a blocked event loop.
 const { spawn } = require('node:child_process');
 const { once } = require('node:events');
+const { setTimeout: sleep } = require('node:timers/promises');
 const { batchOf, joined, until, valuesOf } = require('../unit/log/helpers');
 const { brokers, uniqueName } = require('../support');
 const { logOpener, newTopic } = require('./kafka-log');
@@ -43,14 +44,21 @@ test('an open partition keeps the process alive', async () => {
   expect(await ended).toEqual([0, 'idle', 'woken']);
 });
 
-test('an event loop blocked past max.poll.interval.ms does not eject the member', async () => {
-  expect(await start('blocks').ended).toEqual([0, 'assigned']);
+test('a blocked event loop neither ejects the member nor holds a rebalance up', async () => {
+  const { said, ended } = start('blocks');
+  await said('blocking');
+  const other = await joined(log, { electionTopic: topic });
+  // This is longer than the child's session timeout and its max.poll.interval.ms.
+  await sleep(3500);
+  expect(await other.listMembers()).toHaveLength(2);
+  child.stdin.end();
+  expect(await ended).toEqual([0, 'blocking', 'joined']);
 });
 
 test.each([
   ['plainZombie', ['zombie']],
   ['transactionalZombie', []],
-])('a %s loses its partitions, and commits only after an abort', async (scenario, written) => {
+])('a %s loses its place, and commits only after an abort', async (scenario, written) => {
   const { said, ended } = start(scenario);
   await said('stopping');
   // With the group empty again, the broker would take a commit that names no member.

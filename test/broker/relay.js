@@ -143,8 +143,13 @@ class Relay {
     };
   }
 
-  async close() {
+  /** Closes the connections that are open. Clients can connect again. */
+  cutAll() {
     for (const socket of this.#sockets) socket.destroy();
+  }
+
+  async close() {
+    this.cutAll();
     await once(this.#server.close(), 'close');
   }
 

@@ -52,52 +52,43 @@ testOnKafka('a topic that stays unknown is believed to be deleted', async (rig) 
   await expect(rig.range('in')).rejects.toMatchObject({ code: 'MISSING_TOPIC' });
 });
 
-for (const [asker, names] of [
-  ['subscription', ['new', 'old']],
-  ['assignor', ['new']],
-  ['assignor', ['new', 'old']],
-]) {
-  testOnKafka(`${names} get owners, though the ${asker} is twice denied new`, async (rig) => {
-    await rig.createTopics({ new: {}, old: {} });
-    const [anchors, relay] = [names.map((name) => rig.topic(name)), await Relay.start(rig)];
+for (const asker of ['subscription', 'assignor']) {
+  testOnKafka(`a lone member leads, though the ${asker} is twice denied the topic`, async (rig) => {
+    await rig.createTopics({ in: {} });
+    const [electionTopic, relay] = [rig.topic('in'), await Relay.start(rig)];
     const [log, listener] = [await relay.connect(rig), recordingListener()];
-    await log.describeTopics(anchors);
+    await log.describeTopics([electionTopic]);
     const isAsker = ({ isMembers }) => isMembers || asker === 'subscription';
-    relay.hide(anchors[0], (request) => relay.changed < 2 && isAsker(request));
-    await log.join({ anchors }, listener);
-    await until(() => listener.owned.size === anchors.length);
+    relay.hide(electionTopic, (request) => relay.changed < 2 && isAsker(request));
+    await log.join({ electionTopic }, listener);
+    await until(() => listener.membership?.leads);
     expect(relay.changed).toBe(2);
   });
 }
 
-testOnKafka('a member that is rightly given nothing starts no rebalance', async (rig) => {
+testOnKafka('a group gets a leader again after its assignor was denied the topic', async (rig) => {
   await rig.createTopics({ in: {} });
-  const [options, log] = [{ electionTopic: rig.topic('in') }, await rig.log()];
-  const [first, second] = [recordingListener(), recordingListener()];
-  await joined(log, options, first);
-  await log.join(options, second);
-  await until(() => second.events.length > 0);
-  await sleep(4000);
-  expect(second.events).toEqual([['assigned']]);
+  const [options, relay] = [{ electionTopic: rig.topic('in') }, await Relay.start(rig)];
+  const listeners = [recordingListener(), recordingListener()];
+  await joined(await relay.connect(rig), options, listeners[0]);
+  relay.hide(options.electionTopic, ({ isMembers }) => isMembers && relay.changed === 0);
+  await joined(await rig.log(), options, listeners[1]);
+  const [[, first]] = listeners[1].events;
+  const leadsLater = ({ membership }) =>
+    membership.leads && membership.generation > first.generation;
+  await until(() => listeners.some(leadsLater));
+  expect([first.leads, relay.changed]).toEqual([false, 1]);
 });
 
-testOnKafka(
-  'a subscription that is renewed in a revocation holds no handover back',
-  async (rig) => {
-    await rig.createTopics({ in: { partitions: 2 } });
-    const [options, log] = [{ electionTopic: rig.topic('in') }, await rig.log()];
-    const [first, second] = [recordingListener(), recordingListener()];
-    const member = await joined(log, options, first);
-    const revoked = first.revoked.bind(first);
-    first.revoked = async (...revocation) => {
-      member.membership.subscription.subscribe();
-      await sleep(200);
-      return revoked(...revocation);
-    };
-    await joined(log, options, second);
-    expect([first.owned.size, second.owned.size]).toEqual([1, 1]);
-  },
-);
+testOnKafka('a member that rightly does not lead starts no rebalance', async (rig) => {
+  await rig.createTopics({ in: {} });
+  const [options, log] = [{ electionTopic: rig.topic('in') }, await rig.log()];
+  const listener = recordingListener();
+  await joined(log, options);
+  await joined(log, options, listener);
+  await sleep(4000);
+  expect(listener.events).toHaveLength(1);
+});
 
 testOnKafka(
   "a transaction's commit ends, though the coordinator has left the cluster",

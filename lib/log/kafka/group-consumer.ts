@@ -144,6 +144,8 @@ export class GroupConsumer {
   private async handleError(error: Report): Promise<void> {
     if (error.code === Code.INCONSISTENT_GROUP_PROTOCOL)
       throw foreignMembers(this.client.context.options.applicationId);
+    // A static member that a twin has replaced keeps its id, though it is out of the group.
+    if (error.fatal) this.forfeit();
     if (error.fatal || isFatal(error)) throw kafkaError('stay in the group', error);
     if (!isUnknownTopic(error)) return;
     await this.subscription.findTopic().catch((failure: unknown) => {
