@@ -48,7 +48,8 @@ The default is race, which is every workload from word-count to restore.
   --json FILE       also writes the figures to FILE, after each workload
   --render FILE     runs nothing, and prints the race in a FILE of --json
   --chart FILE      also draws the race in FILE, as SVG
-  --only streambed  measures only Streambed's throughput in a race
+  --only streambed  measures only Streambed, and in a race only its throughput
+  --only java       measures only Java, in the failover suite
   --threads N       gives Java N stream threads in a race, with no trial
   --node COMMAND    runs Streambed's side of a race, as in "node --cpu-prof"
 
@@ -66,8 +67,6 @@ const BROKER_OPTIONS = {
 };
 
 function readRaceOptions(values: { only?: string; threads?: string; node?: string }): RaceOptions {
-  if (values.only !== undefined && values.only !== 'streambed')
-    throw new Error('--only takes "streambed".');
   const threads = values.threads === undefined ? undefined : Number(values.threads);
   if (threads !== undefined && !(Number.isInteger(threads) && threads >= 1))
     throw new Error('--threads takes a whole number from 1.');
@@ -103,6 +102,9 @@ function readArguments(args: string[]) {
     const scale = Number(values.scale ?? (values.quick ? 0.1 : 1));
     if (!Number.isInteger(runs) || runs < 1) throw new Error('--runs takes a whole number from 1.');
     if (!Number.isFinite(scale) || scale <= 0) throw new Error('--scale takes a number above 0.');
+    const engines = positionals.join() === 'failover' ? ['streambed', 'java'] : ['streambed'];
+    if (values.only !== undefined && !engines.includes(values.only))
+      throw new Error('--only takes "streambed", or "java" for the failover suite alone.');
     const raceOptions = readRaceOptions(values);
     if (values.chart !== undefined && raceOptions.alone)
       throw new Error('--chart needs both sides, so not --only.');
@@ -138,7 +140,7 @@ function showRace(rows: readonly RaceRow[], chart: string | undefined): void {
 }
 
 async function run(args: string[], host: Host): Promise<void> {
-  const { help, json, render, chart, runs, scale, suites, raceOptions } = readArguments(args);
+  const { help, json, render, chart, only, runs, scale, suites, raceOptions } = readArguments(args);
   if (help) {
     console.log(USAGE);
     return;
@@ -165,6 +167,7 @@ async function run(args: string[], host: Host): Promise<void> {
         scratch,
         scale,
         runs,
+        only,
         race: raceOptions,
       })) {
         results.push(result);

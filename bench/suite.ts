@@ -51,6 +51,8 @@ export interface Context {
   /** Multiplies every count of records and keys. */
   readonly scale: number;
   readonly runs: number;
+  /** The one engine that the failover suite is to run. */
+  readonly only: string | undefined;
   readonly race: RaceOptions;
 }
 

@@ -2,9 +2,9 @@
 import { randomFillSync } from 'node:crypto';
 import readline from 'node:readline';
 import { KafkaStreams, Serdes, StreambedError, StreamsBuilder } from 'streambed';
-import { CLOCK_KEY, type FailoverJob, type Status } from './protocol';
+import { CLOCK_KEYS, type FailoverJob, type Status } from './protocol';
 
-const times = { assignedAtMs: 0, processingAtMs: 0 };
+const processedAtMs = CLOCK_KEYS.map(() => 0);
 
 const countOf = (row: Buffer | null | undefined): number => (row?.length ? row.readInt32BE() : 0);
 
@@ -18,7 +18,8 @@ function start(job: FailoverJob): KafkaStreams {
     if (countOf(row) !== count - 1) throw new Error(`${key} is at ${countOf(row)} for ${count}`);
     const next = randomFillSync(Buffer.allocUnsafe(job.rowBytes));
     next.writeInt32BE(count);
-    times.processingAtMs ||= Date.now();
+    const partition = CLOCK_KEYS.indexOf(key);
+    if (partition >= 0) processedAtMs[partition] = Date.now();
     return next;
   };
   const builder = new StreamsBuilder();
@@ -40,23 +41,24 @@ function start(job: FailoverJob): KafkaStreams {
     consumer: { 'session.timeout.ms': job.sessionTimeoutMs },
     producer: { 'compression.codec': job.compression },
   });
-  app.on('error', fail).on('state', (state) => {
-    // The state changes in the same turn as the assignment.
-    if (state === 'restoring')
-      Object.assign(times, { assignedAtMs: Date.now(), processingAtMs: 0 });
-  });
+  app.on('error', fail);
   app.start().catch(fail);
   return app;
 }
 
-async function statusOf(app: KafkaStreams): Promise<Status> {
-  let row;
+async function clockOf(app: KafkaStreams, key: string): Promise<number> {
   try {
-    row = await app.query<string, Buffer>('rows', { stale: true, timeoutMs: 50 }).get(CLOCK_KEY);
+    return countOf(
+      await app.query<string, Buffer>('rows', { stale: true, timeoutMs: 50 }).get(key),
+    );
   } catch (error) {
-    if (!(error instanceof StreambedError)) throw error;
+    if (error instanceof StreambedError) return 0;
+    throw error;
   }
-  return { ...times, clock: countOf(row) };
+}
+
+async function statusOf(app: KafkaStreams): Promise<Status> {
+  return { clocks: await Promise.all(CLOCK_KEYS.map((key) => clockOf(app, key))), processedAtMs };
 }
 
 async function serve(): Promise<never> {

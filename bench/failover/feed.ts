@@ -1,13 +1,14 @@
 import { promisify } from 'node:util';
 import { Producer } from 'node-rdkafka';
-import { CLOCK_KEY } from './protocol';
+import { CLOCK_KEYS } from './protocol';
 
 const TICK_MS = 20;
-const RECORDS_PER_TICK = 10;
+/** Besides those of the clock keys. */
+const UPDATES_PER_TICK = 4;
 /** A prime, which spreads the updates over all rows. */
 const STRIDE = 1_000_003;
 
-/** Writes each key once, and then a steady flow of updates. A value is its key's count so far. */
+/** Writes the input. A value is its key's count so far. */
 export class Feed {
   records = 0;
   readonly counts = new Map<string, number>();
@@ -19,28 +20,34 @@ export class Feed {
     private readonly keys: number,
   ) {}
 
-  static async load(brokers: string, topic: string, keys: number): Promise<Feed> {
-    const producer = new Producer({
-      'bootstrap.servers': brokers,
-      'enable.idempotence': true,
-      'queue.buffering.max.messages': 0,
-    });
-    await promisify(producer.connect.bind(producer))({});
+  static async connect(brokers: string, topic: string, keys: number): Promise<Feed> {
+    const producer = new Producer(
+      {
+        'bootstrap.servers': brokers,
+        'enable.idempotence': true,
+        'queue.buffering.max.messages': 0,
+      },
+      { partitioner: 'murmur2_random' },
+    );
+    await promisify(producer.connect.bind(producer))({ topic });
     producer.setPollInterval(100);
-    const feed = new Feed(producer, topic, keys);
-    for (let key = 0; key < keys; key++) feed.#send(`key-${key}`);
-    return feed;
+    return new Feed(producer, topic, keys);
   }
 
   get clock(): number {
-    return this.counts.get(CLOCK_KEY) ?? 0;
+    return this.counts.get(CLOCK_KEYS[0]!) ?? 0;
   }
 
-  /** `share` is of the full rate. */
+  /** Writes each key once. */
+  load(): void {
+    for (let key = 0; key < this.keys; key++) this.#send(`key-${key}`);
+  }
+
+  /** Starts the ticks, with this share of their updates. */
   flow(share: number): void {
     this.#timer = setInterval(() => {
-      this.#send(CLOCK_KEY);
-      for (let sent = 1; sent < Math.max(2, RECORDS_PER_TICK * share); sent++)
+      for (const key of CLOCK_KEYS) this.#send(key);
+      for (let sent = 0; sent < UPDATES_PER_TICK * share; sent++)
         this.#send(`key-${(this.records * STRIDE) % this.keys}`);
     }, TICK_MS);
   }
@@ -58,7 +65,7 @@ export class Feed {
     const count = (this.counts.get(key) ?? 0) + 1;
     const value = Buffer.alloc(4);
     value.writeInt32BE(count);
-    this.producer.produce(this.topic, 0, value, key);
+    this.producer.produce(this.topic, null, value, key);
     this.counts.set(key, count);
     this.records++;
   }

@@ -1,8 +1,13 @@
 // The messages between the failover benchmark and its two apps, app.ts and java/FailoverApp.java.
 import type { RaceJob } from '../race/protocol';
 
-/** Updated at every tick of the input, so that its count tells how far a copy of the store has come. */
-export const CLOCK_KEY = 'clock';
+/**
+ * One key of each partition, in their order. Each is updated at every tick of the input, so that its
+ * count tells how far a copy of the store has come.
+ */
+export const CLOCK_KEYS = ['clock-0', 'clock-4', 'clock-17', 'clock-1', 'clock-7', 'clock-2'];
+
+export const PARTITIONS = [...CLOCK_KEYS.keys()];
 
 /**
  * The first request. The app counts each key's records in rows of `rowBytes` random bytes. A record's
@@ -13,16 +18,15 @@ export interface FailoverJob extends Omit<
   'topology' | 'mode' | 'inputs' | 'tally' | 'guarantee' | 'threads'
 > {
   readonly input: string;
+  readonly clockKeys: readonly string[];
   readonly rowBytes: number;
   readonly sessionTimeoutMs: number;
 }
 
-/** The answer to every request. Times are the wall clock's, and 0 until there is one. */
+/** The answer to every request. Each list has an entry for each partition. */
 export interface Status {
-  /** When the group last gave this instance the task. */
-  readonly assignedAtMs: number;
-  /** When it first updated a row after that. */
-  readonly processingAtMs: number;
-  /** The count of CLOCK_KEY in its own copy of the store, active or standby. 0 if unreadable. */
-  readonly clock: number;
+  /** When this instance last processed the partition's clock key, by the wall clock, or 0. */
+  readonly processedAtMs: readonly number[];
+  /** That key's count in its own copy of the store, active or standby. 0 if it can read none. */
+  readonly clocks: readonly number[];
 }

@@ -3,15 +3,11 @@ import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.nio.ByteBuffer;
-import java.util.Collection;
-import java.util.Map;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Properties;
 import java.util.concurrent.ThreadLocalRandom;
-import org.apache.kafka.clients.consumer.Consumer;
-import org.apache.kafka.clients.consumer.ConsumerRebalanceListener;
-import org.apache.kafka.clients.consumer.KafkaConsumer;
-import org.apache.kafka.common.TopicPartition;
-import org.apache.kafka.common.serialization.ByteArrayDeserializer;
+import java.util.concurrent.atomic.AtomicLongArray;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.common.utils.Bytes;
 import org.apache.kafka.streams.KafkaStreams;
@@ -23,7 +19,6 @@ import org.apache.kafka.streams.errors.StreamsException;
 import org.apache.kafka.streams.kstream.Consumed;
 import org.apache.kafka.streams.kstream.Materialized;
 import org.apache.kafka.streams.kstream.Produced;
-import org.apache.kafka.streams.processor.internals.DefaultKafkaClientSupplier;
 import org.apache.kafka.streams.state.KeyValueStore;
 import org.apache.kafka.streams.state.QueryableStoreTypes;
 import org.rocksdb.RocksDB;
@@ -34,42 +29,8 @@ import org.rocksdb.WriteBufferManager;
  * whether stores are transactional.
  */
 public final class FailoverApp {
-  private static volatile long assignedAtMs;
-  private static volatile long processingAtMs;
-
-  /** Streams has no listener for assignments, so its consumer's is wrapped. */
-  private static final class WatchedClients extends DefaultKafkaClientSupplier {
-    @Override
-    public Consumer<byte[], byte[]> getConsumer(Map<String, Object> config) {
-      return new KafkaConsumer<>(config, new ByteArrayDeserializer(), new ByteArrayDeserializer()) {
-        @Override
-        public void subscribe(Collection<String> topics, ConsumerRebalanceListener listener) {
-          super.subscribe(topics, new Watcher(listener));
-        }
-      };
-    }
-  }
-
-  private record Watcher(ConsumerRebalanceListener streams) implements ConsumerRebalanceListener {
-    @Override
-    public void onPartitionsAssigned(Collection<TopicPartition> partitions) {
-      if (!partitions.isEmpty()) {
-        processingAtMs = 0;
-        assignedAtMs = System.currentTimeMillis();
-      }
-      streams.onPartitionsAssigned(partitions);
-    }
-
-    @Override
-    public void onPartitionsRevoked(Collection<TopicPartition> partitions) {
-      streams.onPartitionsRevoked(partitions);
-    }
-
-    @Override
-    public void onPartitionsLost(Collection<TopicPartition> partitions) {
-      streams.onPartitionsLost(partitions);
-    }
-  }
+  private static final List<String> clockKeys = new ArrayList<>();
+  private static AtomicLongArray processedAtMs;
 
   public static void main(String[] args) throws Exception {
     RocksDB.loadLibrary();
@@ -77,14 +38,16 @@ public final class FailoverApp {
     KafkaStreams streams = null;
     for (String line; (line = requests.readLine()) != null; ) {
       if (streams == null) streams = start(new ObjectMapper().readTree(line), args[0]);
-      System.out.printf(
-          "{\"assignedAtMs\":%s,\"processingAtMs\":%s,\"clock\":%s}%n",
-          assignedAtMs, processingAtMs, clock(streams));
+      List<Integer> clocks = new ArrayList<>();
+      for (String key : clockKeys) clocks.add(clock(streams, key));
+      System.out.printf("{\"processedAtMs\":%s,\"clocks\":%s}%n", processedAtMs, clocks);
     }
     Runtime.getRuntime().halt(0);
   }
 
   private static KafkaStreams start(JsonNode job, String transactionalStores) {
+    job.get("clockKeys").forEach(key -> clockKeys.add(key.asText()));
+    processedAtMs = new AtomicLongArray(clockKeys.size());
     long budget = job.get("memoryBudgetBytes").asLong();
     long recordCache = (long) (budget * JavaApp.RECORD_CACHE_SHARE);
     var cache = JavaApp.BoundedMemory.newCache(budget - recordCache);
@@ -96,8 +59,12 @@ public final class FailoverApp {
     settings.put("num.standby.replicas", 1);
     settings.put("consumer.session.timeout.ms", job.get("sessionTimeoutMs").asInt());
     // As Streambed's. It decides how soon a standby hears of the rebalance.
-    settings.put("consumer.heartbeat.interval.ms", 500);
-    KafkaStreams streams = new KafkaStreams(topology(job), settings, new WatchedClients());
+    settings.put("consumer.heartbeat.interval.ms", 200);
+    // Java moves a warm task only at a probing rebalance, and allows no shorter interval than this.
+    settings.put("probing.rebalance.interval.ms", 60_000);
+    // All copies warm up at once, as in Streambed, so that one probing rebalance is enough.
+    settings.put("max.warmup.replicas", 2 * clockKeys.size());
+    KafkaStreams streams = new KafkaStreams(topology(job), settings);
     streams.setStateListener(
         (state, previous) -> {
           if (state == KafkaStreams.State.PENDING_ERROR) Runtime.getRuntime().halt(1);
@@ -129,7 +96,8 @@ public final class FailoverApp {
     byte[] next = new byte[rowBytes];
     ThreadLocalRandom.current().nextBytes(next);
     ByteBuffer.wrap(next).putInt(count);
-    if (processingAtMs == 0) processingAtMs = System.currentTimeMillis();
+    int partition = clockKeys.indexOf(key);
+    if (partition >= 0) processedAtMs.set(partition, System.currentTimeMillis());
     return next;
   }
 
@@ -137,13 +105,13 @@ public final class FailoverApp {
     return row == null || row.length == 0 ? 0 : ByteBuffer.wrap(row).getInt();
   }
 
-  private static int clock(KafkaStreams streams) {
+  private static int clock(KafkaStreams streams, String key) {
     var rows = QueryableStoreTypes.<String, byte[]>keyValueStore();
     try {
       return countOf(
           streams
               .store(StoreQueryParameters.fromNameAndType("rows", rows).enableStaleStores())
-              .get("clock"));
+              .get(key));
     } catch (StreamsException unreadable) {
       return 0;
     }

@@ -73,7 +73,8 @@ class AssignedGroup {
     for (const { id, zone, standbyReplicas, previous, ...last } of before) {
       let next = result.get(id);
       if (!this.isRunning) {
-        next = { ...next, active: [], following: [...next.active, ...next.following].sort() };
+        const logged = next.active.filter((task) => this.logged.has(task));
+        next = { ...next, active: [], following: [...logged, ...next.following].sort() };
       }
       const had = new Set([...last.active, ...last.following]);
       const held = new Set([...next.active, ...next.following]);

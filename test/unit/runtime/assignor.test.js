@@ -239,6 +239,14 @@ describe('choices', () => {
     expect(result.b).toEqual({ active: [], following: ['1_0'], arriving: ['1_0'] });
   });
 
+  test('spare instances do not take turns at a task that both once ran', () => {
+    const result = assign([unlogged(1)], {
+      a: { previous: ['0_0'] },
+      b: { previous: ['0_0'], active: ['0_0'] },
+    });
+    expect(result.b.active).toEqual(['0_0']);
+  });
+
   test('an old owner stands by for the task that it gave up', () => {
     const result = assign([logged(2)], {
       a: { standbyReplicas: 1, active: ['0_0', '0_1'], warm: ['0_0', '0_1'] },
