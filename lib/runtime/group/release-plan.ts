@@ -61,10 +61,14 @@ export function assignMembers(
   const tasks = assignRelease(current, last);
   if (isSwitching)
     for (const [id, { following }] of tasks) tasks.set(id, { active: [], following });
-  for (const [id, { active, following }] of assignRelease(successors, last)) {
+  for (const [id, { active, following, ...moves }] of assignRelease(successors, last)) {
     const logged = subtopologiesOf(successors).filter(({ isLogged }) => isLogged);
     const isLogged = (task: string): boolean => logged.some(({ id }) => task.startsWith(`${id}_`));
-    tasks.set(id, { active: [], following: [...active.filter(isLogged), ...following].sort() });
+    tasks.set(id, {
+      ...moves,
+      active: [],
+      following: [...active.filter(isLogged), ...following].sort(),
+    });
   }
   return Object.fromEntries(
     members
@@ -92,8 +96,7 @@ function assignRelease(
     const { memberId, processId, claims, warm } = member;
     const tasks = last?.members[memberId] ?? gone.get(processId);
     gone.delete(processId);
-    const { active, following } = tasks ?? { active: claims, following: member.following };
-    return { ...member, id: memberId, active, following, warm: [...warm, ...claims] };
+    return { ...member, active: claims, ...tasks, id: memberId, warm: [...warm, ...claims] };
   });
   return assignTasks(subtopologiesOf(members), candidates);
 }
