@@ -66,6 +66,10 @@ export interface Log {
   readonly isExclusive?: boolean;
   /** Topics that do not exist are left out, and are not created. */
   describeTopics(names: readonly string[]): Promise<Map<string, TopicInfo>>;
+  /** The topics that we are authorized to see, in any order. */
+  listTopics(): Promise<string[]>;
+  /** The groups with members or offsets that we may see, in any order. */
+  listGroups(): Promise<string[]>;
   /** Leaves existing topics as they are. Resolves once all can be described and used. */
   createTopics(topics: readonly TopicSpec[]): Promise<void>;
   /** Changes the given settings of an existing topic, and leaves its others as they are. */

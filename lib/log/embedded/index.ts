@@ -49,6 +49,16 @@ export class EmbeddedLog implements Log {
     return this.use((store) => store.describeTopics(names));
   }
 
+  listTopics(): Promise<string[]> {
+    return this.use((store) => Promise.resolve(store.topicNames()));
+  }
+
+  listGroups(): Promise<string[]> {
+    return this.use(async (store) => [
+      ...new Set((await store.allOffsets()).map(({ group }) => group)),
+    ]);
+  }
+
   createTopics(topics: readonly TopicSpec[]): Promise<void> {
     return this.use((store) => store.createTopics(topics));
   }

@@ -118,6 +118,15 @@ export class Admin {
     );
   }
 
+  /** The names of the topics, or of the groups, that we are authorized to see. */
+  async list(what: 'topics' | 'groups'): Promise<string[]> {
+    const call = what === 'topics' ? native().listTopics : native().listGroups;
+    const found = await this.client.request(`list ${what}`, this.context.deadline(), (timeoutMs) =>
+      call(this.client.handle, timeoutMs, ''),
+    );
+    return found.map(({ name }) => name);
+  }
+
   async createTopics(specs: readonly TopicSpec[]): Promise<void> {
     const deadline = this.context.deadline();
     const wanted = new Map(specs.map((spec) => [spec.name, spec]));

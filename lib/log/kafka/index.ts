@@ -34,6 +34,8 @@ export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
 
   return {
     describeTopics: (names) => admin.describeTopics(names),
+    listTopics: () => admin.list('topics'),
+    listGroups: () => admin.list('groups'),
     createTopics: (topics) => admin.createTopics(topics),
     alterTopic: (name, config) => admin.alterTopic(name, config),
     offsetRanges: (partitions) => admin.offsetRanges(partitions),

@@ -89,6 +89,10 @@ class MemoryCluster {
     return this.#groups.get(applicationId);
   }
 
+  groupsWithOffsets() {
+    return [...this.#groups].flatMap(([id, { offsets }]) => (offsets.size > 0 ? id : []));
+  }
+
   /** Sets a broker's timer, which holds no process open, and returns what cancels it. */
   after(delayMs, action) {
     if (delayMs === Infinity) return () => undefined;

@@ -65,6 +65,14 @@ class MemoryLog {
     });
   }
 
+  listTopics() {
+    return this.call('listTopics', [], () => [...this.cluster.topics.keys()]);
+  }
+
+  listGroups() {
+    return this.call('listGroups', [], () => this.cluster.groupsWithOffsets());
+  }
+
   createTopics(topics) {
     return this.call('createTopics', [topics], () => {
       for (const topic of topics) this.cluster.createTopic(topic);
