@@ -58,3 +58,10 @@ export function showIdentity(identity: SerdeIdentity): string {
   const [name, ...parts] = identity;
   return `${name}(${parts.map(showIdentity).join(', ')})`;
 }
+
+/** Whether the serde is made of built-in ones only, which need nothing but the bytes to read them. */
+export function isAllBuiltIn(identity: SerdeIdentity): boolean {
+  if (identity === null) return false;
+  if (typeof identity !== 'string') return identity.every(isAllBuiltIn);
+  return !identity.startsWith(USERS_PREFIX) && !identity.startsWith('avro');
+}

@@ -38,7 +38,7 @@ import {
 import { KEY_VALUE, isWindowedKind, layoutOf } from './native/store-kind';
 import type { WriteMeter } from './native/write-meter';
 import { StorePartition } from './partition/store-partition';
-import type { StoreSpec } from './partition/store-spec';
+import { type StoreSpec, storedNameOf } from './partition/store-spec';
 
 export interface StoreSettings {
   readonly spec: StoreSpec;
@@ -339,5 +339,5 @@ export class LocalStore {
 }
 
 function openUserBytes({ spec, partition }: StoreSettings): UserBytes | undefined {
-  return spec.byteStore && new UserBytes(spec.byteStore, spec.name, partition);
+  return spec.byteStore && new UserBytes(spec.byteStore, storedNameOf(spec), partition);
 }

@@ -2,7 +2,7 @@
 // offset say whether that changelog is complete.
 import { createHash } from 'node:crypto';
 import type { CommittedOffset } from '../../log/log';
-import type { StoreSpec } from '../../state/partition/store-spec';
+import { type StoreSpec, storedNameOf } from '../../state/partition/store-spec';
 import type { Subtopology } from '../../topology/graph';
 import { serdeTopicOf } from '../topics/topic-names';
 import {
@@ -63,7 +63,7 @@ export class LoggedTable {
     this.changelog = offsets.changelogs.get(changelogTopic)!;
     this.committed = offsets.committed.get(start.topic);
     this.hash = createHash('sha256')
-      .update(`${spec.name} ${this.changelog.info.id}`)
+      .update(`${storedNameOf(spec)} ${this.changelog.info.id}`)
       .digest('base64url')
       .slice(0, TABLE_HASH_LENGTH);
   }

@@ -14,6 +14,8 @@ export const WORK_ENTRY = '~w';
 export const PUNCTUATED_ENTRY = '~p';
 /** The offset at which an at-least-once owner closed cleanly, having produced nothing past it. */
 export const CLOSED_ENTRY = '~e';
+/** The version of the last manifest whose carried entries the task has taken in. */
+export const CARRIED_ENTRY = '~m';
 /** Followed by a table's hash: the source offset up to which the table's changelog is complete. */
 export const LOGGED_PREFIX = '~=';
 /** Followed by a table's hash: when its task was last caught up with the source topic. */

@@ -12,6 +12,7 @@ import { StreambedError, quote } from '../../support/errors';
 import type { AppConfig } from '../config/options';
 import type { SubtopologyLayout } from '../topics/topic-layout';
 import { changelogName, tableTopicOf } from '../topics/topic-names';
+import { isByApp, isStillCarried, withCarried } from './carried-entries';
 import { RepeatWindow } from './repeats';
 
 const SECOND_LOOKUP_DELAY_MS = 100;
@@ -113,7 +114,7 @@ export async function lookUpTasks(
   const rangeOf = (at: TopicPartition): OffsetRange => ranges.get(keyOfPartition(at))!;
   const infos = await log.describeTopics([...new Set(changelogs.map(({ topic }) => topic))]);
 
-  return tasks.map((task) => {
+  const found = tasks.map((task): TaskOffsets => {
     const offsets = inputsOf(task).flatMap((input) => committed.get(keyOfPartition(input)) ?? []);
     const positions = inputsOf(task).map((input) => {
       const range = rangeOf(input);
@@ -140,6 +141,34 @@ export async function lookUpTasks(
       ),
     };
   });
+  return Promise.all(
+    found.map((offsets, index) => withCarriedEntries(log, tasks[index]!, offsets)),
+  );
+}
+
+/** Makes it look as if the task had committed what its operators did with their former sources. */
+async function withCarriedEntries(
+  log: Log,
+  { subtopology, partition }: TaskAssignment,
+  offsets: TaskOffsets,
+): Promise<TaskOffsets> {
+  const carried = subtopology.carriedTo?.(partition);
+  const commits = [...offsets.committed.values()];
+  if (!carried || !commits.every(isByApp) || !isStillCarried(carried, commits)) return offsets;
+  const topics = await log.describeTopics(carried.topics);
+  const asked = [...topics.keys()].map((topic) => ({ topic, partition }));
+  const former = (asked.length > 0 ? await log.committed(asked) : []).flatMap((at) => at ?? []);
+  // The group's offsets have expired, so the task may well have run since.
+  if (asked.length > 0 && former.length + commits.length === 0) return offsets;
+  const committed = commits.length > 0 ? commits : offsets.starts;
+  return {
+    ...offsets,
+    starts: offsets.starts.map((start) => ({
+      ...withCarried(start, carried, former),
+      isCommitted: false,
+    })),
+    committed: new Map(committed.map((at) => [at.topic, withCarried(at, carried, former)])),
+  };
 }
 
 function startOf(

@@ -17,9 +17,13 @@ export interface Evidence {
   keepsEveryKey(topic: string): Promise<boolean>;
   /**
    * Whether a sample of its keys, less `suffixSize` bytes at their ends, are where Java's default
-   * partitioner puts them. Undefined if it has no keys.
+   * partitioner puts them, or did while it had `formerCount` partitions. Undefined if it has no keys.
    */
-  isPlacedByMurmur2(topic: string, suffixSize: number): Promise<boolean | undefined>;
+  isPlacedByMurmur2(
+    topic: string,
+    suffixSize: number,
+    formerCount?: number,
+  ): Promise<boolean | undefined>;
 }
 
 /** Every store of the manifest has rows. Partitions and the placement of keys are not checked. */

@@ -15,11 +15,8 @@ const WRAPPING_WRITERS = [
 ];
 
 /** How many bytes follow the record's key in a changelog's key. */
-export function keySuffixSizeOf({
-  type,
-  duplicates,
-}: Pick<StoreDescription, 'type' | 'duplicates'>): number {
-  if (type === 'window') return duplicates ? 12 : 8;
+export function keySuffixSizeOf({ type }: Pick<StoreDescription, 'type'>): number {
+  if (type === 'window') return 12;
   return type === 'session' ? 16 : 0;
 }
 
@@ -42,7 +39,11 @@ export async function placementMisfit(
   const changelog = `${applicationId}-${was.storedName}-changelog`;
   const sources = isAdded ? was.sources : is.sources;
   for (const topic of usesChangelog ? [changelog] : sources) {
-    const fits = await evidence.isPlacedByMurmur2(topic, usesChangelog ? keySuffixSizeOf(was) : 0);
+    const fits = await evidence.isPlacedByMurmur2(
+      topic,
+      usesChangelog ? keySuffixSizeOf(was) : 0,
+      was.partitions?.keys,
+    );
     if (fits ?? (usesChangelog || !(await evidence.wasRead(topic)))) continue;
     const placement = fits === false ? 'are not where' : 'are gone, and may not have been where';
     const change = isAdded

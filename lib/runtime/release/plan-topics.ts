@@ -22,12 +22,8 @@ export async function planTopics(
   { kept, earlier }: StorePlan,
   context: PlanContext,
 ): Promise<TopicPlan> {
-  const { applicationId, inherited, declarations, evidence } = context;
+  const { applicationId, inherited, evidence } = context;
   const old = inherited.repartitionTopics;
-  const isDropped = ({ name, storedName }: Pick<ManifestTopic, 'name' | 'storedName'>): boolean =>
-    [name, storedName, `${applicationId}-${storedName}`].some((it) =>
-      declarations.has('dropped', it),
-    );
   const keptNames = [...kept.values()].map(({ name }) => name);
   const unnamedOf = (topics: readonly { name: string }[]): string[] =>
     topics.map(({ name }) => name).filter(isGenerated);
@@ -76,7 +72,11 @@ export async function planTopics(
     is: NewTopic,
   ): Promise<Pick<ManifestTopic, 'storedName' | 'partitions'>> => {
     const same = old.find(
-      (was) => !isUsed(was.storedName) && !isDropped(was) && fits(was, is) && meansTheSame(was, is),
+      (was) =>
+        !isUsed(was.storedName) &&
+        !isDeclaredDropped(was, context) &&
+        fits(was, is) &&
+        meansTheSame(was, is),
     );
     if (same) return same;
     const former = earlier?.repartitionTopics.find(({ name }) => name === is.name);
@@ -107,7 +107,7 @@ export async function planTopics(
       name: was.name,
       storedName: was.storedName,
       version,
-      isDropped: isDropped(was),
+      isDropped: isDeclaredDropped(was, context),
     })),
   ].filter(({ storedName }) => !isUsed(storedName));
   return { topics, retired };
@@ -126,4 +126,14 @@ export function unreadRecordsIn(
       `To lose them, add ${show(context, suggestion)}.`,
     suggestion,
   };
+}
+
+/** A declaration can give the topic's name in the topology, its stored name, or its full name. */
+export function isDeclaredDropped(
+  { name, storedName }: Pick<ManifestTopic, 'name' | 'storedName'>,
+  { applicationId, declarations }: Pick<PlanContext, 'applicationId' | 'declarations'>,
+): boolean {
+  return [name, storedName, `${applicationId}-${storedName}`].some((it) =>
+    declarations.has('dropped', it),
+  );
 }

@@ -21,6 +21,8 @@ export interface PlanInput {
   readonly history: readonly Manifest[];
   /** Default: `assumedEvidence`. */
   readonly evidence?: Evidence | undefined;
+  /** The last release can still empty its repartition topics, so their records are not looked for. */
+  readonly mayDrain?: boolean | undefined;
   /** Finds the state of an app that has no manifest. It resolves with undefined if there is none. */
   readonly adopt?: (
     stores: readonly NewStore[],
@@ -35,6 +37,8 @@ export interface Plan {
   /** The release's manifest. It means nothing if the release is refused. */
   readonly manifest: Manifest;
   readonly inherited: Inherited;
+  /** Partition counts were compared. They are not if that of any input is unknown. */
+  readonly knowsPartitions: boolean;
   readonly stores: readonly StoreOutcome[];
   /** The full names of the repartition topics that the last release must read to their ends. */
   readonly drains: readonly string[];
@@ -77,7 +81,8 @@ export async function planRelease(graph: Graph, input: PlanInput): Promise<Plan>
   const drains = topicPlan.retired.filter((topic) => topic.version === version && !topic.isDropped);
   const topicOf = ({ storedName }: { storedName: string }): string =>
     `${applicationId}-${storedName}`;
-  for (const topic of evidence.isRunning ? [] : drains)
+  // Until every store is accounted for, it is not known which topics follow their stores.
+  for (const topic of input.mayDrain || differences.length > 0 ? [] : drains)
     if (await evidence.hasUnread(topicOf(topic))) differences.push(unreadRecordsIn(topic, context));
 
   const adopted = [
@@ -107,6 +112,7 @@ export async function planRelease(graph: Graph, input: PlanInput): Promise<Plan>
     kind: last?.release === manifest.release ? 'current' : kind,
     manifest,
     inherited,
+    knowsPartitions: wanted.isKnown,
     stores: storePlan.outcomes,
     drains: drains.map(topicOf),
     differences,
@@ -143,7 +149,7 @@ async function withPartitions(
   graph: Graph,
   applicationId: string,
   evidence: Evidence,
-): Promise<{ stores: NewStore[]; topics: NewTopic[] }> {
+): Promise<{ stores: NewStore[]; topics: NewTopic[]; isKnown: boolean }> {
   const inputs = graph.subtopologies.flatMap(sourceTopics).filter(({ internal }) => !internal);
   const counts = new Map<string, number | undefined>();
   for (const { name } of inputs) counts.set(name, await evidence.partitionsOf(name));
@@ -153,6 +159,7 @@ async function withPartitions(
   const widest = (topics: readonly TopicRef[]): number => Math.max(...topics.map(countOf!));
   const flow = new Flow(graph);
   return {
+    isKnown: countOf !== undefined,
     stores: stores.map((store) => {
       if (!countOf || store.isGlobal) return store;
       const subtopology = graph.subtopologies.find(({ id }) => id === store.subtopology)!;

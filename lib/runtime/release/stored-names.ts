@@ -1,8 +1,8 @@
 // Gives a topology the names under which a manifest keeps its state.
-import { storedNameOf } from '../../state/partition/store-spec';
+import type { StoreSpec } from '../../state/partition/store-spec';
 import { type Graph, type GraphNode, type TopicRef, storesOf } from '../../topology/graph';
+import { storedOwnerOf } from '../../topology/stored-owner';
 import { planTime } from '../time/time-plan';
-import { storedOwnerOf } from '../time/entries';
 import { Flow } from './describe';
 import { type Manifest, hashOf, isGenerated } from './manifest';
 
@@ -53,18 +53,23 @@ export function withStoredNames(graph: Graph, manifest: Naming): Graph {
     return name === undefined ? node : { ...node, storedName: manifest.processors[name] ?? name };
   };
   const flow = new Flow(graph);
+  const subtopologies = graph.subtopologies.map((subtopology) => {
+    const stores = subtopology.stores.map((spec) => {
+      const { storedName } = manifest.stores.find(({ name }) => name === spec.name)!;
+      return { ...spec, ...(storedName !== spec.name && spec.serdesFor?.(storedName)), storedName };
+    });
+    const withClock = ({ expiry, ...spec }: StoreSpec): StoreSpec => ({
+      ...spec,
+      expiry: expiry && {
+        ...expiry,
+        storedClock: storedOwnerOf({ ...subtopology, stores }, expiry.clock),
+      },
+    });
+    return { ...subtopology, nodes: subtopology.nodes.map(renamed), stores: stores.map(withClock) };
+  });
   return {
     ...graph,
-    subtopologies: graph.subtopologies.map((subtopology) => ({
-      ...subtopology,
-      nodes: subtopology.nodes.map(renamed),
-      stores: subtopology.stores.map((spec) => {
-        const { storedName } = manifest.stores.find(({ name }) => name === spec.name)!;
-        return storedName === spec.name
-          ? spec
-          : { ...spec, ...spec.serdesFor?.(storedName), storedName };
-      }),
-    })),
+    subtopologies,
     repartitionTopics: new Map(
       [...graph.repartitionTopics].map(([name, given]) => {
         const { storedName, partitions } = topics.get(name)!;
@@ -89,18 +94,10 @@ export function withStoredNames(graph: Graph, manifest: Naming): Graph {
 export function timingOf(graph: Graph, applicationId: string): string {
   const plan = planTime(graph, applicationId);
   return hashOf(
-    graph.subtopologies.flatMap((subtopology) => {
-      const time = plan.subtopologies.get(subtopology.id);
-      if (!time) return [];
-      const sinks = time.feeders.map(({ sink, topics }) => {
-        const node = subtopology.nodes.find(({ name }) => name === sink)!;
-        return hashOf([node.kind === 'sink' && storedNameOf(node), topics.toSorted()]);
-      });
-      // A clock that no other task reads, and that commits no time, concerns only its own instance.
-      const clocks = time.clocks
-        .filter(({ scope }) => scope === 'node' || time.needsSnapshots)
-        .map(({ name, spansTasks }) => hashOf([storedOwnerOf(subtopology, name), spansTasks]));
-      return [[time.needsSnapshots, sinks.sort(), clocks.sort()]];
-    }),
+    [...plan.subtopologies.values()].map(({ feeders, clocks, needsSnapshots }) => [
+      needsSnapshots,
+      feeders.map(({ storedName, topics }) => hashOf([storedName, topics.toSorted()])).sort(),
+      clocks.flatMap(({ storedName, spansTasks }) => (spansTasks ? storedName : [])).sort(),
+    ]),
   );
 }

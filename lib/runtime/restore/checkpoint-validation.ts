@@ -6,7 +6,7 @@ import { layoutChange, windowSizeOf } from '../../state/files/layout-change';
 import type { LocalStore } from '../../state/local-store';
 import { ReadMode } from '../../state/native/addon';
 import { KEY_VALUE, type StoreKind, isWindowedKind, layoutOf } from '../../state/native/store-kind';
-import type { StoreSpec } from '../../state/partition/store-spec';
+import { type StoreSpec, storedNameOf } from '../../state/partition/store-spec';
 import { quote } from '../../support/errors';
 import { decodeEntries } from '../offsets/offset-metadata';
 import type { ChangelogOffsets } from '../offsets/start-offsets';
@@ -41,14 +41,15 @@ export function reasonToRefuse(checkpoint: Checkpoint, target: RestoreTarget): s
 
 /**
  * A store's `keepFrom`, as the task that runs it last committed. Final results keep the close time
- * that they have reached under the store's name.
+ * that they have reached under the store's stored name.
  */
 export function committedKeepFrom(
-  { name, kind }: StoreSpec,
+  spec: StoreSpec,
   committed: ReadonlyMap<string, CommittedOffset>,
 ): number {
+  const { kind } = spec;
   const closeTimes = [...committed.values()].map(
-    ({ metadata }) => decodeEntries(metadata).get(name) ?? 0,
+    ({ metadata }) => decodeEntries(metadata).get(storedNameOf(spec)) ?? 0,
   );
   return Math.max(0, Math.max(...closeTimes) - (kind.type === 'window' ? kind.sizeMs : 0));
 }

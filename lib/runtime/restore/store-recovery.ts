@@ -1,7 +1,7 @@
 // Opens one store of a task and makes it agree with what the group has committed.
 import { deleteStoreFiles, setStoreFilesAside } from '../../state/files/store-files';
 import type { LocalStore, StoreSettings } from '../../state/local-store';
-import type { StoreSpec } from '../../state/partition/store-spec';
+import { type StoreSpec, storedNameOf } from '../../state/partition/store-spec';
 import { GlobalPartition } from '../../state/reads/global-partition';
 import { StreambedError, hasCode, messageOf, quote } from '../../support/errors';
 import { untilAborted } from '../../support/waiting';
@@ -39,8 +39,8 @@ export class StoreRecovery {
     const { task, config, directory, outputs } = context;
     this.label = `Store ${quote(spec.name)} of task ${task.id}`;
     const path = task.subtopology.global
-      ? directory.globalStorePath(spec.name, task.partition)
-      : directory.storePath(task.id, spec.name);
+      ? directory.globalStorePath(storedNameOf(spec), task.partition)
+      : directory.storePath(task.id, storedNameOf(spec));
     this.settings = {
       spec,
       partition: task.partition,

@@ -137,7 +137,9 @@ export class TableMove {
     const loss =
       `offsets ${firstOffset} to ${end - 1} of partition ${start.partition} of ` +
       `${quote(start.topic)}, which retention has deleted and this instance has no copy of`;
-    if (lacksRows && !table.wasAsked) {
+    const { changelog } = table.spec;
+    const isNew = changelog.kind === 'own' && changelog.table?.wasAlwaysLogged;
+    if (lacksRows && !table.wasAsked && !isNew) {
       throw new RowsElsewhereError(
         'INVALID_TOPOLOGY',
         `${this.label} cannot move to a changelog of its own without the rows from ${loss}. Start ` +

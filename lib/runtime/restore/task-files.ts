@@ -8,7 +8,7 @@ import {
   readCheckpoint,
   setStoreFilesAside,
 } from '../../state/files/store-files';
-import type { StoreSpec } from '../../state/partition/store-spec';
+import { type StoreSpec, storedNameOf } from '../../state/partition/store-spec';
 import { hasCode, messageOf, quote } from '../../support/errors';
 import { ignore } from '../../support/waiting';
 import { type AppConfig, configForSetter } from '../config/options';
@@ -82,7 +82,7 @@ export class TaskFiles {
     // A clean-up that was queued before this one may have deleted it.
     if (!existsSync(taskPath)) return;
     for (const name of await fs.readdir(taskPath)) {
-      const store = stores.find((spec) => spec.name === name);
+      const store = stores.find((spec) => storedNameOf(spec) === name);
       if (!store) continue;
       const directory = path.join(taskPath, name);
       const reason = await reasonToKeep(directory, store, this.config);

@@ -9,13 +9,15 @@ import type {
   ScheduleOptions,
   TaskServices,
 } from '../../topology/task-services';
-import { PUNCTUATED_ENTRY, entryNameOf } from '../offsets/offset-metadata';
+import { PUNCTUATED_ENTRY } from '../offsets/offset-metadata';
 import { IdleHooks, type IdleHost } from './idle-hooks';
 import { PunctuationQueue } from './punctuation-queue';
 
 export interface SchedulerHost
   extends IdleHost, Pick<TaskServices, 'partition' | 'clock' | 'committedEntry' | 'handleError'> {
   readonly wake: () => void;
+  /** The name under which an operator's number is committed. */
+  readonly entryNameOf: (owner: string) => string;
   /** The task has written so much that the loop must check the buffers. */
   readonly isSpent: () => boolean;
 }
@@ -219,7 +221,7 @@ export class TaskScheduler {
   /** Clocks that no watermark limits all show the task's stream time, and so share their schedules. */
   private schedulesOf(name: string): StreamSchedules {
     const clock = this.host.clock(name);
-    const entry = clock.isOrdered ? PUNCTUATED_ENTRY : entryNameOf(`${name} punctuated`);
+    const entry = clock.isOrdered ? PUNCTUATED_ENTRY : this.host.entryNameOf(`${name} punctuated`);
     let schedules = this.streamSchedules.get(entry);
     if (!schedules) {
       const punctuated = this.host.committedEntry(entry);

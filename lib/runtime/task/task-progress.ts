@@ -3,6 +3,7 @@ import type { CommittedOffset } from '../../log/log';
 import { StreambedError } from '../../support/errors';
 import type { Backlog, CommittedNumber, Ticket } from '../../topology/task-services';
 import {
+  CARRIED_ENTRY,
   FINISHED_ENTRY,
   MAX_METADATA_LENGTH,
   type MetadataEntry,
@@ -66,6 +67,7 @@ export class TaskProgress {
   constructor(starts: readonly CommittedOffset[]) {
     for (const [name, value] of starts.flatMap(({ metadata }) => [...decodeEntries(metadata)]))
       this.committed.set(name, Math.max(value, this.committed.get(name) ?? value));
+    if (this.committed.has(CARRIED_ENTRY)) this.committedEntry(CARRIED_ENTRY);
     this.finished = starts.map(finishedOffset);
   }
 

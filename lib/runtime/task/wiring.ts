@@ -1,6 +1,7 @@
 // Connects a starting task's operators to each other, and to the services that the task gives them.
 import type { RecordCursor } from '../../log/batch';
 import { type Handler, type TaskContext, fanOut } from '../../topology/graph';
+import { storedOwnerOf } from '../../topology/stored-owner';
 import { behindKeyChecks } from '../keys/input-check';
 import { entryNameOf } from '../offsets/offset-metadata';
 import type { InputStart } from '../offsets/start-offsets';
@@ -47,7 +48,8 @@ export function createServices(
     partition,
     runtimeClock: clock,
     clock: (name: string) => time.clock(name),
-    committedEntry: (name: string) => progress.committedEntry(name),
+    committedEntry: (name: string) => progress.committedEntry(storedOwnerOf(subtopology, name)),
+    entryNameOf: (owner: string) => entryNameOf(storedOwnerOf(subtopology, owner)),
     handleError: (error: unknown, record: RecordCursor): void => {
       errors.handle('processing', error, record);
       counts.dropped++;
@@ -73,7 +75,7 @@ export function createServices(
     globalStore: environment.globalStore,
     mayRepeat: () => run.mayRepeat(),
     requestCommit,
-    committedNumber: (owner) => progress.committedEntry(entryNameOf(owner)),
+    committedNumber: (owner) => progress.committedEntry(basics.entryNameOf(owner)),
     backlog: () => progress.backlog(),
     serdeTopicOf: (store) => serdeTopicOf(applicationId, stores.get(store)!.spec),
     originOf: (topic) => inputs.find((input) => input.topic === topic)?.record.origin ?? -1,

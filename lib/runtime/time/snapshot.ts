@@ -21,7 +21,7 @@ import {
   finishedOffset,
 } from '../offsets/offset-metadata';
 import type { SubtopologyLayout } from '../topics/topic-layout';
-import { SETTLED_ENTRY, clockEntries, sinkEntries } from './entries';
+import { SETTLED_ENTRY, UNPUBLISHED, clockEntries, sinkEntries } from './entries';
 import { Milestones } from './milestones';
 import type { Feeder, TimePlan } from './time-plan';
 import { ABSENT, NOT_IDLE, type Watermark, WatermarkMerger, greatestOf } from './watermark';
@@ -152,20 +152,21 @@ export class SnapshotBuilder {
         return { ...progress, above, readAtMs };
       });
       if (inputs.length === 0) return { ...ABSENT, readAtMs: Infinity };
-      const names = sinkEntries(feeder.sink);
+      const names = sinkEntries(feeder.storedName);
+      const time = task.entries.get(names.time) ?? UNPUBLISHED;
+      // Java or another release has run the task, whose operators may be holding old records.
+      const isUnknown =
+        time === UNPUBLISHED && inputs.some(({ partitionTime }) => partitionTime >= 0);
       const idleAtMs = inputs.map(({ isFinished, idleAtMs: own, above }) =>
         isFinished ? Math.min(above?.idleAtMs ?? Infinity, own) : NOT_IDLE,
       );
       return {
-        // Java and earlier releases commit only the times of their inputs.
-        time:
-          task.entries.get(names.time) ??
-          Math.min(...inputs.map(({ partitionTime }) => partitionTime)),
+        time: Math.max(time, -1),
         heldFrom: Math.min(
           task.entries.get(names.heldFrom) ?? Infinity,
           ...inputs.map(({ above }) => above?.heldFrom ?? Infinity),
         ),
-        idleAtMs: Math.min(...idleAtMs),
+        idleAtMs: isUnknown ? NOT_IDLE : Math.min(...idleAtMs),
         readAtMs: Math.min(...inputs.map(({ readAtMs }) => readAtMs)),
       };
     };
@@ -176,8 +177,8 @@ export class SnapshotBuilder {
       if (!needsSnapshots) continue;
       const tasks = tasksOf(id);
       isSettled &&= tasks.every(({ entries }) => entries.get(SETTLED_ENTRY) === fingerprint);
-      for (const { name } of clocks.filter(({ spansTasks }) => spansTasks)) {
-        const names = Object.values(clockEntries(name));
+      for (const { name, storedName } of clocks.filter(({ spansTasks }) => spansTasks)) {
+        const names = Object.values(clockEntries(storedName));
         const times = tasks.flatMap(({ entries }) => names.map((of) => entries.get(of) ?? -1));
         const highest = times.reduce((greatest, time) => Math.max(greatest, time));
         latest.set(name, highest);

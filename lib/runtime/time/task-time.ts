@@ -2,13 +2,14 @@
 // operators' clocks on the way, and are committed for the tasks that read what its sinks write.
 import type { RecordCursor } from '../../log/batch';
 import type { LocalStore } from '../../state/local-store';
+import { storedNameOf } from '../../state/partition/store-spec';
 import type { ForwardObserver } from '../../topology/event-clock';
 import type { GraphNode } from '../../topology/graph';
 import type { CommittedNumber } from '../../topology/task-services';
 import { entryNameOf } from '../offsets/offset-metadata';
 import { topicName } from '../topics/topic-names';
 import { Backdating } from './backdating';
-import { SETTLED_ENTRY, clockEntries, sinkEntries } from './entries';
+import { SETTLED_ENTRY, UNPUBLISHED, clockEntries, sinkEntries } from './entries';
 import { InputWatermark, type TimedInput } from './input-watermark';
 import { LatestTimestamp, type WallClockCheck } from './latest-timestamp';
 import { LookupOrder } from './lookup-order';
@@ -144,7 +145,9 @@ export class TaskTime {
     const stage = this.stages.get(node);
     if (!stage || !this.ordered.some(({ parents }) => parents.includes(stage.output)))
       return undefined;
-    const saved = this.host.progress.committedEntry(entryNameOf(`${node} forwarded`));
+    const saved = this.host.progress.committedEntry(
+      entryNameOf(`${storedNameOf(stage.node)} forwarded`),
+    );
     return (stage.backdating = new Backdating(saved, this.environment.partitionIdleMs)).observe;
   }
 
@@ -224,7 +227,9 @@ export class TaskTime {
             .map((ref) => this.inputOf(topicName(applicationId, ref)))
             .map((input) => input?.watermark ?? ABSENT)
         : node.parents.map((parent) => this.stages.get(parent)!.output);
-    const names = sinkEntries(node.name);
+    const names = sinkEntries(storedNameOf(node));
+    // The readers of the sink's topic wait until a task that has run before commits a watermark.
+    const hasRun = this.host.inputs.some(({ partitionTime }) => partitionTime >= 0);
     const isFeeder = node.kind === 'sink' && snapshots !== undefined;
     return {
       node,
@@ -236,7 +241,7 @@ export class TaskTime {
       backdating: undefined,
       published: isFeeder
         ? {
-            time: progress.requiredEntry(names.time),
+            time: progress.requiredEntry(names.time, hasRun ? UNPUBLISHED : -1),
             heldFrom: progress.committedEntry(names.heldFrom),
           }
         : undefined,
@@ -284,7 +289,7 @@ export class TaskTime {
       }));
 
     // A clock that has no entry yet starts where Java, or an earlier release, had let rows expire.
-    const names = clockEntries(plan.name);
+    const names = clockEntries(plan.storedName);
     const storeTime = Math.max(-1, ...stores.map(({ rows }) => rows.storeTime()));
     const streamTime = Math.max(...inputs.map(({ partitionTime }) => partitionTime));
     const start = plan.scope === 'task' ? streamTime : Math.min(storeTime, streamTime);

@@ -1,13 +1,16 @@
 // Works out from a topology alone which operators use event time, and which topics and
 // sub-topologies their watermarks have to pass through.
-import type { StoreSpec } from '../../state/partition/store-spec';
+import { type StoreSpec, storedNameOf } from '../../state/partition/store-spec';
 import type { ClockSpec } from '../../topology/event-clock';
 import type { Graph, GraphNode, Subtopology } from '../../topology/graph';
+import { storedOwnerOf } from '../../topology/stored-owner';
 import { sourceTopics, topicName } from '../topics/topic-names';
 import { type LookupPlan, planLookups } from './lookup-plan';
 import { WatermarkGraph } from './watermark-graph';
 
 export interface ClockPlan extends Pick<ClockSpec, 'name' | 'scope'> {
+  /** The clock's name in committed offsets' metadata. */
+  readonly storedName: string;
   /** The nodes whose input watermarks the clock waits for. */
   readonly nodes: readonly string[];
   /** The stores whose rows expire by it. */
@@ -25,6 +28,8 @@ export interface ClockPlan extends Pick<ClockSpec, 'name' | 'scope'> {
 export interface Feeder {
   readonly subtopology: Subtopology;
   readonly sink: string;
+  /** The sink's name in committed offsets' metadata. */
+  readonly storedName: string;
   /** The topics of its sub-topology that feed the sink. */
   readonly topics: readonly string[];
 }
@@ -53,7 +58,9 @@ export function clockNameOf({ name, kind, expiry }: StoreSpec): string | undefin
     : (expiry?.clock ?? name);
 }
 
-type DeclaredClock = Omit<ClockPlan, 'spansTasks' | 'topics'> & { readonly holdsRecords: boolean };
+type DeclaredClock = Omit<ClockPlan, 'spansTasks' | 'storedName' | 'topics'> & {
+  readonly holdsRecords: boolean;
+};
 
 /** The clocks that operators declare, and one for each other store whose rows expire. */
 function clocksOf({ nodes, stores }: Subtopology, graph: WatermarkGraph): DeclaredClock[] {
@@ -107,7 +114,12 @@ export function planTime(
     const nodes = subtopology.nodes.filter(({ name }) => needed.has(name));
     const own = nodes.flatMap((node) => {
       if (node.kind !== 'sink') return [];
-      const feeder = { subtopology, sink: node.name, topics: graph.topicsOf([node.name]) };
+      const feeder = {
+        subtopology,
+        sink: node.name,
+        storedName: storedNameOf(node),
+        topics: graph.topicsOf([node.name]),
+      };
       const topic = topicName(applicationId, node.topic);
       feeders.set(topic, [...(feeders.get(topic) ?? []), feeder]);
       return feeder;
@@ -118,7 +130,7 @@ export function planTime(
       const spansTasks =
         clock.scope === 'node' &&
         (topics.some(graph.isFed) || clock.nodes.some((node) => aboveBlocking.has(node)));
-      return { ...clock, topics, spansTasks };
+      return { ...clock, storedName: storedOwnerOf(subtopology, clock.name), topics, spansTasks };
     });
     const mixes = ({ topics }: Pick<Feeder, 'topics'>): boolean =>
       topics.length > 1 || topics.some(graph.isFed);

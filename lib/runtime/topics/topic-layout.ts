@@ -90,6 +90,34 @@ export async function describeUserTopics(
   );
 }
 
+function deadLetterTopics({ errorHandlers }: AppConfig): string[] {
+  return [errorHandlers?.deadLetterTopic ?? []].flat();
+}
+
+/** Describes every user's topic that the app reads or writes, as `describeUserTopics` does. */
+export function requireUserTopics(
+  log: Log,
+  graph: Graph,
+  config: AppConfig,
+): Promise<Map<string, TopicInfo>> {
+  return describeUserTopics(log, config, [
+    ...userTopicSpecs(graph),
+    ...deadLetterTopics(config).map((name) => ({ name, config: {} })),
+  ]);
+}
+
+function refuseGrowth({ placingTopics }: Graph, topics: ReadonlyMap<string, TopicInfo>): void {
+  for (const [topic, { store, partitions }] of placingTopics ?? []) {
+    const now = topics.get(topic)!.partitions;
+    if (now === partitions) continue;
+    throw new StreambedError(
+      'INCOMPATIBLE_STATE',
+      `The topic ${quote(topic)} had ${partitions} partitions, and now has ${now}, so keys would miss ` +
+        `their rows in store ${quote(store)}. Start the app again, and it lists the ways to go on.`,
+    );
+  }
+}
+
 /** A running app passes `create: false`, because a deleted changelog must not come back empty. */
 export async function layOutTopics(
   log: Log,
@@ -98,11 +126,8 @@ export async function layOutTopics(
   { create = true } = {},
 ): Promise<TopicLayout> {
   const { applicationId, internalTopics } = config;
-  const deadLetters = [config.errorHandlers?.deadLetterTopic ?? []].flat();
-  const userTopics = await describeUserTopics(log, config, [
-    ...userTopicSpecs(graph),
-    ...deadLetters.map((name) => ({ name, config: {} })),
-  ]);
+  const userTopics = await requireUserTopics(log, graph, config);
+  refuseGrowth(graph, userTopics);
 
   const partitionsOf = countPartitions(
     graph,
@@ -158,7 +183,7 @@ export async function layOutTopics(
   if (create) await repairTopics(log, config, specs, internal);
 
   const sinks = graph.subtopologies.flatMap(sinkTopics).map((ref) => topicName(applicationId, ref));
-  const written = [...new Set([...sinks, ...deadLetters, ...internal.keys()])];
+  const written = [...new Set([...sinks, ...deadLetterTopics(config), ...internal.keys()])];
   return {
     subtopologies: subtopologies.filter(({ subtopology }) => !subtopology.global),
     globals: subtopologies.filter(({ subtopology }) => subtopology.global),

@@ -26,6 +26,7 @@ export interface ByteStore {
 
 /** Called whenever this instance takes on a partition of the store. */
 export type ByteStoreSupplier = (place: {
+  /** The store's stored name, which is its name unless it was renamed or started afresh. */
   readonly store: string;
   readonly partition: number;
 }) => ByteStore;

@@ -73,7 +73,14 @@ export interface StoreSpec {
   /** Instead, each changelog record gets the headers of its input record. Not with caching. */
   readonly copiesHeaders?: boolean | undefined;
   /** Rows expire by this clock, after this delay. By default the clock has the store's name. */
-  readonly expiry?: { readonly clock: string; readonly delayMs: number } | undefined;
+  readonly expiry?:
+    | {
+        readonly clock: string;
+        readonly delayMs: number;
+        /** The clock's name in committed offsets' metadata, if that is another. */
+        readonly storedClock?: string;
+      }
+    | undefined;
 }
 
 /**

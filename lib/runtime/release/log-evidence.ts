@@ -1,0 +1,174 @@
+// Answers a plan's questions from the log, which it only reads. Answers are remembered, so each plan
+// needs an object of its own.
+import { PREFIX_SIZE, RecordCursor } from '../../log/batch';
+import type { Log, PartitionOffset, Reader, TopicInfo } from '../../log/log';
+import { partitionForKey } from '../../log/partitioner';
+import { StreambedError, hasCode, quote } from '../../support/errors';
+import { deferred } from '../../support/waiting';
+import type { AppConfig } from '../config/options';
+import { mayExpire } from '../topics/table-changelogs';
+import type { Evidence } from './evidence';
+
+/** How many of each partition's records are looked at, at its start and at its end. */
+const SAMPLE_SIZE = 128;
+
+export type EvidenceLog = Pick<Log, 'describeTopics' | 'offsetRanges' | 'committed' | 'openReader'>;
+
+export type EvidenceConfig = Pick<AppConfig, 'clock' | 'requestTimeoutMs' | 'topics'>;
+
+interface Span extends PartitionOffset {
+  readonly end: number;
+}
+
+/** Returns false to stop the reading. The cursor is valid only during the call. */
+type Visitor = (record: RecordCursor, partition: number) => boolean;
+
+function remembered<T>(ask: (topic: string) => Promise<T>): (topic: string) => Promise<T> {
+  const answers = new Map<string, Promise<T>>();
+  return (topic) => answers.get(topic) ?? answers.set(topic, ask(topic)).get(topic)!;
+}
+
+export class LogEvidence implements Evidence {
+  private reader: Promise<Reader> | undefined;
+
+  constructor(
+    private readonly log: EvidenceLog,
+    private readonly config: EvidenceConfig,
+    readonly isRunning: boolean,
+  ) {}
+
+  /** A topic that the app may not describe counts as absent, since the app cannot have used it. */
+  readonly describe = remembered(async (topic): Promise<TopicInfo | undefined> => {
+    try {
+      return (await this.log.describeTopics([topic])).get(topic);
+    } catch (error) {
+      if (hasCode(error, 'KAFKA_ERROR') && /authoriz/i.test(error.message)) return undefined;
+      throw error;
+    }
+  });
+
+  private readonly spansOf = remembered(async (topic): Promise<Span[]> => {
+    const length = (await this.describe(topic))?.partitions ?? 0;
+    const asked = Array.from({ length }, (_, partition) => ({ topic, partition }));
+    const ranges = length > 0 ? await this.log.offsetRanges(asked) : [];
+    return ranges.map(({ start, end }, partition) => ({ topic, partition, offset: start, end }));
+  });
+
+  /** By partition. */
+  private readonly offsetsOf = remembered(async (topic) => {
+    const length = (await this.describe(topic))?.partitions ?? 0;
+    const asked = Array.from({ length }, (_, partition) => ({ topic, partition }));
+    return (length > 0 ? await this.log.committed(asked) : []).map((at) => at?.offset ?? 0);
+  });
+
+  async exists(topic: string): Promise<boolean> {
+    return (await this.describe(topic)) !== undefined;
+  }
+
+  async partitionsOf(topic: string): Promise<number | undefined> {
+    return (await this.describe(topic))?.partitions ?? this.config.topics?.[topic]?.partitions;
+  }
+
+  async hasRecords(topic: string): Promise<boolean> {
+    return (await this.spansOf(topic)).some(({ offset, end }) => offset < end);
+  }
+
+  async wasRead(topic: string): Promise<boolean> {
+    return (await this.offsetsOf(topic)).some((offset) => offset > 0);
+  }
+
+  /**
+   * An open transaction is waited for, since its records may yet be committed. With `isRetired`, a
+   * partition without an offset counts as read: brokers expire those of a topic that nobody reads.
+   */
+  async hasUnread(topic: string, isRetired = false): Promise<boolean> {
+    const offsets = await this.offsetsOf(topic);
+    for (const span of await this.spansOf(topic)) {
+      const committed = offsets[span.partition]!;
+      if (isRetired && committed === 0) continue;
+      const offset = Math.max(span.offset, committed);
+      if (!(await this.read({ ...span, offset }, () => false))) return true;
+    }
+    return false;
+  }
+
+  async keepsEveryKey(topic: string): Promise<boolean> {
+    const info = await this.describe(topic);
+    return info !== undefined && !mayExpire(info);
+  }
+
+  async isPlacedByMurmur2(
+    topic: string,
+    suffixSize: number,
+    formerCount?: number,
+  ): Promise<boolean | undefined> {
+    const count = (await this.spansOf(topic)).length;
+    let fits: boolean | undefined;
+    await this.sample(topic, ({ bytes, start, valueStart, keyLength }, partition) => {
+      if (keyLength < suffixSize) return true;
+      const fitsWith = (partitions: number): boolean =>
+        partitionForKey(bytes, start + PREFIX_SIZE, valueStart - suffixSize, partitions) ===
+        partition;
+      return (fits = fitsWith(count) || fitsWith(formerCount ?? count));
+    });
+    return fits;
+  }
+
+  /** Visits the oldest and the newest records of each partition. */
+  async sample(topic: string, visit: Visitor): Promise<void> {
+    for (const span of await this.spansOf(topic)) {
+      const seen = { count: 0, next: span.end, isStopped: false };
+      await this.read(span, (record) => {
+        seen.isStopped = !visit(record, span.partition);
+        seen.next = record.offset + 1;
+        return !seen.isStopped && ++seen.count < SAMPLE_SIZE;
+      });
+      if (seen.isStopped) return;
+      const offset = Math.max(seen.next, span.end - SAMPLE_SIZE);
+      if (seen.count === SAMPLE_SIZE && !(await this.read({ ...span, offset }, visit))) return;
+    }
+  }
+
+  async close(): Promise<void> {
+    await (await this.reader)?.close();
+  }
+
+  /** Returns false if the visitor has stopped it. */
+  private async read(span: Span, visit: Visitor): Promise<boolean> {
+    const { topic, partition, offset, end } = span;
+    if (offset >= end) return true;
+    const { clock, requestTimeoutMs } = this.config;
+    const reader = await (this.reader ??= this.log.openReader());
+    const giveUpAtMs = clock.monotonicMs() + requestTimeoutMs;
+    let woken = deferred();
+    const source = reader.open({ topic, partition, offset }, () => {
+      woken.resolve();
+    });
+    try {
+      for (let position = offset; position < end;) {
+        woken = deferred();
+        const fetched = source.read();
+        if (fetched) {
+          for (const record = new RecordCursor().load(fetched.batch); record.next();)
+            if (record.offset < end && !visit(record, partition)) return false;
+          position = fetched.nextOffset;
+        } else if (clock.monotonicMs() < giveUpAtMs) {
+          await clock.within(giveUpAtMs - clock.monotonicMs(), woken.promise);
+        } else {
+          throw new StreambedError(
+            'TIMEOUT',
+            `Partition ${partition} of ${quote(topic)} could not be read past offset ${position} within ${requestTimeoutMs} ms. A transaction may be open there.`,
+          );
+        }
+      }
+      return true;
+    } catch (error) {
+      if (!hasCode(error, 'OFFSET_OUT_OF_RANGE')) throw error;
+    } finally {
+      source.close();
+    }
+    // Records were deleted meanwhile, as the app does with those that it has read.
+    const [range] = await this.log.offsetRanges([{ topic, partition }]);
+    return range!.start <= offset || this.read({ ...span, offset: range!.start }, visit);
+  }
+}
