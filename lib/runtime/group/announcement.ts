@@ -25,6 +25,7 @@ export function describeSelf(
     ),
     files: tasks.files.list().filter((id) => !tasks.holds(id)),
     processId: directory.processId,
+    instanceId: { ...config.kafka, ...config.consumer }['group.instance.id']?.toString(),
     transactionalId: transactionalIdOf(config, directory.processId),
     address,
     zone: config.zone,

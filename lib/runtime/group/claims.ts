@@ -14,20 +14,25 @@ export function claimsTask(record: Announcement, task: string, release: string):
 
 /**
  * The other members whose claims stand. A claim of an earlier generation cannot commit, but it
- * stands while its member is in the assignment, since that member is about to renew it.
+ * stands while its member is in the assignment, since that member is about to renew it. Within a
+ * generation, a member can depart only by giving way to a static member with the same instance id.
  */
 export function rivalsOf(
   self: Claimant,
   records: Iterable<MemberRecord>,
   assignment: Assignment | undefined,
 ): MemberRecord[] {
-  return [...records].filter(
-    ({ memberId, generation, claims }) =>
-      claims.length > 0 &&
-      memberId !== self.memberId &&
-      !assignment?.departed.includes(memberId) &&
-      (generation >= self.generation || assignment?.members[memberId] !== undefined),
-  );
+  const all = [...records];
+  const wasReplaced = ({ memberId, instanceId }: MemberRecord): boolean =>
+    instanceId !== undefined &&
+    assignment?.departed.includes(memberId) === true &&
+    all.some((other) => other.instanceId === instanceId && other.memberId !== memberId);
+  return all.filter((record) => {
+    const { memberId, generation, claims } = record;
+    if (claims.length === 0 || memberId === self.memberId) return false;
+    if (generation >= self.generation) return !wasReplaced(record);
+    return assignment?.members[memberId] !== undefined;
+  });
 }
 
 /** One member's claims. It must be shown every member's record, in the order of the topic. */

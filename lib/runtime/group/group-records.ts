@@ -33,6 +33,8 @@ export interface Announcement {
   readonly previous: readonly string[];
   /** Names the instance's state directory, and so outlives a restart. */
   readonly processId: string;
+  /** Its `group.instance.id`, if it is a static member. */
+  readonly instanceId?: string | undefined;
   readonly transactionalId?: string | undefined;
   /** The URL under which it answers queries. */
   readonly address?: string | undefined;
