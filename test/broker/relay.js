@@ -195,4 +195,4 @@ class Relay {
   }
 }
 
-module.exports = { Relay };
+module.exports = { Relay, addressBytes, readFrames, replaceBytes };

@@ -55,6 +55,7 @@ const FAULTS = {
 
   'crash while starting': (simulation, instance, random) => {
     const next = simulation.replace(instance, instance.crash());
+    if (!next) return;
     next.trap = trapAt(random, ['join', 'rebalance', 'offsetRanges', 'fetch'], (proceed) => {
       simulation.replace(next, next.crash());
       return proceed();
@@ -106,7 +107,8 @@ const FAULTS = {
 const MOVING_FAULTS = {
   'join or leave': (simulation, instance, random) => {
     const { length } = simulation.instances;
-    const leaves = random() < 0.5 ? length > 1 : length > 2;
+    const isAwaited = instance.pod && instance.pod === simulation.deploys.deployment.newcomer;
+    const leaves = !isAwaited && (random() < 0.5 ? length > 1 : length > 2);
     return leaves ? simulation.remove(instance) : void simulation.add(temporaryDirectory());
   },
 

@@ -2,11 +2,11 @@
 const fs = require('node:fs');
 const path = require('node:path');
 const { KafkaStreams } = require('streambed');
-const { registryTopicName } = require('../../dist/runtime/group/instance-registry');
+const { controlTopicName } = require('../../dist/runtime/topics/control-topic');
 const { StreambedError } = require('../../dist/support/errors');
 const { temporaryDirectory } = require('../support');
 
-const REGISTRY = registryTopicName('sim');
+const CONTROL = controlTopicName('sim');
 
 const refusal = (reason) => new StreambedError('COMMIT_REFUSED', reason);
 
@@ -37,13 +37,20 @@ class Instance {
   doomed = false;
   /**
    * `{ at, when, skip, spring }`: `at` is a step of the cluster, or the number of a point in a
-   * commit. `when` may narrow it by the step's first argument.
+   * commit. `when` may narrow it by the step's arguments.
    */
   trap;
+  /** The INCOMPATIBLE_STATE that ended it, which is for its deployment to judge. */
+  refusal;
+  /** While it is cut off: `{ healed, noticesLoss }`. */
+  #cut;
 
-  constructor(simulation, stateDir) {
-    Object.assign(this, { simulation, stateDir });
-    const { clock, cluster, topology, options } = simulation;
+  /** It has a pod if the simulation deploys releases. */
+  constructor(simulation, stateDir, pod) {
+    Object.assign(this, { simulation, stateDir, pod });
+    const { clock, cluster, options, ownership } = simulation;
+    if (pod) pod.instance = this;
+    this.owner = ownership.add(() => pod && (pod.hasCommitted = true));
     this.log = cluster.connect({ ...options, intercept: (...args) => this.#intercept(...args) });
     // A crash copies the files, which must not race with a write that the commit has just begun.
     this.log.atCommitPoint = (point) => clock.whenDiskIsIdle(() => this.#takeTrap(point)?.spring());
@@ -52,12 +59,15 @@ class Instance {
       warn: (message) => this.log.crashed || simulation.warnings.push(message),
     };
     this.app = new KafkaStreams(
-      topology,
-      { ...options, stateDir, logger },
-      async () => this.log,
+      simulation.topologyOf(pod?.release),
+      { ...options, stateDir, logger, ...(pod && { stateChanges: pod.release.stateChanges }) },
+      async () => this.owner.watch(this.log),
       clock,
     );
-    const fail = (error) => this.doomed || simulation.errors.push(error);
+    const fail = (error) => {
+      if (pod && error.code === 'INCOMPATIBLE_STATE') this.refusal = error;
+      else if (!this.doomed) simulation.errors.push(error);
+    };
     this.app.on('error', fail);
     this.started = this.app.start().catch(fail);
   }
@@ -74,6 +84,24 @@ class Instance {
     return image;
   }
 
+  /**
+   * For a while no request arrives and no answer comes, which most often costs it its session and
+   * its transaction. A client that `noticesLoss` goes by its own clock, as one that stalls cannot.
+   */
+  cutOff(random, { noticesLoss }) {
+    const { log, simulation } = this;
+    const expires = random() < 0.7;
+    const outlast = async () => {
+      await simulation.clock.sleep(random.int(60));
+      if (expires) log.expireSession();
+      await simulation.clock.sleep(random.int(100));
+      if (random() < 0.5) log.expireTransaction();
+      await simulation.clock.sleep(random.int(100));
+      this.#cut = undefined;
+    };
+    return (this.#cut ??= { healed: outlast(), noticesLoss }).healed;
+  }
+
   /** A last commit may be refused: its input then goes to the next owner. */
   async close() {
     const wasHealthy = !this.doomed;
@@ -83,31 +111,38 @@ class Instance {
     });
   }
 
-  #takeTrap(at, subject) {
+  #takeTrap(at, args = []) {
     const { trap } = this;
-    if (trap?.at !== at || this.doomed || trap.when?.(subject) === false) return undefined;
+    if (trap?.at !== at || this.doomed || trap.when?.(...args) === false) return undefined;
     if (trap.skip-- > 0) return undefined;
     this.trap = undefined;
     return trap;
   }
 
   async #intercept({ name, args }, proceed) {
-    // The registry of instances is written outside any commit.
-    if (name === 'deliver' && args[0].topic === REGISTRY) return proceed();
-    const { clock, timing, options } = this.simulation;
+    // The control topic is written outside any commit, and its faults strike at `append`.
+    if (name === 'deliver' && args[0].topic === CONTROL) return proceed();
+    const { clock, timing, options, distortMembers } = this.simulation;
+    const cut = this.#cut;
+    if (cut && !(name === 'lost' && cut.noticesLoss)) await cut.healed;
+    if (name === 'listMembers' && distortMembers) return distortMembers();
     if (name === 'commit') clock.note(`commit ${JSON.stringify(args[0])}`);
     if (timing.int(name === 'deliver' ? 100 : 10) === 0) await clock.sleep(timing.int(8));
     // Only a transaction fences a zombie's writes. Without one, it is taken to be cut off.
     const guarded = () => {
       const isCutOff = name === 'deliver' && options.guarantee === 'at-least-once';
-      return isCutOff && !this.#isMember ? Promise.reject(refusal('Cut off')) : proceed();
+      return isCutOff && !this.#canCommit ? Promise.reject(refusal('Cut off')) : proceed();
     };
-    const trap = this.#takeTrap(name, args[0]);
-    return trap ? trap.spring(guarded) : guarded();
+    const trap = this.#takeTrap(name, args);
+    const answer = await (trap ? trap.spring(guarded) : guarded());
+    if (name !== 'lost') await this.#cut?.healed;
+    return answer;
   }
 
-  get #isMember() {
-    return [...this.log.group.members.keys()].some(({ log }) => log === this.log);
+  /** A member that has heard of its loss joins again at once, but halts its producer. */
+  get #canCommit() {
+    const isMember = [...this.log.group.members.keys()].some(({ log }) => log === this.log);
+    return isMember && this.owner.generation !== undefined;
   }
 }
 

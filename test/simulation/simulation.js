@@ -10,16 +10,25 @@ const { seededRandom, temporaryDirectory } = require('../support');
 const { MemoryCluster } = require('../support/memory-log');
 const { pack } = require('../support/records');
 const { SimulatedClock } = require('../support/simulated-clock');
+const { Deploys } = require('./deploys');
 const { Families } = require('./families');
 const { FAULTS, MOVING_FAULTS } = require('./faults');
+const { GROUP_FAULTS } = require('./group-faults');
 const { Instance } = require('./instance');
+const { Ownership } = require('./ownership');
 
 const TURNS = 12;
+const TURNS_PER_DEPLOY = 4;
+/** Nothing that a run waits for takes this long, in simulated time. */
+const PATIENCE_MS = 10_000;
 const PARTITIONS = 2;
-const REPARTITION_TOPIC = /-(repartition|registration-topic|response-topic)$/;
+/** Those of the payments are left out, since they have records on their way throughout a deploy. */
+const REPARTITION_TOPIC =
+  /^sim-(?!hop|branches).*-(repartition|registration-topic|response-topic)$/;
 
-function topologyOf(stores, families) {
+function buildTopology(stores, families, release) {
   const builder = new StreamsBuilder();
+  release?.addTo(builder);
   const events = builder.stream('events', text);
   events.to('copies');
   tally(events.groupByKey(), stores.tallies).toStream().to('tallies');
@@ -42,18 +51,23 @@ class Simulation {
   instances = [];
   errors = [];
   warnings = [];
-  /** The faults that struck, in order. */
+  /** The faults that struck and the steps of the deploys, in order. */
   history = [];
+  /** While this is set, it gives the coordinator's answer to `listMembers`. */
+  distortMembers;
+  #topologies = new Map();
   #everyInstance = [];
   #timers = [];
   #events = [];
+  #isOver = false;
 
-  constructor(seed, families) {
+  /** With `deploys`, a plan as deploys.js takes it, releases are rolled out among the faults. */
+  constructor(seed, families, deploys) {
     const random = (this.random = seededRandom(seed));
     this.timing = seededRandom(random.int(2 ** 32));
     this.clock = new SimulatedClock(this.timing.int(2 ** 32));
     this.exactlyOnce = seed % 2 === 0;
-    this.isAlone = seed % 8 < 2;
+    this.isAlone = seed % 8 < 2 && !deploys;
     this.options = {
       applicationId: 'sim',
       guarantee: this.exactlyOnce ? 'exactly-once' : 'at-least-once',
@@ -79,16 +93,26 @@ class Simulation {
     for (const name of ['events', 'rows', 'global'])
       this.cluster.createTopic({ name, partitions: PARTITIONS });
     this.families = new Families(families, seededRandom(random.int(2 ** 32)), this.cluster);
-    this.topology = topologyOf(this.stores, this.families);
+    const fail = (problem) => this.errors.push(new Error(problem));
+    this.ownership = new Ownership(this.cluster.group('sim'), fail);
+    this.deploys = deploys && new Deploys(this, PARTITIONS, deploys);
   }
 
-  add(stateDir, place = this.instances.length) {
-    this.#everyInstance.push((this.instances[place] = new Instance(this, stateDir)));
+  topologyOf(release) {
+    if (!this.#topologies.has(release))
+      this.#topologies.set(release, buildTopology(this.stores, this.families, release));
+    return this.#topologies.get(release);
+  }
+
+  add(stateDir, pod = this.deploys?.newPod(), place = this.instances.length) {
+    this.#everyInstance.push((this.instances[place] = new Instance(this, stateDir, pod)));
     return this.instances[place];
   }
 
+  /** Does nothing if the instance was removed or replaced meanwhile. */
   replace(instance, stateDir) {
-    return this.add(stateDir, this.instances.indexOf(instance));
+    const place = this.instances.indexOf(instance);
+    return place < 0 ? undefined : this.add(stateDir, instance.pod, place);
   }
 
   async restart(instance) {
@@ -106,12 +130,25 @@ class Simulation {
     this.#timers.push(this.clock.sleep(this.timing.int(40)).then(action));
   }
 
+  /** Rejects with the first error of the run. `what` may be a function that gives the text. */
+  async until(what, check) {
+    const endMs = this.clock.wallMs() + PATIENCE_MS;
+    while (this.errors.length === 0 && !check()) {
+      if (this.#isOver || this.clock.wallMs() > endMs)
+        throw new Error(`Waited in vain for ${typeof what === 'function' ? what() : what}`);
+      await this.clock.sleep(3);
+    }
+    if (this.errors.length > 0) throw this.errors[0];
+  }
+
   run() {
     return this.clock.run(async () => {
       try {
         await this.#playTurns();
         await this.#compare();
       } finally {
+        this.#isOver = true;
+        await this.deploys?.done;
         await Promise.all(this.#everyInstance.map((instance) => instance.close()));
         for (const { stateDir } of this.#everyInstance) {
           fs.rmSync(stateDir, { recursive: true, force: true });
@@ -121,19 +158,21 @@ class Simulation {
   }
 
   async #playTurns() {
-    const { random, ledger } = this;
-    const faults = Object.entries({ ...FAULTS, ...(!this.isAlone && MOVING_FAULTS) });
+    const { random, ledger, deploys } = this;
     const feeder = this.cluster.connect({ applicationId: 'feeder' });
     await this.families.input.prepare();
-    for (let count = this.isAlone ? 1 : 2; count > 0; count--) this.add(temporaryDirectory());
-    await Promise.all(this.instances.map(({ started }) => started));
+    await deploys?.prepare();
+    const count = deploys ? 1 + random.int(3) : this.isAlone ? 1 : 2;
+    for (let left = count; left > 0; left--) this.add(temporaryDirectory());
+    await this.until('the start', () => this.instances.every(({ app }) => app.isReady()));
     const crowdedTurn = random.int(3 * TURNS);
     for (let turn = 0; turn < TURNS; turn++) {
-      const [name, fault] = random() < 0.35 ? faults[random.int(2)] : random.pick(faults);
-      const instance = random.pick(this.instances);
-      const trap = await fault(this, instance, seededRandom(random.int(2 ** 32)));
-      if (trap) this.#arm(instance, name, trap);
-      else if (trap !== false) this.#noteFault(name);
+      if (deploys && turn % TURNS_PER_DEPLOY === 0) {
+        await deploys.done;
+        deploys.begin();
+      }
+      if (deploys) await this.clock.sleep(random.int(100));
+      const instance = await this.#inflictFault();
 
       const events = ledger.events(1 + random.int(20));
       this.#events.push(...events);
@@ -143,13 +182,36 @@ class Simulation {
       await this.families.input.feed({ withCrowd: turn === crowdedTurn });
       // Some faults come while the last one is still being recovered from.
       const isHasty = random() < 0.4;
-      await this.#until(() => (isHasty && !instance.trap) || this.#isAllCommitted());
+      await this.until('the commits', () => (isHasty && !instance?.trap) || this.#isAllCommitted());
     }
+    await deploys?.done;
     for (const instance of this.instances) instance.trap = undefined;
-    await this.#until(() => this.#isAllCommitted());
+    await this.until('the last commits', () => this.#isAllCommitted());
+    await deploys?.finish();
+  }
+
+  /** Returns the instance that it has set a trap for, if any. */
+  async #inflictFault() {
+    const { random } = this;
+    if (this.deploys?.plan.isQuiet) return undefined;
+    const faults = Object.entries({ ...FAULTS, ...(!this.isAlone && MOVING_FAULTS) });
+    const isOfGroup = !this.isAlone && random() < (this.deploys ? 0.5 : 0.3);
+    const kinds = isOfGroup
+      ? Object.entries(GROUP_FAULTS)
+      : random() < 0.35
+        ? faults.slice(0, 2)
+        : faults;
+    const [name, fault] = random.pick(kinds);
+    const instance = random.pick(this.instances);
+    if (this.deploys) this.deploys.faults++;
+    const trap = await fault(this, instance, seededRandom(random.int(2 ** 32)));
+    if (trap) return this.#arm(trap.victim ?? instance, name, trap);
+    if (trap !== false) this.#noteFault(name);
+    return undefined;
   }
 
   #noteFault(name) {
+    if (this.deploys) this.deploys.faults++;
     this.history.push(name);
     this.clock.note(`fault ${name}`);
   }
@@ -162,11 +224,7 @@ class Simulation {
         return trap.spring(proceed);
       },
     };
-  }
-
-  async #until(check) {
-    await this.clock.until(() => this.errors.length > 0 || check());
-    if (this.errors.length > 0) throw this.errors[0];
+    return instance;
   }
 
   #isAllCommitted() {
@@ -186,6 +244,7 @@ class Simulation {
   async #compare() {
     await Promise.all(this.#everyInstance.map((instance) => instance.close()));
     await Promise.all(this.#timers);
+    this.distortMembers = undefined;
     const directories = this.instances.splice(0).map(({ stateDir }) => stateDir);
     const found = [];
     const contents = [];
@@ -209,12 +268,18 @@ class Simulation {
     this.#compareOutputs();
     await this.#closeWindows(this.random.pick(directories));
     this.families.judge(contents[0], this.exactlyOnce);
+    this.deploys?.judge();
+    expect(this.errors).toEqual([]);
     expect(this.warnings.filter((message) => /is rebuilt|old files/.test(message))).toEqual([]);
   }
 
   /** The rows of every logged store. */
   #contentsOf(app) {
-    const names = [...this.topology.describe().matchAll(/stores: \[(.+?)\]/g)]
+    const names = [
+      ...this.topologyOf(this.deploys?.deployment.release)
+        .describe()
+        .matchAll(/stores: \[(.+?)\]/g),
+    ]
       .flatMap(([, list]) => list.split(', '))
       .filter((name) => name !== 'unlogged');
     return Object.fromEntries(names.map((name) => [name, [...app.store(name).all()].map(plain)]));

@@ -16,8 +16,8 @@ class Model {
   /** By topic and series: how far the output has come. */
   #seen = { effects: new Map(), totals: new Map() };
 
-  constructor(exactlyOnce, fail) {
-    Object.assign(this, { exactlyOnce, fail, results: new Results(exactlyOnce, fail) });
+  constructor(exactlyOnce, payments, fail) {
+    Object.assign(this, { exactlyOnce, payments, fail, results: new Results(exactlyOnce, fail) });
   }
 
   nextEvent(account, side) {
@@ -53,11 +53,13 @@ class Model {
   }
 
   /** Gives a check that throws until the outputs show every event that was sent before this call. */
-  outputCheck() {
+  outputCheck(kindsOfReceipt) {
     const sent = [...this.#sent.accounts.values()].flatMap(Object.entries);
     const checkResults = this.results.check();
+    const lacking = this.payments.lacking(kindsOfReceipt);
     return () => {
       checkResults();
+      if (lacking()) throw new Error(`receipts lacks ${lacking()}`);
       for (const [topic, seen] of Object.entries(this.#seen)) {
         const [series, number] = sent.find(([each, last]) => (seen.get(each) ?? 0) < last) ?? [];
         if (series) throw new Error(`${topic} is at ${seen.get(series)} of ${number} in ${series}`);

@@ -7,18 +7,24 @@ const { setTimeout: sleep } = require('node:timers/promises');
 const { openKafkaLog } = require('../../../dist/log/kafka');
 const { logOptions } = require('../../broker/kafka-log');
 const { eventually, seededRandom } = require('../../support');
+const { PAYMENT_TOPICS, Payments } = require('../../support/deploys/payments');
+const { Release } = require('../../support/deploys/releases');
 const { Cluster } = require('./cluster');
 const { corrupt } = require('./damage');
+const { Evidence } = require('./evidence');
+const { Fleet } = require('./fleet');
 const { Model } = require('./model');
-const { SLOTS, planBursts } = require('./schedule');
-const { Slot } = require('./slot');
+const { planBursts } = require('./schedule');
 const { OUTPUTS, PARTITIONS, SIDES, TABLES } = require('./topology');
-const { Traffic } = require('./traffic');
+const { START_MS, Traffic } = require('./traffic');
 
 const SESSION_TIMEOUT_MS = 2000;
-const TRANSACTION_TIMEOUT_MS = 3000;
+/** With a shorter one, slow commits on a busy machine shrink the transactions to a few records. */
+const TRANSACTION_TIMEOUT_MS = 10_000;
 /** Waiting this long without any progress fails the run. */
 const STALL_MS = 120_000;
+/** How long a fault waits for the leader to be in the middle of a move. */
+const TRAP_MS = 5000;
 
 const APP_OPTIONS = {
   applicationId: 'chaos',
@@ -40,6 +46,10 @@ const APP_OPTIONS = {
 const count = (counts, name) => counts.set(name, (counts.get(name) ?? 0) + 1);
 const list = (counts) => [...counts].map(([name, times]) => `${name} ${times}`).join(', ');
 
+/** A few of these outlast the transaction's timeout too. */
+const outlastingSession = (random) =>
+  300 + random.int(3000) + (random.int(10) === 0 ? TRANSACTION_TIMEOUT_MS : SESSION_TIMEOUT_MS);
+
 class Run {
   /** Infinity while one is down. */
   brokerUpSince = 0;
@@ -48,11 +58,24 @@ class Run {
   #startedAt = performance.now();
   #faults = new Map();
   #accepted = new Map();
-  #figures = { faults: 0, onInstance: 0, onProcessing: 0, harmed: 0, bursts: 0, slowestMs: 0 };
+  #figures = {
+    faults: 0,
+    onInstance: 0,
+    onProcessing: 0,
+    onLeader: 0,
+    inMove: 0,
+    harmed: 0,
+    bursts: 0,
+    slowestMs: 0,
+  };
   #failure;
-  #slots = [];
+  #fleet;
+  #evidence;
   #cluster = new Cluster();
   #brokerWork = Promise.resolve();
+  #deploying = Promise.resolve();
+  #leaderWork = Promise.resolve();
+  #leaving;
   #traffic;
   #model;
 
@@ -79,8 +102,23 @@ class Run {
     const random = seededRandom(seed);
     // Only a transaction fences a zombie.
     const bursts = planBursts(faults, random, { pauses: exactlyOnce, isCluster });
-    this.#model = new Model(exactlyOnce, (reason) => this.fail(reason));
-    const killAll = () => Promise.all(this.#slots.map((slot) => slot.kill()));
+    const fail = (reason) => this.fail(reason);
+    const payments = new Payments({
+      partitions: PARTITIONS,
+      startMs: START_MS,
+      exactlyOnce,
+      random,
+      fail,
+    });
+    this.#model = new Model(exactlyOnce, payments, fail);
+    this.#fleet = new Fleet(this, Release.first(random), seededRandom(random.int(2 ** 32)));
+    this.#evidence = new Evidence(path.join(this.#directory, 'evidence.log'), {
+      fail,
+      onCommit: (name) =>
+        (this.#fleet.slots.find((slot) => slot.name === name).hasCommitted = true),
+    });
+    const judging = setInterval(() => this.#evidence.read(), 50);
+    const killAll = () => this.#fleet.kill();
     // A paused process would not notice that this one has gone.
     process.on('exit', killAll);
     try {
@@ -91,8 +129,11 @@ class Run {
       this.fail(error.message);
     }
     await killAll();
+    await Promise.all([this.#brokerWork, this.#deploying, this.#leaderWork]);
+    await this.#fleet.close();
     process.off('exit', killAll);
-    await this.#brokerWork;
+    clearInterval(judging);
+    this.#evidence.close();
     await this.#traffic?.close();
     const passed = this.#failure === undefined;
     await this.#cluster.destroy({ keepIn: passed ? undefined : this.#directory });
@@ -101,71 +142,137 @@ class Run {
   }
 
   async #setUp(random) {
-    const { guarantee, brokenCommit } = this.settings;
+    const { guarantee, brokenCommit, brokenHandover } = this.settings;
     await this.#cluster.start(this.settings.isCluster);
     const brokers = this.#cluster.addresses;
     const log = await openKafkaLog(logOptions(brokers));
-    const topics = [...SIDES, ...OUTPUTS, ...TABLES, 'timed'].map((name) => ({
+    const configs = { ...PAYMENT_TOPICS };
+    for (const name of [...SIDES, ...OUTPUTS, 'timed']) configs[name] = {};
+    for (const name of TABLES) configs[name] = { 'cleanup.policy': 'compact' };
+    const topics = Object.entries(configs).map(([name, config]) => ({
       name,
       partitions: PARTITIONS,
-      config: TABLES.includes(name) ? { 'cleanup.policy': 'compact' } : {},
+      config,
     }));
     await log.createTopics(topics).finally(() => log.close());
-    this.#slots = Array.from({ length: SLOTS }, (_, index) => {
-      const name = `instance-${index}`;
-      const stateDir = path.join(this.#directory, name);
-      const options = { ...APP_OPTIONS, brokers, guarantee, stateDir };
-      return new Slot(name, { options, brokenCommit }, this);
-    });
-    for (const slot of this.#slots) slot.start();
     this.#traffic = new Traffic(brokers.join(), this.#model, random, this);
+    await this.#fleet.start(this.#directory, brokers, {
+      options: { ...APP_OPTIONS, guarantee },
+      evidenceFile: this.#evidence.file,
+      brokenCommit,
+      brokenHandover,
+    });
     await this.#traffic.start();
-    await this.#until('the start', () => this.#slots.every((slot) => slot.isProcessing));
+    await this.until('the start', () => this.#fleet.pods.every((slot) => slot.isProcessing));
   }
 
   async #endure(burst) {
-    const figures = this.#figures;
+    const [figures, fleet] = [this.#figures, this.#fleet];
     for (const { kind, slot: index, gapMs, seed } of burst) {
       await sleep(gapMs);
-      const slot = this.#slots[index];
+      const pods = fleet.pods.filter(
+        (pod) => kind !== 'leave' || pod !== fleet.deployment.newcomer,
+      );
+      const slot = pods[index % pods.length];
       this.log(`FAULT ${++figures.faults}`, `${kind} ${slot?.name ?? ''}`);
       count(this.#faults, kind);
-      if (slot && kind !== 'join') figures.onInstance++;
-      if (slot?.isProcessing && kind !== 'join') figures.onProcessing++;
+      if (slot) figures.onInstance++;
+      if (slot?.isProcessing) figures.onProcessing++;
       await this.#inflict(kind, slot, seededRandom(seed));
       if (figures.faults % 20 === 0) this.say(`${figures.faults} faults`);
     }
-    await this.#brokerWork;
+    // A cluster must catch up without one of its brokers, and any app during a deploy.
+    if (!this.settings.isCluster) await this.#brokerWork;
+    await this.#leaderWork;
     const endedAt = performance.now();
-    await this.#until(`progress after fault ${figures.faults}`, this.#model.outputCheck());
+    await this.until(`progress after fault ${figures.faults}`, this.#model.outputCheck());
     figures.bursts++;
     figures.slowestMs = Math.max(figures.slowestMs, performance.now() - endedAt);
   }
 
   async #inflict(kind, slot, random) {
+    const fleet = this.#fleet;
+    const inBackground = (work) => work.catch((error) => this.fail(error.message));
+    if (kind !== 'deploy') fleet.faults++;
     switch (kind) {
       case 'broker kill':
       case 'broker restart':
-        this.#brokerWork = this.#brokerWork
-          .then(() => this.#restartBroker(random, { cleanly: kind === 'broker restart' }))
-          .catch((error) => this.fail(error.message));
+        await this.#brokerWork;
+        this.#brokerWork = inBackground(
+          this.#restartBroker(random, { cleanly: kind === 'broker restart' }),
+        );
+        return;
+      case 'deploy':
+        await this.#deploying;
+        this.#deploying = inBackground(fleet.deployment.deploy(random));
+        return;
+      case 'leader kill':
+      case 'leader stall':
+        await this.#leaderWork;
+        this.#leaderWork = inBackground(
+          this.#strikeLeader(random, { kills: kind === 'leader kill' }),
+        );
         return;
       case 'pause':
-        // Some wake within their transaction's timeout, and some after it.
-        return slot.pause(SESSION_TIMEOUT_MS + 300 + random.int(TRANSACTION_TIMEOUT_MS));
+        return slot.pause(outlastingSession(random));
+      case 'cut':
+        return this.#cut(
+          slot,
+          random,
+          random.int(3) === 0 ? random.int(this.#cluster.brokers.length) : undefined,
+        );
       case 'leave':
-        return slot.leave();
+        this.#leaving = fleet.stopPod(slot);
+        return;
       case 'join':
-        await this.#until(`${slot.name} to leave`, () => !slot.isUp);
-        return slot.start();
+        await this.#leaving;
+        return void fleet.startPod(fleet.deployment.release);
     }
-    await slot.kill();
-    if (kind === 'delete') fs.rmSync(slot.directory, { recursive: true, force: true });
-    for (const harm of kind === 'corrupt' ? corrupt(slot.directory, random) : []) {
-      this.log(slot.name, harm);
-      this.#figures.harmed++;
-    }
-    slot.start();
+    await fleet.restart(slot, () => {
+      if (kind === 'delete') fs.rmSync(slot.directory, { recursive: true, force: true });
+      for (const harm of kind === 'corrupt' ? corrupt(slot.directory, random) : []) {
+        this.log(slot.name, harm);
+        this.#figures.harmed++;
+      }
+    });
+  }
+
+  /** Only a transaction fences the writes that a link delivers late. */
+  #cut(slot, random, broker) {
+    const kind = random.pick(['reset', 'loss', ...(this.#model.exactlyOnce ? ['delay'] : [])]);
+    const durationMs =
+      random.int(4) === 0 ? random.int(SESSION_TIMEOUT_MS) : outlastingSession(random);
+    this.log(
+      slot.name,
+      `is cut off from ${broker === undefined ? 'all' : 'one'} for ${durationMs} ms: ${kind}`,
+    );
+    slot.link.cut(kind, durationMs, broker);
+  }
+
+  /** Unless a deploy is moving tasks already, another instance loses its files to cause a move. */
+  async #strikeLeader(random, { kills }) {
+    const fleet = this.#fleet;
+    const findLeader = () =>
+      fleet.pods.find((pod) => pod.name === this.#evidence.leader && pod.isUp && !pod.isPaused);
+    let leader;
+    await this.until('a leader', () => (leader = findLeader()) !== undefined);
+    const trapping = leader.trap({ skip: random.int(3), isAfter: random() < 0.5 }, TRAP_MS);
+    const other = random.pick(fleet.pods.filter((pod) => pod !== leader));
+    if (other && !fleet.deployment.newcomer)
+      await fleet.restart(other, () =>
+        fs.rmSync(other.directory, { recursive: true, force: true }),
+      );
+    const keys = await trapping;
+    this.log(
+      leader.name,
+      `${kills ? 'dies' : 'stalls'} as the leader${keys ? `, writing ${keys}` : ''}`,
+    );
+    this.#figures.onLeader++;
+    if (keys) this.#figures.inMove++;
+    fleet.faults++;
+    if (kills) await fleet.restart(leader);
+    else if (this.#model.exactlyOnce) leader.pause(outlastingSession(random));
+    else this.#cut(leader, random);
   }
 
   async #restartBroker(random, { cleanly }) {
@@ -180,32 +287,33 @@ class Run {
   }
 
   async #verify() {
-    const [model, slots] = [this.#model, this.#slots];
-    const checkStores = async () => {
-      const live = slots.filter((slot) => slot.isUp && !slot.askedToLeave);
-      model.checkStores(await Promise.all(live.map((slot) => slot.contents())));
-    };
+    const [model, fleet] = [this.#model, this.#fleet];
+    const checkStores = async () =>
+      model.checkStores(await Promise.all(fleet.pods.map((slot) => slot.contents())));
     const closeAll = () => {
-      for (const slot of slots) if (!slot.askedToLeave) slot.leave();
-      return this.#until('every instance to leave', () => !slots.some((slot) => slot.isUp));
+      for (const slot of fleet.pods) void fleet.stopPod(slot);
+      return this.until('every instance to leave', () => !fleet.slots.some((slot) => slot.isUp));
     };
+    await Promise.all([this.#brokerWork, this.#deploying]);
+    const { release } = fleet.deployment;
     this.#traffic.endInput();
-    await this.#until('the last outputs', model.outputCheck());
-    await this.#until('the right final stores', checkStores);
+    await this.until('the last outputs', model.outputCheck(release.kinds));
+    await this.until('the right final stores', checkStores);
     await closeAll();
-    fs.rmSync(slots[0].directory, { recursive: true, force: true });
-    slots[0].start();
-    await this.#until('the right stores from the changelogs alone', checkStores);
+    for (const { directory } of fleet.slots) fs.rmSync(directory, { recursive: true, force: true });
+    fleet.startPod(release);
+    await this.until('the right stores from the changelogs alone', checkStores);
     await closeAll();
+    this.#evidence.checkGaps();
     this.#traffic.markEnds();
-    await this.#until('the ends of the outputs', () => this.#traffic.hasReadToEnds);
+    await this.until('the ends of the outputs', () => this.#traffic.hasReadToEnds);
   }
 
   /**
    * Waits until `check` neither throws nor returns false, for as long as what it lacks changes: on
    * a busy machine a backlog takes long. Throws as soon as the run has failed.
    */
-  async #until(what, check) {
+  async until(what, check) {
     const patience = { timeoutMs: STALL_MS / 2, intervalMs: 50 };
     for (let before; this.#failure === undefined;) {
       const error = await eventually(() => this.#failure ?? check(), patience).then(
@@ -224,16 +332,23 @@ class Run {
   }
 
   #summary() {
-    const { guarantee, seed, isCluster, brokenCommit } = this.settings;
-    const { faults, onInstance, onProcessing, harmed, bursts, slowestMs } = this.#figures;
-    const order = brokenCommit ? ', broken commit order' : '';
+    const { guarantee, seed, isCluster, brokenCommit, brokenHandover } = this.settings;
+    const { faults, onInstance, onProcessing, onLeader, inMove, harmed, bursts, slowestMs } =
+      this.#figures;
+    const order =
+      (brokenCommit ? ', broken commit order' : '') +
+      (brokenHandover ? `, broken handover (${brokenHandover})` : '');
+    const deploys = new Map();
+    for (const outcome of this.#fleet.deployment.outcomes) count(deploys, outcome);
     const size = isCluster ? ', on a cluster' : '';
     return [
       `${guarantee}, seed ${seed}${size}${order}: ${faults} faults in ${this.#seconds().toFixed(0)} s`,
       `  faults: ${list(this.#faults)}; ${harmed} files harmed`,
       `  ${onProcessing} of the ${onInstance} faults on an instance hit one that was processing`,
+      `  ${inMove} of the ${onLeader} faults on the leader hit it in the middle of a move or a handover`,
+      `  deploys: ${list(deploys) || 'none'}`,
       `  the output caught up after ${bursts} bursts, within ${(slowestMs / 1000).toFixed(1)} s`,
-      `  ${this.#model.inputs} inputs, ${this.#model.repeats} repeated effects`,
+      `  ${this.#model.inputs} inputs, ${this.#model.repeats} repeated effects, ${this.#evidence.commits} commits checked`,
       `  accepted exits: ${list(this.#accepted) || 'none'}`,
       this.#failure === undefined
         ? '  PASSED'
@@ -242,7 +357,10 @@ class Run {
   }
 }
 
-/** Takes `{ faults, seed, guarantee, isCluster, brokenCommit }`, and gives `{ passed, summary }`. */
+/**
+ * Takes `{ faults, seed, guarantee, isCluster, brokenCommit, brokenHandover }`, and gives
+ * `{ passed, summary }`.
+ */
 function runChaos(settings, say = () => undefined) {
   return new Run(settings, say).perform();
 }

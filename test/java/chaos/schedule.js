@@ -8,7 +8,12 @@ const LONGEST_GAP_MS = 700;
 const FAULTS_PER_OUTAGE = 40;
 /** A cluster serves on without one of its brokers. */
 const FAULTS_PER_FAILOVER = 5;
-const DECK = ['kill', 'kill', 'pause', 'pause', 'leave', 'join', 'delete', 'corrupt', 'corrupt'];
+const DECK = [
+  ...['kill', 'kill', 'pause', 'pause', 'leave', 'join', 'delete', 'corrupt', 'corrupt'],
+  ...['cut', 'cut', 'leader kill', 'leader stall', 'deploy'],
+];
+/** The others happen to the app as a whole, or to whichever instance leads. */
+const ON_A_SLOT = ['kill', 'pause', 'leave', 'delete', 'corrupt', 'cut'];
 
 function shuffled(items, random) {
   return items
@@ -17,15 +22,14 @@ function shuffled(items, random) {
     .map(({ item }) => item);
 }
 
-/** Bursts of `{ kind, slot, gapMs, seed }`. The faults of a burst overlap. */
+/** Bursts of `{ kind, slot, gapMs, seed }`, whose faults overlap. `slot` counts among the pods. */
 function planBursts(count, random, { pauses, isCluster }) {
   const faultsPerRestart = isCluster ? FAULTS_PER_FAILOVER : FAULTS_PER_OUTAGE;
   const kinds = DECK.filter((kind) => pauses || kind !== 'pause');
   const brokerFaults = shuffled(['broker kill', 'broker restart'], random);
   const firstBrokerFault = random.int(Math.min(count, faultsPerRestart));
-  const present = new Set(Array(SLOTS).keys());
   const bursts = [];
-  let [deck, victims, absent] = [[], [], undefined];
+  let [deck, victims, present] = [[], [], SLOTS];
   for (let index = 0, room = 0; index < count; index++, room--) {
     if (room === 0) {
       room = 1 + random.int(LONGEST_BURST);
@@ -40,17 +44,15 @@ function planBursts(count, random, { pauses, isCluster }) {
     }
     if (deck.length === 0) deck = shuffled(kinds, random);
     fault.kind = deck.pop();
-    if (fault.kind === 'leave' || fault.kind === 'join')
-      fault.kind = absent === undefined ? 'leave' : 'join';
-    // Each instance is hit once before any is hit again, when it is likely to be restoring.
-    victims = victims.filter((slot) => present.has(slot));
-    if (victims.length === 0) victims = shuffled([...present], random);
-    fault.slot = fault.kind === 'join' ? absent : victims.pop();
-    if (fault.kind === 'leave') present.delete((absent = fault.slot));
-    if (fault.kind === 'join') {
-      present.add(absent);
-      absent = undefined;
+    if (fault.kind === 'leave' || fault.kind === 'join') {
+      fault.kind = present === SLOTS ? 'leave' : 'join';
+      present += fault.kind === 'join' ? 1 : -1;
+      victims = [];
     }
+    if (!ON_A_SLOT.includes(fault.kind)) continue;
+    // Each instance is hit once before any is hit again, when it is likely to be restoring.
+    if (victims.length === 0) victims = shuffled([...Array(present).keys()], random);
+    fault.slot = victims.pop();
   }
   return bursts;
 }

@@ -9,16 +9,21 @@ const readline = require('node:readline');
 const PROCESSING_MS = 500;
 
 class Slot {
+  release;
+  hasCommitted = false;
+  /** The INCOMPATIBLE_STATE that ended its last process. */
+  refusal;
+  ended = Promise.resolve();
   #child;
-  #ended = Promise.resolve();
+  #state;
   #processedAt = -Infinity;
   #waking;
   #askedToLeaveAt;
   #wasKilled = false;
 
   /** `run` has `log(who, text)`, `accept(cause)`, `fail(reason)` and `brokerUpSince`. */
-  constructor(name, settings, run) {
-    Object.assign(this, { name, settings, run });
+  constructor(name, settings, link, run) {
+    Object.assign(this, { name, settings, link, run });
   }
 
   get directory() {
@@ -27,6 +32,10 @@ class Slot {
 
   get isUp() {
     return this.#child !== undefined;
+  }
+
+  get isReady() {
+    return this.isUp && !this.isPaused && this.#state === 'running';
   }
 
   get askedToLeave() {
@@ -41,11 +50,15 @@ class Slot {
     return this.isUp && !this.isPaused && performance.now() - this.#processedAt < PROCESSING_MS;
   }
 
-  start() {
-    const child = fork(path.join(__dirname, 'instance.js'), [JSON.stringify(this.settings)], {
+  start(release = this.release) {
+    this.run.log(this.name, `starts with ${release}`);
+    const settings = JSON.stringify({ ...this.settings, release });
+    const child = fork(path.join(__dirname, 'instance.js'), [settings], {
       stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
     });
     this.#child = child;
+    this.release = release;
+    this.refusal = this.#state = undefined;
     this.#processedAt = -Infinity;
     this.#askedToLeaveAt = undefined;
     this.#wasKilled = false;
@@ -56,9 +69,11 @@ class Slot {
       if (message.processing && !this.isProcessing) this.run.log(this.name, 'processing');
       if (message.processing) this.#processedAt = performance.now();
       if (message.contents) child.emit('contents', message.contents);
+      if (message.sprung) child.emit('sprung', message.sprung);
+      this.#state = message.state ?? this.#state;
       failure ??= message.failure;
     });
-    this.#ended = new Promise((resolve) => {
+    this.ended = new Promise((resolve) => {
       child.on('close', (status, signal) => {
         this.#child = undefined;
         this.#wake();
@@ -71,7 +86,7 @@ class Slot {
   kill() {
     this.#wasKilled = true;
     this.#child?.kill('SIGKILL');
-    return this.#ended;
+    return this.ended;
   }
 
   /** Returns at once. `isUp` says when the process has gone. */
@@ -84,6 +99,24 @@ class Slot {
     clearTimeout(this.#waking);
     this.#child?.kill('SIGSTOP');
     this.#waking = setTimeout(() => this.#wake(), durationMs);
+  }
+
+  /**
+   * Resolves with the keys that the process is writing to the control topic when `trap` holds it
+   * there (see leader-trap.js), or with nothing if it makes no such write in time.
+   */
+  async trap(trap, withinMs) {
+    const child = this.#child;
+    if (!child) return undefined;
+    child.send({ trap: { ...trap, untilMs: Date.now() + withinMs } });
+    const sprung = once(child, 'sprung', { signal: AbortSignal.timeout(withinMs) });
+    return Promise.race([
+      sprung.then(
+        ([keys]) => keys,
+        () => undefined,
+      ),
+      this.ended,
+    ]);
   }
 
   /** The rows of each store that it owns. Throws while it cannot say. */
@@ -105,6 +138,10 @@ class Slot {
 
   #judgeExit(how, failure) {
     this.run.log(this.name, `ended with ${how}`);
+    if (failure?.code === 'INCOMPATIBLE_STATE') {
+      this.refusal = failure;
+      return;
+    }
     if (this.askedToLeave && failure?.code === 'COMMIT_REFUSED') {
       this.run.accept('close() rejected with COMMIT_REFUSED');
       return;

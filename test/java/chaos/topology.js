@@ -6,7 +6,7 @@ const { addResults } = require('./results');
 
 const PARTITIONS = 3;
 const SIDES = ['left', 'right'];
-const OUTPUTS = ['effects', 'totals', 'results'];
+const OUTPUTS = ['effects', 'totals', 'results', 'receipts'];
 const STORES = ['accounts', 'totals', 'rows', 'copies', 'owned'];
 const TABLES = ['rows', 'owners'];
 const BUCKETS = 12;
@@ -22,8 +22,9 @@ function tally(_key, event, { applied, reached }) {
   return { applied: applied + 1, reached, event };
 }
 
-function buildTopology(onRecord) {
+function buildTopology(release, onRecord) {
   const builder = new StreamsBuilder();
+  release.addTo(builder);
   const [left, right] = SIDES.map((side) => builder.stream(side, json));
   const effects = left
     .merge(right)

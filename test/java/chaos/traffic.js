@@ -7,6 +7,7 @@ const { OUTPUTS, PARTITIONS, SIDES } = require('./topology');
 
 const TICK_MS = 20;
 const EVENTS_PER_TICK = 5;
+const TICKS_PER_PAYMENT = 4;
 const ACCOUNTS = 120;
 /** The time of `timed` runs fast. It starts at a full minute, in a past that no retention takes. */
 const START_MS = Math.floor(Date.now() / 60_000 - 20 * 60) * 60_000;
@@ -44,6 +45,7 @@ class Traffic {
   async start() {
     await call(this.producer, 'connect', { timeout: TIMEOUT_MS });
     this.producer.setPollInterval(100);
+    this.#sendAll(this.model.payments.holders());
     await this.#openReader();
     this.#reading = this.#read().catch((error) => this.run.fail(`the reader: ${error.message}`));
     this.#feeding = setInterval(() => this.#feed(), TICK_MS);
@@ -92,6 +94,7 @@ class Traffic {
     this.#sendTimed(lane, `lane-${lane}`, number, number);
 
     const tick = ++this.#ticks;
+    if (tick % TICKS_PER_PAYMENT === 0) this.#sendAll(model.payments.tick());
     const change = (table, key, fields) => {
       const row = random.int(4) === 0 ? null : { tick, ...fields };
       model.setRow(table, key, row);
@@ -101,6 +104,11 @@ class Traffic {
     const anOwner = () => `owner-${random.int(10 + tick / 50)}`;
     change('rows', `row-${random.int(tick)}`, { owner: tick % 4 === 0 ? anOwner() : null });
     if (tick % 10 === 0) change('owners', anOwner());
+  }
+
+  #sendAll(records) {
+    for (const { topic, partition, key, value, timestamp } of records)
+      this.producer.produce(topic, partition, Buffer.from(value), key, timestamp);
   }
 
   #sendTimed(lane, key, number, second) {
@@ -136,10 +144,11 @@ class Traffic {
         this.#positions.set(`${topic} ${partition}`, { topic, partition, offset: offset + 1 });
         if (value === null) this.#endsSeen++;
         else if (topic === 'results') this.model.results.see(String(key), JSON.parse(value));
+        else if (topic === 'receipts') this.model.payments.see(String(key), JSON.parse(value));
         else this.model.see(topic, String(key), JSON.parse(value));
       }
     }
   }
 }
 
-module.exports = { Traffic };
+module.exports = { START_MS, Traffic };

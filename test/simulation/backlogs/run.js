@@ -5,6 +5,7 @@ const { MemoryCluster } = require('../../support/memory-log');
 const { pack } = require('../../support/records');
 const { SimulatedClock } = require('../../support/simulated-clock');
 const { Instance } = require('../instance');
+const { Ownership } = require('../ownership');
 const { comparable } = require('./pipeline');
 
 const CRASHES = 3;
@@ -30,7 +31,8 @@ class Run {
     this.pipeline = pipeline;
     this.timing = random;
     this.clock = new SimulatedClock(random.int(2 ** 32));
-    this.topology = pipeline.build(this.clock);
+    const topology = pipeline.build(this.clock);
+    this.topologyOf = () => topology;
     this.options = {
       applicationId: 'sim',
       commitIntervalMs: random.pick([2, 10, 30]),
@@ -45,6 +47,8 @@ class Run {
       sessionTimeoutMs: Infinity,
       transactionTimeoutMs: Infinity,
     });
+    const fail = (problem) => this.errors.push(new Error(problem));
+    this.ownership = new Ownership(this.cluster.group('sim'), fail);
     for (const name of pipeline.topics)
       this.cluster.createTopic({ name, partitions: pipeline.partitions });
     this.feeder = this.cluster.connect({ applicationId: 'feeder' });

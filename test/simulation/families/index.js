@@ -35,12 +35,14 @@ class Families {
   sources = new Map();
 
   constructor(names, random, cluster, { persistentShare = 0.4 } = {}) {
-    Object.assign(this, { names, random, cluster, persistentShare });
+    Object.assign(this, { names, cluster, persistentShare, seed: random.int(2 ** 32) });
     this.input = new Input(seededRandom(random.int(2 ** 32)), cluster);
   }
 
+  /** Every builder gets the same operators and options. */
   addTo(builder) {
-    const { random, sources } = this;
+    const random = (this.random = seededRandom(this.seed));
+    const sources = (this.sources = new Map());
     const { clock } = this.cluster;
     const once = (topic, read) => sources.get(topic) ?? sources.set(topic, read()).get(topic);
     const timed = () => once('timed', () => builder.stream('timed', json));

@@ -82,6 +82,8 @@ function tables(operator, foreignKey) {
       const options = {
         ...(random() < 0.6 && { ...json, store: store('result') }),
         ...(foreignKey && { foreignKey, subscriptionStore: store('asked', { canCache: false }) }),
+        // Generated names would change with the releases.
+        name: `orders-${operator}-${foreignKey ? 'by-customer' : 'by-key'}`,
       };
       return table('orders')[operator](table('customers'), pair, options).toStream();
     },
