@@ -75,7 +75,10 @@ export class Subscription {
       return;
     }
     // A rebalance that is under way ends with a check of its own.
-    if (!group?.isStable) return this.expectLeader(membership);
+    if (!group?.isStable) {
+      this.expectLeader(membership);
+      return;
+    }
     this.checkDelayMs = Math.min(2 * this.checkDelayMs, LONGEST_CHECK_DELAY_MS);
     const { memberId, generation } = membership;
     const status = await native().checkMembership(this.client.handle, memberId, generation);

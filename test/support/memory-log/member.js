@@ -42,6 +42,7 @@ class MemoryMember {
 
   permit(membership) {
     if (membership.memberId !== this.membership?.memberId) return;
+    if (membership.generation < this.permitted?.generation) return;
     this.permitted = membership;
     this.#notify();
   }

@@ -2,19 +2,22 @@ const { StreambedError } = require('../../../dist/support/errors');
 const { seededRandom } = require('../../support');
 const { MemoryCluster } = require('../../support/memory-log');
 const { pack, readToEnd } = require('../../support/records');
-const { logContract } = require('./contract');
-const { batchOf, joined, recordingListener, until, valuesOf } = require('./helpers');
+const { groupContract, logContract } = require('./contract');
+const { batchOf, joined, kindsOf, recordingListener, until, valuesOf } = require('./helpers');
 
 describe('the contract', () => {
   const cluster = new MemoryCluster();
   logContract(async (applicationId) => cluster.connect({ applicationId }));
+
+  describe('a group', () =>
+    groupContract(async (applicationId) => cluster.connect({ applicationId })));
 });
 
 describe('as a stand-in for Kafka', () => {
   const input = { topic: 'in', partition: 0 };
   const offset = { ...input, offset: 1, metadata: '' };
-  const plain = { anchors: ['in'] };
-  const transactional = { anchors: ['in'], transactionalId: 'one' };
+  const plain = { electionTopic: 'in' };
+  const transactional = { electionTopic: 'in', transactionalId: 'one' };
   let cluster;
 
   const connect = (intercept) => cluster.connect({ applicationId: 'app', intercept });
@@ -32,25 +35,6 @@ describe('as a stand-in for Kafka', () => {
   }
 
   beforeEach(() => reset());
-
-  test('a partition moves only once its owner has let go, and the others stay', async () => {
-    const [first, second] = [recordingListener(), recordingListener()];
-    let letGo;
-    const { revoked } = first;
-    first.revoked = (...args) =>
-      new Promise((resolve) => (letGo = resolve)).then(() => revoked.apply(first, args));
-    const member = await joined(connect(), plain, first);
-    const newcomer = await connect().join(plain, second);
-    await until(() => letGo);
-    await member.commit([offset]);
-    expect(second.events).toEqual([['assigned']]);
-    letGo();
-    await until(() => second.owned.size === 2);
-    expect([...first.owned]).toEqual(['in/0', 'in/1']);
-    await newcomer.close();
-    await until(() => first.owned.size === 4);
-    expect(first.events.filter(([kind]) => kind === 'revoked')).toHaveLength(1);
-  });
 
   test.each([
     [plain, ['zombie']],
@@ -70,7 +54,7 @@ describe('as a stand-in for Kafka', () => {
     expect(output()).toEqual(written);
     wakeUp();
     await until(() => listener.events.length === 3);
-    expect(listener.events.map(([kind]) => kind)).toEqual(['assigned', 'lost', 'assigned']);
+    expect(kindsOf(listener)).toEqual(['joined', 'lost', 'joined']);
     await member.commit([offset]);
   });
 
@@ -90,7 +74,7 @@ describe('as a stand-in for Kafka', () => {
     expect(await run(1)).not.toBe(await run(2));
   });
 
-  test('a crash leaves what was delivered, and the partitions go to another member', async () => {
+  test('a crash leaves what was delivered, and another member leads', async () => {
     const log = connect(crashAfter('deliver'));
     const member = await joined(log, plain);
     member.send('out', batchOf(['a', 'b']));
@@ -98,7 +82,7 @@ describe('as a stand-in for Kafka', () => {
     await log.close();
     const listener = recordingListener();
     await connect().join(plain, listener);
-    await until(() => listener.owned.size === 4);
+    await until(() => listener.membership?.leads);
     expect(output()).toEqual(['a']);
     expect(await connect().committed([input])).toEqual([undefined]);
   });
