@@ -11,6 +11,8 @@ import type { Evidence } from './evidence';
 
 /** How many of each partition's records are looked at, at its start and at its end. */
 const SAMPLE_SIZE = 128;
+/** How long a reader may be silent before the log is asked whether it is still open. */
+const SILENCE_MS = 500;
 
 export type EvidenceLog = Pick<Log, 'describeTopics' | 'offsetRanges' | 'committed' | 'openReader'>;
 
@@ -153,7 +155,9 @@ export class LogEvidence implements Evidence {
             if (record.offset < end && !visit(record, partition)) return false;
           position = fetched.nextOffset;
         } else if (clock.monotonicMs() < giveUpAtMs) {
-          await clock.within(giveUpAtMs - clock.monotonicMs(), woken.promise);
+          const isWoken = woken.promise.then(() => true);
+          // A reader is not woken when its log closes, but a lookup then rejects.
+          if (!(await clock.within(SILENCE_MS, isWoken))) await this.log.describeTopics([topic]);
         } else {
           throw new StreambedError(
             'TIMEOUT',
