@@ -203,7 +203,7 @@ describe('the replicas of internal topics', () => {
         internalTopics,
         standbyReplicas: 1,
       });
-      for (const topic of ['moved-repartition', 'counts-changelog', 'streambed-instances'])
+      for (const topic of ['moved-repartition', 'counts-changelog', 'streambed-control'])
         expect((await describeTopic(rig, topic)).replicationFactor).toBe(expected);
     });
   }

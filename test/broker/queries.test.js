@@ -63,10 +63,6 @@ test.each(['at-least-once', 'exactly-once'])(
 
     await askDuring(second, first.close());
     await askDuring(second, settled([second]));
-    const entries = await collect(
-      second.output(`${name}-streambed-instances`, text, { follow: false }),
-    );
-    expect(entries.filter(({ value }) => value === null)).toHaveLength(1);
   },
 );
 

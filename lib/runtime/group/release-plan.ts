@@ -59,16 +59,16 @@ export function assignMembers(
   isSwitching: boolean,
 ): Assignment['members'] {
   const tasks = assignRelease(current, last);
-  if (isSwitching)
+  if (isSwitching) {
     for (const [id, { following }] of tasks) tasks.set(id, { active: [], following });
-  for (const [id, { active, following, ...moves }] of assignRelease(successors, last)) {
+    for (const { memberId } of successors) tasks.set(memberId, last?.members[memberId] ?? NO_TASKS);
+  } else if (successors.length > 0) {
     const logged = subtopologiesOf(successors).filter(({ isLogged }) => isLogged);
     const isLogged = (task: string): boolean => logged.some(({ id }) => task.startsWith(`${id}_`));
-    tasks.set(id, {
-      ...moves,
-      active: [],
-      following: [...active.filter(isLogged), ...following].sort(),
-    });
+    for (const [id, { active, following, ...moves }] of assignRelease(successors, last)) {
+      const all = [...active.filter(isLogged), ...following].sort();
+      tasks.set(id, { ...moves, active: [], following: all });
+    }
   }
   return Object.fromEntries(
     members

@@ -290,9 +290,12 @@ describe('consumer lag', () => {
 
   test('costs no request until metrics are read, and then one for any number of reads', async () => {
     const steps = [];
-    const intercept = ({ name }, proceed) => (steps.push(name), proceed());
+    const intercept = (step, proceed) => (steps.push(step), proceed());
     const { app } = await startApp({ cluster: new MemoryCluster(), intercept, partitions: 4 });
-    const lookups = () => steps.filter((name) => name === 'offsetRanges').length;
+    const lookups = () =>
+      steps.filter(
+        ({ name, args }) => name === 'offsetRanges' && !args[0][0].topic.endsWith('-control'),
+      ).length;
     expect(lookups()).toBe(1);
     for (let read = 0; read < 10; read++) app.metrics();
     await eventually(() => lagOf(app) === 0);
@@ -330,7 +333,7 @@ test('a task that moves away takes its rows with it', async () => {
   await feed(app, 0, 20);
   expect(app.metrics().stores).toHaveLength(2);
   const other = await startApp({ cluster, partitions: 2 });
-  await eventually(() => other.app.metrics().stores.length === 1);
+  await eventually(() => other.app.metrics().tasks.length === 1);
   const { tasks, inputs, stores } = app.metrics();
   expect([tasks.length, inputs.length, stores.length]).toEqual([1, 1, 1]);
   expect(stores[0].task).not.toBe(storeOf(other.app).task);

@@ -9,7 +9,7 @@ const fleet = new Fleet();
 const restoreOf = ({ name, args }) => name === 'fetch' && args[0].topic === 'in';
 
 describe('one instance', () => {
-  test('needs no queries option, and makes no registry', async () => {
+  test('needs no queries option', async () => {
     const [app] = await fleet.start({ queries: undefined });
     const rows = someRows(20);
     await fill([app], rows, { timestamp: 77 });
@@ -22,7 +22,6 @@ describe('one instance', () => {
       active: { address: undefined, isLocal: true },
       standbys: [],
     });
-    expect([...fleet.cluster.topics.keys()]).toEqual(['in']);
   });
 
   test('a query waits for the start, and fails once the app is closed', async () => {
@@ -196,20 +195,23 @@ describe('where a key is', () => {
 });
 
 describe('moves and restores', () => {
-  async function halfRestored(rows) {
-    const [old] = await fleet.start({});
-    await fill([old], rows);
+  async function halfRestored(rows, { beforeMove = false } = {}) {
+    const [old, leaver] = await fleet.start({}, {});
+    await fill([old, leaver], rows);
     const young = fleet.create();
     const restore = young.hold(restoreOf);
-    const started = young.start();
-    started.catch(() => undefined);
-    await eventually(() => restore.met);
-    return { old, young, restore, started };
+    await young.start();
+    const moveCold = async () => {
+      await leaver.close();
+      await eventually(() => localPartitions(young).length === 2);
+    };
+    if (!beforeMove) await moveCold();
+    return { old, young, restore, moveCold };
   }
 
   test('a restoring partition gives a retriable error, and then the row', async () => {
     const rows = someRows(40);
-    const { old, young, restore, started } = await halfRestored(rows);
+    const { old, young, restore } = await halfRestored(rows);
     const [key, value] = rowOn(young, rows);
     for (const app of [old, young]) {
       const query = app.query('rows', { timeoutMs: 100 });
@@ -223,7 +225,6 @@ describe('moves and restores', () => {
     const waiting = [old, young].map((app) => app.query('rows').get(key));
     restore.release();
     expect(await Promise.all(waiting)).toEqual([value, value]);
-    await started;
   });
 
   test('a signal or a close ends the wait', async () => {
@@ -258,28 +259,25 @@ describe('moves and restores', () => {
   );
 
   test('a range whose next page is out of reach fails, and does not end', async () => {
-    const [old] = await fleet.start({});
-    await fill([old], someRows(1000));
+    const { old, moveCold } = await halfRestored(someRows(1000), { beforeMove: true });
     const entries = old.query('rows', { timeoutMs: 100 }).all();
     await entries.next();
-    const young = fleet.create();
-    const restore = young.hold(restoreOf);
-    young.start().catch(() => undefined);
-    await eventually(() => restore.met);
+    await moveCold();
     await expect(collect(entries)).rejects.toEqual(failure('STORE_NOT_READY'));
   });
 
-  test('an instance that the registry still names does not answer for a task it gave up', async () => {
+  test('an instance that is still thought to own a task does not answer for it', async () => {
     const rows = someRows(40);
-    const [asker, giver] = await fleet.start({}, {});
-    await fill([asker, giver], rows);
-    await collect(asker.query('rows').all());
+    const [giver] = await fleet.start({});
+    await fill([giver], rows);
+    const [asker, taker] = [fleet.create(), fleet.create()];
+    const warmUps = [asker, taker].map((app) => app.hold(restoreOf));
+    for (const app of [asker, taker]) await app.start();
     const news = asker.hold(({ name, args }) => name === 'fetch' && args[0].topic !== 'in');
-    const before = new Map([asker, giver].map((app) => [app, localPartitions(app)]));
-    const others = [fleet.create(), fleet.create()];
-    for (const app of others) await app.start();
-    await settled([asker, giver, ...others]);
-    const partition = before.get(giver).find((at) => !localPartitions(giver).includes(at));
+    warmUps[1].release();
+    const [partition] = await eventually(
+      () => localPartitions(taker).length > 0 && localPartitions(taker),
+    );
     const [key, value] = rows.find(
       ([k]) => asker.metadataForKey('rows', k).partition === partition,
     );

@@ -14,7 +14,10 @@ const fleet = new Fleet();
 const rows = someRows(20);
 const guarded = { queries: { port: 0, token: TOKEN } };
 const portOf = (app) => Number(new URL(addressOf(app)).port);
-const announcements = () => fleet.cluster.records('app-streambed-instances');
+const announcements = () =>
+  fleet.cluster
+    .records('app-streambed-control')
+    .filter(({ key }) => String(key).startsWith('member/'));
 
 /** Asks the first instance that started for partition 0, as another would, but for the changes given. */
 async function post(app, { fields, headers, body, route = '/v1/scan', method = 'POST' } = {}) {
@@ -24,7 +27,11 @@ async function post(app, { fields, headers, body, route = '/v1/scan', method = '
     headers: { 'content-type': 'application/x-streambed-query', ...headers },
   });
   const question = {
-    ...{ applicationId: 'app', processId: String(announcements()[0].key), store: 'rows' },
+    ...{
+      applicationId: 'app',
+      processId: JSON.parse(announcements()[0].value).processId,
+      store: 'rows',
+    },
     ...{ partition: 0, partitionCount: 4, lower: '', reverse: false, stale: false },
     ...{ maxRows: 10, maxBytes: 1000, ...fields },
   };

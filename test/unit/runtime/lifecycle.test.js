@@ -143,23 +143,17 @@ testInMemory('a closing instance keeps its tasks until its last commit has ended
       await held.promise;
       return proceed().finally(() => events.push('committed'));
     },
-    join: (proceed, options, listener) =>
-      proceed(options, {
-        assigned: (anchors) => listener.assigned(anchors),
-        failed: (error) => listener.failed(error),
-        async revoked(...args) {
-          const revoking = listener.revoked(...args).then(() => events.push('revoked'));
-          await nextTurn().then(held.resolve);
-          await revoking;
-        },
-      }),
   };
   const leaving = await rig.start(counting(rig.id), { hooks, commitIntervalMs: 600_000 });
   const closing = leaving.close();
   await reached.promise;
-  await rig.start(counting(rig.id), { stateDir: rig.path('second') });
+  const second = await rig.start(counting(rig.id), { stateDir: rig.path('second') });
+  second.on('restore', () => events.push('restoring'));
+  await eventually(() => second.metrics().stores.length === 1);
+  held.resolve();
   await closing;
-  expect(events).toEqual(['committed', 'revoked']);
+  await eventually(() => second.metrics().tasks.length === 2);
+  expect(events.slice(0, 2)).toEqual(['committed', 'restoring']);
 });
 
 testInMemory('a row that a failed attempt sent on is deleted by the next one', async (rig) => {

@@ -103,9 +103,9 @@ test('a new partition is taken on even if a broker describes its topic as it was
     return answer;
   };
   const { partitions, config } = memory.topics.get('in');
-  partitions.push(new Partition('in', 1, config));
-  app.log.group.rebalance();
-  await eventually(() => partitions[1].watchers.size > 0, { timeoutMs: 10_000 });
+  partitions.push(...[1, 2, 3].map((partition) => new Partition('in', partition, config)));
+  await start(copying(), { topics });
+  await eventually(() => app.metrics().tasks.length === 2);
   expect(staleAnswers).toBeLessThan(0);
 });
 

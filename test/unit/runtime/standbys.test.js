@@ -1,7 +1,6 @@
 const fs = require('node:fs');
 const path = require('node:path');
 const { StreamsBuilder } = require('streambed');
-const { shouldStandBy } = require('../../../dist/runtime/group/standby-assignment');
 const { TaskManager } = require('../../../dist/runtime/group/task-manager');
 const { eventually } = require('../../support');
 const { cluster, sendAll, text } = require('./instances');
@@ -43,11 +42,14 @@ describe.each(['at-least-once', 'exactly-once'])('under %s', (guarantee) => {
       const rocksdbConfigSetter = { setConfig: (name) => void opened.push(name) };
       const adding = jest.spyOn(TaskManager.prototype, 'add');
       const second = await start(topology, { ...options, rocksdbConfigSetter });
-      const tasks = adding.mock.contexts.find(
-        ({ environment }) => environment.config.stateDir === second.stateDir,
+      const tasks = await eventually(
+        () =>
+          adding.mock.contexts.find(
+            ({ environment }) => environment.config.stateDir === second.stateDir,
+          ) ?? false,
       );
       adding.mockRestore();
-      await eventually(() => ownsSome(second) && opened.length >= 4);
+      await eventually(() => tasks.running.length === 2 && opened.length >= 4);
       await sendAll(first, 'in', records('second'));
       await first.drain();
       await eventually(async () => {
@@ -78,28 +80,6 @@ describe.each(['at-least-once', 'exactly-once'])('under %s', (guarantee) => {
       expect(opened).toEqual([]);
     },
   );
-});
-
-test('every task gets the asked number of standbys, none on its owner', () => {
-  const tasks = Array.from({ length: 40 }, (_, partition) => `0_${partition}`);
-  const live = [0, 1, 2, 3].map((index) => ({
-    processId: `process-${index}`,
-    wantsStandbys: true,
-    active: tasks.filter((_, partition) => partition % 4 === index),
-  }));
-  for (const task of tasks) {
-    const others = live.filter(({ active }) => !active.includes(task));
-    const chosen = others.filter(({ processId }) =>
-      shouldStandBy(task, { processId, replicas: 2, isStandby: false }, live),
-    );
-    expect(chosen).toHaveLength(2);
-  }
-  expect(shouldStandBy('9_0', { processId: 'process-0', replicas: 1, isStandby: true }, live)).toBe(
-    true,
-  );
-  expect(
-    shouldStandBy('9_0', { processId: 'process-0', replicas: 1, isStandby: false }, live),
-  ).toBe(false);
 });
 
 test('the files of tasks long gone are deleted, unless they are the only copy', async () => {

@@ -93,10 +93,15 @@ describe('a table', () => {
   testInMemory('stops an instance that started before it got its changelog', async (rig) => {
     await createInput(rig);
     await write(rig, numbered(10));
-    const early = await rig.start(tableOf(rig));
+    let announcing = Promise.resolve();
+    const append = (proceed) => announcing.then(() => proceed());
+    const early = await rig.start(tableOf(rig), { hooks: { append } });
     await early.drain();
     await (await rig.log()).alterTopic(rig.topic('in'), { 'cleanup.policy': 'delete' });
     const late = await rig.start(tableOf(rig), elsewhere());
+    announcing = eventually(() => late.state === 'closed');
+    const [earlyMember] = rig.cluster.group(rig.id).members.keys();
+    earlyMember.expire();
     await eventually(() => rig.cluster.records(rig.changelog('rows')).length > 0);
     await eventually(() => late.state === 'running');
     await late.close();

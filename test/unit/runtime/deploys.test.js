@@ -1,0 +1,4 @@
+const { testInMemory } = require('../../support/rig');
+const { testDeploys } = require('./deploys');
+
+testDeploys(testInMemory);
