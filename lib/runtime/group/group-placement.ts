@@ -41,7 +41,9 @@ export class GroupPlacement implements Placement {
   private losses = 0;
   private reviewing: 'no' | 'yes' | 'again' = 'no';
   private lastAnnouncement: Announcement | undefined;
+  /** A member that is stopped still leads, and renews its claims for its last commit. */
   private isStopped = false;
+  private isClosed = false;
   private hasWarnedOfTwin = false;
 
   /** It must be made before the instance asks to join the group. */
@@ -75,18 +77,14 @@ export class GroupPlacement implements Placement {
   joined(membership: Membership): void {
     const { member, records, environment } = this;
     this.membership = membership;
-    if (!member || this.isStopped) {
-      // A last commit can be waiting for this generation's permit.
-      if (member) this.announcer.announce('always');
-      return;
-    }
+    if (!member || this.isClosed) return;
     const isOurs = records.assignment?.generation === membership.generation;
     this.assignment = isOurs ? records.assignment : undefined;
     this.claims.withdrawAsked();
     this.leader?.stop();
     const manifest = () => this.standing.known;
     this.leader = membership.leads
-      ? new Leader({ ...environment, records, member, manifest }, membership)
+      ? new Leader({ ...environment, records, member, manifest, onFailure: this.fail }, membership)
       : undefined;
     this.announcer.announce('always');
     this.review();
@@ -104,14 +102,17 @@ export class GroupPlacement implements Placement {
 
   stop(): void {
     this.isStopped = true;
-    this.leader?.stop();
   }
 
-  async close(): Promise<void> {
+  async close(isReachable: boolean): Promise<void> {
+    this.isClosed = true;
+    this.leader?.stop();
     const { lastAnnouncement: last, claims, environment } = this;
     const previous = claims.held.size > 0 ? [...claims.held].sort() : this.previous;
     const closing = this.announcer.close(
-      last && { ...last, claims: [], following: [], warm: [], previous, succession: undefined },
+      last && isReachable
+        ? { ...last, claims: [], following: [], warm: [], previous, succession: undefined }
+        : undefined,
     );
     await environment.config.clock.within(CLOSE_TIMEOUT_MS, closing.catch(ignore));
   }

@@ -55,8 +55,8 @@ export interface Placement extends Omit<GroupListener, 'failed'> {
   noteChange(): void;
   /** Nothing is done with the tasks after this call. */
   stop(): void;
-  /** Tells the others that this instance runs nothing any more. It never rejects. */
-  close(): Promise<void>;
+  /** Tells the others, if a broker is reachable, that this instance runs nothing. Never rejects. */
+  close(isReachable: boolean): Promise<void>;
 }
 
 /** For the embedded log, and for a topology of global tables alone, which has no tasks. */
