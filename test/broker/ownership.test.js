@@ -167,7 +167,10 @@ testOnKafka('Shutdown hangs in the last rebalance', async (rig) => {
     await Promise.all(children.map((child) => child.until('starting')));
     // Every other time, the rest are still joining.
     const awaited = round < moments.length ? children : children.slice(0, 1);
-    await Promise.all(awaited.map((child) => child.until(moment)));
+    // An instance that has no task yet is running, and warms some up.
+    const events = moment === 'restore' ? [moment, 'running'] : [moment];
+    const hasReached = (child) => events.some((type) => child.told(type).length > 0);
+    await Promise.all(awaited.map((child) => child.until(() => hasReached(child))));
     expect(await Promise.all(children.map((child) => child.kill('SIGTERM')))).toEqual([0, 0, 0]);
     expect(children.map((child) => child.told('closed').length)).toEqual([1, 1, 1]);
   }
