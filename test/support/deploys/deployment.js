@@ -45,7 +45,7 @@ class Deployment {
       const end = await this.#roll(wanted, random, undoAtMs);
       if (end === UNDONE) this.#record(`${name} undone`);
       else if (end) {
-        const reason = excuseFor(end, wanted, other, platform.faults > faults);
+        const reason = excuseFor(end, wanted, other, platform.faults > faults || undo === 'midway');
         if (!reason) throw new Error(`${wanted} was refused beside ${other}: ${end.message}`);
         this.#record(`${name} refused for ${reason}`);
       } else {
@@ -95,14 +95,21 @@ class Deployment {
   }
 }
 
-/** Why it was right to refuse `wanted` while `other` was being replaced, if it was. */
-function excuseFor({ message }, wanted, other, metFaults) {
+/**
+ * Why it was right to refuse `wanted` while `other` was being replaced, if it was. A deploy is
+ * disturbed by a fault or by an undo midway, after which either release may be the one in force.
+ */
+function excuseFor({ message }, wanted, other, isDisturbed) {
   if (wanted.isMistaken) return 'a mistake';
   if (other.isMistaken) return undefined;
-  if (wanted.number < other.number && wanted.differsInStores(other)) return 'undeclared stores';
-  // A fault can take away the last instances that could have emptied the topic.
+  const mayGoBack = wanted.number < other.number || isDisturbed;
+  if (mayGoBack && wanted.differsInStores(other) && message.includes('"recent"'))
+    return 'an undeclared store';
+  if (!isDisturbed) return undefined;
+  if (message.includes('since this instance started')) return 'a start that was overtaken';
+  // The last instances that could have emptied the topic are gone.
   const namesTopic = wanted.mustDrain(other) && message.includes(other.traits.hop);
-  return metFaults && namesTopic ? 'unread records' : undefined;
+  return namesTopic ? 'unread records' : undefined;
 }
 
 module.exports = { Deployment };
