@@ -33,7 +33,8 @@ export async function carriedBetween(
           topics.some((topic) => own.includes(topic)),
       );
     const isMoved = formers.some(({ topics }) => !isDeepStrictEqual(topics, own));
-    if (kept.length === 0 || (!isMoved && !last.carried?.[formers[0]!.id])) continue;
+    const wasMoved = formers.some(({ id }) => last.carried?.[id] !== undefined);
+    if (kept.length === 0 || !(isMoved || wasMoved)) continue;
 
     const found = await log.describeTopics(formers.flatMap(({ topics }) => topics));
     const asked = [...found].flatMap(([topic, { partitions }]) =>

@@ -65,7 +65,7 @@ export function showStateChanges({ renamed, ...lists }: StateChanges): string {
   const fields = [
     ...(pairs.length > 0 ? [`renamed: { ${pairs.join(', ')} }`] : []),
     ...Object.entries(lists).map(
-      ([kind, names = []]) => `${kind}: [${names.map((name) => `'${name}'`).join(', ')}]`,
+      ([kind, names]) => `${kind}: [${names.map((name) => `'${name}'`).join(', ')}]`,
     ),
   ];
   return `stateChanges: { ${fields.join(', ')} }`;

@@ -80,14 +80,14 @@ export class LogEvidence implements Evidence {
   }
 
   /**
-   * An open transaction is waited for, since its records may yet be committed. With `isRetired`, a
+   * An open transaction is waited for, since its records may yet be committed. With `mayHaveExpired`, a
    * partition without an offset counts as read: brokers expire those of a topic that nobody reads.
    */
-  async hasUnread(topic: string, isRetired = false): Promise<boolean> {
+  async hasUnread(topic: string, mayHaveExpired = false): Promise<boolean> {
     const offsets = await this.offsetsOf(topic);
     for (const span of await this.spansOf(topic)) {
       const committed = offsets[span.partition]!;
-      if (isRetired && committed === 0) continue;
+      if (mayHaveExpired && committed === 0) continue;
       const offset = Math.max(span.offset, committed);
       if (!(await this.read({ ...span, offset }, () => false))) return true;
     }

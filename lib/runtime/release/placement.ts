@@ -44,7 +44,8 @@ export async function placementMisfit(
       usesChangelog ? keySuffixSizeOf(was) : 0,
       was.partitions?.keys,
     );
-    if (fits ?? (usesChangelog || !(await evidence.wasRead(topic)))) continue;
+    if (fits === true) continue;
+    if (fits === undefined && (usesChangelog || !(await evidence.wasRead(topic)))) continue;
     const placement = fits === false ? 'are not where' : 'are gone, and may not have been where';
     const change = isAdded
       ? 'a repartition was added above it'

@@ -206,13 +206,15 @@ class StorePlanner {
 
   /** Another instance of this release may have created the changelog, but has not written to it. */
   private async isFree(storedName: string, is: NewStore): Promise<boolean> {
-    const { evidence } = this.context;
+    const { evidence, inherited } = this.context;
     if (is.isGlobal || is.durability !== 'changelog') return true;
     const changelog = this.changelogOf(storedName);
     const partitions = await evidence.partitionsOf(changelog);
     if (is.inputs.includes(changelog)) return true;
-    if (partitions !== undefined && is.partitions && partitions !== is.partitions.tasks)
-      return false;
+    const isOtherCount =
+      partitions !== undefined && partitions !== (is.partitions?.tasks ?? partitions);
+    // A first release is told of a topic that was made for it with the wrong count.
+    if (isOtherCount && inherited.version > 0) return false;
     return !(await evidence.hasRecords(changelog));
   }
 

@@ -90,8 +90,11 @@ export async function planTopics(
       // Another instance of this release may have created the topic, but has not written to it.
       const partitions =
         (await evidence.partitionsOf(`${applicationId}-${storedName}`)) ?? is.partitions;
-      const hasRoom = is.isFlexible || partitions === (is.partitions ?? partitions);
-      if (hasRoom && (await isEmpty(storedName))) return { storedName, partitions };
+      // A first release is told of a topic that was made for it with the wrong count.
+      const hasRoom =
+        is.isFlexible || inherited.version === 0 || partitions === (is.partitions ?? partitions);
+      if (hasRoom && (await isEmpty(storedName)))
+        return { storedName, partitions: is.isFlexible ? partitions : is.partitions };
     }
   };
   for (const is of wanted) {

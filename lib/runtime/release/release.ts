@@ -21,6 +21,9 @@ import { withStoredNames } from './stored-names';
 
 export { MANIFEST_PREFIX };
 
+/** Brokers are taken to keep the offsets of a retired topic for at least this long. */
+const OFFSETS_KEPT_MS = 3_600_000;
+
 /** The manifest that is in force. Before the first one, the version is 0 and there is no release. */
 export interface CurrentManifest {
   readonly version: number;
@@ -148,7 +151,7 @@ export class Release {
    * same, for the topics that its manifest has retired.
    */
   async findUnreadRecords(): Promise<StreambedError | undefined> {
-    const { log, config } = this.environment;
+    const { log, config, control } = this.environment;
     const { applicationId } = config;
     const manifest = this.inForce ?? this.proposed;
     if (!manifest) return undefined;
@@ -156,18 +159,18 @@ export class Release {
       applicationId,
       declarations: new Declarations(config.stateChanges, manifest.declarations),
     };
+    const written = [...control.records.values()].find(
+      ({ value }) => value === (manifest as object),
+    );
+    const mayHaveExpired =
+      config.clock.wallMs() - (written?.timestamp ?? Infinity) > OFFSETS_KEPT_MS;
     const evidence = new LogEvidence(log, config, false);
     const differences = [];
     try {
       for (const topic of manifest.retiredTopics) {
         if (topic.version !== manifest.version || topic.isDropped) continue;
         if (isDeclaredDropped(topic, context)) continue;
-        if (
-          await evidence.hasUnread(
-            `${applicationId}-${topic.storedName}`,
-            this.inForce !== undefined,
-          )
-        )
+        if (await evidence.hasUnread(`${applicationId}-${topic.storedName}`, mayHaveExpired))
           differences.push(unreadRecordsIn(topic, context));
       }
     } finally {
