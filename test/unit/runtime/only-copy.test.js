@@ -9,6 +9,8 @@ const { counting, text } = require('./topologies');
 async function cleanUpBeside(rig, topology) {
   const owner = await rig.start(topology, { stateDir: temporaryDirectory() });
   await owner.drain();
+  // The instance that last ran the task would get it back.
+  fs.rmSync(rig.path('streambed.json'));
   const app = await rig.start(topology, { stateCleanupDelayMs: 20 });
   await eventually(() => !fs.existsSync(rig.path('0_0')));
   await app.close();
@@ -22,13 +24,20 @@ async function countOnce(rig, store) {
   await rig.run(counting(rig.id, { store }));
 }
 
-testInMemory('cleanup sets aside a store that was written with logging off', async (rig) => {
+/** Only an app that is adopted can have such files under a store with a changelog. */
+async function countUnloggedWithoutManifest(rig) {
   await countOnce(rig, { logging: false });
+  rig.cluster.deleteTopic(rig.topic('streambed-control'));
+}
+
+testInMemory('cleanup sets aside a store that was written with logging off', async (rig) => {
+  await countUnloggedWithoutManifest(rig);
   const warnings = await cleanUpBeside(rig, counting(rig.id));
   expect(warnings).toEqual([expect.stringMatching(/logging off.*set-aside/)]);
   const [name] = fs.readdirSync(rig.path('set-aside'));
   fs.mkdirSync(rig.path('0_0'));
   fs.renameSync(rig.path('set-aside', name), rig.path('0_0', 'counts'));
+  rig.cluster.deleteTopic(rig.topic('streambed-control'));
   const unlogged = counting(rig.id, { store: { logging: false } });
   expect((await rig.run(unlogged, { stores: ['counts'] })).rows.counts).toEqual({ a: 1 });
 });
@@ -47,7 +56,7 @@ testInMemory('cleanup sets aside a store that had another changelog', async (rig
 });
 
 testInMemory('cleanup sets aside files that are too damaged to tell', async (rig) => {
-  await countOnce(rig, { logging: false });
+  await countUnloggedWithoutManifest(rig);
   fs.truncateSync(rig.path('0_0', 'counts', 'CURRENT'));
   const warnings = await cleanUpBeside(rig, counting(rig.id));
   expect(warnings).toEqual([expect.stringMatching(/damaged.*set-aside/)]);

@@ -66,9 +66,11 @@ test("a count stops when its key's schema changes, and does not start from zero"
   await place(first, 'in', murmur2, ids);
   await first.drain();
   await first.close();
-  await expect(run(start, counting(NEWER, { shop: 0 }))).rejects.toEqual(
+  const newer = counting(NEWER, { shop: 0 });
+  await expect(run(start, newer)).rejects.toEqual(failure('INCOMPATIBLE_STATE', 'its key serde'));
+  await expect(run(start, newer, { stateChanges: { kept: ['counts'] } })).rejects.toEqual(
     failure('KEY_MISMATCH', 'store "counts"', 'schema has changed'),
   );
-  const again = await run(start, counting(OURS));
+  const again = await run(start, counting(OURS), { stateChanges: { kept: ['counts#2'] } });
   expect(await again.query('counts').get({ id: ids[0] })).toBe(1);
 });

@@ -168,7 +168,7 @@ describe('when its files are on other instances, and retention has deleted its r
   testInMemory('reuseSourceTopic: false goes on without them', async (rig) => {
     await runAndExpire(rig);
     await write(rig, { late: '1' });
-    const topology = tableOf(rig, { reuseSourceTopic: false });
+    const topology = summing(rig, { reuseSourceTopic: false });
     const { rows, warnings } = await rig.run(topology, elsewhere({ stores: ['rows'] }));
     expect(rows.rows).toEqual({ late: '1' });
     expect(warnings).toEqual(Array(2).fill(expect.stringContaining('may lack the rows')));
