@@ -5,7 +5,10 @@
 // before its own, and withdraws. The coordinator refuses the commits of every other generation.
 import type { Announcement, Assignment, MemberRecord } from './group-records';
 
-type Claimant = Pick<Announcement, 'memberId' | 'generation' | 'release'>;
+interface Claimant extends Pick<Announcement, 'memberId' | 'generation' | 'readBeforeJoin'> {
+  /** The generation in which the instance first joined. */
+  readonly firstGeneration: number;
+}
 
 /** Releases number their tasks differently, so a claim of another release is on every task. */
 export function claimsTask(record: Announcement, task: string, release: string): boolean {
@@ -16,6 +19,7 @@ export function claimsTask(record: Announcement, task: string, release: string):
  * The other members whose claims stand. A claim of an earlier generation cannot commit, but it
  * stands while its member is in the assignment, since that member is about to renew it. Within a
  * generation, a member can depart only by giving way to a static member with the same instance id.
+ * A group that was deleted counts its generations from 1 again, so its old claims seem to be ahead.
  */
 export function rivalsOf(
   self: Claimant,
@@ -23,15 +27,17 @@ export function rivalsOf(
   assignment: Assignment | undefined,
 ): MemberRecord[] {
   const all = [...records];
+  const isOfDeletedGroup = ({ offset, generation }: MemberRecord): boolean =>
+    offset < self.readBeforeJoin && generation >= self.firstGeneration;
   const wasReplaced = ({ memberId, instanceId }: MemberRecord): boolean =>
     instanceId !== undefined &&
-    assignment?.departed.includes(memberId) === true &&
     all.some((other) => other.instanceId === instanceId && other.memberId !== memberId);
   return all.filter((record) => {
     const { memberId, generation, claims } = record;
     if (claims.length === 0 || memberId === self.memberId) return false;
-    if (generation >= self.generation) return !wasReplaced(record);
-    return assignment?.members[memberId] !== undefined;
+    if (generation < self.generation) return assignment?.members[memberId] !== undefined;
+    if (!assignment?.departed.includes(memberId)) return true;
+    return !wasReplaced(record) && !isOfDeletedGroup(record);
   });
 }
 

@@ -1,5 +1,6 @@
 // One member's part in placing tasks: it announces itself, claims the tasks that the leader assigns
 // to it, gives up the others, and takes the app over if its release is next.
+import { isDeepStrictEqual } from 'node:util';
 import type { Member, Membership } from '../../log/log';
 import { hasCode, messageOf, quote } from '../../support/errors';
 import { ignore } from '../../support/waiting';
@@ -17,7 +18,7 @@ import {
   type MemberRecord,
 } from './group-records';
 import { Leader } from './leader';
-import type { PlacedTasks, Placement, PlacementEnvironment } from './placement';
+import type { Ending, PlacedTasks, Placement, PlacementEnvironment } from './placement';
 import { ReleaseStanding } from './release-standing';
 
 const CLOSE_TIMEOUT_MS = 2000;
@@ -34,6 +35,7 @@ export class GroupPlacement implements Placement {
   private readonly fenced = new Set<string>();
   private member: Member | undefined;
   private membership: Membership | undefined;
+  private firstGeneration: number | undefined;
   /** The latest assignment of the present generation. */
   private assignment: Assignment | undefined;
   private leader: Leader | undefined;
@@ -77,6 +79,7 @@ export class GroupPlacement implements Placement {
   joined(membership: Membership): void {
     const { member, records, environment } = this;
     this.membership = membership;
+    this.firstGeneration ??= membership.generation;
     if (!member || this.isClosed) return;
     const isOurs = records.assignment?.generation === membership.generation;
     this.assignment = isOurs ? records.assignment : undefined;
@@ -104,14 +107,14 @@ export class GroupPlacement implements Placement {
     this.isStopped = true;
   }
 
-  async close(isReachable: boolean): Promise<void> {
+  async close({ isReachable, isClean }: Ending): Promise<void> {
     this.isClosed = true;
     this.leader?.stop();
     const { lastAnnouncement: last, claims, environment } = this;
     const previous = claims.held.size > 0 ? [...claims.held].sort() : this.previous;
     const closing = this.announcer.close(
       last && isReachable
-        ? { ...last, claims: [], following: [], warm: [], previous, succession: undefined }
+        ? { ...last, claims: [], following: [], warm: [], previous, succession: undefined, isClean }
         : undefined,
     );
     await environment.config.clock.within(CLOSE_TIMEOUT_MS, closing.catch(ignore));
@@ -156,7 +159,8 @@ export class GroupPlacement implements Placement {
   };
 
   private rivals(membership: Membership): MemberRecord[] {
-    const self = { ...membership, release: this.environment.release.id };
+    const { readBeforeJoin, firstGeneration = membership.generation } = this;
+    const self = { ...membership, readBeforeJoin, firstGeneration };
     return rivalsOf(self, this.records.members.values(), this.assignment);
   }
 
@@ -231,7 +235,11 @@ export class GroupPlacement implements Placement {
     this.apply(membership, assignment, { ...mine, active });
     if (isCurrent) return false;
     this.phase = standing.phaseIn(assignment) ?? this.phase;
-    return this.rivals(membership).length === 0 && (await standing.takeOver(assignment));
+    const isWanted = (): boolean =>
+      isDeepStrictEqual(this.assignment?.handover, assignment.handover) &&
+      this.membership === membership &&
+      this.rivals(membership).length === 0;
+    return isWanted() && (await standing.takeOver(assignment, isWanted));
   }
 
   private get isOwner(): boolean {

@@ -46,6 +46,8 @@ export interface Announcement {
   readonly subtopologies: readonly AnnouncedSubtopology[];
   /** Present if its release is not the current one, and may take over from it. */
   readonly succession?: Succession | undefined;
+  /** In its last record: it was closed, and has not failed. */
+  readonly isClean?: boolean;
 }
 
 export interface Succession {
@@ -53,7 +55,7 @@ export interface Succession {
   readonly manifestVersion: number;
   /** The current release must first empty its repartition topics. */
   readonly needsDrain: boolean;
-  /** Its release was the current one while it ran, so it takes over only if nobody else can run. */
+  /** Its release was the current one while it ran, so it takes over only if `isAbandoned`. */
   readonly wasSuperseded: boolean;
   /** The `attempt` of the last handover that it found to have left records unread. */
   readonly failedAttempt?: number | undefined;
@@ -88,6 +90,8 @@ export interface Assignment {
   readonly members: Readonly<Record<string, MemberAssignment>>;
   /** Members that have left claims behind, and are proven to be out of the group for good. */
   readonly departed: readonly string[];
+  /** The current release has no member, and none is expected back. */
+  readonly isAbandoned: boolean;
   readonly handover?: Handover | undefined;
 }
 

@@ -23,6 +23,8 @@ const FIRST_RECORD_WAIT_MS = 1000;
 /** How often the coordinator is asked again while its list and the members' records disagree. */
 const RELIST_MS = 500;
 const DRAIN_POLL_MS = 50;
+/** How long superseded instances wait for the current release, after its last instance has died. */
+const RETURN_WAIT_MS = 60_000;
 /** A member's record is kept for this long, so that its process finds its tasks after a restart. */
 const KEEP_DEPARTED_MS = 600_000;
 
@@ -42,6 +44,7 @@ export class Leader {
   private readonly changed: Signal;
   private readonly handover: HandoverSteps;
   private readonly began: { readonly atMs: number; readonly position: number };
+  private absentSinceMs: number | undefined;
   private listed = { ids: new Set<string>(), atMs: -Infinity, position: 0 };
 
   constructor(
@@ -91,7 +94,9 @@ export class Leader {
     if (waitMs > 0 && [...this.listed.ids].some((id) => !records.members.has(id))) return waitMs;
 
     const { members, departed } = this.sortRecords();
-    const releases = sortByRelease(members, manifest);
+    const abandonedInMs = this.abandonedInMs(members, manifest);
+    const isAbandoned = abandonedInMs <= 0;
+    const releases = sortByRelease(members, manifest, isAbandoned);
     const handover = await this.handover.next(
       releases,
       last?.manifestVersion === manifest.version ? last.handover : undefined,
@@ -101,6 +106,7 @@ export class Leader {
       manifestVersion: manifest.version,
       members: assignMembers(members, releases, last, handover !== undefined && !handover.cut),
       departed: departed.filter(({ claims }) => claims.length > 0).map((it) => it.memberId),
+      isAbandoned,
       ...(handover && { handover }),
     };
     const isSame = isDeepStrictEqual({ ...last, format: 0 }, { ...assignment, format: 0 });
@@ -117,7 +123,23 @@ export class Leader {
       );
     }
     if (handover?.cut) return DRAIN_POLL_MS;
-    return this.isListConfirmed() ? Infinity : RELIST_MS;
+    return Math.min(
+      this.isListConfirmed() ? Infinity : RELIST_MS,
+      isAbandoned ? Infinity : abandonedInMs,
+    );
+  }
+
+  /** An instance that has crashed or lost its session is expected back, and one that closed is not. */
+  private abandonedInMs(members: readonly MemberRecord[], { release }: CurrentManifest): number {
+    const { records, config } = this.environment;
+    if (members.some((member) => member.release === release)) {
+      this.absentSinceMs = undefined;
+      return Infinity;
+    }
+    const last = [...records.members.values()].findLast((record) => record.release === release);
+    if (!last || last.isClean) return 0;
+    const nowMs = config.clock.monotonicMs();
+    return (this.absentSinceMs ??= nowMs) + RETURN_WAIT_MS - nowMs;
   }
 
   private isListDue(): boolean {

@@ -41,6 +41,12 @@ export interface PlacementEnvironment {
   readonly onFailure: (error: unknown) => void;
 }
 
+export interface Ending {
+  readonly isReachable: boolean;
+  /** The app was closed, and has not failed. */
+  readonly isClean: boolean;
+}
+
 export interface Placement extends Omit<GroupListener, 'failed'> {
   /**
    * It is `joining` until the instance has its first tasks, and again after it has lost them. It is
@@ -56,7 +62,7 @@ export interface Placement extends Omit<GroupListener, 'failed'> {
   /** Nothing is done with the tasks after this call. */
   stop(): void;
   /** Tells the others, if a broker is reachable, that this instance runs nothing. Never rejects. */
-  close(isReachable: boolean): Promise<void>;
+  close(ending: Ending): Promise<void>;
 }
 
 /** For the embedded log, and for a topology of global tables alone, which has no tasks. */

@@ -16,12 +16,13 @@ export interface Releases {
 export function sortByRelease(
   members: readonly MemberRecord[],
   manifest: CurrentManifest,
+  isAbandoned: boolean,
 ): Releases {
   const current = members.filter(({ release }) => release === manifest.release);
   const able = members.filter(
     ({ succession }) =>
       succession?.manifestVersion === manifest.version &&
-      (!succession.wasSuperseded || current.length === 0),
+      (!succession.wasSuperseded || isAbandoned),
   );
   const newest = able.toSorted(
     (left, right) =>

@@ -59,21 +59,24 @@ export class ReleaseStanding {
 
   /**
    * The phase of an instance whose release is not the current one, or undefined if that is about to
-   * change. Throws if it cannot run, and no instance of the current release is left to do so.
+   * change. Throws if it cannot run, and the current release is not coming back.
    */
-  phaseIn({ members }: Assignment): Placement['phase'] | undefined {
+  phaseIn({ members, isAbandoned }: Assignment): Placement['phase'] | undefined {
     const { known, succession } = this;
     if (Object.values(members).some(({ release }) => release === known?.release))
       return succession?.needsDrain && !succession.wasSuperseded ? 'waiting' : 'placed';
-    if (known?.kind === 'refused') throw known.error;
+    if (known?.kind === 'refused' && isAbandoned) throw known.error;
     return undefined;
   }
 
   /**
-   * Writes this release's manifest if the leader says so. No other release may have a claim. Returns
-   * whether it has done anything, and throws if the takeover has failed for good.
+   * Writes this release's manifest if the leader says so, and the handover `isWanted` to the last.
+   * Returns whether it has done anything, and throws if the takeover has failed for good.
    */
-  async takeOver({ handover, manifestVersion }: Assignment): Promise<boolean> {
+  async takeOver(
+    { handover, manifestVersion }: Assignment,
+    isWanted: () => boolean,
+  ): Promise<boolean> {
     const { release, control } = this.environment;
     if (handover?.release !== release.id || handover.cut || !this.succession) return false;
     if ((this.succession.failedAttempt ?? 0) >= handover.attempt) return false;
@@ -82,7 +85,7 @@ export class ReleaseStanding {
     if (standing?.kind === 'refused') throw standing.error;
     if (standing?.kind !== 'successor' || standing.version !== manifestVersion) return true;
     const unread = await release.findUnreadRecords();
-    if (this.known !== standing) return true;
+    if (this.known !== standing || !isWanted()) return true;
     if (unread && handover.isLast) throw unread;
     if (unread) {
       this.succession = { ...this.succession, failedAttempt: handover.attempt };

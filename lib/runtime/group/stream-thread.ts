@@ -226,7 +226,7 @@ export class StreamThread implements PlacedTasks {
       const left = this.member.close();
       // After a failure, the claims must stand until the member has ended its transaction.
       if (!isClean) await left;
-      await this.placement.close(this.environment.outage.isReachable);
+      await this.placement.close({ isReachable: this.environment.outage.isReachable, isClean });
       await left;
     }
   }

@@ -65,6 +65,13 @@ const digits = (rig, through) =>
       .count({ store: 'counts' });
   });
 
+/** Counts `in` by key. With `readsOther` it also copies `other`, which renumbers its sub-topologies. */
+const countsAndCopies = (rig, readsOther) =>
+  topologyOf((builder) => {
+    if (readsOther) builder.stream(rig.topic('other'), text).to(rig.topic('out'));
+    builder.stream(rig.topic('in'), text).groupByKey().count({ store: 'counts' });
+  });
+
 async function totalOf(app) {
   await app.drain();
   return sum(Object.values(await eventually(() => rowsOf(app, 'counts'))));
@@ -141,11 +148,7 @@ function testDeploys(test) {
 
   test('a new release waits until it has as many instances as the old one', async (rig) => {
     await rig.createTopics({ in: { partitions: 4 }, other: {}, out: {} });
-    const release = (readsOther) =>
-      topologyOf((builder) => {
-        if (readsOther) builder.stream(rig.topic('other'), text).to(rig.topic('out'));
-        builder.stream(rig.topic('in'), text).groupByKey().count({ store: 'counts' });
-      });
+    const release = (readsOther) => countsAndCopies(rig, readsOther);
     const old = [await rig.start(release(false)), await rig.start(release(false), elsewhere())];
     await sharing(old, 2, 2);
     const next = await rig.start(release(true), elsewhere());
@@ -208,4 +211,14 @@ function testDeploys(test) {
   });
 }
 
-module.exports = { elsewhere, sharing, someRecords, sum, tasksOf, testDeploys, totalOf };
+module.exports = {
+  countsAndCopies,
+  digits,
+  elsewhere,
+  sharing,
+  someRecords,
+  sum,
+  tasksOf,
+  testDeploys,
+  totalOf,
+};

@@ -152,7 +152,7 @@ testInMemory('a closing instance keeps its tasks until its last commit has ended
   await eventually(() => second.metrics().stores.length === 1);
   held.resolve();
   await closing;
-  await eventually(() => second.metrics().tasks.length === 2);
+  await eventually(() => events.length > 1);
   expect(events.slice(0, 2)).toEqual(['committed', 'restoring']);
 });
 
