@@ -32,8 +32,12 @@ class Deploys {
   faults = 0;
   #leftDirectories = [];
   #judgedUpTo = [];
+  #begun = 0;
 
-  /** `plan` may fix the `changes` and the `undo` of every deploy, and `traits` of the first release. */
+  /**
+   * `plan` may fix the `traits` of the first release, the `changes` of each deploy in turn, and the
+   * `undo` of all. With `isQuiet` there are no faults.
+   */
   constructor(simulation, partitions, plan) {
     const { clock, cluster, exactlyOnce, errors } = simulation;
     const random = seededRandom(simulation.random.int(2 ** 32));
@@ -70,7 +74,11 @@ class Deploys {
   begin() {
     const { clock, errors } = this.simulation;
     let isOver = false;
-    const deploying = this.deployment.deploy(this.random, this.plan).finally(() => (isOver = true));
+    const { undo, changes: turns } = this.plan;
+    const changes = turns?.[this.#begun++ % turns.length];
+    const deploying = this.deployment
+      .deploy(this.random, { changes, undo })
+      .finally(() => (isOver = true));
     const load = async () => {
       for (; !isOver; await clock.sleep(this.random.int(2 * LOAD_PAUSE_MS))) {
         await this.#append(this.payments.tick());

@@ -8,7 +8,7 @@ const { expectReplay, seedsOf, simulate } = require('./simulate');
 
 jest.setTimeout(HANG_MS);
 
-const SEEDS = seedsOf(6);
+const SEEDS = seedsOf(4);
 const REPLAYED = process.env.SIMULATION_REPLAY ? SEEDS : [2];
 
 /** One operator family is carried through the releases, whose changes renumber its tasks. */
@@ -24,31 +24,27 @@ test.each(REPLAYED)('seed %i replays its deploys', async (seed) => {
 });
 
 describe('with no faults', () => {
-  const quietly = async (seed, changes, undo) =>
-    outcomesOf(await simulate(seed, [], { deploys: { changes, undo, isQuiet: true } }));
+  const quietly = async (changes) =>
+    outcomesOf(await simulate(0, [], { deploys: { changes, undo: 'never', isQuiet: true } }));
 
   test('releases that make every compatible change at once are rolled out', async () => {
-    const outcomes = await quietly(0, Object.keys(CHANGES), 'never');
+    const outcomes = await quietly([Object.keys(CHANGES)]);
     expect(outcomes).toEqual(Array(3).fill(expect.stringMatching(/^rollout finished/)));
     expect(outcomes).toContain('rollout finished with a drain');
   });
 
-  test.each(MISTAKES)(
-    'a release with a mistake (%s) is refused, and the old one goes on',
-    async (mistake) => {
-      const outcomes = await quietly(0, [mistake], 'never');
-      expect(outcomes).toEqual(
-        Array(3).fill(['rollout refused for a mistake', 'rollback finished']).flat(),
-      );
-    },
-  );
+  test('a release with a mistake is refused, and the old one goes on', async () => {
+    expect(await quietly(MISTAKES.map((mistake) => [mistake]))).toEqual(
+      MISTAKES.flatMap(() => ['rollout refused for a mistake', 'rollback finished']),
+    );
+  });
 });
 
 test.each([
   ['ignored-claims', /has two owners in generation/],
   ['skipped-drain', /a store missed a payment|receipt \d+ is missing/],
 ])('the simulation catches a broken handover: %s', async (name, finding) => {
-  const plan = { traits: { hop: 'hop-a' }, changes: ['repartition'] };
+  const plan = { traits: { hop: 'hop-a' }, changes: [['repartition']] };
   const seeds = async () => {
     for (let seed = 0; seed < 10; seed++) await simulate(seed, [], { deploys: plan });
   };

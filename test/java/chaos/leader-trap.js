@@ -1,4 +1,4 @@
-// Holds the process at one of the leader's writes to the control topic, so that a fault strikes there.
+// Holds the process as it writes an assignment, so that a fault strikes the leader just then.
 'use strict';
 const { unpack } = require('../../support/records');
 const { tampered } = require('../../support/tampering');
@@ -9,29 +9,26 @@ const HOLD_MS = 300;
 class LeaderTrap {
   #trap;
 
-  /** It springs before or after the write of an assignment, having let `skip` of them pass. */
-  set({ skip, isAfter, untilMs }) {
-    this.#trap = { skip, isAfter, untilMs };
+  /** It springs before or after a write, having let `skip` of them pass, and not after `untilMs`. */
+  set({ skip, isAfter, needsHandover, untilMs }) {
+    this.#trap = { skip, isAfter, needsHandover, untilMs };
   }
 
   watch(log) {
     return tampered(log, {
       append: async (proceed, _topic, batch) => {
         const trap = this.#trap;
-        const keys = unpack(batch).map(({ key }) => String(key));
-        const springs =
-          Date.now() < trap?.untilMs && keys.includes('assignment') && trap.skip-- === 0;
-        if (springs && !trap.isAfter) hold(keys);
-        await proceed();
-        if (springs && trap.isAfter) hold(keys);
+        const record = unpack(batch).find(({ key }) => String(key) === 'assignment');
+        if (!record || !(Date.now() < trap?.untilMs)) return proceed();
+        const { handover } = JSON.parse(record.value);
+        if ((trap.needsHandover && !handover) || trap.skip-- !== 0) return proceed();
+        if (trap.isAfter) await proceed();
+        process.send({ sprung: handover ? 'in a handover' : 'in a move' });
+        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, HOLD_MS);
+        return trap.isAfter ? undefined : proceed();
       },
     });
   }
-}
-
-function hold(keys) {
-  process.send({ sprung: keys.join() });
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, HOLD_MS);
 }
 
 module.exports = { LeaderTrap };

@@ -23,8 +23,9 @@ const SESSION_TIMEOUT_MS = 2000;
 const TRANSACTION_TIMEOUT_MS = 10_000;
 /** Waiting this long without any progress fails the run. */
 const STALL_MS = 120_000;
-/** How long a fault waits for the leader to be in the middle of a move. */
-const TRAP_MS = 5000;
+/** How long and how often a fault waits for a leader to be in the middle of a move. */
+const TRAP_MS = 3000;
+const TRAP_ATTEMPTS = 3;
 
 const APP_OPTIONS = {
   applicationId: 'chaos',
@@ -57,13 +58,12 @@ class Run {
   #logFile = path.join(this.#directory, 'events.log');
   #startedAt = performance.now();
   #faults = new Map();
+  #leaderFaults = new Map();
   #accepted = new Map();
   #figures = {
     faults: 0,
     onInstance: 0,
     onProcessing: 0,
-    onLeader: 0,
-    inMove: 0,
     harmed: 0,
     bursts: 0,
     slowestMs: 0,
@@ -204,13 +204,13 @@ class Run {
         return;
       case 'deploy':
         await this.#deploying;
-        this.#deploying = inBackground(fleet.deployment.deploy(random));
+        this.#deploying = inBackground(this.#deploy(random));
         return;
       case 'leader kill':
       case 'leader stall':
         await this.#leaderWork;
         this.#leaderWork = inBackground(
-          this.#strikeLeader(random, { kills: kind === 'leader kill' }),
+          this.#strikeInMove(random, { kills: kind === 'leader kill' }),
         );
         return;
       case 'pause':
@@ -250,27 +250,51 @@ class Run {
   }
 
   /** Unless a deploy is moving tasks already, another instance loses its files to cause a move. */
-  async #strikeLeader(random, { kills }) {
+  async #strikeInMove(random, { kills }) {
     const fleet = this.#fleet;
-    const findLeader = () =>
-      fleet.pods.find((pod) => pod.name === this.#evidence.leader && pod.isUp && !pod.isPaused);
+    for (let attempt = 1; ; attempt++) {
+      const leader = await this.#awaitLeader();
+      const trapping = leader.trap({ skip: random.int(3), isAfter: random() < 0.5 }, TRAP_MS);
+      const other = random.pick(fleet.pods.filter((pod) => pod !== leader));
+      if (other && !fleet.deployment.newcomer && attempt === 1)
+        await fleet.restart(other, () =>
+          fs.rmSync(other.directory, { recursive: true, force: true }),
+        );
+      const moment = await trapping;
+      if (moment || attempt === TRAP_ATTEMPTS) return this.#strike(leader, moment, random, kills);
+    }
+  }
+
+  /** Half the deploys lose their leader in the handover, if they have one. */
+  async #deploy(random) {
+    let isOver = false;
+    const deploying = this.#fleet.deployment.deploy(seededRandom(random.int(2 ** 32)));
+    const strikeInHandover = async () => {
+      while (!isOver) {
+        const leader = await this.#awaitLeader();
+        const trap = { skip: 0, isAfter: random() < 0.5, needsHandover: true };
+        const moment = await leader.trap(trap, TRAP_MS);
+        if (moment) return this.#strike(leader, moment, random, random() < 0.5);
+      }
+    };
+    await Promise.all([
+      deploying.finally(() => (isOver = true)),
+      random() < 0.5 && strikeInHandover(),
+    ]);
+  }
+
+  async #awaitLeader() {
+    const leads = (pod) => pod.name === this.#evidence.leader && pod.isUp && !pod.isPaused;
     let leader;
-    await this.until('a leader', () => (leader = findLeader()) !== undefined);
-    const trapping = leader.trap({ skip: random.int(3), isAfter: random() < 0.5 }, TRAP_MS);
-    const other = random.pick(fleet.pods.filter((pod) => pod !== leader));
-    if (other && !fleet.deployment.newcomer)
-      await fleet.restart(other, () =>
-        fs.rmSync(other.directory, { recursive: true, force: true }),
-      );
-    const keys = await trapping;
-    this.log(
-      leader.name,
-      `${kills ? 'dies' : 'stalls'} as the leader${keys ? `, writing ${keys}` : ''}`,
-    );
-    this.#figures.onLeader++;
-    if (keys) this.#figures.inMove++;
-    fleet.faults++;
-    if (kills) await fleet.restart(leader);
+    await this.until('a leader', () => (leader = this.#fleet.pods.find(leads)) !== undefined);
+    return leader;
+  }
+
+  async #strike(leader, moment = 'at rest', random, kills) {
+    this.log(leader.name, `${kills ? 'dies' : 'stalls'} as the leader ${moment}`);
+    count(this.#leaderFaults, moment);
+    this.#fleet.faults++;
+    if (kills) await this.#fleet.restart(leader);
     else if (this.#model.exactlyOnce) leader.pause(outlastingSession(random));
     else this.#cut(leader, random);
   }
@@ -333,8 +357,7 @@ class Run {
 
   #summary() {
     const { guarantee, seed, isCluster, brokenCommit, brokenHandover } = this.settings;
-    const { faults, onInstance, onProcessing, onLeader, inMove, harmed, bursts, slowestMs } =
-      this.#figures;
+    const { faults, onInstance, onProcessing, harmed, bursts, slowestMs } = this.#figures;
     const order =
       (brokenCommit ? ', broken commit order' : '') +
       (brokenHandover ? `, broken handover (${brokenHandover})` : '');
@@ -345,7 +368,7 @@ class Run {
       `${guarantee}, seed ${seed}${size}${order}: ${faults} faults in ${this.#seconds().toFixed(0)} s`,
       `  faults: ${list(this.#faults)}; ${harmed} files harmed`,
       `  ${onProcessing} of the ${onInstance} faults on an instance hit one that was processing`,
-      `  ${inMove} of the ${onLeader} faults on the leader hit it in the middle of a move or a handover`,
+      `  faults of the leader: ${list(this.#leaderFaults) || 'none'}`,
       `  deploys: ${list(deploys) || 'none'}`,
       `  the output caught up after ${bursts} bursts, within ${(slowestMs / 1000).toFixed(1)} s`,
       `  ${this.#model.inputs} inputs, ${this.#model.repeats} repeated effects, ${this.#evidence.commits} commits checked`,

@@ -102,8 +102,8 @@ class Slot {
   }
 
   /**
-   * Resolves with the keys that the process is writing to the control topic when `trap` holds it
-   * there (see leader-trap.js), or with nothing if it makes no such write in time.
+   * Resolves with the kind of moment at which the trap of leader-trap.js holds the process, or with
+   * nothing if no such moment comes in time.
    */
   async trap(trap, withinMs) {
     const child = this.#child;
@@ -112,7 +112,7 @@ class Slot {
     const sprung = once(child, 'sprung', { signal: AbortSignal.timeout(withinMs) });
     return Promise.race([
       sprung.then(
-        ([keys]) => keys,
+        ([moment]) => moment,
         () => undefined,
       ),
       this.ended,

@@ -6,6 +6,8 @@ const { CLOSING, SECOND } = require('./results');
 const { OUTPUTS, PARTITIONS, SIDES } = require('./topology');
 
 const TICK_MS = 20;
+/** Each write wakes the fetches of every instance, and requests cost far more than their records. */
+const LINGER_MS = 150;
 const EVENTS_PER_TICK = 5;
 const TICKS_PER_PAYMENT = 4;
 const ACCOUNTS = 120;
@@ -33,7 +35,13 @@ class Traffic {
     this.settings = { 'bootstrap.servers': address, 'reconnect.backoff.max.ms': 500 };
     this.producer = new Producer(
       // With more requests in flight, a change of leader can write an input twice.
-      { ...this.settings, 'enable.idempotence': true, 'max.in.flight': 1, dr_cb: true },
+      {
+        ...this.settings,
+        'linger.ms': LINGER_MS,
+        'enable.idempotence': true,
+        'max.in.flight': 1,
+        dr_cb: true,
+      },
       { 'message.timeout.ms': 0, partitioner: 'murmur2' },
     );
     this.producer.on('delivery-report', (error) => {
