@@ -12,7 +12,8 @@ import { prepareSerdes } from '../task/serde-waits';
 import type { Task, Warmth } from '../task/task';
 import { isLogged } from '../task/unlogged-stores';
 import { serdeTopicOf, tableTopicOf } from '../topics/topic-names';
-import { type AppEnvironment, type RestoreContext, commitBeforeStart } from './context';
+import type { AppEnvironment, RestoreContext } from './context';
+import type { InputProgress } from './input-progress';
 import { withScratch } from './key-sets';
 import { MissedDeletes } from './missed-deletes';
 import { StoreRecovery } from './store-recovery';
@@ -27,7 +28,10 @@ export class Restorer {
   private readonly standbys = new Limiter(1);
   private readonly underWay = new Set<Promise<void>>();
 
-  constructor(private readonly environment: AppEnvironment) {}
+  constructor(
+    private readonly environment: AppEnvironment,
+    private readonly progress: InputProgress,
+  ) {}
 
   async restore(context: RestoreContext): Promise<void> {
     const restoring = this.restoreStores(context);
@@ -65,7 +69,7 @@ export class Restorer {
     const start = async (missed: readonly MissedDeletes[]): Promise<void> => {
       const marks = new CommitMarks(offsets, tables);
       await whenReady();
-      if (marks.opening.length > 0) await commitBeforeStart(context, marks.opening);
+      await this.progress.begin(context, marks.opening);
       signal.throwIfAborted();
       task.start({
         starts: offsets.starts,

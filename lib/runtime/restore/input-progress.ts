@@ -1,0 +1,197 @@
+// Keeps the records of how far this instance's tasks have read, and by them refuses offsets that a
+// tool has moved back under a store.
+import { randomUUID } from 'node:crypto';
+import type { CommittedOffset } from '../../log/log';
+import { StreambedError, hasCode, quote } from '../../support/errors';
+import { ignore, untilAborted } from '../../support/waiting';
+import { withEntries } from '../offsets/offset-metadata';
+import {
+  type Feed,
+  type Progress,
+  directionOf,
+  isSetByTool,
+  progressIn,
+  runningEntry,
+  stoppedEntry,
+} from '../offsets/progress-records';
+import type { InputStart } from '../offsets/start-offsets';
+import type { Task } from '../task/task';
+import { isLogged } from '../task/unlogged-stores';
+import type { ControlEntry } from '../topics/control-topic';
+import { tableTopicOf } from '../topics/topic-names';
+import { type RestoreContext, commitBeforeStart } from './context';
+import { lostOffsetsError, refusesLoss } from './lost-offsets';
+import { type FedInput, type OriginEnvironment, settleOrigin } from './origin';
+import { StoreRecovery } from './store-recovery';
+
+const RETRY_DELAY_MS = 250;
+const STOP_TIMEOUT_MS = 5000;
+
+/** One stay of a task on this instance, rollbacks included. */
+interface Run {
+  readonly id: string;
+  readonly inputs: readonly { readonly start: CommittedOffset; readonly feed: Feed }[];
+}
+
+export class InputProgress {
+  private settling: Promise<unknown> | undefined;
+  private inputs: ReadonlyMap<string, FedInput> = new Map();
+  private readonly runs = new Map<Task, Run>();
+  private readonly stopping = new Set<Promise<void>>();
+  private readonly closed = new AbortController();
+
+  constructor(private readonly environment: OriginEnvironment) {}
+
+  /**
+   * Call this before the task's restore. It rejects if the task must not start, and otherwise gives
+   * its starts, with the metadata put back that a tool has erased.
+   */
+  async check(context: RestoreContext): Promise<InputStart[]> {
+    const { offsets, signal } = context;
+    this.settling ??= settleOrigin(this.environment, (entries) =>
+      this.write(entries, this.closed.signal),
+    ).then((inputs) => (this.inputs = inputs));
+    await untilAborted(this.settling, signal);
+    const isDoubtful = ({ topic }: InputStart): boolean => {
+      const committed = offsets.committed.get(topic);
+      return this.inputs.has(topic) && (!committed || isSetByTool(committed));
+    };
+    if (offsets.starts.some(isDoubtful)) await untilAborted(context.control.catchUp(), signal);
+    const starts = [];
+    for (const start of offsets.starts)
+      starts.push(isDoubtful(start) ? await this.checkStart(start, context) : start);
+    return starts;
+  }
+
+  /** Call this last before a task starts. `opening` are the offsets that it must commit first. */
+  async begin(context: RestoreContext, opening: readonly CommittedOffset[]): Promise<void> {
+    const { task, offsets, signal } = context;
+    const starts = offsets.starts.filter(({ topic }) => this.inputs.has(topic));
+    // A tool's offset that stayed in place could not be told from the next one, after a crash.
+    const moved = starts.filter(({ topic }) => {
+      const committed = offsets.committed.get(topic);
+      return committed && isSetByTool(committed);
+    });
+    const first = opening.length > 0 ? opening : moved.map((start) => withEntries(start, {}));
+    if (first.length > 0) await commitBeforeStart(context, first);
+    if (starts.length === 0 || this.runs.has(task)) return;
+    const inputs = starts.map((start) => ({ start, feed: this.inputs.get(start.topic)!.feed }));
+    const id = randomUUID();
+    await this.write(
+      inputs.map(({ start, feed }) => runningEntry(id, feed, start)),
+      signal,
+    );
+    signal.throwIfAborted();
+    this.runs.set(task, { id, inputs });
+  }
+
+  /** Brings the records of running tasks up to date, so that less is in doubt after a crash. */
+  async refresh(): Promise<void> {
+    const { control } = this.environment;
+    const entries = await this.entriesOf([...this.runs.values()], 'lastCommitted', (run, feed, at) => {
+      const known = progressIn(control.records, at);
+      const isCurrent = known?.run === run.id && known.offset === at.offset;
+      return isCurrent || ![...this.runs.values()].includes(run) ? [] : [runningEntry(run.id, feed, at)];
+    });
+    if (entries.length > 0) await control.write(entries);
+  }
+
+  /** Records in the background where these tasks have stopped. A failure leaves that in doubt. */
+  end(tasks: readonly Task[]): void {
+    const runs = tasks.flatMap((task) => this.runs.get(task) ?? []);
+    for (const task of tasks) this.runs.delete(task);
+    if (runs.length === 0) return;
+    const stopping = this.entriesOf(runs, 'committed', ({ id }, _feed, at) => [stoppedEntry(id, at)])
+      .then((entries) => (entries.length > 0 ? this.environment.control.write(entries) : undefined))
+      .catch(ignore)
+      .finally(() => this.stopping.delete(stopping));
+    this.stopping.add(stopping);
+  }
+
+  /** Waits a short while for the records of the tasks that have ended, if Kafka can take them. */
+  async close(isReachable: boolean): Promise<void> {
+    this.closed.abort();
+    if (!isReachable || this.stopping.size === 0) return;
+    await this.environment.config.clock.within(STOP_TIMEOUT_MS, Promise.all(this.stopping));
+  }
+
+  /** Asks the group for the offsets, since a commit that failed here may have taken effect. */
+  private async entriesOf(
+    runs: readonly Run[],
+    lookup: 'committed' | 'lastCommitted',
+    entryOf: (run: Run, feed: Feed, at: CommittedOffset) => ControlEntry[],
+  ): Promise<ControlEntry[]> {
+    const inputs = runs.flatMap((run) => run.inputs.map((input) => ({ run, ...input })));
+    if (inputs.length === 0) return [];
+    const committed = await this.environment.log[lookup](inputs.map(({ start }) => start));
+    return inputs.flatMap(({ run, start, feed }, index) => {
+      const at = committed[index];
+      if (!at) return lookup === 'committed' ? entryOf(run, feed, start) : [];
+      return isSetByTool(at) ? [] : entryOf(run, feed, at);
+    });
+  }
+
+  private async write(entries: readonly ControlEntry[], signal: AbortSignal): Promise<void> {
+    const { control, config } = this.environment;
+    for (;;) {
+      try {
+        await untilAborted(control.write(entries), signal);
+        return;
+      } catch (error) {
+        if (!hasCode(error, 'TIMEOUT', 'BROKERS_UNREACHABLE')) throw error;
+      }
+      await config.clock.sleep(RETRY_DELAY_MS, signal);
+    }
+  }
+
+  /** For an input that has a tool's offset, or none. */
+  private async checkStart(start: InputStart, context: RestoreContext): Promise<InputStart> {
+    const { config, control, log, offsets, signal } = context;
+    const { feed, stores } = this.inputs.get(start.topic)!;
+    const recorded = progressIn(control.records, start);
+    // A store or a topic that was made anew since has none of the records that were read.
+    const fed = stores.filter((_, at) => recorded?.stores.includes(feed.stores[at]!));
+    const known = fed.length > 0 && recorded?.topicId === feed.topicId ? recorded : undefined;
+    if (!offsets.committed.has(start.topic)) {
+      const counting = fed.find((spec) => tableTopicOf(spec) === undefined);
+      if (counting && known && known.offset > start.offset && refusesLoss(config))
+        throw lostOffsetsError(counting.name, [start]);
+      return start;
+    }
+    if (!known?.isExact) {
+      for (const spec of context.task.subtopology.stores) {
+        if (isLogged(spec) || !stores.includes(spec)) continue;
+        // The restore reports files that cannot be opened.
+        const files = await new StoreRecovery(spec, context).open().catch(ignore);
+        const offset = files?.checkpoint?.inputs?.[start.topic] ?? 0;
+        if (offset > Math.max(start.offset, known?.offset ?? 0))
+          throw movedError(start, spec.name, { offset, isExact: false }, config.applicationId);
+      }
+    }
+    if (!known) return start;
+    const [range] = await untilAborted(log.offsetRanges([start]), signal);
+    if (directionOf(start.offset, known, range!.end) !== 'forward')
+      throw movedError(start, fed[0]!.name, known, config.applicationId);
+    return { ...start, metadata: known.metadata };
+  }
+}
+
+function movedError(
+  { topic, partition, offset }: InputStart,
+  store: string,
+  reached: Pick<Progress, 'offset' | 'isExact'>,
+  app: string,
+): StreambedError {
+  const isBack = offset < reached.offset;
+  const where = `the group's offset for partition ${partition} of ${quote(topic)}`;
+  const cause = isBack
+    ? `A tool has moved ${where} back to ${offset}, from ${reached.offset}${reached.isExact ? '' : ' or later'}, so store ${quote(store)} would take records twice.`
+    : `A tool has set ${where} to ${offset}, and the app's last run left no record of where it stopped, so store ${quote(store)} could take records twice.`;
+  const otherwise = reached.isExact
+    ? `Or set the offset to ${reached.offset} again: "streambed offsets ${app}" lists all that were moved.`
+    : `Or, if you know that the store lacks the records from the offset on, run "streambed offsets ${app} --accept".`;
+  return new StreambedError(
+    'INCOMPATIBLE_STATE',
+    `${cause} To process input again, run "streambed reset ${app}", with --to-datetime to start at a time. ${otherwise}`,
+  );
+}

@@ -1,0 +1,121 @@
+// Ties an app's stores to its control topic, before the instance's first task opens any of them.
+import fs from 'node:fs/promises';
+import { existsSync } from 'node:fs';
+import path from 'node:path';
+import type { TopicInfo, TopicPartition } from '../../log/log';
+import { setStoreFilesAside } from '../../state/files/store-files';
+import { parseVersioned } from '../../state/files/checkpoint';
+import type { StoreSpec } from '../../state/partition/store-spec';
+import { hasCode, quote } from '../../support/errors';
+import { type Downstream, storesFedByInputs } from '../offsets/fed-stores';
+import { type Feed, type Origin, isSetByTool, originEntry, originIn } from '../offsets/progress-records';
+import { isLogged } from '../task/unlogged-stores';
+import type { ControlEntry } from '../topics/control-topic';
+import { changelogName, sourceTopics, topicName } from '../topics/topic-names';
+import type { AppEnvironment } from './context';
+
+const ORIGIN_FILE = 'origin.json';
+const ORIGIN_FORMAT = 1;
+
+export type OriginEnvironment = Pick<
+  AppEnvironment,
+  'config' | 'control' | 'directory' | 'graph' | 'log'
+>;
+
+/** An input whose records reach stores that must not take them twice. */
+export interface FedInput extends Downstream {
+  /** Its `stores` are in the order of the specs. */
+  readonly feed: Feed;
+}
+
+/** Writes the origin if the control topic has none yet, and returns the inputs that feed stores. */
+export async function settleOrigin(
+  environment: OriginEnvironment,
+  write: (entries: readonly ControlEntry[]) => Promise<void>,
+): Promise<Map<string, FedInput>> {
+  const { config, control, graph, log } = environment;
+  const { applicationId } = config;
+  const subtopologies = graph.subtopologies.filter(({ global }) => !global);
+  const stores = subtopologies.flatMap((subtopology) => subtopology.stores);
+  const inputs = new Map<string, FedInput>();
+  if (stores.length === 0) return inputs;
+  const sources = subtopologies.flatMap(sourceTopics).map((ref) => topicName(applicationId, ref));
+  const changelogsOf = (specs: readonly StoreSpec[]): string[] =>
+    specs.filter(isLogged).map((spec) => changelogName(applicationId, spec));
+  const topics = await log.describeTopics([control.name, ...sources, ...changelogsOf(stores)]);
+  // A task that needs a missing topic fails with its own error.
+  const idOf = (topic: string): string => topics.get(topic)?.id ?? '';
+  for (const [topic, downstream] of storesFedByInputs(graph, applicationId)) {
+    const ids = downstream.stores.map((spec) => changelogsOf([spec]).map(idOf)[0] ?? spec.name);
+    inputs.set(topic, { ...downstream, feed: { topicId: idOf(topic), stores: ids } });
+  }
+
+  let origin = originIn(control.records);
+  if (!origin) {
+    const below = ({ stores: fed, repartitionTopics }: Downstream): string[] => [
+      ...changelogsOf(fed),
+      ...repartitionTopics,
+    ];
+    const partitions = partitionsOf([...inputs.values()].flatMap(below), topics);
+    const [ranges, committed] = await Promise.all([
+      log.offsetRanges(partitions),
+      log.lastCommitted(partitionsOf(sources, topics)),
+    ]);
+    const written = new Set(partitions.filter((_, at) => ranges[at]!.end > 0).map(({ topic }) => topic));
+    const inherited = [...inputs]
+      .filter(([, input]) => below(input).some((topic) => written.has(topic)))
+      .map(([topic, { feed }]) => ({ topic, ...feed }));
+    const isFresh = written.size === 0 && committed.every((at) => !at || isSetByTool(at));
+    // If those records and commits are another instance's, it wrote the origin before them.
+    await control.catchUp();
+    origin = originIn(control.records);
+    if (!origin) await write([originEntry((origin = { isFresh, inherited }))]);
+  }
+  const unlogged = stores.filter((spec) => !isLogged(spec));
+  if (unlogged.length > 0) await claimFiles(environment, origin, idOf(control.name), unlogged);
+  return inputs;
+}
+
+function partitionsOf(names: readonly string[], topics: ReadonlyMap<string, TopicInfo>): TopicPartition[] {
+  return [...new Set(names)].flatMap((topic) =>
+    Array.from({ length: topics.get(topic)?.partitions ?? 0 }, (_, partition) => ({ topic, partition })),
+  );
+}
+
+/**
+ * Sets aside the unlogged stores that are older than the app's last reset. Any other store shows
+ * that by the id of its changelog.
+ */
+async function claimFiles(
+  { config, directory }: OriginEnvironment,
+  { isFresh }: Origin,
+  controlTopicId: string,
+  unlogged: readonly StoreSpec[],
+): Promise<void> {
+  const file = path.join(directory.path, ORIGIN_FILE);
+  if ((await readControlTopicId(file)) === controlTopicId) return;
+  const taskIds = (await fs.readdir(directory.path)).filter((name) => /^\d+_\d+$/.test(name));
+  for (const taskId of isFresh ? taskIds : []) {
+    for (const { name } of unlogged) {
+      const files = directory.storePath(taskId, name);
+      if (!existsSync(files)) continue;
+      config.logger.warn(
+        `Store ${quote(name)} of task ${taskId} starts empty, because the app was reset since its ` +
+          `files were written. Its old files are in ${quote(await setStoreFilesAside(files))}.`,
+      );
+    }
+  }
+  const text = `${JSON.stringify({ format: ORIGIN_FORMAT, controlTopicId })}\n`;
+  await fs.writeFile(`${file}.new`, text, { flush: true });
+  await fs.rename(`${file}.new`, file);
+}
+
+async function readControlTopicId(file: string): Promise<unknown> {
+  if (!existsSync(file)) return undefined;
+  try {
+    return parseVersioned(await fs.readFile(file, 'utf8'), ORIGIN_FORMAT, file).controlTopicId;
+  } catch (error) {
+    if (hasCode(error, 'CORRUPTION')) return undefined;
+    throw error;
+  }
+}
