@@ -82,8 +82,15 @@ export function directionOf(offset: number, progress: Progress, logEnd: number):
 }
 
 /** Makes the next start take this offset for the place at which the app stopped. */
-export function acceptingEntry(at: CommittedOffset, progress: Progress): ControlEntry {
+export function acceptingEntry(records: Records, at: CommittedOffset): ControlEntry {
+  const progress = progressIn(records, at);
   // The times of a later offset would make the records before it late.
-  const metadata = at.offset < progress.offset ? '' : progress.metadata;
-  return stoppedEntry(progress.run, { ...at, metadata });
+  const metadata = progress && at.offset >= progress.offset ? progress.metadata : '';
+  return stoppedEntry(progress?.run ?? null, { ...at, metadata });
+}
+
+/** Whether the app's last run stopped at this offset, or the user has accepted it since. */
+export function isAccepted(records: Records, at: CommittedOffset): boolean {
+  const stopped = records.get(stoppedKey(at))?.value as Position | undefined;
+  return stopped?.offset === at.offset && stopped.run === (progressIn(records, at)?.run ?? null);
 }

@@ -9,6 +9,7 @@ import {
   type Feed,
   type Progress,
   directionOf,
+  isAccepted,
   isSetByTool,
   progressIn,
   runningEntry,
@@ -158,7 +159,7 @@ export class InputProgress {
         throw lostOffsetsError(counting.name, [start]);
       return start;
     }
-    if (!known?.isExact) {
+    if (!known?.isExact && !isAccepted(control.records, start)) {
       for (const spec of context.task.subtopology.stores) {
         if (isLogged(spec) || !stores.includes(spec)) continue;
         // The restore reports files that cannot be opened.
