@@ -10,6 +10,7 @@ export const Exit = {
   running: 4,
   damaged: 5,
   undecided: 6,
+  incompatible: 7,
   closedPipe: 141,
 } as const;
 

@@ -1,6 +1,4 @@
 // Converts keys and values between their bytes and the text that the user types and reads.
-import path from 'node:path';
-import { pathToFileURL } from 'node:url';
 import { isUtf8 } from 'node:buffer';
 import { types } from 'node:util';
 import { aSerde, codecFor } from '../serdes/codec';
@@ -9,9 +7,10 @@ import { whenPrepared } from '../serdes/preparation';
 import type { HeaderSource, Serde } from '../serdes/serde';
 import { Serdes } from '../serdes/serdes';
 import { ByteWriter, viewOf } from '../support/bytes';
-import { messageOf, quote } from '../support/errors';
+import { quote } from '../support/errors';
 import { refuseUsage, suggestion } from './exit';
 import { isPlainAscii } from './terminal';
+import { loadModule } from './user-module';
 
 const HEX_MARK = 'hex:';
 const NO_RECORD: HeaderSource = { headers: [] };
@@ -98,20 +97,9 @@ const NAMED = new Map<string, readonly [Serde<unknown>, (text: string) => unknow
 
 async function importSerde(specifier: string): Promise<Serde<unknown>> {
   const [, file = specifier, name = 'default'] = /^(.*)#([\w$]+)$/s.exec(specifier) ?? [];
-  let module: Record<string, unknown>;
-  try {
-    module = (await import(pathToFileURL(path.resolve(file)).href)) as typeof module;
-  } catch (error) {
-    refuseUsage(`Cannot load the serde module ${quote(file)}: ${messageOf(error)}`);
-  }
-  // Node finds only some of a CommonJS module's names, but its default export has them all.
-  const exported: Record<string, unknown> = { ...module, ...(module.default as object) };
-  if (!Object.hasOwn(exported, name)) {
-    const hint = suggestion(name, Object.keys(exported));
-    refuseUsage(`${quote(file)} has no export ${quote(name)}.${hint}`);
-  }
-  aSerde(exported[name], `The export ${quote(name)} of ${quote(file)}`);
-  return exported[name] as Serde<unknown>;
+  const serde = (await loadModule(file))(name);
+  aSerde(serde, `The export ${quote(name)} of ${quote(file)}`);
+  return serde as Serde<unknown>;
 }
 
 /** The serde that `--key` or `--value` names. */

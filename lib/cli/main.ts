@@ -7,12 +7,14 @@ import { type Command, parse, printHelp, usageOf } from './command';
 import { compact } from './compact';
 import { Exit, type ExitCode, refuseUsage, statusOf, suggestion } from './exit';
 import { ls, stats } from './list';
+import { offsets } from './offsets';
+import { plan } from './plan';
 import { dump, get } from './read';
 import { reset } from './reset';
 import { ClosedPipe, type Terminal } from './terminal';
 import { verify } from './verify';
 
-const COMMANDS = [ls, dump, get, stats, verify, compact, reset];
+const COMMANDS = [ls, dump, get, stats, verify, compact, plan, offsets, reset];
 
 export async function main(args: readonly string[], terminal: Terminal): Promise<ExitCode> {
   const isHelp = args[0] === 'help';
@@ -59,7 +61,7 @@ async function describe(argument: string, terminal: Terminal): Promise<ExitCode>
     '',
     '"streambed <command> --help" lists its options, and "streambed --version" prints the version.',
     'Exit codes: 0 done, 1 failed, 2 bad usage, 3 not found, 4 the app is running, 5 damage found,',
-    '6 something could not be decided.',
+    '6 something could not be decided, 7 the release does not fit the state.',
   ]);
   return Exit.ok;
 }

@@ -1,13 +1,17 @@
 // Works out what a reset would delete, and changes nothing.
 import path from 'node:path';
 import type { LogAdmin } from '../log/admin';
+import type { Manifest } from '../runtime/release/manifest';
 import { hasCode } from '../support/errors';
 import { SET_ASIDE, appsIn, directoriesIn, diskUse, isGlobal, partsOf } from './catalog';
 import { type LogKind, logKindOf } from './connect';
 import { refuseUnknown } from './exit';
+import { rulingsIn } from './manifest-topics';
 import { StoreFiles, ownChangelogOf } from './store-files';
 import { type Ruling, appsBehind, looksInternal, ruleOn } from './topic-ownership';
 import { counted } from './units';
+
+const NOT_IN_MANIFEST: Ruling = { action: 'keep', reason: "not in the app's manifest" };
 
 export interface Item extends Ruling {
   readonly type: 'directory' | 'topic' | 'offsets';
@@ -64,19 +68,23 @@ export async function surveyLog(
   stateDir: string,
   app: string,
   { sources, changelogs }: LocalState,
+  history: readonly Manifest[],
 ): Promise<Item[]> {
   const topics = await log.listTopics();
   const offsets = await log.groupOffsets();
   const apps = [...appsIn(stateDir), ...(await log.listGroups()), ...appsBehind(topics)];
-  const candidates = topics.filter((topic) => looksInternal(app, topic)).sort();
+  const rulings = await rulingsIn(history, app, log);
+  const candidates = topics
+    .filter((topic) => looksInternal(app, topic) || rulings.get(topic)?.action === 'delete')
+    .sort();
   const consumed = new Set(offsets.map(({ topic }) => topic));
   const described = await log.describeTopics(candidates);
   const evidence = { app, apps, consumed, sources, changelogs };
-  const items = [...described].map(([name, info]): Item => ({
-    type: 'topic',
-    name,
-    ...ruleOn(name, info, evidence),
-  }));
+  const items = [...described].map(([name, info]): Item => {
+    const ruling = rulings.get(name) ?? ruleOn(name, info, evidence);
+    const isForeign = ruling.action === 'doubt' && history.length > 0 && !rulings.has(name);
+    return { type: 'topic', name, ...(isForeign ? NOT_IN_MANIFEST : ruling) };
+  });
   if (!apps.includes(app) && items.every(({ action }) => action === 'keep')) {
     refuseUnknown('app', app, apps);
   }

@@ -1,15 +1,21 @@
 import fs from 'node:fs/promises';
+import path from 'node:path';
 import type { LogAdmin } from '../log/admin';
+import { manifestsIn } from '../runtime/release/manifest';
+import { ORIGIN_FILE } from '../runtime/restore/origin';
+import { controlTopicName } from '../runtime/topics/control-topic';
 import { deleteStoreFiles } from '../state/files/store-files';
 import { messageOf, quote } from '../support/errors';
 import { aTopicName } from '../support/options';
 import { whileStopped } from './app-lock';
 import { appsIn, partsOf, refuseEmpty, stateDirectoriesOf } from './catalog';
-import type { Command, Invocation, Options } from './command';
+import { type Command, type Invocation, type Options, timeOption } from './command';
 import { HOW_TO_REACH, LogAddress } from './connect';
+import { readControl, requireNoMembers } from './control';
 import { Exit, type ExitCode, Refusal, refuseUnknown, refuseUsage } from './exit';
 import { type Item, LocalState, surveyLocal, surveyLog } from './reset-plan';
-import { counted, showBytes } from './units';
+import { type Start, startsAt } from './start-time';
+import { showBytes } from './units';
 
 export const reset: Command = {
   name: 'reset',
@@ -22,13 +28,16 @@ export const reset: Command = {
   ],
   options: [
     ...(['brokers', 'kafka-config', 'timeout'] as const),
-    ...(['dry-run', 'yes', 'local-only', 'delete-topic', 'keep-topic'] as const),
+    ...(['to-datetime', 'dry-run', 'yes', 'local-only', 'delete-topic', 'keep-topic'] as const),
   ],
   run(invocation) {
     const { stateDir, options } = invocation;
     const app = invocation.operands[0]!;
     aTopicName(app, 'The app');
     if (options['local-only'] && options.brokers) refuseUsage('--local-only needs no --brokers.');
+    const timeMs = timeOption('to-datetime', options['to-datetime']);
+    if (options['local-only'] && timeMs !== undefined)
+      refuseUsage('--local-only sets no offsets, so it takes no --to-datetime.');
     const address = new LogAddress(invocation);
     const apps = appsIn(stateDir);
     const isLocal = apps.includes(app);
@@ -37,12 +46,13 @@ export const reset: Command = {
       refuseUnknown('app', app, apps);
     }
     const held = isLocal && !options['dry-run'] ? [app] : [];
-    return whileStopped(stateDir, held, () => new Reset(invocation, app, isLocal).run(address));
+    return whileStopped(stateDir, held, () => new Reset(invocation, app, isLocal).run(address, timeMs));
   },
 };
 
 class Reset {
   private log: LogAdmin | undefined;
+  private starts: readonly Start[] = [];
 
   constructor(
     private readonly invocation: Invocation,
@@ -50,7 +60,7 @@ class Reset {
     private readonly isLocal: boolean,
   ) {}
 
-  async run(address: LogAddress): Promise<ExitCode> {
+  async run(address: LogAddress, timeMs: number | undefined): Promise<ExitCode> {
     const { app, isLocal } = this;
     const { stateDir, options, terminal } = this.invocation;
     const local = isLocal ? await surveyLocal(stateDir, app) : new LocalState();
@@ -59,10 +69,15 @@ class Reset {
       if (!options['local-only']) {
         this.checkAddress(address, local);
         this.log = await address.open(app, { readOnly: options['dry-run'] === true });
-        items.push(...(await surveyLog(this.log, stateDir, app, local)));
+        const control = await readControl(this.log, app, address.timeoutMs);
+        const history = manifestsIn(control.records.values());
+        items.push(...(await surveyLog(this.log, stateDir, app, local, history)));
+        if (timeMs !== undefined) this.starts = await startsAt(timeMs, history.at(-1), this.log);
         terminal.note(`Topics and offsets are those of ${String(address)}.`);
       }
       if (!isLocal) terminal.note(`${app} has no local state in ${quote(stateDir)}.`);
+      if (options['keep-topic']?.includes(controlTopicName(app)))
+        refuseUsage('The control topic cannot be kept: it describes the state that a reset deletes.');
       const plan = applyChoices(items, options);
       if (!options['dry-run']) await this.requireNoMembers();
       await this.print(plan);
@@ -86,25 +101,31 @@ class Reset {
   }
 
   private async requireNoMembers(): Promise<void> {
-    const members = (await this.log?.countMembers()) ?? 0;
-    if (members === 0) return;
-    throw new Refusal(
-      Exit.running,
-      `The app ${quote(this.app)} is running: its group has ${counted(members, 'member')}. Stop ` +
-        'every instance first. One that crashed stays a member for its session.timeout.ms.',
-    );
+    if (this.log) await requireNoMembers(this.log, this.app);
   }
 
   private async print(plan: readonly Item[]): Promise<void> {
     const { options, terminal } = this.invocation;
-    if (options.json) for (const item of plan) await terminal.printJson(item);
+    const starts = this.starts.map(({ topic: name, ...start }) => ({
+      action: 'start',
+      type: 'input',
+      name,
+      ...start,
+    }));
+    if (options.json) for (const item of [...plan, ...starts]) await terminal.printJson(item);
     else {
-      await terminal.printTable(
-        plan.map(({ action, type, name, bytes, reason }) => {
+      await terminal.printTable([
+        ...plan.map(({ action, type, name, bytes, reason }) => {
           const size = bytes === undefined ? '' : `${showBytes(bytes)}, `;
           return [action, type, name, size + reason];
         }),
-      );
+        ...starts.map(({ action, type, name, partition, offset, reason }) => [
+          action,
+          type,
+          name,
+          `partition ${partition} at offset ${offset}: ${reason}`,
+        ]),
+      ]);
     }
     await terminal.flush();
   }
@@ -139,15 +160,18 @@ class Reset {
     return topics;
   }
 
-  /** Offsets and local stores go last, as a retry needs them to identify the app's topics. */
+  /** A retry identifies the app's topics by its offsets, local stores and manifests, so those go last. */
   private async delete(topics: readonly string[]): Promise<void> {
     const { stateDir, terminal } = this.invocation;
     // An instance on another machine may have started while the question was open.
     await this.requireNoMembers();
     try {
-      await this.log?.deleteTopics(topics);
+      const control = controlTopicName(this.app);
+      await this.log?.deleteTopics(topics.filter((topic) => topic !== control));
       await this.log?.deleteGroup();
+      await this.log?.setOffsets(this.starts);
       if (this.isLocal) await deleteLocalState(stateDir, this.app);
+      await this.log?.deleteTopics(topics.filter((topic) => topic === control));
     } catch (error) {
       const advice = 'The reset is incomplete: run it again before you start the app.';
       throw new Refusal(Exit.failed, `${advice} ${messageOf(error)}`);
@@ -164,6 +188,7 @@ async function deleteLocalState(stateDir: string, app: string): Promise<void> {
   for (const directory of stateDirectoriesOf(stateDir, app)) {
     await fs.rm(directory, { recursive: true });
   }
+  await fs.rm(path.join(stateDir, app, ORIGIN_FILE), { force: true });
 }
 
 /** Applies `--delete-topic` and `--keep-topic`. A topic ruled "keep" cannot be deleted. */

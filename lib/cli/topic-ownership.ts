@@ -1,10 +1,14 @@
-// Decides which topics are an app's own. A name alone cannot: "shop-eu-totals-changelog" may be the
-// store "eu-totals" of the app "shop", the store "totals" of "shop-eu", or a topic of the user's.
+// Decides which topics are an app's own, where no manifest says so. A name alone cannot:
+// "shop-eu-totals-changelog" may be the store "eu-totals" of the app "shop", the store "totals" of
+// "shop-eu", or a topic of the user's.
 import type { TopicInfo } from '../log/log';
 import { isVersionedChangelog } from '../runtime/topics/changelog-settings';
+import { controlTopicName } from '../runtime/topics/control-topic';
 import { REPARTITION_CONFIG } from '../runtime/topics/topic-layout';
 import { quote } from '../support/errors';
 
+const CONTROL = controlTopicName('');
+/** Releases without a control topic listed their instances here. */
 const INSTANCES = '-streambed-instances';
 const INTERNAL = /^(.+)-(changelog|repartition)$/;
 /** The two repartition topics of a foreign-key join, with a given name or a generated one. */
@@ -33,7 +37,7 @@ export interface Ruling {
 }
 
 export function looksInternal(app: string, topic: string): boolean {
-  if (topic === app + INSTANCES) return true;
+  if (topic === app + CONTROL || topic === app + INSTANCES) return true;
   return topic.startsWith(`${app}-`) && nameAndKind(topic.slice(app.length + 1)).length > 0;
 }
 
@@ -43,17 +47,18 @@ function nameAndKind(rest: string): string[] {
   return joinName === undefined ? (INTERNAL.exec(rest)?.slice(1) ?? []) : [joinName, 'repartition'];
 }
 
-/** The ids of the apps that have an instances topic. */
+/** The ids of the apps that have a control topic or an instances topic. */
 export function appsBehind(topics: readonly string[]): string[] {
-  return topics
-    .filter((topic) => topic.endsWith(INSTANCES))
-    .map((topic) => topic.slice(0, -INSTANCES.length));
+  return [CONTROL, INSTANCES].flatMap((suffix) =>
+    topics.filter((topic) => topic.endsWith(suffix)).map((topic) => topic.slice(0, -suffix.length)),
+  );
 }
 
 /** Decides what a reset does with a topic for which `looksInternal` is true. */
 export function ruleOn(topic: string, { id, config }: TopicInfo, evidence: Evidence): Ruling {
   const { app, apps, consumed, sources, changelogs } = evidence;
   const ruling = (action: Ruling['action'], reason: string): Ruling => ({ action, reason });
+  if (topic === app + CONTROL) return ruling('delete', "the app's control topic");
   if (topic === app + INSTANCES) return ruling('delete', "the app's list of instances");
   const [name = '', kind] = nameAndKind(topic.slice(app.length + 1));
   const isRead = consumed.has(topic);

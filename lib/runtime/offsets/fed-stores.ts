@@ -43,13 +43,17 @@ export function storesFedByInputs(graph: Graph, applicationId: string): Map<stri
   return fed;
 }
 
-/** A lookup only reads, and the store of async calls holds nothing but records on their way. */
+/** A lookup only reads. */
 function storesWrittenBy(node: GraphNode): readonly string[] {
-  if (node.kind !== 'processor' || node.reorders) return [];
+  if (node.kind !== 'processor') return [];
   return node.looksUp && !node.isCustom ? [] : node.stores;
 }
 
-/** A table that reuses its source topic is restored to the offset, wherever that is. */
-function outlastsItsInput({ changelog, persistent }: StoreSpec): boolean {
+/**
+ * A table that reuses its source topic is restored to the offset, wherever that is, and the store of
+ * async calls holds nothing but records on their way.
+ */
+function outlastsItsInput({ changelog, persistent, writer }: StoreSpec): boolean {
+  if (writer === 'async calls') return false;
   return changelog.kind === 'own' || (changelog.kind === 'none' && persistent);
 }

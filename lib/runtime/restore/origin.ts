@@ -3,18 +3,19 @@ import fs from 'node:fs/promises';
 import { existsSync } from 'node:fs';
 import path from 'node:path';
 import type { TopicInfo, TopicPartition } from '../../log/log';
-import { setStoreFilesAside } from '../../state/files/store-files';
+import { readCheckpoint, setStoreFilesAside } from '../../state/files/store-files';
 import { parseVersioned } from '../../state/files/checkpoint';
-import type { StoreSpec } from '../../state/partition/store-spec';
+import { type StoreSpec, storedNameOf } from '../../state/partition/store-spec';
 import { hasCode, quote } from '../../support/errors';
+import { type AppConfig, configForSetter } from '../config/options';
 import { type Downstream, storesFedByInputs } from '../offsets/fed-stores';
 import { type Feed, type Origin, isSetByTool, originEntry, originIn } from '../offsets/progress-records';
-import { isLogged } from '../task/unlogged-stores';
+import { isLogged, wasUnlogged } from '../task/unlogged-stores';
 import type { ControlEntry } from '../topics/control-topic';
 import { changelogName, sourceTopics, topicName } from '../topics/topic-names';
 import type { AppEnvironment } from './context';
 
-const ORIGIN_FILE = 'origin.json';
+export const ORIGIN_FILE = 'origin.json';
 const ORIGIN_FORMAT = 1;
 
 export type OriginEnvironment = Pick<
@@ -46,7 +47,7 @@ export async function settleOrigin(
   // A task that needs a missing topic fails with its own error.
   const idOf = (topic: string): string => topics.get(topic)?.id ?? '';
   for (const [topic, downstream] of storesFedByInputs(graph, applicationId)) {
-    const ids = downstream.stores.map((spec) => changelogsOf([spec]).map(idOf)[0] ?? spec.name);
+    const ids = downstream.stores.map((spec) => changelogsOf([spec]).map(idOf)[0] ?? storedNameOf(spec));
     inputs.set(topic, { ...downstream, feed: { topicId: idOf(topic), stores: ids } });
   }
 
@@ -71,8 +72,7 @@ export async function settleOrigin(
     origin = originIn(control.records);
     if (!origin) await write([originEntry((origin = { isFresh, inherited }))]);
   }
-  const unlogged = stores.filter((spec) => !isLogged(spec));
-  if (unlogged.length > 0) await claimFiles(environment, origin, idOf(control.name), unlogged);
+  await claimFiles(environment, origin, idOf(control.name), stores);
   return inputs;
 }
 
@@ -90,24 +90,40 @@ async function claimFiles(
   { config, directory }: OriginEnvironment,
   { isFresh }: Origin,
   controlTopicId: string,
-  unlogged: readonly StoreSpec[],
+  stores: readonly StoreSpec[],
 ): Promise<void> {
   const file = path.join(directory.path, ORIGIN_FILE);
-  if ((await readControlTopicId(file)) === controlTopicId) return;
+  const savedId = await readControlTopicId(file);
+  if (savedId === controlTopicId) return;
   const taskIds = (await fs.readdir(directory.path)).filter((name) => /^\d+_\d+$/.test(name));
   for (const taskId of isFresh ? taskIds : []) {
-    for (const { name } of unlogged) {
+    for (const entry of await fs.readdir(path.join(directory.path, taskId), { withFileTypes: true })) {
+      const { name } = entry;
+      const spec = stores.find((store) => storedNameOf(store) === name);
+      if (!entry.isDirectory() || name.includes('~') || (spec && isLogged(spec))) continue;
       const files = directory.storePath(taskId, name);
-      if (!existsSync(files)) continue;
+      // A store whose logging is turned off keeps its files, even those that had a changelog.
+      const isStale = spec !== undefined && savedId !== undefined;
+      if (!isStale && !(await mayBeUnlogged(files, name, config))) continue;
       config.logger.warn(
-        `Store ${quote(name)} of task ${taskId} starts empty, because the app was reset since its ` +
-          `files were written. Its old files are in ${quote(await setStoreFilesAside(files))}.`,
+        `Store ${quote(spec?.name ?? name)} of task ${taskId} starts empty, because the app was reset ` +
+          `since its files were written. Its old files are in ${quote(await setStoreFilesAside(files))}.`,
       );
     }
   }
   const text = `${JSON.stringify({ format: ORIGIN_FORMAT, controlTopicId })}\n`;
   await fs.writeFile(`${file}.new`, text, { flush: true });
   await fs.rename(`${file}.new`, file);
+}
+
+async function mayBeUnlogged(directory: string, storeName: string, config: AppConfig): Promise<boolean> {
+  const setter = config.rocksdbConfigSetter;
+  try {
+    return wasUnlogged(await readCheckpoint({ directory, storeName, setter, config: configForSetter(config) }));
+  } catch (error) {
+    if (hasCode(error, 'CORRUPTION')) return true;
+    throw error;
+  }
 }
 
 async function readControlTopicId(file: string): Promise<unknown> {
