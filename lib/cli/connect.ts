@@ -4,6 +4,7 @@ import type { LogAdmin } from '../log/admin';
 import { hasEmbeddedLog, openEmbeddedAdmin } from '../log/embedded/admin';
 import type { ClientSettings } from '../log/kafka';
 import { openKafkaAdmin } from '../log/kafka/log-admin';
+import type { KafkaStreamsOptions } from '../runtime/config/options';
 import type { ChangelogPosition } from '../state/files/checkpoint';
 import { embeddedLogDirectory } from '../state/files/state-directory';
 import { MAX_TIMER_MS } from '../support/clock';
@@ -50,6 +51,8 @@ function readSettings(file: string): ClientSettings {
   return Object.fromEntries(settings);
 }
 
+type AppAddress = Pick<KafkaStreamsOptions, 'brokers' | 'kafka' | 'consumer' | 'kafkaClient'>;
+
 /** The log that the options point at. */
 export class LogAddress {
   /** Undefined if no brokers are given and there is no embedded log. */
@@ -57,17 +60,21 @@ export class LogAddress {
   readonly timeoutMs: number;
   private readonly directory: string;
   private readonly brokers: readonly string[] | undefined;
-  private readonly settings: ClientSettings;
+  private readonly settings: ClientSettings | undefined;
 
-  constructor(private readonly invocation: Invocation) {
+  /** The command's options win over those of `app`. */
+  constructor(
+    private readonly invocation: Invocation,
+    private readonly app: AppAddress = {},
+  ) {
     const { brokers, timeout = '30', 'kafka-config': file } = invocation.options;
     this.timeoutMs = Math.min(wholeNumber('timeout', timeout, 1) * 1000, MAX_TIMER_MS);
     this.directory = embeddedLogDirectory(invocation.stateDir);
-    this.brokers = brokers?.split(',').map((address) => address.trim());
+    this.brokers = brokers?.split(',').map((address) => address.trim()) ?? app.brokers;
     if (this.brokers?.includes('')) refuseUsage('--brokers must be host:port,host:port.');
-    if (file !== undefined && !brokers) refuseUsage('--kafka-config needs --brokers.');
-    this.settings = file === undefined ? {} : readSettings(file);
-    this.kind = brokers ? 'kafka' : hasEmbeddedLog(this.directory) ? 'embedded' : undefined;
+    if (file !== undefined && !this.brokers) refuseUsage('--kafka-config needs --brokers.');
+    this.settings = file === undefined ? undefined : readSettings(file);
+    this.kind = this.brokers ? 'kafka' : hasEmbeddedLog(this.directory) ? 'embedded' : undefined;
   }
 
   toString(): string {
@@ -82,14 +89,20 @@ export class LogAddress {
     const { brokers, directory, timeoutMs } = this;
     const { logger } = this.invocation.terminal;
     if (brokers) {
+      const { kafka, consumer, kafkaClient } = this.app;
       return openKafkaAdmin({
         applicationId,
         brokers,
-        kafka: this.settings,
+        kafkaClient,
+        ...(this.settings ? { kafka: this.settings } : { kafka, consumer }),
         connectTimeoutMs: Math.min(timeoutMs, CONNECT_TIMEOUT_MS),
         requestTimeoutMs: timeoutMs,
         logger,
       });
+    }
+    if (!this.kind) {
+      const message = `There is no embedded log in ${quote(directory)}. Give --brokers, or the app's stateDir as --state-dir.`;
+      throw new Refusal(Exit.notFound, message);
     }
     try {
       return await openEmbeddedAdmin({ directory, applicationId, logger, readOnly });

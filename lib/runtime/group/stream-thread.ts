@@ -44,6 +44,7 @@ import { TaskManager } from './task-manager';
 
 const PURGE_INTERVAL_MS = 30_000;
 const TOPIC_REVIEW_MS = 300_000;
+const PROGRESS_INTERVAL_MS = 300_000;
 const METADATA_RETRY_MS = 100;
 const CLEAN_STOP_TIMEOUT_MS = 2000;
 
@@ -114,6 +115,7 @@ export class StreamThread implements PlacedTasks {
     this.tasks = new TaskManager({
       ...environment,
       ...shared,
+      graph,
       applicationId,
       maxTaskIdleMs,
       outputs: this.outputs,
@@ -228,6 +230,7 @@ export class StreamThread implements PlacedTasks {
       if (!isClean) await left;
       await this.placement.close({ isReachable: this.environment.outage.isReachable, isClean });
       await left;
+      await tasks.progress.close(this.environment.outage.isReachable);
     }
   }
 
@@ -249,6 +252,7 @@ export class StreamThread implements PlacedTasks {
     };
     every(config.flushIntervalMs, () => this.flushStores());
     every(PURGE_INTERVAL_MS, () => this.purger.purge(this.layout, this.tasks.running));
+    every(PROGRESS_INTERVAL_MS, () => this.tasks.progress.refresh());
     every(TOPIC_REVIEW_MS, () => this.reviewTopics());
     every(Math.min(config.stateCleanupDelayMs, 60_000), () => {
       this.cleanUp();

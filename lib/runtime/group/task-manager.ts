@@ -7,6 +7,7 @@ import type { GlobalRead } from '../../topology/graph';
 import type { LoopTasks, SerdeRollback } from '../loop/processing-loop';
 import { type TaskAssignment, lookUpTasks } from '../offsets/start-offsets';
 import type { AppEnvironment, RestoreContext } from '../restore/context';
+import { InputProgress } from '../restore/input-progress';
 import { findLostOffsets } from '../restore/lost-offsets';
 import { Restorer } from '../restore/restorer';
 import { TaskFiles } from '../restore/task-files';
@@ -31,6 +32,7 @@ export class TaskManager implements LoopTasks {
   /** One follower for each partition of each global table. */
   globals: readonly Task[] = [];
   readonly files: TaskFiles;
+  readonly progress: InputProgress;
   private readonly held = new Map<string, HeldTask>();
   private readonly environment: AppEnvironment & TaskEnvironment;
   private readonly notifyThread: () => void;
@@ -42,7 +44,8 @@ export class TaskManager implements LoopTasks {
     // A restore's changes update the lists of tasks before the stream thread hears of them.
     this.environment = { ...environment, globalStore: this.globalStore, onChange: this.changed };
     this.files = new TaskFiles(environment.directory, environment.config);
-    this.restorer = new Restorer(this.environment);
+    this.progress = new InputProgress(environment);
+    this.restorer = new Restorer(this.environment, this.progress);
   }
 
   get all(): Task[] {
@@ -115,6 +118,7 @@ export class TaskManager implements LoopTasks {
       this.held.delete(task.id);
       this.files.close(task);
     }
+    this.progress.end(tasks);
     this.changed();
   }
 
@@ -162,13 +166,15 @@ export class TaskManager implements LoopTasks {
   private async restoreAndStart(context: RestoreContext): Promise<void> {
     const { task, signal, onFailure } = context;
     try {
+      const starts = await this.progress.check(context);
       await this.restorer.restore(context);
       const loss = findLostOffsets(context);
       if (loss) {
         onFailure(loss);
         return;
       }
-      await this.restorer.start(context, async () => {
+      const offsets = { ...context.offsets, starts };
+      await this.restorer.start({ ...context, offsets }, async () => {
         while (!this.globalsAreLoaded) await untilAborted(this.globalsWereLoaded.promise, signal);
       });
     } catch (error) {

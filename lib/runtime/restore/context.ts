@@ -4,6 +4,7 @@ import type { CommittedOffset, Log, Reader, TopicBatch } from '../../log/log';
 import type { StateDirectory } from '../../state/files/state-directory';
 import { StreambedError } from '../../support/errors';
 import { untilAborted } from '../../support/waiting';
+import type { Graph } from '../../topology/graph';
 import type { AppConfig } from '../config/options';
 import type { TaskOffsets } from '../offsets/start-offsets';
 import type { TaskEnvironment } from '../task/environment';
@@ -28,6 +29,7 @@ export interface AppEnvironment extends Omit<TaskEnvironment, 'globalStore'> {
   readonly config: AppConfig;
   readonly log: Log;
   readonly reader: Reader;
+  readonly graph: Graph;
   readonly control: ControlTopic;
   readonly directory: StateDirectory;
   /** As `ProcessingLoop.commitOffsets`. */

@@ -94,7 +94,8 @@ export class InputProgress {
       const isCurrent = known?.run === run.id && known.offset === at.offset;
       return isCurrent || ![...this.runs.values()].includes(run) ? [] : [runningEntry(run.id, feed, at)];
     });
-    if (entries.length > 0) await control.write(entries);
+    // The next round makes up for one that fails.
+    if (entries.length > 0) await control.write(entries).catch(ignore);
   }
 
   /** Records in the background where these tasks have stopped. A failure leaves that in doubt. */

@@ -177,13 +177,17 @@ export class ControlTopic extends ControlReader {
 
   /** Resolves once the entries are durable, which can be before they are read back. */
   async write(entries: readonly ControlEntry[]): Promise<void> {
-    const text = codecFor(Serdes.string, this.name, false);
-    const batch = new BatchWriter();
-    const cause = outsideCause(this.config.clock.wallMs());
-    for (const [key, value] of entries) {
-      const json = value && JSON.stringify({ format: CONTROL_FORMAT, ...value });
-      batch.setPartition(batch.append(text, key, text, json, cause), this.at.partition);
-    }
-    await this.log.append(this.name, batch.written());
+    await this.log.append(this.name, controlBatch(this.name, entries, this.config.clock.wallMs()));
   }
+}
+
+export function controlBatch(topic: string, entries: readonly ControlEntry[], nowMs: number): Buffer {
+  const text = codecFor(Serdes.string, topic, false);
+  const batch = new BatchWriter();
+  const cause = outsideCause(nowMs);
+  for (const [key, value] of entries) {
+    const json = value && JSON.stringify({ format: CONTROL_FORMAT, ...value });
+    batch.setPartition(batch.append(text, key, text, json, cause), 0);
+  }
+  return batch.written();
 }

@@ -299,7 +299,7 @@ describe('mistakes', () => {
     ['dmup', 2, 'Did you mean "dump"?'],
     ['dump counts --prefx a', 2, 'Did you mean "--prefix"?'],
     ['dump counts --value lng', 2, 'Did you mean "long"?'],
-    ['dump counts --value ./absent.js', 2, 'Cannot load the serde module'],
+    ['dump counts --value ./absent.js', 2, 'Cannot load the module'],
     ['dump counts --limit -1', 2, 'whole number'],
     ['dump counts --prefix --reverse', 2, '--prefix needs a value'],
     ['dump counts -t 1_0 -t 1_1', 2, 'given twice'],
