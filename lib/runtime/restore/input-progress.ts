@@ -32,6 +32,11 @@ const STOP_TIMEOUT_MS = 5000;
 interface Run {
   readonly id: string;
   readonly inputs: readonly { readonly start: CommittedOffset; readonly feed: Feed }[];
+  isRecorded: boolean;
+}
+
+function inputsOf(runs: readonly Run[]) {
+  return runs.flatMap((run) => run.inputs.map((input) => ({ run, ...input })));
 }
 
 export class InputProgress {
@@ -75,27 +80,37 @@ export class InputProgress {
     });
     const first = opening.length > 0 ? opening : moved.map((start) => withEntries(start, {}));
     if (first.length > 0) await commitBeforeStart(context, first);
-    if (starts.length === 0 || this.runs.has(task)) return;
-    const inputs = starts.map((start) => ({ start, feed: this.inputs.get(start.topic)!.feed }));
-    const id = randomUUID();
-    await this.write(
-      inputs.map(({ start, feed }) => runningEntry(id, feed, start)),
-      signal,
-    );
+    if (starts.length === 0) return;
     signal.throwIfAborted();
-    this.runs.set(task, { id, inputs });
+    const run = this.runs.get(task) ?? {
+      id: randomUUID(),
+      inputs: starts.map((start) => ({ start, feed: this.inputs.get(start.topic)!.feed })),
+      isRecorded: false,
+    };
+    this.runs.set(task, run);
+    if (run.isRecorded) return;
+    await this.write(run.inputs.map(({ start, feed }) => runningEntry(run.id, feed, start)), signal);
+    run.isRecorded = true;
   }
 
   /** Brings the records of running tasks up to date, so that less is in doubt after a crash. */
   async refresh(): Promise<void> {
-    const { control } = this.environment;
-    const entries = await this.entriesOf([...this.runs.values()], 'lastCommitted', (run, feed, at) => {
-      const known = progressIn(control.records, at);
-      const isCurrent = known?.run === run.id && known.offset === at.offset;
-      return isCurrent || ![...this.runs.values()].includes(run) ? [] : [runningEntry(run.id, feed, at)];
-    });
-    // The next round makes up for one that fails.
-    if (entries.length > 0) await control.write(entries).catch(ignore);
+    const { control, log } = this.environment;
+    const inputs = inputsOf([...this.runs.values()]);
+    if (inputs.length === 0) return;
+    try {
+      const committed = await log.lastCommitted(inputs.map(({ start }) => start));
+      const current = new Set(this.runs.values());
+      const entries = inputs.flatMap(({ run, feed }, index) => {
+        const at = committed[index];
+        if (!at || isSetByTool(at) || !current.has(run)) return [];
+        const known = progressIn(control.records, at);
+        return known?.run === run.id && known.offset === at.offset ? [] : [runningEntry(run.id, feed, at)];
+      });
+      if (entries.length > 0) await control.write(entries);
+    } catch {
+      // The next round makes up for this one.
+    }
   }
 
   /** Records in the background where these tasks have stopped. A failure leaves that in doubt. */
@@ -103,8 +118,7 @@ export class InputProgress {
     const runs = tasks.flatMap((task) => this.runs.get(task) ?? []);
     for (const task of tasks) this.runs.delete(task);
     if (runs.length === 0) return;
-    const stopping = this.entriesOf(runs, 'committed', ({ id }, _feed, at) => [stoppedEntry(id, at)])
-      .then((entries) => (entries.length > 0 ? this.environment.control.write(entries) : undefined))
+    const stopping = this.recordStops(runs)
       .catch(ignore)
       .finally(() => this.stopping.delete(stopping));
     this.stopping.add(stopping);
@@ -118,19 +132,15 @@ export class InputProgress {
   }
 
   /** Asks the group for the offsets, since a commit that failed here may have taken effect. */
-  private async entriesOf(
-    runs: readonly Run[],
-    lookup: 'committed' | 'lastCommitted',
-    entryOf: (run: Run, feed: Feed, at: CommittedOffset) => ControlEntry[],
-  ): Promise<ControlEntry[]> {
-    const inputs = runs.flatMap((run) => run.inputs.map((input) => ({ run, ...input })));
-    if (inputs.length === 0) return [];
-    const committed = await this.environment.log[lookup](inputs.map(({ start }) => start));
-    return inputs.flatMap(({ run, start, feed }, index) => {
+  private async recordStops(runs: readonly Run[]): Promise<void> {
+    const { control, log } = this.environment;
+    const inputs = inputsOf(runs);
+    const committed = await log.committed(inputs.map(({ start }) => start));
+    const entries = inputs.flatMap(({ run, start }, index) => {
       const at = committed[index];
-      if (!at) return lookup === 'committed' ? entryOf(run, feed, start) : [];
-      return isSetByTool(at) ? [] : entryOf(run, feed, at);
+      return at && isSetByTool(at) ? [] : [stoppedEntry(run.id, at ?? start)];
     });
+    if (entries.length > 0) await control.write(entries);
   }
 
   private async write(entries: readonly ControlEntry[], signal: AbortSignal): Promise<void> {
