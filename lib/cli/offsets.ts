@@ -1,6 +1,7 @@
 import type { LogAdmin } from '../log/admin';
 import type { CommittedOffset } from '../log/log';
-import { acceptingEntry, directionOf, isSetByTool, progressIn } from '../runtime/offsets/progress-records';
+import { isByApp } from '../runtime/offsets/carried-entries';
+import { acceptingEntry, directionOf, progressIn } from '../runtime/offsets/progress-records';
 import { type ControlReader, controlBatch } from '../runtime/topics/control-topic';
 import { quote } from '../support/errors';
 import { aTopicName } from '../support/options';
@@ -33,7 +34,7 @@ export const offsets: Command = {
         throw new Refusal(Exit.notFound, message);
       }
       const committed = await log.committed(await log.groupOffsets());
-      const moved = committed.flatMap((at) => (at && isSetByTool(at) ? at : []));
+      const moved = committed.flatMap((at) => (at && !isByApp(at) ? at : []));
       moved.sort((a, b) => a.topic.localeCompare(b.topic, 'en') || a.partition - b.partition);
       if (options.accept) await requireNoMembers(log, app);
       await print(moved, control, log, invocation);

@@ -165,8 +165,8 @@ export class TaskManager implements LoopTasks {
 
   private async restoreAndStart(context: RestoreContext): Promise<void> {
     const { task, signal, onFailure } = context;
+    const starts = await this.progress.check(context);
     try {
-      const starts = await this.progress.check(context);
       await this.restorer.restore(context);
       const loss = findLostOffsets(context);
       if (loss) {

@@ -5,7 +5,6 @@
 // commit. They have separate keys, since one owner's stop can arrive after the next one's start.
 import { type CommittedOffset, type TopicPartition, keyOfPartition } from '../../log/log';
 import type { ControlEntry, ControlRecord } from '../topics/control-topic';
-import { decodePartitionTime } from './offset-metadata';
 
 const ORIGIN_KEY = 'origin';
 
@@ -20,8 +19,10 @@ export interface Feed {
 
 /** What the app had when its first task started with this control topic. */
 export interface Origin {
-  /** The app had neither commits nor state, because it was new or had been reset. */
+  /** The app had neither state nor commits of its own, because it was new or had been reset. */
   readonly isFresh: boolean;
+  /** The group had offsets, be they a tool's. */
+  readonly hadOffsets: boolean;
   /** The inputs that Java or an earlier release had read, without a record of how far. */
   readonly inherited: readonly (Feed & { readonly topic: string })[];
 }
@@ -36,10 +37,6 @@ interface Position {
 export interface Progress extends Feed, Position {
   /** The app got exactly as far as `offset`. Otherwise it got at least as far. */
   readonly isExact: boolean;
-}
-
-export function isSetByTool({ metadata }: CommittedOffset): boolean {
-  return decodePartitionTime(metadata) === undefined;
 }
 
 export function originEntry(origin: Origin): ControlEntry {

@@ -39,6 +39,10 @@ async function listStores(directory: StateDirectory): Promise<StoreDirectory[]> 
   return stores;
 }
 
+export function hasTakenInput({ changelog, inputs = {} }: Checkpoint): boolean {
+  return [changelog?.offset ?? 0, ...Object.values(inputs)].some((offset) => offset > 0);
+}
+
 /** By stored name, the checkpoint of one partition of each store. Damaged files are left out. */
 export async function readCheckpoints(
   directory: StateDirectory,
@@ -56,11 +60,7 @@ export async function readCheckpoints(
       if (!hasCode(error, 'CORRUPTION')) throw error;
       return undefined;
     });
-    const offsets = [
-      checkpoint?.changelog?.offset ?? 0,
-      ...Object.values(checkpoint?.inputs ?? {}),
-    ];
-    if (checkpoint && offsets.some((offset) => offset > 0)) checkpoints.set(storedName, checkpoint);
+    if (checkpoint && hasTakenInput(checkpoint)) checkpoints.set(storedName, checkpoint);
   }
   return checkpoints;
 }

@@ -4,13 +4,13 @@ import { randomUUID } from 'node:crypto';
 import type { CommittedOffset } from '../../log/log';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import { ignore, untilAborted } from '../../support/waiting';
+import { isByApp } from '../offsets/carried-entries';
 import { withEntries } from '../offsets/offset-metadata';
 import {
   type Feed,
   type Progress,
   directionOf,
   isAccepted,
-  isSetByTool,
   progressIn,
   runningEntry,
   stoppedEntry,
@@ -60,7 +60,7 @@ export class InputProgress {
     await untilAborted(this.settling, signal);
     const isDoubtful = ({ topic }: InputStart): boolean => {
       const committed = offsets.committed.get(topic);
-      return this.inputs.has(topic) && (!committed || isSetByTool(committed));
+      return this.inputs.has(topic) && (!committed || !isByApp(committed));
     };
     if (offsets.starts.some(isDoubtful)) await untilAborted(context.control.catchUp(), signal);
     const starts = [];
@@ -76,7 +76,7 @@ export class InputProgress {
     // A tool's offset that stayed in place could not be told from the next one, after a crash.
     const moved = starts.filter(({ topic }) => {
       const committed = offsets.committed.get(topic);
-      return committed && isSetByTool(committed);
+      return committed && !isByApp(committed);
     });
     const first = opening.length > 0 ? opening : moved.map((start) => withEntries(start, {}));
     if (first.length > 0) await commitBeforeStart(context, first);
@@ -103,7 +103,7 @@ export class InputProgress {
       const current = new Set(this.runs.values());
       const entries = inputs.flatMap(({ run, feed }, index) => {
         const at = committed[index];
-        if (!at || isSetByTool(at) || !current.has(run)) return [];
+        if (!at || !isByApp(at) || !current.has(run)) return [];
         const known = progressIn(control.records, at);
         return known?.run === run.id && known.offset === at.offset ? [] : [runningEntry(run.id, feed, at)];
       });
@@ -138,7 +138,7 @@ export class InputProgress {
     const committed = await log.committed(inputs.map(({ start }) => start));
     const entries = inputs.flatMap(({ run, start }, index) => {
       const at = committed[index];
-      return at && isSetByTool(at) ? [] : [stoppedEntry(run.id, at ?? start)];
+      return at && !isByApp(at) ? [] : [stoppedEntry(run.id, at ?? start)];
     });
     if (entries.length > 0) await control.write(entries);
   }

@@ -8,8 +8,9 @@ import { parseVersioned } from '../../state/files/checkpoint';
 import { type StoreSpec, storedNameOf } from '../../state/partition/store-spec';
 import { hasCode, quote } from '../../support/errors';
 import { type AppConfig, configForSetter } from '../config/options';
+import { isByApp } from '../offsets/carried-entries';
 import { type Downstream, storesFedByInputs } from '../offsets/fed-stores';
-import { type Feed, type Origin, isSetByTool, originEntry, originIn } from '../offsets/progress-records';
+import { type Feed, type Origin, originEntry, originIn } from '../offsets/progress-records';
 import { isLogged, wasUnlogged } from '../task/unlogged-stores';
 import type { ControlEntry } from '../topics/control-topic';
 import { changelogName, sourceTopics, topicName } from '../topics/topic-names';
@@ -66,11 +67,12 @@ export async function settleOrigin(
     const inherited = [...inputs]
       .filter(([, input]) => below(input).some((topic) => written.has(topic)))
       .map(([topic, { feed }]) => ({ topic, ...feed }));
-    const isFresh = written.size === 0 && committed.every((at) => !at || isSetByTool(at));
+    const isFresh = written.size === 0 && committed.every((at) => !at || !isByApp(at));
+    const hadOffsets = committed.some((at) => at !== undefined);
     // If those records and commits are another instance's, it wrote the origin before them.
     await control.catchUp();
     origin = originIn(control.records);
-    if (!origin) await write([originEntry((origin = { isFresh, inherited }))]);
+    if (!origin) await write([originEntry((origin = { isFresh, hadOffsets, inherited }))]);
   }
   await claimFiles(environment, origin, idOf(control.name), stores);
   return inputs;
@@ -88,7 +90,7 @@ function partitionsOf(names: readonly string[], topics: ReadonlyMap<string, Topi
  */
 async function claimFiles(
   { config, directory }: OriginEnvironment,
-  { isFresh }: Origin,
+  { isFresh, hadOffsets }: Origin,
   controlTopicId: string,
   stores: readonly StoreSpec[],
 ): Promise<void> {
@@ -96,7 +98,9 @@ async function claimFiles(
   const savedId = await readControlTopicId(file);
   if (savedId === controlTopicId) return;
   const taskIds = (await fs.readdir(directory.path)).filter((name) => /^\d+_\d+$/.test(name));
-  for (const taskId of isFresh ? taskIds : []) {
+  // Files that never had a control topic may be those of an app whose offsets a tool has moved.
+  const wasReset = isFresh && (savedId !== undefined || !hadOffsets);
+  for (const taskId of wasReset ? taskIds : []) {
     for (const entry of await fs.readdir(path.join(directory.path, taskId), { withFileTypes: true })) {
       const { name } = entry;
       const spec = stores.find((store) => storedNameOf(store) === name);

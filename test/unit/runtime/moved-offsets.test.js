@@ -1,4 +1,5 @@
 // Offsets that a tool has set while the app was stopped.
+const fs = require('node:fs');
 const { StreamsBuilder } = require('streambed');
 const { decodePartitionTime } = require('../../../dist/runtime/offsets/offset-metadata');
 const { acceptingEntry } = require('../../../dist/runtime/offsets/progress-records');
@@ -224,6 +225,7 @@ describe('an app that ran without a control topic', () => {
     await feed(rig, 'aaa');
     await rig.run(topology);
     rig.cluster.deleteTopic(control(rig));
+    fs.rmSync(rig.path('origin.json'));
     await feed(rig, 'aa');
   }
 
