@@ -2,6 +2,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { parseVersioned } from '../state/files/checkpoint';
+import { readOriginFile } from '../state/files/origin-file';
 import { DIRECTORY_FORMAT, IDENTITY_FILE } from '../state/files/state-directory';
 import { hasCode, quote } from '../support/errors';
 import type { Invocation } from './command';
@@ -143,11 +144,20 @@ export function select({ stateDir, options, operands: [store] }: Invocation) {
   if (store !== undefined && apps.includes(store) && !parts.some((part) => part.store === store)) {
     throw new Refusal(Exit.notFound, `${quote(store)} is an app, not a store. Use --app ${store}.`);
   }
+  const storedNames = new Map(
+    apps.map((name) => [
+      name,
+      new Map(Object.entries(readOriginFile(path.join(stateDir, name))?.storedNames ?? {})),
+    ]),
+  );
   const narrow = (field: 'store' | 'task', name: string | undefined): void => {
     if (name === undefined) return;
     const names = parts.map((part) => part[field]);
-    if (!names.includes(name)) refuseUnknown(field, name, names);
-    parts = parts.filter((part) => part[field] === name);
+    // A store that was renamed or started afresh has its files under another name.
+    const wanted = ({ app }: Part): string =>
+      (field === 'store' ? storedNames.get(app)!.get(name) : undefined) ?? name;
+    parts = parts.filter((part) => part[field] === wanted(part));
+    if (parts.length === 0) refuseUnknown(field, name, names);
   };
   narrow('store', store);
   narrow('task', task);

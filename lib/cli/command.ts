@@ -131,7 +131,10 @@ export function timeOption(name: OptionName, text: string | undefined): number |
   if (text === undefined) return undefined;
   const isDate = /^\d{4}-\d\d-\d\d(T[\d:.]+(Z|[+-]\d\d:\d\d))?$/.test(text);
   const timeMs = /^\d{1,15}$/.test(text) ? Number(text) : isDate ? Date.parse(text) : NaN;
-  if (!Number.isNaN(timeMs)) return timeMs;
+  // Date.parse takes February 30 for a day in March.
+  const day = text.slice(0, 10);
+  const isReal = (): boolean => !isDate || new Date(day).toISOString().startsWith(day);
+  if (!Number.isNaN(timeMs) && isReal()) return timeMs;
   refuseUsage(
     `--${name} must be milliseconds, or a time such as 2030-01-31T12:00:00Z, but is ${quote(text)}.`,
   );

@@ -7,7 +7,11 @@ import { Exit, Refusal } from './exit';
 import { counted } from './units';
 
 /** It has no records if the topic does not exist. It closes with the log. */
-export async function readControl(log: LogAdmin, app: string, timeoutMs: number): Promise<ControlReader> {
+export async function readControl(
+  log: LogAdmin,
+  app: string,
+  timeoutMs: number,
+): Promise<ControlReader> {
   const control = new ControlReader(log, app);
   const message = `${quote(control.name)} was not read to its end within --timeout.`;
   await systemClock.within(timeoutMs, control.catchUp(), message);

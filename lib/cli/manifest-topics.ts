@@ -25,7 +25,9 @@ export async function rulingsIn(
   if (!last) return rulings;
   const committed = await log.committed(await log.groupOffsets());
   const loggedTables = committed.flatMap((at) =>
-    at && [...decodeEntries(at.metadata).keys()].some((name) => name.startsWith(LOGGED_PREFIX)) ? at.topic : [],
+    at && [...decodeEntries(at.metadata).keys()].some((name) => name.startsWith(LOGGED_PREFIX))
+      ? at.topic
+      : [],
   );
   const stores = history.flatMap((manifest) => manifest.stores);
   const current = internalTopicsOf({ ...last, retiredStores: [], retiredTopics: [] }, app);
@@ -35,8 +37,12 @@ export async function rulingsIn(
     if (named.length > 0 && logged.length === 0) continue;
     const mayBeFree =
       logged.length > 0 &&
-      logged.every(({ table, wasAlwaysLogged }) => table && !wasAlwaysLogged && !loggedTables.includes(table));
-    const reason = current.includes(topic) ? "in the app's manifest" : "retired in the app's manifest";
+      logged.every(
+        ({ table, wasAlwaysLogged }) => table && !wasAlwaysLogged && !loggedTables.includes(table),
+      );
+    const reason = current.includes(topic)
+      ? "in the app's manifest"
+      : "retired in the app's manifest";
     rulings.set(topic, mayBeFree ? undefined : { action: 'delete', reason });
   }
   for (const topic of [...history.flatMap(inputsIn), ...stores.flatMap(({ inputs }) => inputs)])

@@ -31,14 +31,19 @@ interface Row {
 function rowsOf({ stores, manifest, inherited, drains, differences }: Plan, app: string): Row[] {
   const isRefused = (name: string): boolean => differences.some((it) => it.name === name);
   const old = inherited.repartitionTopics;
-  const isIn = (topics: typeof old, name: string): boolean => topics.some(({ storedName }) => storedName === name);
+  const isIn = (topics: typeof old, name: string): boolean =>
+    topics.some(({ storedName }) => storedName === name);
   const topicRow = (storedName: string, action: Row['action']): Row => ({
     type: 'topic',
     name: `${app}-${storedName}`,
     action,
   });
   return [
-    ...stores.map((store): Row => ({ type: 'store', ...store, action: STORE_ACTIONS[store.action] })),
+    ...stores.map((store): Row => ({
+      type: 'store',
+      ...store,
+      action: STORE_ACTIONS[store.action],
+    })),
     ...manifest.repartitionTopics.map(({ storedName }) =>
       topicRow(storedName, isIn(old, storedName) ? 'kept' : 'new'),
     ),
@@ -52,11 +57,18 @@ function rowsOf({ stores, manifest, inherited, drains, differences }: Plan, app:
 }
 
 function detailOf({ name, storedName = name, formerName }: Row): string {
-  const details = [formerName && `was ${formerName}`, storedName !== name && `stored as ${storedName}`];
+  const details = [
+    formerName && `was ${formerName}`,
+    storedName !== name && `stored as ${storedName}`,
+  ];
   return details.filter(Boolean).join(', ');
 }
 
-export async function printPlan(plan: Plan, app: string, { options, terminal }: Invocation): Promise<void> {
+export async function printPlan(
+  plan: Plan,
+  app: string,
+  { options, terminal }: Invocation,
+): Promise<void> {
   const { kind, manifest, differences, suggested, warnings, knowsPartitions, refusal } = plan;
   const rows = rowsOf(plan, app);
   if (options.json) {

@@ -1,7 +1,11 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { graphOf } from '../queries/store-lookup';
-import { type AppConfig, type KafkaStreamsOptions, resolveOptions } from '../runtime/config/options';
+import {
+  type AppConfig,
+  type KafkaStreamsOptions,
+  resolveOptions,
+} from '../runtime/config/options';
 import { inspectRelease } from '../runtime/release/inspect';
 import { type Manifest, manifestsIn } from '../runtime/release/manifest';
 import { type Plan, planRelease } from '../runtime/release/plan';
@@ -66,9 +70,13 @@ async function loadRelease(file: string): Promise<UsersRelease> {
   async function take<T>(name: string, check: (value: unknown) => T): Promise<T> {
     const exported = exportOf(name);
     try {
-      return check(await (typeof exported === 'function' ? (exported as () => unknown)() : exported));
+      return check(
+        await (typeof exported === 'function' ? (exported as () => unknown)() : exported),
+      );
     } catch (error) {
-      refuseUsage(`The export ${quote(name)} of ${quote(file)} cannot be used: ${messageOf(error)}`);
+      refuseUsage(
+        `The export ${quote(name)} of ${quote(file)} cannot be used: ${messageOf(error)}`,
+      );
     }
   }
   const graph = await take('topology', graphOf);
@@ -80,14 +88,21 @@ async function loadRelease(file: string): Promise<UsersRelease> {
   return { graph, config };
 }
 
-async function planOnFile({ graph, config }: UsersRelease, file: string, { options }: Invocation): Promise<Planned> {
+async function planOnFile(
+  { graph, config }: UsersRelease,
+  file: string,
+  { options }: Invocation,
+): Promise<Planned> {
   const isBegun = !fs.existsSync(file) && path.resolve(options.write ?? '') === path.resolve(file);
   const history = isBegun ? [] : readManifestFile(file);
   const { applicationId, stateChanges } = config;
   return { history, planned: await planRelease(graph, { applicationId, stateChanges, history }) };
 }
 
-async function planOnLog({ graph, config }: UsersRelease, invocation: Invocation): Promise<Planned> {
+async function planOnLog(
+  { graph, config }: UsersRelease,
+  invocation: Invocation,
+): Promise<Planned> {
   const { applicationId } = config;
   const { options, terminal } = invocation;
   const stateDir = path.resolve(options['state-dir'] ?? config.stateDir);
@@ -97,7 +112,8 @@ async function planOnLog({ graph, config }: UsersRelease, invocation: Invocation
     const control = await readControl(log, applicationId, address.timeoutMs);
     const records = [...control.records.values()];
     const history = manifestsIn(records);
-    const checkpoints = history.length > 0 ? undefined : await checkpointsIn(stateDir, applicationId);
+    const checkpoints =
+      history.length > 0 ? undefined : await checkpointsIn(stateDir, applicationId);
     terminal.note(`The state is that of ${String(address)}.`);
     const limited = { ...config, requestTimeoutMs: address.timeoutMs };
     const planned = await inspectRelease(graph, { log, config: limited, records, checkpoints });
@@ -112,9 +128,11 @@ async function checkpointsIn(stateDir: string, app: string): Promise<Map<string,
   const checkpoints = new Map<string, Checkpoint>();
   for (const part of partsOf(stateDir, app)) {
     if (isGlobal(part) || checkpoints.has(part.store)) continue;
-    const checkpoint = await StoreFiles.using(part, (files) => files.checkpoint).catch((error: unknown) => {
-      if (hasCode(error, 'NEWER_FORMAT')) throw error;
-    });
+    const checkpoint = await StoreFiles.using(part, (files) => files.checkpoint).catch(
+      (error: unknown) => {
+        if (hasCode(error, 'NEWER_FORMAT')) throw error;
+      },
+    );
     if (checkpoint && hasTakenInput(checkpoint)) checkpoints.set(part.store, checkpoint);
   }
   return checkpoints;

@@ -2,8 +2,8 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { LogAdmin } from '../log/admin';
 import { manifestsIn } from '../runtime/release/manifest';
-import { ORIGIN_FILE } from '../runtime/restore/origin';
 import { controlTopicName } from '../runtime/topics/control-topic';
+import { ORIGIN_FILE } from '../state/files/origin-file';
 import { deleteStoreFiles } from '../state/files/store-files';
 import { messageOf, quote } from '../support/errors';
 import { aTopicName } from '../support/options';
@@ -36,6 +36,7 @@ export const reset: Command = {
     aTopicName(app, 'The app');
     if (options['local-only'] && options.brokers) refuseUsage('--local-only needs no --brokers.');
     const timeMs = timeOption('to-datetime', options['to-datetime']);
+    if (timeMs !== undefined && timeMs < 0) refuseUsage('--to-datetime cannot be before 1970.');
     if (options['local-only'] && timeMs !== undefined)
       refuseUsage('--local-only sets no offsets, so it takes no --to-datetime.');
     const address = new LogAddress(invocation);
@@ -46,7 +47,9 @@ export const reset: Command = {
       refuseUnknown('app', app, apps);
     }
     const held = isLocal && !options['dry-run'] ? [app] : [];
-    return whileStopped(stateDir, held, () => new Reset(invocation, app, isLocal).run(address, timeMs));
+    return whileStopped(stateDir, held, () =>
+      new Reset(invocation, app, isLocal).run(address, timeMs),
+    );
   },
 };
 
@@ -77,7 +80,9 @@ class Reset {
       }
       if (!isLocal) terminal.note(`${app} has no local state in ${quote(stateDir)}.`);
       if (options['keep-topic']?.includes(controlTopicName(app)))
-        refuseUsage('The control topic cannot be kept: it describes the state that a reset deletes.');
+        refuseUsage(
+          'The control topic cannot be kept: it describes the state that a reset deletes.',
+        );
       const plan = applyChoices(items, options);
       if (!options['dry-run']) await this.requireNoMembers();
       await this.print(plan);

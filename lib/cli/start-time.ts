@@ -14,7 +14,11 @@ export interface Start extends PartitionOffset {
 const INSTEAD =
   "Reset without it, and then set the offsets of the app's streams with kafka-consumer-groups.";
 
-export async function startsAt(timeMs: number, manifest: Manifest | undefined, log: LogAdmin): Promise<Start[]> {
+export async function startsAt(
+  timeMs: number,
+  manifest: Manifest | undefined,
+  log: LogAdmin,
+): Promise<Start[]> {
   if (!manifest) {
     const message = `--to-datetime needs the app's manifest, which the app writes when it starts and a reset deletes. ${INSTEAD}`;
     throw new Refusal(Exit.notFound, message);
@@ -29,7 +33,10 @@ export async function startsAt(timeMs: number, manifest: Manifest | undefined, l
   const inputs = inputsIn(manifest);
   const topics = await log.describeTopics(inputs);
   const partitions = inputs.flatMap((topic) =>
-    Array.from({ length: topics.get(topic)?.partitions ?? 0 }, (_, partition) => ({ topic, partition })),
+    Array.from({ length: topics.get(topic)?.partitions ?? 0 }, (_, partition) => ({
+      topic,
+      partition,
+    })),
   );
   // The ends come first, so that a record that arrives meanwhile is not skipped.
   const ranges = await log.offsetRanges(partitions);

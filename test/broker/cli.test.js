@@ -5,8 +5,10 @@ const net = require('node:net');
 const path = require('node:path');
 const { native } = require('../../dist/log/kafka/native');
 const { openKafkaAdmin } = require('../../dist/log/kafka/log-admin');
+const { partitionForKey } = require('../../dist/log/partitioner');
 const helpers = require('../unit/cli/helpers');
 const { joined } = require('../unit/log/helpers');
+const { commitAsOutsider } = require('../unit/runtime/outside-clients');
 const { brokers, eventually, run, temporaryDirectory, uniqueName } = require('../support');
 const { pack } = require('../support/records');
 const { logOpener, logOptions, newTopic } = require('./kafka-log');
@@ -103,15 +105,19 @@ test('reset waits for the group to empty, and deletes only its own topics', asyn
   const refused = await onKafka(stateDir, reset).finally(() => app.close());
   expect([refused.status, refused.stderr]).toEqual([4, expect.stringContaining('has 1 member')]);
 
-  const ours = [`${applicationId}-bywords-repartition`, `${applicationId}-counts-changelog`];
+  const ours = [
+    `${applicationId}-bywords-repartition`,
+    `${applicationId}-counts-changelog`,
+    `${applicationId}-streambed-control`,
+  ];
   const theirs = [`${longer}-bywords-repartition`, `${longer}-counts-changelog`];
   const rulings = Object.fromEntries([
     ...ours.map((name) => [name, 'delete']),
     ...theirs.map((name) => [name, 'keep']),
   ]);
   const withoutState = await onKafka(temporaryDirectory(), `${reset} --dry-run`);
-  expect(rulingsOf(withoutState)).toMatchObject({ ...rulings, [ours[1]]: 'doubt' });
-  const result = await onKafka(stateDir, reset);
+  expect(rulingsOf(withoutState)).toEqual(rulings);
+  const result = await onKafka(temporaryDirectory(), reset);
   expect([result.status, rulingsOf(result)]).toMatchObject([0, rulings]);
 
   const admin = await openKafkaAdmin(logOptions(brokers(), { applicationId }));
@@ -130,6 +136,49 @@ test('reset waits for the group to empty, and deletes only its own topics', asyn
   expect((await cli(stateDir, 'get counts a -v long --json')).json[0].value).toBe(2);
   const args = [BIN, 'verify', '-d', stateDir, '-b', String(brokers())];
   expect(await run(process.execPath, args)).toMatchObject({ status: 0, stderr: '' });
+});
+
+test("an outside client's move back is refused, and a reset to a time reprocesses", async () => {
+  const options = names();
+  const { applicationId, topic } = options;
+  const now = Date.now();
+  const words = ['a', 'a', 'a', 'a'].map((word, index) => ['k', word, now - 4000 + index * 1000]);
+  const stateDir = await runApp(counting(topic), words, { ...options, partitions: 2 });
+  const countAfterRun = async () => {
+    await runApp(counting(topic), [], { ...options, stateDir });
+    return (await cli(stateDir, 'get counts a -v long --json')).json[0].value;
+  };
+  const partition = partitionForKey(Buffer.from('k'), 0, 1, 2);
+
+  await commitAsOutsider(applicationId, { topic, partition, offset: 1 });
+  await expect(runApp(counting(topic), [], options)).rejects.toMatchObject({
+    code: 'INCOMPATIBLE_STATE',
+    message: expect.stringContaining('back to 1, from 4,'),
+  });
+  expect((await onKafka(stateDir, `offsets ${applicationId} --accept`)).json).toEqual([
+    { topic, partition, offset: 1, reached: 4, exact: true, direction: 'back' },
+  ]);
+  expect(await countAfterRun()).toBe(7);
+
+  const module = path.join(temporaryDirectory(), 'release.js');
+  fs.writeFileSync(
+    module,
+    helpers.releaseSource(`counting('${topic}', { name: 'sums' })`, {
+      applicationId,
+      brokers: brokers(),
+    }),
+  );
+  const planned = await cli(temporaryDirectory(), ['plan', module]);
+  expect([planned.status, planned.stdout]).toEqual([
+    7,
+    expect.stringMatching(/refused +store +counts/),
+  ]);
+
+  const reset = `reset ${applicationId} --yes --to-datetime ${now - 2500}`;
+  const { status, json } = await onKafka(temporaryDirectory(), reset);
+  const starts = json.filter(({ action }) => action === 'start').map(({ offset }) => offset);
+  expect([status, starts[partition], starts[1 - partition]]).toEqual([0, 2, 0]);
+  expect(await countAfterRun()).toBe(2);
 });
 
 test.each([

@@ -38,7 +38,10 @@ export function storesFedByInputs(graph: Graph, applicationId: string): Map<stri
       .map((name) => specs.get(name)!)
       .filter(outlastsItsInput);
     if (stores.length > 0)
-      fed.set(topicName(applicationId, input), { stores, repartitionTopics: [...repartitionTopics] });
+      fed.set(topicName(applicationId, input), {
+        stores,
+        repartitionTopics: [...repartitionTopics],
+      });
   }
   return fed;
 }

@@ -89,7 +89,10 @@ export class InputProgress {
     };
     this.runs.set(task, run);
     if (run.isRecorded) return;
-    await this.write(run.inputs.map(({ start, feed }) => runningEntry(run.id, feed, start)), signal);
+    await this.write(
+      run.inputs.map(({ start, feed }) => runningEntry(run.id, feed, start)),
+      signal,
+    );
     run.isRecorded = true;
   }
 
@@ -105,7 +108,9 @@ export class InputProgress {
         const at = committed[index];
         if (!at || !isByApp(at) || !current.has(run)) return [];
         const known = progressIn(control.records, at);
-        return known?.run === run.id && known.offset === at.offset ? [] : [runningEntry(run.id, feed, at)];
+        return known?.run === run.id && known.offset === at.offset
+          ? []
+          : [runningEntry(run.id, feed, at)];
       });
       if (entries.length > 0) await control.write(entries);
     } catch {

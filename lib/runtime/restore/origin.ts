@@ -1,10 +1,10 @@
 // Ties an app's stores to its control topic, before the instance's first task opens any of them.
 import fs from 'node:fs/promises';
-import { existsSync } from 'node:fs';
 import path from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import type { TopicInfo, TopicPartition } from '../../log/log';
+import { readOriginFile, writeOriginFile } from '../../state/files/origin-file';
 import { readCheckpoint, setStoreFilesAside } from '../../state/files/store-files';
-import { parseVersioned } from '../../state/files/checkpoint';
 import { type StoreSpec, storedNameOf } from '../../state/partition/store-spec';
 import { hasCode, quote } from '../../support/errors';
 import { type AppConfig, configForSetter } from '../config/options';
@@ -15,9 +15,6 @@ import { isLogged, wasUnlogged } from '../task/unlogged-stores';
 import type { ControlEntry } from '../topics/control-topic';
 import { changelogName, sourceTopics, topicName } from '../topics/topic-names';
 import type { AppEnvironment } from './context';
-
-export const ORIGIN_FILE = 'origin.json';
-const ORIGIN_FORMAT = 1;
 
 export type OriginEnvironment = Pick<
   AppEnvironment,
@@ -48,7 +45,9 @@ export async function settleOrigin(
   // A task that needs a missing topic fails with its own error.
   const idOf = (topic: string): string => topics.get(topic)?.id ?? '';
   for (const [topic, downstream] of storesFedByInputs(graph, applicationId)) {
-    const ids = downstream.stores.map((spec) => changelogsOf([spec]).map(idOf)[0] ?? storedNameOf(spec));
+    const ids = downstream.stores.map(
+      (spec) => changelogsOf([spec]).map(idOf)[0] ?? storedNameOf(spec),
+    );
     inputs.set(topic, { ...downstream, feed: { topicId: idOf(topic), stores: ids } });
   }
 
@@ -63,7 +62,9 @@ export async function settleOrigin(
       log.offsetRanges(partitions),
       log.lastCommitted(partitionsOf(sources, topics)),
     ]);
-    const written = new Set(partitions.filter((_, at) => ranges[at]!.end > 0).map(({ topic }) => topic));
+    const written = new Set(
+      partitions.filter((_, at) => ranges[at]!.end > 0).map(({ topic }) => topic),
+    );
     const inherited = [...inputs]
       .filter(([, input]) => below(input).some((topic) => written.has(topic)))
       .map(([topic, { feed }]) => ({ topic, ...feed }));
@@ -78,9 +79,15 @@ export async function settleOrigin(
   return inputs;
 }
 
-function partitionsOf(names: readonly string[], topics: ReadonlyMap<string, TopicInfo>): TopicPartition[] {
+function partitionsOf(
+  names: readonly string[],
+  topics: ReadonlyMap<string, TopicInfo>,
+): TopicPartition[] {
   return [...new Set(names)].flatMap((topic) =>
-    Array.from({ length: topics.get(topic)?.partitions ?? 0 }, (_, partition) => ({ topic, partition })),
+    Array.from({ length: topics.get(topic)?.partitions ?? 0 }, (_, partition) => ({
+      topic,
+      partition,
+    })),
   );
 }
 
@@ -89,19 +96,20 @@ function partitionsOf(names: readonly string[], topics: ReadonlyMap<string, Topi
  * that by the id of its changelog.
  */
 async function claimFiles(
-  { config, directory }: OriginEnvironment,
+  { config, directory, graph }: OriginEnvironment,
   { isFresh, hadOffsets }: Origin,
   controlTopicId: string,
   stores: readonly StoreSpec[],
 ): Promise<void> {
-  const file = path.join(directory.path, ORIGIN_FILE);
-  const savedId = await readControlTopicId(file);
-  if (savedId === controlTopicId) return;
+  const saved = readOriginFile(directory.path);
+  const savedId = saved?.controlTopicId;
   const taskIds = (await fs.readdir(directory.path)).filter((name) => /^\d+_\d+$/.test(name));
   // Files that never had a control topic may be those of an app whose offsets a tool has moved.
-  const wasReset = isFresh && (savedId !== undefined || !hadOffsets);
+  const wasReset = isFresh && savedId !== controlTopicId && (savedId !== undefined || !hadOffsets);
   for (const taskId of wasReset ? taskIds : []) {
-    for (const entry of await fs.readdir(path.join(directory.path, taskId), { withFileTypes: true })) {
+    for (const entry of await fs.readdir(path.join(directory.path, taskId), {
+      withFileTypes: true,
+    })) {
       const { name } = entry;
       const spec = stores.find((store) => storedNameOf(store) === name);
       if (!entry.isDirectory() || name.includes('~') || (spec && isLogged(spec))) continue;
@@ -115,27 +123,26 @@ async function claimFiles(
       );
     }
   }
-  const text = `${JSON.stringify({ format: ORIGIN_FORMAT, controlTopicId })}\n`;
-  await fs.writeFile(`${file}.new`, text, { flush: true });
-  await fs.rename(`${file}.new`, file);
+  const renamed = graph.subtopologies
+    .flatMap((each) => each.stores)
+    .filter((spec) => storedNameOf(spec) !== spec.name);
+  const storedNames = Object.fromEntries(renamed.map((spec) => [spec.name, storedNameOf(spec)]));
+  if (!isDeepStrictEqual(saved, { controlTopicId, storedNames }))
+    await writeOriginFile(directory.path, { controlTopicId, storedNames });
 }
 
-async function mayBeUnlogged(directory: string, storeName: string, config: AppConfig): Promise<boolean> {
+async function mayBeUnlogged(
+  directory: string,
+  storeName: string,
+  config: AppConfig,
+): Promise<boolean> {
   const setter = config.rocksdbConfigSetter;
   try {
-    return wasUnlogged(await readCheckpoint({ directory, storeName, setter, config: configForSetter(config) }));
+    return wasUnlogged(
+      await readCheckpoint({ directory, storeName, setter, config: configForSetter(config) }),
+    );
   } catch (error) {
     if (hasCode(error, 'CORRUPTION')) return true;
-    throw error;
-  }
-}
-
-async function readControlTopicId(file: string): Promise<unknown> {
-  if (!existsSync(file)) return undefined;
-  try {
-    return parseVersioned(await fs.readFile(file, 'utf8'), ORIGIN_FORMAT, file).controlTopicId;
-  } catch (error) {
-    if (hasCode(error, 'CORRUPTION')) return undefined;
     throw error;
   }
 }

@@ -181,7 +181,11 @@ export class ControlTopic extends ControlReader {
   }
 }
 
-export function controlBatch(topic: string, entries: readonly ControlEntry[], nowMs: number): Buffer {
+export function controlBatch(
+  topic: string,
+  entries: readonly ControlEntry[],
+  nowMs: number,
+): Buffer {
   const text = codecFor(Serdes.string, topic, false);
   const batch = new BatchWriter();
   const cause = outsideCause(nowMs);

@@ -3,21 +3,11 @@
 const fs = require('node:fs');
 const path = require('node:path');
 const { ruleOn } = require('../../../dist/cli/topic-ownership');
-const { openEmbeddedAdmin } = require('../../../dist/log/embedded/admin');
 const { temporaryDirectory } = require('../../support');
 const helpers = require('./helpers');
 
-const { cli, counting, fingerprint, keeping, rulingsOf, runApp, startApp } = helpers;
+const { cli, contentsOf, counting, fingerprint, keeping, rulingsOf, runApp, startApp } = helpers;
 const WORDS = ['a', 'b', 'a'].map((word) => ['k', word]);
-
-async function contentsOf(stateDir) {
-  const directory = path.join(stateDir, '@log');
-  const options = { directory, applicationId: 'shop', logger: helpers.quiet, readOnly: true };
-  const log = await openEmbeddedAdmin(options);
-  const contents = { topics: (await log.listTopics()).sort(), groups: await log.listGroups() };
-  await log.close();
-  return contents;
-}
 
 test('compact and reset refuse while the app runs', async () => {
   const stateDir = await runApp(counting(), WORDS);
@@ -82,6 +72,12 @@ test.each([true, false])(
   },
 );
 
+/** Makes it an app that Java or a release without a control topic has run. */
+async function dropManifest(stateDir) {
+  await helpers.withLog(stateDir, (log) => log.deleteTopics(['shop-streambed-control']));
+  return stateDir;
+}
+
 describe('reset', () => {
   test('makes the app process its input anew, and spares an app with a longer id', async () => {
     const stateDir = await runApp(counting(), WORDS);
@@ -94,10 +90,14 @@ describe('reset', () => {
     expect(rulingsOf(result)).toEqual({
       'shop-bywords-repartition': 'delete',
       'shop-counts-changelog': 'delete',
+      'shop-streambed-control': 'delete',
       ...Object.fromEntries(spared.map((name) => [name, 'keep'])),
     });
     const { topics, groups } = await contentsOf(stateDir);
-    expect([topics, groups]).toEqual([[...spared, 'words'], ['shop-eu']]);
+    expect([topics, groups]).toEqual([
+      [...spared, 'shop-eu-streambed-control', 'words'],
+      ['shop-eu'],
+    ]);
     expect(fs.readdirSync(path.join(stateDir, 'shop')).sort()).toEqual(['.lock', 'streambed.json']);
     expect((await cli(stateDir, 'reset shop --yes')).stderr).toContain('Nothing to delete');
 
@@ -130,13 +130,15 @@ describe('reset', () => {
     };
 
     test.each([
-      ['named, by their local stores', true],
-      ['unnamed, by their names alone', false],
-    ])('%s', async (_title, named) => {
+      ['named, by the manifest alone', { named: true, hasManifest: true }],
+      ['named, by their local stores', { named: true, hasFiles: true }],
+      ['unnamed, by their names alone', {}],
+    ])('%s', async (_title, { named, hasManifest, hasFiles }) => {
       const stateDir = await runApp(joining(named), WORDS);
+      if (!hasManifest) await dropManifest(stateDir);
       const { topics } = await contentsOf(stateDir);
       expect(topics.filter((topic) => topic.endsWith('-topic'))).toHaveLength(2);
-      if (!named) await cli(stateDir, 'reset shop --local-only --yes');
+      if (!hasFiles) await cli(stateDir, 'reset shop --local-only --yes');
       const result = await cli(stateDir, 'reset shop --yes --json');
       expect(rulingsOf(result)).toEqual(
         Object.fromEntries(topics.slice(0, -1).map((topic) => [topic, 'delete'])),
@@ -147,7 +149,8 @@ describe('reset', () => {
     test("and spares a user's source with such a name", async () => {
       const topic = 'shop-news-subscription-response-topic';
       const stateDir = await runApp(counting(topic), WORDS, { topic });
-      const result = await cli(stateDir, 'reset shop --yes --json');
+      expect(rulingsOf(await cli(stateDir, 'reset shop --dry-run --json'))[topic]).toBe('keep');
+      const result = await cli(await dropManifest(stateDir), 'reset shop --yes --json');
       expect([result.status, rulingsOf(result)[topic]]).toEqual([6, 'doubt']);
     });
   });
@@ -221,7 +224,7 @@ describe('reset', () => {
     ['--json', ['delete', 'shop'], false],
   ])('a topic in doubt waits for a decision: %s %j', async (options, answers, isKept) => {
     const stateDir = await runApp(counting('words', { name: 'eu-sums', persistent: false }), WORDS);
-    const before = await contentsOf(stateDir);
+    const before = await contentsOf(await dropManifest(stateDir));
     const refused = await cli(stateDir, 'reset shop --yes --json');
     expect([refused.status, rulingsOf(refused)['shop-eu-sums-changelog']]).toEqual([6, 'doubt']);
     expect(await contentsOf(stateDir)).toEqual(before);

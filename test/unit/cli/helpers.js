@@ -7,6 +7,7 @@ const { KafkaStreams, Serdes, StreamsBuilder } = require('streambed');
 const { RocksDB } = require('streambed/rocksdb');
 const { main } = require('../../../dist/cli/main');
 const { Terminal } = require('../../../dist/cli/terminal');
+const { openEmbeddedAdmin } = require('../../../dist/log/embedded/admin');
 const { temporaryDirectory } = require('../../support');
 const manifest = require('../../../package.json');
 
@@ -90,6 +91,45 @@ async function runApp(define, records, { topic = 'words', partitions = 1, serdes
   return options.stateDir;
 }
 
+/** A module for `plan`. `define` is source code that may call `counting` and `keeping`. */
+function releaseSource(define, options) {
+  return `
+    const { Serdes, StreamsBuilder } = require(${JSON.stringify(require.resolve('streambed'))});
+    const text = { key: Serdes.string, value: Serdes.string };
+    ${counting}
+    ${keeping}
+    const builder = new StreamsBuilder();
+    (${define})(builder);
+    module.exports = {
+      topology: builder.build(),
+      options: ${JSON.stringify({ applicationId: 'shop', ...options })},
+    };`;
+}
+
+/** Lends the embedded log of a stopped app. */
+async function withLog(stateDir, use, { readOnly = false } = {}) {
+  const directory = path.join(stateDir, '@log');
+  const log = await openEmbeddedAdmin({
+    directory,
+    applicationId: 'shop',
+    logger: quiet,
+    readOnly,
+  });
+  try {
+    return await use(log);
+  } finally {
+    await log.close();
+  }
+}
+
+function contentsOf(stateDir) {
+  const list = async (log) => ({
+    topics: (await log.listTopics()).sort(),
+    groups: await log.listGroups(),
+  });
+  return withLog(stateDir, list, { readOnly: true });
+}
+
 /** Changes a stopped app's store behind its back. */
 async function tamper(directory, change) {
   const db = await RocksDB.open(directory, { createIfMissing: false });
@@ -145,6 +185,7 @@ function rulingsOf({ json }) {
 module.exports = {
   BIN,
   cli,
+  contentsOf,
   counting,
   differencesOf,
   editCheckpoint,
@@ -152,10 +193,12 @@ module.exports = {
   fingerprint,
   keeping,
   quiet,
+  releaseSource,
   rulingsOf,
   runApp,
   stamped,
   startApp,
   tamper,
   text,
+  withLog,
 };

@@ -72,7 +72,8 @@ describe.each(GUARANTEES)('under %s', (guarantee) => {
       await rig.run(build(rig.id), { guarantee });
       const logged = rig.cluster.records(rig.changelog('counts'));
       move(rig, 2);
-      const pattern = /partition 0 of ".*-in" back to 2, from 5, so store "counts".*streambed reset/;
+      const pattern =
+        /partition 0 of ".*-in" back to 2, from 5, so store "counts".*streambed reset/;
       for (const options of [{ guarantee }, elsewhere({ guarantee }), { guarantee }])
         await expectRefusal(rig, build(rig.id), options, pattern);
       move(rig, 5);
@@ -180,9 +181,12 @@ describe('a move back is refused under', () => {
 describe('a move back reads the input again', () => {
   for (const [name, define] of Object.entries({
     'in a stateless app': (stream) => stream,
-    'through async calls': (stream) => stream.mapValuesAsync(async (value) => value, { value: text.value }),
+    'through async calls': (stream) =>
+      stream.mapValuesAsync(async (value) => value, { value: text.value }),
     'in a stream that only looks rows up': (stream, builder, rig) =>
-      stream.leftJoin(builder.table(rig.topic('rows'), text), (value) => value, { value: text.value }),
+      stream.leftJoin(builder.table(rig.topic('rows'), text), (value) => value, {
+        value: text.value,
+      }),
     'beside a store that another input feeds': (stream, builder, rig) => {
       builder.stream(rig.topic('rows'), text).groupByKey().count({ store: 'counts' });
       return stream;
@@ -257,18 +261,29 @@ describe('an app that ran without a control topic', () => {
   });
 });
 
-testInMemory('a task that has moved between instances still knows where it stopped', async (rig) => {
-  await rig.createTopics({ in: { partitions: 2 }, out: {} });
-  const append = () =>
-    rig.append('in', [0, 1].map((partition) => ({ key: `${partition}`, value: 'a', partition })));
-  await append();
-  const apps = [await rig.start(counting(rig.id)), await rig.start(counting(rig.id), elsewhere())];
-  await eventually(() => apps.every((app) => app.metrics().tasks.filter(({ state }) => state === 'running').length === 1));
-  await append();
-  await apps[0].drain();
-  await Promise.all(apps.map((app) => app.close()));
-  await append();
-  await append();
-  for (const partition of [0, 1]) move(rig, 3, { topic: rig.topic('in'), partition });
-  expect(await countsAfter(rig, counting(rig.id))).toEqual({ 0: 3, 1: 3 });
-});
+testInMemory(
+  'a task that has moved between instances still knows where it stopped',
+  async (rig) => {
+    await rig.createTopics({ in: { partitions: 2 }, out: {} });
+    const append = () =>
+      rig.append(
+        'in',
+        [0, 1].map((partition) => ({ key: `${partition}`, value: 'a', partition })),
+      );
+    await append();
+    const apps = [
+      await rig.start(counting(rig.id)),
+      await rig.start(counting(rig.id), elsewhere()),
+    ];
+    await eventually(() =>
+      apps.every((app) => app.metrics().tasks.filter(({ running }) => running).length === 1),
+    );
+    await append();
+    await apps[0].drain();
+    await Promise.all(apps.map((app) => app.close()));
+    await append();
+    await append();
+    for (const partition of [0, 1]) move(rig, 3, { topic: rig.topic('in'), partition });
+    expect(await countsAfter(rig, counting(rig.id))).toEqual({ 0: 3, 1: 3 });
+  },
+);

@@ -1,6 +1,6 @@
 // What other programs do to a test's topics, through node-rdkafka's own API.
 const { promisify } = require('node:util');
-const { AdminClient, Producer } = require('node-rdkafka');
+const { AdminClient, KafkaConsumer, Producer } = require('node-rdkafka');
 const { brokers, eventually, uniqueName } = require('../../support');
 
 const TIMEOUT_MS = 60_000;
@@ -43,4 +43,19 @@ async function growTopic(rig, topic, partitions) {
   );
 }
 
-module.exports = { deleteTopic, growTopic, writeInTransaction };
+/** Commits for an empty group without joining it, as kafka-consumer-groups does. */
+async function commitAsOutsider(group, offset) {
+  const consumer = new KafkaConsumer({
+    'bootstrap.servers': brokers().join(),
+    'group.id': group,
+    'enable.auto.commit': false,
+  });
+  await call(consumer, 'connect', { topic: offset.topic, timeout: TIMEOUT_MS });
+  try {
+    consumer.commitSync(offset);
+  } finally {
+    await call(consumer, 'disconnect');
+  }
+}
+
+module.exports = { commitAsOutsider, deleteTopic, growTopic, writeInTransaction };
