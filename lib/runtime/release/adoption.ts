@@ -75,7 +75,7 @@ export async function adopt(
       .flatMap(({ name, internal }) => (internal ? [] : name)),
     ...own.repartitionTopics.map((name) => `${app}-${name}`),
   ])
-    hasRun ||= await evidence.wasRead(topic);
+    hasRun ||= await evidence.wasProcessed(topic);
 
   // The files of an app that was reset are no reason to refuse it, and neither is another app's name.
   const names = new Set(

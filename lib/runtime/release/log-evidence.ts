@@ -6,6 +6,7 @@ import { partitionForKey } from '../../log/partitioner';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import { deferred } from '../../support/waiting';
 import type { AppConfig } from '../config/options';
+import { isByApp } from '../offsets/carried-entries';
 import { mayExpire } from '../topics/table-changelogs';
 import type { Evidence } from './evidence';
 
@@ -60,7 +61,7 @@ export class LogEvidence implements Evidence {
   private readonly offsetsOf = remembered(async (topic) => {
     const length = (await this.describe(topic))?.partitions ?? 0;
     const asked = Array.from({ length }, (_, partition) => ({ topic, partition }));
-    return (length > 0 ? await this.log.committed(asked) : []).map((at) => at?.offset ?? 0);
+    return length > 0 ? this.log.committed(asked) : [];
   });
 
   async exists(topic: string): Promise<boolean> {
@@ -76,7 +77,14 @@ export class LogEvidence implements Evidence {
   }
 
   async wasRead(topic: string): Promise<boolean> {
-    return (await this.offsetsOf(topic)).some((offset) => offset > 0);
+    return (await this.offsetsOf(topic)).some((at) => at !== undefined && at.offset > 0);
+  }
+
+  /** As `wasRead`, without the offsets that a tool has set, as a reset to a time does. */
+  async wasProcessed(topic: string): Promise<boolean> {
+    return (await this.offsetsOf(topic)).some(
+      (at) => at !== undefined && at.offset > 0 && isByApp(at),
+    );
   }
 
   /**
@@ -84,7 +92,7 @@ export class LogEvidence implements Evidence {
    * partition without an offset counts as read: brokers expire those of a topic that nobody reads.
    */
   async hasUnread(topic: string, mayHaveExpired = false): Promise<boolean> {
-    const offsets = await this.offsetsOf(topic);
+    const offsets = (await this.offsetsOf(topic)).map((at) => at?.offset ?? 0);
     for (const span of await this.spansOf(topic)) {
       const committed = offsets[span.partition]!;
       if (mayHaveExpired && committed === 0) continue;

@@ -96,17 +96,18 @@ test('a file is begun, refuses, and follows releases and a rollback', async () =
   expect(kinds).toEqual(['successor', 'current', 'rollback']);
 });
 
-test("a file that is written from the log has the log's partition counts", async () => {
-  const stateDir = await runApp(counting(), WORDS, { partitions: 2 });
+test('a file that is written from the log knows the names that stores are stored under', async () => {
+  const stateChanges = { renamed: { counts: 'sums' } };
+  const stateDir = await runApp(counting(), WORDS);
+  await runApp(counting('words', { name: 'sums' }), [], { stateDir, stateChanges });
   const file = path.join(temporaryDirectory(), 'manifest.json');
-  expect((await plan(release('counting()', { stateDir }), '--write', file)).status).toBe(0);
-  const statusWith = async (partitions) =>
-    (await plan(release('counting()', { topics: { words: { partitions } } }), '--manifest', file))
-      .status;
-  expect([await statusWith(2), await statusWith(4)]).toEqual([0, 7]);
-  expect(actionsOf(await plan(release('counting()'), '--manifest', file, '--json')).at(-1)).toBe(
-    'current',
-  );
+  expect((await plan(release(SUMS, { stateDir }), '--write', file)).status).toBe(0);
+  const { status, stdout, stderr } = await plan(release(SUMS), '--manifest', file);
+  expect([status, stdout]).toEqual([
+    0,
+    expect.stringMatching(/^kept +store +sums +stored as counts$/m),
+  ]);
+  expect(stderr).toContain('Partition counts were not compared');
 });
 
 describe('the file of format 1', () => {

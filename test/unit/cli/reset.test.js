@@ -37,7 +37,7 @@ test('current and retired topics go, and those that are only named like them sta
   const next = (builder) => {
     counting()(builder);
     builder
-      .table('rows', { ...text, store: 'rows' })
+      .table('rows', { ...text, store: { name: 'rows', caching: false } })
       .toStream()
       .to('shop-rows-changelog');
   };
