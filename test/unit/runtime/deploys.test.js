@@ -46,7 +46,7 @@ testInMemory(
     member.log.intercept = ({ name }, proceed) =>
       name === 'lost' ? sleep(300).then(proceed) : proceed();
     member.expire();
-    await eventually(() => next.state === 'restoring');
+    await eventually(() => group.members.size === 2);
     await sharing([old, next], 0, 5);
     expect(manifests()).toHaveLength(2);
 
