@@ -232,6 +232,11 @@ void Client::OnRebalance(rd::Event* event) {
   const int code = rd::event_error(event);
   // Before the answer, librdkafka does not go on to the next generation.
   const Membership membership(handle_);
+  if (code == rd::kErrAssignPartitions) {
+    gate_->EndRebalance();
+  } else {
+    gate_->BeginRebalance();
+  }
   AnswerRebalance(code);
   const std::string member_id = membership.member_id();
   const int generation = membership.generation();

@@ -11,6 +11,7 @@
 
 #include "kafka/librdkafka.h"
 #include "kafka/mailbox.h"
+#include "kafka/rebalance_gate.h"
 #include "kafka/values.h"
 #include "support/async.h"
 
@@ -65,6 +66,8 @@ class Client : public std::enable_shared_from_this<Client> {
 
   // From now on the event thread follows the consumer's place in its group, and tells the listener.
   void WatchGroup();
+  // The gate can outlive the client, as a producer's call can.
+  [[nodiscard]] const std::shared_ptr<RebalanceGate>& gate() const { return gate_; }
   // For any thread.
   void Post(Mailbox::Letter letter) { mailbox_.Post(std::move(letter)); }
 
@@ -94,6 +97,7 @@ class Client : public std::enable_shared_from_this<Client> {
   std::list<Question> questions_;
   std::atomic<int> unread_reports_{0};
   std::atomic<bool> watches_group_{false};
+  const std::shared_ptr<RebalanceGate> gate_ = std::make_shared<RebalanceGate>();
   // Only the event thread uses it. It is the id that the listener was last given, until it is lost.
   std::string member_id_;
 

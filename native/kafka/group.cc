@@ -87,18 +87,20 @@ Napi::Value SendOffsets(const Napi::CallbackInfo& info) {
   const std::string member_id = ToText(info[4], "The member id");
   const int generation = ToInt32(info[5], "The generation");
   Client& consumer = ConsumerFrom(info[3]);
-  return producer.Call(
-      info.Env(),
-      [=, &consumer, use = consumer.Borrow()](rd::Handle* handle) mutable -> Completion {
-        const Membership membership(consumer.handle());
-        use.reset();  // The member can leave while the producer waits.
-        const int code = membership.Check(member_id, generation);
-        const Status status = code != 0
-                                  ? Status::Of(code)
-                                  : Status::Take(rd::send_offsets_to_transaction(
-                                        handle, offsets.get(), membership.metadata(), timeout_ms));
-        return [status](Napi::Env env) { return status.ToObject(env); };
-      });
+  return producer.Call(info.Env(),
+                       [=, &consumer, use = consumer.Borrow(),
+                        gate = consumer.gate()](rd::Handle* handle) mutable -> Completion {
+                         const RebalanceGate::Sending sending(*gate);
+                         const Membership membership(consumer.handle());
+                         use.reset();  // The member can leave while the producer waits.
+                         const int code = membership.Check(member_id, generation);
+                         const Status status =
+                             code != 0
+                                 ? Status::Of(code)
+                                 : Status::Take(rd::send_offsets_to_transaction(
+                                       handle, offsets.get(), membership.metadata(), timeout_ms));
+                         return [status](Napi::Env env) { return status.ToObject(env); };
+                       });
 }
 
 Napi::Value BeginTransaction(const Napi::CallbackInfo& info) {
