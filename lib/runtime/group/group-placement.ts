@@ -14,6 +14,7 @@ import {
   type Announcement,
   type Assignment,
   GroupRecords,
+  MEMBER_PREFIX,
   type MemberAssignment,
   type MemberRecord,
 } from './group-records';
@@ -145,6 +146,11 @@ export class GroupPlacement implements Placement {
     // The missing records may have held another member's claim.
     if (followsGap && claims.all.length > 0) this.loseTasks();
     const record = records.take(controlRecord);
+    if (!record && membership && key === MEMBER_PREFIX + membership.memberId) {
+      // Compaction would keep a late record in place of the latest. A tombstone frees the tasks.
+      if (!controlRecord.value && this.isOwner) this.loseTasks();
+      this.announcer.announce('always');
+    }
     if (key.startsWith(MANIFEST_PREFIX)) this.standing.noteManifest();
     if (key === ASSIGNMENT_KEY && records.assignment?.generation === membership?.generation)
       this.assignment = records.assignment;

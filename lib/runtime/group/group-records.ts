@@ -3,6 +3,7 @@
 import type { PartitionOffset } from '../../log/log';
 import type { ControlReader, ControlRecord } from '../topics/control-topic';
 import type { AssignedSubtopology, InstanceTasks } from './assignor';
+import { isAssignment, isMemberRecord } from './record-shapes';
 
 export const MEMBER_PREFIX = 'member/';
 export const ASSIGNMENT_KEY = 'assignment';
@@ -65,6 +66,8 @@ export interface MemberRecord extends Announcement {
   /** Counts the member's records, since one whose write timed out can arrive after a later one. */
   readonly sequence: number;
   readonly offset: number;
+  /** The offset of the member's earliest record that this instance knows of. */
+  readonly firstOffset: number;
   readonly timestamp: number;
 }
 
@@ -101,23 +104,35 @@ export class GroupRecords {
   readonly members = new Map<string, MemberRecord>();
   assignment: Assignment | undefined;
   assignmentOffset = -1;
+  /** An entry outlasts a tombstone until the next generation, since its member may write again. */
+  private readonly firstOffsets = new Map<string, number>();
 
   constructor(control: ControlReader) {
     for (const record of control.records.values()) this.take(record);
   }
 
-  /** Returns the record if it is a member's latest. */
+  /** Returns the record if it is a member's latest. What another program wrote is passed over. */
   take({ key, value, offset, timestamp }: ControlRecord): MemberRecord | undefined {
-    if (key === ASSIGNMENT_KEY) {
+    if (key === ASSIGNMENT_KEY && (!value || isAssignment(value))) {
+      if (value?.generation !== this.assignment?.generation) this.forgetRemoved();
       this.assignment = (value ?? undefined) as Assignment | undefined;
       this.assignmentOffset = offset;
     }
     if (!key.startsWith(MEMBER_PREFIX)) return undefined;
     const memberId = key.slice(MEMBER_PREFIX.length);
-    const record = value && ({ ...value, offset, timestamp } as MemberRecord);
-    if (record && record.sequence < (this.members.get(memberId)?.sequence ?? 0)) return undefined;
+    if (value && (value.memberId !== memberId || !isMemberRecord(value))) return undefined;
+    const last = this.members.get(memberId);
+    const firstOffset = this.firstOffsets.get(memberId) ?? offset;
+    if (value) this.firstOffsets.set(memberId, firstOffset);
+    const record = value && ({ ...value, offset, firstOffset, timestamp } as MemberRecord);
+    if (record && last && record.sequence < last.sequence) return undefined;
     this.members.delete(memberId);
     if (record) this.members.set(memberId, record);
     return record ?? undefined;
+  }
+
+  private forgetRemoved(): void {
+    for (const id of this.firstOffsets.keys())
+      if (!this.members.has(id)) this.firstOffsets.delete(id);
   }
 }

@@ -114,13 +114,13 @@ export class Leader {
       ? this.tombstones(members, departed, assignment)
       : [[ASSIGNMENT_KEY, assignment] as const];
     if (entries.length > 0 && !this.stopping.signal.aborted) {
-      const { assignmentOffset } = records;
+      const offsetOf = (key: string): number | undefined => control.records.get(key)?.offset;
+      const before = entries.map(([key]) => offsetOf(key));
       await control.write(entries);
-      await control.until(() =>
-        isSame
-          ? entries.every(([key]) => !control.records.has(key))
-          : records.assignmentOffset > assignmentOffset,
-      );
+      // A member that has departed can still write, and so undo its tombstone.
+      const isRead = ([key, value]: ControlEntry, at: number): boolean =>
+        offsetOf(key) !== before[at] || (!value && !control.records.has(key));
+      await control.until(() => entries.every(isRead));
     }
     if (handover?.cut) return DRAIN_POLL_MS;
     return Math.min(
@@ -172,7 +172,8 @@ export class Leader {
 
   /**
    * The list can come from a deposed coordinator, and then lacks newer members. But it is no older
-   * than any member in it, so a member that wrote before one of those joined has really left.
+   * than any member in it, so a member that wrote before one of those joined has really left,
+   * whatever it has written since.
    */
   private sortRecords(): { members: MemberRecord[]; departed: MemberRecord[] } {
     const { ids } = this.listed;
@@ -181,12 +182,12 @@ export class Leader {
     const others = all.filter(({ memberId }) => !ids.has(memberId));
     const provenBelow = Math.max(0, ...listed.map(({ readBeforeJoin }) => readBeforeJoin));
     const unlisted = others.filter(
-      ({ offset, generation }) =>
-        offset >= provenBelow && generation === this.membership.generation,
+      ({ firstOffset, generation }) =>
+        firstOffset >= provenBelow && generation === this.membership.generation,
     );
     return {
       members: [...listed, ...unlisted],
-      departed: others.filter(({ offset }) => offset < provenBelow),
+      departed: others.filter(({ firstOffset }) => firstOffset < provenBelow),
     };
   }
 

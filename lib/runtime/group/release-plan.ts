@@ -59,9 +59,11 @@ export function assignMembers(
   last: Assignment | undefined,
   isSwitching: boolean,
 ): Assignment['members'] {
-  const tasks = assignRelease(current, last);
+  const tasks = assignRelease(isSwitching ? [] : current, last);
   if (isSwitching) {
-    for (const [id, { following }] of tasks) tasks.set(id, { active: [], following });
+    // With no owners, the assignor would choose other followers each time, and never come to rest.
+    for (const { memberId } of current)
+      tasks.set(memberId, { active: [], following: last?.members[memberId]?.following ?? [] });
     for (const { memberId } of successors) tasks.set(memberId, last?.members[memberId] ?? NO_TASKS);
   } else if (successors.length > 0) {
     const logged = subtopologiesOf(successors).filter(({ isLogged }) => isLogged);

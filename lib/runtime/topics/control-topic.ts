@@ -34,7 +34,7 @@ export interface ControlRecord {
 export type ControlEntry = readonly [key: string, value: object | null];
 
 export interface ControlListener {
-  /** `followsGap` says that compaction removed the record before this one, which was never read. */
+  /** `followsGap` says that compaction removed a record since the last call, before it was read. */
   onRecord(record: ControlRecord, followsGap: boolean): void;
   /** The topic can no longer be read. */
   onFailure(error: unknown): void;
@@ -49,7 +49,10 @@ export function controlTopicName(applicationId: string): string {
 /** Follows the control topic, and keeps the last record of each key. */
 export class ControlReader {
   readonly name: string;
-  /** In the order of their offsets. Tombstones remove their keys. */
+  /**
+   * In the order of their offsets. Tombstones remove their keys. A write that timed out can arrive
+   * late, so a record does not replace one with a higher `sequence`.
+   */
   readonly records = new Map<string, ControlRecord>();
   /** The offset of the next record to read. */
   position = 0;
@@ -59,6 +62,7 @@ export class ControlReader {
   private source: PartitionReader | undefined;
   private failure: { readonly error: unknown } | undefined;
   private progress = deferred();
+  private hasSkipped = false;
 
   constructor(
     private readonly readable: ControlLog,
@@ -125,11 +129,15 @@ export class ControlReader {
     const key = bytes.toString('utf8', start + PREFIX_SIZE, valueStart);
     const text = cursor.valueLength < 0 ? null : bytes.toString('utf8', valueStart, headersStart);
     const record = { key, value: text === null ? null : this.parse(text), offset, timestamp };
-    const followsGap = offset > this.position;
+    const followsGap = (this.hasSkipped ||= offset > this.position);
     this.position = offset + 1;
     if (record.value === undefined) return;
-    this.records.delete(key);
-    if (record.value) this.records.set(key, record as ControlRecord);
+    this.hasSkipped = false;
+    const isLate = Number(record.value?.sequence) < Number(this.records.get(key)?.value?.sequence);
+    if (!isLate) {
+      this.records.delete(key);
+      if (record.value) this.records.set(key, record as ControlRecord);
+    }
     this.listener?.onRecord(record as ControlRecord, followsGap);
   }
 
