@@ -10,12 +10,15 @@ import { aTopicName, isRecord } from '../../support/options';
 import { deferred } from '../../support/waiting';
 import type { AppConfig } from '../config/options';
 import { asText, ensureTopics } from './topic-layout';
+import { repairTopics } from './topic-repair';
 
 export const CONTROL_FORMAT = 1;
 
 /** Nothing expires by time, because a record can stand for as long as the app runs. */
 const TOPIC_CONFIG = {
   'cleanup.policy': 'compact',
+  'retention.bytes': '-1',
+  'retention.ms': '-1',
   'message.timestamp.type': 'LogAppendTime',
   'delete.retention.ms': '3600000',
   'min.compaction.lag.ms': '600000',
@@ -92,7 +95,11 @@ export class ControlReader {
 
   /** Resolves once the records that were read make `isReached` true. */
   async until(isReached: () => boolean): Promise<void> {
-    for (this.throwFailure(); !isReached(); this.throwFailure()) await this.progress.promise;
+    for (;;) {
+      this.throwFailure();
+      if (isReached()) return;
+      await this.progress.promise;
+    }
   }
 
   async close(): Promise<void> {
@@ -168,10 +175,10 @@ export class ControlTopic extends ControlReader {
     aTopicName(this.name, 'The control topic, whose name starts with the applicationId,');
   }
 
-  /** Creates the topic if it is missing, and catches up with it. */
+  /** Creates the topic, or mends the settings of one that was made for the app, and catches up. */
   async create(minReplicationFactor: number): Promise<void> {
     const { internalTopics } = this.config;
-    await ensureTopics(this.log, [
+    const specs = [
       {
         name: this.name,
         partitions: 1,
@@ -179,7 +186,8 @@ export class ControlTopic extends ControlReader {
         minReplicationFactor,
         config: asText({ ...internalTopics?.config, ...TOPIC_CONFIG }),
       },
-    ]);
+    ];
+    await repairTopics(this.log, this.config, specs, await ensureTopics(this.log, specs));
     await this.catchUp();
   }
 

@@ -55,3 +55,10 @@ testInMemory(
     expect(manifests()).toHaveLength(3);
   },
 );
+
+testInMemory('a control topic that was made with retention keeps its manifests', async (rig) => {
+  await rig.createTopics({ in: {}, 'streambed-control': {} });
+  await rig.run(digits(rig));
+  const { config } = rig.cluster.topics.get(rig.topic('streambed-control'));
+  expect(config['cleanup.policy']).toBe('compact');
+});
