@@ -69,13 +69,12 @@ export async function adopt(
   ];
   const own = await findOwnTopics(log, evidence, app, (topic) => users.includes(topic));
   let hasRun = false;
-  for (const topic of [
-    ...graph.subtopologies
-      .flatMap(sourceTopics)
-      .flatMap(({ name, internal }) => (internal ? [] : name)),
-    ...own.repartitionTopics.map((name) => `${app}-${name}`),
-  ])
-    hasRun ||= await evidence.wasProcessed(topic);
+  for (const name of own.repartitionTopics)
+    hasRun ||= await evidence.wasProcessed(`${app}-${name}`);
+  // A new app asks for no offsets yet, since only its join can explain a missing coordinator.
+  const mayHaveRun = own.hasGroup || own.stores.size > 0 || checkpoints.size > 0;
+  for (const { name, internal } of mayHaveRun ? graph.subtopologies.flatMap(sourceTopics) : [])
+    hasRun ||= !internal && (await evidence.wasProcessed(name));
 
   // The files of an app that was reset are no reason to refuse it, and neither is another app's name.
   const names = new Set(

@@ -57,11 +57,12 @@ export class LogEvidence implements Evidence {
     return ranges.map(({ start, end }, partition) => ({ topic, partition, offset: start, end }));
   });
 
-  /** By partition. */
+  /** By partition. The group is not asked about a topic that has never had a record. */
   private readonly offsetsOf = remembered(async (topic) => {
-    const length = (await this.describe(topic))?.partitions ?? 0;
-    const asked = Array.from({ length }, (_, partition) => ({ topic, partition }));
-    return length > 0 ? this.log.committed(asked) : [];
+    const spans = await this.spansOf(topic);
+    if (spans.every(({ end }) => end === 0)) return spans.map(() => undefined);
+    const asked = spans.map(({ partition }) => ({ topic, partition }));
+    return this.log.committed(asked);
   });
 
   async exists(topic: string): Promise<boolean> {

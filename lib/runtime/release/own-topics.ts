@@ -16,6 +16,8 @@ export interface OwnTopics {
   readonly stores: ReadonlyMap<string, boolean>;
   /** Without the app's id. */
   readonly repartitionTopics: readonly string[];
+  /** The brokers list the app's consumer group. */
+  readonly hasGroup: boolean;
 }
 
 /** `isUsers` tells the topics that the topology or the options name. */
@@ -31,13 +33,10 @@ export async function findOwnTopics(
     .map((topic) => topic.slice(app.length + 1))
     .filter((name) => name.endsWith('-changelog') || REPARTITION.test(name))
     .sort();
-  const groups =
-    names.length === 0
-      ? []
-      : await log.listGroups().catch((error: unknown) => {
-          if (!hasCode(error, 'KAFKA_ERROR')) throw error;
-          return [];
-        });
+  const groups = await log.listGroups().catch((error: unknown): string[] => {
+    if (!hasCode(error, 'KAFKA_ERROR')) throw error;
+    return [];
+  });
   const rivals = [...groups, ...topics.flatMap((topic) => APP_TOPIC.exec(topic)?.[1] ?? [])];
   const stores = new Map<string, boolean>();
   const repartitionTopics = [];
@@ -66,5 +65,5 @@ export async function findOwnTopics(
         stores.set(name.slice(0, -'-changelog'.length), isGenerated);
     }
   }
-  return { stores, repartitionTopics };
+  return { stores, repartitionTopics, hasGroup: groups.includes(app) };
 }

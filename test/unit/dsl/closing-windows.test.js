@@ -13,7 +13,7 @@ const { GUARANTEES, testInMemory, testOnEmbeddedLog } = require('../../support/r
 const { eventually, temporaryDirectory } = require('../../support');
 const { failure, text } = require('./support');
 
-const assignments = jest.spyOn(StreamThread.prototype, 'assigned');
+const assignments = jest.spyOn(StreamThread.prototype, 'take');
 const windows = Windows.tumbling({ sizeMs: 10_000 });
 const DAY_MS = 86_400_000;
 const WAYS = {

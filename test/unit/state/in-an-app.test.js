@@ -117,7 +117,7 @@ describe('when its options change, it', () => {
     await feed(rig);
     await run(rig, { common });
     expect(await rig.failureOf(everyKind(rig.topic('in'), { common, ...longer }))).toEqual(
-      failure('INVALID_TOPOLOGY', 'with logging off it cannot be rebuilt'),
+      failure('INCOMPATIBLE_STATE', 'with logging off it cannot be rebuilt'),
     );
     expect((await run(rig, { common })).contents).toEqual(CONTENTS);
   });
@@ -127,7 +127,7 @@ describe('when its options change, it', () => {
     await run(rig);
     const windows = { options: { sizeMs: 20, retentionMs: 200_000, timestamped: true } };
     expect(await rig.failureOf(everyKind(rig.topic('in'), { windows }))).toEqual(
-      failure('INVALID_TOPOLOGY', 'size has changed from 10 to 20 ms'),
+      failure('INCOMPATIBLE_STATE', 'it had windows of 10 ms, and now has windows of 20 ms'),
     );
     expect((await run(rig)).contents).toEqual(CONTENTS);
   });
@@ -138,10 +138,12 @@ describe('when its options change, it', () => {
     const ttl = { as: 'session', options: { retentionMs: 5 } };
     const topology = () => everyKind(rig.topic('in'), { ttl });
     expect(await rig.failureOf(topology())).toEqual(
-      failure('INVALID_TOPOLOGY', 'it was a key-value store, and is now a session store'),
+      failure('INCOMPATIBLE_STATE', 'it was a key-value store, and now is a session store'),
     );
+    // With neither a manifest nor files, a wrong declaration leaves it to the restore.
     fs.rmSync(rig.path(), { recursive: true });
-    expect(await rig.failureOf(topology())).toEqual(
+    rig.cluster.deleteTopic(rig.topic('streambed-control'));
+    expect(await rig.failureOf(topology(), { stateChanges: { kept: ['ttl'] } })).toEqual(
       failure('INVALID_TOPOLOGY', 'too short to hold a window'),
     );
   });
