@@ -168,7 +168,7 @@ test("an outside client's move back is refused, and a reset to a time reprocesse
       brokers: brokers(),
     }),
   );
-  const planned = await cli(temporaryDirectory(), ['plan', module]);
+  const planned = await run(process.execPath, [BIN, 'plan', module]);
   expect([planned.status, planned.stdout]).toEqual([
     7,
     expect.stringMatching(/refused +store +counts/),
