@@ -126,19 +126,20 @@ inMemory(
             .toStream(),
         ),
       );
-    await sendAt(rig, 0);
-    await send(rig, { keys: KEYS.map((key) => `later ${key}`), timestamp: T0 + 5 * MINUTE });
+    const place = () => 0;
+    await send(rig, { timestamp: T0, place });
+    await send(rig, { keys: KEYS.map((key) => `later ${key}`), timestamp: T0 + 5 * MINUTE, place });
     await rig.run(buffered(same), quick);
 
-    // The window's task gets a record of minute 5 while the buffer's tasks are still restoring.
+    // The window's task gets a record of minute 5 while the buffer's task is still restoring.
     let isRestoring = true;
     let snapshots = 0;
     const wakes = [];
     const hooks = {
       lastCommitted: (proceed) => (snapshots++, proceed()),
-      open(proceed, { topic }, wake) {
+      open(proceed, { topic, partition }, wake) {
         const source = proceed();
-        if (topic !== rig.changelog('counts')) return source;
+        if (topic !== rig.changelog('counts') || partition > 0) return source;
         wakes.push(wake);
         return {
           read: () => (isRestoring ? undefined : source.read()),
@@ -165,7 +166,7 @@ inMemory(
     isRestoring = false;
     for (const wake of wakes) wake();
     await started;
-    await send(rig, { keys: KEYS.map((key) => `last ${key}`), timestamp: T0 + 11 * MINUTE });
+    await send(rig, { keys: KEYS.map((key) => `last ${key}`), timestamp: T0 + 11 * MINUTE, place });
     await app.drain();
     const keys = (await rig.read('w-changelog')).map(({ key }) => String(key.subarray(0, -12)));
     expect(keys.sort()).toEqual([...KEYS, 'z']);
