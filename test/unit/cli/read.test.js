@@ -336,7 +336,17 @@ test('the help has every command, and the manual every option', async () => {
   const manual = fs.readFileSync(path.resolve(__dirname, '../../../docs/cli.md'), 'utf8');
   const { stdout } = await streambed([]);
   const commands = [...stdout.matchAll(/^ {2}(\w+)/gm)].map(([, name]) => name);
-  expect(commands).toEqual(['ls', 'dump', 'get', 'stats', 'verify', 'compact', 'reset']);
+  expect(commands).toEqual([
+    'ls',
+    'dump',
+    'get',
+    'stats',
+    'verify',
+    'compact',
+    'plan',
+    'offsets',
+    'reset',
+  ]);
   for (const command of commands) {
     const help = await cli(state, `${command} --help`);
     for (const option of help.stdout.match(/--[a-z-]+/g)) expect(manual).toContain(`\`${option}`);
