@@ -2,9 +2,9 @@
 const fs = require('node:fs');
 const { runChaos } = require('./run');
 
-// Fifteen faults hold one of every kind, and one of the broker's.
+// Fifteen faults hold one of every kind, and one of the broker's. Seed 24's deploy needs a drain.
 test.each([
-  ['exactly-once', 1],
+  ['exactly-once', 24],
   ['at-least-once', 2],
 ])(
   '%s holds through a short chaos run',
