@@ -14,12 +14,12 @@ Task.prototype.enter = function (state) {
   this.environment.log?.owner?.noteTask(this);
 };
 
-/** By the input of a run: the offset at which it began. */
-const firstOffsets = new WeakMap();
+/** By the input of a run: the offset at which it began, or that it last had accepted. */
+const positions = new WeakMap();
 Task.prototype.start = function (runStart) {
   start.call(this, runStart);
   for (const [at, input] of this.run.inputs.entries())
-    firstOffsets.set(input, runStart.starts[at].offset);
+    positions.set(input, runStart.starts[at].offset);
 };
 
 /** One instance. */
@@ -32,7 +32,8 @@ class Owner {
 
   /**
    * `onChange()` follows each change of the fields or of `partitions`. `onCommit(ranges, offsets)`
-   * precedes each commit, and may return a function to call if that commit is accepted.
+   * precedes each commit, and may return a function to call if that commit is accepted. A range
+   * is `[partition, from, to]`, where `from` is where the task's run began or last committed.
    */
   constructor({ onChange, onCommit }) {
     Object.assign(this, { onChange, onCommit });
@@ -59,8 +60,14 @@ class Owner {
       permit: (proceed, { generation }) => change({ generation }, proceed),
       forfeit: (proceed) => change({ generation: undefined }, proceed),
       commit: async (proceed, offsets) => {
-        const onAccepted = this.onCommit(this.#rangesOf(offsets), offsets);
+        const inputs = this.#inputsOf(offsets);
+        // Without a run, a commit must leave the offset as it is.
+        const fromOf = ({ offset }, at) => positions.get(inputs[at]) ?? offset;
+        const ranges = offsets.map((to, at) => [nameOf(to), fromOf(to, at), to.offset]);
+        const onAccepted = this.onCommit(ranges, offsets);
         const ends = await proceed();
+        for (const [at, { offset }] of offsets.entries())
+          if (inputs[at]) positions.set(inputs[at], offset);
         onAccepted?.();
         return ends;
       },
@@ -82,16 +89,10 @@ class Owner {
     this.onChange();
   }
 
-  /**
-   * `[partition, from, to]` for each offset. `from` is where the task's run started or last
-   * committed. Without a run, a commit must leave the offset as it is.
-   */
-  #rangesOf(offsets) {
+  #inputsOf(offsets) {
     const inputs = [...this.#tasks.keys()].flatMap(({ run }) => run?.inputs ?? []);
-    const committed = new Map(
-      inputs.map((input) => [nameOf(input), Math.max(input.committed, firstOffsets.get(input))]),
-    );
-    return offsets.map((at) => [nameOf(at), committed.get(nameOf(at)) ?? at.offset, at.offset]);
+    const byName = new Map(inputs.map((input) => [nameOf(input), input]));
+    return offsets.map((offset) => byName.get(nameOf(offset)));
   }
 }
 
