@@ -161,9 +161,12 @@ export class Leader {
 
   /** Whether the listed members are exactly those that have written in this generation. */
   private isListConfirmed(): boolean {
-    const { members } = this.sortRecords();
+    const { members, departed } = this.sortRecords();
     const { ids } = this.listed;
     return (
+      !departed.some(
+        (it) => it.generation === this.membership.generation && it.claims.length > 0,
+      ) &&
       ids.has(this.membership.memberId) &&
       ids.size === members.length &&
       members.every((it) => ids.has(it.memberId) && it.generation === this.membership.generation)
