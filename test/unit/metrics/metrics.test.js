@@ -290,16 +290,15 @@ describe('consumer lag', () => {
 
   test('costs no request until metrics are read, and then one for any number of reads', async () => {
     const steps = [];
-    const intercept = (step, proceed) => (steps.push(step), proceed());
+    const intercept = ({ name }, proceed) => (steps.push(name), proceed());
     const { app } = await startApp({ cluster: new MemoryCluster(), intercept, partitions: 4 });
-    const lookups = () =>
-      steps.filter(
-        ({ name, args }) => name === 'offsetRanges' && !args[0][0].topic.endsWith('-control'),
-      ).length;
-    expect(lookups()).toBe(1);
+    const lookups = () => steps.filter((name) => name === 'offsetRanges').length;
+    steps.length = 0;
+    await eventually(() => steps.includes('commit'));
+    expect(lookups()).toBe(0);
     for (let read = 0; read < 10; read++) app.metrics();
     await eventually(() => lagOf(app) === 0);
-    expect(lookups()).toBe(2);
+    expect(lookups()).toBe(1);
   });
 });
 
