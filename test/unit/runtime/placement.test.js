@@ -137,3 +137,22 @@ test('the assignment stays as it is while two releases switch', () => {
   const switching = next(next(undefined, false), true);
   expect(next(switching, true)).toEqual(switching);
 });
+
+testInMemory('a list that leaves out a live member is asked for again', async (rig) => {
+  await createTopics(rig);
+  let isWrong = false;
+  let lists = 0;
+  const listMembers = async (proceed) => {
+    const ids = await proceed();
+    return isWrong && lists++ < 2 ? ids.filter((_, at) => at !== 1) : ids;
+  };
+  const apps = [await rig.start(counting(rig.id), { hooks: { listMembers } })];
+  apps.push(await rig.start(counting(rig.id), elsewhere()));
+  await sharing(apps, 2, 2);
+  isWrong = true;
+  apps.push(await rig.start(counting(rig.id), elsewhere()));
+  await eventually(() => lists > 2);
+  await eventually(() =>
+    expect(apps.map((app) => app.metrics().tasks.length).sort()).toEqual([1, 1, 2]),
+  );
+});
