@@ -61,6 +61,14 @@ export class Flow {
     return writers.length > 0 ? writers : users.slice(0, 1);
   }
 
+  /** A node's parents, or the sinks of the repartition topics that it reads. */
+  feedersOf(node: GraphNode): GraphNode[] {
+    return [
+      ...parentsOf(node).map((parent) => this.nodes.get(parent)!),
+      ...topicsReadBy([node]).flatMap(({ name, internal }) => (internal ? this.sinkOf(name) : [])),
+    ];
+  }
+
   /** These nodes and all above them. With `pastTopics`, also those above repartition topics. */
   upstreamOf(nodes: readonly GraphNode[], pastTopics: boolean): Set<GraphNode> {
     const reached = new Set(nodes);

@@ -2,6 +2,7 @@
 import { quote } from '../../support/errors';
 import { type Misfit, growthOf, listOfNames, misfitsOf } from './compare';
 import type { Declaration } from './declarations';
+import type { Derivation } from './derivations';
 import type { ManifestStore, Retired } from './manifest';
 import { type Matching, matchStores } from './match-stores';
 import { placementMisfit } from './placement';
@@ -29,9 +30,10 @@ export interface StorePlan {
 
 export async function planStores(
   stores: readonly NewStore[],
+  derivations: ReadonlyMap<string, Derivation>,
   context: PlanContext,
 ): Promise<StorePlan> {
-  return new StorePlanner(stores, context).plan();
+  return new StorePlanner(stores, derivations, context).plan();
 }
 
 class StorePlanner {
@@ -41,6 +43,7 @@ class StorePlanner {
 
   constructor(
     private readonly stores: readonly NewStore[],
+    private readonly derivations: ReadonlyMap<string, Derivation>,
     private readonly context: PlanContext,
   ) {
     const { inherited, history, declarations } = context;
@@ -70,6 +73,13 @@ class StorePlanner {
       if (keeps) action = formerName === undefined ? 'keep' : 'rename';
       if (differences.length > known) action = 'refuse';
       outcomes.push({ name, storedName, action, formerName });
+    }
+    for (const [index, is] of this.stores.entries()) {
+      const outcome = outcomes[index]!;
+      const known = differences.length;
+      if (outcome.action === 'create') await this.checkMissedRows(is, kept);
+      else if (outcome.action !== 'refuse') await this.checkRepeatedRows(is, kept);
+      if (differences.length > known) outcomes[index] = { ...outcome, action: 'refuse' };
     }
     for (const was of inherited.stores.filter((each) => ![...pairs.values()].includes(each))) {
       const isRefused = !declarations.has('dropped', was.name) && (await this.mayHaveRows(was));
@@ -165,6 +175,62 @@ class StorePlanner {
       return { problem, canKeep: true, advice: "Set the group's offsets on that topic" };
     }
     return undefined;
+  }
+
+  /** Whether a new store is probably an old one, for which a refusal suggests a rename. */
+  private isGuessed(name: string): boolean {
+    return [...this.matching.guesses.values()].some((guess) => guess.name === name);
+  }
+
+  /** A new store below a table that has rows would get only those that change from now on. */
+  private async checkMissedRows(is: NewStore, kept: StorePlan['kept']): Promise<void> {
+    const { declarations, evidence, history } = this.context;
+    const { name } = is;
+    const derivation = this.derivations.get(name);
+    if (!derivation || is.durability === 'none' || this.isGuessed(name)) return;
+    if (declarations.has('afresh', name) || declarations.has('kept', name)) return;
+    const above = this.stores.filter((store) => derivation.stores.includes(store.name));
+    const inputs = above.flatMap((store) => kept.get(store.name)?.inputs ?? store.table ?? []);
+    const former = history.flatMap(({ subtopologies }) =>
+      subtopologies.flatMap(({ sources }) => sources.map((source) => source.name)),
+    );
+    const read = [...new Set([...inputs, ...derivation.topics])].filter((topic) =>
+      former.includes(topic),
+    );
+    if (read.length === 0 || !(evidence.isRunning || (await this.wasAnyRead(read)))) return;
+    this.refuse(
+      name,
+      `is new, but follows a table that may already have rows from ${listOfNames(read)}, and would lack each of those until it changes`,
+      [['To start it empty all the same', { kind: 'afresh', name }]],
+      'To give it every row, reset the app',
+    );
+  }
+
+  /** A grouped table's totals have rows that a store above, once it is empty, cannot take back. */
+  private async checkRepeatedRows({ name }: NewStore, kept: StorePlan['kept']): Promise<void> {
+    const { declarations, inherited } = this.context;
+    const derivation = this.derivations.get(name);
+    const was = kept.get(name);
+    if (!was || !derivation?.subtracts || declarations.has('kept', name)) return;
+    const emptied = this.stores.find((above) => {
+      if (!derivation.stores.includes(above.name) || kept.has(above.name)) return false;
+      const former = this.matching.pairs.get(above.name);
+      const isFed = above.inputs.some((topic) => was.inputs.includes(topic));
+      // A table that stays on its topic is filled again from it.
+      if (above.table !== undefined && isFed) return false;
+      if (former) return declarations.has('afresh', above.name);
+      if (inherited.found || this.isGuessed(above.name)) return false;
+      return isFed && !declarations.has('kept', above.name);
+    });
+    if (!emptied || !(await this.mayHaveRows(was))) return;
+    this.refuse(
+      name,
+      `cannot keep its rows: it aggregates the table in ${quote(emptied.name)}, which starts empty, so a row that comes again would count twice`,
+      [
+        ['To start it empty too', { kind: 'afresh', name }],
+        ['If you know that its rows are still right', { kind: 'kept', name }],
+      ],
+    );
   }
 
   /** The stored name of a store that inherits no rows from the last release. */

@@ -6,6 +6,7 @@ import type { StateChanges } from '../config/state-changes';
 import { countPartitions } from '../topics/partition-counts';
 import { sourceTopics } from '../topics/topic-names';
 import { Declarations } from './declarations';
+import { derivationsOf } from './derivations';
 import { Flow, describeState } from './describe';
 import { type Evidence, assumedEvidence } from './evidence';
 import { type Description, type Manifest, hashOf } from './manifest';
@@ -75,7 +76,7 @@ export async function planRelease(graph: Graph, input: PlanInput): Promise<Plan>
   const differences: Difference[] = [];
   const context = { applicationId, inherited, history, declarations, evidence, differences };
 
-  const storePlan = await planStores(wanted.stores, context);
+  const storePlan = await planStores(wanted.stores, derivationsOf(graph), context);
   const topicPlan = await planTopics(wanted.topics, storePlan, context);
   const version = inherited.version + 1;
   const drains = topicPlan.retired.filter((topic) => topic.version === version && !topic.isDropped);
