@@ -54,6 +54,8 @@ export interface AppEvents {
   error: [error: StreambedError];
   state: [state: AppState, previous: AppState];
   restore: [progress: RestoreProgress];
+  /** The ids of the tasks that this instance owns, whenever they have changed and are all running. */
+  tasks: [ids: string[]];
 }
 
 /** What tests and simulations replace. */
@@ -74,6 +76,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   /** How many calls of start() and drain() are pending. A failure rejects them. */
   #waiters = 0;
   #started = false;
+  #reportedTasks: string | undefined;
 
   constructor(topology: Topology, options: KafkaStreamsOptions);
   /** @internal */
@@ -276,6 +279,14 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     const isRunning = phase === 'running' && !this.#resources.outage.isActive;
     if (isRunning) this.#running.resolve();
     this.#enter(isRunning ? 'running' : 'restoring');
+    if (isRunning) this.#reportTasks(this.#resources.thread!);
+  }
+
+  #reportTasks({ tasks }: StreamThread): void {
+    const ids = tasks.owned.map(({ id }) => id).sort();
+    if (!tasks.allAreRunning || ids.join() === this.#reportedTasks) return;
+    this.#reportedTasks = ids.join();
+    queueMicrotask(() => this.emit('tasks', ids));
   }
 
   #enter(state: AppState): void {

@@ -105,8 +105,10 @@ testOnKafka('The local offset is ahead of the changelog, or the end is unknown',
   const topology = await prepare(rig, keys(0, 200));
   await rig.run(topology);
   let failures = 3;
-  const offsetRanges = (proceed) =>
-    failures-- > 0 ? Promise.reject(new StreambedError('TIMEOUT', 'No answer')) : proceed();
+  const offsetRanges = (proceed, asked) =>
+    asked.some(({ topic }) => topic === rig.changelog('counts')) && failures-- > 0
+      ? Promise.reject(new StreambedError('TIMEOUT', 'No answer'))
+      : proceed();
   const app = await rig.run(topology, { stores, hooks: { offsetRanges } });
   expect(app.warnings).toEqual([expect.stringContaining('keeps trying until Kafka answers')]);
   expect(app.rows.counts).toEqual(countsOf(keys(0, 200), 1));
@@ -114,7 +116,9 @@ testOnKafka('The local offset is ahead of the changelog, or the end is unknown',
 });
 
 testOnKafka('Restore stops short, behind an open transaction', async (rig) => {
-  await prepare(rig, ['n']);
+  await prepare(rig, []);
+  await rig.run(counting(rig.id));
+  await rig.append('in', [{ key: 'n', value: '' }]);
   const open = await writeInTransaction(rig, rig.changelog('counts'), 'n', long(1));
   await (await writeInTransaction(rig, rig.changelog('counts'), 'n', long(7))).commit();
   const onRecord = jest.fn();
@@ -146,16 +150,19 @@ testOnKafka('A rebalance arrives during restore', async (rig) => {
     const app = rig.app(topology, { guarantee, hooks: gate.hooks, stateDir: temporaryDirectory() });
     apps.push(app);
     starts.push(app.start().catch((error) => error.code));
-    await eventually(() => app.restores.length > 0);
+    await eventually(() => app.metrics().stores.length > 0);
   }
   await apps.shift().close();
+  await eventually(() => apps.every((app) => app.restores.length > 0));
   expect(processed).toBe(0);
   gate.release();
   expect(await Promise.all(starts)).toEqual(['CLOSED', undefined, undefined]);
   await apps[0].drain();
 
-  const counts = await eventually(() => apps.flatMap((app) => [...app.store('counts').all()]));
-  expect(counts).toHaveLength(names.length);
+  const counts = await eventually(() => {
+    const rows = apps.flatMap((app) => [...app.store('counts').all()]);
+    return rows.length === names.length && rows;
+  });
   expect(counts.filter(([, count]) => count !== 2)).toEqual([]);
   expect(apps.flatMap(({ errors }) => errors)).toEqual([]);
 });

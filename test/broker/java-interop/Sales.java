@@ -54,6 +54,7 @@ public final class Sales {
   private static Map<String, Object> topicsOf(Cluster cluster, String id) throws Exception {
     Map<String, Object> topics = new TreeMap<>();
     for (String topic : cluster.topicsStartingWith(id + "-")) {
+      if (topic.endsWith("-streambed-control")) continue;
       var description = cluster.admin.describeTopics(List.of(topic)).allTopicNames().get();
       topics.put(
           topic.substring(id.length() + 1),

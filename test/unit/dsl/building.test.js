@@ -71,6 +71,7 @@ describe('stores', () => {
         caching: true,
         timestamped: true,
         changelog: { kind: 'own', config: {} },
+        writer: 'count',
       },
     ]);
   });

@@ -197,6 +197,8 @@ function testDeploys(test) {
     const second = await rig.start(counting(rig.id), elsewhere({ hooks: gate.hooks }));
     const states = [];
     second.on('state', (state) => states.push(state));
+    const reported = new Map();
+    for (const app of [first, second]) app.on('tasks', (ids) => reported.set(app, ids));
     await eventually(() => gate.waiting.size > 0);
     await rig.append('in', someRecords(100));
     expect(await totalOf(first)).toBe(300);
@@ -205,6 +207,7 @@ function testDeploys(test) {
     gate.release();
     await sharing([first, second], 2, 2);
     const replayed = second.restores.map(({ startOffset, endOffset }) => endOffset - startOffset);
+    expect([first, second].map((app) => reported.get(app))).toEqual([first, second].map(tasksOf));
     expect(new Set(replayed)).toEqual(new Set([0]));
     expect(states.filter((state) => state !== 'running')).toEqual([]);
     expect((await totalOf(first)) + (await totalOf(second))).toBe(300);
