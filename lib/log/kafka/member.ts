@@ -85,7 +85,7 @@ export class KafkaMember implements Member {
 
   async fence(transactionalId: string): Promise<void> {
     this.requireOpen();
-    const { client } = await Producer.start(this.context, { transactionalId });
+    const { client } = await Producer.start(this.context, { transactionalId, isForFencing: true });
     void client.close();
   }
 

@@ -138,8 +138,6 @@ function merged(options: KafkaLogOptions, defaults: Settings, narrow?: ClientSet
     'client.id': options.applicationId,
     'enable.metrics.push': false,
     'socket.nagle.disable': true,
-    // A new client waits half of this between its first connection and its second.
-    'reconnect.backoff.ms': 20,
     'reconnect.backoff.max.ms': 1000,
     ...defaults,
     ...Object.fromEntries(given.map(([name, value]) => [ALIASES.get(name) ?? name, value])),
@@ -196,6 +194,8 @@ export function outsiderSettings(options: KafkaLogOptions): Settings {
 export interface ProducerOptions extends Omit<JoinOptions, 'electionTopic'> {
   /** For `Log.append`, whose records are the user's own and cannot be made again from input. */
   readonly isForInput?: boolean;
+  /** For `Member.fence`, whose producer is closed as soon as it has started. */
+  readonly isForFencing?: boolean;
   /** Overrides the app's option. */
   readonly transactionTimeoutMs?: number | undefined;
 }
@@ -227,6 +227,7 @@ export function producerSettings(
     transactionalId,
     maxBatchBytes = BROKER_MAX_MESSAGE_BYTES,
     isForInput,
+    isForFencing,
     transactionTimeoutMs = options.transactionTimeoutMs ?? 10_000,
   }: ProducerOptions,
 ): Settings {
@@ -240,6 +241,9 @@ export function producerSettings(
     'message.max.bytes': Math.min(Math.max(maxBatchBytes, BROKER_MAX_MESSAGE_BYTES), 1e9),
     'queue.buffering.max.kbytes': 32 * 1024,
     ...(transactionalId === undefined ? silenceLimit(options) : STUCK_PRODUCER_RELEASE),
+    // A new client waits half of this before its second connection. In a client that lasts, so short
+    // a pause would take much CPU during an outage.
+    ...(isForFencing && { 'reconnect.backoff.ms': 20 }),
   };
   const settings = merged(options, defaults, options.producer);
   delete settings['group.instance.id'];

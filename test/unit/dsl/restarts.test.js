@@ -41,7 +41,7 @@ function userTopics({ graph }, kind) {
   return topics.filter(({ internal }) => !internal).map(({ name }) => name);
 }
 
-const assignments = jest.spyOn(StreamThread.prototype, 'assigned');
+const assignments = jest.spyOn(StreamThread.prototype, 'take');
 
 /**
  * Commits whenever the newest app has nothing else to do, until nothing is left. What caches send on

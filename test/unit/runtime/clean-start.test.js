@@ -91,8 +91,9 @@ describe('a task', () => {
     await write(rig, 'left', fruitless(0));
     // The first instance stops reading, so that the second finds a backlog.
     let isReading = true;
-    const open = (proceed) => {
+    const open = (proceed, { topic }) => {
       const source = proceed();
+      if (topic.endsWith('-control')) return source;
       return { read: () => (isReading ? source.read() : undefined), close: () => source.close() };
     };
     await (await rig.start(cached(rig), { guarantee, hooks: { open } })).drain();

@@ -60,11 +60,12 @@ test.each([
 test("a count stops at another operator's row whatever the handlers say, and commits nothing", async () => {
   const stateDir = temporaryDirectory();
   const text = { key: Serdes.string, value: Serdes.string };
-  const run = async (aggregate, values) => {
+  const run = async (aggregate, values, stateChanges) => {
     const builder = new StreamsBuilder();
     const table = aggregate(builder.stream('in', text).groupByKey());
     const app = new KafkaStreams(builder.build(), {
       applicationId: 'reused',
+      stateChanges,
       stateDir,
       topics: { in: { partitions: 1 } },
       errorHandlers: { processing: 'skip' },
@@ -83,11 +84,12 @@ test("a count stops at another operator's row whatever the handlers say, and com
   const joining = (grouped) => grouped.reduce((all, next) => all + next, { store: 'totals' });
 
   expect(await run(joining, ['x', 'y'])).toBe('xy');
-  await expect(run((grouped) => grouped.count({ store: 'totals' }), ['z'])).rejects.toMatchObject({
+  const counting = (grouped) => grouped.count({ store: 'totals' });
+  await expect(run(counting, ['z'], { kept: ['totals'] })).rejects.toMatchObject({
     code: 'INVALID_TOPOLOGY',
     message: expect.stringMatching(/Store "totals": A row is not a count.*new name$/),
   });
-  expect(await run(joining, [])).toBe('xyz');
+  expect(await run(joining, [], { kept: ['totals#2'] })).toBe('xyz');
 });
 
 test.each([

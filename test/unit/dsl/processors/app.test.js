@@ -105,8 +105,8 @@ test('a shared store is logged before one that feeds it, whichever was used firs
   const app = await cluster().start(topology, { topics, intercept });
   await sendAll(app, 'in', [['a', 'x']]);
   await app.drain();
-  const topics = new Set(delivered.filter((topic) => topic !== 'app-streambed-control'));
-  expect([...topics]).toEqual(['in', 'app-totals-changelog', 'app-seen-changelog']);
+  const written = new Set(delivered.filter((topic) => topic !== 'app-streambed-control'));
+  expect([...written]).toEqual(['in', 'app-totals-changelog', 'app-seen-changelog']);
 });
 
 test('a store that is used on both sides of a repartition makes one task of them', async () => {
