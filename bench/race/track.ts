@@ -89,11 +89,13 @@ export class Track {
   /** The app has no input to process, so the changelog stays as it is for the next. */
   #restore(contender: Contender, input: Input): Promise<Run> {
     return this.#withJob(contender, { mode: 'restore' }, async (job) => {
-      const inputs = [`${job.applicationId}-input`];
+      // Streambed refuses a store whose input is another topic than in the last run.
+      const inputs = [`${input.name}-no-input`];
       await this.referee.create(inputs);
       const restoring = { ...job, inputs, applicationId: input.name };
       const { digest, ...run } = await this.#time(contender, restoring, input);
       check(contender, digest, input);
+      await this.referee.deleteStartingWith(inputs);
       return run;
     });
   }

@@ -10,6 +10,7 @@ import type { SubtopologyLayout } from '../runtime/topics/topic-layout';
 import type { LocalStore } from '../state/local-store';
 import { ReadMode } from '../state/native/addon';
 import type { StorePartition } from '../state/partition/store-partition';
+import { storedNameOf } from '../state/partition/store-spec';
 import { isCurrentRow } from '../state/reads/global-partition';
 import { rowsIn } from '../state/reads/row-order';
 import { hasCode, quote } from '../support/errors';
@@ -88,15 +89,32 @@ export class LocalStores {
     return layout;
   }
 
+  /** Instances name a store to each other by this, since their releases may name it differently. */
+  storedNameOf(store: string): string {
+    return storedNameOf(
+      this.layoutOf(store).subtopology.stores.find(({ name }) => name === store)!,
+    );
+  }
+
+  nameOfStored(storedName: string): string {
+    const { subtopologies, globals } = this.thread.layout;
+    const spec = [...subtopologies, ...globals]
+      .flatMap(({ subtopology }) => subtopology.stores)
+      .find((each) => storedNameOf(each) === storedName);
+    if (!spec) throw notReady(`its topology has no store ${quote(storedName)}`);
+    return spec.name;
+  }
+
   partitionCount(store: string): number {
     return this.layoutOf(store).sources[0].partitions;
   }
 
   /** The other instances that report having the partition, most recently heard from first. */
   peers(store: string, partition: number, role: Role): Instance[] {
+    const storedName = this.storedNameOf(store);
     return this.thread.placement.peers.filter(({ subtopologies, claims, following }) => {
       // An instance of another release may have the store in another sub-topology.
-      const home = subtopologies.find(({ stores }) => stores.includes(store));
+      const home = subtopologies.find(({ stores }) => stores.includes(storedName));
       return home && (role === 'active' ? claims : following).includes(`${home.id}_${partition}`);
     });
   }

@@ -124,7 +124,7 @@ export class QueryService {
       throw notReady('it belongs to another application');
     if (request.processId !== localStores.self.processId)
       throw notReady('it is not the instance that advertised this address');
-    return localStores.read(request);
+    return localStores.read({ ...request, store: localStores.nameOfStored(request.store) });
   };
 
   storeFor(wanted: Wanted): QueriedStore {

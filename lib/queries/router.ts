@@ -108,6 +108,7 @@ export class Router {
     if (!this.client || address === undefined)
       throw notReady('it has the partition, but asking it needs the option queries on both');
     const { applicationId } = this.config;
-    return this.client.ask(address, { ...query, applicationId, processId }, deadline);
+    const store = this.localStores.storedNameOf(query.store);
+    return this.client.ask(address, { ...query, store, applicationId, processId }, deadline);
   }
 }

@@ -1,4 +1,5 @@
 // What an instance says of its settings, its topology and its copies of tasks.
+import { storedNameOf } from '../../state/partition/store-spec';
 import { isLogged } from '../task/unlogged-stores';
 import type { Announcement, GroupRecords } from './group-records';
 import { transactionalIdOf } from './join-group';
@@ -35,7 +36,7 @@ export function describeSelf(
       id,
       partitions: sources[0].partitions,
       isLogged: stores.some(isLogged),
-      stores: stores.map(({ name }) => name),
+      stores: stores.map(storedNameOf),
       sources: sources.map(({ name, partitions }) => ({
         name,
         partitions,

@@ -9,6 +9,7 @@ export const MEMBER_PREFIX = 'member/';
 export const ASSIGNMENT_KEY = 'assignment';
 
 export interface AnnouncedSubtopology extends AssignedSubtopology {
+  /** Their stored names, which mean the same rows in every release. */
   readonly stores: readonly string[];
   readonly sources: readonly {
     readonly name: string;

@@ -335,3 +335,22 @@ describe('moves and restores', () => {
     await Promise.all([churn(), ask()]);
   });
 });
+
+test('a release that waits its turn reads a renamed store, and no rows of one that starts afresh', async () => {
+  const release =
+    (...names) =>
+    (builder) => {
+      const grouped = builder.stream('in', text).groupByKey();
+      for (const store of names) grouped.reduce((_old, value) => value, { store });
+    };
+  const old = await fleet.start(...Array(2).fill({ define: release('rows', 'other') }));
+  const rows = someRows(20);
+  await fill(old, rows);
+  const stateChanges = { renamed: { rows: 'latest' }, afresh: ['other'] };
+  const next = fleet.create({ define: release('latest', 'other'), stateChanges });
+  await next.start();
+  expect(await collect(next.query('latest').all())).toEqual(rows);
+  await expect(next.query('other', { timeoutMs: 100 }).get(rows[0][0])).rejects.toEqual(
+    failure('STORE_NOT_READY'),
+  );
+});
