@@ -45,7 +45,7 @@ export async function carriedBetween(
       const commits = all.filter((commit) => commit.partition === partition);
       const tasks = formers.map(({ id, topics }) => {
         const ofTask = commits.filter(({ topic }) => topics.includes(topic));
-        const older = last.carried?.[id]?.[partition];
+        const older = last.carried?.[String(id)]?.[partition];
         if (older && isStillCarried(older, ofTask)) return { ...older, isPending: true };
         const read = ofTask.map(({ topic }) => topic);
         return { entries: operatorEntriesIn(ofTask), topics: read, isPending: false };

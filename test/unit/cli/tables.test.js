@@ -34,7 +34,10 @@ test('ls, get and verify know its changelog, with no serdes given', async () => 
 test('reset deletes its changelog and keeps its topic, which is then read anew', async () => {
   const stateDir = await movedTable();
   const plan = await cli(stateDir, 'reset shop --dry-run --json');
-  expect(rulingsOf(plan)).toEqual({ 'shop-rows-changelog': 'delete' });
+  expect(rulingsOf(plan)).toEqual({
+    'shop-rows-changelog': 'delete',
+    'shop-streambed-control': 'delete',
+  });
   expect((await cli(stateDir, 'reset shop --yes')).status).toBe(0);
   await runApp(streaming(), [], { stateDir });
   const { json } = await cli(stateDir, 'dump rows --json');
