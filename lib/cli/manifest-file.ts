@@ -1,6 +1,7 @@
 // The file in which a project checks in its app's manifests, for `plan` to use without a cluster.
 import fs from 'node:fs';
 import { type Manifest, hashOf } from '../runtime/release/manifest';
+import { flawOfManifest } from '../runtime/release/manifest-shape';
 import { StreambedError, messageOf, quote } from '../support/errors';
 import { isRecord } from '../support/options';
 import { Exit, Refusal } from './exit';
@@ -36,6 +37,8 @@ export function readManifestFile(file: string): Manifest[] {
   const { manifests, checksum } = content;
   if (!Array.isArray(manifests) || checksum !== hashOf(manifests))
     throw damaged('does not match its checksum, as after an edit or a merge');
+  const flaw = manifests.map(flawOfManifest).find((each) => each !== undefined);
+  if (flaw !== undefined) throw damaged(`has an entry that is not a manifest: ${flaw}`);
   return manifests as Manifest[];
 }
 

@@ -111,7 +111,7 @@ async function planOnLog(
   try {
     const control = await readControl(log, applicationId, address.timeoutMs);
     const records = [...control.records.values()];
-    const history = manifestsIn(records);
+    const history = manifestsIn(records, applicationId);
     const checkpoints =
       history.length > 0 ? undefined : await checkpointsIn(stateDir, applicationId);
     terminal.note(`The state is that of ${String(address)}.`);

@@ -73,7 +73,7 @@ class Reset {
         this.checkAddress(address, local);
         this.log = await address.open(app, { readOnly: options['dry-run'] === true });
         const control = await readControl(this.log, app, address.timeoutMs);
-        const history = manifestsIn(control.records.values());
+        const history = manifestsIn(control.records.values(), app);
         items.push(...(await surveyLog(this.log, stateDir, app, local, history)));
         if (timeMs !== undefined) this.starts = await startsAt(timeMs, history.at(-1), this.log);
         terminal.note(`Topics and offsets are those of ${String(address)}.`);

@@ -77,6 +77,8 @@ export interface TaskServices {
   committedEntry(name: string): CommittedNumber;
   /** As `committedEntry`, but the name is a short hash of `owner`, which may be of any length. */
   committedNumber(owner: string): CommittedNumber;
+  /** The store's `firstGraceMs`, which the app's manifest gives it. */
+  firstGraceOf(store: string): number | undefined;
 
   /** Runs once all handlers exist, parents first. To forward from here, use `resume`. */
   onInit(hook: (record: RecordCursor) => void): void;

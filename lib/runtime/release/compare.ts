@@ -9,8 +9,10 @@ export interface Misfit {
   readonly problem: string;
   /** The rows may be right nonetheless, so the user can declare the store kept. */
   readonly canKeep: boolean;
+  /** The rows are right, and only some results would not be. So `kept` is the first choice. */
+  readonly isPassing?: boolean;
   /** How else to deal with it, if not by undoing the change. */
-  readonly advice?: string;
+  readonly advice?: string | undefined;
 }
 
 export function listOfNames(names: readonly string[]): string {
@@ -98,6 +100,26 @@ export function misfitsOf(was: StoreDescription, is: StoreDescription): Misfit[]
   return [...kindMisfits(was, is), ...dataMisfits(was, is), ...durabilityMisfits(was, is)];
 }
 
+/** Why results around the change would be repeated, lost or wrong, though `is` can read the rows. */
+export function resultMisfitOf(was: StoreDescription, is: StoreDescription): Misfit | undefined {
+  const passing = (problem: string): Misfit => ({ problem, canKeep: true, isPassing: true });
+  if (was.closing && is.closing && was.closing.isFinal !== is.closing.isFinal) {
+    return passing(
+      is.closing.isFinal
+        ? "it now has emit: 'final', so the closed windows that it retains would be sent again"
+        : "it had emit: 'final', so an open window that gets no more records would never be sent",
+    );
+  }
+  const [before, now] = [was.joinWindow, is.joinWindow];
+  if (!before || !now) return undefined;
+  const longer = (['beforeMs', 'afterMs', 'graceMs'] as const).find((it) => now[it] > before[it]);
+  if (longer === undefined) return undefined;
+  return passing(
+    `its join's ${longer} was ${before[longer]}, and now is ${now[longer]}, so a record could ` +
+      'miss a match that has expired, or match one that was already sent as unmatched',
+  );
+}
+
 /** Whether `is` could take over the rows of `was` without anyone noticing. */
 export function areAlike(was: StoreDescription, is: StoreDescription): boolean {
   return misfitsOf(was, is).length === 0;
@@ -119,8 +141,8 @@ export function growthOf(
       ? `its keys were spread over ${before.keys} partitions, and now are over ${now.keys}`
       : `${quote(topic)} had ${before.sources[topic]!} partitions, and now has ${now.sources[topic]!}`;
   const advice =
-    is.writer === 'table' && topic !== undefined
-      ? 'Copy the latest record of each key to a new topic, and read the table from that'
+    is.writer === 'table'
+      ? undefined
       : `To keep the rows, put repartition({ partitions: ${before.keys} }) above the store`;
   return { problem: `${problem}, so keys would miss their rows`, canKeep: false, advice };
 }

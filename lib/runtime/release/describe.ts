@@ -148,6 +148,8 @@ function describeStore(spec: StoreSpec, subtopology: Subtopology, flow: Flow): S
     duplicates: layout.duplicates,
     timestamped: spec.timestamped,
     windows: windowsOf(spec),
+    closing: spec.closing,
+    joinWindow: spec.joinWindow,
     durability,
     layout: durability === 'files' ? layout : undefined,
     key: identityOf(spec.key, true),

@@ -23,7 +23,7 @@ export interface Inspection {
 export async function inspectRelease(graph: Graph, inspection: Inspection): Promise<Plan> {
   const { log, config, checkpoints = new Map(), isHandover = false } = inspection;
   const records = [...inspection.records];
-  const history = manifestsIn(records);
+  const history = manifestsIn(records, config.applicationId);
   // An instance that has crashed still claims its tasks, which errs on the safe side.
   const isRunning = records.some(
     ({ key, value }) =>

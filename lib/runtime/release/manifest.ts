@@ -3,9 +3,11 @@
 import { createHash, randomUUID } from 'node:crypto';
 import type { SerdeIdentity } from '../../serdes/identity';
 import type { Layout } from '../../state/native/store-kind';
-import type { StoreWriter } from '../../state/partition/store-spec';
+import type { Closing, StoreSpec, StoreWriter } from '../../state/partition/store-spec';
+import { StreambedError, quote } from '../../support/errors';
 import type { CarriedEntries, TopicRef } from '../../topology/graph';
-import type { ControlEntry, ControlRecord } from '../topics/control-topic';
+import { type ControlEntry, type ControlRecord, controlTopicName } from '../topics/control-topic';
+import { flawOfManifest } from './manifest-shape';
 
 export const MANIFEST_PREFIX = 'manifest/';
 
@@ -29,6 +31,8 @@ export interface StoreDescription {
   readonly duplicates: boolean;
   readonly timestamped: boolean;
   readonly windows?: WindowDescription | undefined;
+  readonly closing?: Closing | undefined;
+  readonly joinWindow?: StoreSpec['joinWindow'];
   /** What outlives a restart. A table's changelog may be its source topic. */
   readonly durability: 'changelog' | 'files' | 'none';
   /** Only if the files are all there is, since other stores are rebuilt when their layout changes. */
@@ -87,6 +91,7 @@ export interface ManifestStore extends StoreDescription {
   readonly partitions?: StorePartitions | undefined;
   /** A table that had a changelog of its own from its first day. */
   readonly wasAlwaysLogged?: boolean | undefined;
+  readonly firstGraceMs?: StoreSpec['firstGraceMs'];
 }
 
 export interface ManifestTopic extends RepartitionDescription {
@@ -125,12 +130,27 @@ export interface Manifest extends Description {
   readonly carried?: Readonly<Record<string, readonly (CarriedEntries | null)[]>> | undefined;
 }
 
-/** The manifests in the order of their versions, from control records in the order of their offsets. */
-export function manifestsIn(records: Iterable<ControlRecord>): Manifest[] {
+/** The records' values that are known to be manifests, since an app looks at them again and again. */
+const checked = new WeakSet<object>();
+
+/**
+ * The manifests in the order of their versions, from control records in the order of their offsets.
+ * A damaged one is not skipped, since the one before it may name stores that were given up.
+ */
+export function manifestsIn(records: Iterable<ControlRecord>, applicationId: string): Manifest[] {
   const manifests: Manifest[] = [];
-  for (const { key, value } of records) {
-    if (key.startsWith(MANIFEST_PREFIX) && value?.version === manifests.length + 1)
-      manifests.push(value as unknown as Manifest);
+  for (const { key, value, offset } of records) {
+    if (!key.startsWith(MANIFEST_PREFIX) || value?.version !== manifests.length + 1) continue;
+    const flaw = checked.has(value) ? undefined : flawOfManifest(value);
+    if (flaw !== undefined) {
+      throw new StreambedError(
+        'INCOMPATIBLE_STATE',
+        `The record at offset ${offset} of ${quote(controlTopicName(applicationId))} is not a manifest: ${flaw}. ` +
+          `If another program wrote it, write a tombstone for its key, ${quote(key)}.`,
+      );
+    }
+    checked.add(value);
+    manifests.push(value as unknown as Manifest);
   }
   return manifests;
 }

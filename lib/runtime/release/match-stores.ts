@@ -21,7 +21,13 @@ export interface Matching {
 }
 
 function hashOfStores(stores: readonly (StoreDescription | ManifestStore)[]): string {
-  const apart = { subtopology: 0, storedName: '', partitions: 0, wasAlwaysLogged: false };
+  const apart = {
+    subtopology: 0,
+    storedName: '',
+    partitions: 0,
+    wasAlwaysLogged: false,
+    firstGraceMs: 0,
+  };
   return hashOf(stores.map((store) => hashOf({ ...store, ...apart })).sort());
 }
 

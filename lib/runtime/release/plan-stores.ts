@@ -1,8 +1,9 @@
 // Decides what a release does to each store, and under which name the store's rows are kept.
 import { quote } from '../../support/errors';
-import { type Misfit, growthOf, listOfNames, misfitsOf } from './compare';
+import { type Misfit, growthOf, listOfNames, misfitsOf, resultMisfitOf } from './compare';
 import type { Declaration } from './declarations';
 import type { Derivation } from './derivations';
+import { growthUnderTable } from './grown-tables';
 import type { ManifestStore, Retired } from './manifest';
 import { type Matching, matchStores } from './match-stores';
 import { placementMisfit } from './placement';
@@ -63,11 +64,21 @@ class StorePlanner {
       const { name } = is;
       const was = pairs.get(name);
       const known = differences.length;
-      const keeps = was && !declarations.has('afresh', name) && (await this.keepsRows(was, is));
+      const growth = await growthUnderTable(is, this.context);
+      if (growth) differences.push(growth);
+      const keeps =
+        was &&
+        (growth !== undefined ||
+          (!declarations.has('afresh', name) && (await this.keepsRows(was, is))));
       const storedName = keeps ? was.storedName : await this.nameFor(is);
       if (keeps) kept.set(name, was);
       this.taken.add(storedName);
-      stores.push({ ...is, storedName, wasAlwaysLogged: keeps ? was.wasAlwaysLogged : undefined });
+      stores.push({
+        ...is,
+        storedName,
+        wasAlwaysLogged: keeps ? was.wasAlwaysLogged : undefined,
+        firstGraceMs: this.firstGraceOf(is, storedName),
+      });
       const formerName = was?.name === name ? undefined : was?.name;
       let action: StoreOutcome['action'] = was ? 'start afresh' : 'create';
       if (keeps) action = formerName === undefined ? 'keep' : 'rename';
@@ -97,6 +108,17 @@ class StorePlanner {
     return { stores, retired, outcomes, kept, earlier };
   }
 
+  /** Undefined for as long as every release has closed the store's windows alike. */
+  private firstGraceOf({ closing }: NewStore, storedName: string): number | undefined {
+    const former = this.context.history
+      .flatMap(({ stores }) => stores)
+      .flatMap((store) => (store.storedName === storedName ? (store.closing ?? []) : []));
+    const hasChanged = former.some(
+      (was) => was.graceMs !== closing?.graceMs || was.hasIdleTimeout !== closing.hasIdleTimeout,
+    );
+    return hasChanged ? former[0]!.graceMs : undefined;
+  }
+
   private changelogOf(storedName: string): string {
     return `${this.context.applicationId}-${storedName}-changelog`;
   }
@@ -123,32 +145,21 @@ class StorePlanner {
   /** A store that does not fit its old rows starts afresh if there are none, and is refused if not. */
   private async keepsRows(was: ManifestStore, is: NewStore): Promise<boolean> {
     const { context } = this;
-    const { declarations, evidence, inherited } = context;
-    const growth = growthOf(was, is);
-    // A table that is filled again from a topic that has grown finds a key in two partitions.
-    const isTableGrown =
-      growth !== undefined && was.writer === 'table' && was.sources[0] === is.sources[0];
-    if (isTableGrown && (evidence.isRunning || (await this.wasAnyRead(was.sources)))) {
-      const problem = `Store ${quote(is.name)} cannot keep its rows: ${growth.problem}.`;
-      const afresh = show(context, { kind: 'afresh', name: is.name });
-      context.differences.push({
-        name: is.name,
-        problem,
-        remedy: `${growth.advice!}, with ${afresh}.`,
-      });
-      return true;
-    }
+    const { declarations, inherited } = context;
     const misfits = [
       ...misfitsOf(was, is),
       inherited.found?.misfits.get(was.name),
-      growth ?? (await this.taskCountMisfit(was, is)) ?? (await placementMisfit(was, is, context)),
+      resultMisfitOf(was, is),
+      growthOf(was, is) ??
+        (await this.taskCountMisfit(was, is)) ??
+        (await placementMisfit(was, is, context)),
       await this.repeatedInput(was, is),
     ].flatMap((misfit) =>
       !misfit || (misfit.canKeep && declarations.has('kept', is.name)) ? [] : misfit,
     );
     const isDoubtful = this.matching.doubtful.has(is.name);
     if (misfits.length === 0 && !isDoubtful) return true;
-    if (!(await this.mayHaveRows(was))) return misfits.length === 0;
+    if (!(await this.mayHaveRows(was))) return misfits.every(({ isPassing }) => isPassing);
     if (misfits.length > 0) this.refuseMisfit(was, is, misfits);
     else this.refuseDoubt(was);
     return true;
@@ -331,7 +342,9 @@ class StorePlanner {
         ? ['If the old store of that name is not wanted', { kind: 'dropped', name: was.name }]
         : ['To start it empty', { kind: 'afresh', name }],
     ];
-    if (misfits.every(({ canKeep }) => canKeep))
+    if (misfits.every(({ isPassing }) => isPassing))
+      choices.splice(-1, 0, ['To keep them and accept that', { kind: 'kept', name }]);
+    else if (misfits.every(({ canKeep }) => canKeep))
       choices.push(['If you know that its rows are still right', { kind: 'kept', name }]);
     const problem = `cannot keep its rows: ${misfits.map((misfit) => misfit.problem).join('; ')}`;
     this.refuse(name, problem, choices, misfits.find(({ advice }) => advice)?.advice);

@@ -5,7 +5,7 @@ import type { StateDirectory } from '../../state/files/state-directory';
 import { StreambedError, quote } from '../../support/errors';
 import type { Graph, Subtopology } from '../../topology/graph';
 import type { AppConfig } from '../config/options';
-import type { ControlEntry, ControlReader } from '../topics/control-topic';
+import type { ControlEntry, ControlReader, ControlRecord } from '../topics/control-topic';
 import { withTableChangelogs } from '../topics/table-changelogs';
 import { createDeclaredTopics, requireUserTopics } from '../topics/topic-layout';
 import { carriedBetween } from './carry';
@@ -80,9 +80,10 @@ export class Release {
   }
 
   private get last(): Manifest | undefined {
-    const { position, records } = this.environment.control;
+    const { control, config } = this.environment;
+    const { position, records } = control;
     if (this.read?.position !== position)
-      this.read = { position, last: manifestsIn(records.values()).at(-1) };
+      this.read = { position, last: manifestsIn(records.values(), config.applicationId).at(-1) };
     return this.read.last;
   }
 
@@ -98,7 +99,7 @@ export class Release {
       await createDeclaredTopics(log, config);
       return new Release('global', graph, { ...environment, topology: graph });
     }
-    const isAdopting = manifestsIn(control.records.values()).length === 0;
+    const isAdopting = manifestsIn(control.records.values(), config.applicationId).length === 0;
     const checkpoints = isAdopting ? await readCheckpoints(directory, config) : undefined;
     const findings = { ...environment, topology: graph, checkpoints };
     let plan = await acceptedPlan(findings);
@@ -185,12 +186,14 @@ export class Release {
 
 /** Another instance may take the app over during the check, and its writes must not cause a refusal. */
 async function acceptedPlan(findings: Findings): Promise<Plan> {
-  const { control, topology } = findings;
+  const { control, topology, config } = findings;
+  const versionIn = (records: Iterable<ControlRecord>): number =>
+    manifestsIn(records, config.applicationId).length;
   for (;;) {
     const records = [...control.records.values()];
     const plan = await inspectRelease(topology, { ...findings, records });
     await control.catchUp();
-    if (manifestsIn(control.records.values()).length > manifestsIn(records).length) continue;
+    if (versionIn(control.records.values()) > versionIn(records)) continue;
     if (plan.refusal) throw plan.refusal;
     return plan;
   }

@@ -55,8 +55,9 @@ export function withStoredNames(graph: Graph, manifest: Naming): Graph {
   const flow = new Flow(graph);
   const subtopologies = graph.subtopologies.map((subtopology) => {
     const stores = subtopology.stores.map((spec) => {
-      const { storedName } = manifest.stores.find(({ name }) => name === spec.name)!;
-      return { ...spec, ...(storedName !== spec.name && spec.serdesFor?.(storedName)), storedName };
+      const { storedName, firstGraceMs } = manifest.stores.find(({ name }) => name === spec.name)!;
+      const serdes = storedName !== spec.name && spec.serdesFor?.(storedName);
+      return { ...spec, ...serdes, storedName, firstGraceMs };
     });
     const withClock = ({ expiry, ...spec }: StoreSpec): StoreSpec => ({
       ...spec,

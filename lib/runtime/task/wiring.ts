@@ -78,6 +78,7 @@ export function createServices(
     committedNumber: (owner) => progress.committedEntry(basics.entryNameOf(owner)),
     backlog: () => progress.backlog(),
     serdeTopicOf: (store) => serdeTopicOf(applicationId, stores.get(store)!.spec),
+    firstGraceOf: (store) => stores.get(store)!.spec.firstGraceMs,
     originOf: (topic) => inputs.find((input) => input.topic === topic)?.record.origin ?? -1,
     store: (name) => stores.get(name)!.rows,
     countDropped: () => {

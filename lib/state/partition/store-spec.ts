@@ -48,6 +48,13 @@ export type StoreWriter =
   | 'async calls'
   | 'processor';
 
+/** When an aggregation's windows close, and what it sends. Manifests hold these fields. */
+export interface Closing {
+  readonly graceMs: number;
+  readonly isFinal: boolean;
+  readonly hasIdleTimeout: boolean;
+}
+
 export interface StoreSpec {
   /** The name in the topology, by which operators and users find the store. */
   readonly name: string;
@@ -56,6 +63,11 @@ export interface StoreSpec {
   readonly writer: StoreWriter;
   /** The windows of an aggregation. */
   readonly windows?: Windows;
+  readonly closing?: Closing;
+  /** The grace that the store began with, once a release has changed it or the idle timeout. */
+  readonly firstGraceMs?: number | undefined;
+  /** For each store of a join of two streams. */
+  readonly joinWindow?: Readonly<Record<'beforeMs' | 'afterMs' | 'graceMs', number>> | undefined;
   /** For serdes that take the store's name out of their topic: the serdes for another name. */
   readonly serdesFor?: (storedName: string) => Pick<StoreSpec, 'key' | 'value'>;
   readonly kind: StoreKind;

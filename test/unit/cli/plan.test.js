@@ -2,6 +2,7 @@
 const fs = require('node:fs');
 const path = require('node:path');
 const { pathToFileURL } = require('node:url');
+const { hashOf } = require('../../../dist/runtime/release/manifest');
 const { run, temporaryDirectory } = require('../../support');
 const helpers = require('./helpers');
 
@@ -130,6 +131,12 @@ describe('the file of format 1', () => {
     ['cut short', text.slice(0, 200), 5, 'is not JSON'],
     ['of another kind', '{ "name": "shop" }', 5, 'was not written by'],
     ['edited', text.replace('"counts"', '"sums"'), 5, 'does not match its checksum'],
+    [
+      'of the wrong shape',
+      JSON.stringify({ format: 1, checksum: hashOf([{}]), manifests: [{}] }),
+      5,
+      'is not a manifest',
+    ],
     ['newer', text.replace('"format": 1', '"format": 2'), 1, 'Upgrade Streambed'],
   ])('is refused and left alone if it is %s', async (_title, content, status, message) => {
     const file = fileWith('manifest.json', content);

@@ -102,11 +102,12 @@ export function joinStreams(
     const role = isOuter ? '-outer-shared-join' : '-left-shared-join';
     const id = `KSTREAM-OUTERSHARED-${leftId.slice(-10)}`;
     const { key, value } = requireSerdes(leftInput, operator);
-    unmatched = unmatchedSpec(
+    const spec = unmatchedSpec(
       graph.nextStoreName(id, `${nameOr(leftOwn.name ?? base, role, id)}-store`),
       { key, left: value, right: requireSerdes(rightInput, operator).value },
       { persistent: shared.persistent, logging: shared.logging },
     );
+    unmatched = { ...spec, joinWindow: leftStore.joinWindow };
   }
   const waitMs = { left: left.waitMs, right: right.waitMs };
   const settings = { waitMs, isOuter, idleTimeoutMs: options.idleTimeoutMs, clock: clock.name };
@@ -156,7 +157,7 @@ function windowStoreSpec(
     { ...options, logging, caching: false, timestamped: false },
     { type: 'window', sizeMs, retentionMs, duplicates: true },
   );
-  return { ...spec, copiesHeaders: true };
+  return { ...spec, copiesHeaders: true, joinWindow: { beforeMs, afterMs, graceMs } };
 }
 
 function storing({ store }: Side): CreateHandler {

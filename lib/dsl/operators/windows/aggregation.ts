@@ -52,6 +52,11 @@ function windowStoreSpec(windowing: Windowing, totals: Totals, options: Options)
   return {
     ...storeSpec(writerOf(totals), totals.storeName, totals.serdes, settings, kind),
     windows,
+    closing: {
+      graceMs: windows.graceMs,
+      isFinal: windowing.isFinal,
+      hasIdleTimeout: windowing.idleTimeoutMs !== undefined,
+    },
   };
 }
 

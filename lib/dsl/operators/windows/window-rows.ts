@@ -7,7 +7,7 @@ import type { EventClock } from '../../../topology/event-clock';
 import { type Handler, type TaskContext, fanOut } from '../../../topology/graph';
 import type { CommittedNumber } from '../../../topology/task-services';
 import type { TableNode } from '../../graph/table-node';
-import { advanceWhenIdle } from '../idle-time';
+import { advanceWhenIdle, idleTimeOf } from '../idle-time';
 import { FinalResults } from './final-results';
 import type { Windowing } from './windowing';
 
@@ -38,6 +38,8 @@ export class WindowRows {
    * after Java ran the task. Windows that it expires must be closed, or they would start afresh.
    */
   private expiryTime = -1;
+  /** The windows before this had closed when a release made the grace longer. */
+  private closedBefore = -1;
   private readonly extraRetentionMs: number;
   private readonly storeKey = { key: null as unknown, window: { start: 0, end: 0 } };
 
@@ -63,7 +65,12 @@ export class WindowRows {
       limit: (latest) => windowing.allClosedAt(latest),
       advanced: this.sendClosed,
     });
+    const firstGraceMs = task.firstGraceOf(name);
+    // What a timeout has closed stays closed, also if this release has no timeout.
+    if (firstGraceMs !== undefined) this.idle = idleTimeOf(task, name);
+    const takeGrace = firstGraceMs === undefined ? undefined : this.followGrace(firstGraceMs);
     task.onInit((record) => {
+      takeGrace?.();
       this.expiryTime = this.storeTime - this.extraRetentionMs;
       this.finalResults?.resumeAtStart(this.firstOpenAt(this.clock.time), record);
     });
@@ -78,13 +85,15 @@ export class WindowRows {
   }
 
   firstOpenAt(time: number): number {
-    const firstOpen = Math.max(time, this.idle.value, this.expiryTime) - this.windowing.openForMs;
+    const latest = Math.max(time, this.idle.value, this.expiryTime);
+    const firstOpen = Math.max(latest - this.windowing.openForMs, this.closedBefore);
     return this.finalResults ? Math.max(firstOpen, this.finalResults.firstOpen) : firstOpen;
   }
 
-  /** No session that ends before this may grow: it is final, or an idle timeout has closed it. */
+  /** No session that ends before this may grow: it is final, or a timeout or a shorter grace closed it. */
   firstMergeable(firstOpen: number): number {
-    return this.finalResults ? firstOpen : this.idle.value - this.windowing.openForMs;
+    if (this.finalResults) return firstOpen;
+    return Math.max(this.idle.value - this.windowing.openForMs, this.closedBefore);
   }
 
   /** `timestamp` is the result's. In the changelog, tombstones and sessions have the input's. */
@@ -116,6 +125,25 @@ export class WindowRows {
   private readonly sendClosed = (record: RecordCursor): void => {
     this.finalResults?.sendBefore(this.firstOpenAt(this.clock.time), record);
   };
+
+  /**
+   * A longer grace must not reopen a window, whose result may have been sent as final and whose row
+   * may have expired. So the task commits the grace that it runs with, and what a shorter one had
+   * closed. Metadata is scarce, so only a store whose grace has changed does. Returns the step to
+   * take at the task's start.
+   */
+  private followGrace(firstGraceMs: number): () => void {
+    const grace = this.task.committedNumber(`${this.storeName} grace`);
+    const closed = this.task.committedNumber(`${this.storeName} closed`);
+    const { openForMs, windows } = this.windowing;
+    return () => {
+      const addedMs = windows.graceMs - (grace.value < 0 ? firstGraceMs : grace.value);
+      const time = Math.max(this.clock.time, this.idle.value, this.storeTime);
+      if (addedMs > 0) closed.value = Math.max(closed.value, time - (openForMs - addedMs));
+      grace.value = windows.graceMs;
+      this.closedBefore = closed.value;
+    };
+  }
 
   private listen(forward: Handler, wantsOldValues: boolean): boolean {
     return this.store.listen((key, value, oldValue, record) => {

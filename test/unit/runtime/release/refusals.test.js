@@ -58,17 +58,13 @@ describe('a harmless edit starts', () => {
   });
 
   inMemory('generated names that shift around a named window keep the id', async (rig) => {
-    const windowed = (above, graceMs) =>
+    const windowed = (above) =>
       topologyOf(rig, (stream) =>
-        above(stream)
-          .repartition()
-          .groupByKey()
-          .windowedBy(minutes(1, graceMs))
-          .count({ store: 'counts' }),
+        above(stream).repartition().groupByKey().windowedBy(minutes(1)).count({ store: 'counts' }),
       );
     await send(rig, { timestamp: T0 });
-    await rig.run(windowed((stream) => stream, 0));
-    await rig.run(windowed((stream) => stream.filter(always), MINUTE));
+    await rig.run(windowed((stream) => stream));
+    await rig.run(windowed((stream) => stream.filter(always)));
     expect(await manifestsOf(rig)).toHaveLength(1);
   });
 
@@ -228,11 +224,46 @@ describe('a change that would harm state is refused', () => {
       await rig.run(tableOf(rig));
       grow(rig, 'table', 4);
       await send(rig, { topic: 'table' });
-      expect(await refusalOf(rig, tableOf(rig), elsewhere(rig))).toMatch(
-        /had 1 partitions, and now has 4.*Copy the latest record of each key to a new topic/,
+      for (const [store, stateChanges] of [
+        ['rows', {}],
+        ['rows', { afresh: ['rows'] }],
+        ['rows', { kept: ['rows'] }],
+        ['rows', { dropped: ['rows'] }],
+        ['others', { dropped: ['rows'] }],
+      ]) {
+        const options = { stateChanges, ...elsewhere(rig) };
+        const message = await refusalOf(rig, tableOf(rig, store), options);
+        expect(message).toMatch(
+          /had 1 partitions, and now has 4.*Copy the latest record of each key to a new topic/,
+        );
+        expect(message).not.toContain('stateChanges');
+      }
+      await send(rig, { topic: 'other', value: 'copy' });
+      const options = { stateChanges: { afresh: ['rows'] }, stores: ['rows'] };
+      expect((await rig.run(tableOf(rig, 'rows', 'other'), options)).rows.rows).toEqual(
+        each('copy'),
       );
     });
   }
+
+  inMemory('a table is back on a topic that has grown, after its offsets expired', async (rig) => {
+    await send(rig, { topic: 'other' });
+    await rig.run(tableOf(rig, 'rows', 'other'));
+    await rig.run(counting(rig), { stateChanges: { dropped: ['rows'] } });
+    grow(rig, 'other', 5);
+    rig.cluster.group(rig.id).offsets.clear();
+    expect(await refusalOf(rig, tableOf(rig, 'rows', 'other'))).toContain('a row in two of them');
+  });
+
+  inMemory("but not if a table's topic grew while it was empty", async (rig) => {
+    await rig.run(tableOf(rig, 'rows', 'other'));
+    grow(rig, 'other', 5);
+    for (const value of ['x', 'y']) {
+      await send(rig, { topic: 'other', value });
+      const { rows } = await rig.run(tableOf(rig, 'rows', 'other'), { stores: ['rows'] });
+      expect(rows.rows).toEqual(each(value));
+    }
+  });
 
   inMemory('growth under an unlogged store, until a repartition keeps its count', async (rig) => {
     const store = { name: 'counts', logging: false };

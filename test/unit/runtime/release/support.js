@@ -45,7 +45,7 @@ async function manifestsOf(rig) {
   const control = new ControlReader(await rig.log(), rig.id);
   await control.catchUp();
   await control.close();
-  return manifestsIn(control.records.values());
+  return manifestsIn(control.records.values(), rig.id);
 }
 
 /** Options for an instance without files. The embedded log cannot be without its directory. */
