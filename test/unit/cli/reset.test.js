@@ -3,6 +3,7 @@
 const fs = require('node:fs');
 const path = require('node:path');
 const { Windows } = require('streambed');
+const { Exit } = require('../../../dist/cli/exit');
 const { LogStore } = require('../../../dist/log/embedded/store');
 const { temporaryDirectory } = require('../../support');
 const helpers = require('./helpers');
@@ -183,6 +184,27 @@ describe('--to-datetime', () => {
     );
     expect(counts).toEqual([3, undefined, 2]);
     expect((await cli(stateDir, 'dump rates')).lines).toHaveLength(2);
+  });
+
+  test('is refused for a table that a processor writes from another input', async () => {
+    const define = (builder) => {
+      builder.table('rows', { ...text, store: 'rows', reuseSourceTopic: false });
+      builder
+        .stream('words', text)
+        .process((context) => ({ process: (key, word) => context.store('rows').put(key, word) }), {
+          stores: ['rows'],
+        });
+    };
+    const stateDir = await runApp(define, WORDS, { topics: { words: {}, rows: {} } });
+    const before = await contentsOf(stateDir);
+    expect(await cli(stateDir, 'reset shop --yes --to-datetime 2000')).toMatchObject({
+      status: Exit.undecided,
+      stderr: expect.stringContaining(
+        'which of "rows" and "words" is the topic of the table "rows"',
+      ),
+    });
+    expect(await contentsOf(stateDir)).toEqual(before);
+    expect((await cli(stateDir, 'reset shop --yes')).status).toBe(0);
   });
 
   test('changes nothing on a dry run, with a bad time, or without a manifest', async () => {
