@@ -18,7 +18,7 @@ import {
 import { GroupLookup } from './group-lookup';
 import { requireOffsetsTopic } from './internal-topics';
 import { type ClientEvent, type Report, type Status, native } from './native';
-import { NOT_A_MEMBER, Permits, type Tenure } from './permits';
+import { NOT_A_MEMBER, Permits, type MembershipEpoch } from './permits';
 import { longestRebalanceMs } from './settings';
 import { Subscription } from './subscription';
 
@@ -69,16 +69,16 @@ export class GroupConsumer {
   }
 
   /** Waits until the client is in the permitted generation. */
-  async awaitPermit(tenure: Tenure, deadline: Deadline): Promise<void> {
-    await this.permits.use(tenure, deadline, (permitted) => this.check(permitted));
-    this.permits.require(tenure);
+  async awaitPermit(epoch: MembershipEpoch, deadline: Deadline): Promise<void> {
+    await this.permits.use(epoch, deadline, (permitted) => this.check(permitted));
+    this.permits.require(epoch);
   }
 
-  /** Throws COMMIT_REFUSED if `tenure` has ended, even if JavaScript has not heard of it yet. */
-  async confirm(tenure: Tenure): Promise<void> {
-    const { code } = await this.check(tenure.permitted);
+  /** Throws COMMIT_REFUSED if `epoch` has ended, even if JavaScript has not heard of it yet. */
+  async confirm(epoch: MembershipEpoch): Promise<void> {
+    const { code } = await this.check(epoch.permitted);
     if (code === Code.ASSIGNMENT_LOST) throw commitFailure(NOT_A_MEMBER);
-    this.permits.require(tenure);
+    this.permits.require(epoch);
   }
 
   /**
@@ -97,18 +97,18 @@ export class GroupConsumer {
    * once the new generation is permitted too.
    */
   async commit(
-    tenure: Tenure,
+    epoch: MembershipEpoch,
     offsets: readonly CommittedOffset[],
     deadline: Deadline,
   ): Promise<void> {
     const { client } = this;
     for (;;) {
-      const outcome = await this.permits.use(tenure, deadline, async ({ memberId, generation }) => {
+      const outcome = await this.permits.use(epoch, deadline, async ({ memberId, generation }) => {
         const answer = native().commitOffsets(client.handle, offsets, memberId, generation);
         return (await systemClock.within(deadline.attemptMs(), client.wait(answer))) ?? NO_ANSWER;
       });
       const [failure] = failuresOf(outcome);
-      if (!failure) return this.awaitPermit(tenure, deadline);
+      if (!failure) return this.awaitPermit(epoch, deadline);
       const metRebalance =
         failure.code === Code.REBALANCE_IN_PROGRESS || failure.code === Code.ILLEGAL_GENERATION;
       const mayRetry = isRetriable(failure) || metRebalance;

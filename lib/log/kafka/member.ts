@@ -16,7 +16,7 @@ import type { ClientContext } from './client-context';
 import { commitFailure } from './codes';
 import { GroupConsumer } from './group-consumer';
 import { requireTransactionLog } from './internal-topics';
-import { NOT_A_MEMBER, type Tenure } from './permits';
+import { NOT_A_MEMBER, type MembershipEpoch } from './permits';
 import { Producer } from './producer';
 import { memberSettings } from './settings';
 
@@ -119,13 +119,13 @@ export class KafkaMember implements Member {
     this.requireOpen();
     if (this.transaction === 'empty' && offsets.length === 0) return [];
     const { producer, consumer } = this;
-    const tenure = consumer.permits.begin();
+    const epoch = consumer.permits.begin();
     const deadline = this.context.deadline();
     try {
       await this.settle();
-      if (producer.transactional) await this.commitTransaction(tenure, offsets, deadline);
-      else if (offsets.length > 0) await consumer.commit(tenure, offsets, deadline);
-      else await consumer.awaitPermit(tenure, deadline);
+      if (producer.transactional) await this.commitTransaction(epoch, offsets, deadline);
+      else if (offsets.length > 0) await consumer.commit(epoch, offsets, deadline);
+      else await consumer.awaitPermit(epoch, deadline);
     } catch (error) {
       // Closing aborts the transaction. Report that as CLOSED, and not as a refused commit.
       this.requireOpen();
@@ -186,7 +186,7 @@ export class KafkaMember implements Member {
   }
 
   private async commitTransaction(
-    tenure: Tenure,
+    epoch: MembershipEpoch,
     offsets: readonly CommittedOffset[],
     deadline: Deadline,
   ): Promise<void> {
@@ -194,22 +194,22 @@ export class KafkaMember implements Member {
     this.openTransaction();
     if (offsets.length > 0) {
       // Once the coordinator has the offsets, a task's next owner waits for this transaction.
-      await this.sendOffsets(tenure, offsets, deadline);
-      await consumer.confirm(tenure);
+      await this.sendOffsets(epoch, offsets, deadline);
+      await consumer.confirm(epoch);
     } else {
-      await consumer.awaitPermit(tenure, deadline);
+      await consumer.awaitPermit(epoch, deadline);
     }
     await producer.commit(deadline);
   }
 
   private async sendOffsets(
-    tenure: Tenure,
+    epoch: MembershipEpoch,
     offsets: readonly CommittedOffset[],
     deadline: Deadline,
   ): Promise<void> {
     const { producer, consumer } = this;
     for (;;) {
-      const status = await consumer.permits.use(tenure, deadline, (permitted) =>
+      const status = await consumer.permits.use(epoch, deadline, (permitted) =>
         producer.sendOffsets(offsets, consumer.client.handle, permitted, deadline),
       );
       if (status.code === 0) return;

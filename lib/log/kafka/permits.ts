@@ -17,13 +17,13 @@ const NOT_PERMITTED: Status = {
 };
 
 /** An unbroken run of permits. A commit belongs to the one in which it began, and ends with it. */
-export interface Tenure {
+export interface MembershipEpoch {
   permitted: Membership;
 }
 
 export class Permits {
   /** Undefined before the first permit, and from a forfeit until the next. */
-  private tenure: Tenure | undefined;
+  private epoch: MembershipEpoch | undefined;
   private memberId: string | undefined;
   private changed = deferred();
   /** There was a forfeit, and no permit since. */
@@ -37,28 +37,27 @@ export class Permits {
 
   permit(membership: Membership): void {
     if (membership.memberId !== this.memberId) return;
-    this.tenure ??= { permitted: membership };
-    if (membership.generation > this.tenure.permitted.generation)
-      this.tenure.permitted = membership;
+    this.epoch ??= { permitted: membership };
+    if (membership.generation > this.epoch.permitted.generation) this.epoch.permitted = membership;
     this.isForfeited = false;
     this.wake();
   }
 
   forfeit(): void {
-    this.tenure = undefined;
+    this.epoch = undefined;
     this.isForfeited = true;
     this.wake();
   }
 
-  /** Returns the tenure of a commit that begins now, or throws COMMIT_REFUSED. */
-  begin(): Tenure {
-    if (!this.tenure) throw commitFailure(NOT_A_MEMBER);
-    return this.tenure;
+  /** Returns the epoch of a commit that begins now, or throws COMMIT_REFUSED. */
+  begin(): MembershipEpoch {
+    if (!this.epoch) throw commitFailure(NOT_A_MEMBER);
+    return this.epoch;
   }
 
-  /** Throws COMMIT_REFUSED if `tenure` has ended. */
-  require(tenure: Tenure): void {
-    if (tenure !== this.tenure) throw commitFailure(NOT_A_MEMBER);
+  /** Throws COMMIT_REFUSED if `epoch` has ended. */
+  require(epoch: MembershipEpoch): void {
+    if (epoch !== this.epoch) throw commitFailure(NOT_A_MEMBER);
   }
 
   /**
@@ -66,14 +65,14 @@ export class Permits {
    * client is in another generation and that nothing went out, this waits for a permit and repeats.
    */
   async use<Result extends Status>(
-    tenure: Tenure,
+    epoch: MembershipEpoch,
     deadline: Deadline,
     attempt: (permitted: Membership) => Promise<Result>,
   ): Promise<Result> {
     for (;;) {
-      this.require(tenure);
+      this.require(epoch);
       const { promise: changed } = this.changed;
-      const result = await attempt(tenure.permitted);
+      const result = await attempt(epoch.permitted);
       if (result.code === Code.ASSIGNMENT_LOST) throw commitFailure(NOT_A_MEMBER);
       if (result.code !== Code.OUTDATED) return result;
       if (
