@@ -1,4 +1,5 @@
-// Asks the coordinator who is in the group, through a client that stays connected to it.
+// Asks the coordinator who is in the group, through a client that is kept between the requests of a
+// rebalance.
 import { systemClock } from '../../support/clock';
 import { StreambedError } from '../../support/errors';
 import { ignore } from '../../support/waiting';
@@ -10,6 +11,7 @@ import { type GroupDescription, type Outcome, native } from './native';
 import { outsiderSettings } from './settings';
 
 const FIRST_ATTEMPT_MS = 2000;
+const IDLE_MS = 2000;
 
 /**
  * As in `Admin.askCoordinator`, librdkafka's own timeout must never end a request. One that fails
@@ -19,13 +21,20 @@ export class GroupLookup {
   private client: Promise<Client> | undefined;
   private last: Promise<unknown> = Promise.resolve();
   private isClosed = false;
+  private cancelDiscard: () => void = ignore;
 
   constructor(private readonly context: ClientContext) {}
 
   /** Requests go one at a time, so that none is cut short by the failure of another. */
   describe(): Promise<GroupDescription> {
     const described = this.last.then(this.retrying());
-    this.last = described.catch(ignore);
+    const last = (this.last = described.catch(ignore));
+    this.cancelDiscard();
+    void last.then(() => {
+      if (this.last !== last) return;
+      const discard = (): void => void this.discard();
+      this.cancelDiscard = systemClock.setTimer(IDLE_MS, discard, { keepsAlive: false });
+    });
     return described;
   }
 

@@ -8,7 +8,7 @@ import { InputProducer } from './input-producer';
 import { KafkaMember } from './member';
 import { watchReachability } from './reachability';
 import { KafkaReader } from './reader';
-import { type KafkaLogOptions, outsiderSettings } from './settings';
+import { type KafkaLogOptions, readerSettings } from './settings';
 
 export { aClientPackage } from './client-package';
 export { type ClientSettings, type KafkaLogOptions, settingRules } from './settings';
@@ -48,7 +48,7 @@ export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
     async lastCommitted(partitions) {
       // The coordinator waits for open transactions unless the client reads uncommitted.
       uncommittedReader ??= Client.open(context, 'KafkaConsumer', {
-        ...outsiderSettings(options),
+        ...readerSettings(options),
         'isolation.level': 'read_uncommitted',
       });
       return admin.committed(partitions, await uncommittedReader);

@@ -8,7 +8,7 @@ import { Client } from './client';
 import type { ClientContext } from './client-context';
 import { readFailure } from './codes';
 import { type FetcherHandle, native } from './native';
-import { outsiderSettings } from './settings';
+import { readerSettings } from './settings';
 
 /**
  * librdkafka silently waits for a missing partition, so after this long we check that it exists.
@@ -37,7 +37,7 @@ interface Source {
 }
 
 async function openFetcher(context: ClientContext): Promise<Fetcher> {
-  const settings = outsiderSettings(context.options);
+  const settings = readerSettings(context.options);
   const client = await Client.open(context, 'KafkaConsumer', settings);
   const idleWaitMs = Number(settings['fetch.wait.max.ms']);
   const handle = native().openFetcher(client.handle, idleWaitMs, !('fetch.max.bytes' in settings));

@@ -191,6 +191,14 @@ export function outsiderSettings(options: KafkaLogOptions): Settings {
   return settings;
 }
 
+/**
+ * For an outsider that lasts as long as the app. While no broker answers, a consumer tries to connect
+ * twice in each backoff, and an app has several.
+ */
+export function readerSettings(options: KafkaLogOptions): Settings {
+  return { 'reconnect.backoff.ms': 250, ...outsiderSettings(options) };
+}
+
 export interface ProducerOptions extends Omit<JoinOptions, 'electionTopic'> {
   /** For `Log.append`, whose records are the user's own and cannot be made again from input. */
   readonly isForInput?: boolean;
