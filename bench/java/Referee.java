@@ -82,9 +82,7 @@ public final class Referee {
   }
 
   private boolean delete(List<String> prefixes) throws Exception {
-    for (String prefix : prefixes) {
-      cluster.admin.deleteTopics(cluster.topicsStartingWith(prefix)).all().get();
-    }
+    for (String prefix : prefixes) cluster.deleteTopicsStartingWith(prefix);
     return true;
   }
 

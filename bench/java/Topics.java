@@ -37,7 +37,7 @@ public final class Topics {
     String topic = request.get("topic").asText();
     switch (request.get("action").asText()) {
       case "create" -> cluster.createTopic(topic, request.get("partitions").asInt());
-      case "delete" -> cluster.admin.deleteTopics(cluster.topicsStartingWith(topic)).all().get();
+      case "delete" -> cluster.deleteTopicsStartingWith(topic);
       case "digest" -> {
         return digest(cluster.table(topic, Serdes.String(), Serdes.Long()));
       }

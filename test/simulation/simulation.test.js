@@ -34,7 +34,12 @@ test('another seed gives another trace', async () => {
 describe('the simulation catches a commit that', () => {
   async function expectCatch(firstSeed, distort) {
     const seeds = async () => {
-      for (let seed = firstSeed; seed < 100; seed += 2) await simulate(seed, [], { distort });
+      for (let seed = firstSeed; seed < 100; seed += 2) {
+        // The app's own check for lost offsets can come first, which proves nothing of the ledger.
+        await simulate(seed, [], { distort }).catch((error) => {
+          if (!error.message.includes('has rows, but the group has no offset')) throw error;
+        });
+      }
     };
     await expect(seeds()).rejects.toThrow('toEqual');
   }

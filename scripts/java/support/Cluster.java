@@ -35,6 +35,12 @@ public final class Cluster implements AutoCloseable {
     return topics;
   }
 
+  /** Returns once the broker no longer lists them, so that they can be created or deleted again. */
+  public void deleteTopicsStartingWith(String prefix) throws Exception {
+    admin.deleteTopics(topicsStartingWith(prefix)).all().get();
+    while (!topicsStartingWith(prefix).isEmpty()) Thread.sleep(10);
+  }
+
   /** Visits every committed record that the topic holds now, in each partition's order. */
   public <K, V> void read(
       String topic, Serde<K> key, Serde<V> value, Consumer<ConsumerRecord<K, V>> visit) {

@@ -5,7 +5,11 @@ const { run, temporaryDirectory } = require('../../support');
 
 // The race needs a broker with its own settings, not the one that other tests share.
 const env = { KAFKA_BROKERS: '' };
-const bench = (...args) => run(process.execPath, ['scripts/bench.js', ...args], { env });
+async function bench(...args) {
+  const result = await run(process.execPath, ['scripts/bench.js', ...args], { env });
+  // A failure's cause is at the end of its standard error, which a comparison would not print.
+  return result.status === 1 ? { ...result, stdout: result.stderr.slice(-4000) } : result;
+}
 const number = expect.any(Number);
 
 // The word count reads the DICTIONARY, so this file is skipped without it.
