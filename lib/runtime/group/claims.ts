@@ -8,6 +8,8 @@ import type { Announcement, Assignment, MemberRecord } from './group-records';
 interface Claimant extends Pick<Announcement, 'memberId' | 'generation' | 'readBeforeJoin'> {
   /** The generation in which the instance first joined. */
   readonly firstGeneration: number;
+  /** It has joined a generation no later than one that it had lost, as when a group is deleted. */
+  readonly hasOutlivedGroup: boolean;
 }
 
 /** Releases number their tasks differently, so a claim of another release is on every task. */
@@ -20,6 +22,8 @@ export function claimsTask(record: Announcement, task: string, release: string):
  * stands while its member is in the assignment, since that member is about to renew it. Within a
  * generation, a member can depart only by giving way to a static member with the same instance id.
  * A group that was deleted counts its generations from 1 again, so its old claims seem to be ahead.
+ * A member that has outlived it cannot tell those from claims that really are ahead. But then its own
+ * generation is over, so it may pass them over until it reaches theirs.
  */
 export function rivalsOf(
   self: Claimant,
@@ -35,7 +39,8 @@ export function rivalsOf(
   return all.filter((record) => {
     const { memberId, generation, claims } = record;
     if (claims.length === 0 || memberId === self.memberId) return false;
-    if (generation < self.generation) return assignment?.members[memberId] !== undefined;
+    if (generation < self.generation || (generation > self.generation && self.hasOutlivedGroup))
+      return assignment?.members[memberId] !== undefined;
     if (!assignment?.departed.includes(memberId)) return true;
     return !wasReplaced(record) && !isOfDeletedGroup(record);
   });

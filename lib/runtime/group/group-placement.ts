@@ -37,6 +37,10 @@ export class GroupPlacement implements Placement {
   private member: Member | undefined;
   private membership: Membership | undefined;
   private firstGeneration: number | undefined;
+  private lostGeneration = -1;
+  private hasOutlivedGroup = false;
+  /** The earliest generation with a claim that this member may have passed over (see `rivalsOf`). */
+  private passedGeneration = Infinity;
   /** The latest assignment of the present generation. */
   private assignment: Assignment | undefined;
   private leader: Leader | undefined;
@@ -81,7 +85,9 @@ export class GroupPlacement implements Placement {
     const { member, records, environment } = this;
     this.membership = membership;
     this.firstGeneration ??= membership.generation;
+    this.hasOutlivedGroup ||= membership.generation <= this.lostGeneration;
     if (!member || this.isClosed) return;
+    if (membership.generation >= this.passedGeneration) this.loseTasks();
     const isOurs = records.assignment?.generation === membership.generation;
     this.assignment = isOurs ? records.assignment : undefined;
     this.claims.withdrawAsked();
@@ -95,6 +101,7 @@ export class GroupPlacement implements Placement {
   }
 
   lost(): void {
+    this.lostGeneration = this.membership?.generation ?? this.lostGeneration;
     this.membership = this.assignment = undefined;
     this.leader?.stop();
     if (this.member) this.loseTasks();
@@ -158,6 +165,7 @@ export class GroupPlacement implements Placement {
       if (claims.isOvertakenBy(record)) this.loseTasks();
       this.warnOfTwin(record);
     } else if (record && record.generation === membership?.generation && this.losses === 0) {
+      if (this.hasOutlivedGroup) this.noteClaimsAheadOf(membership);
       if (claims.confirm(record, this.rivals(membership))) this.member?.permit(membership);
     }
     this.leader?.notify();
@@ -165,14 +173,22 @@ export class GroupPlacement implements Placement {
   };
 
   private rivals(membership: Membership): MemberRecord[] {
-    const { readBeforeJoin, firstGeneration = membership.generation } = this;
-    const self = { ...membership, readBeforeJoin, firstGeneration };
+    const { readBeforeJoin, hasOutlivedGroup, firstGeneration = membership.generation } = this;
+    const self = { ...membership, readBeforeJoin, firstGeneration, hasOutlivedGroup };
     return rivalsOf(self, this.records.members.values(), this.assignment);
+  }
+
+  private noteClaimsAheadOf(membership: Membership): void {
+    for (const { generation, claims } of this.records.members.values()) {
+      if (generation > membership.generation && claims.length > 0)
+        this.passedGeneration = Math.min(this.passedGeneration, generation);
+    }
   }
 
   private loseTasks(): void {
     this.member?.forfeit();
     this.claims.clear();
+    this.passedGeneration = Infinity;
     this.phase = 'joining';
     this.losses++;
     void this.placed.abandon().then(() => {

@@ -48,7 +48,7 @@ export interface Announcement {
   readonly subtopologies: readonly AnnouncedSubtopology[];
   /** Present if its release is not the current one, and may take over from it. */
   readonly succession?: Succession | undefined;
-  /** In its last record: it was closed, and has not failed. */
+  /** Only its last record has this. It is true if it was closed, and has not failed. */
   readonly isClean?: boolean;
 }
 

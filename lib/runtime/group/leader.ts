@@ -3,7 +3,7 @@
 // would need, and no mistake of its own can give a task two owners (see claims.ts).
 import { isDeepStrictEqual } from 'node:util';
 import type { Log, Member, Membership } from '../../log/log';
-import { hasCode } from '../../support/errors';
+import { hasCode, quote } from '../../support/errors';
 import { Signal } from '../../support/waiting';
 import type { AppConfig } from '../config/options';
 import type { CurrentManifest } from '../release/release';
@@ -27,6 +27,8 @@ const DRAIN_POLL_MS = 50;
 const RETURN_WAIT_MS = 60_000;
 /** A member's record is kept for this long, so that its process finds its tasks after a restart. */
 const KEEP_DEPARTED_MS = 600_000;
+/** How long a task waits for a member that the coordinator does not list, before a warning. */
+const BLOCKED_WARNING_MS = 30_000;
 
 export interface LeaderEnvironment {
   readonly log: Log;
@@ -45,6 +47,8 @@ export class Leader {
   private readonly handover: HandoverSteps;
   private readonly began: { readonly atMs: number; readonly position: number };
   private absentSinceMs: number | undefined;
+  /** It is Infinity once the warning is logged. */
+  private blockedSinceMs: number | undefined;
   private listed = { ids: new Set<string>(), atMs: -Infinity, position: 0 };
 
   constructor(
@@ -86,9 +90,10 @@ export class Leader {
     if (this.isListDue()) await this.list();
     const manifest = this.environment.manifest();
     const last = records.assignment;
-    // A later generation has a leader of its own, which this member has not heard of yet.
-    if (last && last.generation > generation && records.assignmentOffset >= this.began.position)
-      return Infinity;
+    // A later generation has a leader of its own, which this member has not heard of yet. But what
+    // precedes this member's first record can be of a group that was deleted.
+    const since = Math.max(this.began.position, records.members.get(memberId)?.firstOffset ?? 0);
+    if (last && last.generation > generation && records.assignmentOffset >= since) return Infinity;
     if (!manifest || !this.listed.ids.has(memberId)) return RELIST_MS;
     const waitMs = this.began.atMs + FIRST_RECORD_WAIT_MS - config.clock.monotonicMs();
     if (waitMs > 0 && [...this.listed.ids].some((id) => !records.members.has(id))) return waitMs;
@@ -110,8 +115,12 @@ export class Leader {
       ...(handover && { handover }),
     };
     const isSame = isDeepStrictEqual({ ...last, format: 0 }, { ...assignment, format: 0 });
+    // The wait for the current release goes by the records of its members.
+    const needless = departed.filter(
+      ({ release }) => release !== manifest.release || releases.current.length > 0,
+    );
     const entries = isSame
-      ? this.tombstones(members, departed, assignment)
+      ? this.tombstones(members, needless, assignment)
       : [[ASSIGNMENT_KEY, assignment] as const];
     if (entries.length > 0 && !this.stopping.signal.aborted) {
       const offsetOf = (key: string): number | undefined => control.records.get(key)?.offset;
@@ -126,7 +135,38 @@ export class Leader {
     return Math.min(
       this.isListConfirmed() ? Infinity : RELIST_MS,
       isAbandoned ? Infinity : abandonedInMs,
+      this.warnIfBlocked(assignment),
     );
+  }
+
+  /**
+   * No list can void a claim of this generation, so that of a killed twin or of a deleted group can
+   * stand until the next rebalance. Returns how long it is until the warning is due.
+   */
+  private warnIfBlocked({ members, generation }: Assignment): number {
+    const { records, config } = this.environment;
+    const { ids } = this.listed;
+    const waiting = Object.entries(members).flatMap(([id, { active }]) =>
+      active.filter((task) => !ids.has(id) || !records.members.get(id)?.claims.includes(task)),
+    );
+    const blocker = [...records.members.values()].find(
+      (it) =>
+        !ids.has(it.memberId) &&
+        it.generation >= generation &&
+        [...it.claims, ...(members[it.memberId]?.active ?? [])].some((id) => waiting.includes(id)),
+    );
+    if (!blocker) {
+      this.blockedSinceMs = undefined;
+      return Infinity;
+    }
+    const nowMs = config.clock.monotonicMs();
+    const dueInMs = (this.blockedSinceMs ??= nowMs) + BLOCKED_WARNING_MS - nowMs;
+    if (dueInMs > 0) return dueInMs;
+    config.logger.warn(
+      `Tasks wait for the member ${quote(blocker.memberId)}, which is not in the group. Two instances ` +
+        'may have had one "group.instance.id", or the group was deleted. Restart the instances.',
+    );
+    return (this.blockedSinceMs = Infinity);
   }
 
   /** An instance that has crashed or lost its session is expected back, and one that closed is not. */
@@ -136,8 +176,10 @@ export class Leader {
       this.absentSinceMs = undefined;
       return Infinity;
     }
-    const last = [...records.members.values()].findLast((record) => record.release === release);
-    if (!last || last.isClean) return 0;
+    const all = [...records.members.values()].filter((record) => record.release === release);
+    // One that died stays a member for its session, and so can outlast one that wrote later.
+    const lastGeneration = all.at(-1)?.generation;
+    if (all.every(({ generation, isClean }) => generation !== lastGeneration || isClean)) return 0;
     const nowMs = config.clock.monotonicMs();
     return (this.absentSinceMs ??= nowMs) + RETURN_WAIT_MS - nowMs;
   }
@@ -161,9 +203,10 @@ export class Leader {
 
   /** Whether the listed members are exactly those that have written in this generation. */
   private isListConfirmed(): boolean {
-    const { members, departed } = this.sortRecords();
+    const { members, departed, unlisted } = this.sortRecords();
     const { ids } = this.listed;
     return (
+      unlisted.length === 0 &&
       !departed.some(
         (it) => it.generation === this.membership.generation && it.claims.length > 0,
       ) &&
@@ -176,20 +219,26 @@ export class Leader {
   /**
    * The list can come from a deposed coordinator, and then lacks newer members. But it is no older
    * than any member in it, so a member that wrote before one of those joined has really left,
-   * whatever it has written since.
+   * whatever it has written since. Any other `unlisted` one counts as a member, unless it has written
+   * its last record, or a listed one has its instance id.
    */
-  private sortRecords(): { members: MemberRecord[]; departed: MemberRecord[] } {
+  private sortRecords(): Record<'members' | 'departed' | 'unlisted', MemberRecord[]> {
     const { ids } = this.listed;
     const all = [...this.environment.records.members.values()];
     const listed = all.filter(({ memberId }) => ids.has(memberId));
     const others = all.filter(({ memberId }) => !ids.has(memberId));
     const provenBelow = Math.max(0, ...listed.map(({ readBeforeJoin }) => readBeforeJoin));
     const unlisted = others.filter(
-      ({ firstOffset, generation }) =>
-        firstOffset >= provenBelow && generation === this.membership.generation,
+      ({ firstOffset, generation, isClean }) =>
+        firstOffset >= provenBelow &&
+        generation === this.membership.generation &&
+        isClean === undefined,
     );
+    const hasTwin = ({ instanceId }: MemberRecord): boolean =>
+      instanceId !== undefined && listed.some((it) => it.instanceId === instanceId);
     return {
-      members: [...listed, ...unlisted],
+      members: [...listed, ...unlisted.filter((it) => !hasTwin(it))],
+      unlisted,
       departed: others.filter(({ firstOffset }) => firstOffset < provenBelow),
     };
   }
