@@ -66,6 +66,8 @@ export interface Log {
   readonly isExclusive?: boolean;
   /** Topics that do not exist are left out, and are not created. */
   describeTopics(names: readonly string[]): Promise<Map<string, TopicInfo>>;
+  /** As `describeTopics`, but cheap. A log lacks it if no topic can grow while the log is open. */
+  countPartitions?(names: readonly string[]): Promise<Map<string, number>>;
   /** The topics that we are authorized to see, in any order. */
   listTopics(): Promise<string[]>;
   /** The groups with members or offsets that we may see, in any order. */
@@ -227,6 +229,8 @@ export class DeliveryError extends StreambedError {
     reason: string,
     readonly origin: number,
     readonly originOffset: number,
+    /** No broker refused the record, so sending it again may succeed. */
+    readonly isRetriable = false,
   ) {
     super(
       'DELIVERY_FAILED',

@@ -160,7 +160,9 @@ export class Producer {
     if (this.halts && isTimeout(cause))
       throw new CommitTimeout(`No broker took a record for ${quote(rejection.topic)} in time`);
     const reason = explain(cause) + (ADVICE.get(cause.code) ?? timestampAdvice(rejection));
-    throw new DeliveryError(rejection, reason, rejection.origin, rejection.originOffset);
+    const { origin, originOffset } = rejection;
+    const mayPass = isRetriable(cause) || isTransactionFailure(cause);
+    throw new DeliveryError(rejection, reason, origin, originOffset, mayPass);
   }
 
   /** Returns where the partitions written since the last call end. */

@@ -1,5 +1,5 @@
 // Keeps a member's record in the control topic up to date.
-import { messageOf, quote } from '../../support/errors';
+import { hasCode, messageOf, quote } from '../../support/errors';
 import { RateLimitedWarning } from '../../support/rate-limited-warning';
 import type { AppConfig } from '../config/options';
 import type { ControlEntry, ControlTopic } from '../topics/control-topic';
@@ -41,7 +41,7 @@ export class Announcer {
     if (last) await this.write(last);
   }
 
-  /** The first write must succeed, so that a missing permission stops the start. */
+  /** The first write must not be refused, so that a missing permission stops the start. */
   private async writeUntilCurrent(): Promise<void> {
     while (this.need !== 'nothing' && !this.isClosed) {
       const announcement = this.describe();
@@ -51,7 +51,7 @@ export class Announcer {
       try {
         if (isDue) await this.write(announcement);
       } catch (error) {
-        if (!this.written) throw error;
+        if (!this.written && !hasCode(error, 'TIMEOUT', 'BROKERS_UNREACHABLE')) throw error;
         await this.pauseAfter(error);
         this.need = 'always';
       }

@@ -18,7 +18,6 @@ import {
 import type { InputStart } from '../offsets/start-offsets';
 import type { Task } from '../task/task';
 import { isLogged } from '../task/unlogged-stores';
-import type { ControlEntry } from '../topics/control-topic';
 import { tableTopicOf } from '../topics/topic-names';
 import { type RestoreContext, commitBeforeStart } from './context';
 import { lostOffsetsError, refusesLoss } from './lost-offsets';
@@ -54,15 +53,15 @@ export class InputProgress {
    */
   async check(context: RestoreContext): Promise<InputStart[]> {
     const { offsets, signal } = context;
-    this.settling ??= settleOrigin(this.environment, (entries) =>
-      this.write(entries, this.closed.signal),
+    this.settling ??= settleOrigin(this.environment, (request) =>
+      this.retry(request, this.closed.signal),
     ).then((inputs) => (this.inputs = inputs));
     await untilAborted(this.settling, signal);
     const isDoubtful = ({ topic }: InputStart): boolean => {
       const committed = offsets.committed.get(topic);
       return this.inputs.has(topic) && (!committed || !isByApp(committed));
     };
-    if (offsets.starts.some(isDoubtful)) await untilAborted(context.control.catchUp(), signal);
+    if (offsets.starts.some(isDoubtful)) await this.retry(() => context.control.catchUp(), signal);
     const starts = [];
     for (const start of offsets.starts)
       starts.push(isDoubtful(start) ? await this.checkStart(start, context) : start);
@@ -89,10 +88,8 @@ export class InputProgress {
     };
     this.runs.set(task, run);
     if (run.isRecorded) return;
-    await this.write(
-      run.inputs.map(({ start, feed }) => runningEntry(run.id, feed, start)),
-      signal,
-    );
+    const entries = run.inputs.map(({ start, feed }) => runningEntry(run.id, feed, start));
+    await this.retry(() => context.control.write(entries), signal);
     run.isRecorded = true;
   }
 
@@ -148,11 +145,12 @@ export class InputProgress {
     if (entries.length > 0) await control.write(entries);
   }
 
-  private async write(entries: readonly ControlEntry[], signal: AbortSignal): Promise<void> {
-    const { control, config } = this.environment;
+  /** Repeats a use of the control topic until Kafka answers. */
+  private async retry(request: () => Promise<unknown>, signal: AbortSignal): Promise<void> {
+    const { config } = this.environment;
     for (;;) {
       try {
-        await untilAborted(control.write(entries), signal);
+        await untilAborted(request(), signal);
         return;
       } catch (error) {
         if (!hasCode(error, 'TIMEOUT', 'BROKERS_UNREACHABLE')) throw error;

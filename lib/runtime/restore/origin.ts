@@ -12,7 +12,6 @@ import { isByApp } from '../offsets/carried-entries';
 import { type Downstream, storesFedByInputs } from '../offsets/fed-stores';
 import { type Feed, type Origin, originEntry, originIn } from '../offsets/progress-records';
 import { isLogged, wasUnlogged } from '../task/unlogged-stores';
-import type { ControlEntry } from '../topics/control-topic';
 import { changelogName, sourceTopics, topicName } from '../topics/topic-names';
 import type { AppEnvironment } from './context';
 
@@ -30,7 +29,7 @@ export interface FedInput extends Downstream {
 /** Writes the origin if the control topic has none yet, and returns the inputs that feed stores. */
 export async function settleOrigin(
   environment: OriginEnvironment,
-  write: (entries: readonly ControlEntry[]) => Promise<void>,
+  retry: (request: () => Promise<unknown>) => Promise<void>,
 ): Promise<Map<string, FedInput>> {
   const { config, control, graph, log } = environment;
   const { applicationId } = config;
@@ -71,9 +70,12 @@ export async function settleOrigin(
     const isFresh = written.size === 0 && committed.every((at) => !at || !isByApp(at));
     const hadOffsets = committed.some((at) => at !== undefined);
     // If those records and commits are another instance's, it wrote the origin before them.
-    await control.catchUp();
+    await retry(() => control.catchUp());
     origin = originIn(control.records);
-    if (!origin) await write([originEntry((origin = { isFresh, hadOffsets, inherited }))]);
+    if (!origin) {
+      const entry = originEntry((origin = { isFresh, hadOffsets, inherited }));
+      await retry(() => control.write([entry]));
+    }
   }
   await claimFiles(environment, origin, idOf(control.name), stores);
   return inputs;

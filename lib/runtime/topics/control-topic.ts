@@ -2,7 +2,13 @@
 // they run, and which keeps the manifests of the app's state. Every instance reads all of it. Keys
 // are text that starts with the kind of record, as in `member/`, and values are JSON objects.
 import { BatchWriter, PREFIX_SIZE, RecordCursor, outsideCause } from '../../log/batch';
-import type { Log, PartitionReader, Reader, TopicPartition } from '../../log/log';
+import {
+  DeliveryError,
+  type Log,
+  type PartitionReader,
+  type Reader,
+  type TopicPartition,
+} from '../../log/log';
 import { codecFor } from '../../serdes/codec';
 import { Serdes } from '../../serdes/serdes';
 import { StreambedError, quote } from '../../support/errors';
@@ -191,9 +197,16 @@ export class ControlTopic extends ControlReader {
     await this.catchUp();
   }
 
-  /** Resolves once the entries are durable, which can be before they are read back. */
+  /**
+   * Resolves once the entries are durable, which can be before they are read back. If no broker took
+   * them, it rejects with TIMEOUT, as a lookup does, and they may still arrive.
+   */
   async write(entries: readonly ControlEntry[]): Promise<void> {
-    await this.log.append(this.name, controlBatch(this.name, entries, this.config.clock.wallMs()));
+    const batch = controlBatch(this.name, entries, this.config.clock.wallMs());
+    await this.log.append(this.name, batch).catch((error: unknown) => {
+      if (!(error instanceof DeliveryError)) throw error;
+      throw new StreambedError(error.isRetriable ? 'TIMEOUT' : error.code, error.message);
+    });
   }
 }
 
