@@ -17,7 +17,7 @@ const OPEN_SHARE = 1 / 3;
 const INERTIA = { usual: 4, afterDelay: 32 };
 /** How long a precaution is kept after the last sign that it is needed. */
 const PRECAUTION_MS = 600_000;
-/** If a transaction of fewer bytes times out, the brokers accept nothing, and more time is no help. */
+/** A smaller transaction is not slow for its size. If it times out, the brokers accept nothing. */
 const SMALL_BYTES = 64 << 10;
 /** If a larger transaction times out at the longest timeout, the cause is its size, not an outage. */
 const HUGE_BYTES = 16 << 20;
@@ -33,8 +33,8 @@ export class TransactionLimits {
   private committingBytes = 0;
   private sentBytes = 0;
   private openedAtMs = Infinity;
-  /** The time of the fastest commit is spent on round trips, and does not depend on the size. */
-  private fastestCommitMs = Infinity;
+  /** The time that a commit spends on round trips, whatever its size: that of the fastest one. */
+  private fixedMs = Infinity;
   private blockedAtMs = -Infinity;
   private delayedAtMs = -Infinity;
   private timedOutAtMs = -Infinity;
@@ -94,8 +94,12 @@ export class TransactionLimits {
     if (this.timeoutMs === Infinity) return;
     const now = this.config.clock.monotonicMs();
     if (now - this.openedAtMs > this.timeoutMs / 2) this.neededLongerAtMs = now;
-    this.fastestCommitMs = Math.min(this.fastestCommitMs, tookMs, this.timeoutMs * OPEN_SHARE);
-    const load = (tookMs - this.fastestCommitMs) / (this.timeoutMs * COMMIT_SHARE);
+    // If even small commits are slow, the round trips have become slower. A smaller size would not
+    // shorten those, and would only leave the app ever further behind.
+    const isSmall = this.committingBytes < SMALL_BYTES && this.fixedMs < tookMs;
+    if (isSmall) this.fixedMs += (tookMs - this.fixedMs) / INERTIA.usual;
+    this.fixedMs = Math.min(this.fixedMs, tookMs, this.timeoutMs * OPEN_SHARE);
+    const load = (tookMs - this.fixedMs) / (this.timeoutMs * COMMIT_SHARE);
     if (load > 1) this.delayedAtMs = now;
     // A commit that was both small and quick says nothing about what the brokers can take.
     if (load > 1 || this.committingBytes > this.maxBytes / 2) {

@@ -1,0 +1,45 @@
+// The size of transactions, under a backlog and on brokers whose commit times follow a formula.
+const { TransactionLimits } = require('../../../dist/runtime/loop/transaction-limits');
+
+const KIB = 1024;
+
+/** The function that it returns fills `count` transactions, and gives their sizes and times. */
+function committer() {
+  let nowMs = 0;
+  const clock = { monotonicMs: () => nowMs };
+  const limits = new TransactionLimits({ transactionTimeoutMs: 10_000 }, { clock });
+  return (count, timeOf, mostBytes = Infinity) =>
+    Array.from({ length: count }, () => {
+      const bytes = Math.min(limits.room, mostBytes);
+      const tookMs = timeOf(bytes);
+      limits.noteWork(bytes, 1);
+      limits.noteCommitStart();
+      limits.noteSend(bytes);
+      nowMs += tookMs;
+      limits.noteCommitEnd(tookMs);
+      return { bytes, tookMs };
+    });
+}
+
+test.each([1300, 2000, 4000])(
+  'round trips that slow to %i ms do not strangle the app',
+  (tookMs) => {
+    const commit = committer();
+    commit(20, () => 20, 500 * KIB);
+    const sizes = commit(200, () => tookMs).map(({ bytes }) => bytes);
+    expect(Math.min(...sizes)).toBeGreaterThan(16 * KIB);
+    expect(sizes.at(-1)).toBeGreaterThan(128 * KIB);
+  },
+);
+
+test('under a quota, a commit comes to take a tenth of the timeout', () => {
+  const commit = committer();
+  commit(20, () => 20, 2000 * KIB);
+  const { tookMs } = commit(200, (bytes) => 20 + (1000 * bytes) / (400 * KIB)).at(-1);
+  expect(tookMs).toBeCloseTo(1020, -2);
+});
+
+test('under a very low quota, a commit still takes under half the timeout', () => {
+  const commits = committer()(400, (bytes) => 20 + (1000 * bytes) / (10 * KIB));
+  expect(Math.max(...commits.slice(50).map(({ tookMs }) => tookMs))).toBeLessThan(5000);
+});
