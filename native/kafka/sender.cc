@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
+#include <thread>
 
 #include "kafka/exports.h"
 #include "kafka/timestamp_header.h"
@@ -12,6 +14,10 @@ namespace {
 
 // librdkafka ignores linger.ms only while a flush runs, and a flush cannot be interrupted.
 constexpr int kFlushSliceMs = 5;
+// A partition counts as missing after 3 seconds of asking, since a broker can lag behind the
+// others.
+constexpr int kMostRefreshes = 15;
+constexpr int kRefreshMs = 200;
 // To librdkafka a timestamp of 0 means "now".
 constexpr int64_t kInPlaceOfZero = 1;
 
@@ -66,6 +72,12 @@ std::vector<Place> GroupByPartition(std::string_view bytes, size_t count) {
     std::stable_sort(places.begin(), places.end(), is_lower);
   }
   return places;
+}
+
+// By itself, librdkafka learns of a topic's new partitions only every few minutes.
+void RefreshMetadata(rd::Handle* handle) {
+  const rd::Metadata* metadata = nullptr;
+  if (rd::metadata(handle, 0, nullptr, &metadata, kRefreshMs) == 0) rd::metadata_destroy(metadata);
 }
 
 }  // namespace
@@ -201,6 +213,7 @@ Status Sender::Produce(rd::Field* fields, const PackedRecord& record) {
   fields[kKey].memory = MemoryOf(record.key);
   fields[kValue].memory = MemoryOf(record.value);
   bool queue_was_empty = false;
+  int refreshes = 0;
   while (!halted_.load(std::memory_order_relaxed)) {
     rd::Headers* headers = record.headers.empty() ? nullptr : ToHeaders(record.headers);
     fields[kHeaders].pointer = headers;
@@ -208,6 +221,13 @@ Status Sender::Produce(rd::Field* fields, const PackedRecord& record) {
     if (error == nullptr) return {};
     if (headers != nullptr) rd::headers_destroy(headers);
     Status status = Status::Take(error);
+    if (status.code == rd::kErrUnknownPartition && refreshes < kMostRefreshes) {
+      const auto started = std::chrono::steady_clock::now();
+      RefreshMetadata(client_->handle());
+      if (refreshes++ > 0)
+        std::this_thread::sleep_until(started + std::chrono::milliseconds(kRefreshMs));
+      continue;
+    }
     // Waiting cannot make room for a record that is larger than the whole queue.
     if (status.code != rd::kErrQueueFull || queue_was_empty) return status;
     queue_was_empty = rd::flush(client_->handle(), kFlushSliceMs) == 0;
