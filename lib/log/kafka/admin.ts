@@ -118,6 +118,14 @@ export class Admin {
     );
   }
 
+  async countPartitions(
+    names: readonly string[],
+    deadline = this.context.deadline(),
+  ): Promise<Map<string, number>> {
+    const topics = await this.describeExisting(names, deadline);
+    return new Map(topics.map(({ topic, partitions }) => [topic, partitions]));
+  }
+
   /** The names of the topics, or of the groups, that we are authorized to see. */
   async list(what: 'topics' | 'groups'): Promise<string[]> {
     const call = what === 'topics' ? native().listTopics : native().listGroups;
@@ -255,8 +263,7 @@ export class Admin {
     deadline = this.context.deadline(),
   ): Promise<void> {
     const names = partitions.map(({ topic }) => topic);
-    const topics = await this.describeExisting(names, deadline);
-    const counts = new Map(topics.map(({ topic, partitions: count }) => [topic, count]));
+    const counts = await this.countPartitions(names, deadline);
     const missing = partitions.find(
       ({ topic, partition }) => !(partition >= 0 && partition < (counts.get(topic) ?? 0)),
     );

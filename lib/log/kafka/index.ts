@@ -34,6 +34,7 @@ export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
 
   return {
     describeTopics: (names) => admin.describeTopics(names),
+    countPartitions: (names) => admin.countPartitions(names),
     listTopics: () => admin.list('topics'),
     listGroups: () => admin.list('groups'),
     createTopics: (topics) => admin.createTopics(topics),

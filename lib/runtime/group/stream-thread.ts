@@ -23,6 +23,7 @@ import { isLogged } from '../task/unlogged-stores';
 import { WallClockCheck } from '../time/latest-timestamp';
 import { SnapshotPoller } from '../time/snapshot-poller';
 import { planTime } from '../time/time-plan';
+import { GrowthCheck } from '../topics/growth-check';
 import {
   type SubtopologyLayout,
   type TopicLayout,
@@ -243,9 +244,13 @@ export class StreamThread implements PlacedTasks {
   }
 
   private run(member: Member): void {
-    const { config, outage } = this.environment;
+    const { config, log, outage, release } = this.environment;
+    const { tasks, outputs, wakeUp } = this;
+    const growth = new GrowthCheck(log, release.graph, config.clock, this.failed);
     this.member = member;
-    this.loop = new ProcessingLoop(this.tasks, this.outputs, member, config, this.wakeUp, outage);
+    this.loop = new ProcessingLoop(tasks, outputs, member, config, wakeUp, outage, () =>
+      growth.run(),
+    );
     this.adopt(this.layout);
     const every = (pauseMs: number, work: () => Promise<void> | void): void => {
       this.timers.push(config.clock.repeat(pauseMs, work, this.failed));

@@ -19,6 +19,8 @@ export interface CommitTarget {
   flush(): Promise<void> | undefined;
   /** Waits if too much that was sent is still in memory. */
   makeRoom?(): Promise<void> | undefined;
+  /** Rejects if the input that was fetched so far may have reached the wrong tasks. */
+  checkInput?(): Promise<void> | undefined;
   commit(offsets: readonly CommittedOffset[]): Promise<PartitionOffset[]> | PartitionOffset[];
 }
 
@@ -44,6 +46,7 @@ export function* commit(
   outputs.sendTo(target);
   const frozen = tasks.map((task) => task.freeze());
   onFrozen?.();
+  yield target.checkInput?.();
 
   // 2. Send the changelogs, downstream stores first. Without a transaction, a repeated
   // input can find its update already in a store and forward nothing. So whatever a store

@@ -20,6 +20,7 @@ export class MemberTarget implements CommitTarget {
     private readonly member: Member,
     private readonly limits: TransactionLimits,
     private readonly config: AppConfig,
+    readonly checkInput: () => Promise<void> | undefined,
   ) {
     this.canBeCutShort = config.guarantee === 'at-least-once';
   }

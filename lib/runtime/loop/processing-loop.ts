@@ -63,11 +63,12 @@ export class ProcessingLoop {
     private readonly config: AppConfig,
     private readonly wakeUp: Signal,
     private readonly outage: Outage,
+    checkInput: MemberTarget['checkInput'],
   ) {
     this.nextCommitAt = config.clock.monotonicMs() + config.commitIntervalMs;
     this.rollbackLimit = new RollbackLimit(config);
     this.limits = new TransactionLimits(member, config);
-    this.target = new MemberTarget(member, this.limits, config);
+    this.target = new MemberTarget(member, this.limits, config, checkInput);
     this.ended = this.run();
   }
 

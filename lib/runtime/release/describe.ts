@@ -15,6 +15,7 @@ import { sinkTopics, sourceTopics } from '../topics/topic-names';
 import { areAlike } from './compare';
 import {
   type Description,
+  type OperatorCounts,
   type Placement,
   type StoreDescription,
   type WindowDescription,
@@ -32,6 +33,19 @@ function topicsReadBy(nodes: Iterable<GraphNode>): TopicRef[] {
 
 function usersTopics(topics: readonly TopicRef[]): string[] {
   return sortedSet(topics.flatMap(({ name, internal }) => (internal ? [] : name)));
+}
+
+function withoutIndex(name: string): string {
+  return name.replace(/\d{10}/g, '');
+}
+
+function countOperators(nodes: Iterable<GraphNode>): OperatorCounts {
+  const counts = new Map<string, number>();
+  for (const { kind, name } of nodes) {
+    const sort = withoutIndex(name);
+    if (kind === 'processor') counts.set(sort, (counts.get(sort) ?? 0) + 1);
+  }
+  return Object.fromEntries(counts);
 }
 
 /** Follows records through a topology. */
@@ -108,9 +122,16 @@ export class Flow {
     return false;
   }
 
+  operatorsAround(sink: SinkNode): Record<'above' | 'below', OperatorCounts> {
+    const below = [...this.nodes.values()].filter((node) =>
+      this.upstreamOf([node], true).has(sink),
+    );
+    return { above: countOperators(this.upstreamOf([sink], true)), below: countOperators(below) };
+  }
+
   /** The sorts of operator above the nodes, and the users' topics that they lead to. */
   positionOf(nodes: readonly GraphNode[]): string {
-    const above = [...this.upstreamOf(nodes, true)].map(({ name }) => name.replace(/\d{10}/g, ''));
+    const above = [...this.upstreamOf(nodes, true)].map(({ name }) => withoutIndex(name));
     const outputs = [...this.nodes.values()].flatMap((sink) => {
       if (sink.kind !== 'sink') return [];
       const feeders = this.upstreamOf([sink], true);
@@ -193,6 +214,7 @@ export function describeState(graph: Graph): Description {
         placedBy: flow.placementOf(sink.topic),
         inputs: flow.inputsOf([sink]),
         feeds: sortedSet(found.flatMap(({ store, above }) => (above.has(sink) ? store.name : []))),
+        operators: flow.operatorsAround(sink),
       };
     }),
   };

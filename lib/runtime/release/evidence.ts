@@ -1,5 +1,6 @@
 // What a plan needs to know about an app's topics, and what is assumed of them without a cluster.
 import { type Manifest, internalTopicsOf } from './manifest';
+import type { KeySample } from './stray-keys';
 
 /** Topics have their full names here. A topic that does not exist has no records and no offsets. */
 export interface Evidence {
@@ -24,6 +25,11 @@ export interface Evidence {
     suffixSize: number,
     formerCount?: number,
   ): Promise<boolean | undefined>;
+  /**
+   * The keys of the first records that a new store would get from it. A table gets all of the topic,
+   * and has no row for a key that ends in a tombstone.
+   */
+  oldestKeys(topic: string, isTable: boolean): Promise<KeySample>;
 }
 
 /** Every store of the manifest has rows. Partitions and the placement of keys are not checked. */
@@ -39,5 +45,6 @@ export function assumedEvidence(manifest: Manifest | undefined, applicationId: s
     hasUnread: () => Promise.resolve(false),
     keepsEveryKey: () => Promise.resolve(false),
     isPlacedByMurmur2: () => Promise.resolve(true),
+    oldestKeys: () => Promise.resolve([]),
   };
 }

@@ -37,6 +37,7 @@ export async function inspectRelease(graph: Graph, inspection: Inspection): Prom
       history,
       evidence,
       mayDrain: isRunning || isHandover,
+      isRecheck: isHandover,
       adopt: (...wanted) => adopt({ graph, log, config, evidence, checkpoints }, ...wanted),
     });
   } finally {

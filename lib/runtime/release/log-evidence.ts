@@ -9,6 +9,7 @@ import type { AppConfig } from '../config/options';
 import { isByApp } from '../offsets/carried-entries';
 import { mayExpire } from '../topics/table-changelogs';
 import type { Evidence } from './evidence';
+import type { KeySample } from './stray-keys';
 
 /** How many of each partition's records are looked at, at its start and at its end. */
 const SAMPLE_SIZE = 128;
@@ -17,10 +18,13 @@ const SILENCE_MS = 500;
 
 export type EvidenceLog = Pick<Log, 'describeTopics' | 'offsetRanges' | 'committed' | 'openReader'>;
 
-export type EvidenceConfig = Pick<AppConfig, 'clock' | 'requestTimeoutMs' | 'topics'>;
+export type EvidenceConfig = Pick<AppConfig, 'clock' | 'requestTimeoutMs' | 'topics'> &
+  Partial<Pick<AppConfig, 'offsetReset'>>;
 
 interface Span extends PartitionOffset {
   readonly end: number;
+  /** The reading ends at an open transaction, and does not wait for it. */
+  readonly isImpatient?: boolean;
 }
 
 /** Returns false to stop the reading. The cursor is valid only during the call. */
@@ -125,6 +129,25 @@ export class LogEvidence implements Evidence {
     return fits;
   }
 
+  async oldestKeys(topic: string, isTable: boolean): Promise<KeySample> {
+    const committed = isTable ? [] : await this.offsetsOf(topic);
+    const skipsAll = !isTable && this.config.offsetReset === 'latest';
+    const keysOf = async (span: Span): Promise<KeySample[number]> => {
+      const start = committed[span.partition]?.offset ?? (skipsAll ? span.end : 0);
+      const keys = new Map<string, number>();
+      let count = 0;
+      const offset = Math.max(span.offset, start);
+      await this.read({ ...span, offset, isImpatient: true }, (record) => {
+        const key = record.bytes.toString('latin1', record.start + PREFIX_SIZE, record.valueStart);
+        if (isTable && record.valueLength < 0) keys.delete(key);
+        else if (record.keyLength > 0 && !keys.has(key)) keys.set(key, record.timestamp);
+        return ++count < SAMPLE_SIZE;
+      });
+      return [...keys].map(([key, timestamp]) => ({ key: Buffer.from(key, 'latin1'), timestamp }));
+    };
+    return Promise.all((await this.spansOf(topic)).map(keysOf));
+  }
+
   /** Visits the oldest and the newest records of each partition. */
   async sample(topic: string, visit: Visitor): Promise<void> {
     for (const span of await this.spansOf(topic)) {
@@ -162,7 +185,7 @@ export class LogEvidence implements Evidence {
         if (fetched) {
           for (const record = new RecordCursor().load(fetched.batch); record.next();)
             if (record.offset < end && !visit(record, partition)) return false;
-          position = fetched.nextOffset;
+          position = fetched.atEnd && span.isImpatient ? end : fetched.nextOffset;
         } else if (clock.monotonicMs() < giveUpAtMs) {
           const isWoken = woken.promise.then(() => true);
           // A reader is not woken when its log closes, but a lookup then rejects.

@@ -77,7 +77,13 @@ const aManifest = having({
   ),
   stores: arrayOf(aStore),
   repartitionTopics: arrayOf(
-    having({ ...FED, placedBy: aPlacement, feeds: optional(names), partitions: optional(aNumber) }),
+    having({
+      ...FED,
+      placedBy: aPlacement,
+      feeds: optional(names),
+      operators: optional(having({ above: recordOf(aNumber), below: recordOf(aNumber) })),
+      partitions: optional(aNumber),
+    }),
   ),
   retiredStores: arrayOf(having(RETIRED)),
   retiredTopics: arrayOf(having({ ...RETIRED, isDropped: aBoolean })),

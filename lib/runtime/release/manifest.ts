@@ -50,6 +50,9 @@ export interface StoreDescription {
   readonly position?: string | undefined;
 }
 
+/** By an operator's name, without the index of a generated one. */
+export type OperatorCounts = Readonly<Record<string, number>>;
+
 export interface RepartitionDescription {
   /** Without the application id. */
   readonly name: string;
@@ -59,6 +62,8 @@ export interface RepartitionDescription {
   readonly inputs: readonly string[];
   /** The names of the stores downstream of the topic. Absent for a topic that was adopted. */
   readonly feeds?: readonly string[] | undefined;
+  /** The operators that its records have passed, and will pass. Absent if it was adopted. */
+  readonly operators?: Readonly<Record<'above' | 'below', OperatorCounts>> | undefined;
 }
 
 export interface SubtopologyDescription {

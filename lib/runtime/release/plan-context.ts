@@ -35,6 +35,8 @@ export interface PlanContext {
   readonly history: readonly Manifest[];
   readonly declarations: Declarations;
   readonly evidence: Evidence;
+  /** The release has passed the check before, so its inputs' records are not sampled again. */
+  readonly isRecheck: boolean;
   /** Collects the reasons to refuse. */
   readonly differences: Difference[];
 }

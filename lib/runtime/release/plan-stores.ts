@@ -3,7 +3,7 @@ import { quote } from '../../support/errors';
 import { type Misfit, growthOf, listOfNames, misfitsOf, resultMisfitOf } from './compare';
 import type { Declaration } from './declarations';
 import type { Derivation } from './derivations';
-import { growthUnderTable } from './grown-tables';
+import { earlierGrowth, growthUnderTable } from './grown-topics';
 import type { ManifestStore, Retired } from './manifest';
 import { type Matching, matchStores } from './match-stores';
 import { placementMisfit } from './placement';
@@ -70,6 +70,8 @@ class StorePlanner {
         was &&
         (growth !== undefined ||
           (!declarations.has('afresh', name) && (await this.keepsRows(was, is))));
+      const strays = differences.length === known && (await earlierGrowth(is, was, this.context));
+      if (strays) differences.push(strays);
       const storedName = keeps ? was.storedName : await this.nameFor(is);
       if (keeps) kept.set(name, was);
       this.taken.add(storedName);

@@ -3,7 +3,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { canReplace } from '../../serdes/identity';
 import { quote } from '../../support/errors';
-import { type ManifestTopic, type RetiredTopic, isGenerated } from './manifest';
+import {
+  type ManifestTopic,
+  type OperatorCounts,
+  type RetiredTopic,
+  isGenerated,
+} from './manifest';
 import { type Difference, type PlanContext, show } from './plan-context';
 import type { StorePlan } from './plan-stores';
 
@@ -76,6 +81,7 @@ export async function planTopics(
         !isUsed(was.storedName) &&
         !isDeclaredDropped(was, context) &&
         fits(was, is) &&
+        !hasOperatorCrossed(was, is) &&
         meansTheSame(was, is),
     );
     if (same) return same;
@@ -114,6 +120,23 @@ export async function planTopics(
     })),
   ].filter(({ storedName }) => !isUsed(storedName));
   return { topics, retired };
+}
+
+/**
+ * Whether one side of the topic has lost an operator, and the other has gained one. The records in
+ * the topic would pass such an operator twice or never.
+ */
+function hasOperatorCrossed(
+  { operators: was }: ManifestTopic,
+  { operators: is }: NewTopic,
+): boolean {
+  if (!was || !is) return false;
+  const hasMore = (some: OperatorCounts, than: OperatorCounts): boolean =>
+    Object.entries(some).some(([sort, count]) => !Object.hasOwn(than, sort) || count > than[sort]!);
+  return (
+    (hasMore(was.above, is.above) && hasMore(is.below, was.below)) ||
+    (hasMore(is.above, was.above) && hasMore(was.below, is.below))
+  );
 }
 
 export function unreadRecordsIn(

@@ -24,6 +24,7 @@ export interface PlanInput {
   readonly evidence?: Evidence | undefined;
   /** The last release can still empty its repartition topics, so their records are not looked for. */
   readonly mayDrain?: boolean | undefined;
+  readonly isRecheck?: PlanContext['isRecheck'];
   /** Finds the state of an app that has no manifest. It resolves with undefined if there is none. */
   readonly adopt?: (
     stores: readonly NewStore[],
@@ -65,7 +66,7 @@ export const NO_STATE: Manifest = {
 };
 
 export async function planRelease(graph: Graph, input: PlanInput): Promise<Plan> {
-  const { applicationId, history } = input;
+  const { applicationId, history, isRecheck = false } = input;
   const last = history.at(-1);
   const evidence = input.evidence ?? assumedEvidence(last, applicationId);
   const declarations = new Declarations(input.stateChanges, last?.declarations ?? []);
@@ -74,7 +75,15 @@ export async function planRelease(graph: Graph, input: PlanInput): Promise<Plan>
   const inherited: Inherited =
     last ?? (await input.adopt?.(wanted.stores, wanted.topics, declarations)) ?? NO_STATE;
   const differences: Difference[] = [];
-  const context = { applicationId, inherited, history, declarations, evidence, differences };
+  const context = {
+    applicationId,
+    inherited,
+    history,
+    declarations,
+    evidence,
+    isRecheck,
+    differences,
+  };
 
   const storePlan = await planStores(wanted.stores, derivationsOf(graph), context);
   const topicPlan = await planTopics(wanted.topics, storePlan, context);

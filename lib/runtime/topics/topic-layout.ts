@@ -5,6 +5,7 @@ import { aTopicName } from '../../support/options';
 import type { Graph, Subtopology } from '../../topology/graph';
 import type { AppConfig, KafkaSettings } from '../config/options';
 import { changelogSettings, changelogShortfall } from './changelog-settings';
+import { refuseGrowth } from './growth-check';
 import { countPartitions } from './partition-counts';
 import { changelogName, sinkTopics, sourceTopics, topicName, userTopicsOf } from './topic-names';
 import { repairTopics } from './topic-repair';
@@ -106,18 +107,6 @@ export function requireUserTopics(
   ]);
 }
 
-function refuseGrowth({ placingTopics }: Graph, topics: ReadonlyMap<string, TopicInfo>): void {
-  for (const [topic, { store, partitions }] of placingTopics ?? []) {
-    const now = topics.get(topic)!.partitions;
-    if (now === partitions) continue;
-    throw new StreambedError(
-      'INCOMPATIBLE_STATE',
-      `The topic ${quote(topic)} had ${partitions} partitions, and now has ${now}, so keys would miss ` +
-        `their rows in store ${quote(store)}. Start the app again, and it lists the ways to go on.`,
-    );
-  }
-}
-
 /** A running app passes `create: false`, because a deleted changelog must not come back empty. */
 export async function layOutTopics(
   log: Log,
@@ -127,7 +116,7 @@ export async function layOutTopics(
 ): Promise<TopicLayout> {
   const { applicationId, internalTopics } = config;
   const userTopics = await requireUserTopics(log, graph, config);
-  refuseGrowth(graph, userTopics);
+  refuseGrowth(graph, (topic) => userTopics.get(topic)?.partitions);
 
   const partitionsOf = countPartitions(
     graph,

@@ -65,6 +65,13 @@ class MemoryLog {
     });
   }
 
+  countPartitions(names) {
+    return this.call('countPartitions', [names], () => {
+      const topics = [...this.cluster.topics].filter(([name]) => names.includes(name));
+      return new Map(topics.map(([name, { partitions }]) => [name, partitions.length]));
+    });
+  }
+
   listTopics() {
     return this.call('listTopics', [], () => [...this.cluster.topics.keys()]);
   }

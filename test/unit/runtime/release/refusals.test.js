@@ -2,8 +2,8 @@
 const fs = require('node:fs');
 const { Serdes, Stores, StreamsBuilder, Windows } = require('streambed');
 const { eventually } = require('../../../support');
-const { Clock } = require('../../../../dist/support/clock');
 const {
+  HastyClock,
   KEYS,
   MINUTE,
   T0,
@@ -31,13 +31,6 @@ const counting = (rig, above = (stream) => stream, store = 'counts') =>
 const repartitioned = (stream) => stream.repartition({ name: 'spread' });
 const stores = ['counts'];
 
-/** Makes the app look for new partitions at once, and not every five minutes. */
-class HastyClock extends Clock {
-  setTimer(delayMs, ...rest) {
-    return super.setTimer(delayMs === 5 * MINUTE ? 20 : delayMs, ...rest);
-  }
-}
-
 function tableOf(rig, store = 'rows', topic = 'table') {
   const builder = new StreamsBuilder();
   builder.table(rig.topic(topic), { ...text, store });
@@ -64,7 +57,7 @@ describe('a harmless edit starts', () => {
       );
     await send(rig, { timestamp: T0 });
     await rig.run(windowed((stream) => stream));
-    await rig.run(windowed((stream) => stream.filter(always)));
+    await rig.run(windowed((stream) => (stream.filter(always).foreach(always), stream)));
     expect(await manifestsOf(rig)).toHaveLength(1);
   });
 
@@ -280,7 +273,7 @@ describe('a change that would harm state is refused', () => {
 
   inMemory('growth stops a running table', async (rig) => {
     await rig.createTopics({ table: { config: { 'cleanup.policy': 'compact' } } });
-    const clock = new HastyClock();
+    const clock = new HastyClock(20);
     const app = await rig.start(tableOf(rig), { clock });
     grow(rig, 'table', 4);
     await eventually(() => app.errors.length > 0);
@@ -434,6 +427,38 @@ describe('a repartition topic that is left', () => {
     await rig.run(counting(rig), pasted(await refusalOf(rig, counting(rig))));
     await rig.run(counting(rig));
     expect((await rig.run(counting(rig, repartitioned), { stores })).rows.counts).toEqual(each(1));
+  });
+
+  describe('as stateless operators change around it', () => {
+    const marked = (stream) => stream.mapValues((value) => `${value}!`, { value: Serdes.string });
+    const same = (stream) => stream;
+    const copying = (rig, above, below) =>
+      topologyOf(rig, (stream) => below(repartitioned(above(stream))).to(rig.topic('out')));
+    const valuesOf = async (rig) => (await readAll(rig, 'out')).map(({ value }) => `${value}`);
+
+    for (const [direction, before, after, unread] of [
+      ['down', [marked, same], [same, marked], 'x!'],
+      ['up', [same, marked], [marked, same], 'x'],
+    ]) {
+      inMemory(`is emptied before one moves ${direction} across it`, async (rig) => {
+        // The operator comes in a release of its own, so the first manifest does not have it.
+        await rig.run(copying(rig, same, same));
+        await rig.run(copying(rig, ...before));
+        await send(rig, { topic: 'spread-repartition', value: unread });
+        expect(await refusalOf(rig, copying(rig, ...after))).toContain('only the previous release');
+        await rig.run(copying(rig, ...before));
+        await send(rig);
+        await rig.run(copying(rig, ...after));
+        expect(await valuesOf(rig)).toEqual(Array(2 * KEYS.length).fill('x!'));
+      });
+    }
+
+    inMemory('is reused if they are only added', async (rig) => {
+      await rig.run(copying(rig, same, same));
+      await send(rig, { topic: 'spread-repartition' });
+      await rig.run(copying(rig, (stream) => stream.filter(always), marked));
+      expect(await valuesOf(rig)).toEqual(KEYS.map(() => 'x!'));
+    });
   });
 
   inMemory('is not reused once a store has moved across it', async (rig) => {

@@ -3,6 +3,7 @@ const { Serdes, StreamsBuilder, Windows } = require('streambed');
 const { partitionForKey } = require('../../../../dist/log/partitioner');
 const { manifestsIn } = require('../../../../dist/runtime/release/manifest');
 const { ControlReader } = require('../../../../dist/runtime/topics/control-topic');
+const { Clock } = require('../../../../dist/support/clock');
 const { temporaryDirectory } = require('../../../support');
 const { testInMemory, testOnEmbeddedLog } = require('../../../support/rig');
 
@@ -106,7 +107,20 @@ function grow(rig, name, count) {
     partitions.push(new Partition(rig.topic(name), partitions.length, config));
 }
 
+/** Makes the app look for new partitions after each `pauseMs`, and not every five minutes. */
+class HastyClock extends Clock {
+  constructor(pauseMs) {
+    super();
+    this.pauseMs = pauseMs;
+  }
+
+  setTimer(delayMs, ...rest) {
+    return super.setTimer(delayMs === 5 * MINUTE ? this.pauseMs : delayMs, ...rest);
+  }
+}
+
 module.exports = {
+  HastyClock,
   KEYS,
   MINUTE,
   PARTITIONS,

@@ -1,0 +1,66 @@
+// Stops an app once a topic under one of its stores has more partitions than the store began with.
+// From then on producers send keys to other tasks than those that have their rows.
+import type { Log } from '../../log/log';
+import type { Clock } from '../../support/clock';
+import { StreambedError, hasCode, quote } from '../../support/errors';
+import { ignore } from '../../support/waiting';
+import type { Graph } from '../../topology/graph';
+
+/** Any broker may be asked, and one that is down must not hold up commits that do not need it. */
+const LONGEST_WAIT_MS = 1000;
+
+/** A topic that has no count is passed over, since its readers report that it is missing. */
+export function refuseGrowth(
+  { placingTopics }: Graph,
+  countOf: (topic: string) => number | undefined,
+): void {
+  for (const [topic, { store, partitions }] of placingTopics ?? []) {
+    const now = countOf(topic) ?? partitions;
+    if (now === partitions) continue;
+    throw new StreambedError(
+      'INCOMPATIBLE_STATE',
+      `The topic ${quote(topic)} had ${partitions} partitions, and now has ${now}, so keys would miss ` +
+        `their rows in store ${quote(store)}. Start the app again, and it lists the ways to go on.`,
+    );
+  }
+}
+
+/** The check that each commit makes, after its input was fetched and before its state is logged. */
+export class GrowthCheck {
+  private isAsking = false;
+
+  constructor(
+    private readonly log: Log,
+    private readonly graph: Graph,
+    private readonly clock: Clock,
+    /** Takes a refusal that comes too late for the commit that asked. */
+    private readonly onFailure: (error: unknown) => void,
+  ) {}
+
+  /** Rejects if a topic has grown. Returns undefined if there is nothing to wait for. */
+  run(): Promise<void> | undefined {
+    const topics = [...(this.graph.placingTopics?.keys() ?? [])];
+    const counts =
+      this.isAsking || topics.length === 0 ? undefined : this.log.countPartitions?.(topics);
+    return counts && this.judge(counts);
+  }
+
+  private async judge(counts: Promise<ReadonlyMap<string, number>>): Promise<void> {
+    this.isAsking = true;
+    const judged = counts
+      .then(
+        (now) => {
+          refuseGrowth(this.graph, (topic) => now.get(topic));
+        },
+        (error: unknown) => {
+          if (!hasCode(error, 'TIMEOUT', 'BROKERS_UNREACHABLE')) throw error;
+        },
+      )
+      .finally(() => (this.isAsking = false));
+    const isInTime = await this.clock.within(
+      LONGEST_WAIT_MS,
+      judged.then(() => true),
+    );
+    if (!isInTime) judged.then(ignore, this.onFailure);
+  }
+}
