@@ -131,6 +131,7 @@ constexpr int kStableGroup = 3;
 constexpr int kConfUnknown = -2;
 
 constexpr int kErrFail = -196;
+constexpr int kErrMessageTimedOut = -192;
 constexpr int kErrPartitionEnd = -191;
 constexpr int kErrUnknownPartition = -190;
 constexpr int kErrQueueFull = -184;

@@ -74,10 +74,13 @@ std::vector<Place> GroupByPartition(std::string_view bytes, size_t count) {
   return places;
 }
 
-// By itself, librdkafka learns of a topic's new partitions only every few minutes.
-void RefreshMetadata(rd::Handle* handle) {
+// By itself, librdkafka learns of a topic's new partitions only every few minutes. Returns
+// whether a broker has answered.
+bool RefreshMetadata(rd::Handle* handle) {
   const rd::Metadata* metadata = nullptr;
-  if (rd::metadata(handle, 0, nullptr, &metadata, kRefreshMs) == 0) rd::metadata_destroy(metadata);
+  if (rd::metadata(handle, 0, nullptr, &metadata, kRefreshMs) != 0) return false;
+  rd::metadata_destroy(metadata);
+  return true;
 }
 
 }  // namespace
@@ -214,6 +217,7 @@ Status Sender::Produce(rd::Field* fields, const PackedRecord& record) {
   fields[kValue].memory = MemoryOf(record.value);
   bool queue_was_empty = false;
   int refreshes = 0;
+  bool was_answered = true;
   while (!halted_.load(std::memory_order_relaxed)) {
     rd::Headers* headers = record.headers.empty() ? nullptr : ToHeaders(record.headers);
     fields[kHeaders].pointer = headers;
@@ -223,11 +227,13 @@ Status Sender::Produce(rd::Field* fields, const PackedRecord& record) {
     Status status = Status::Take(error);
     if (status.code == rd::kErrUnknownPartition && refreshes < kMostRefreshes) {
       const auto started = std::chrono::steady_clock::now();
-      RefreshMetadata(client_->handle());
+      was_answered = RefreshMetadata(client_->handle());
       if (refreshes++ > 0)
         std::this_thread::sleep_until(started + std::chrono::milliseconds(kRefreshMs));
       continue;
     }
+    if (status.code == rd::kErrUnknownPartition && !was_answered)
+      return Status::Of(rd::kErrMessageTimedOut);
     // Waiting cannot make room for a record that is larger than the whole queue.
     if (status.code != rd::kErrQueueFull || queue_was_empty) return status;
     queue_was_empty = rd::flush(client_->handle(), kFlushSliceMs) == 0;
