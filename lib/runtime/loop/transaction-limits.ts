@@ -96,8 +96,8 @@ export class TransactionLimits {
     if (now - this.openedAtMs > this.timeoutMs / 2) this.neededLongerAtMs = now;
     // If even small commits are slow, the round trips have become slower. A smaller size would not
     // shorten those, and would only leave the app ever further behind.
-    const isSmall = this.committingBytes < SMALL_BYTES && this.fixedMs < tookMs;
-    if (isSmall) this.fixedMs += (tookMs - this.fixedMs) / INERTIA.usual;
+    const isSmall = Math.max(this.committingBytes, this.sentBytes) < SMALL_BYTES;
+    if (isSmall && this.fixedMs < tookMs) this.fixedMs += (tookMs - this.fixedMs) / INERTIA.usual;
     this.fixedMs = Math.min(this.fixedMs, tookMs, this.timeoutMs * OPEN_SHARE);
     const load = (tookMs - this.fixedMs) / (this.timeoutMs * COMMIT_SHARE);
     if (load > 1) this.delayedAtMs = now;

@@ -8,13 +8,13 @@ function committer() {
   let nowMs = 0;
   const clock = { monotonicMs: () => nowMs };
   const limits = new TransactionLimits({ transactionTimeoutMs: 10_000 }, { clock });
-  return (count, timeOf, mostBytes = Infinity) =>
+  return (count, timeOf, mostBytes = Infinity, fanOut = 1) =>
     Array.from({ length: count }, () => {
       const bytes = Math.min(limits.room, mostBytes);
-      const tookMs = timeOf(bytes);
+      const tookMs = timeOf(bytes * fanOut);
       limits.noteWork(bytes, 1);
       limits.noteCommitStart();
-      limits.noteSend(bytes);
+      limits.noteSend(bytes * fanOut);
       nowMs += tookMs;
       limits.noteCommitEnd(tookMs);
       return { bytes, tookMs };
@@ -32,10 +32,12 @@ test.each([1300, 2000, 4000])(
   },
 );
 
-test('under a quota, a commit comes to take a tenth of the timeout', () => {
+// With a fan-out, the flush of a cache sends that many times what the tasks had written.
+test.each([1, 20])('under a quota, commits take a tenth of the timeout (fan-out %i)', (fanOut) => {
   const commit = committer();
   commit(20, () => 20, 2000 * KIB);
-  const { tookMs } = commit(200, (bytes) => 20 + (1000 * bytes) / (400 * KIB)).at(-1);
+  const timeOf = (bytes) => 20 + (1000 * bytes) / (400 * KIB);
+  const { tookMs } = commit(200, timeOf, Infinity, fanOut).at(-1);
   expect(tookMs).toBeCloseTo(1020, -2);
 });
 
