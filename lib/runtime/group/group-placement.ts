@@ -179,8 +179,11 @@ export class GroupPlacement implements Placement {
   }
 
   private noteClaimsAheadOf(membership: Membership): void {
-    for (const { generation, claims } of this.records.members.values()) {
-      if (generation > membership.generation && claims.length > 0)
+    const release = this.environment.release.id;
+    for (const record of this.records.members.values()) {
+      const { generation } = record;
+      if (generation <= membership.generation) continue;
+      if (this.claims.all.some((task) => claimsTask(record, task, release)))
         this.passedGeneration = Math.min(this.passedGeneration, generation);
     }
   }
