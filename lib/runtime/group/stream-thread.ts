@@ -158,15 +158,16 @@ export class StreamThread implements PlacedTasks {
   /** The leader can hand out a new partition before every broker describes it. */
   async learnOf(ids: readonly string[]): Promise<void> {
     const { config, outage } = this.environment;
-    const deadline = new Deadline(config.clock, config.requestTimeoutMs);
-    for (let attempt = 0; !this.closing; attempt++) {
+    // The deadline starts with the first answer, so that an outage does not use it up.
+    for (let deadline: Deadline | undefined; !this.closing;) {
       const unknown = ids.find((id) => !this.knows(id));
       if (unknown === undefined) return;
-      if (attempt > 0 && !(await deadline.backOff(METADATA_RETRY_MS))) {
+      if (deadline && !(await deadline.backOff(METADATA_RETRY_MS))) {
         const message = `The group assigned task ${unknown}, whose partition no broker described within requestTimeoutMs`;
         throw new StreambedError('KAFKA_ERROR', message);
       }
       await this.inTurn(async () => this.followGrowth(await outage.retry(() => this.readLayout())));
+      deadline ??= new Deadline(config.clock, config.requestTimeoutMs);
     }
   }
 
@@ -246,7 +247,7 @@ export class StreamThread implements PlacedTasks {
   private run(member: Member): void {
     const { config, log, outage, release } = this.environment;
     const { tasks, outputs, wakeUp } = this;
-    const growth = new GrowthCheck(log, release.graph, config.clock, this.failed);
+    const growth = new GrowthCheck(log, release.graph, member, config.clock, this.failed);
     this.member = member;
     this.loop = new ProcessingLoop(tasks, outputs, member, config, wakeUp, outage, () =>
       growth.run(),

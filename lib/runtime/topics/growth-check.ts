@@ -1,13 +1,14 @@
 // Stops an app once a topic under one of its stores has more partitions than the store began with.
 // From then on producers send keys to other tasks than those that have their rows.
-import type { Log } from '../../log/log';
+import type { Log, Member } from '../../log/log';
 import type { Clock } from '../../support/clock';
 import { StreambedError, hasCode, quote } from '../../support/errors';
-import { ignore } from '../../support/waiting';
 import type { Graph } from '../../topology/graph';
 
 /** Any broker may be asked, and one that is down must not hold up commits that do not need it. */
 const LONGEST_WAIT_MS = 1000;
+/** After a blocked event loop, a timer fires before an answer that has long arrived is read. */
+const READING_MS = 50;
 
 /** A topic that has no count is passed over, since its readers report that it is missing. */
 export function refuseGrowth(
@@ -32,8 +33,9 @@ export class GrowthCheck {
   constructor(
     private readonly log: Log,
     private readonly graph: Graph,
+    private readonly member: Pick<Member, 'transactionTimeoutMs' | 'forfeit'>,
     private readonly clock: Clock,
-    /** Takes a refusal that comes too late for the commit that asked. */
+    /** Takes a refusal that comes after its commit has gone on. */
     private readonly onFailure: (error: unknown) => void,
   ) {}
 
@@ -57,10 +59,14 @@ export class GrowthCheck {
         },
       )
       .finally(() => (this.isAsking = false));
-    const isInTime = await this.clock.within(
-      LONGEST_WAIT_MS,
-      judged.then(() => true),
-    );
-    if (!isInTime) judged.then(ignore, this.onFailure);
+    const { member, clock } = this;
+    const passed = judged.then(() => true);
+    const waitMs = Math.min(LONGEST_WAIT_MS, (member.transactionTimeoutMs ?? Infinity) / 4);
+    if ((await clock.within(waitMs, passed)) ?? (await clock.within(READING_MS, passed))) return;
+    passed.catch((error: unknown) => {
+      this.onFailure(error);
+      // A commit that is under way is refused too, if its offsets are not in yet.
+      member.forfeit();
+    });
   }
 }

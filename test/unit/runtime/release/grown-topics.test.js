@@ -58,6 +58,27 @@ describe('a topic grows under a running store', () => {
       expect(app.errors).toMatchObject([{ code: 'INCOMPATIBLE_STATE' }]);
     },
   );
+
+  inMemory('a late answer stops the commit that has gone on without it', async (rig) => {
+    const [answered, refused] = [deferred(), deferred()];
+    let hasGrown = false;
+    const hooks = {
+      countPartitions: (proceed) => (hasGrown ? answered.promise.then(() => proceed()) : proceed()),
+      flush: (proceed) => (hasGrown ? (answered.resolve(), refused.promise) : proceed()),
+      forfeit: (proceed) => (refused.resolve(), proceed()),
+    };
+    rig.atEnd(() => refused.resolve());
+    await send(rig);
+    const app = await rig.start(counting(rig), { hooks });
+    await app.drain();
+    hasGrown = true;
+    grow(rig, 'in', 4);
+    await send(rig);
+    await eventually(() => app.errors.length > 0);
+    expect(app.errors).toMatchObject([{ code: 'INCOMPATIBLE_STATE' }]);
+    const fixed = counting(rig, (stream) => stream.repartition({ partitions: 3 }));
+    expect((await rig.run(fixed, { stores })).rows.rows).toEqual(each(2));
+  });
 });
 
 describe('a topic has grown before the first manifest', () => {
