@@ -247,7 +247,14 @@ export class StreamThread implements PlacedTasks {
   private run(member: Member): void {
     const { config, log, outage, release } = this.environment;
     const { tasks, outputs, wakeUp } = this;
-    const growth = new GrowthCheck(log, release.graph, member, config.clock, this.failed);
+    const growth = new GrowthCheck(
+      log,
+      release.graph,
+      this.layout,
+      member,
+      config.clock,
+      this.failed,
+    );
     this.member = member;
     this.loop = new ProcessingLoop(tasks, outputs, member, config, wakeUp, outage, () =>
       growth.run(),

@@ -122,6 +122,16 @@ export class Flow {
     return false;
   }
 
+  /** The names of the stores whose writers lie above a node, also across repartition topics. */
+  storesAbove(node: GraphNode): string[] {
+    const above = this.upstreamOf([node], true);
+    return this.graph.subtopologies.flatMap((subtopology) =>
+      subtopology.stores
+        .filter((spec) => this.writersOf(spec, subtopology).some((writer) => above.has(writer)))
+        .map(({ name }) => name),
+    );
+  }
+
   operatorsAround(sink: SinkNode): Record<'above' | 'below', OperatorCounts> {
     const below = [...this.nodes.values()].filter((node) =>
       this.upstreamOf([node], true).has(sink),

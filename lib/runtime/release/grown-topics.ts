@@ -1,10 +1,11 @@
 // Finds a store whose topic has grown. Such a topic has a key in two partitions, so a store that is
 // filled from it gets two rows for that key.
+import { timeSizeOf } from '../../serdes/windowed';
 import type { StoreWriter } from '../../state/partition/store-spec';
 import { quote } from '../../support/errors';
 import type { ManifestStore } from './manifest';
 import { type Difference, type PlanContext, show } from './plan-context';
-import { formerCountOf, partitionsSharingKey } from './stray-keys';
+import { formerCountOf, sharedKeysIn } from './stray-keys';
 
 /** The stores that have one row, or one row in each window, for each key of their input. */
 const KEYED_WRITERS: readonly StoreWriter[] = ['table', 'toTable', 'count', 'aggregation'];
@@ -52,23 +53,25 @@ export async function growthUnderTable(
   return undefined;
 }
 
-/** Looks at the records of each topic that is new to the store, since it may have grown earlier. */
+/** Looks at the records of each topic that the store has not yet read with its present count. */
 export async function earlierGrowth(
   is: Store,
   was: Store | undefined,
   context: PlanContext,
 ): Promise<Difference | undefined> {
-  const { inherited, declarations, evidence, isRecheck } = context;
+  const { graph, inherited, declarations, evidence, isRecheck } = context;
   const { name, writer } = is;
   if (isRecheck || !KEYED_WRITERS.includes(writer) || declarations.has('kept', name))
     return undefined;
   const isTable = writer === 'table';
+  const specs = graph.subtopologies.flatMap(({ stores }) => stores);
+  const timeSize = timeSizeOf(specs.find((spec) => spec.name === name)!.key);
   for (const topic of is.table === undefined ? is.sources : [is.table]) {
-    const isKnown = was?.sources.includes(topic) === true && !inherited.found;
-    if (isKnown || (countOf(is, topic) ?? 1) === 1) continue;
+    const [before, now = 1] = [was && countOf(was, topic), countOf(is, topic)];
+    if (now === 1 || (before === now && !inherited.found)) continue;
     const sample = await evidence.oldestKeys(topic, isTable);
-    const former = formerCountOf(sample);
-    const shared = isTable ? partitionsSharingKey(sample) : undefined;
+    const former = formerCountOf(sample, { timeSize, hasGrown: (before ?? now) < now });
+    const shared = isTable ? sharedKeysIn(sample)[0] : undefined;
     if (former === undefined && !shared) continue;
     const finding = shared
       ? `has one key in partitions ${shared.join(' and ')}, as after it has grown`

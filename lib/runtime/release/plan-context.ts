@@ -1,5 +1,6 @@
 // What the parts of a plan share.
 import { StreambedError } from '../../support/errors';
+import type { Graph } from '../../topology/graph';
 import type { StateChanges } from '../config/state-changes';
 import type { Misfit } from './compare';
 import { type Declaration, type Declarations, showStateChanges } from './declarations';
@@ -30,6 +31,7 @@ export interface Difference {
 }
 
 export interface PlanContext {
+  readonly graph: Graph;
   readonly applicationId: string;
   readonly inherited: Inherited;
   readonly history: readonly Manifest[];

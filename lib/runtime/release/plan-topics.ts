@@ -15,6 +15,8 @@ import type { StorePlan } from './plan-stores';
 export interface NewTopic extends Omit<ManifestTopic, 'storedName'> {
   /** Any partition count will do, so an existing topic keeps its own. */
   readonly isFlexible: boolean;
+  /** The stores that its records come from. */
+  readonly storesAbove: readonly string[];
 }
 
 export interface TopicPlan {
@@ -47,6 +49,8 @@ export async function planTopics(
       const store = kept.get(is.name.replace(/-repartition$/, ''));
       return was.name === (store && isGenerated(is.name) ? `${store.name}-repartition` : is.name);
     }
+    // A store above that starts empty sends its rows again, on top of those that are still unread.
+    if (!is.storesAbove.every((name) => kept.has(name))) return false;
     // A store that has moved across the topic would miss its unread records, or get them twice.
     if (
       !isDeepStrictEqual(
@@ -105,7 +109,7 @@ export async function planTopics(
   };
   for (const is of wanted) {
     const { storedName, partitions = is.partitions } = await choose(is);
-    const { isFlexible, ...description } = is;
+    const { isFlexible, storesAbove, ...description } = is;
     topics.push({ ...description, storedName, partitions });
   }
 

@@ -76,6 +76,7 @@ export async function planRelease(graph: Graph, input: PlanInput): Promise<Plan>
     last ?? (await input.adopt?.(wanted.stores, wanted.topics, declarations)) ?? NO_STATE;
   const differences: Difference[] = [];
   const context = {
+    graph,
     applicationId,
     inherited,
     history,
@@ -187,6 +188,7 @@ async function withPartitions(
       return {
         ...topic,
         partitions,
+        storesAbove: flow.storesAbove(flow.sinkOf(topic.name)),
         isFlexible: fixed === undefined && !flow.placesState(topic.name),
       };
     }),

@@ -1,9 +1,10 @@
-// Stops an app once a topic under one of its stores has more partitions than the store began with.
-// From then on producers send keys to other tasks than those that have their rows.
+// Stops an app once a topic has grown whose keys must reach the tasks that have their rows: one that
+// feeds a store, or is joined with another. From then on, producers send keys to other tasks.
 import type { Log, Member } from '../../log/log';
 import type { Clock } from '../../support/clock';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import type { Graph } from '../../topology/graph';
+import type { TopicLayout } from './topic-layout';
 
 /** Any broker may be asked, and one that is down must not hold up commits that do not need it. */
 const LONGEST_WAIT_MS = 1000;
@@ -29,22 +30,41 @@ export function refuseGrowth(
 /** The check that each commit makes, after its input was fetched and before its state is logged. */
 export class GrowthCheck {
   private isAsking = false;
+  /** The partition counts of the users' topics that are joined, as the app found them at its start. */
+  private readonly joined: ReadonlyMap<string, number>;
 
   constructor(
     private readonly log: Log,
     private readonly graph: Graph,
+    { topics }: TopicLayout,
     private readonly member: Pick<Member, 'transactionTimeoutMs' | 'forfeit'>,
     private readonly clock: Clock,
     /** Takes a refusal that comes after its commit has gone on. */
     private readonly onFailure: (error: unknown) => void,
-  ) {}
+  ) {
+    const joined = graph.copartitionGroups.flat().filter(({ internal }) => !internal);
+    this.joined = new Map(joined.map(({ name }) => [name, topics.get(name)!.partitions]));
+  }
 
   /** Rejects if a topic has grown. Returns undefined if there is nothing to wait for. */
   run(): Promise<void> | undefined {
-    const topics = [...(this.graph.placingTopics?.keys() ?? [])];
+    const topics = [...(this.graph.placingTopics?.keys() ?? []), ...this.joined.keys()];
     const counts =
       this.isAsking || topics.length === 0 ? undefined : this.log.countPartitions?.(topics);
     return counts && this.judge(counts);
+  }
+
+  private compare(counts: ReadonlyMap<string, number>): void {
+    refuseGrowth(this.graph, (topic) => counts.get(topic));
+    for (const [topic, before] of this.joined) {
+      const now = counts.get(topic) ?? before;
+      if (now === before) continue;
+      throw new StreambedError(
+        'INCOMPATIBLE_STATE',
+        `The topic ${quote(topic)} had ${before} partitions, and now has ${now}, so its keys would ` +
+          `miss those that they are joined with. Put repartition({ partitions: ${before} }) above the join.`,
+      );
+    }
   }
 
   private async judge(counts: Promise<ReadonlyMap<string, number>>): Promise<void> {
@@ -52,7 +72,7 @@ export class GrowthCheck {
     const judged = counts
       .then(
         (now) => {
-          refuseGrowth(this.graph, (topic) => now.get(topic));
+          this.compare(now);
         },
         (error: unknown) => {
           if (!hasCode(error, 'TIMEOUT', 'BROKERS_UNREACHABLE')) throw error;

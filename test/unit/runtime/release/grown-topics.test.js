@@ -1,6 +1,6 @@
 // Topics that gain partitions while the app runs, or did before it had a manifest.
 const { createHash } = require('node:crypto');
-const { StreamsBuilder } = require('streambed');
+const { Serdes, StreamsBuilder } = require('streambed');
 const { PARTITIONERS } = require('../../../../dist/log/partitioner');
 const { formerCountOf } = require('../../../../dist/runtime/release/stray-keys');
 const { StreambedError } = require('../../../../dist/support/errors');
@@ -81,6 +81,61 @@ describe('a topic grows under a running store', () => {
   });
 });
 
+inMemory('the stream of a join with a table grows, and no wrong miss is committed', async (rig) => {
+  const joining = (above) =>
+    topologyOf(rig, (stream, builder) =>
+      above(stream)
+        .leftJoin(builder.table(rig.topic('other'), text), (_left, right) => right ?? 'miss')
+        .to(rig.topic('out'), text),
+    );
+  const options = { guarantee: 'exactly-once' };
+  // After this many records, the check of the keys' placement looks only at a sample.
+  const keys = keysOf(3600);
+  await send(rig, { topic: 'other', keys, value: 'hit', timestamp: 1 });
+  await send(rig, { keys });
+  const app = await rig.start(
+    joining((stream) => stream),
+    options,
+  );
+  await app.drain();
+  grow(rig, 'in', 4);
+  await send(rig, { keys: keys.slice(-10) });
+  await eventually(() => app.errors.length > 0);
+  expect(app.errors[0].message).toContain('repartition({ partitions: 3 }) above the join');
+  await rig.run(
+    joining((stream) => stream.repartition({ partitions: 3 })),
+    options,
+  );
+  const values = (await support.readAll(rig, 'out')).map(({ value }) => `${value}`);
+  expect([values.length, new Set(values)]).toEqual([3610, new Set(['hit'])]);
+});
+
+inMemory('a count that starts afresh is refused a backlog from before the growth', async (rig) => {
+  await send(rig);
+  await rig.run(counting(rig));
+  await send(rig);
+  grow(rig, 'in', 4);
+  const options = { stateChanges: { afresh: ['rows'] } };
+  expect(await refusalOf(rig, counting(rig), options)).toContain('Add repartition()');
+  await send(rig);
+  const fixed = counting(rig, (stream) => stream.repartition());
+  expect((await rig.run(fixed, { ...options, stores })).rows.rows).toEqual(each(2));
+});
+
+inMemory('a table of windows is not refused for having one key, in partition 0', async (rig) => {
+  const key = Serdes.windowed(Serdes.string, support.minutes(1));
+  const inner = keysOf(20).find((name) => support.partitionOf(name, 3) === 0);
+  const windows = keysOf(40).map((_, at) =>
+    Buffer.from(`${inner}\0\0\0\0\0\0${String.fromCharCode(at)}\0`),
+  );
+  await send(rig, { topic: 'other', keys: windows, place: () => 0 });
+  const builder = new StreamsBuilder();
+  builder.table(rig.topic('other'), { ...text, key, store: 'rows' });
+  const app = await rig.start(builder.build());
+  await app.drain();
+  expect([...app.store('rows').all()]).toHaveLength(40);
+});
+
 describe('a topic has grown before the first manifest', () => {
   async function growTable(rig, keys) {
     await rig.createTopics({ table: { config: { 'cleanup.policy': 'compact' } } });
@@ -129,6 +184,15 @@ describe('a topic has grown before the first manifest', () => {
       expect((await rig.run(fixed, { stores })).rows.rows).toEqual(allAre(2));
     });
 
+    inMemory('is refused with few keys, and with a record whose timestamp is old', async (rig) => {
+      await send(rig, { timestamp: 2000 });
+      grow(rig, 'in', 4);
+      const late = keys.find((key) => support.partitionOf(key, 4) === 3);
+      await send(rig, { keys: [late], timestamp: 1000 });
+      await send(rig, { timestamp: 3000 });
+      expect(await refusalOf(rig, counting(rig))).toContain('as if it had 3');
+    });
+
     inMemory('starts if the group has read past the old records', async (rig) => {
       await growInput(rig);
       await rig.run(topologyOf(rig, (stream) => stream.to(rig.topic('out'))));
@@ -171,6 +235,14 @@ describe('the judgement of a sample', () => {
         counts,
         expect.any(Number),
       ]);
+  });
+
+  test('a few keys that are pinned to a partition are not taken for growth', () => {
+    const sample = sampleOf([4], (key, count) => support.partitionOf(`${key}`, count));
+    sample[0].unshift(
+      ...keysOf(7, 'pinned').map((key) => ({ key: Buffer.from(key), timestamp: 0 })),
+    );
+    expect(formerCountOf(sample)).toBeUndefined();
   });
 
   test('an unknown hash is not taken for growth, with few keys or many', () => {

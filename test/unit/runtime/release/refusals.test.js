@@ -429,6 +429,33 @@ describe('a repartition topic that is left', () => {
     expect((await rig.run(counting(rig, repartitioned), { stores })).rows.counts).toEqual(each(1));
   });
 
+  inMemory('is not reused once a table above it starts afresh', async (rig) => {
+    const grouping = (topic) => {
+      const builder = new StreamsBuilder();
+      builder
+        .table(rig.topic(topic), { ...text, store: 'rows' })
+        .groupBy(() => ['all', 'x'], { ...text, name: 'all' })
+        .count({ store: 'counts' });
+      return builder.build();
+    };
+    await rig.run(grouping('in'));
+    await send(rig);
+    const topic = rig.topic('all-repartition');
+    const unread = { read: () => undefined, close: () => undefined };
+    const open = (proceed, at) => (at.topic === topic ? unread : proceed());
+    const app = await rig.start(grouping('in'), { hooks: { open } });
+    const partition = partitionOf('all', 3);
+    await eventually(async () => (await rig.read('all-repartition', partition)).length > 0);
+    await app.close();
+
+    await send(rig, { topic: 'other' });
+    const afresh = ['rows', 'counts'];
+    const message = await refusalOf(rig, grouping('other'), { stateChanges: { afresh } });
+    const stateChanges = { afresh, ...pasted(message).stateChanges };
+    const { rows } = await rig.run(grouping('other'), { stateChanges, stores });
+    expect(rows.counts).toEqual({ all: KEYS.length });
+  });
+
   describe('as stateless operators change around it', () => {
     const marked = (stream) => stream.mapValues((value) => `${value}!`, { value: Serdes.string });
     const same = (stream) => stream;
