@@ -5,7 +5,8 @@ const { KafkaConsumer, Producer } = require('node-rdkafka');
 const { CLOSING, SECOND } = require('./results');
 const { OUTPUTS, PARTITIONS, SIDES } = require('./topology');
 
-const TICK_MS = 20;
+/** Three brokers leave the instances so little of two cores that faster input would pile up. */
+const TICK_MS = { onOneBroker: 20, onCluster: 60 };
 /** Each write wakes the fetches of every instance, and requests cost far more than their records. */
 const LINGER_MS = 150;
 const EVENTS_PER_TICK = 5;
@@ -56,7 +57,8 @@ class Traffic {
     this.#sendAll(this.model.payments.holders());
     await this.#openReader();
     this.#reading = this.#read().catch((error) => this.run.fail(`the reader: ${error.message}`));
-    this.#feeding = setInterval(() => this.#feed(), TICK_MS);
+    const tickMs = this.run.settings.isCluster ? TICK_MS.onCluster : TICK_MS.onOneBroker;
+    this.#feeding = setInterval(() => this.#feed(), tickMs);
   }
 
   /** Call it after a broker's restart, when librdkafka may have stopped fetching a partition. */
