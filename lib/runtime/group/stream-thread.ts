@@ -250,7 +250,7 @@ export class StreamThread implements PlacedTasks {
     const growth = new GrowthCheck(
       log,
       release.graph,
-      this.layout,
+      this.layout.topics,
       member,
       config.clock,
       this.failed,

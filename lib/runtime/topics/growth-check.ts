@@ -1,10 +1,9 @@
 // Stops an app once a topic has grown whose keys must reach the tasks that have their rows: one that
 // feeds a store, or is joined with another. From then on, producers send keys to other tasks.
-import type { Log, Member } from '../../log/log';
+import type { Log, Member, TopicInfo } from '../../log/log';
 import type { Clock } from '../../support/clock';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import type { Graph } from '../../topology/graph';
-import type { TopicLayout } from './topic-layout';
 
 /** Any broker may be asked, and one that is down must not hold up commits that do not need it. */
 const LONGEST_WAIT_MS = 1000;
@@ -36,7 +35,7 @@ export class GrowthCheck {
   constructor(
     private readonly log: Log,
     private readonly graph: Graph,
-    { topics }: TopicLayout,
+    topics: ReadonlyMap<string, TopicInfo>,
     private readonly member: Pick<Member, 'transactionTimeoutMs' | 'forfeit'>,
     private readonly clock: Clock,
     /** Takes a refusal that comes after its commit has gone on. */
