@@ -21,17 +21,14 @@ const LEAST_SHARED = 2;
 /** The share of a new partition's keys that may have timestamps from before the topic grew. */
 const LATE_SHARE = 1 / 8;
 
-/** For each further partition that has a key: the first partition with that key, and this one. */
-export function sharedKeysIn(sample: KeySample): [number, number][] {
-  const places = new Map<string, number>();
-  return sample.flatMap((keys, partition) =>
-    keys.flatMap(({ key }): [number, number][] => {
-      const id = key.toString('latin1');
-      if (places.has(id)) return [[places.get(id)!, partition]];
-      places.set(id, partition);
-      return [];
-    }),
-  );
+/** For each key that is in several partitions, the first two of them. */
+export function sharedKeysIn(sample: KeySample): number[][] {
+  const places = new Map<string, number[]>();
+  for (const [partition, keys] of sample.entries()) {
+    for (const id of keys.map(({ key }) => key.toString('latin1')))
+      places.set(id, [...(places.get(id) ?? []), partition].slice(0, 2));
+  }
+  return [...places.values()].filter(({ length }) => length === 2);
 }
 
 export interface SampleFacts {
