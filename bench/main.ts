@@ -49,7 +49,7 @@ The default is race, which is every workload from word-count to restore.
   --render FILE     runs nothing, and prints the race in a FILE of --json
   --chart FILE      also draws the race in FILE, as SVG
   --only streambed  measures only Streambed, and in a race only its throughput
-  --only java       measures only Java, in the failover suite
+  --only java       measures only Java in the failover suite, or just "java, transactional stores"
   --threads N       gives Java N stream threads in a race, with no trial
   --node COMMAND    runs Streambed's side of a race, as in "node --cpu-prof"
 
@@ -102,7 +102,8 @@ function readArguments(args: string[]) {
     const scale = Number(values.scale ?? (values.quick ? 0.1 : 1));
     if (!Number.isInteger(runs) || runs < 1) throw new Error('--runs takes a whole number from 1.');
     if (!Number.isFinite(scale) || scale <= 0) throw new Error('--scale takes a number above 0.');
-    const engines = positionals.join() === 'failover' ? ['streambed', 'java'] : ['streambed'];
+    const ofJava = positionals.join() === 'failover' ? ['java', 'java, transactional stores'] : [];
+    const engines = ['streambed', ...ofJava];
     if (values.only !== undefined && !engines.includes(values.only))
       throw new Error('--only takes "streambed", or "java" for the failover suite alone.');
     const raceOptions = readRaceOptions(values);
