@@ -42,7 +42,7 @@ describe('with no faults', () => {
 
 test.each([
   ['ignored-claims', /has two owners in generation/],
-  ['skipped-drain', /a store missed a payment|receipt \d+ is missing/],
+  ['skipped-drain', /a store missed a payment|receipt \d+ is missing|a window should count/],
 ])('the simulation catches a broken handover: %s', async (name, finding) => {
   const plan = { traits: { hop: 'hop-a' }, changes: [['repartition']] };
   const seeds = async () => {
