@@ -1,6 +1,7 @@
 // The apps that export to one registry or meter provider.
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { KafkaStreams } from '../app/kafka-streams';
-import { openStoreDatabaseSync } from '../rocksdb/store-database';
+import { statisticNames } from '../rocksdb/statistics';
 import { StreambedError, quote } from '../support/errors';
 import {
   type Rule,
@@ -13,23 +14,16 @@ import {
   shape,
 } from '../support/options';
 import { ignore } from '../support/waiting';
-import type { Reading } from './series';
+import type { Family, Reading, Sample } from './series';
+
+/** A scrape lets the event loop run once it has exported this many series. */
+const SERIES_PER_TURN = 500;
 
 export interface ExportOptions {
   /** The label that tells apps apart. Default: the app's `applicationId`. */
   readonly application?: string;
   /** RocksDB tickers and histograms to export too, by name, or `true` for all. Default: none. */
   readonly raw?: boolean | readonly string[];
-}
-
-let rawNames: string[] | undefined;
-
-/** RocksDB lists its tickers and histograms only through an open database. */
-function listRawNames(): string[] {
-  const scratch = openStoreDatabaseSync({ directory: undefined, storeName: '', config: {} });
-  const { tickers, histograms } = scratch.db.statistics();
-  scratch.close().catch(ignore);
-  return Object.keys({ ...tickers, ...histograms });
 }
 
 const aRawChoice = rule(
@@ -42,7 +36,8 @@ const aRawChoice = rule(
 const someRawNames: Rule = (raw, path) => {
   aRawChoice(raw, path);
   for (const name of Array.isArray(raw) ? (raw as string[]) : []) {
-    if ((rawNames ??= listRawNames()).includes(name)) continue;
+    const rawNames = Object.values(statisticNames()).flat();
+    if (rawNames.includes(name)) continue;
     refuseOption(
       path,
       `has ${quote(name)}, which is no RocksDB ticker or histogram. Did you mean ${quote(nearest(name, rawNames))}?`,
@@ -64,13 +59,21 @@ export function exportOptionsWith(target: string, expected: string, method: stri
   });
 }
 
-interface Entry extends Pick<Reading, 'wantsRaw'> {
+interface Entry extends Pick<Reading, 'raw'> {
   readonly app: KafkaStreams;
+}
+
+/** One reading of each app, and the exports of its families, which take turns. */
+interface Scrape {
+  readonly readings: readonly Reading[];
+  lastExport: Promise<unknown>;
+  seriesInTurn: number;
 }
 
 /** @internal */
 export class AppSet {
   private readonly entries = new Map<string, Entry>();
+  private scrape: Scrape | undefined;
 
   /** An app replaces a stopped one that has its label. Returns the function that removes it. */
   add(app: KafkaStreams, { application, raw = false }: ExportOptions): () => void {
@@ -87,19 +90,42 @@ export class AppSet {
         `must differ between apps that export to one place, and ${quote(label)} is taken`,
       );
     }
-    const names = new Set(typeof raw === 'boolean' ? [] : raw);
-    const entry: Entry = { app, wantsRaw: (name) => raw === true || names.has(name) };
+    const entry: Entry = { app, raw: raw === true || new Set(raw === false ? [] : raw) };
     this.entries.set(label, entry);
     return () => {
       if (this.entries.get(label) === entry) this.entries.delete(label);
     };
   }
 
-  read(): Reading[] {
-    return [...this.entries].map(([application, { app, wantsRaw }]) => ({
+  /**
+   * Calls `write` with the family's samples. A scrape asks for all families in one go, so they share
+   * one reading of each app. Many stores have many series, so the calls are spread over turns of the
+   * event loop, and so is the work that the library does after each.
+   */
+  export(family: Family, write: (samples: readonly Sample[]) => void): Promise<void> {
+    if (!this.scrape) {
+      this.scrape = { readings: this.read(), lastExport: Promise.resolve(), seriesInTurn: 0 };
+      queueMicrotask(() => (this.scrape = undefined));
+    }
+    const { scrape } = this;
+    const exported = scrape.lastExport.then(async () => {
+      if (scrape.seriesInTurn >= SERIES_PER_TURN) {
+        await nextTurn();
+        scrape.seriesInTurn = 0;
+      }
+      const samples = scrape.readings.flatMap((reading) => [...family.samples(reading)]);
+      scrape.seriesInTurn += samples.length;
+      write(samples);
+    });
+    scrape.lastExport = exported.catch(ignore);
+    return exported;
+  }
+
+  private read(): Reading[] {
+    return [...this.entries].map(([application, { app, raw }]) => ({
       application,
       metrics: app.metrics(),
-      wantsRaw,
+      raw,
     }));
   }
 }

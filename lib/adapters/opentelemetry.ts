@@ -1,5 +1,5 @@
 // `streambed/opentelemetry`: exports apps' metrics through OpenTelemetry's API.
-import { type MeterProvider, type Observable, metrics } from '@opentelemetry/api';
+import { type MeterProvider, metrics } from '@opentelemetry/api';
 import type { KafkaStreams } from '../app/kafka-streams';
 import { AppSet, type ExportOptions, exportOptionsWith } from './app-set';
 import { FAMILIES, type Labels } from './series';
@@ -15,30 +15,24 @@ const appSets = new WeakMap<MeterProvider, AppSet>();
 function observe(provider: MeterProvider): AppSet {
   const apps = new AppSet();
   const meter = provider.getMeter('streambed');
-  const instruments = FAMILIES.map(({ name, kind, unit, help: description }) =>
-    kind === 'counter'
-      ? meter.createObservableCounter(name, { unit, description })
-      : meter.createObservableGauge(name, { unit, description }),
-  );
-  let gauges = new Map<string, [Observable, Labels]>();
-  meter.addBatchObservableCallback((result) => {
-    const gone = gauges;
-    gauges = new Map();
-    for (const reading of apps.read()) {
-      for (const [index, family] of FAMILIES.entries()) {
-        const instrument = instruments[index]!;
-        for (const [labels, value] of family.samples(reading)) {
-          result.observe(instrument, value, labels);
-          if (family.kind !== 'gauge') continue;
-          const key = JSON.stringify([index, labels]);
-          gauges.set(key, [instrument, labels]);
-          gone.delete(key);
-        }
-      }
-    }
-    // The SDK repeats a series' last value for ever, so a task that moved away would keep its lag.
-    for (const [instrument, labels] of gone.values()) result.observe(instrument, 0, labels);
-  }, instruments);
+  for (const family of FAMILIES) {
+    const { name, kind, unit, help: description } = family;
+    const instrument =
+      kind === 'counter'
+        ? meter.createObservableCounter(name, { unit, description })
+        : meter.createObservableGauge(name, { unit, description });
+    let standing = new Map<string, Labels>();
+    instrument.addCallback((result) =>
+      apps.export(family, (samples) => {
+        for (const [labels, value] of samples) result.observe(value, labels);
+        if (kind === 'counter') return;
+        const before = standing;
+        standing = new Map(samples.map(([labels]) => [JSON.stringify(labels), labels]));
+        // The SDK repeats a series' last value for ever, so a task that moved would keep its lag.
+        for (const [key, labels] of before) if (!standing.has(key)) result.observe(0, labels);
+      }),
+    );
+  }
   appSets.set(provider, apps);
   return apps;
 }

@@ -2,7 +2,7 @@
 import { Counter, Gauge, type Registry, type RegistryContentType, register } from 'prom-client';
 import type { KafkaStreams } from '../app/kafka-streams';
 import { AppSet, type ExportOptions, exportOptionsWith } from './app-set';
-import { FAMILIES, type Family, type Reading, prometheusName } from './series';
+import { FAMILIES, type Family, prometheusName } from './series';
 
 export interface PrometheusOptions extends ExportOptions {
   /** Default: prom-client's global registry. */
@@ -11,31 +11,19 @@ export interface PrometheusOptions extends ExportOptions {
 
 const someOptions = exportOptionsWith('registry', "prom-client's Registry", 'registerMetric');
 
-class Exporter {
-  readonly apps = new AppSet();
-  private readings: Reading[] | undefined;
-
-  metricFor(family: Family): Counter | Gauge {
-    const { kind, help, labelNames } = family;
-    const collect = (): void => {
+function metricFor(family: Family, apps: AppSet): Counter | Gauge {
+  const { kind, help, labelNames } = family;
+  const collect = (): Promise<void> =>
+    apps.export(family, (samples) => {
       metric.reset();
-      for (const reading of this.read()) {
-        for (const [labels, value] of family.samples(reading)) metric.inc(labels, value);
-      }
-    };
-    const settings = { name: prometheusName(family), help, labelNames, registers: [], collect };
-    const metric = kind === 'counter' ? new Counter(settings) : new Gauge(settings);
-    return metric;
-  }
-
-  /** A scrape collects all its metrics in one go, so they share one reading of each app. */
-  private read(): Reading[] {
-    if (!this.readings) queueMicrotask(() => (this.readings = undefined));
-    return (this.readings ??= this.apps.read());
-  }
+      for (const [labels, value] of samples) metric.inc(labels, value);
+    });
+  const settings = { name: prometheusName(family), help, labelNames, registers: [], collect };
+  const metric = kind === 'counter' ? new Counter(settings) : new Gauge(settings);
+  return metric;
 }
 
-const exporters = new WeakMap<object, Exporter>();
+const appSets = new WeakMap<object, AppSet>();
 
 /**
  * Adds an app's metrics to a registry, which any number of apps can share. They are read at each
@@ -44,12 +32,12 @@ const exporters = new WeakMap<object, Exporter>();
 export function registerMetrics(app: KafkaStreams, options: PrometheusOptions = {}): () => void {
   someOptions(options, 'options');
   const { registry = register } = options;
-  const exporter = exporters.get(registry) ?? new Exporter();
-  exporters.set(registry, exporter);
+  const apps = appSets.get(registry) ?? new AppSet();
+  appSets.set(registry, apps);
   // Checked each time, since the registry may have been cleared.
   for (const family of FAMILIES) {
     if (!registry.getSingleMetric(prometheusName(family)))
-      registry.registerMetric(exporter.metricFor(family));
+      registry.registerMetric(metricFor(family, apps));
   }
-  return exporter.apps.add(app, options);
+  return apps.add(app, options);
 }

@@ -1,7 +1,7 @@
 // The metric definitions as labelled series, which is how both adapters export them.
 import { type AppMetrics, LABELS, METRICS, type StoreMetrics } from '../metrics/definitions';
 import type { Description } from '../metrics/metric';
-import type { Histogram } from '../rocksdb/database';
+import type { Histogram } from '../rocksdb/statistics';
 
 export type Labels = Record<string, string>;
 
@@ -9,10 +9,11 @@ export type Labels = Record<string, string>;
 export interface Reading {
   readonly application: string;
   readonly metrics: AppMetrics;
-  readonly wantsRaw: (name: string) => boolean;
+  /** The tickers and histograms to export, or true for all. */
+  readonly raw: true | ReadonlySet<string>;
 }
 
-type Sample = readonly [labels: Labels, value: number];
+export type Sample = readonly [labels: Labels, value: number];
 
 /** All the series of one metric. Times are in seconds. */
 export interface Family extends Omit<Description, 'unit'> {
@@ -57,9 +58,11 @@ function rawFamily<Part extends 'tickers' | 'histograms'>(
     help,
     unit: '',
     labelNames: ['application', ...LABELS.stores, 'name', ...extraLabels],
-    *samples({ application, metrics, wantsRaw }) {
-      for (const { task, store, [part]: all } of metrics.stores) {
-        for (const name of Object.keys(all).filter(wantsRaw))
+    *samples({ application, metrics: { stores }, raw }) {
+      const known = Object.keys(stores[0]?.[part] ?? {});
+      const names = raw === true ? known : known.filter((name) => raw.has(name));
+      for (const { task, store, [part]: all } of stores) {
+        for (const name of names)
           yield* samplesOf(all[name] as Raw<Part>, { application, task, store, name });
       }
     },

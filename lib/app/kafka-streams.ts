@@ -4,6 +4,7 @@
 import { EventEmitter, setMaxListeners } from 'node:events';
 import { MetricsCollector } from '../metrics/collector';
 import type { AppMetrics } from '../metrics/definitions';
+import { ThreadMetrics } from '../metrics/thread-metrics';
 import type { QueryHandler } from '../queries/http/handler';
 import { type LocalStores, type PartitionMetadata, readModeOf } from '../queries/local-stores';
 import type { Query, QueryOptions } from '../queries/query-types';
@@ -67,6 +68,7 @@ const someCloseOptions = shape({ timeoutMs: aTimerDelay(1) });
 export class KafkaStreams extends EventEmitter<AppEvents> {
   readonly #resources: AppResources;
   readonly #metrics: MetricsCollector;
+  readonly #threadMetrics: ThreadMetrics;
   /** Aborts with the failure, or with CLOSED. */
   readonly #stopping = new AbortController();
   readonly #assigned = deferred();
@@ -89,7 +91,8 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     const config = resolveOptions(options, clock);
     setMaxListeners(0, this.#stopping.signal);
     this.#resources = new AppResources(graph, config, this.#stopping.signal, logOpener);
-    this.#metrics = new MetricsCollector(this.#resources);
+    this.#metrics = new MetricsCollector(config);
+    this.#threadMetrics = new ThreadMetrics(this.#resources);
   }
 
   get state(): AppState {
@@ -164,9 +167,10 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     return shareStore(partitions, local.partitionCount(name), subtopology.global !== undefined);
   }
 
-  /** This instance's metrics as they are now. It works in every state, and never waits. */
+  /** This instance's metrics. It works in every state, and never waits. */
   metrics(): AppMetrics {
-    return this.#metrics.collect(this.#state === 'running');
+    const threads = this.#resources.thread ? [this.#threadMetrics.read()] : [];
+    return this.#metrics.collect(this.#state === 'running', threads);
   }
 
   /** Reads a store on whichever instances have it. Reaching others needs the option `queries`. */
@@ -241,6 +245,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   async #startUp(): Promise<void> {
     const thread = await this.#resources.open({
       onChange: () => {
+        this.#threadMetrics.noteTaskChange();
         this.#updateState();
       },
       onRestore: (progress) => {

@@ -1,6 +1,6 @@
 // Defines every metric. app.metrics(), its types and both adapters are made from these definitions,
 // and tests check the dashboard and docs/metrics.md against them.
-import type { Histogram } from '../rocksdb/database';
+import type { Histogram } from '../rocksdb/statistics';
 import { type Totals, type ValuesOf, counter, gauge, inUnit, lookups, quotient } from './metric';
 import { type DatabaseFacts, ROCKSDB_METRICS } from './rocksdb-definitions';
 

@@ -7,6 +7,10 @@ const WINDOW_MS = 30_000;
 /** Totals at one moment, by name. RocksDB has hundreds, so they are looked up and never copied. */
 export type Counts = (name: string) => number;
 
+export function countsOf(counts: Record<string, number>): Counts {
+  return (name) => counts[name]!;
+}
+
 interface Mark {
   readonly atMs: number;
   readonly counts: Counts;

@@ -77,3 +77,20 @@ export function lookups(
     ),
   };
 }
+
+export function readMetrics<Facts, T extends Table<Facts>>(
+  definitions: T,
+  facts: Facts,
+  totals: Totals,
+): ValuesOf<T> {
+  return mapValues(definitions, (_key, metric) => metric.read(facts, totals)) as ValuesOf<T>;
+}
+
+export function mapValues<From, To>(
+  from: Readonly<Record<string, From>>,
+  map: (key: string, value: From) => To,
+): Record<string, To> {
+  const mapped: Record<string, To> = {};
+  for (const key in from) mapped[key] = map(key, from[key]!);
+  return mapped;
+}

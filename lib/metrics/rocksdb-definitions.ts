@@ -1,6 +1,6 @@
 // The metrics that come from RocksDB: all of KIP-471 and KIP-607, and the counts behind their
 // ratios. A key is Java's name in camelCase, with `Ms` after a time.
-import type { Histogram } from '../rocksdb/database';
+import type { Histogram } from '../rocksdb/statistics';
 import { type Definition, type Unit, counter, gauge, inUnit, lookups, quotient } from './metric';
 
 export interface DatabaseFacts {

@@ -9,27 +9,7 @@ import { native, type Durability, type OpenRequest, type View } from './native';
 import type { OpenOptions } from './options';
 import { failureAt, toAbsolutePath } from './paths';
 import { toRequest, tuningWith } from './settings';
-
-/** Times are in microseconds. All are 0 while `count` is. */
-export interface Histogram {
-  count: number;
-  sum: number;
-  min: number;
-  max: number;
-  p50: number;
-  p95: number;
-  p99: number;
-}
-
-/** Totals since the database was opened, under RocksDB's own names. */
-export interface Statistics {
-  /** For example `rocksdb.block.cache.miss`. */
-  tickers: Record<string, number>;
-  /** For example `rocksdb.db.flush.micros`. */
-  histograms: Record<string, Histogram>;
-  /** The iterators from `range()` that hold resources now, on any thread. */
-  openIterators: number;
-}
+import { type Statistics, toStatistics } from './statistics';
 
 /** Names an open database to the other threads of this process. It survives `postMessage`. */
 export interface SharedDatabase {
@@ -191,7 +171,7 @@ export class RocksDB extends ColumnFamily {
   }
 
   statistics(): Statistics {
-    return native().statistics(this.handle) as Statistics;
+    return toStatistics(native().statistics(this.handle));
   }
 
   /**

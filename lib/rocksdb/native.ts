@@ -71,7 +71,8 @@ interface Binding {
   checkpoint(view: View, directory: string): Promise<void>;
   verifyChecksums(view: View): Promise<void>;
   property(view: View, name: string): string | undefined;
-  statistics(view: View): unknown;
+  statisticNames(): { tickers: string[]; histograms: string[] };
+  statistics(view: View): Float64Array;
   /** Every option's value once these option strings have been applied in order. */
   describeOptions(optionStrings: string[]): Record<string, string | undefined>;
 

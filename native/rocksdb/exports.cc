@@ -3,6 +3,7 @@
 
 #include <rocksdb/utilities/checkpoint.h>
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -186,33 +187,39 @@ Napi::Value Property(const Info& info) {
   return Napi::String::New(info.Env(), value);
 }
 
+template <typename NamesMap>
+Napi::Array NamesOf(Napi::Env env, const NamesMap& map) {
+  auto names = Napi::Array::New(env);
+  for (const auto& entry : map) names.Set(names.Length(), entry.second);
+  return names;
+}
+
+Napi::Value StatisticNames(const Info& info) {
+  auto names = Napi::Object::New(info.Env());
+  names.Set("tickers", NamesOf(info.Env(), rocksdb::TickersNameMap));
+  names.Set("histograms", NamesOf(info.Env(), rocksdb::HistogramsNameMap));
+  return names;
+}
+
+// Returns plain numbers, since setting hundreds of properties through Node-API is slow.
+// lib/rocksdb/statistics.ts has their order.
 Napi::Value Statistics(const Info& info) {
-  const Napi::Env env = info.Env();
   const Access access(ToView(info[0]));
   const rocksdb::Statistics& statistics = access.lease.statistics();
-  auto tickers = Napi::Object::New(env);
-  for (const auto& [type, name] : rocksdb::TickersNameMap) {
-    tickers.Set(name, ToJs(env, statistics.getTickerCount(type)));
+  std::vector<double> numbers{static_cast<double>(access.lease.database()->open_iterators())};
+  for (const auto& ticker : rocksdb::TickersNameMap) {
+    numbers.push_back(static_cast<double>(statistics.getTickerCount(ticker.first)));
   }
-  auto histograms = Napi::Object::New(env);
-  for (const auto& [type, name] : rocksdb::HistogramsNameMap) {
+  for (const auto& histogram : rocksdb::HistogramsNameMap) {
     rocksdb::HistogramData data{};
-    statistics.histogramData(type, &data);
+    statistics.histogramData(histogram.first, &data);
     if (data.count == 0) data = {};
-    auto histogram = Napi::Object::New(env);
-    histogram.Set("count", ToJs(env, data.count));
-    histogram.Set("sum", ToJs(env, data.sum));
-    histogram.Set("min", data.min);
-    histogram.Set("max", data.max);
-    histogram.Set("p50", data.median);
-    histogram.Set("p95", data.percentile95);
-    histogram.Set("p99", data.percentile99);
-    histograms.Set(name, histogram);
+    numbers.insert(numbers.end(),
+                   {static_cast<double>(data.count), static_cast<double>(data.sum), data.min,
+                    data.max, data.median, data.percentile95, data.percentile99});
   }
-  auto result = Napi::Object::New(env);
-  result.Set("tickers", tickers);
-  result.Set("histograms", histograms);
-  result.Set("openIterators", ToJs(env, access.lease.database()->open_iterators().load()));
+  auto result = Napi::Float64Array::New(info.Env(), numbers.size());
+  std::copy(numbers.begin(), numbers.end(), result.Data());
   return result;
 }
 
@@ -298,6 +305,7 @@ void ExportRocksDb(Napi::Env env, Napi::Object exports) {
   Export<Checkpoint>(rocksdb, "checkpoint");
   Export<VerifyChecksums>(rocksdb, "verifyChecksums");
   Export<Property>(rocksdb, "property");
+  Export<StatisticNames>(rocksdb, "statisticNames");
   Export<Statistics>(rocksdb, "statistics");
   Export<Describe>(rocksdb, "describeOptions");
   Export<CreateCache>(rocksdb, "createCache");

@@ -5,6 +5,8 @@
 #include <rocksdb/table.h>
 #include <rocksdb/utilities/options_util.h>
 
+#include <array>
+#include <atomic>
 #include <exception>
 
 #include "support/failure.h"
@@ -26,13 +28,17 @@ class JobTimingStatistics : public rocksdb::Statistics {
   }
 
   void reportTimeToHistogram(uint32_t type, uint64_t time) override {
-    inner_->recordInHistogram(type, time);
+    recordInHistogram(type, time);
   }
   void recordInHistogram(uint32_t type, uint64_t value) override {
+    std::atomic<bool>& is_used = is_used_.at(type);
+    if (!is_used.load(std::memory_order_relaxed)) is_used = true;
     inner_->recordInHistogram(type, value);
   }
+  // Most histograms stay empty, and RocksDB would merge the buckets of each core all the same.
   void histogramData(uint32_t type, rocksdb::HistogramData* const data) const override {
-    inner_->histogramData(type, data);
+    *data = {};
+    if (is_used_.at(type)) inner_->histogramData(type, data);
   }
   void recordTick(uint32_t type, uint64_t count) override { inner_->recordTick(type, count); }
   void setTickerCount(uint32_t type, uint64_t count) override {
@@ -46,6 +52,7 @@ class JobTimingStatistics : public rocksdb::Statistics {
 
  private:
   std::shared_ptr<rocksdb::Statistics> inner_ = rocksdb::CreateDBStatistics();
+  std::array<std::atomic<bool>, rocksdb::HISTOGRAM_ENUM_MAX> is_used_{};
 };
 
 }  // namespace
