@@ -57,4 +57,15 @@ export interface Codec<T> {
   read(bytes: Buffer, view: DataView, start: number, end: number, record: HeaderSource): T | null;
   /** Appends the value's bytes. Returns false, having appended nothing, if they are null. */
   write(writer: ByteWriter, value: T, record: HeaderSource): boolean;
+  /** True if writing the result of the last `read` is sure to give the bytes that were read. */
+  readonly wasCanonical?: boolean;
+  /**
+   * Gives what writing the value to a store and reading it back would, or undefined if that takes
+   * the bytes, as when the value must be refused. It adds the copy's size in memory to `tally`.
+   */
+  copy?(value: T, tally: Tally): T | undefined;
+}
+
+export interface Tally {
+  bytes: number;
 }

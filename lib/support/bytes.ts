@@ -3,6 +3,8 @@ export const EMPTY_BYTES: Buffer = Buffer.alloc(0);
 
 /** Below this length a loop in JavaScript beats a call into Node. */
 const SHORT = 32;
+/** The same for the characters of a string. */
+export const SHORT_TEXT = 20;
 
 export function viewOf(bytes: Uint8Array): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength);
@@ -51,7 +53,7 @@ export class ByteWriter {
 
   writeUtf8(text: string): void {
     const count = text.length;
-    if (count <= SHORT) {
+    if (count <= SHORT_TEXT) {
       this.reserve(count);
       const { buffer, length } = this;
       let seen = 0;

@@ -1,18 +1,17 @@
-// The codec of Serdes.json(). It has fast paths for what streams mostly hold, small records of one
-// shape, for which JSON.parse and JSON.stringify spend most of their time on setup and on strings.
+// The codec of Serdes.json(). It generates code for the shape that a topic's values have, which is
+// several times as fast as JSON.parse and JSON.stringify. What that code gives up on goes to them.
 import type { ByteWriter } from '../../support/bytes';
 import { messageOf, quote } from '../../support/errors';
 import { type Site, USE_WRITERS_SERDE, failRead, failWrite } from '../codec';
-import type { Codec } from '../serde';
+import type { Codec, Tally } from '../serde';
 import { UnfitPart } from '../unfit';
 import { readText } from '../utf8';
 import { parseExactly } from './exact-reader';
 import { stringifyExactly } from './exact-writer';
-import { writePlain } from './plain-writer';
-import { type Shape, shapeOf } from './shape';
-import { readShaped } from './shaped-reader';
+import { readWith } from './reader';
+import { scan } from './scanner';
+import { Shortcuts } from './shortcuts';
 
-const MAX_BYTES = 1024;
 const MAX_CREDIT = 32;
 const MISS_COST = 4;
 const FIRST_PAUSE = 16;
@@ -35,13 +34,11 @@ class FastPath {
     if (this.credit < MAX_CREDIT && ++this.credit === MAX_CREDIT) this.nextPause = FIRST_PAUSE;
   }
 
-  /** Returns whether a pause has begun. */
-  miss(): boolean {
-    if ((this.credit -= MISS_COST) >= 0) return false;
+  miss(): void {
+    if ((this.credit -= MISS_COST) >= 0) return;
     this.credit = 0;
     this.pause = this.nextPause;
     this.nextPause = Math.min(this.nextPause * 2, LONGEST_PAUSE);
-    return true;
   }
 }
 
@@ -70,62 +67,65 @@ function refuseValue(site: Site, cause: unknown): never {
 }
 
 export class JsonCodec implements Codec<unknown> {
-  private shape: Shape | undefined = undefined;
-  private isShapeStale = false;
+  wasCanonical = false;
+  private readonly shortcuts: Shortcuts;
   private readonly reading = new FastPath();
   private readonly writing = new FastPath();
 
-  constructor(private readonly site: Site) {}
+  constructor(private readonly site: Site) {
+    this.shortcuts = Shortcuts.of(site);
+  }
 
   read(bytes: Buffer, view: DataView, start: number, end: number): unknown {
-    try {
-      return this.parse(bytes, view, start, end);
-    } catch (cause) {
-      refuseText(this.site, cause);
-    }
-  }
-
-  write(writer: ByteWriter, value: unknown): boolean {
-    try {
-      this.stringify(writer, value);
-      return true;
-    } catch (cause) {
-      refuseValue(this.site, cause);
-    }
-  }
-
-  private parse(bytes: Buffer, view: DataView, start: number, end: number): unknown {
-    const { reading } = this;
-    if (end - start > MAX_BYTES || !reading.isOpen()) return this.parseAny(bytes, start, end);
-    if (!this.isShapeStale) {
-      const value = readShaped(this.shape, bytes, view, start, end, this.site.isKey);
-      if (value !== undefined) {
+    const { reading, shortcuts, site } = this;
+    const tries = reading.isOpen();
+    if (tries) {
+      const value = readWith(shortcuts.read, bytes, view, start, end);
+      this.wasCanonical = scan.isCanonical;
+      // Keys have stricter rules for numbers and repeated names, which canonical text cannot break.
+      if (value !== undefined && (scan.isCanonical || !site.isKey)) {
         reading.hit();
         return value;
       }
     }
-    const value = this.parseAny(bytes, start, end);
-    if (this.isShapeStale) this.shape = shapeOf(value);
-    this.isShapeStale = !this.isShapeStale && reading.miss();
+    this.wasCanonical = false;
+    let value;
+    try {
+      const text = readText(bytes, start, end);
+      if (text === undefined) throw new SyntaxError('The bytes are not UTF-8');
+      value = parseExactly(text, site.isKey);
+    } catch (cause) {
+      refuseText(site, cause);
+    }
+    if (tries && !shortcuts.learn(value)) reading.miss();
     return value;
   }
 
-  /** If it throws, it has written nothing. */
-  private stringify(writer: ByteWriter, value: unknown): void {
-    const { writing } = this;
-    if (typeof value === 'object' && value !== null && writing.isOpen()) {
-      if (writePlain(writer, value, MAX_BYTES)) {
+  write(writer: ByteWriter, value: unknown): boolean {
+    const { writing, shortcuts, site } = this;
+    const start = writer.length;
+    try {
+      const tries = writing.isOpen();
+      if (tries && shortcuts.write(writer, value)) {
         writing.hit();
-        return;
+        return true;
       }
-      writing.miss();
+      writer.length = start;
+      writer.writeUtf8(stringifyExactly(value, site));
+      if (tries && !shortcuts.learn(value)) writing.miss();
+      return true;
+    } catch (cause) {
+      writer.length = start;
+      refuseValue(site, cause);
     }
-    writer.writeUtf8(stringifyExactly(value, this.site));
   }
 
-  private parseAny(bytes: Buffer, start: number, end: number): unknown {
-    const text = readText(bytes, start, end);
-    if (text === undefined) throw new SyntaxError('The bytes are not UTF-8');
-    return parseExactly(text, this.site.isKey);
+  copy(value: unknown, tally: Tally): unknown {
+    try {
+      return this.shortcuts.copy(tally, value);
+    } catch {
+      // A getter has thrown, which `write` reports.
+      return undefined;
+    }
   }
 }

@@ -1,64 +1,80 @@
-// A shape is the members that a JSON object is expected to have, in their order.
+// The structure that a topic's JSON values have had so far, from which code is generated for them.
+import { isMereArray } from '../unfit';
 
-const MAX_MEMBERS = 64;
-const MAX_DEPTH = 4;
-const MAX_BUILDERS = 256;
+const MAX_DEPTH = 12;
+/** Objects that have had more different names than this are taken for maps. */
+const MAX_MEMBERS = 96;
+/** Bounds the size of the generated code. */
+const MAX_SHAPES = 600;
+const MAX_NAME_LENGTH = 64;
 
-export interface Member {
-  /** The bytes before its value, such as `,"name":`. The last word may overlap the one before. */
-  readonly words: Int32Array;
-  readonly length: number;
-  /** The shape of its value, or of the objects in its array. */
-  readonly shape: Shape | undefined;
-}
+/** One place in a value. Strings, numbers, booleans and null may stand in any place. */
+export class Shape {
+  /** The members of the objects that have stood here, in their usual order. Any may be absent. */
+  members: [name: string, shape: Shape][] | undefined;
+  /** The values of the members that are not listed. */
+  others: Shape | undefined;
+  /** The items of the arrays that have stood here. */
+  items: Shape | undefined;
+  isMap = false;
 
-type Build = (read: (member: Member) => unknown, members: readonly Member[]) => object;
-
-export interface Shape {
-  readonly members: readonly Member[];
-  /** Makes the object, calling `read` for each member in turn. */
-  readonly build: Build;
-}
-
-const builders = new Map<string, Build>();
-
-/**
- * V8 makes objects quickly only in code that meets a single shape, so each shape gets a function.
- * Its source holds nothing but numbers: the names are passed to it as data.
- */
-function builderOf(names: readonly string[]): Build | undefined {
-  const id = JSON.stringify(names);
-  if (builders.has(id) || builders.size >= MAX_BUILDERS) return builders.get(id);
-  const members = names.map((_name, at) => `[names[${at}]]: read(members[${at}])`);
-  const source = `return function shape${builders.size}(read, members) { return { ${members.join()} }; }`;
-  try {
-    // eslint-disable-next-line @typescript-eslint/no-implied-eval -- see above
-    const build = (new Function('names', source) as (names: readonly string[]) => Build)(names);
-    builders.set(id, build);
-    return build;
-  } catch {
-    // Node was started with --disallow-code-generation-from-strings.
-    return undefined;
+  get size(): number {
+    const parts = [this.others, this.items, ...(this.members ?? []).map(([, shape]) => shape)];
+    return parts.reduce((size, part) => size + (part?.size ?? 0), 1);
   }
 }
 
-function memberOf(lead: string, shape: Shape | undefined): Member {
-  const bytes = Buffer.from(lead);
-  const words = Int32Array.from({ length: Math.ceil(bytes.length / 4) }, (_, index) =>
-    bytes.readInt32LE(Math.min(index * 4, bytes.length - 4)),
-  );
-  return { words, length: bytes.length, shape };
+/** JavaScript moves names that are indexes to the front, and assigning `__proto__` adds nothing. */
+function canBeListed(name: string): boolean {
+  return name.length <= MAX_NAME_LENGTH && /^\D/.test(name) && name !== '__proto__';
 }
 
-/** The shape of a value from `JSON.parse`. An array has the shape of its first item. */
-export function shapeOf(value: unknown, depth = 0): Shape | undefined {
-  if (typeof value !== 'object' || value === null || depth > MAX_DEPTH) return undefined;
-  if (Array.isArray(value)) return shapeOf(value[0], depth + 1);
-  const entries = Object.entries(value);
-  if (entries.length === 0 || entries.length > MAX_MEMBERS) return undefined;
-  const build = builderOf(entries.map(([name]) => name));
-  const members = entries.map(([name, item], index) =>
-    memberOf(`${index === 0 ? '{' : ','}${JSON.stringify(name)}:`, shapeOf(item, depth + 1)),
-  );
-  return build && { members, build };
+export class ShapeLearner {
+  readonly root = new Shape();
+  /** Counts the changes to the shapes. */
+  version = 0;
+  private room = MAX_SHAPES;
+
+  get isFull(): boolean {
+    return this.room <= 0;
+  }
+
+  /** Extends the shapes to cover the plain objects and arrays of the value, within the limits. */
+  learn(value: unknown, shape = this.root, depth = 0): void {
+    if (typeof value !== 'object' || value === null || depth > MAX_DEPTH || this.isFull) return;
+    if (isMereArray(value)) {
+      shape.items ??= this.add();
+      for (const item of value) this.learn(item, shape.items, depth + 1);
+    } else if (Object.getPrototypeOf(value) === Object.prototype) {
+      this.learnObject(value as Record<string, unknown>, shape, depth);
+    }
+  }
+
+  private learnObject(object: Record<string, unknown>, shape: Shape, depth: number): void {
+    if (!shape.members) this.version++;
+    const members = (shape.members ??= []);
+    let previous = -1;
+    for (const name of Object.keys(object)) {
+      if (this.isFull) return;
+      const known = members.findIndex(([other]) => other === name);
+      if (known < 0 && members.length === MAX_MEMBERS) {
+        for (const [, part] of members.splice(0)) this.room += part.size;
+        shape.isMap = true;
+        this.version++;
+      }
+      if (shape.isMap || !canBeListed(name)) {
+        this.learn(object[name], (shape.others ??= this.add()), depth + 1);
+        continue;
+      }
+      if (known < 0) members.splice(++previous, 0, [name, this.add()]);
+      else previous = known;
+      this.learn(object[name], members[previous]![1], depth + 1);
+    }
+  }
+
+  private add(): Shape {
+    this.room--;
+    this.version++;
+    return new Shape();
+  }
 }

@@ -4,37 +4,47 @@ const assert = require('node:assert/strict');
 const { Serdes } = require('streambed');
 const { codecFor } = require('../../../dist/serdes/codec');
 const { parseExactly } = require('../../../dist/serdes/json/exact-reader');
-const { writePlain } = require('../../../dist/serdes/json/plain-writer');
-const { shapeOf } = require('../../../dist/serdes/json/shape');
-const { readShaped } = require('../../../dist/serdes/json/shaped-reader');
+const { stringifyExactly } = require('../../../dist/serdes/json/exact-writer');
+const { readWith } = require('../../../dist/serdes/json/reader');
+const { Shortcuts } = require('../../../dist/serdes/json/shortcuts');
 const { ByteWriter, viewOf } = require('../../../dist/support/bytes');
 const { run, seededRandom } = require('../../support');
 
 const SEEDS = Array.from({ length: Number(process.env.JSON_SEEDS ?? 4) }, (_, seed) => seed + 1);
 const NAMES = ['a', 'id', 'name', '', '0', '7', '__proto__', 'toJSON', 'é', 'a"b', 'constructor'];
-const TEXTS = ['', 'x', 'a longer text', 'é😀', '"', '\\', '\n', '\ud800', '\x7f', ' !', '}]'];
+const CODE_NAMES = ['\u2028', '\\', '`${a}`', '*/', '"]=1;//', '\ud800', '\n', 'n'.repeat(70)];
+const TEXTS = ['', 'x', 'a longer text', 'é😀', '"', '\\', '\n', '\ud800', '\x7f', ' !', '}]', '/'];
 const NUMBERS = [0, -0, 7, -7, 2 ** 31, 2 ** 53 - 1, 0.1, -12.75, 1e21, 1e-7, 123456789012345.6];
 const DAMAGE = ['', ' ', '"', '\\', ',', '.', '-', '0', 'e', 'E5', '}', ']', '{', '[', '\t', 'é'];
 
-/** A maker of values that mostly share one shape. */
+/** A maker of values that mostly share one shape, with optional members, maps and other orders. */
 function makerOf(random, depth = 0) {
   const leaves = [
     () => random.pick(TEXTS),
+    () => 'text '.repeat(random.int(12)) + random.pick(TEXTS) + '.'.repeat(random.int(5)),
     () => random.pick(NUMBERS),
-    () => Math.round(random() * 10 ** random.int(16)) / 10 ** random.int(17),
+    () => Math.round((random() - 0.2) * 10 ** random.int(16)) / 10 ** random.int(17),
+    () => random.int(9e7) * 1e8 + random.pick([-1, 0, 1]),
     () => random.pick([true, false, null]),
   ];
-  const choice = depth === 0 ? 1 : random();
+  const choice = depth === 0 ? 0.7 + 0.3 * random() : random();
   if (depth > 3 || choice < 0.7) return () => random.pick(leaves)();
-  if (choice < 0.85) {
-    const item = makerOf(random, depth + 1);
-    return () => Array.from({ length: random.int(3) }, item);
+  const item = makerOf(random, depth + 1);
+  if (choice < 0.78) return () => Array.from({ length: random.int(3) }, item);
+  if (choice < 0.82) {
+    const entry = () => [`k${random.int(200)}`, item()];
+    return () => Object.fromEntries(Array.from({ length: random.int(5) }, entry));
   }
-  const members = Array.from({ length: 1 + random.int(4) }, () => [
-    random.pick(NAMES),
+  const members = Array.from({ length: 1 + random.int(5) }, () => [
+    random.pick(random() < 0.8 ? NAMES : CODE_NAMES),
     makerOf(random, depth + 1),
   ]);
-  return () => Object.fromEntries(members.map(([name, make]) => [name, make()]));
+  return () =>
+    Object.fromEntries(
+      (random() < 0.1 ? members.toReversed() : members)
+        .filter(() => random() < 0.9)
+        .map(([name, make]) => [name, make()]),
+    );
 }
 
 function damaged(random, text) {
@@ -71,21 +81,34 @@ const LITERALS = [
   '0.1000000000000000055',
   '1e999',
   '1.50',
+  '0.0000001',
+  '1E2',
+  '-0.0',
+];
+
+/** Other ways in which producers write the same JSON, and members that come twice. */
+const STYLES = [
+  (text) => text.replaceAll('":', '": ').replaceAll(',"', ', "'),
+  (text) => ` ${JSON.stringify(JSON.parse(text), null, '\t')}\r\n`,
+  (text) => text.replaceAll('/', '\\/').replaceAll('é', '\\u00e9').replace('"a"', '"\\u0061"'),
+  (text) => text.replace(/\{("[^"]*":)/, '{$11,$1'),
+  (text) => text.replace(/(?<=\d)\}/, ',"7":1,"a":2}'),
 ];
 
 test.each(SEEDS)('shortcuts change no reading, of damaged text too, with seed %i', (seed) => {
   const random = seededRandom(seed);
-  let shortcuts = 0;
+  let [shortcuts, canonical] = [0, 0];
   for (let round = 0; round < 30; round++) {
     const make = makerOf(random);
-    const shape = shapeOf(JSON.parse(JSON.stringify(make())));
-    const isKey = round % 3 === 0;
-    const codec = codecFor(Serdes.json(), 't', isKey);
+    const site = { topic: `read ${seed} ${round}`, isKey: round % 3 === 0 };
+    const { isKey } = site;
+    const codec = codecFor(Serdes.json(), site.topic, isKey);
     for (let count = 0; count < 300; count++) {
       const whole = JSON.stringify(make())
         .replace(/(?<=:)0(?=,)/, '-0')
         .replace(/(?<=:)-?7(?=[,}])/, random.pick(LITERALS));
-      const text = Buffer.from(random() < 0.15 ? damaged(random, whole) : whole).toString();
+      const styled = random() < 0.2 ? random.pick(STYLES)(whole) : whole;
+      const text = Buffer.from(random() < 0.15 ? damaged(random, styled) : styled).toString();
       const expected = outcome(() => parseExactly(text, isKey));
       // Only long numbers, and a key's repeated names, are read otherwise than by JSON.parse.
       if (!/[\d.]{15}|e\+?\d{3}/i.test(text) && (!isKey || expected !== 'refused'))
@@ -94,13 +117,19 @@ test.each(SEEDS)('shortcuts change no reading, of damaged text too, with seed %i
         [text, outcome(() => within(text, codec.read.bind(codec)))],
         [text, expected],
       );
-      const quick = within(text, (...place) => readShaped(shape, ...place, isKey));
+      if (codec.wasCanonical) {
+        canonical++;
+        assert.equal(stringifyExactly([parseExactly(text, isKey)], {}), `[${text}]`);
+      }
+      if (isKey) continue;
+      const quick = within(text, (...place) => readWith(Shortcuts.of(site).read, ...place));
       if (quick === undefined) continue;
       shortcuts++;
       assert.deepEqual([text, described(quick)], [text, expected]);
     }
   }
-  expect(shortcuts).toBeGreaterThan(4000);
+  expect(shortcuts).toBeGreaterThan(2500);
+  expect(canonical).toBeGreaterThan(1000);
 });
 
 function written(codec, value) {
@@ -110,19 +139,53 @@ function written(codec, value) {
   return writer.written().toString();
 }
 
-test.each(SEEDS)('writing equals JSON.stringify, with seed %i', (seed) => {
+test.each(SEEDS)('writing and copying equal JSON.stringify, with seed %i', (seed) => {
   const random = seededRandom(seed);
-  let shortcuts = 0;
+  let [shortcuts, copies] = [0, 0];
   for (let round = 0; round < 30; round++) {
     const make = makerOf(random);
-    const codec = codecFor(Serdes.json(), 't', false, false);
-    for (let count = 0; count < 100; count++) {
+    const topic = `write ${seed} ${round}`;
+    const codec = codecFor(Serdes.json(), topic, false, false);
+    for (let count = 0; count < 200; count++) {
       const value = make();
       assert.equal(written(codec, value), `<${JSON.stringify(value)}`);
-      if (writePlain(new ByteWriter(), value, 1024)) shortcuts++;
+      if (Shortcuts.of({ topic }).write(new ByteWriter(), value)) shortcuts++;
+      const copy = codec.copy(value, { bytes: 0 });
+      if (copy === undefined) continue;
+      copies++;
+      const stored = stringifyExactly(value, { isInternal: true });
+      assert.deepEqual(described(copy), described(parseExactly(stored, false)));
+      assert.deepEqual(
+        objectsOf(copy).filter((part) => objectsOf(value).includes(part)),
+        [],
+      );
     }
   }
-  expect(shortcuts).toBeGreaterThan(1000);
+  expect(Math.min(shortcuts, copies)).toBeGreaterThan(2000);
+});
+
+function objectsOf(value) {
+  if (typeof value !== 'object' || value === null) return [];
+  return [value, ...Object.values(value).flatMap(objectsOf)];
+}
+
+/** A codec whose generated code has seen the value's plain form. */
+function trainedFor(topic, value) {
+  const codec = codecFor(Serdes.json(), topic, false, false);
+  for (let count = 0; count < 100; count++) written(codec, JSON.parse(JSON.stringify(value)));
+  return codec;
+}
+
+test('a topic of ever new shapes takes the shortcuts from no other, and regains its own', () => {
+  const takesShortcut = (topic, value) => Shortcuts.of({ topic }).write(new ByteWriter(), value);
+  const wild = codecFor(Serdes.json(), 'wild', false);
+  for (let count = 0; count < 20_000; count++)
+    written(wild, { [`a${count % 90}`]: { [`b${count % 89}`]: { [`c${count % 83}`]: 1 } } });
+  trainedFor('tame', { total: 1 });
+  expect(takesShortcut('tame', { total: 2 })).toBe(true);
+  for (let count = 0; count < 1e6 && !takesShortcut('wild', { total: 2 }); count++)
+    Shortcuts.of({ topic: 'wild' }).learn({ total: count });
+  expect(takesShortcut('wild', { total: 2 })).toBe(true);
 });
 
 test.each([
@@ -138,9 +201,8 @@ test.each([
   ['a proxy', () => new Proxy({ a: [1] }, {})],
   ['depth', () => JSON.parse(`${'['.repeat(40)}1${']'.repeat(40)}`)],
   ['length', () => ({ text: 'x'.repeat(5000), more: Array.from({ length: 999 }, () => 1) })],
-])('writing %s to a topic equals JSON.stringify', (_name, make) => {
-  const codec = codecFor(Serdes.json(), 't', false, false);
-  expect(written(codec, make())).toBe(`<${JSON.stringify(make())}`);
+])('writing %s to a topic equals JSON.stringify', (name, make) => {
+  expect(written(trainedFor(name, make()), make())).toBe(`<${JSON.stringify(make())}`);
 });
 
 test('a cycle is refused, and leaves no bytes behind', () => {
@@ -151,14 +213,17 @@ test('a cycle is refused, and leaves no bytes behind', () => {
   expect(writer.length).toBe(0);
 });
 
-test('it works where Node forbids code from strings', async () => {
+test.each([
+  ['forbids code from strings', ['--disallow-code-generation-from-strings'], ''],
+  ['has a frozen Object.prototype', [], 'Object.freeze(Object.prototype);'],
+])('it works where Node %s', async (_name, flags, hardening) => {
   const program = `
     const json = new (require('./dist/serdes/json/codec').JsonCodec)({ isKey: false });
-    const bytes = Buffer.from('{"a":1}');
+    const bytes = Buffer.from('{"valueOf":1}');
+    ${hardening}
     const view = new DataView(bytes.buffer, bytes.byteOffset);
     let sum = 0;
-    for (let count = 0; count < 100; count++) sum += json.read(bytes, view, 0, bytes.length).a;
+    for (let count = 0; count < 100; count++) sum += json.read(bytes, view, 0, bytes.length).valueOf;
     console.log(sum);`;
-  const flag = '--disallow-code-generation-from-strings';
-  expect(await run(process.execPath, [flag, '-e', program])).toMatchObject({ stdout: '100\n' });
+  expect(await run(process.execPath, [...flags, '-e', program])).toMatchObject({ stdout: '100\n' });
 });
