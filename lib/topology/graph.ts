@@ -57,15 +57,20 @@ export interface Timing {
   readonly looksUp?: boolean | undefined;
 }
 
-export interface ProcessorNode extends Timing {
+export interface Traits extends Timing {
+  /** The processor is a user's own, and so may write any rows to its stores. */
+  readonly isCustom?: boolean;
+  /** The processor uses the task's `pauses`. */
+  readonly canPause?: boolean;
+}
+
+export interface ProcessorNode extends Traits {
   readonly kind: 'processor';
   readonly name: string;
   readonly parents: readonly string[];
   readonly stores: readonly string[];
   /** Those of `stores` that hold a table which this node may write. */
   readonly tables?: readonly string[];
-  /** The processor is a user's own, and so may write any rows to its stores. */
-  readonly isCustom?: boolean;
   /** Replaces `name` in committed offsets' metadata, since a generated name can shift. */
   readonly storedName?: string;
   /** Called each time that a task starts. `children` are in the order of `Subtopology.nodes`. */

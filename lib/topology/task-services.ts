@@ -43,6 +43,19 @@ export interface Backlog {
 }
 
 /**
+ * Divides the results of one record into steps, where their progress cannot be stored. The results
+ * keep their order, and no commit falls between the steps.
+ */
+export interface Pauses {
+  /** Returns the argument for `mustPause`. */
+  beginStep(): number;
+  /** Ask before each result. If it says so, call `putOff` and return. */
+  mustPause(step: number): boolean;
+  /** Calls `run` later, with `record` as it is now, or `abandon` if the task stops first. */
+  putOff(record: RecordCursor, run: () => void, abandon?: () => void): void;
+}
+
+/**
  * The `record` that a hook gets has no topic, offset or headers, and has the wall-clock time. The
  * hook may change that timestamp, and use the record to write to stores and to forward.
  */
@@ -115,6 +128,8 @@ export interface TaskServices {
     step: (record: RecordCursor) => boolean,
     options?: { readonly holdsCommits?: boolean },
   ): void;
+  /** Call it while the operator is created. It never asks for a pause unless the node `canPause`. */
+  pauses(): Pauses;
   /**
    * For work that becomes ready outside the processing loop. After each call of the returned
    * function, the loop calls `step` until it returns false, which means that it found no work.

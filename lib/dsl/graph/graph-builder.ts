@@ -12,7 +12,7 @@ import {
   type SinkNode,
   type SourceNode,
   type TaskContext,
-  type Timing,
+  type Traits,
   parentsOf,
 } from '../../topology/graph';
 import { splitIntoSubtopologies } from '../../topology/subtopologies';
@@ -100,10 +100,10 @@ export class GraphBuilder {
     parents: readonly string[],
     create: CreateHandler,
     holders: readonly StoreHolder[] = [],
-    timing: Timing & { readonly isCustom?: boolean } = {},
+    traits: Traits = {},
   ): string {
     const unique = [...new Set(parents)];
-    this.add({ ...timing, kind: 'processor', name, parents: unique, stores: [], create });
+    this.add({ ...traits, kind: 'processor', name, parents: unique, stores: [], create });
     this.holders.set(name, holders);
     return name;
   }

@@ -1,7 +1,7 @@
 // A stream while the topology is built: its node, its serdes, and whether its keys have changed.
 import { withAdvice } from '../../serdes/codec';
 import type { Serde } from '../../serdes/serde';
-import type { Timing } from '../../topology/graph';
+import type { Traits } from '../../topology/graph';
 import { type CreateHandler, type GraphBuilder, refuseTopology } from './graph-builder';
 import type { Options } from './options';
 import type { StoreHolder } from './store-specs';
@@ -30,9 +30,9 @@ export function addChild(
   name: string,
   create: CreateHandler,
   holders?: readonly StoreHolder[],
-  timing?: Timing,
+  traits?: Traits,
 ): StreamNode {
-  const node = stream.graph.addProcessor(name, [stream.node], create, holders, timing);
+  const node = stream.graph.addProcessor(name, [stream.node], create, holders, traits);
   return { ...stream, node };
 }
 

@@ -1,13 +1,15 @@
 // The stream operators that keep no state.
 import { refusePromise } from '../../serdes/synchronous';
 import { type Handler, fanOut } from '../../topology/graph';
-import { culpritOf, itemFrom, listFrom, pairFrom } from '../graph/callback-results';
+import type { Pauses } from '../../topology/task-services';
+import { culpritOf, itemFrom, pairFrom } from '../graph/callback-results';
 import type { CreateHandler } from '../graph/graph-builder';
 import { type Callback, KEY, NAME, SERDES, VALUE, checkCall } from '../graph/options';
 import { type StreamNode, addChild, changing, withSerdes } from '../graph/stream-node';
+import { flatMapping, flatMappingValues } from './flat-map';
 
 /** Makes an operator's handler from the user's callback and the handler below it. */
-type Step = (callback: Callback, culprit: string, forward: Handler) => Handler;
+type Step = (callback: Callback, culprit: string, forward: Handler, pauses: Pauses) => Handler;
 
 export const passThrough: CreateHandler = (_task, children) => fanOut(children);
 
@@ -29,19 +31,6 @@ const mappingValues: Step = (mapper, culprit, forward) => (key, value, record) =
 
 const selectingKey: Step = (selector, culprit, forward) => (key, value, record) => {
   forward(itemFrom(selector(key, value, record), culprit), value, record);
-};
-
-const flatMapping: Step = (mapper, culprit, forward) => (key, value, record) => {
-  const list = listFrom(mapper(key, value, record), culprit);
-  for (const item of list) {
-    const pair = pairFrom(item, culprit, list);
-    forward(pair[0] ?? null, pair[1] ?? null, record);
-  }
-};
-
-const flatMappingValues: Step = (mapper, culprit, forward) => (key, value, record) => {
-  const list = listFrom(mapper(value, key, record), culprit);
-  for (const item of list) forward(key, itemFrom(item, culprit, list), record);
 };
 
 const peeking: Step = (action, culprit, forward) => (key, value, record) => {
@@ -79,7 +68,10 @@ export function addStateless(
   return addChild(
     withSerdes(changing(stream, operator, ...changes), checked),
     stream.graph.nextName(`KSTREAM-${prefix}`, checked.name),
-    (_task, children) => step(callback as Callback, culpritOf(operator), fanOut(children)),
+    (task, children) =>
+      step(callback as Callback, culpritOf(operator), fanOut(children), task.pauses()),
+    [],
+    { canPause: step === flatMapping || step === flatMappingValues },
   );
 }
 

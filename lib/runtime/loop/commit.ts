@@ -34,9 +34,10 @@ export function* commit(
   target: CommitTarget,
   onFrozen?: () => void,
 ): Steps {
-  // 1. Flush the caches, produce, and freeze one generation.
+  // 1. Finish a record that is paused, flush the caches, produce, and freeze one generation.
   const openBytes = outputs.meter.openBytes();
-  for (const task of tasks) {
+  const paused = tasks.filter(({ holdsCommits }) => holdsCommits);
+  for (const task of new Set([...paused, ...tasks])) {
     for (const pause of task.flushCaches()) {
       outputs.sendTo(target);
       yield target.makeRoom?.() ?? pause;

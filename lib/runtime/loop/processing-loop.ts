@@ -226,9 +226,12 @@ export class ProcessingLoop {
     const { clock } = this.config;
     let now = clock.monotonicMs();
     const deadline = now + SLICE_MS;
+    // A record that is paused ends first, so that no two calls of a user's generator overlap.
+    let paused = running.find(({ holdsCommits }) => holdsCommits);
     for (let idle = 0; idle < running.length;) {
-      const task = running[this.turnOfTask++ % running.length]!;
+      const task = paused ?? running[this.turnOfTask++ % running.length]!;
       const count = task.process(this.recordsPerCall);
+      paused = task.holdsCommits ? task : undefined;
       if (count === 0) {
         idle++;
         continue;

@@ -119,7 +119,9 @@ export class TransactionLimits {
     const now = this.config.clock.monotonicMs();
     const actualMs = this.member.transactionTimeoutMs ?? Infinity;
     if (!(error instanceof CommitTimeout) && now - this.openedAtMs < actualMs) return false;
-    const wasBlocked = this.blockedAtMs > this.openedAtMs;
+    // Holding output back mends a blocked thread, but a huge transaction's output cannot be held.
+    const isHuge = this.sentBytes >= HUGE_BYTES;
+    const wasBlocked = !isHuge && this.blockedAtMs > this.openedAtMs;
     if (actualMs === Infinity || duringOutage || wasBlocked) return true;
 
     const bytes = Math.min(this.maxBytes, Math.max(this.committingBytes, this.writtenBytes));
@@ -132,7 +134,7 @@ export class TransactionLimits {
 
     // All that one record causes goes into one transaction, so a smaller size may not be enough.
     const longerMs = Math.min(2 * actualMs, this.config.requestTimeoutMs);
-    if (longerMs <= this.wantedTimeoutMs) return this.sentBytes < HUGE_BYTES;
+    if (longerMs <= this.wantedTimeoutMs) return !isHuge;
     this.wantedTimeoutMs = longerMs;
     this.config.logger.warn(
       `The brokers did not take a transaction of ${this.sentBytes} bytes within ${actualMs} ms, ` +

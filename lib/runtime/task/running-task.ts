@@ -166,6 +166,11 @@ export class RunningTask {
     return this.scheduler.isMidway;
   }
 
+  /** The task is in the middle of a record, which it must finish before it can be frozen. */
+  get holdsCommits(): boolean {
+    return this.scheduler.holdsCommits;
+  }
+
   /** How many steps of resumable work and of TTL deletes this run has taken. */
   get stepsBetweenRecords(): number {
     return this.scheduler.resumedSteps + (this.ttlSweeper?.steps ?? 0);
@@ -255,8 +260,11 @@ export class RunningTask {
   /** Goes on with `flushing` until this call has written its share. Returns whether it is done. */
   private flushSome(): boolean {
     const { meter } = this.environment.outputs;
-    while (this.flushing && meter.bytes < BYTES_PER_CALL)
+    while (this.flushing && meter.bytes < BYTES_PER_CALL) {
       if (this.flushing.next().done) this.flushing = undefined;
+      // A long list may write nothing, and must still let the event loop run.
+      else if (this.scheduler.holdsCommits) break;
+    }
     return this.flushing === undefined;
   }
 

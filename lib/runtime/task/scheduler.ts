@@ -113,6 +113,11 @@ export class TaskScheduler {
     return this.resumable.size > 0;
   }
 
+  /** Some of that work must end before a commit, and before any other work. */
+  get holdsCommits(): boolean {
+    return this.urgent.size > 0;
+  }
+
   /** The wall-clock time at which a timer needs the next `run`, unless `holds` is above 0. */
   get dueAtMs(): number {
     return Math.min(this.idleHooks.dueAtMs, this.wallSchedules.dueAt);
@@ -124,7 +129,7 @@ export class TaskScheduler {
     const isHeld = this.holds > this.resumable.size;
     if (!this.hasBegun && isHeld) return this.runReady(maxSteps);
     let steps = this.hasBegun ? 0 : this.begin();
-    if (this.isMidway && !isHeld) {
+    if (this.holdsCommits || (this.isMidway && !isHeld)) {
       this.resumeOnce();
       steps++;
     } else if (this.ready.size > 0) {
@@ -176,7 +181,7 @@ export class TaskScheduler {
   /** Does one step of what must precede the flush of a store's cache. Returns false if none is left. */
   prepareCommit(store?: string): boolean {
     this.idleHooks.noteFlush();
-    if (this.urgent.size > 0) {
+    if (this.holdsCommits) {
       this.resumeOnce();
       return true;
     }
@@ -236,9 +241,7 @@ export class TaskScheduler {
   }
 
   private resumeOnce(): void {
-    const [work] = (this.urgent.size > 0 ? this.urgent : this.resumable) as unknown as [
-      ResumableWork,
-    ];
+    const [work] = (this.holdsCommits ? this.urgent : this.resumable) as unknown as [ResumableWork];
     this.resumedSteps++;
     if (this.runOrSkip(work.record, work.step)) return;
     this.resumable.delete(work);
@@ -252,7 +255,7 @@ export class TaskScheduler {
       // It goes to the back, so that a busy one cannot starve the others.
       this.ready.delete(step);
       while (step()) {
-        if (++steps < maxSteps && !this.host.isSpent()) continue;
+        if (++steps < maxSteps && !this.host.isSpent() && !this.holdsCommits) continue;
         this.ready.add(step);
         return steps;
       }

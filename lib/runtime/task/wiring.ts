@@ -1,6 +1,6 @@
 // Connects a starting task's operators to each other, and to the services that the task gives them.
 import type { RecordCursor } from '../../log/batch';
-import { type Handler, type TaskContext, fanOut } from '../../topology/graph';
+import { type GraphNode, type Handler, type TaskContext, fanOut } from '../../topology/graph';
 import { storedOwnerOf } from '../../topology/stored-owner';
 import { behindKeyChecks } from '../keys/input-check';
 import { entryNameOf } from '../offsets/offset-metadata';
@@ -8,6 +8,7 @@ import type { InputStart } from '../offsets/start-offsets';
 import { TaskTime } from '../time/task-time';
 import { serdeTopicOf, topicName } from '../topics/topic-names';
 import type { TaskEnvironment, TaskParts } from './environment';
+import { NO_PAUSES, TaskPauses, planPauses } from './pauses';
 import { TaskScheduler } from './scheduler';
 import type { TaskInput } from './task-input';
 import { TaskProgress } from './task-progress';
@@ -21,6 +22,8 @@ export interface RunServices {
   readonly scheduler: TaskScheduler;
   readonly progress: TaskProgress;
   readonly time: TaskTime;
+  /** Wraps the children of a node, if that node could forward to them during a pause. */
+  readonly inOrder: (node: GraphNode, children: Handler[]) => Handler[];
   /** The name of the node whose operator is being made. */
   readonly building: { node: string };
 }
@@ -65,6 +68,12 @@ export function createServices(
     isSpent: () => outputs.meter.bytes >= BYTES_PER_CALL,
   });
   scheduler.hasWorked = progress.wasUnfinished;
+  const { pausing, above } = planPauses(subtopology.nodes);
+  const pauses = new TaskPauses({ ...basics, ...scheduler.hooks }, outputs.meter);
+  const inOrder: RunServices['inOrder'] = (node, children) =>
+    above.has(node.name) && (node.kind !== 'source' || children.length > 1)
+      ? children.map((child) => pauses.inOrder(child))
+      : children;
   const context: TaskContext = {
     ...basics,
     ...scheduler.hooks,
@@ -76,6 +85,7 @@ export function createServices(
     mayRepeat: () => run.mayRepeat(),
     requestCommit,
     committedNumber: (owner) => progress.committedEntry(basics.entryNameOf(owner)),
+    pauses: () => (pausing.has(building.node) ? pauses : NO_PAUSES),
     backlog: () => progress.backlog(),
     serdeTopicOf: (store) => serdeTopicOf(applicationId, stores.get(store)!.spec),
     firstGraceOf: (store) => stores.get(store)!.spec.firstGraceMs,
@@ -92,7 +102,7 @@ export function createServices(
       errors.handleLate(record, lateness);
     },
   };
-  return { context, scheduler, progress, time, building };
+  return { context, scheduler, progress, time, inOrder, building };
 }
 
 /** Makes the operators, children first. Returns the handler of each node by the node's name. */
@@ -100,7 +110,7 @@ export function buildHandlers(
   { subtopology: { nodes } }: TaskParts,
   { applicationId, outputs, errors }: TaskEnvironment,
   inputs: readonly TaskInput[],
-  { context, building }: RunServices,
+  { context, inOrder, building }: RunServices,
 ): Map<string, Handler> {
   const handlers = new Map<string, Handler>();
   const keyChecks = inputs.flatMap(({ decoder }) => decoder.keyChecks);
@@ -109,7 +119,10 @@ export function buildHandlers(
     const childNames = nodes
       .filter((child) => child.kind !== 'source' && child.parents.includes(node.name))
       .map(({ name }) => name);
-    const children = childNames.map((name) => handlers.get(name)!);
+    const children = inOrder(
+      node,
+      childNames.map((name) => handlers.get(name)!),
+    );
     if (node.kind === 'source') {
       handlers.set(node.name, fanOut(children));
     } else if (node.kind === 'processor') {

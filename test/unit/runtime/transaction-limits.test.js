@@ -45,3 +45,19 @@ test('under a very low quota, a commit still takes under half the timeout', () =
   const commits = committer()(400, (bytes) => 20 + (1000 * bytes) / (10 * KIB));
   expect(Math.max(...commits.slice(50).map(({ tookMs }) => tookMs))).toBeLessThan(5000);
 });
+
+test('a huge transaction that times out gets longer, also if its callbacks were slow', () => {
+  let nowMs = 0;
+  const clock = { monotonicMs: () => nowMs };
+  const config = { clock, requestTimeoutMs: 120_000, logger: { warn() {} } };
+  const limits = new TransactionLimits({ transactionTimeoutMs: 10_000 }, config);
+  for (let attempt = 0; attempt < 2; attempt++) {
+    limits.noteCommitStart();
+    limits.noteSend(100_000 * KIB);
+    nowMs += 15_000;
+    limits.noteWork(0, 15_000);
+    expect(limits.noteRefusal(new Error('Too late'), false)).toBe(true);
+    limits.reset();
+  }
+  expect(limits.wantedTimeoutMs).toBe(20_000);
+});
