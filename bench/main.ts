@@ -4,9 +4,10 @@ import path from 'node:path';
 import { parseArgs } from 'node:util';
 import { race } from './race';
 import { raceChart } from './race/chart';
+import { check } from './race/check';
 import { type RaceRow, isRace, toRow } from './race/figures';
 import { raceTables } from './race/tables';
-import { WORKLOADS } from './race/workloads';
+import { NEXMARK, OTHER_WORKLOADS, WORKLOADS, type Workload } from './race/workloads';
 import { toJson, toText } from './report';
 import {
   BenchError,
@@ -25,9 +26,14 @@ import { retention } from './suites/retention';
 import { rocksdb } from './suites/rocksdb';
 import { statistics } from './suites/statistics';
 
+const RACES = new Map<string, readonly Workload[]>([
+  ['race', WORKLOADS],
+  ['nexmark', NEXMARK],
+  ['others', OTHER_WORKLOADS],
+  ...WORKLOADS.map((each): [string, Workload[]] => [each.suite, [each]]),
+]);
+
 const SUITES = new Map<string, Suite>([
-  ['race', (context) => race(context, WORKLOADS)],
-  ...WORKLOADS.map((each): [string, Suite] => [each.suite, (context) => race(context, [each])]),
   ['statistics', statistics],
   ['rocksdb', rocksdb],
   ['memory', memory],
@@ -39,21 +45,22 @@ const SUITES = new Map<string, Suite>([
 
 const USAGE = `Usage: npm run bench -- [OPTION...] [SUITE...]
 
-Suites: ${[...SUITES.keys()].join(', ')}
-The default is race, which is every workload from word-count to restore.
+Races: ${[...RACES.keys()].join(', ')}
+Further suites: ${[...SUITES.keys()].join(', ')}
+The default is race, which is nexmark (q0 to q22) and others (word-count to restore).
 
   --runs N          runs of each contender (default 3)
   --scale X         multiplies the numbers of records and keys (default 1)
   --quick           the same as --runs 1 --scale 0.1
+  --check           times nothing, and checks each workload of a race once on each engine
   --json FILE       also writes the figures to FILE, after each workload
   --render FILE     runs nothing, and prints the race in a FILE of --json
   --chart FILE      also draws the race in FILE, as SVG
   --only streambed  measures only Streambed, and in a race only its throughput
   --only java       measures only Java in the failover suite, or just "java, transactional stores"
-  --threads N       gives Java N stream threads in a race, with no trial
+  --threads N       gives each engine N threads in a race, and not the faster of 1 and 2
   --node COMMAND    runs Streambed's side of a race, as in "node --cpu-prof"
-
-KAFKA_BROKERS=host:port races on that broker, and keeps the inputs on it for the next run.`;
+  --brokers ADDRESS races on that broker, and keeps the inputs on it for the next run`;
 
 const BROKER_OPTIONS = {
   jvmFlags: ['-Xmx1g'],
@@ -66,7 +73,9 @@ const BROKER_OPTIONS = {
   },
 };
 
-function readRaceOptions(values: { only?: string; threads?: string; node?: string }): RaceOptions {
+function readRaceOptions(
+  values: Partial<Record<'only' | 'threads' | 'node' | 'brokers', string>>,
+): RaceOptions {
   const threads = values.threads === undefined ? undefined : Number(values.threads);
   if (threads !== undefined && !(Number.isInteger(threads) && threads >= 1))
     throw new Error('--threads takes a whole number from 1.');
@@ -76,8 +85,23 @@ function readRaceOptions(values: { only?: string; threads?: string; node?: strin
     alone: values.only !== undefined,
     node,
     threads,
-    brokers: process.env.KAFKA_BROKERS === '' ? undefined : process.env.KAFKA_BROKERS,
+    brokers: values.brokers,
   };
+}
+
+/** The workloads of all races come first, as one suite, so that they share their inputs. */
+function readSuites(names: readonly string[], isCheck = false): Suite[] {
+  const workloads = names.flatMap((name) => RACES.get(name) ?? []);
+  const further = names
+    .filter((name) => !RACES.has(name))
+    .map((name) => {
+      const suite = SUITES.get(name);
+      if (suite === undefined) throw new Error(`There is no suite named ${JSON.stringify(name)}.`);
+      if (isCheck) throw new Error(`--check takes only races, and ${name} is none.`);
+      return suite;
+    });
+  const races: Suite = (context) => (isCheck ? check : race)(context, workloads);
+  return workloads.length > 0 ? [races, ...further] : further;
 }
 
 function readArguments(args: string[]) {
@@ -95,6 +119,8 @@ function readArguments(args: string[]) {
         only: { type: 'string' },
         threads: { type: 'string' },
         node: { type: 'string' },
+        brokers: { type: 'string' },
+        check: { type: 'boolean' },
         help: { type: 'boolean', short: 'h' },
       },
     });
@@ -109,11 +135,7 @@ function readArguments(args: string[]) {
     const raceOptions = readRaceOptions(values);
     if (values.chart !== undefined && raceOptions.alone)
       throw new Error('--chart needs both sides, so not --only.');
-    const suites = (positionals.length > 0 ? positionals : ['race']).map((name) => {
-      const suite = SUITES.get(name);
-      if (suite === undefined) throw new Error(`There is no suite named ${JSON.stringify(name)}.`);
-      return suite;
-    });
+    const suites = readSuites(positionals.length > 0 ? positionals : ['race'], values.check);
     // A file that cannot be written should fail now, not after the runs.
     for (const file of [values.json, values.chart]) {
       if (file !== undefined) fs.appendFileSync(file, '');

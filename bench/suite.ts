@@ -36,7 +36,7 @@ export interface RaceOptions {
   readonly alone: boolean;
   /** The command, with its arguments, that runs Streambed's app. */
   readonly node: readonly string[];
-  /** Java's stream threads. A trial chooses by default. */
+  /** For each engine. By default each gets the faster of one and two. */
   readonly threads: number | undefined;
   /** A running broker, in place of the run's own. The inputs stay on it, for the next run. */
   readonly brokers: string | undefined;

@@ -15,7 +15,7 @@ export const PARTITIONS = [...CLOCK_KEYS.keys()];
  */
 export interface FailoverJob extends Omit<
   RaceJob,
-  'topology' | 'mode' | 'inputs' | 'tally' | 'guarantee' | 'threads'
+  'topology' | 'mode' | 'inputs' | 'threads' | 'avro'
 > {
   readonly input: string;
   readonly clockKeys: readonly string[];

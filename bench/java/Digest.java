@@ -1,5 +1,15 @@
+import com.fasterxml.jackson.core.JsonParser;
+import com.fasterxml.jackson.core.JsonToken;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+
 /** Sums up a set of records, whatever their order. */
 final class Digest {
+  private static final long FNV_BASIS = 0xcbf29ce484222325L;
+  private static final long FNV_PRIME = 0x100000001b3L;
+  /** The hash of a null key or value. */
+  private static final long NULL = 1;
+
   private long size;
   private long sum;
 
@@ -7,7 +17,11 @@ final class Digest {
     add(hash(key), hash(value));
   }
 
-  private void add(long key, long value) {
+  void addJson(byte[] key, byte[] value) {
+    add(hash(key), hashJson(value));
+  }
+
+  void add(long key, long value) {
     size++;
     sum += mix(31 * key + value);
   }
@@ -17,10 +31,47 @@ final class Digest {
     return "%d results, hash %016x".formatted(size, sum);
   }
 
+  /** The same for equal content, whatever the order of properties and the form of a number or text. */
+  static long hashJson(byte[] bytes) {
+    if (bytes == null) return NULL;
+    try (JsonParser parser = Json.MAPPER.createParser(bytes)) {
+      return hashValue(parser, parser.nextToken());
+    } catch (IOException error) {
+      throw new UncheckedIOException(error);
+    }
+  }
+
+  private static long hashValue(JsonParser parser, JsonToken first) throws IOException {
+    long hash = first.isNumeric() ? -1 : first.id();
+    if (first == JsonToken.START_OBJECT) {
+      while (parser.nextToken() != JsonToken.END_OBJECT) {
+        hash += mix(31 * hashText(parser) + hashValue(parser, parser.nextToken()));
+      }
+    } else if (first == JsonToken.START_ARRAY) {
+      for (JsonToken item; (item = parser.nextToken()) != JsonToken.END_ARRAY; ) {
+        hash = mix(31 * hash + hashValue(parser, item));
+      }
+    } else if (first.isNumeric()) {
+      hash += Double.doubleToLongBits(parser.getDoubleValue());
+    } else {
+      hash += hashText(parser);
+    }
+    return mix(hash);
+  }
+
+  private static long hashText(JsonParser parser) throws IOException {
+    char[] text = parser.getTextCharacters();
+    int end = parser.getTextOffset() + parser.getTextLength();
+    long hash = FNV_BASIS;
+    for (int at = parser.getTextOffset(); at < end; at++) hash = (hash ^ text[at]) * FNV_PRIME;
+    return mix(hash);
+  }
+
   /** FNV-1a, mixed. */
-  private static long hash(byte[] bytes) {
-    long hash = 0xcbf29ce484222325L;
-    for (byte each : bytes) hash = (hash ^ (each & 0xff)) * 0x100000001b3L;
+  static long hash(byte[] bytes) {
+    if (bytes == null) return NULL;
+    long hash = FNV_BASIS;
+    for (byte each : bytes) hash = (hash ^ (each & 0xff)) * FNV_PRIME;
     return mix(hash);
   }
 
@@ -38,8 +89,9 @@ final class Digest {
 
     private int size;
 
-    void put(byte[] key, byte[] value) {
-      put(hash(key), hash(value));
+    /** Takes hashes. A null value deletes the key. */
+    void add(long key, long value) {
+      put(key, value);
       if (size <= slots.length / 8 * 3) return;
       long[] old = slots;
       slots = new long[2 * old.length];
@@ -59,7 +111,7 @@ final class Digest {
     Digest digest() {
       Digest digest = new Digest();
       for (int at = 0; at < slots.length; at += 2) {
-        if (slots[at] != 0) digest.add(slots[at], slots[at + 1]);
+        if (slots[at] != 0 && slots[at + 1] != NULL) digest.add(slots[at], slots[at + 1]);
       }
       return digest;
     }

@@ -18,14 +18,12 @@ import java.util.zip.GZIPInputStream;
 final class Inputs {
   interface Sink {
     /** `topic` counts among the workload's input topics. */
-    void send(int topic, String key, byte[] value, long timestamp);
+    void send(int topic, byte[] key, byte[] value, long timestamp);
   }
 
-  /** The digest of the right result, and the number of records that pass the app's last `peek`. */
-  record Expected(Object digest, long tally) {}
+  static final long EPOCH_MS = 1_700_000_040_000L;
 
   private static final HexFormat HEX = HexFormat.of();
-  private static final long EPOCH_MS = 1_700_000_040_000L;
   /** Above any number of records, so that multiplying by it shuffles them. */
   private static final long PRIME = 2_654_435_761L;
   /** In event time, for each stream of the windowed workloads. */
@@ -47,8 +45,8 @@ final class Inputs {
     this.sink = sink;
   }
 
-  /** `input` is an InputSpec of race/referee.ts. */
-  static Expected generate(JsonNode input, Sink sink) throws IOException {
+  /** `input` is an InputSpec of race/referee.ts. Returns the digest of the right result. */
+  static Object generate(JsonNode input, Sink sink) throws IOException {
     Inputs inputs = new Inputs(input.get("records").asInt(), input.get("keys").asInt(), sink);
     return switch (input.get("shape").asText()) {
       case "text" -> inputs.text(input.get("dictionary").asText());
@@ -58,32 +56,33 @@ final class Inputs {
       case "customers" -> inputs.ordersAndCustomers();
       case "payments" -> inputs.ordersAndPayments();
       case "changelog" -> inputs.changelog();
+      case "shop" -> ShopInput.generate(inputs.records, inputs.keys, sink);
+      case "avro" -> AvroInput.generate(inputs.records, inputs.keys, sink);
       default -> throw new IllegalArgumentException(input.toString());
     };
   }
 
   /** The dictionary's lines that have a word, from its start. */
-  private Expected text(String dictionary) throws IOException {
+  private Digest text(String dictionary) throws IOException {
     String[] lines;
     try (var text = new GZIPInputStream(new FileInputStream(dictionary), 1 << 16)) {
       lines = new String(text.readAllBytes(), ISO_8859_1).split("\n");
     }
     Pattern word = Pattern.compile("[a-z]+");
     Map<String, Long> counts = new HashMap<>();
-    long words = 0;
     for (int at = 0, sent = 0; sent < records; at = (at + 1) % lines.length) {
-      long before = words;
+      int words = 0;
       for (var found = word.matcher(lines[at].toLowerCase(Locale.ROOT)); found.find(); words++) {
         counts.merge(found.group(), 1L, Long::sum);
       }
-      if (words > before) sink.send(0, null, bytes(lines[at]), EPOCH_MS + sent++ / 100);
+      if (words > 0) sink.send(0, null, bytes(lines[at]), EPOCH_MS + sent++ / 100);
     }
     counts.forEach((key, count) -> results.add(bytes(key), bytes(count)));
-    return new Expected(results, words);
+    return results;
   }
 
   /** Uniform keys all occur, given as many records. Skewed ones follow Zipf's law. */
-  private Expected pageViews(boolean skewed) {
+  private Digest pageViews(boolean skewed) {
     int[] counts = new int[keys];
     for (int at = 0; at < records; at++) {
       int key = skewed ? (int) Math.pow(keys + 1, random.nextDouble()) - 1 : uniformKey(at);
@@ -92,9 +91,9 @@ final class Inputs {
       sink.send(0, key(key), bytes(value), EPOCH_MS + at / 100);
     }
     for (int key = 0; key < keys; key++) {
-      if (counts[key] > 0) results.add(bytes(key(key)), bytes(counts[key]));
+      if (counts[key] > 0) results.add(key(key), bytes(counts[key]));
     }
-    return new Expected(results, records);
+    return results;
   }
 
   private int uniformKey(int at) {
@@ -102,7 +101,7 @@ final class Inputs {
     return shuffled < keys ? shuffled : random.nextInt(keys);
   }
 
-  private Expected orders() {
+  private Digest orders() {
     int perWindow = (int) TUMBLING_MS * RECORDS_PER_MS;
     for (int first = 0; first < records; first += perWindow) {
       long[][] totals = new long[keys][3];
@@ -116,7 +115,7 @@ final class Inputs {
       for (int key = 0; key < keys; key++) {
         long[] total = totals[key];
         if (total[0] == 0) continue;
-        byte[] inner = bytes(key(key));
+        byte[] inner = key(key);
         results.add(
             ByteBuffer.allocate(inner.length + 8).put(inner).putLong(eventTime(first)).array(),
             bytes(
@@ -124,36 +123,31 @@ final class Inputs {
                     + "}"));
       }
     }
-    return new Expected(results, records);
+    return results;
   }
 
-  /**
-   * Every customer is older than every order but the first few. Those find no customer, and let an
-   * app see in its stream when it starts on the table.
-   */
-  private Expected ordersAndCustomers() {
-    int early = Math.min(100, records / 2);
+  /** Every customer is older than every order. */
+  private Digest ordersAndCustomers() {
     for (int key = 0; key < keys; key++) {
       String customer =
           "{\"name\":\"Customer " + key + "\",\"email\":\"" + token(key) + "@example.com\","
               + "\"country\":\"" + country(key) + "\",\"tier\":" + key % 3 + "}";
-      sink.send(1, key(key), bytes(customer), EPOCH_MS + 1);
+      sink.send(1, key(key), bytes(customer), EPOCH_MS - 1);
     }
     for (int at = 0; at < records; at++) {
       int key = random.nextInt(keys);
-      sink.send(0, key(key), order(at), at < early ? EPOCH_MS : eventTime(at) + 2);
-      if (at < early) continue;
+      sink.send(0, key(key), order(at), eventTime(at));
       results.add(
-          bytes(key(key)),
+          key(key),
           bytes(
               "{\"order\":\"" + token(at) + "\",\"cents\":" + cents(at) + ",\"name\":\"Customer "
                   + key + "\",\"country\":\"" + country(key) + "\"}"));
     }
-    return new Expected(results, records);
+    return results;
   }
 
   /** Each payment is for an order of the last 11 seconds, so one in 11 misses the window. */
-  private Expected ordersAndPayments() {
+  private Digest ordersAndPayments() {
     int span = (int) (JOIN_MS + 1000) * RECORDS_PER_MS;
     int pairs = records / 2;
     for (int at = 0; at < pairs; at++) {
@@ -164,23 +158,23 @@ final class Inputs {
       sink.send(1, key(order), bytes(payment), eventTime(at));
       if (eventTime(at) - eventTime(order) > JOIN_MS) continue;
       results.add(
-          bytes(key(order)),
+          key(order),
           bytes(
               "{\"order\":\"" + token(order) + "\",\"payment\":\"" + token(~at) + "\",\"dueCents\":"
                   + (cents(order) - cents(~at)) + "}"));
     }
-    return new Expected(results, 2L * pairs);
+    return results;
   }
 
   /** What a count has logged, once compacted: one record for each key, in no order of keys. */
-  private Expected changelog() {
+  private Digest.Counts changelog() {
     Digest.Counts store = new Digest.Counts();
     for (int key = 0; key < keys; key++) {
       long count = 1 + random.nextInt(1000);
-      store.add(key(key), count);
+      store.add(new String(key(key), UTF_8), count);
       sink.send(0, key(key), bytes(count), EPOCH_MS + key / 100);
     }
-    return new Expected(store, keys);
+    return store;
   }
 
   /** About 200 bytes. */
@@ -194,11 +188,11 @@ final class Inputs {
   }
 
   /** Twelve bytes, in no order of `index`. */
-  private static String key(int index) {
-    return "key-" + HEX.toHexDigits((int) (index * PRIME));
+  static byte[] key(int index) {
+    return bytes("key-" + HEX.toHexDigits((int) (index * PRIME)));
   }
 
-  private static String token(long seed) {
+  static String token(long seed) {
     return HEX.toHexDigits(Digest.mix(seed));
   }
 
@@ -206,11 +200,11 @@ final class Inputs {
     return 100 + Math.floorMod(Digest.mix(seed), 50_000);
   }
 
-  private static String country(int seed) {
+  static String country(int seed) {
     return COUNTRIES.get(seed % COUNTRIES.size());
   }
 
-  private static long eventTime(int at) {
+  static long eventTime(int at) {
     return EPOCH_MS + at / RECORDS_PER_MS;
   }
 

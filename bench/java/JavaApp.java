@@ -1,14 +1,19 @@
 import com.fasterxml.jackson.databind.JsonNode;
-import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.lang.management.CompilationMXBean;
 import java.lang.management.ManagementFactory;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.Properties;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicBoolean;
-import java.util.concurrent.atomic.LongAdder;
+import org.apache.kafka.clients.consumer.ConsumerInterceptor;
+import org.apache.kafka.clients.consumer.ConsumerRecords;
+import org.apache.kafka.clients.consumer.OffsetAndMetadata;
+import org.apache.kafka.common.Metric;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.streams.CloseOptions;
 import org.apache.kafka.streams.KafkaStreams;
@@ -29,7 +34,6 @@ public final class JavaApp {
   /** As Streambed splits its budget. RocksDB has the rest. */
   static final double RECORD_CACHE_SHARE = 0.4;
 
-  private static final ObjectMapper JSON = new ObjectMapper();
   private static final CompilationMXBean JIT = ManagementFactory.getCompilationMXBean();
 
   /** Keeps the blocks and memtables of all stores within one cache. */
@@ -57,10 +61,27 @@ public final class JavaApp {
     public void close(String store, Options options) {}
   }
 
-  private final AtomicBoolean started = new AtomicBoolean();
-  /** Not an AtomicLong, so that two stream threads do not contend for it. */
-  private final LongAdder tally = new LongAdder();
+  /** Starts the clock when a stream thread gets its first records, at no cost for each record. */
+  public static final class Starter implements ConsumerInterceptor<byte[], byte[]> {
+    static volatile JavaApp app;
 
+    @Override
+    public ConsumerRecords<byte[], byte[]> onConsume(ConsumerRecords<byte[], byte[]> records) {
+      if (!records.isEmpty()) app.start();
+      return records;
+    }
+
+    @Override
+    public void onCommit(Map<TopicPartition, OffsetAndMetadata> offsets) {}
+
+    @Override
+    public void configure(Map<String, ?> config) {}
+
+    @Override
+    public void close() {}
+  }
+
+  private final AtomicBoolean started = new AtomicBoolean();
   private final CountDownLatch running = new CountDownLatch(1);
   private volatile double jitSecondsAtStart;
 
@@ -68,8 +89,12 @@ public final class JavaApp {
     RocksDB.loadLibrary();
     BufferedReader requests = new BufferedReader(new InputStreamReader(System.in));
     for (String line; (line = requests.readLine()) != null; ) {
-      System.out.println(JSON.writeValueAsString(new JavaApp().run(JSON.readTree(line), requests)));
+      answer(new JavaApp().run(Json.MAPPER.readTree(line), requests));
     }
+  }
+
+  private static void answer(Map<String, Object> fields) throws Exception {
+    System.out.println(Json.MAPPER.writeValueAsString(fields));
   }
 
   private Map<String, Object> run(JsonNode job, BufferedReader requests) throws Exception {
@@ -77,14 +102,12 @@ public final class JavaApp {
     long recordCache = (long) (budget * RECORD_CACHE_SHARE);
     long rocksdb = budget - recordCache;
     Properties settings = settings(job, job.get("threads").asText(), recordCache);
-    if (job.get("guarantee").asText().equals("exactly-once")) {
-      settings.put("processing.guarantee", "exactly_once_v2");
-    }
-    // As Streambed does, a table writes no changelog beside its topic.
-    settings.put("topology.optimization", "reuse.ktable.source.topics");
-    // An idle thread would otherwise be up to 100 ms late for a commit, or for closing.
+    settings.put("processing.guarantee", "exactly_once_v2");
+    // An idle thread would otherwise be up to 100 ms late for a commit.
     settings.put("poll.ms", 10);
-    Topology topology = Topologies.define(job, this::start, this::count).build(settings);
+    settings.put("main.consumer.interceptor.classes", List.of(Starter.class));
+    Starter.app = this;
+    Topology topology = Topologies.define(job).build(settings);
     try (var cache = BoundedMemory.newCache(rocksdb);
         var memtables = new WriteBufferManager(rocksdb / 2, cache);
         var streams = new KafkaStreams(topology, settings)) {
@@ -95,17 +118,49 @@ public final class JavaApp {
       running.await();
       String mode = job.get("mode").asText();
       if (mode.equals("live")) start();
-      if (mode.equals("process")) awaitTally(job.get("tally").asLong());
-      System.out.println("finished");
-      double jitSeconds = jitSeconds() - jitSecondsAtStart;
-      requests.readLine();
-      if (!mode.equals("restore")) return Map.of("jitSeconds", jitSeconds);
-      String digest = digestCounts(streams);
+      if (mode.equals("restore")) awaitCompactions(streams);
+      for (String line; (line = requests.readLine()) != null && line.contains("read"); ) {
+        answer(Map.of("jitSeconds", jitSeconds() - jitSecondsAtStart));
+      }
+      Map<String, Object> outcome = new HashMap<>();
+      outcome.put("dropped", sum(metrics(streams, "dropped-records-total")));
+      if (mode.equals("restore")) outcome.put("digest", digestCounts(streams));
       // The next restore has the same application id.
       streams.close(
           CloseOptions.groupMembershipOperation(CloseOptions.GroupMembershipOperation.LEAVE_GROUP));
-      return Map.of("jitSeconds", jitSeconds, "digest", digest);
+      return outcome;
     }
+  }
+
+  private static void awaitCompactions(KafkaStreams streams) throws InterruptedException {
+    var work =
+        metrics(
+            streams,
+            "mem-table-flush-pending",
+            "num-running-flushes",
+            "compaction-pending",
+            "num-running-compactions");
+    // A flush can start a compaction between two readings, so it takes two idle rounds in a row.
+    while (sum(work) > 0 || sum(work) > 0) Thread.sleep(10);
+    System.out.println("settled");
+  }
+
+  /** Throws if a name has no metric, since a sum of none would pass for zero. */
+  private static List<Metric> metrics(KafkaStreams streams, String... names) {
+    List<Metric> found = new ArrayList<>();
+    for (String name : names) {
+      var named =
+          streams.metrics().values().stream()
+              .filter(metric -> metric.metricName().name().equals(name))
+              .toList();
+      if (named.isEmpty()) throw new IllegalStateException("there is no metric " + name);
+      found.addAll(named);
+    }
+    return found;
+  }
+
+  private static long sum(List<Metric> metrics) {
+    return metrics.stream().mapToLong(metric -> ((Number) metric.metricValue()).longValue()).sum();
   }
 
   private void watch(KafkaStreams streams) {
@@ -137,15 +192,6 @@ public final class JavaApp {
 
   private static double jitSeconds() {
     return JIT.getTotalCompilationTime() / 1000.0;
-  }
-
-  private void count() {
-    start();
-    tally.increment();
-  }
-
-  private void awaitTally(long records) throws InterruptedException {
-    while (tally.sum() < records) Thread.sleep(5);
   }
 
   private static String digestCounts(KafkaStreams streams) {

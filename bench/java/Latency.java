@@ -68,11 +68,7 @@ final class Latency {
             producer.send(Referee.record(inputs.get(topic), sent++, key, value, dueMs));
           });
     }
-    List<String> consumed = new ArrayList<>(inputs);
-    consumed.addAll(Referee.texts(request.get("repartitions")));
-    for (String topic : consumed) {
-      while (!referee.cluster.hasConsumed(request.get("group").asText(), topic)) Thread.sleep(100);
-    }
+    new Finish(referee.cluster, request).awaitSettled();
     return referee.size(request.get("output").asText());
   }
 

@@ -1,13 +1,10 @@
 import com.fasterxml.jackson.databind.JsonNode;
-import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.function.BiConsumer;
 import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.admin.OffsetSpec;
 import org.apache.kafka.clients.producer.KafkaProducer;
@@ -15,14 +12,11 @@ import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
 import org.apache.kafka.common.serialization.Serdes;
-import org.apache.kafka.common.serialization.StringSerializer;
 import support.Cluster;
 
 /** Feeds and checks both sides of a race, for race/referee.ts. Argument: the brokers. */
 public final class Referee {
   static final int PARTITIONS = 4;
-
-  private static final ObjectMapper JSON = new ObjectMapper();
 
   final Cluster cluster;
 
@@ -34,8 +28,8 @@ public final class Referee {
     BufferedReader requests = new BufferedReader(new InputStreamReader(System.in));
     try (Cluster cluster = new Cluster(args[0])) {
       for (String line; (line = requests.readLine()) != null; ) {
-        System.out.println(
-            JSON.writeValueAsString(new Referee(cluster).answer(JSON.readTree(line))));
+        Object answer = new Referee(cluster).answer(Json.MAPPER.readTree(line));
+        System.out.println(Json.MAPPER.writeValueAsString(answer));
       }
     }
   }
@@ -46,7 +40,10 @@ public final class Referee {
       case "create" -> create(topics);
       case "delete" -> delete(topics);
       case "load" -> load(topics, request.get("input"));
-      case "digest" -> digest(topics.get(0), request.get("lastValues").asBoolean());
+      case "await-settled" -> new Finish(cluster, request).awaitSettled();
+      case "await-result" -> awaitResult(request);
+      case "size" -> size(topics.get(0));
+      case "digest" -> digest(request);
       case "pace" -> new Latency(this, request).measure();
       default -> throw new IllegalArgumentException(request.toString());
     };
@@ -68,7 +65,7 @@ public final class Referee {
   private boolean create(List<String> topics) throws Exception {
     List<NewTopic> wanted = new ArrayList<>();
     for (String name : topics) {
-      boolean isTable = name.endsWith("-customers") || name.endsWith("-changelog");
+      boolean isTable = name.matches(".*-(customers|labels|changelog)");
       var config = Map.of("retention.ms", "-1", "cleanup.policy", isTable ? "compact" : "delete");
       wanted.add(new NewTopic(name, PARTITIONS, (short) 1).configs(config));
     }
@@ -94,44 +91,81 @@ public final class Referee {
     return ends.values().stream().mapToLong(end -> end.offset()).sum();
   }
 
-  KafkaProducer<String, byte[]> producer(int lingerMs) {
+  KafkaProducer<byte[], byte[]> producer(int lingerMs) {
     Map<String, Object> settings =
         Map.of(
             "bootstrap.servers", cluster.brokers,
             "batch.size", 256 << 10,
             "linger.ms", lingerMs,
             "compression.type", "lz4");
-    return new KafkaProducer<>(settings, new StringSerializer(), new ByteArraySerializer());
+    return new KafkaProducer<>(settings, new ByteArraySerializer(), new ByteArraySerializer());
   }
 
   /** Records without a key are dealt out evenly, by their `number`. */
-  static ProducerRecord<String, byte[]> record(
-      String topic, long number, String key, byte[] value, long timestamp) {
+  static ProducerRecord<byte[], byte[]> record(
+      String topic, long number, byte[] key, byte[] value, long timestamp) {
     Integer partition = key == null ? Integer.valueOf((int) (number % PARTITIONS)) : null;
     return new ProducerRecord<>(topic, partition, timestamp, key, value);
   }
 
   /** Keeps topics that an earlier run filled, and replaces any that it left unfinished. */
   private Map<String, Object> load(List<String> topics, JsonNode input) throws Exception {
+    if (input.get("shape").asText().equals("nexmark")) return loadNexmark(topics, input);
     long[] sizes = new long[topics.size()];
-    Inputs.Expected expected = null;
+    Object expected = null;
     if (cluster.topicsStartingWith("").containsAll(topics)) {
       expected = Inputs.generate(input, (topic, key, value, timestamp) -> sizes[topic]++);
     }
     if (expected == null || !hold(topics, sizes)) {
+      try (Filler filler = new Filler(topics)) {
+        expected = Inputs.generate(input, filler);
+        System.arraycopy(filler.sizes, 0, sizes, 0, sizes.length);
+      }
+    }
+    return Map.of("sizes", sizes, "digest", expected.toString());
+  }
+
+  /** Queries share their topics, so each topic is filled when a query first needs it. */
+  private Map<String, Object> loadNexmark(List<String> topics, JsonNode input) throws Exception {
+    NexmarkEvents events = new NexmarkEvents(input.get("records").asInt());
+    List<Long> sizes = new ArrayList<>();
+    for (String topic : topics) {
+      String kind = topic.substring(topic.lastIndexOf('-') + 1);
+      long size = events.size(kind);
+      sizes.add(size);
+      if (cluster.topicsStartingWith(topic).contains(topic) && size(topic) == size) continue;
+      try (Filler filler = new Filler(List.of(topic))) {
+        events.send(kind, filler);
+      }
+    }
+    Digest expected = NexmarkResults.of(input.get("query").asText(), events);
+    return Map.of("sizes", sizes, "digest", expected.toString());
+  }
+
+  /** Replaces topics by ones that hold what it is sent. */
+  private final class Filler implements Inputs.Sink, AutoCloseable {
+    final long[] sizes;
+    private final List<String> topics;
+    private final KafkaProducer<byte[], byte[]> producer;
+
+    Filler(List<String> topics) throws Exception {
+      this.topics = topics;
+      sizes = new long[topics.size()];
       delete(topics);
       create(topics);
-      Arrays.fill(sizes, 0);
-      try (var producer = producer(100)) {
-        Inputs.Sink sink =
-            (topic, key, value, timestamp) ->
-                producer.send(record(topics.get(topic), sizes[topic]++, key, value, timestamp));
-        expected = Inputs.generate(input, sink);
-      }
+      producer = producer(100);
+    }
+
+    @Override
+    public void send(int topic, byte[] key, byte[] value, long timestamp) {
+      producer.send(record(topics.get(topic), sizes[topic]++, key, value, timestamp));
+    }
+
+    @Override
+    public void close() throws Exception {
+      producer.close();
       if (!hold(topics, sizes)) throw new IllegalStateException("could not fill " + topics);
     }
-    String digest = expected.digest().toString();
-    return Map.of("sizes", sizes, "tally", expected.tally(), "digest", digest);
   }
 
   private boolean hold(List<String> topics, long[] sizes) throws Exception {
@@ -141,12 +175,38 @@ public final class Referee {
     return true;
   }
 
-  private String digest(String topic, boolean lastValues) {
+  /** Prints "settled" each time that the app has, before the answer. */
+  private Output awaitResult(JsonNode request) throws Exception {
+    return new Finish(cluster, request)
+        .awaitResult(
+            () -> System.out.println("settled"),
+            () -> digest(request),
+            request.get("expected").asText(),
+            request.get("patienceMs").asLong());
+  }
+
+  /** A digest of an output topic that covers at least its first `size` offsets. */
+  record Output(long size, String digest) {}
+
+  /** `request` has an `output` and the fields of a Comparison of race/workloads.ts. */
+  private Output digest(JsonNode request) throws Exception {
+    String topic = request.get("output").asText();
+    boolean isTable = request.get("isTable").asBoolean();
+    boolean isJson = request.get("isJson").asBoolean();
+    long size = size(topic);
     Digest all = new Digest();
     Digest.LastValues last = new Digest.LastValues();
-    BiConsumer<byte[], byte[]> add = lastValues ? last::put : all::add;
     var bytes = Serdes.ByteArray();
-    cluster.read(topic, bytes, bytes, record -> add.accept(record.key(), record.value()));
-    return (lastValues ? last.digest() : all).toString();
+    cluster.read(
+        topic,
+        bytes,
+        bytes,
+        record -> {
+          long key = Digest.hash(record.key());
+          long value = isJson ? Digest.hashJson(record.value()) : Digest.hash(record.value());
+          if (isTable) last.add(key, value);
+          else all.add(key, value);
+        });
+    return new Output(size, (isTable ? last.digest() : all).toString());
   }
 }

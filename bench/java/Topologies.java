@@ -1,9 +1,4 @@
 import com.fasterxml.jackson.databind.JsonNode;
-import com.fasterxml.jackson.databind.ObjectMapper;
-import com.fasterxml.jackson.databind.ObjectReader;
-import com.fasterxml.jackson.databind.ObjectWriter;
-import java.io.IOException;
-import java.io.UncheckedIOException;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -11,7 +6,6 @@ import java.util.Locale;
 import java.util.regex.Pattern;
 import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
-import org.apache.kafka.common.utils.Bytes;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.kstream.Consumed;
 import org.apache.kafka.streams.kstream.JoinWindows;
@@ -22,7 +16,7 @@ import org.apache.kafka.streams.kstream.Repartitioned;
 import org.apache.kafka.streams.kstream.StreamJoined;
 import org.apache.kafka.streams.kstream.TimeWindows;
 import org.apache.kafka.streams.kstream.WindowedSerdes;
-import org.apache.kafka.streams.state.WindowStore;
+import org.apache.kafka.streams.processor.StateStore;
 
 /** The raced topologies. race/topologies.ts has the same for Streambed. */
 final class Topologies {
@@ -48,44 +42,53 @@ final class Topologies {
 
   record Receipt(String order, String payment, long dueCents) {}
 
-  private static final ObjectMapper JSON = new ObjectMapper();
+  /**
+   * The grace of a window behind a repartition. There the partition that is furthest ahead sets
+   * Java's time, so a backlog is late unless the grace covers all of it.
+   */
+  static final Duration WHOLE_RUN = Duration.ofHours(1);
+
   private static final Serde<String> TEXT = Serdes.String();
   private static final Pattern WORD = Pattern.compile("[a-z]+");
 
   private final StreamsBuilder builder = new StreamsBuilder();
   private final List<String> inputs;
   private final String output;
-  private final Runnable start;
-  private final Runnable tally;
 
-  private Topologies(JsonNode job, Runnable start, Runnable tally) {
+  private Topologies(JsonNode job) {
     inputs = Referee.texts(job.get("inputs"));
     output = job.get("output").asText();
-    this.start = start;
-    this.tally = tally;
   }
 
-  /** `start` starts the clock, once. `tally` does that too, and counts towards the end. */
-  static StreamsBuilder define(JsonNode job, Runnable start, Runnable tally) {
-    Topologies topologies = new Topologies(job, start, tally);
-    switch (job.get("topology").asText()) {
-      case "word-count" -> topologies.wordCount();
-      case "count" -> topologies.count();
-      case "window" -> topologies.window();
-      case "table-join" -> topologies.tableJoin();
-      case "stream-join" -> topologies.streamJoin();
-      default -> throw new IllegalArgumentException(job.toString());
-    }
+  static StreamsBuilder define(JsonNode job) {
+    Topologies topologies = new Topologies(job);
+    topologies.add(job.get("topology").asText());
     return topologies.builder;
   }
 
+  static <K, V, S extends StateStore> Materialized<K, V, S> store(
+      String name, Serde<K> key, Serde<V> value) {
+    return Materialized.<K, V, S>as(name).withKeySerde(key).withValueSerde(value);
+  }
+
+  private void add(String topology) {
+    switch (topology) {
+      case "word-count" -> wordCount();
+      case "count" -> count();
+      case "window" -> window();
+      case "table-join" -> tableJoin();
+      case "stream-join" -> streamJoin();
+      case "nested-json" -> ShopTopology.define(builder, inputs.get(0), output);
+      case "avro" -> AvroTopology.define(builder, inputs.get(0), output);
+      default -> new NexmarkQueries(builder, inputs, output).define(topology);
+    }
+  }
+
   private void wordCount() {
-    builder.stream(inputs.get(0), Consumed.with(TEXT, TEXT))
-        .peek((key, line) -> start.run())
+    source(0, TEXT)
         .flatMapValues(Topologies::words)
         .selectKey((key, word) -> word)
         .repartition(Repartitioned.with(TEXT, TEXT).withName("words"))
-        .peek((key, word) -> tally.run())
         .groupByKey()
         .count(Materialized.as("counts"))
         .toStream()
@@ -110,8 +113,8 @@ final class Topologies {
 
   private void window() {
     Duration size = Duration.ofMinutes(1);
-    Serde<Totals> totals = json(Totals.class);
-    source(0, json(Order.class))
+    Serde<Totals> totals = Json.serde(Totals.class);
+    source(0, Json.serde(Order.class))
         .groupByKey()
         .windowedBy(TimeWindows.ofSizeWithNoGrace(size))
         .aggregate(
@@ -121,8 +124,7 @@ final class Topologies {
                     total.orders() + 1,
                     total.cents() + order.cents(),
                     Math.max(total.maxCents(), order.cents())),
-            Materialized.<String, Totals, WindowStore<Bytes, byte[]>>as("totals")
-                .withValueSerde(totals))
+            store("totals", TEXT, totals))
         .toStream()
         .to(
             output,
@@ -133,18 +135,20 @@ final class Topologies {
   private void tableJoin() {
     var customers =
         builder.table(
-            inputs.get(1), Consumed.with(TEXT, json(Customer.class)), Materialized.as("customers"));
-    source(0, json(Order.class))
+            inputs.get(1),
+            Consumed.with(TEXT, Json.serde(Customer.class)),
+            Materialized.as("customers"));
+    source(0, Json.serde(Order.class))
         .join(
             customers,
             (order, customer) ->
                 new Sale(order.id(), order.cents(), customer.name(), customer.country()))
-        .to(output, Produced.with(TEXT, json(Sale.class)));
+        .to(output, Produced.with(TEXT, Json.serde(Sale.class)));
   }
 
   private void streamJoin() {
-    Serde<Order> orders = json(Order.class);
-    Serde<Payment> payments = json(Payment.class);
+    Serde<Order> orders = Json.serde(Order.class);
+    Serde<Payment> payments = Json.serde(Payment.class);
     source(0, orders)
         .join(
             source(1, payments),
@@ -152,31 +156,10 @@ final class Topologies {
                 new Receipt(order.id(), payment.id(), order.cents() - payment.cents()),
             JoinWindows.ofTimeDifferenceWithNoGrace(Duration.ofSeconds(10)),
             StreamJoined.with(TEXT, orders, payments).withStoreName("paid"))
-        .to(output, Produced.with(TEXT, json(Receipt.class)));
+        .to(output, Produced.with(TEXT, Json.serde(Receipt.class)));
   }
 
   private <V> KStream<String, V> source(int input, Serde<V> values) {
-    return builder.stream(inputs.get(input), Consumed.with(TEXT, values))
-        .peek((key, value) -> tally.run());
-  }
-
-  private static <T> Serde<T> json(Class<T> type) {
-    ObjectWriter writer = JSON.writerFor(type);
-    ObjectReader reader = JSON.readerFor(type);
-    return Serdes.serdeFrom(
-        (topic, value) -> {
-          try {
-            return value == null ? null : writer.writeValueAsBytes(value);
-          } catch (IOException error) {
-            throw new UncheckedIOException(error);
-          }
-        },
-        (topic, bytes) -> {
-          try {
-            return bytes == null ? null : reader.<T>readValue(bytes);
-          } catch (IOException error) {
-            throw new UncheckedIOException(error);
-          }
-        });
+    return builder.stream(inputs.get(input), Consumed.with(TEXT, values));
   }
 }

@@ -5,7 +5,7 @@ import type { RaceRow, Side } from './figures';
 
 const WIDTH = 900;
 const TOP = 72;
-const ROW = 44;
+const ROW = 38;
 const BAR = 14;
 const NAMES_END = 290;
 const INK = '#1f2328';

@@ -16,14 +16,12 @@ export interface Figures extends Measurement, Partial<Latency> {
 
 export interface Run extends Figures {
   readonly seconds: number;
-  /** The part of them from the last record until the broker showed it committed. */
-  readonly lastCommitSeconds: number;
   /** What Java's compiler threads spent meanwhile, which shows how warm it was. */
   readonly jitSeconds?: number;
 }
 
 export interface Side extends Figures {
-  readonly variant?: string;
+  readonly threads: number;
   readonly runs: readonly Run[];
 }
 
@@ -43,8 +41,11 @@ export interface RaceResult extends Result {
   /** At which the latency was taken. */
   readonly liveRecordsPerSecond?: number;
   readonly scaling?: Scaling;
+  /** Each engine with its faster number of threads. */
   readonly streambed: Side;
   readonly peers: { readonly java?: Side };
+  /** Each engine with every number of threads that it ran with. */
+  readonly byThreads: { readonly streambed: readonly Side[]; readonly java: readonly Side[] };
 }
 
 /** An element of the JSON file. */
@@ -58,13 +59,18 @@ export function toRow({ peers, ...ours }: RaceResult): RaceRow {
   return { ...ours, ...peers };
 }
 
-export function summariseSide(runs: readonly Run[], variant?: string): Side {
+export function threadsOf({ threads }: { readonly threads: number }): string {
+  return threads === 1 ? '1 thread' : `${threads} threads`;
+}
+
+export function summariseSide({ runs, threads }: Pick<Side, 'runs' | 'threads'>): Side {
   const medianOf = (figure: keyof Figures) => {
     const values = runs.flatMap((run) => run[figure] ?? []);
     return values.length > 0 ? median(values) : undefined;
   };
   return {
-    ...summarise(runs, variant),
+    ...summarise(runs),
+    threads,
     latencyP50Ms: medianOf('latencyP50Ms'),
     latencyP99Ms: medianOf('latencyP99Ms'),
     eventLoopP99Ms: medianOf('eventLoopP99Ms'),
@@ -72,4 +78,23 @@ export function summariseSide(runs: readonly Run[], variant?: string): Side {
     stateBytes: median(runs.map((run) => run.stateBytes)),
     runs,
   };
+}
+
+export const withOneThread = ({ byThreads }: RaceRow) =>
+  byThreads.streambed.find(({ threads }) => threads === 1);
+
+export const withWorkers = ({ byThreads }: RaceRow) =>
+  byThreads.streambed.find(({ threads }) => threads > 1);
+
+/** Streambed's figure over Java's, each with its faster number of threads. */
+export function ratio({ streambed, java }: RaceRow, figure: keyof Figures): number | undefined {
+  const [ours, theirs] = [streambed[figure], java?.[figure]];
+  return ours === undefined || theirs === undefined ? undefined : ours / theirs;
+}
+
+/** Streambed's rate with one thread, over Java's with two. */
+export function oneThreadRatio(row: RaceRow): number | undefined {
+  const ours = withOneThread(row);
+  const theirs = row.byThreads.java.find(({ threads }) => threads === 2);
+  return ours && theirs && ours.recordsPerSecond / theirs.recordsPerSecond;
 }

@@ -1,18 +1,20 @@
 // The messages between a race and its two apps, app.ts and java/JavaApp.java.
 
 /**
- * Asks for a new app, which prints "started PID" and then "finished". At the next request, whatever
- * that is, it closes, and so commits, and answers with a Report.
+ * Asks for a new app, which prints "started PID" when the clock is to start.
  *
- * | Mode    | Started                             | Finished                      |
- * | ------- | ----------------------------------- | ----------------------------- |
- * | process | A first record reaches the topology | `tally` records have          |
- * | restore | A first store starts to restore     | The app is running            |
- * | live    | The app is running, or has a record | The app is running            |
+ * | Mode    | Started                         | Then                                                 |
+ * | ------- | ------------------------------- | ---------------------------------------------------- |
+ * | process | The app begins to take records  | The referee tells from the broker when it is done    |
+ * | restore | A first store starts to restore | It prints "settled" once it runs and RocksDB is idle |
+ * | live    | The app is running              | The referee feeds it                                 |
+ *
+ * The app then answers `{ action: 'read' }` with a Reading, any number of times. It closes at
+ * `{ action: 'close' }`, and answers with an Outcome.
  */
 export interface RaceJob {
-  /** Defined in topologies.ts and, except for the ceiling, in java/Topologies.java too. */
-  readonly topology: 'word-count' | 'count' | 'window' | 'table-join' | 'stream-join' | 'ceiling';
+  /** Defined in topologies/ and, except for the ceiling, in java/Topologies.java too. */
+  readonly topology: string;
   readonly brokers: string;
   readonly applicationId: string;
   readonly output: string;
@@ -23,18 +25,24 @@ export interface RaceJob {
   readonly compression: string;
   readonly mode: 'process' | 'restore' | 'live';
   readonly inputs: readonly string[];
-  readonly tally: number;
-  readonly guarantee: 'at-least-once' | 'exactly-once';
-  /** Java's stream threads. */
+  /** Java's stream threads. Streambed runs one on the main thread, and more as worker threads. */
   readonly threads: number;
+  /** A schema registry, and the text of its schemas in the order of their ids. */
+  readonly avro: { readonly url: string; readonly schemas: readonly string[] };
 }
 
-export interface Report {
-  /** Of the restored store. */
-  readonly digest?: string;
-  /** Streambed's event-loop delay from "started" to "finished". */
+/** What an app has measured of itself since it printed "started". */
+export interface Reading {
+  /** The delay of the event loop of Streambed's main thread. */
   readonly eventLoopP99Ms?: number;
   readonly eventLoopMaxMs?: number;
-  /** Java's time in its JIT compiler, likewise. */
+  /** Java's time in its JIT compiler. */
   readonly jitSeconds?: number;
+}
+
+export interface Outcome {
+  /** The records that the engine's own metrics count as late or otherwise dropped. */
+  readonly dropped: number;
+  /** Of the restored store. */
+  readonly digest?: string;
 }

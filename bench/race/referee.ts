@@ -2,10 +2,14 @@
 import type { Program } from '../program';
 import type { Host } from '../suite';
 import type { Latency } from './figures';
-import type { Shape, Size } from './workloads';
+import type { Comparison, Shape, Size, Workload } from './workloads';
 
-/** Of every topic, as in java/Referee.java. */
-export const PARTITIONS = 4;
+/** The files that decide the records of each shape. The rest come from Inputs.java alone. */
+const GENERATORS: Partial<Record<Shape, string>> = {
+  nexmark: 'bench/java/nexmark/NexmarkEvents.java',
+  shop: 'bench/java/shop/ShopInput.java',
+  avro: 'bench/java/avro/AvroInput.java',
+};
 
 export interface InputSpec extends Size {
   readonly shape: Shape;
@@ -17,10 +21,10 @@ export interface Input {
   /** Starts the topics' names. An app with this id restores from a changelog's topic. */
   readonly name: string;
   readonly topics: readonly string[];
-  /** The records in each topic. */
-  readonly sizes: readonly number[];
-  /** How many records pass the topology's last `peek`. */
-  readonly tally: number;
+  /** The topics that the app's tasks read, which leaves out that of a global table. */
+  readonly consumed: readonly string[];
+  /** In the consumed topics. */
+  readonly records: number;
   /** Of the right final result. */
   readonly digest: string;
 }
@@ -33,19 +37,18 @@ export interface Pace {
   readonly periods: number;
 }
 
-/** The topics and the group of an app that is fed live. */
+/** An app's group, the topics that it consumes, and its output. */
 export interface Route {
   readonly topics: readonly string[];
-  readonly repartitions: readonly string[];
   readonly output: string;
   readonly group: string;
 }
 
-const TOPIC_SUFFIXES: Partial<Record<Shape, string[]>> = {
-  customers: ['orders', 'customers'],
-  payments: ['orders', 'payments'],
-  changelog: ['counts-changelog'],
-};
+/** A digest of an output topic, which covers at least the first `size` of its offsets. */
+export interface Output {
+  readonly size: number;
+  readonly digest: string;
+}
 
 export class Referee {
   constructor(
@@ -61,14 +64,21 @@ export class Referee {
     await this.#ask({ action: 'delete', topics: prefixes });
   }
 
-  /** The name says all that decides the records, so that topics of an earlier run can be kept. */
-  async load(spec: InputSpec): Promise<Input> {
+  /** The name says all that decides the records, so that topics that are filled can be kept. */
+  async load({ shape, suite, topics: kinds = ['input'] }: Workload, size: Size): Promise<Input> {
     const { dictionary, fingerprint } = this.host;
-    const version = fingerprint(['bench/java/Inputs.java']).slice(0, 8);
-    const name = `bench-${spec.shape}-${spec.records}-${spec.keys}-${version}`;
-    const topics = (TOPIC_SUFFIXES[spec.shape] ?? ['input']).map((suffix) => `${name}-${suffix}`);
-    const loaded = await this.#ask({ action: 'load', topics, input: { ...spec, dictionary } });
-    return { ...(loaded as Omit<Input, 'spec' | 'name' | 'topics'>), spec, name, topics };
+    const spec = { ...size, shape };
+    const version = fingerprint(['bench/java/Inputs.java', GENERATORS[shape] ?? []].flat());
+    const name = `bench-${shape}-${size.records}-${size.keys}-${version.slice(0, 8)}`;
+    const topics = kinds.map((kind) => `${name}-${kind}`);
+    const input = { ...spec, dictionary, query: suite };
+    const { sizes, digest } = (await this.#ask({ action: 'load', topics, input })) as {
+      sizes: number[];
+      digest: string;
+    };
+    const consumed = topics.filter((topic) => !topic.endsWith('-labels'));
+    const records = consumed.reduce((sum, topic) => sum + sizes[topics.indexOf(topic)]!, 0);
+    return { spec, name, topics, consumed, records, digest };
   }
 
   /** Feeds records like those of `spec`, and resolves with each period's latency. */
@@ -79,9 +89,29 @@ export class Referee {
     return (await this.#ask({ action: 'pace', ...route, ...pace, input })) as Latency[];
   }
 
-  /** Of each key's last value, or else of all records. */
-  async digest(topic: string, lastValues: boolean): Promise<string> {
-    return (await this.#ask({ action: 'digest', topics: [topic], lastValues })) as string;
+  /** Resolves once the app has committed all its input, and all of its internal topics. */
+  async awaitSettled(route: Route): Promise<void> {
+    await this.#ask({ action: 'await-settled', ...route });
+  }
+
+  /**
+   * Calls `onSettled` each time that the app settles anew. Resolves once its output is the expected
+   * one, or has stayed another for `patienceMs`.
+   */
+  async awaitResult(
+    request: Route & Comparison & { expected: string; patienceMs: number },
+    onSettled: () => Promise<void>,
+  ): Promise<Output> {
+    let line = await this.program.ask({ action: 'await-result', ...request });
+    for (; line === 'settled'; line = await this.program.next()) await onSettled();
+    return JSON.parse(line) as Output;
+  }
+
+  /** The digest of all that a closed app wrote. The topic is read again only if it has grown. */
+  async finalDigest(output: string, comparison: Comparison, last: Output): Promise<string> {
+    if ((await this.#ask({ action: 'size', topics: [output] })) === last.size) return last.digest;
+    const request = { action: 'digest', topics: [], output, ...comparison };
+    return ((await this.#ask(request)) as Output).digest;
   }
 
   async #ask(request: object): Promise<unknown> {

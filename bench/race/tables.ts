@@ -1,6 +1,15 @@
 // A race's figures as the Markdown tables of docs/performance.md.
 import { layOut, whole } from '../report';
-import type { Figures, RaceRow, Side } from './figures';
+import {
+  type Figures,
+  type RaceRow,
+  type Side,
+  oneThreadRatio,
+  ratio,
+  withOneThread,
+  withWorkers,
+} from './figures';
+import { summaryTable } from './summary';
 
 type Format = (value: number) => string;
 type Column = readonly [title: string, cell: (row: RaceRow) => string | undefined];
@@ -17,11 +26,6 @@ function spread(side: Side | undefined, figure: keyof Figures, format: Format) {
   const values = side.runs.flatMap((run) => run[figure] ?? []);
   if (values.length < 2) return format(middle);
   return `${format(middle)} (${format(Math.min(...values))}–${format(Math.max(...values))})`;
-}
-
-function ratio({ streambed, java }: RaceRow, figure: keyof Figures): number | undefined {
-  const [ours, theirs] = [streambed[figure], java?.[figure]];
-  return ours === undefined || theirs === undefined ? undefined : ours / theirs;
 }
 
 function bothSides(prefix: string, figure: keyof Figures, format: Format): Column[] {
@@ -45,7 +49,16 @@ const TABLES: readonly (readonly [caption: string, columns: readonly Column[]])[
       ...bothSides('', 'recordsPerSecond', thousands),
       ratioOf('recordsPerSecond'),
       ['Ceiling', (row) => maybe(row.ceilingRecordsPerSecond, thousands)],
-      ['Java has', (row) => row.java?.variant],
+      [
+        'Threads',
+        (row) =>
+          [row.streambed, row.java ?? []]
+            .flat()
+            .map((side) => side.threads)
+            .join(' and '),
+      ],
+      ['Streambed, one thread', (row) => spread(withOneThread(row), 'recordsPerSecond', thousands)],
+      ["Ratio to Java's two", (row) => oneThreadRatio(row)?.toFixed(2)],
     ],
   ],
   [
@@ -70,10 +83,12 @@ const TABLES: readonly (readonly [caption: string, columns: readonly Column[]])[
     ],
   ],
   [
-    "Streambed's event-loop delay in milliseconds:",
+    "The delay of Streambed's main event loop in milliseconds:",
     [
-      ['p99', (row) => spread(row.streambed, 'eventLoopP99Ms', tenths)],
-      ['Longest', (row) => spread(row.streambed, 'eventLoopMaxMs', tenths)],
+      ['p99, one thread', (row) => spread(withOneThread(row), 'eventLoopP99Ms', tenths)],
+      ['Longest, one thread', (row) => spread(withOneThread(row), 'eventLoopMaxMs', tenths)],
+      ['p99, workers', (row) => spread(withWorkers(row), 'eventLoopP99Ms', tenths)],
+      ['Longest, workers', (row) => spread(withWorkers(row), 'eventLoopMaxMs', tenths)],
     ],
   ],
   [
@@ -103,21 +118,9 @@ function table(rows: readonly RaceRow[], caption: string, columns: readonly Colu
   return [caption, layOut(['Workload', ...filled.map(([title]) => title)], body)];
 }
 
-function geometricMean(rows: readonly RaceRow[]): string[] {
-  const ratios = rows
-    .filter(({ suite }) => suite !== 'restore')
-    .flatMap((row) => ratio(row, 'recordsPerSecond') ?? []);
-  if (ratios.length < 2) return [];
-  const mean = ratios.reduce((product, each) => product * each) ** (1 / ratios.length);
-  return [
-    `Over the ${ratios.length} workloads that process records, the geometric mean of Streambed's rate ` +
-      `over Java's is ${hundredths(mean)}, and the lowest ratio ${hundredths(Math.min(...ratios))}.`,
-  ];
-}
-
 export function raceTables(rows: readonly RaceRow[]): string {
   return [
-    ...geometricMean(rows),
+    ...summaryTable(rows),
     ...TABLES.flatMap(([caption, columns]) => table(rows, caption, columns)),
   ].join('\n\n');
 }

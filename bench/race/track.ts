@@ -4,40 +4,45 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Program } from '../program';
-import { Progress } from '../progress';
 import { BenchError } from '../suite';
 import { bytesUnder } from '../watch';
 import type { Latency, Run } from './figures';
-import type { RaceJob, Report } from './protocol';
-import { type Input, PARTITIONS, type Pace, type Referee } from './referee';
-import type { Workload } from './workloads';
+import type { Outcome, RaceJob, Reading } from './protocol';
+import type { Input, Pace, Referee, Route } from './referee';
+import { type Workload, budgetOf } from './workloads';
 
-const TERMS = {
-  guarantee: 'at-least-once',
-  commitIntervalMs: 1000,
-  memoryBudgetBytes: 256 * 2 ** 20,
-  compression: 'lz4',
-} as const;
-const POLL_MS = 5;
+/** The default of both engines under exactly-once. */
+const COMMIT_INTERVAL_MS = 100;
 const GIVE_UP_MINUTES = 20;
 
 export interface Contender {
-  readonly name: string;
+  readonly name: 'streambed' | 'java';
   readonly program: Program;
   readonly threads: number;
 }
 
-export const sum = (values: readonly number[]) => values.reduce((total, each) => total + each, 0);
+/** What the runs of all workloads share. */
+export interface Venue {
+  readonly referee: Referee;
+  readonly brokers: string;
+  readonly avro: RaceJob['avro'];
+  readonly scratch: string;
+  /** How long a settled app with a wrong output is given to write more. */
+  readonly patienceMs: number;
+}
 
-export const termsOf = (workload: Workload) => ({ ...TERMS, ...workload.terms });
+/** Takes the figures of a run up to now. */
+type Lap = () => Promise<Omit<Run, 'stateBytes'>>;
 
 export class Track {
+  readonly #referee: Referee;
+
   constructor(
     private readonly workload: Workload,
-    private readonly referee: Referee,
-    private readonly brokers: string,
-    private readonly scratch: string,
-  ) {}
+    private readonly venue: Venue,
+  ) {
+    this.#referee = venue.referee;
+  }
 
   /** Times a new app on the input, and checks its result. */
   run(contender: Contender, input: Input): Promise<Run> {
@@ -48,41 +53,49 @@ export class Track {
 
   /** Times an app that reads the input and does nothing with it. */
   ceiling(contender: Contender, input: Input): Promise<Run> {
-    const tally = sum(input.sizes);
-    return this.#withJob(contender, { topology: 'ceiling', inputs: input.topics, tally }, (job) =>
-      this.#time(contender, job, input),
-    );
+    return this.#withJob(contender, { topology: 'ceiling', inputs: input.topics }, async (job) => {
+      const lap = await startClock(contender, job, input);
+      await contender.program.during(this.#referee.awaitSettled(routeOf(job, input.consumed)));
+      const figures = await lap();
+      await close(contender);
+      return { ...figures, stateBytes: 0 };
+    });
   }
 
   /** Feeds a new app live records like those of the input. Only a table is read from the input. */
   latency(contender: Contender, input: Input, pace: Pace): Promise<Latency[]> {
+    const { program } = contender;
     return this.#withJob(contender, { mode: 'live' }, async (job) => {
-      const { applicationId: group, output } = job;
-      const table = job.topology === 'table-join' ? input.topics.slice(1) : [];
-      const streams = input.topics.filter((topic) => !table.includes(topic));
-      const topics = streams.map((_, index) => `${group}-live-${index}`);
-      await this.referee.create(topics);
-      await start(contender, { ...job, inputs: [...topics, ...table] });
-      await finish(contender);
-      for (const topic of table) {
-        const progress = await Progress.watch(this.brokers, group);
-        await contender.program
-          .during(reach(progress, topic, input.spec.keys))
-          .finally(() => progress.close());
-      }
-      const route = { topics, repartitions: repartitions(job), output, group };
-      const periods = await contender.program.during(this.referee.pace(route, input.spec, pace));
-      await contender.program.ask({});
+      const tables = job.topology === 'table-join' ? input.topics.slice(1) : [];
+      const streams = input.topics.filter((topic) => !tables.includes(topic));
+      const live = streams.map((_, index) => `${job.applicationId}-live-${index}`);
+      await this.#referee.create(live);
+      await start(contender, { ...job, inputs: [...live, ...tables] });
+      if (tables.length > 0) await program.during(this.#referee.awaitSettled(routeOf(job, tables)));
+      const periods = await program.during(
+        this.#referee.pace(routeOf(job, live), input.spec, pace),
+      );
+      await close(contender);
       return periods;
     });
   }
 
+  /** The run ends at the last time that the app settled, after which its output did not change. */
   #process(contender: Contender, input: Input): Promise<Run> {
-    return this.#withJob(contender, { inputs: input.topics, tally: input.tally }, async (job) => {
-      const run = await this.#time(contender, job, input);
-      const isTable = !job.topology.endsWith('-join');
-      check(contender, await this.referee.digest(job.output, isTable), input);
-      return run;
+    const { comparison } = this.workload;
+    const { patienceMs } = this.venue;
+    return this.#withJob(contender, { inputs: input.topics }, async (job) => {
+      const lap = await startClock(contender, job, input);
+      const laps: Awaited<ReturnType<Lap>>[] = [];
+      const output = await contender.program.during(
+        this.#referee.awaitResult(
+          { ...routeOf(job, input.consumed), ...comparison, expected: input.digest, patienceMs },
+          async () => void laps.push(await lap()),
+        ),
+      );
+      await close(contender);
+      check(contender, await this.#referee.finalDigest(job.output, comparison, output), input);
+      return { ...laps.at(-1)!, stateBytes: bytesUnder(job.stateDir) };
     });
   }
 
@@ -91,12 +104,13 @@ export class Track {
     return this.#withJob(contender, { mode: 'restore' }, async (job) => {
       // Streambed refuses a store whose input is another topic than in the last run.
       const inputs = [`${input.name}-no-input`];
-      await this.referee.create(inputs);
-      const restoring = { ...job, inputs, applicationId: input.name };
-      const { digest, ...run } = await this.#time(contender, restoring, input);
-      check(contender, digest, input);
-      await this.referee.deleteStartingWith(inputs);
-      return run;
+      await this.#referee.deleteStartingWith(inputs);
+      await this.#referee.create(inputs);
+      const lap = await startClock(contender, { ...job, inputs, applicationId: input.name }, input);
+      match(contender, await contender.program.next(), /^settled$/);
+      const figures = await lap();
+      check(contender, (await close(contender)).digest, input);
+      return { ...figures, stateBytes: bytesUnder(job.stateDir) };
     });
   }
 
@@ -106,87 +120,69 @@ export class Track {
     parts: Partial<RaceJob>,
     use: (job: RaceJob) => Promise<T>,
   ): Promise<T> {
+    const { brokers, avro, scratch } = this.venue;
     const applicationId = `bench-app-${randomUUID()}`;
     const job: RaceJob = {
-      ...termsOf(this.workload),
       topology: this.workload.topology,
       mode: 'process',
-      brokers: this.brokers,
+      brokers,
+      avro,
       applicationId,
       inputs: [],
-      tally: 0,
       output: `${applicationId}-output`,
-      stateDir: path.join(this.scratch, applicationId),
+      stateDir: path.join(scratch, applicationId),
+      commitIntervalMs: COMMIT_INTERVAL_MS,
+      memoryBudgetBytes: budgetOf(this.workload),
+      compression: 'lz4',
       threads,
       ...parts,
     };
-    await this.referee.create([job.output]);
+    fs.mkdirSync(job.stateDir, { recursive: true });
+    await this.#referee.create([job.output]);
     const result = await withinLimit(name, use(job));
-    await this.referee.deleteStartingWith([applicationId]);
+    await this.#referee.deleteStartingWith([applicationId]);
     fs.rmSync(job.stateDir, { recursive: true, force: true });
     return result;
   }
-
-  /**
-   * A restore ends when the app runs. Processing ends when the broker shows all input committed, and
-   * the app is told to close at its last record, so that it does not idle until its next commit.
-   */
-  async #time(contender: Contender, job: RaceJob, input: Input): Promise<Run & Report> {
-    const { program } = contender;
-    const progress = await Progress.watch(job.brokers, job.applicationId);
-    try {
-      await start(contender, job);
-      const [startedAt, cpuAtStart] = [performance.now(), program.cpuSeconds()];
-      program.resetPeakRss();
-      await finish(contender);
-      const finishedAt = performance.now();
-      const closing = job.mode === 'process' ? program.ask({}) : undefined;
-      // A failure is reported by `during`.
-      closing?.catch(() => undefined);
-      if (closing) await program.during(committed(progress, job, input));
-      const endedAt = performance.now();
-      const seconds = (endedAt - startedAt) / 1000;
-      const records = sum(input.sizes);
-      return {
-        seconds,
-        lastCommitSeconds: (endedAt - finishedAt) / 1000,
-        recordsPerSecond: records / seconds,
-        cpuSecondsPerMillion: (program.cpuSeconds() - cpuAtStart) / (records / 1e6),
-        peakRssBytes: program.peakRssBytes(),
-        ...(JSON.parse(await (closing ?? program.ask({}))) as Report),
-        stateBytes: bytesUnder(job.stateDir),
-      };
-    } finally {
-      await progress.close();
-    }
-  }
 }
 
-async function start({ name, program }: Contender, job: RaceJob): Promise<void> {
-  const answer = await program.ask(job);
-  const pid = /^started (\d+)$/.exec(answer)?.[1];
-  if (pid === undefined) throw new BenchError(`${name} printed ${JSON.stringify(answer)}.`);
-  program.follow(Number(pid));
+function routeOf({ applicationId, output }: RaceJob, topics: readonly string[]): Route {
+  return { group: applicationId, topics, output };
 }
 
-async function finish({ name, program }: Contender): Promise<void> {
-  const answer = await program.next();
-  if (answer !== 'finished') throw new BenchError(`${name} printed ${JSON.stringify(answer)}.`);
+async function start(contender: Contender, job: RaceJob): Promise<void> {
+  const [, pid] = match(contender, await contender.program.ask(job), /^started (\d+)$/);
+  contender.program.follow(Number(pid));
 }
 
-/** The topics through which a job's records pass on their way to its last `peek`. */
-function repartitions({ topology, applicationId }: RaceJob): string[] {
-  return topology === 'word-count' ? [`${applicationId}-words-repartition`] : [];
+async function startClock(contender: Contender, job: RaceJob, { records }: Input): Promise<Lap> {
+  const { program } = contender;
+  await start(contender, job);
+  const [startedAt, cpuAtStart] = [performance.now(), program.cpuSeconds()];
+  program.resetPeakRss();
+  return async () => {
+    const seconds = (performance.now() - startedAt) / 1000;
+    return {
+      seconds,
+      recordsPerSecond: records / seconds,
+      cpuSecondsPerMillion: (program.cpuSeconds() - cpuAtStart) / (records / 1e6),
+      peakRssBytes: program.peakRssBytes(),
+      ...(JSON.parse(await program.ask({ action: 'read' })) as Reading),
+    };
+  };
 }
 
-async function committed(progress: Progress, job: RaceJob, input: Input): Promise<void> {
-  for (const [index, topic] of input.topics.entries())
-    await reach(progress, topic, input.sizes[index]!);
-  for (const topic of repartitions(job)) await reach(progress, topic, input.tally);
+/** An app that drops records has less to do, so its run does not count. */
+async function close({ name, program }: Contender): Promise<Outcome> {
+  const outcome = JSON.parse(await program.ask({ action: 'close' })) as Outcome;
+  if (outcome.dropped === 0) return outcome;
+  throw new BenchError(`${name} dropped records, as late or otherwise: ${outcome.dropped}.`);
 }
 
-async function reach(progress: Progress, topic: string, records: number): Promise<void> {
-  while ((await progress.committed(topic, PARTITIONS)) < records) await sleep(POLL_MS);
+function match({ name }: Contender, line: string, expected: RegExp): string[] {
+  const found = expected.exec(line);
+  if (found === null) throw new BenchError(`${name} printed ${JSON.stringify(line)}.`);
+  return found;
 }
 
 function check({ name }: Contender, digest: string | undefined, input: Input): void {

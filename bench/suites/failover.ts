@@ -3,7 +3,7 @@ import type { Contender } from '../failover/instances';
 import { PARTITIONS } from '../failover/protocol';
 import { type Figures, type Join, type Recovery, TERMS, Trial } from '../failover/trial';
 import { Program } from '../program';
-import { javaCommand } from '../race';
+import { javaCommand } from '../race/venue';
 import { whole } from '../report';
 import { type Context, type Table, median } from '../suite';
 

@@ -5,6 +5,7 @@ const { cached, filesUnder, fingerprint, hasTool, requireTools, step } = require
 
 const POM = 'scripts/java/pom.xml';
 const SHARED_SOURCES = 'scripts/java/support';
+const AVRO_COMPILER = 'org.apache.avro.compiler.specific.SpecificCompiler';
 const TOOLS = { java: 'default-jdk-headless', javac: 'default-jdk-headless', mvn: 'maven' };
 
 /** Flags for a JVM that should start soon and spend little on compiling and collecting. */
@@ -30,21 +31,29 @@ async function kafkaJars() {
 
 /**
  * @param {string} sources A directory of the checkout, relative to its root.
- * @returns {Promise<string>} A class path with its Java files, the `support` package and Kafka's jars.
+ * @returns {Promise<string>} A class path with its Java files, the classes of its Avro protocols, the
+ * `support` package and Kafka's jars.
  */
 async function compileJava(sources) {
   requireTools('Running Apache Kafka and Java Kafka Streams', TOOLS);
   const jars = await kafkaJars();
-  const files = [...new Set([sources, SHARED_SOURCES].flatMap(filesUnder))].filter((file) =>
-    file.endsWith('.java'),
-  );
-  const classes = await cached(['java', `classes-${fingerprint([POM, ...files])}`], (partial) =>
-    step(`compiling ${sources}`, 'javac', [
+  const all = [...new Set([sources, SHARED_SOURCES].flatMap(filesUnder))];
+  const files = all.filter((file) => file.endsWith('.java'));
+  const protocols = all.filter((file) => file.endsWith('.avpr'));
+  const version = fingerprint([POM, ...files, ...protocols]);
+  const classes = await cached(['java', `classes-${version}`], async (partial) => {
+    for (const protocol of protocols) {
+      await step(`generating the classes of ${protocol}`, 'java', [
+        ...LIGHT_JVM,
+        ...['-cp', jars, AVRO_COMPILER, protocol, partial],
+      ]);
+    }
+    await step(`compiling ${sources}`, 'javac', [
       ...LIGHT_JVM.map((flag) => `-J${flag}`),
       ...['--release', '17', '-encoding', 'UTF-8', '-proc:none'],
-      ...['-cp', jars, '-d', partial, ...files],
-    ]),
-  );
+      ...['-cp', jars, '-sourcepath', partial, '-d', partial, ...files],
+    ]);
+  });
   return [classes, jars].join(path.delimiter);
 }
 

@@ -1,6 +1,18 @@
-// The raced topologies. java/Topologies.java has the same for Java.
-import { type Serde, Serdes, StreamsBuilder, type Topology, Windows } from 'streambed';
-import type { RaceJob } from './protocol';
+// The raced topologies, as the module that an app with threads loads. java/Topologies.java has the
+// same for Java.
+import {
+  type RocksDBConfigSetter,
+  type Serde,
+  Serdes,
+  StreamsBuilder,
+  type Topology,
+  Windows,
+} from 'streambed';
+import type { RaceJob } from '../protocol';
+import { avroAccounts } from './avro';
+import * as nexmark from './nexmark';
+import { Topics } from './nexmark/topics';
+import { shopTotals } from './shop';
 
 interface Order {
   readonly id: string;
@@ -23,23 +35,26 @@ interface Payment {
   readonly cents: number;
 }
 
-/** `start` starts the clock, once. `tally` does that too, and counts towards the end. */
-export function defineTopology(job: RaceJob, start: () => void, tally: () => void): Topology {
+export const rocksdbConfigSetter: RocksDBConfigSetter = {
+  // As Java Kafka Streams has it.
+  setConfig(_storeName, options) {
+    options.compression = 'none';
+  },
+};
+
+export default function defineTopology(job: RaceJob): Topology {
   const { inputs, output } = job;
   const builder = new StreamsBuilder();
   const text = { key: Serdes.string, value: Serdes.string };
   const source = <V>(input: number, value: Serde<V>) =>
-    builder.stream(inputs[input]!, { key: Serdes.string, value }).peek(tally);
+    builder.stream(inputs[input]!, { key: Serdes.string, value });
 
-  const topologies: Record<RaceJob['topology'], () => void> = {
+  const topologies: Partial<Record<string, () => void>> = {
     'word-count'() {
-      builder
-        .stream(inputs[0]!, text)
-        .peek(start)
+      source(0, Serdes.string)
         .flatMapValues((line): string[] => line.toLowerCase().match(/[a-z]+/g) ?? [])
         .selectKey((_key, word) => word)
         .repartition({ ...text, name: 'words' })
-        .peek(tally)
         .groupByKey()
         .count({ store: 'counts' })
         .toStream()
@@ -72,8 +87,6 @@ export function defineTopology(job: RaceJob, start: () => void, tally: () => voi
         key: Serdes.string,
         value: Serdes.json<Customer>(),
         store: 'customers',
-        // Java runs with reuse.ktable.source.topics, so neither side writes a changelog.
-        reuseSourceTopic: true,
       });
       source(0, Serdes.json<Order>())
         .join(customers, (order, customer) => ({
@@ -99,12 +112,24 @@ export function defineTopology(job: RaceJob, start: () => void, tally: () => voi
         .to(output, { value: Serdes.json() });
     },
 
+    'nested-json'() {
+      shopTotals(builder, inputs[0]!, output);
+    },
+
+    avro() {
+      avroAccounts(builder, job);
+    },
+
     // A source always decodes, and text or a number costs less than the copy of `Serdes.bytes`.
     ceiling() {
-      const value: Serde<unknown> = inputs[0]!.endsWith('-changelog') ? Serdes.long : Serdes.string;
-      builder.stream(inputs, { key: Serdes.string, value }).foreach(tally);
+      let value: Serde<unknown> = Serdes.string;
+      if (inputs[0]!.endsWith('-changelog')) value = Serdes.long;
+      if (inputs[0]!.startsWith('bench-avro-')) value = Serdes.bytes;
+      builder.stream(inputs, { key: Serdes.string, value }).foreach(() => undefined);
     },
   };
-  topologies[job.topology]();
+  const define = topologies[job.topology];
+  if (define) define();
+  else nexmark[job.topology as keyof typeof nexmark](new Topics(builder, inputs, output));
   return builder.build();
 }
