@@ -322,6 +322,8 @@ export class LocalStore {
     const { native, userBytes } = this;
     const text = encodeCheckpoint(checkpoint);
     try {
+      // The write goes by the time limit, which may still be pending.
+      this.rows.applyPending();
       if (userBytes) await userBytes.write(native.changesFor(batches, keepFrom), text);
       else await native.write(batches, keepFrom, text, defersCompaction);
       this.rows.readExpiryTime();

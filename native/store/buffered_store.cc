@@ -170,11 +170,18 @@ std::string_view BufferedStore::RowsAhead(int64_t time, std::string_view after) 
 int64_t BufferedStore::Put(std::string_view batch) {
   const bool had_lost_writes = std::exchange(has_lost_writes_, true);
   int64_t result = kPutLatest;
-  uncached_until();
   size_t read_ahead = 0;
   for (PackedReader reader(batch); !reader.done();) {
     const std::string_view rest = batch.substr(batch.size() - reader.remaining());
     PackedRecord record = reader.NextRecord();
+    if (record.partition == kTimeLimit) {
+      options_.layout.time_limit = std::max<int64_t>(record.timestamp, -1);
+      continue;
+    }
+    uncached_until();
+    if (record.partition == kDeleteIfPresent && !Get(record.key.value_or(""), ReadMode::kTask)) {
+      continue;
+    }
     uint64_t sum = 0;
     if (record.partition == kAddition || record.partition == kTrustingAddition) {
       if (read_ahead == 0) read_ahead = ReadAhead(rest);
@@ -183,7 +190,11 @@ int64_t BufferedStore::Put(std::string_view batch) {
     }
     const size_t bytes = cache_bytes();
     const size_t open_bytes = rows_.open_bytes();
-    result = PutRecord(record);
+    if (record.partition == kListAppend) {
+      AppendToList(record);
+    } else {
+      result = PutRecord(record);
+    }
     generation_charge_.Add(rows_.open_bytes() - open_bytes);
     if (cache_bytes() > bytes) MakeRoom();
   }

@@ -60,6 +60,14 @@ class BufferedStore {
   // A put with this as its partition changes nothing. It logs a window or session again, or else
   // the key's versions that end after the put's timestamp. The last record gets the put's headers.
   static constexpr int32_t kRepeat = -3;
+  // A put with this as its partition adds the items of its value, a list in the format of Java's
+  // ListValueStore, to the stored list. A long list is logged only once for each generation.
+  static constexpr int32_t kListAppend = -5;
+  // A delete with this as its partition does nothing, and is not logged, unless the key has a row.
+  static constexpr int32_t kDeleteIfPresent = -6;
+  // A record with this as its partition is no put. From it on, rows are hidden and dropped as if
+  // the store's time were no later than its timestamp.
+  static constexpr int32_t kTimeLimit = -7;
 
   // Set during a call from JavaScript. A user's backend may use other stores in the middle of that
   // call, and those must not evict this one's rows.
@@ -74,6 +82,10 @@ class BufferedStore {
   [[nodiscard]] const std::shared_ptr<const Backend>& backend() const { return backend_; }
   [[nodiscard]] const Layout& layout() const { return options_.layout; }
   [[nodiscard]] const CacheCounters& counters() const { return counters_; }
+  // How many rows in memory all selections have looked at.
+  [[nodiscard]] uint64_t visits() const {
+    return rows_.visits() + (recent_ ? recent_->visits() : 0);
+  }
   [[nodiscard]] size_t cache_bytes() const {
     return rows_.bytes() + (recent_ ? recent_->bytes() : 0);
   }
@@ -82,8 +94,6 @@ class BufferedStore {
   void KeepOldValues() { keeps_old_values_ = true; }
   // Call it before any write, if reads will use kForwarded.
   void KeepForwardedValues() { keeps_forwarded_values_ = true; }
-
-  void LimitTime(int64_t time) { options_.layout.time_limit = std::max<int64_t>(time, -1); }
 
   // The stored bytes, valid until the next call to any store of this thread.
   NullableBytes Get(std::string_view key, ReadMode mode);
@@ -153,6 +163,8 @@ class BufferedStore {
   // Turns an addition into the put of its sum, whose bytes are `sum`.
   void AddStored(PackedRecord& record, uint64_t& sum);
   int64_t PutRecord(const PackedRecord& record);
+  void AppendToList(PackedRecord record);
+  void LogLongLists();
   void PutDuplicate(PackedRecord record);
   int64_t PutVersioned(const PackedRecord& record);
   void RepeatWindow(PackedRecord record);

@@ -57,6 +57,7 @@ void BufferedStore::Freeze() {
   if (has_lost_writes_) {
     throw Failure("INVALID_STATE", "A store cannot commit, because an earlier write to it failed");
   }
+  if (!options_.caching) LogLongLists();
   if (frozen_log_ || !changes_.empty()) {
     throw Failure("INVALID_STATE", "A store was frozen before its flush, or during another commit");
   }

@@ -16,6 +16,9 @@ constexpr size_t kLeastBuckets = 64;
 constexpr size_t kSuffixSize = kInt64Size + Layout::kSequenceSize;
 // Stepping over this many rows costs more than a seek.
 constexpr size_t kMostSkipped = 256;
+// A chain can be walked only from its newest row, so each page of a long result would walk it
+// again.
+constexpr size_t kMostFound = 1024;
 
 std::string_view UserKey(std::string_view key) { return key.substr(0, key.size() - kSuffixSize); }
 
@@ -99,7 +102,7 @@ size_t RecentRows::Add(const Entry& entry) {
 }
 
 bool RecentRows::Find(std::string_view user_key, int64_t from, int64_t to,
-                      std::vector<Entry>& found) const {
+                      std::vector<Entry>& found) {
   found.clear();
   if (from <= missing_until_) return false;
   if (heads_.empty()) return true;
@@ -108,9 +111,11 @@ bool RecentRows::Find(std::string_view user_key, int64_t from, int64_t to,
   for (Position position = heads_[hash & (heads_.size() - 1)]; position >= Begin();) {
     const Header header = HeaderAt(position);
     if (header.latest_time < from) break;
+    visits_++;
     const Entry entry = EntryAt(position, header);
     if (header.hash == hash && entry.time >= from && entry.time <= to &&
         UserKey(entry.key) == user_key) {
+      if (found.size() == kMostFound) return false;
       found.push_back(entry);
     } else if (++skipped > kMostSkipped + found.size()) {
       return false;

@@ -16,7 +16,7 @@ namespace streambed {
 
 class RecentRows {
  public:
-  // The views are valid until the next call that is not const.
+  // The views are valid until a row is added or freed.
   struct Entry {
     std::string_view key;  // As in the changelog.
     std::string_view stored;
@@ -31,7 +31,9 @@ class RecentRows {
 
   // Sets `found` to the rows of a key, without any window, whose times are in [from, to], in the
   // order of their keys. False if some may be missing, or if RocksDB would find them sooner.
-  bool Find(std::string_view user_key, int64_t from, int64_t to, std::vector<Entry>& found) const;
+  bool Find(std::string_view user_key, int64_t from, int64_t to, std::vector<Entry>& found);
+  // How many rows all calls of Find have looked at.
+  [[nodiscard]] uint64_t visits() const { return visits_; }
 
   // Passes each row that the backend may lack to `take`, once.
   void TakeUnwritten(const std::function<void(const Entry&)>& take);
@@ -88,6 +90,7 @@ class RecentRows {
   Position taken_end_ = 0;
   Position frozen_end_ = 0;
   Position written_end_ = 0;
+  uint64_t visits_ = 0;
   Charge charge_{BufferBudget::Instance().used};
 };
 

@@ -53,6 +53,7 @@ void RowBuffer::Cursor::Choose() {
     if (order > 0) return;
     if (order == 0) stored_is_valid_ = stored_->Next();
     reverse_ ? --last_ : ++first_;
+    buffer_.visits_++;
     if (row->value()) {
       row_ = row;
       return;
@@ -88,23 +89,22 @@ size_t RowBuffer::Open(Row& row) {
   return 0;
 }
 
-void RowBuffer::NarrowGaps(std::string_view key) {
-  for (Gap& gap : gaps_) {
-    if (gap.known && key >= gap.lower && (!gap.upper || key < *gap.upper)) gap.upper = key;
-  }
+char* RowBuffer::Extend(Row& row, size_t size) {
+  const size_t charged = row.generation == open_generation_ ? row.footprint() : Open(row);
+  char* value = table_.Extend(row, size);
+  open_bytes_ += row.footprint() - charged;
+  return value;
 }
 
-std::unique_ptr<RowBuffer::Cursor> RowBuffer::FromFront(const KeySpan& span, GapOf which) {
-  Gap& gap = gaps_[which];
-  const bool is_earlier = !gap.known || span.lower < gap.lower;
-  const bool is_within = !is_earlier && (!gap.upper || span.lower <= *gap.upper);
+std::unique_ptr<RowBuffer::Cursor> RowBuffer::FromFront(const KeySpan& span, GapOf which,
+                                                        bool is_first_page) {
+  Gaps::Gap* gap = gaps_[which].Reaching(span.lower);
   KeySpan rest = span;
-  if (is_within) rest = gap.upper ? KeySpan{*gap.upper, span.upper} : KeySpan{"", ""};
+  if (gap != nullptr) rest = gap->upper ? KeySpan{*gap->upper, span.upper} : KeySpan{"", ""};
   auto cursor = std::make_unique<Cursor>(*this, rest);
-  if (rest.empty() || !(is_earlier || is_within)) return cursor;
-  if (is_earlier) gap.lower = span.lower;
-  gap.known = true;
-  gap.upper = cursor->valid() ? cursor->key() : span.upper;
+  if (rest.empty() || (gap == nullptr && !is_first_page)) return cursor;
+  if (gap == nullptr) gap = &gaps_[which].Begin(span.lower);
+  gap->upper = cursor->valid() ? cursor->key() : span.upper;
   return cursor;
 }
 
@@ -134,7 +134,7 @@ void RowBuffer::Clear() {
   frozen_has_passing_ = false;
   Settle();
   table_.Clear();
-  for (Gap& gap : gaps_) gap = Gap();
+  for (Gaps& gaps : gaps_) gaps = Gaps();
 }
 
 size_t RowBuffer::EvictableBytes() const {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "store/backend.h"
+#include "store/gaps.h"
 #include "store/row_table.h"
 
 namespace streambed {
@@ -61,12 +62,6 @@ class RowBuffer {
     const Row* row_ = nullptr;
   };
 
-  // A span that is known to have no rows, which saves scans from stepping over deleted ones again.
-  struct Gap {
-    bool known = false;
-    std::string lower;
-    std::optional<std::string> upper;
-  };
   enum GapOf : uint8_t { kRows, kIndex };
 
   explicit RowBuffer(const Backend& backend) : backend_(backend) {}
@@ -75,6 +70,9 @@ class RowBuffer {
   [[nodiscard]] const std::vector<Row*>& open_rows() const { return open_rows_; }
   // What the rows of the open generation take.
   [[nodiscard]] size_t open_bytes() const { return open_bytes_; }
+
+  // How many unwritten rows, deleted or not, all cursors have looked at.
+  [[nodiscard]] uint64_t visits() const { return visits_; }
 
   Row* Find(std::string_view key) { return table_.Find(key); }
   NullableBytes ReadBackend(std::string_view key);
@@ -98,8 +96,8 @@ class RowBuffer {
     open_bytes_ += row->footprint() - charged;
     if (!value) {
       open_has_passing_ = true;
-    } else if (gaps_[kRows].known || gaps_[kIndex].known) {
-      NarrowGaps(key);
+    } else {
+      for (Gaps& gaps : gaps_) gaps.NoteRow(key);
     }
     return *row;
   }
@@ -114,8 +112,13 @@ class RowBuffer {
     Set(key, value).passing = open_has_passing_ = true;
   }
 
-  // The rows of a forward span. The scan skips the known gap, and widens it to the first row.
-  std::unique_ptr<Cursor> FromFront(const KeySpan& span, GapOf which);
+  // Adds `size` bytes to the value of a buffered row, and returns the whole value for the caller to
+  // change.
+  char* Extend(Row& row, size_t size);
+
+  // The rows of a forward span. The scan skips a known gap, and widens it to the first row. Only
+  // the first page of a selection begins a new gap.
+  std::unique_ptr<Cursor> FromFront(const KeySpan& span, GapOf which, bool is_first_page);
 
   void Freeze();
   // The backend now has the frozen generation. Its rows stay cached, unless they are deleted,
@@ -135,7 +138,6 @@ class RowBuffer {
  private:
   // Adds a row to the open generation. Returns 0, the bytes that were charged there for it so far.
   size_t Open(Row& row);
-  void NarrowGaps(std::string_view key);
   const SortedRows& SortedUnwrittenRows();
 
   const Backend& backend_;
@@ -152,7 +154,8 @@ class RowBuffer {
   std::optional<SortedRows> sorted_rows_;
   // Kept for reuse. It may not show the frozen generation, whose rows stay buffered until Settle.
   std::unique_ptr<Backend::Cursor> idle_cursor_;
-  Gap gaps_[2];
+  Gaps gaps_[2];
+  uint64_t visits_ = 0;
   std::string read_scratch_;
 };
 

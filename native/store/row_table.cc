@@ -84,17 +84,27 @@ Row* RowTable::Insert(std::string_view key, const NullableBytes& value) {
   return row;
 }
 
+void RowTable::Reallocate(Row& row, size_t size, size_t kept) {
+  const size_t capacity = RoundUp(size + size / 8);
+  char* grown = new char[capacity];
+  std::copy_n(row.value_, kept, grown);
+  charge_.Remove(row.footprint());
+  if (row.value_is_outside_) delete[] row.value_;
+  row.value_ = grown;
+  row.value_is_outside_ = true;
+  row.value_capacity_ = static_cast<uint32_t>(capacity);
+  charge_.Add(row.footprint());
+}
+
+char* RowTable::Extend(Row& row, size_t size) {
+  const size_t total = row.value_size_ + size;
+  if (total > row.value_capacity_) Reallocate(row, total, row.value_size_);
+  row.value_size_ = static_cast<uint32_t>(total);
+  return row.value_;
+}
+
 void RowTable::Assign(Row& row, const NullableBytes& value) {
-  if (value && value->size() > row.value_capacity_) {
-    const size_t capacity = RoundUp(value->size() + value->size() / 8);
-    char* grown = new char[capacity];
-    charge_.Remove(row.footprint());
-    if (row.value_is_outside_) delete[] row.value_;
-    row.value_ = grown;
-    row.value_is_outside_ = true;
-    row.value_capacity_ = static_cast<uint32_t>(capacity);
-    charge_.Add(row.footprint());
-  }
+  if (value && value->size() > row.value_capacity_) Reallocate(row, value->size(), 0);
   row.present_ = value.has_value();
   if (!value) return;
   row.value_size_ = static_cast<uint32_t>(value->size());

@@ -70,6 +70,8 @@ class RowTable {
   Row* Insert(std::string_view key, const NullableBytes& value);
 
   void Assign(Row& row, const NullableBytes& value);
+  // Adds `size` bytes to the row's value, and returns the whole value for the caller to change.
+  char* Extend(Row& row, size_t size);
 
   // Frees up to `count` rows of generations up to `written`, sparing recently used ones once.
   // Returns whether it met any such row, so whether another call is worth making.
@@ -89,6 +91,8 @@ class RowTable {
 
   [[nodiscard]] size_t Mask() const { return slots_.size() - 1; }
   Row* Find(std::string_view key, uint64_t hash);
+  // Moves the value to memory with room for `size` bytes, and keeps the first `kept` of them.
+  void Reallocate(Row& row, size_t size, size_t kept);
   void Place(Slot slot);
   void Erase(size_t index);
   void Free(Row* row);

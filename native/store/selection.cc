@@ -90,7 +90,7 @@ class Selector : private PageWriter {
     }
     const KeySpan span = bounds.Span(keys.reverse);
     const auto row = keys.reverse ? std::make_unique<RowBuffer::Cursor>(rows_, span)
-                                  : rows_.FromFront(span, RowBuffer::kRows);
+                                  : rows_.FromFront(span, RowBuffer::kRows, !selection_.after);
     while (row->valid() && AddRow(row->key(), row->value())) row->Next();
   }
 
@@ -131,7 +131,7 @@ class Selector : private PageWriter {
                   false);
     }
     std::string row_key;
-    const auto entry = rows_.FromFront(bounds.Span(false), RowBuffer::kIndex);
+    const auto entry = rows_.FromFront(bounds.Span(false), RowBuffer::kIndex, !selection_.after);
     for (; entry->valid(); entry->Next()) {
       const std::string_view key = layout_.KeyOfIndexEntry(entry->key(), scratch_);
       const int64_t time = TimeOfIndexEntry(entry->key());
@@ -257,8 +257,8 @@ Selection Selection::Parse(std::string_view request) {
   return selection;
 }
 
-bool SelectRecent(const RecentRows& recent, const Layout& layout, int64_t now,
-                  const Selection& selection, std::string& page) {
+bool SelectRecent(RecentRows& recent, const Layout& layout, int64_t now, const Selection& selection,
+                  std::string& page) {
   if (!selection.one_key || selection.by_time || selection.keys.reverse) return false;
   const std::string_view key = selection.keys.lower;
   int64_t from = std::max(selection.from, layout.Horizon(now));

@@ -45,8 +45,8 @@ void Select(RowBuffer& rows, const Layout& layout, int64_t now, const Selection&
             std::string& page);
 
 // As Select, but from `recent` alone. Returns false if that may lack some of the rows.
-bool SelectRecent(const RecentRows& recent, const Layout& layout, int64_t now,
-                  const Selection& selection, std::string& page);
+bool SelectRecent(RecentRows& recent, const Layout& layout, int64_t now, const Selection& selection,
+                  std::string& page);
 
 // Sets `page` to the next rows whose time is after `time`. They come in the order of the files,
 // which is the cheapest however many segments they lie in. Each record has a changelog key, and its

@@ -87,6 +87,15 @@ class Use {
   std::string copy_;
 };
 
+Napi::Value Put(StoreSlot& slot, const Info& info) {
+  Use store(slot);
+  const std::string_view bytes = ToBytes(info[0], "The buffer");
+  const size_t size = ToSize(info[1], "A length");
+  if (size > bytes.size()) RefuseArgument("A length", "within the buffer");
+  const int64_t result = store->Put(store.Steady(bytes.substr(0, size)));
+  return Napi::Number::New(info.Env(), static_cast<double>(result));
+}
+
 Napi::Value Get(StoreSlot& slot, const Info& info) {
   Use store(slot);
   const std::string_view key = store.PutAndTake(info);
@@ -113,7 +122,8 @@ Napi::Value ReadAhead(StoreSlot& slot, const Info& info) {
 Napi::Value SelectPage(StoreSlot& slot, const Info& info) {
   Use store(slot);
   const std::string_view page = store->Select(Selection::Parse(store.PutAndTake(info)));
-  const WritableBytes out = store.Out(info);
+  if (page.empty()) return Napi::Number::New(info.Env(), 0);
+  const WritableBytes out = ToWritableBytes(info[3], "The page");
   if (page.size() > out.size) return CopyToBuffer(info.Env(), page);
   std::copy(page.begin(), page.end(), out.data);
   return Napi::Number::New(info.Env(), static_cast<double>(page.size()));
@@ -132,27 +142,18 @@ std::shared_ptr<const Changelog> ToChangelog(const Napi::Value& value) {
 class Store : public Wrapper<Store> {
  public:
   static Napi::Function Define(Napi::Env env) {
-    return DefineClass(env, "Store",
-                       {Method<&Store::Put>("put"),
-                        Method<&Store::StoreTime>("storeTime"),
-                        Method<&Store::LimitTime>("limitTime"),
-                        Method<&Store::KeepOldValues>("keepOldValues"),
-                        Method<&Store::KeepForwardedValues>("keepForwardedValues"),
-                        Method<&Store::TakeChanges>("takeChanges"),
-                        Method<&Store::Freeze>("freeze"),
-                        Method<&Store::FrozenChunk>("frozenChunk"),
-                        Method<&Store::Write>("write"),
-                        Method<&Store::WriteSync>("writeSync"),
-                        Method<&Store::ChangesFor>("changesFor"),
-                        Method<&Store::Settle>("settle"),
-                        Method<&Store::Reclaim>("reclaim"),
-                        Method<&Store::Discard>("discard"),
-                        Method<&Store::Counters>("counters"),
-                        Method<&Store::DroppedBefore>("droppedBefore"),
-                        Method<&Store::ExpiryTime>("expiryTime"),
-                        Method<&Store::RowsAhead>("rowsAhead"),
-                        Method<&Store::LoggedBytes>("loggedBytes"),
-                        Method<&Store::Close>("close")});
+    return DefineClass(
+        env, "Store",
+        {Method<&Store::StoreTime>("storeTime"), Method<&Store::KeepOldValues>("keepOldValues"),
+         Method<&Store::KeepForwardedValues>("keepForwardedValues"),
+         Method<&Store::TakeChanges>("takeChanges"), Method<&Store::Freeze>("freeze"),
+         Method<&Store::FrozenChunk>("frozenChunk"), Method<&Store::Write>("write"),
+         Method<&Store::WriteSync>("writeSync"), Method<&Store::ChangesFor>("changesFor"),
+         Method<&Store::Settle>("settle"), Method<&Store::Reclaim>("reclaim"),
+         Method<&Store::Discard>("discard"), Method<&Store::Counters>("counters"),
+         Method<&Store::DroppedBefore>("droppedBefore"), Method<&Store::ExpiryTime>("expiryTime"),
+         Method<&Store::RowsAhead>("rowsAhead"), Method<&Store::LoggedBytes>("loggedBytes"),
+         Method<&Store::Close>("close")});
   }
 
   explicit Store(const Info& info) : Wrapper(info) {
@@ -174,6 +175,7 @@ class Store : public Wrapper<Store> {
       slot_->store = std::make_unique<BufferedStore>(std::move(backend),
                                                      Environment::Get<StoreNeighbours>(info.Env()),
                                                      std::move(account), std::move(parsed));
+      AddClosure<Put>(info, "put");
       AddClosure<Get>(info, "get");
       AddClosure<ReadAhead>(info, "readAhead");
       AddClosure<SelectPage>(info, "select");
@@ -197,15 +199,6 @@ class Store : public Wrapper<Store> {
     return slot_->files;
   }
 
-  Napi::Value Put(const Info& info) {
-    Use store = Open();
-    const std::string_view bytes = ToBytes(info[0], "The buffer");
-    const size_t size = ToSize(info[1], "A length");
-    if (size > bytes.size()) RefuseArgument("A length", "within the buffer");
-    const int64_t result = store->Put(store.Steady(bytes.substr(0, size)));
-    return Napi::Number::New(info.Env(), static_cast<double>(result));
-  }
-
   Napi::Value StoreTime(const Info& info) {
     return Napi::Number::New(info.Env(), static_cast<double>(Open()->Time(ToMode(info[0]))));
   }
@@ -226,12 +219,6 @@ class Store : public Wrapper<Store> {
     const int64_t time = ToTime(ToNumber(info[0], "The time"));
     const std::string after(ToBytes(info[1], "The position"));
     return CopyToBuffer(info.Env(), Open()->RowsAhead(time, after));
-  }
-
-  Napi::Value LimitTime(const Info& info) {
-    if (!info[0].IsNumber()) RefuseArgument("The time", "a number");
-    Open()->LimitTime(ToTime(info[0].As<Napi::Number>().DoubleValue()));
-    return {};
   }
 
   Napi::Value KeepForwardedValues(const Info& /*info*/) {
@@ -322,6 +309,7 @@ class Store : public Wrapper<Store> {
     Napi::Object result = Napi::Object::New(info.Env());
     result["hits"] = static_cast<double>(counters.hits);
     result["misses"] = static_cast<double>(counters.misses);
+    result["visits"] = static_cast<double>(Open()->visits());
     result["bytes"] = static_cast<double>(bytes);
     return result;
   }

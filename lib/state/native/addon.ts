@@ -20,10 +20,21 @@ export const ADDITION = -2;
 export const TRUSTING_ADDITION = -4;
 /** A put with this as its partition logs rows again. See `StorePartition.repeat`. */
 export const REPEAT = -3;
+/** A put with this as its partition adds its value's items to the stored list. */
+export const LIST_APPEND = -5;
+/** A delete with this as its partition is not logged unless the key has a row. */
+export const DELETE_IF_PRESENT = -6;
+/**
+ * A record with this as its partition is no put. From it on, rows are hidden and dropped as if the
+ * store's time were no later than its timestamp.
+ */
+export const TIME_LIMIT = -7;
 
 export interface CacheCounters {
   readonly hits: number;
   readonly misses: number;
+  /** How many rows in memory all selections have looked at. */
+  readonly visits: number;
   readonly bytes: number;
 }
 
@@ -34,9 +45,9 @@ export interface NativeStore {
   put(buffer: Buffer, length: number): number;
   /**
    * Applies `putsLength` bytes as `put` does, then reads one page for the request that follows them
-   * (select-request.ts). Returns the page, or its size if it fits at the start of the buffer.
+   * (select-request.ts). Returns the page, or its size if it fits at the start of `page`.
    */
-  select(buffer: Buffer, putsLength: number, requestLength: number): Buffer | number;
+  select(buffer: Buffer, putsLength: number, requestLength: number, page: Buffer): Buffer | number;
   storeTime(mode: ReadMode): number;
   /** Writes have dropped all windows, sessions and history whose time is before this. */
   droppedBefore(): number;
@@ -57,8 +68,6 @@ export interface NativeStore {
    * before that is worth doing again.
    */
   readAhead(batch: Buffer, start: number): number;
-  /** From now on, rows are hidden and dropped as if the store's time were no later than this. */
-  limitTime(time: number): void;
   /** Makes `takeChanges` follow each record with one that holds the old value. */
   keepOldValues(): void;
   /** Call it before any write, if reads will use ReadMode.forwarded. */

@@ -1,7 +1,7 @@
 // Reads the rows that a selection names, a page at a time.
 import { RecordCursor } from '../../log/batch';
 import type { Codec, HeaderSource } from '../../serdes/serde';
-import { EMPTY_BYTES, copyOf } from '../../support/bytes';
+import { ByteWriter, EMPTY_BYTES, copyOf } from '../../support/bytes';
 import type { ReadMode } from './addon';
 import { keySuffixSize, windowEndAt, windowStartAt } from './changelog-keys';
 import type { StoreKind } from './store-kind';
@@ -9,6 +9,8 @@ import type { StoreKind } from './store-kind';
 /** Most scans want few rows, so pages start small and grow. */
 const FIRST_PAGE_ROWS = 32;
 const MAX_PAGE_ROWS = 4096;
+/** A reusable scan grows its own memory up to this size. A larger page gets a buffer of its own. */
+const MAX_REUSED_BYTES = 16 << 10;
 
 /**
  * Rows come in the order of their keys' bytes, and then of their times. A row's time is its
@@ -53,13 +55,17 @@ export interface PageSource {
   readonly kind: StoreKind;
   readonly innerKeyCodec: Codec<unknown>;
   readonly valueCodec: Codec<unknown>;
-  /** A packed batch. It ends with a record that has no key if more rows may follow. */
+  /**
+   * A packed batch, or its size if it was written at the start of `into`. It ends with a record
+   * that has no key if more rows may follow.
+   */
   page(
     selection: Selection,
     after: RowPosition | undefined,
     maxRows: number,
     record: HeaderSource,
-  ): Buffer;
+    into?: ByteWriter,
+  ): Buffer | number;
 }
 
 /**
@@ -70,27 +76,36 @@ export interface PageSource {
 export class RowScan {
   /** The row as a changelog record, with its time in `offset`. */
   readonly row = new RecordCursor();
-  private pageRows: number;
+  private readonly memory: ByteWriter | undefined;
+  private selection!: Selection;
+  private record!: HeaderSource;
+  private pageRows = FIRST_PAGE_ROWS;
 
-  /** Reads the first page at once. `record` supplies the headers that the key's serde sees. */
   constructor(
     private readonly source: PageSource,
-    private readonly selection: Selection,
-    private readonly record: HeaderSource,
+    isReusable = false,
   ) {
+    this.memory = isReusable ? new ByteWriter() : undefined;
+  }
+
+  /** Reads the first page at once. `record` supplies the headers that the key's serde sees. */
+  open(selection: Selection, record: HeaderSource): this {
+    this.selection = selection;
+    this.record = record;
     this.pageRows = selection.pageRows ?? FIRST_PAGE_ROWS;
-    const page = source.page(selection, selection.after, this.pageRows, record);
-    if (page !== EMPTY_BYTES) this.row.load(page);
+    this.load(selection.after);
+    return this;
   }
 
   next(): boolean {
     const { row } = this;
+    if (row.end >= row.batchEnd) return false;
     const { valueStart, keyLength, offset } = row;
-    if (!row.next()) return false;
+    row.next();
     if (row.keyLength >= 0) return true;
-    const after = { key: row.bytes.subarray(valueStart - keyLength, valueStart), time: offset };
     this.pageRows = Math.min(this.pageRows * 8, MAX_PAGE_ROWS);
-    return row.load(this.source.page(this.selection, after, this.pageRows, this.record)).next();
+    this.load({ key: row.bytes.subarray(valueStart - keyLength, valueStart), time: offset });
+    return row.batchEnd > 0 && row.next();
   }
 
   /** The row's key, without any window. */
@@ -133,5 +148,19 @@ export class RowScan {
   position(): RowPosition {
     const { bytes, valueStart, keyLength } = this.row;
     return { key: copyOf(bytes, valueStart - keyLength, valueStart), time: this.time };
+  }
+
+  private load(after: RowPosition | undefined): void {
+    const { row, memory } = this;
+    row.end = row.batchEnd = 0;
+    const page = this.source.page(this.selection, after, this.pageRows, this.record, memory);
+    if (typeof page === 'number') {
+      row.bytes = memory!.buffer;
+      row.view = memory!.view;
+      row.batchEnd = page;
+    } else if (page !== EMPTY_BYTES) {
+      row.load(page);
+      if (page.length <= MAX_REUSED_BYTES) memory?.reserve(page.length);
+    }
   }
 }

@@ -11,13 +11,22 @@ import {
 import { codecFor } from '../../serdes/codec';
 import type { Codec, HeaderSource } from '../../serdes/serde';
 import { Serdes } from '../../serdes/serdes';
-import { EMPTY_BYTES, copyOf, viewOf } from '../../support/bytes';
+import { type ByteWriter, EMPTY_BYTES, copyOf, viewOf } from '../../support/bytes';
 import { StreambedError, hasCode, quote } from '../../support/errors';
-import { ADDITION, type NativeStore, REPEAT, ReadMode, TRUSTING_ADDITION } from '../native/addon';
+import {
+  ADDITION,
+  DELETE_IF_PRESENT,
+  LIST_APPEND,
+  type NativeStore,
+  REPEAT,
+  ReadMode,
+  TRUSTING_ADDITION,
+} from '../native/addon';
 import { changelogKeyCodec } from '../native/changelog-keys';
 import { type PageSource, type RowPosition, RowScan, type Selection } from '../native/row-scan';
 import { writeSelectRequest } from '../native/select-request';
 import type { StoreKind } from '../native/store-kind';
+import { writeTimeLimit } from '../native/time-limit';
 import type { WriteMeter } from '../native/write-meter';
 import { ScanTally } from './scan-tally';
 import type { FlushListener, StoreSpec, TaskStore } from './store-spec';
@@ -113,10 +122,15 @@ export class StorePartition implements TaskStore, PageSource {
   }
 
   add(key: unknown, amount: number, record: RecordCursor, trustsFuture = false): void {
-    this.hasAdditions = true;
-    const start = this.append(key, amount, record);
-    this.pending.setPartition(start, trustsFuture ? TRUSTING_ADDITION : ADDITION);
-    if (this.pending.length > MAX_PENDING_BYTES) this.applyPending();
+    this.change(trustsFuture ? TRUSTING_ADDITION : ADDITION, key, amount, record);
+  }
+
+  appendToList(key: unknown, list: unknown, record: RecordCursor): void {
+    this.change(LIST_APPEND, key, list, record);
+  }
+
+  deleteIfPresent(key: unknown, record: RecordCursor): void {
+    this.change(DELETE_IF_PRESENT, key, null, record);
   }
 
   putNow(key: unknown, value: unknown, record: RecordCursor): number {
@@ -184,13 +198,17 @@ export class StorePartition implements TaskStore, PageSource {
   limitTime(time: number): void {
     const limit = Math.max(time, this.expiryTime);
     if (limit === this.timeLimit) return;
-    // Pending puts go first: a delete of a row that the new limit hides would count as no change.
-    this.applyPending();
-    this.native.limitTime((this.timeLimit = limit));
+    // It waits behind the puts: a delete of a row that the new limit hides would count as no change.
+    writeTimeLimit(this.pending, (this.timeLimit = limit));
+    if (this.pending.length > MAX_PENDING_BYTES) this.applyPending();
   }
 
   select(selection: Selection, record: HeaderSource): RowScan {
-    return new RowScan(this, selection, record);
+    return new RowScan(this).open(selection, record);
+  }
+
+  reusableScan(): RowScan {
+    return new RowScan(this, true);
   }
 
   page(
@@ -198,7 +216,8 @@ export class StorePartition implements TaskStore, PageSource {
     after: RowPosition | undefined,
     maxRows: number,
     record: HeaderSource,
-  ): Buffer {
+    into?: ByteWriter,
+  ): Buffer | number {
     if (this.failure) throw this.failure.error;
     const { pending } = this;
     const putsLength = pending.length;
@@ -213,11 +232,16 @@ export class StorePartition implements TaskStore, PageSource {
     pending.length = 0;
     let page;
     try {
-      page = this.native.select(pending.buffer, putsLength, requestLength);
+      page = this.native.select(
+        pending.buffer,
+        putsLength,
+        requestLength,
+        (into ?? pending).buffer,
+      );
     } catch (error) {
       this.fail(error);
     }
-    if (typeof page !== 'number') return page;
+    if (into || typeof page !== 'number') return page;
     return page === 0 ? EMPTY_BYTES : copyOf(pending.buffer, 0, page);
   }
 
@@ -286,8 +310,8 @@ export class StorePartition implements TaskStore, PageSource {
     this.failure = undefined;
     this.keepFrom = 0;
     this.earliestUnsent = Infinity;
-    this.limitTime(Infinity);
     this.native.discard();
+    writeTimeLimit(this.pending, (this.timeLimit = Infinity));
   }
 
   /** Notes whether a call into RocksDB failed because of damaged files. */
@@ -302,6 +326,13 @@ export class StorePartition implements TaskStore, PageSource {
       : error;
     if (this.hasAdditions && !hasCode(error, 'CLOSED')) this.failure = { error: named };
     throw named;
+  }
+
+  /** Queues a write that depends on the stored row, which C++ reads when it applies the write. */
+  private change(operation: number, key: unknown, value: unknown, record: RecordCursor): void {
+    this.hasAdditions = true;
+    this.pending.setPartition(this.append(key, value, record), operation);
+    if (this.pending.length > MAX_PENDING_BYTES) this.applyPending();
   }
 
   /** Returns where the record starts. */

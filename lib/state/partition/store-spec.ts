@@ -136,9 +136,15 @@ export interface TaskStore {
   /** The latest window start, session end or version that was written, or -1. */
   storeTime(mode?: ReadMode): number;
   select(selection: Selection, record: HeaderSource): RowScan;
+  /**
+   * Makes a scan that allocates nothing when it is opened again, for a selection that runs for every
+   * record. Each of its pages overwrites the last, so the bytes of a row do not last.
+   */
+  reusableScan(): RowScan;
   /** As `put`. A versioned store returns when the next version begins, or else a VersionPut. */
   putNow(key: unknown, value: unknown, record: RecordCursor): number;
   readonly keyCodec: Codec<unknown>;
+  readonly valueCodec: Codec<unknown>;
   /**
    * Makes the key of a window or session for the next `get` or `put`. It reuses one object, so that
    * a record costs no allocation. Times must be whole numbers from 0 to 2^53.
@@ -160,6 +166,13 @@ export interface TaskStore {
    * `trustsFuture`. If the row is not a Long, a later call fails, and so does the commit.
    */
   add(key: unknown, amount: number, record: RecordCursor, trustsFuture?: boolean): void;
+  /**
+   * Adds the items of `list` to the stored list, in a plain key-value store without a cache. The
+   * bytes are those of native/store/buffered_store_lists.cc. It fails as `add` does.
+   */
+  appendToList(key: unknown, list: unknown, record: RecordCursor): void;
+  /** Deletes a row, and logs nothing if there is none. Like `add`, it needs no call into C++. */
+  deleteIfPresent(key: unknown, record: RecordCursor): void;
   /**
    * Returns whether the store has a cache. If so, each commit gives the listener the last write to
    * every changed key, in the order of those writes and with their context. If not, the operator

@@ -1,7 +1,13 @@
 // Whatever JavaScript does to a native store, it gets a coded error and never a crash.
 const { BatchWriter } = require('../../../dist/log/batch');
 const { LocalStore } = require('../../../dist/state/local-store');
-const { REPEAT, storeAddon } = require('../../../dist/state/native/addon');
+const {
+  DELETE_IF_PRESENT,
+  LIST_APPEND,
+  REPEAT,
+  TIME_LIMIT,
+  storeAddon,
+} = require('../../../dist/state/native/addon');
 const { writeSelectRequest } = require('../../../dist/state/native/select-request');
 const { layoutOf } = require('../../../dist/state/native/store-kind');
 const { seededRandom } = require('../../support');
@@ -43,7 +49,8 @@ function callsFrom(random) {
   const puts = () => {
     const writer = new BatchWriter();
     const start = writer.append(raw, bytes(), raw, maybe(bytes()), at(time()));
-    if (random() < 0.1) writer.setPartition(start, REPEAT);
+    if (random() < 0.3)
+      writer.setPartition(start, random.pick([REPEAT, LIST_APPEND, DELETE_IF_PRESENT, TIME_LIMIT]));
     return writer;
   };
   const batches = () => maybe([puts().written()]);
@@ -73,9 +80,8 @@ function callsFrom(random) {
   };
   const shaped = {
     get: () => afterPuts((writer) => writer.writeBytes(bytes())),
-    select: () => afterPuts(request),
+    select: () => afterPuts(request).with(3, Buffer.alloc(random.pick([0, 200]))),
     rowsAhead: () => [time(), bytes()],
-    limitTime: () => [time()],
     takeChanges: () => [1 << 20, random() < 0.5],
     write: () => [batches(), time(), '{}'],
     writeSync: () => [batches(), time(), '{}'],

@@ -2,7 +2,7 @@
 // side's window store, and then put in its own side's.
 import type { StoreSpec } from '../../../state/partition/store-spec';
 import { quote } from '../../../support/errors';
-import { type Handler, type TaskContext, fanOut } from '../../../topology/graph';
+import { fanOut } from '../../../topology/graph';
 import { type CreateHandler, refuseTopology } from '../../graph/graph-builder';
 import type { Options, StoreOptions } from '../../graph/options';
 import { repartitionForJoin } from '../../graph/repartition';
@@ -10,6 +10,7 @@ import { storeOptionsOf, storeSpec } from '../../graph/store-specs';
 import { type StreamNode, changing, requireSerdes, withSerdes } from '../../graph/stream-node';
 import { passThrough } from '../stateless';
 import { type Combine, type JoinOperator, namer, perTask, swapped } from './joiner';
+import { Matcher, type Side } from './matcher';
 import type { JoinWindow } from './options';
 import { type SideName, unmatchedSpec } from './unmatched';
 import { UnmatchedBuffer } from './unmatched-buffer';
@@ -20,23 +21,6 @@ export interface WindowedJoinOptions extends Options {
   readonly rightStore?: Options['store'];
   readonly idleTimeoutMs?: number | undefined;
 }
-
-interface Side {
-  readonly name: SideName;
-  /** This side's records have a result even without a match. */
-  readonly isKept: boolean;
-  /** How far before and after one of its records a match can lie. */
-  readonly beforeMs: number;
-  readonly afterMs: number;
-  /** How long after a record's timestamp its window and grace have passed. */
-  readonly waitMs: number;
-  readonly store: StoreSpec;
-  /** Takes this side's value first. */
-  readonly combine: Combine;
-}
-
-const LATE_FOR_JOIN =
-  "so its window and grace have passed, and it may lack matches. Raise the join's graceMs";
 
 export function joinStreams(
   operator: JoinOperator,
@@ -111,14 +95,17 @@ export function joinStreams(
   }
   const waitMs = { left: left.waitMs, right: right.waitMs };
   const settings = { waitMs, isOuter, idleTimeoutMs: options.idleTimeoutMs, clock: clock.name };
-  const bufferOf = perTask(
-    (task) => unmatched && new UnmatchedBuffer(task, { ...settings, store: unmatched.name }),
-  );
+  const sharedBy = perTask((task) => ({
+    clock: task.clock(clock.name),
+    unmatched: unmatched && new UnmatchedBuffer(task, { ...settings, store: unmatched.name }),
+    unfinished: undefined,
+  }));
 
   graph.addProcessor(writers[0], [leftInput.node], storing(left), [left]);
   graph.addProcessor(writers[1], [rightInput.node], storing(right), [right]);
   const addMatcher = (name: string, parent: string, own: Side, other: Side): string => {
-    const create = matching(own, other, clock.name, bufferOf);
+    const create: CreateHandler = (task, children) =>
+      new Matcher(task, own, other, sharedBy(task), fanOut(children)).match;
     return graph.addProcessor(name, [parent], create, [other, { store: unmatched }], { clock });
   };
   const parents = [
@@ -167,54 +154,6 @@ function storing({ store }: Side): CreateHandler {
     return (key, value, record) => {
       forward(key, value, record);
       if (key !== null) records.put(records.windowKey(key, record.timestamp), value, record);
-    };
-  };
-}
-
-type BufferOf = (task: TaskContext) => UnmatchedBuffer | undefined;
-
-/** Joins each record of one side to the stored records of the other. */
-function matching(own: Side, other: Side, clockName: string, bufferOf: BufferOf): CreateHandler {
-  const { combine, waitMs } = own;
-  return (task, children) => {
-    const forward = fanOut(children);
-    const others = task.store(other.store.name);
-    const clock = task.clock(clockName);
-    const unmatched = bufferOf(task);
-    const sendUnmatched: Handler = (key, value, record) => {
-      forward(key, combine(value, null, key, record), record);
-    };
-    if (unmatched) {
-      unmatched.emitters[own.name] = sendUnmatched;
-      task.holdWatermark(() => unmatched.earliest);
-    }
-    return (key, value, record) => {
-      const { timestamp } = record;
-      const time = clock.observe(timestamp);
-      if (key === null || value === null) {
-        if (value !== null && own.isKept) sendUnmatched(key, value, record);
-        else task.countDropped();
-        return;
-      }
-      if (timestamp === time) unmatched?.advance(own.name, record);
-      else if (timestamp + Math.max(0, waitMs) < time)
-        task.handleLate(record, { store: own.store.name, time, consequence: LATE_FOR_JOIN }, 0);
-
-      const to = Math.max(0, timestamp + own.afterMs);
-      const from = Math.max(0, timestamp - own.beforeMs);
-      const matches = others.select({ key, from, to, reverse: false }, record);
-      let isMatched = false;
-      while (matches.next()) {
-        isMatched = true;
-        const { start } = matches;
-        unmatched?.remove(other.name, key, start, record);
-        record.timestamp = Math.max(timestamp, start);
-        forward(key, combine(value, matches.value(), key, record), record);
-        record.timestamp = timestamp;
-      }
-      if (isMatched || !own.isKept) return;
-      if (timestamp + waitMs >= time) unmatched!.add(own.name, key, value, record);
-      else sendUnmatched(key, value, record);
     };
   };
 }

@@ -85,10 +85,8 @@ export class UnmatchedBuffer {
 
   add(side: SideName, key: unknown, value: unknown, record: RecordCursor): void {
     const { timestamp } = record;
-    const storeKey = this.keyOf(side, key, timestamp);
-    const earlier = this.store.get(storeKey, record) as Unmatched | undefined;
-    const values = earlier ? [...earlier.values, value] : [value];
-    this.store.put(storeKey, { side, values }, record);
+    const list: Unmatched = { side, values: [value] };
+    this.store.appendToList(this.keyOf(side, key, timestamp), list, record);
     if (timestamp < this.oldest[side]) this.oldest[side] = timestamp;
     if (this.nextDue.value === NONE || timestamp < this.nextDue.value)
       this.nextDue.value = timestamp;
@@ -96,9 +94,8 @@ export class UnmatchedBuffer {
 
   /** Removes a side's records with this key and timestamp, which have found a match. */
   remove(side: SideName, key: unknown, timestamp: number, record: RecordCursor): void {
-    if (timestamp < this.oldest[side]) return;
-    const storeKey = this.keyOf(side, key, timestamp);
-    if (this.store.get(storeKey, record) !== undefined) this.store.put(storeKey, null, record);
+    if (timestamp >= this.oldest[side])
+      this.store.deleteIfPresent(this.keyOf(side, key, timestamp), record);
   }
 
   /** Sweeps if that is due. It is called for each record of `side` that is the newest so far. */
