@@ -48,6 +48,7 @@ BufferedStore::TaskClock& BufferedStore::clock() {
   if (clock_) return *clock_;
   const Clock stored = Clock::Decode(rows_.ReadBackend(Clock::kKey));
   if (layout().duplicates && layout().index == Layout::Index::kNone) recent_.emplace(stored.time);
+  if (layout().type == Layout::Type::kSession) sessions_.emplace(stored.time);
   return clock_.emplace(
       TaskClock{stored.time, stored.time, static_cast<uint32_t>(stored.sequence), stored.time});
 }
@@ -151,6 +152,10 @@ std::string_view BufferedStore::Select(const Selection& selection) {
   }
   const int64_t now = Time(selection.mode);
   if (recent_ && SelectRecent(*recent_, layout(), now, selection, page_)) return page_;
+  if (sessions_ && selection.mode == ReadMode::kTask) {
+    MakeRoom();
+    if (SelectSessions(*sessions_, rows_, layout(), now, selection, page_)) return page_;
+  }
   BufferRecentRows();
   streambed::Select(rows_, layout(), now, selection, page_);
   // A commit would release the cursor, but none may follow a query.
@@ -244,6 +249,7 @@ int64_t BufferedStore::PutRecord(const PackedRecord& record) {
         time > now || (time < layout().Horizon(now) && layout().index == Layout::Index::kNone);
     // A delete past the store's time has no row to delete, so a cache does not log it.
     if (record.value || !options_.caching) now = std::max(now, time);
+    if (sessions_) sessions_->Note(*record.key, record.value.has_value());
   }
   Recycle(value_scratch_);
   const std::string_view row_key = layout().RowKey(*record.key, key_scratch_);
@@ -345,11 +351,15 @@ void BufferedStore::LogNow(const PackedRecord& record) {
 }
 
 size_t BufferedStore::EvictableBytes() const {
-  return rows_.EvictableBytes() + (recent_ ? recent_->EvictableBytes() : 0);
+  return rows_.EvictableBytes() + (recent_ ? recent_->EvictableBytes() : 0) +
+         (sessions_ ? sessions_->EvictableBytes() : 0);
 }
 
 bool BufferedStore::Evict() {
   if (recent_ && recent_->Evict()) return true;
+  if (sessions_ && sessions_->EvictableBytes() > rows_.EvictableBytes()) {
+    return sessions_->Evict(clock().time);
+  }
   const int64_t all = layout().windowed() && clock_ ? clock_->time : INT64_MAX;
   uncached_until_ = std::max(uncached_until_.value_or(all), all);
   return rows_.Evict();

@@ -21,6 +21,7 @@
 #include "store/changelog.h"
 #include "store/layout.h"
 #include "store/recent_rows.h"
+#include "store/recent_sessions.h"
 #include "store/row_buffer.h"
 #include "store/selection.h"
 
@@ -87,7 +88,7 @@ class BufferedStore {
     return rows_.visits() + (recent_ ? recent_->visits() : 0);
   }
   [[nodiscard]] size_t cache_bytes() const {
-    return rows_.bytes() + (recent_ ? recent_->bytes() : 0);
+    return rows_.bytes() + (recent_ ? recent_->bytes() : 0) + (sessions_ ? sessions_->bytes() : 0);
   }
 
   // From now on TakeChanges follows each change with a record that has its old value.
@@ -193,6 +194,8 @@ class BufferedStore {
   std::optional<TaskClock> clock_;
   // With duplicates and no index, rows are put here, and into `rows_` only when a read needs them.
   std::optional<RecentRows> recent_;
+  // Only a session store has them.
+  std::optional<RecentSessions> sessions_;
   // The cache has all of the backend's rows with a later time. Rows without a window have time 0.
   std::optional<int64_t> uncached_until_;
   // Whether a read has gone to the backend since the last ReadAhead.

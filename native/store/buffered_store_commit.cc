@@ -92,6 +92,7 @@ void BufferedStore::Settle() {
   clock_->first_cached_segment = segment;
   StartSegment(key_scratch_, segment);
   rows_.EvictBefore(key_scratch_);
+  if (sessions_) sessions_->Expire(horizon);
 }
 
 void BufferedStore::Discard() {
@@ -101,6 +102,7 @@ void BufferedStore::Discard() {
   rows_.Clear();
   clock_.reset();
   recent_.reset();
+  sessions_.reset();
   uncached_until_.reset();
   has_lost_writes_ = false;
   generation_charge_.Discard();

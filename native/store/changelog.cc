@@ -15,8 +15,11 @@ namespace {
 // A chunk is copied to JavaScript and sent as one batch, so this bounds each step of a commit.
 constexpr size_t kChunkBytes = size_t{256} << 10;
 
+// A local record with this as its partition has a key that the backend surely lacks.
+constexpr int32_t kNewKey = -2;
+
 void AddSorted(rocksdb::WriteBatch& batch, const std::vector<std::string>& chunks,
-               const Layout& layout) {
+               const Layout& layout, bool is_local) {
   const std::vector<SortItem> items = SortByKey(chunks);
   std::string scratch;
   for (size_t index = 0; index < items.size(); index++) {
@@ -25,6 +28,8 @@ void AddSorted(rocksdb::WriteBatch& batch, const std::vector<std::string>& chunk
     if (index + 1 < items.size() && items[index + 1].HasKeyOf(item)) continue;
     const PackedRecord record = PackedReader({item.record, item.record_size}).NextRecord();
     const NullableBytes value = layout.Encode(record, scratch);
+    // Most sessions are merged away at once, and their tombstones would slow every later scan.
+    if (!value && is_local && record.partition == kNewKey) continue;
     Check(value ? batch.Put(item.key(), *value) : batch.Delete(item.key()));
   }
 }
@@ -39,8 +44,10 @@ void ForEachRecord(const std::vector<std::string>& chunks, Visit&& visit) {
   }
 }
 
-void AddLocal(Changelog& local, std::string_view row_key, const NullableBytes& stored) {
+void AddLocal(Changelog& local, std::string_view row_key, const NullableBytes& stored,
+              bool is_new = false) {
   PackedRecord record;
+  if (is_new) record.partition = kNewKey;
   record.key = row_key;
   record.value = stored;
   local.Append(record);
@@ -63,7 +70,7 @@ void Expire(Clock& clock, const Layout& layout, int64_t keep_from) {
 }
 
 void AddWindows(Changelog& local, const std::vector<std::string>& chunks, const Layout& layout,
-                const Clock& clock) {
+                const Clock& before, const Clock& clock) {
   std::string key_scratch;
   std::string value_scratch;
   ForEachRecord(chunks, [&](const PackedRecord& record) {
@@ -72,10 +79,11 @@ void AddWindows(Changelog& local, const std::vector<std::string>& chunks, const 
     if (time < 0 || layout.SegmentOf(time) < clock.first_segment) return;
     // As in Java, a null among duplicates deletes nothing.
     if (layout.duplicates && !record.value) return;
-    AddLocal(local, layout.RowKey(key, key_scratch), layout.Encode(record, value_scratch));
+    const bool is_new = time > before.time;
+    AddLocal(local, layout.RowKey(key, key_scratch), layout.Encode(record, value_scratch), is_new);
     if (layout.index == Layout::Index::kNone) return;
     AddLocal(local, layout.IndexKey(key, time, key_scratch),
-             record.value ? NullableBytes("") : std::nullopt);
+             record.value ? NullableBytes("") : std::nullopt, is_new);
   });
 }
 
@@ -158,7 +166,7 @@ void Changelog::AppendChunk(std::string_view batch) {
 
 void Changelog::AddTo(rocksdb::WriteBatch& batch, const Backend& backend, const Layout& layout,
                       int64_t keep_from) const {
-  if (layout.plain()) return AddSorted(batch, chunks_, layout);
+  if (layout.plain()) return AddSorted(batch, chunks_, layout, false);
   if (chunks_.empty() && !layout.segmented()) return;
   RowBuffer rows(backend);
   const Clock before = layout.segmented() ? Clock::Decode(rows.ReadBackend(Clock::kKey)) : Clock();
@@ -167,11 +175,11 @@ void Changelog::AddTo(rocksdb::WriteBatch& batch, const Backend& backend, const 
   if (layout.windowed()) {
     ForEachRecord(chunks_, [&](const PackedRecord& record) { Advance(clock, layout, record); });
     Expire(clock, layout, layout.index == Layout::Index::kNone ? INT64_MAX : keep_from);
-    AddWindows(local, chunks_, layout, clock);
+    AddWindows(local, chunks_, layout, before, clock);
   } else {
     AddByReading(local, chunks_, layout, rows, clock);
   }
-  AddSorted(batch, local.chunks_, Layout());
+  AddSorted(batch, local.chunks_, Layout(), true);
   if (clock.first_segment > before.first_segment && before.time >= 0) {
     DropSegments(batch, layout, before.first_segment, clock.first_segment);
   }

@@ -4,6 +4,8 @@
 #include <iterator>
 #include <utility>
 
+#include "store/layout.h"
+
 namespace streambed {
 namespace {
 
@@ -18,7 +20,7 @@ constexpr size_t kRowsAhead = 8;
 RowBuffer::Cursor::Cursor(RowBuffer& buffer, const KeySpan& span)
     : buffer_(buffer), reverse_(span.reverse) {
   if (span.empty()) return;
-  const SortedRows& rows = buffer.SortedUnwrittenRows();
+  const SortedRows& rows = buffer.SortedUnwrittenRows(span.lower);
   first_ = rows.lower_bound(span.lower);
   if (!span.upper) {
     last_ = rows.end();
@@ -80,8 +82,9 @@ void RowBuffer::LoadSome(std::vector<std::string_view>& keys) {
 }
 
 size_t RowBuffer::Open(Row& row) {
-  if (sorted_rows_) {
-    sorted_rows_->insert(&row);
+  if (sorted_rows_ && row.key() >= sorted_from_) {
+    // Many stores are keyed by time, and a new row is then the last.
+    sorted_rows_->insert(sorted_rows_->end(), &row);
     open_bytes_ += kSortedRowCost;
   }
   row.generation = open_generation_;
@@ -143,13 +146,25 @@ size_t RowBuffer::EvictableBytes() const {
   return table_.bytes() / table_.size() * (table_.size() - unwritten);
 }
 
+void RowBuffer::EvictBefore(std::string_view key) {
+  table_.RemoveIf(
+      [&](const Row& row) { return row.generation <= written_generation_ && row.key() < key; });
+}
+
 bool RowBuffer::Evict() { return table_.Evict(kRowsPerEviction, written_generation_); }
 
-const RowBuffer::SortedRows& RowBuffer::SortedUnwrittenRows() {
-  if (sorted_rows_) return *sorted_rows_;
-  SortedRows& rows = sorted_rows_.emplace(frozen_rows_.begin(), frozen_rows_.end());
-  rows.insert(open_rows_.begin(), open_rows_.end());
-  return rows;
+const RowBuffer::SortedRows& RowBuffer::SortedUnwrittenRows(std::string_view lower) {
+  if (sorted_rows_ && lower >= sorted_from_) return *sorted_rows_;
+  const std::string_view index_start(&Layout::kIndexTag, 1);
+  sorted_from_ = lower >= index_start ? index_start : "";
+  // Open cursors point into the set, so it is added to and never replaced.
+  SortedRows& sorted = sorted_rows_ ? *sorted_rows_ : sorted_rows_.emplace();
+  for (const std::vector<Row*>* rows : {&frozen_rows_, &open_rows_}) {
+    for (const Row* row : *rows) {
+      if (row->key() >= sorted_from_) sorted.insert(sorted.end(), row);
+    }
+  }
+  return sorted;
 }
 
 }  // namespace streambed

@@ -133,12 +133,13 @@ class RowBuffer {
   // Returns whether another call is worth making.
   bool Evict();
   // Frees the cached rows whose keys sort before `key`.
-  void EvictBefore(std::string_view key) { table_.EvictBefore(key, written_generation_); }
+  void EvictBefore(std::string_view key);
 
  private:
   // Adds a row to the open generation. Returns 0, the bytes that were charged there for it so far.
   size_t Open(Row& row);
-  const SortedRows& SortedUnwrittenRows();
+  // The result has at least the unwritten rows whose keys are `lower` or later.
+  const SortedRows& SortedUnwrittenRows(std::string_view lower);
 
   const Backend& backend_;
   RowTable table_;
@@ -152,6 +153,9 @@ class RowBuffer {
   bool frozen_has_passing_ = false;
   // Built by a generation's first scan, so that a store that is never scanned never sorts.
   std::optional<SortedRows> sorted_rows_;
+  // The least key that `sorted_rows_` takes. A store that is scanned only by time sorts only its
+  // index.
+  std::string_view sorted_from_;
   // Kept for reuse. It may not show the frozen generation, whose rows stay buffered until Settle.
   std::unique_ptr<Backend::Cursor> idle_cursor_;
   Gaps gaps_[2];

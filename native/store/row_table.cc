@@ -131,11 +131,12 @@ bool RowTable::Evict(size_t count, uint64_t written) {
   return met_any;
 }
 
-void RowTable::EvictBefore(std::string_view key, uint64_t written) {
+void RowTable::RemoveIf(const std::function<bool(const Row&)>& is_unwanted) {
   if (slots_.size() > kLeastSlots && size_ * 8 < slots_.size()) Resize(slots_.size() / 2);
   for (size_t index = 0; index < slots_.size();) {
     const Row* row = slots_[index].row;
-    if (row != nullptr && row->generation <= written && row->key() < key) {
+    __builtin_prefetch(slots_[(index + 16) & Mask()].row);
+    if (row != nullptr && is_unwanted(*row)) {
       Erase(index);
     } else {
       index++;

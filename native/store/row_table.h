@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -77,8 +78,8 @@ class RowTable {
   // Returns whether it met any such row, so whether another call is worth making.
   bool Evict(size_t count, uint64_t written);
 
-  // Frees all rows of generations up to `written` whose keys sort before `key`.
-  void EvictBefore(std::string_view key, uint64_t written);
+  // Frees every row for which `is_unwanted` is true.
+  void RemoveIf(const std::function<bool(const Row&)>& is_unwanted);
 
   void Remove(const Row& row);
   void Clear();

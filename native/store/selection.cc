@@ -223,6 +223,25 @@ class Selector : private PageWriter {
   std::string scratch_;
 };
 
+// The windows of the key's sessions that end in [from, now], or one more than a list can hold.
+std::string ScanSessions(RowBuffer& rows, const Layout& layout, std::string_view key, int64_t from,
+                         int64_t now) {
+  std::string windows;
+  std::string lower;
+  std::string upper;
+  WalkSegments(rows, layout.SegmentOf(from), layout.SegmentOf(now), [&](int64_t segment) {
+    StartKeyInSegment(lower, segment, key);
+    AppendInt64(upper = lower, static_cast<uint64_t>(now) + 1);
+    AppendInt64(lower, from);
+    for (RowBuffer::Cursor row(rows, {lower, upper}); row.valid(); row.Next()) {
+      windows += row.key().substr(row.key().size() - RecentSessions::kWindowSize);
+      if (windows.size() > RecentSessions::kMostBytes) return false;
+    }
+    return true;
+  });
+  return windows;
+}
+
 }  // namespace
 
 ReadMode ToReadMode(size_t number) {
@@ -272,6 +291,34 @@ bool SelectRecent(RecentRows& recent, const Layout& layout, int64_t now, const S
   PageWriter writer(layout, selection.max_rows, page);
   for (const RecentRows::Entry& entry : found) {
     if (entry.key > after && !writer.Add(entry.key, entry.stored, entry.time)) break;
+  }
+  return true;
+}
+
+bool SelectSessions(RecentSessions& sessions, RowBuffer& rows, const Layout& layout, int64_t now,
+                    const Selection& selection, std::string& page) {
+  if (!selection.one_key || selection.by_time || selection.keys.reverse || selection.after) {
+    return false;
+  }
+  const std::string_view user_key = selection.keys.lower;
+  const int64_t from = std::max(selection.from, layout.Horizon(now));
+  if (from > now) return false;
+  NullableBytes windows = sessions.Find(user_key, from);
+  if (!windows && sessions.WantsLoad()) {
+    sessions.Load(user_key, from, ScanSessions(rows, layout, user_key, from, now));
+    windows = sessions.Find(user_key, from);
+  }
+  if (!windows) return false;
+  std::string key;
+  std::string row_key;
+  PageWriter writer(layout, selection.max_rows, page);
+  for (size_t at = 0; at < windows->size(); at += RecentSessions::kWindowSize) {
+    const int64_t end = Int64At(*windows, at);
+    if (end > selection.to) break;
+    if (end < from || Int64At(*windows, at + kInt64Size) > selection.latest_start) continue;
+    key.assign(user_key).append(windows->substr(at, RecentSessions::kWindowSize));
+    const NullableBytes stored = rows.Peek(layout.RowKey(key, row_key));
+    if (stored && !writer.Add(key, *stored, end)) break;
   }
   return true;
 }

@@ -8,6 +8,7 @@
 
 #include "store/layout.h"
 #include "store/recent_rows.h"
+#include "store/recent_sessions.h"
 #include "store/row_buffer.h"
 
 namespace streambed {
@@ -47,6 +48,10 @@ void Select(RowBuffer& rows, const Layout& layout, int64_t now, const Selection&
 // As Select, but from `recent` alone. Returns false if that may lack some of the rows.
 bool SelectRecent(RecentRows& recent, const Layout& layout, int64_t now, const Selection& selection,
                   std::string& page);
+
+// As Select, but without a scan if `sessions` knows the key. Returns false if it cannot answer.
+bool SelectSessions(RecentSessions& sessions, RowBuffer& rows, const Layout& layout, int64_t now,
+                    const Selection& selection, std::string& page);
 
 // Sets `page` to the next rows whose time is after `time`. They come in the order of the files,
 // which is the cheapest however many segments they lie in. Each record has a changelog key, and its

@@ -19,6 +19,17 @@ test("a probe of a join's store looks at each of a key's rows about once", async
   expect(store.counters().visits).toBeLessThan(2 * ROWS);
 });
 
+test('a growing session does not pass over the sessions that it has replaced', async () => {
+  const rows = await open({ type: 'session', retentionMs: ROWS });
+  rows.put(rows.windowKey('k', 0, 0), '', at(0));
+  for (let time = 1; time < 3000; time++) {
+    expect(select(store, { key: 'k', from: 0 }, (scan) => scan.end)).toEqual([time - 1]);
+    rows.put(rows.windowKey('k', 0, time - 1), null, at(time));
+    rows.put(rows.windowKey('k', 0, time), '', at(time));
+  }
+  expect(store.counters().visits).toBeLessThan(3000);
+});
+
 describe('a queue that is emptied in steps passes over each deleted row about once', () => {
   const STEP = 250;
   /** Deletes the first rows of the selection, and returns their number. */

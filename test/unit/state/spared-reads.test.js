@@ -93,6 +93,45 @@ test.each(SEEDS)('a window store finds each window, with seed %i', async (seed) 
   });
 });
 
+test.each(SEEDS)("a session store finds each key's sessions, with seed %i", async (seed) => {
+  const model = new Map();
+  let seen = 0;
+  const options = { kind: { type: 'session', retentionMs: 100_000 }, caching: seed > 1 };
+  await exercise(seed, options, 9000, (store, random, index) => {
+    const now = index * 40;
+    const someTime = () => Math.max(0, now - random.pick([0, 0, 40, 2000, random.int(90_000)]));
+    const someKey = () => random.pick(['hot', `${random.int(20)}`, `${random.int(2000)}`]);
+    const put = (key, window, value) =>
+      store.rows.put({ key: Buffer.from(key), window }, value, at(window.end));
+
+    const key = someKey();
+    const [from, end] = [someTime(), someTime()];
+    const to = random.pick([Infinity, from + 3000]);
+    const sessions = model.get(key) ?? [];
+    const expected = sessions
+      .filter((each) => each.end >= from && each.end <= to)
+      .sort((a, b) => a.end - b.end || a.start - b.start);
+    const found = select(store, { key: Buffer.from(key), from, to, pageRows: 3 }, (scan) => ({
+      start: scan.start,
+      end: scan.end,
+      value: shown(scan.value()),
+    }));
+    assert.deepEqual(found, expected);
+    seen += found.length;
+
+    const merged = random() < 0.5 ? random.pick(expected) : undefined;
+    if (merged) put(key, merged, null);
+    const start = Math.max(0, end - random.int(3));
+    const value = valueOf(random, index);
+    put(key, { start, end }, value);
+    const kept = sessions.filter(
+      (each) => each !== merged && (each.start !== start || each.end !== end),
+    );
+    model.set(key, [...kept, { start, end, value: shown(value) }]);
+  });
+  expect(seen).toBeGreaterThan(10_000);
+});
+
 test.each(SEEDS)(
   "reading ahead of a batch's keys changes no result, with seed %i",
   async (seed) => {

@@ -34,12 +34,16 @@ export function session(rows: WindowRows, { initialize, add, merge }: Folds): Wi
   task.onInit(() => {
     inheritedUntil = rows.store.storeTime();
   });
+  const scan = store.reusableScan();
+  const pageRows = MOST_MERGED + 1;
+  const selection = { key: null as unknown, from: 0, to: 0, latestStart: 0, pageRows };
   const candidates = (key: unknown, from: number, latestStart: number, record: RecordCursor) => {
-    const to = Math.max(inheritedUntil, latestStart + longestMs);
+    selection.key = key;
+    selection.from = from;
+    selection.to = Math.max(inheritedUntil, latestStart + longestMs);
     // Unless a crash has left nested sessions, a key's sessions start in the order of their ends.
-    return task.mayRepeat()
-      ? rows.store.select({ key, from, to, latestStart }, record)
-      : rows.store.select({ key, from, to, pageRows: MOST_MERGED + 1 }, record);
+    selection.latestStart = task.mayRepeat() ? latestStart : Infinity;
+    return scan.open(selection, record);
   };
   return (key, value, record, firstOpen) => {
     const { timestamp } = record;

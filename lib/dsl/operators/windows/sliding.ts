@@ -2,6 +2,7 @@
 // ms after it and is stored once it holds a record. Records before `differenceMs` share the window
 // at 0. A row has its latest record's timestamp, from which a record finds its neighbours.
 import type { RecordCursor } from '../../../log/batch';
+import type { RowScan } from '../../../state/native/row-scan';
 import type { TaskStore } from '../../../state/partition/store-spec';
 import type { Folds } from '../aggregator';
 import type { WindowUpdater, WindowRows } from './window-rows';
@@ -11,6 +12,7 @@ const NONE = -1;
 /** The fields that are not read-only describe the record that is being added. */
 class SlidingWindows {
   private readonly store: TaskStore;
+  private readonly scan: RowScan;
   private readonly differenceMs: number;
   private key: unknown;
   private value: unknown;
@@ -28,6 +30,7 @@ class SlidingWindows {
     private readonly folds: Folds,
   ) {
     this.store = rows.store;
+    this.scan = rows.store.reusableScan();
     this.differenceMs = rows.windowing.windows.spanMs;
   }
 
@@ -52,7 +55,7 @@ class SlidingWindows {
     let previousStart = NONE;
     const from = Math.max(0, left - differenceMs);
     const selection = { key: this.key, from, to: time + 1, reverse: true };
-    for (const row = this.store.select(selection, this.record); row.next();) {
+    for (const row = this.scan.open(selection, this.record); row.next();) {
       const { start, timestamp } = row;
       if (start < left) {
         previousTime = timestamp;
@@ -77,7 +80,7 @@ class SlidingWindows {
   private addEarly(time: number): void {
     const found = [];
     const selection = { key: this.key, from: 0, to: time + 1, reverse: false };
-    for (const row = this.store.select(selection, this.record); row.next();)
+    for (const row = this.scan.open(selection, this.record); row.next();)
       found.push({ start: row.start, timestamp: row.timestamp });
     const [first, last] = [found[0], found.at(-1)];
     const shared = first?.start === 0 ? first : undefined;
