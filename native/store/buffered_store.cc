@@ -36,6 +36,7 @@ BufferedStore::BufferedStore(std::shared_ptr<const Backend> backend,
       options_(std::move(options)),
       rows_(*backend_),
       generation_charge_(std::move(account)) {
+  if (options_.sees_writes && layout().plain()) committed_.emplace();
   neighbours_->stores.push_back(this);
 }
 
@@ -100,7 +101,7 @@ NullableBytes BufferedStore::Get(std::string_view key, ReadMode mode) {
     BufferRecentRows();
   }
   const std::string_view row_key = layout().RowKey(key, key_scratch_);
-  if (mode == ReadMode::kCommitted) return rows_.ReadBackend(row_key);
+  if (mode == ReadMode::kCommitted) return GetCommitted(row_key);
   if (mode == ReadMode::kLatest) return rows_.Peek(row_key);
   if (Row* row = rows_.Find(row_key)) {
     (std::exchange(row->unasked, false) ? counters_.misses : counters_.hits)++;
@@ -115,6 +116,15 @@ NullableBytes BufferedStore::Get(std::string_view key, ReadMode mode) {
   counters_.loads++;
   MakeRoom();
   return rows_.Load(row_key);
+}
+
+NullableBytes BufferedStore::GetCommitted(std::string_view row_key) {
+  if (!committed_) return rows_.ReadBackend(row_key);
+  if (const Row* row = committed_->Find(row_key)) return row->value();
+  MakeRoom();
+  const bool may_cache = committed_->TakesRows() && !BufferBudget::Instance().Exceeded();
+  const NullableBytes stored = rows_.ReadBackend(row_key);
+  return may_cache ? committed_->Add(row_key, stored) : stored;
 }
 
 size_t BufferedStore::ReadAhead(std::string_view batch) {
@@ -352,7 +362,8 @@ void BufferedStore::LogNow(const PackedRecord& record) {
 
 size_t BufferedStore::EvictableBytes() const {
   return rows_.EvictableBytes() + (recent_ ? recent_->EvictableBytes() : 0) +
-         (sessions_ ? sessions_->EvictableBytes() : 0);
+         (sessions_ ? sessions_->EvictableBytes() : 0) +
+         (committed_ ? committed_->EvictableBytes() : 0);
 }
 
 bool BufferedStore::Evict() {
@@ -360,6 +371,8 @@ bool BufferedStore::Evict() {
   if (sessions_ && sessions_->EvictableBytes() > rows_.EvictableBytes()) {
     return sessions_->Evict(clock().time);
   }
+  if (committed_ && committed_->EvictableBytes() > rows_.EvictableBytes())
+    return committed_->Evict();
   const int64_t all = layout().windowed() && clock_ ? clock_->time : INT64_MAX;
   uncached_until_ = std::max(uncached_until_.value_or(all), all);
   return rows_.Evict();

@@ -19,6 +19,7 @@
 #include "store/buffer_budget.h"
 #include "store/change_queue.h"
 #include "store/changelog.h"
+#include "store/committed_rows.h"
 #include "store/layout.h"
 #include "store/recent_rows.h"
 #include "store/recent_sessions.h"
@@ -51,6 +52,8 @@ class BufferedStore {
     std::string headers;
     // Instead, every changelog record gets the headers of its put. Not with caching.
     bool copies_headers = false;
+    // Every write to the backend is announced with BeginWrite, so committed rows may be cached.
+    bool sees_writes = false;
   };
 
   // A put with this as its partition adds its value, a Long, to the stored one. The sum has the
@@ -88,7 +91,8 @@ class BufferedStore {
     return rows_.visits() + (recent_ ? recent_->visits() : 0);
   }
   [[nodiscard]] size_t cache_bytes() const {
-    return rows_.bytes() + (recent_ ? recent_->bytes() : 0) + (sessions_ ? sessions_->bytes() : 0);
+    return rows_.bytes() + (recent_ ? recent_->bytes() : 0) + (sessions_ ? sessions_->bytes() : 0) +
+           (committed_ ? committed_->bytes() : 0);
   }
 
   // From now on TakeChanges follows each change with a record that has its old value.
@@ -135,6 +139,11 @@ class BufferedStore {
   void Freeze();
   [[nodiscard]] const std::shared_ptr<const Changelog>& frozen() const;
 
+  // Call it before the changelog is applied to the backend, and hold the result until it has been.
+  std::shared_ptr<void> BeginWrite(const Changelog& changelog) {
+    return committed_ ? committed_->BeginWrite(changelog) : nullptr;
+  }
+
   // Call it once the backend has the frozen generation, whose rows may then be evicted.
   void Settle();
 
@@ -160,6 +169,7 @@ class BufferedStore {
   int64_t& uncached_until();
   // Whether the backend may have a key that the cache lacks. If not, a lookup is spared.
   bool MayBeStored(std::string_view key);
+  NullableBytes GetCommitted(std::string_view row_key);
   void BufferRecentRows();
   // Turns an addition into the put of its sum, whose bytes are `sum`.
   void AddStored(PackedRecord& record, uint64_t& sum);
@@ -196,6 +206,7 @@ class BufferedStore {
   std::optional<RecentRows> recent_;
   // Only a session store has them.
   std::optional<RecentSessions> sessions_;
+  std::optional<CommittedRows> committed_;
   // The cache has all of the backend's rows with a later time. Rows without a window have time 0.
   std::optional<int64_t> uncached_until_;
   // Whether a read has gone to the backend since the last ReadAhead.

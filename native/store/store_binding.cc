@@ -170,6 +170,7 @@ class Store : public Wrapper<Store> {
         const std::shared_ptr<DatabaseLease> lease = LeaseDatabase(info[0]);
         slot_->files = std::make_shared<StoreFiles>(lease, std::move(file_options));
         backend = NewRocksDbBackend(lease);
+        parsed.sees_writes = true;
       }
       FollowBudget();
       slot_->store = std::make_unique<BufferedStore>(std::move(backend),
@@ -256,9 +257,10 @@ class Store : public Wrapper<Store> {
   std::function<Completion()> Writer(const Info& info) {
     const Use store = Open();
     const bool is_commit = info[0].IsUndefined();
+    const auto changelog = is_commit ? store->frozen() : ToChangelog(info[0]);
     return [files = Files(), is_commit, reads_much = store->counters().loads > kManyLoads,
-            changelog = is_commit ? store->frozen() : ToChangelog(info[0]),
-            keep_from = ToKeepFrom(info[1]), checkpoint = ToText(info[2], "The checkpoint"),
+            changelog, running = store->BeginWrite(*changelog), keep_from = ToKeepFrom(info[1]),
+            checkpoint = ToText(info[2], "The checkpoint"),
             defers = !info[3].IsUndefined() && ToBoolean(info[3], "defersCompaction"),
             backend = store->backend(), layout = store->layout()] {
       if (reads_much) files->FilterMemtables();

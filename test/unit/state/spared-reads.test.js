@@ -132,6 +132,51 @@ test.each(SEEDS)("a session store finds each key's sessions, with seed %i", asyn
   expect(seen).toBeGreaterThan(10_000);
 });
 
+test.each(SEEDS)('a committed read shows the last write, with seed %i', async (seed) => {
+  const random = seededRandom(seed);
+  const store = await LocalStore.open(settingsOf({ caching: seed > 1 }));
+  const model = new Map();
+  const someKey = () => `${random.int(random.pick([20, 4000, 4000]))}`;
+  const read = (key) => shown(store.rows.get(Buffer.from(key), at(0), ReadMode.committed));
+  let peak = 0;
+  for (let round = 0; round < 80; round++) {
+    const isRestore = round % 2 === 1;
+    const changelog = new BatchWriter();
+    const changes = new Map();
+    for (let count = random.pick([1, 30, 300]); count > 0; count--) {
+      const key = someKey();
+      const value = random() < 0.1 ? null : valueOf(random, round);
+      if (isRestore) changelog.append(RAW, Buffer.from(key), RAW, value, at(1));
+      else store.rows.put(Buffer.from(key), value, at(1));
+      changes.set(key, shown(value) ?? undefined);
+    }
+    for (const key of changes.keys()) assert.equal(read(key), model.get(key));
+    if (!isRestore) freeze(store);
+    const position = { timestamped: true };
+    const writing = isRestore
+      ? store.restore([changelog.written()], position)
+      : store.write(position);
+    for (const [key, value] of changes) assert.ok([model.get(key), value].includes(read(key)));
+    await writing;
+    for (const [key, value] of changes) model.set(key, value);
+    for (const key of [...changes.keys(), ...Array.from({ length: 200 }, someKey)])
+      assert.equal(read(key), model.get(key));
+    peak = Math.max(peak, storeAddon().bufferBytes());
+  }
+  await store.close();
+  expect(peak / budget.bufferBytes).toBeGreaterThan(0.9);
+  expect(peak / budget.bufferBytes).toBeLessThan(1.3);
+});
+
+test('a write of many rows leaves none of them stale among few committed ones', async () => {
+  const store = await LocalStore.open(settingsOf({ key: Serdes.int, value: Serdes.int }));
+  expect(store.rows.get(99, at(0), ReadMode.committed)).toBeUndefined();
+  for (let key = 0; key < 100; key++) store.rows.put(key, key, at(1));
+  await commit(store);
+  expect(store.rows.get(99, at(0), ReadMode.committed)).toBe(99);
+  await store.close();
+});
+
 test.each(SEEDS)(
   "reading ahead of a batch's keys changes no result, with seed %i",
   async (seed) => {
