@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "kafka/exports.h"
+#include "kafka/shared.h"
 #include "kafka/timestamp_header.h"
 #include "support/packed_batch.h"
 
@@ -127,8 +128,16 @@ void Fetcher::Close(uint32_t id) {
   Signal();
 }
 
+void Fetcher::WakeThrough(const Napi::Function& listener) {
+  const std::scoped_lock lock(mutex_);
+  if (stopped_) throw Failure("CLOSED", "The reader is closed");
+  if (wakes_) throw Failure("INVALID_STATE", "A thread has already attached the reader");
+  wakes_.emplace(listener);
+}
+
 void Fetcher::Stop() {
   const std::scoped_lock lock(mutex_);
+  if (wakes_) wakes_->Close();
   stopped_ = true;
   sources_.clear();
   changed_.notify_one();
@@ -345,12 +354,13 @@ void Fetcher::Publish(Source& source, Chunk& chunk, const Status& failure) {
     }
   }
   if (!std::exchange(source.awaited, false)) return;
-  client_->Post([id = source.id](Napi::Env env, Napi::Function listener) {
+  const auto wake = [id = source.id](Napi::Env env, Napi::Function listener) {
     Napi::Object event = Napi::Object::New(env);
     event["type"] = Napi::String::New(env, "wake");
     event["id"] = id;
     listener.Call({event});
-  });
+  };
+  wakes_ ? wakes_->Post(wake) : client_->Post(wake);
 }
 
 namespace {
@@ -365,6 +375,13 @@ Napi::Value OpenFetcher(const Napi::CallbackInfo& info) {
   const auto fetcher = std::make_shared<Fetcher>(client, ToInt32(info[1], "The fetch wait"),
                                                  ToBoolean(info[2], "Whether it sizes responses"));
   client->Attach(fetcher);
+  return Opaque<Fetcher>::Wrap(info.Env(), fetcher);
+}
+
+Napi::Value AttachFetcher(const Napi::CallbackInfo& info) {
+  if (!info[1].IsFunction()) RefuseArgument("The listener", "a function");
+  const std::shared_ptr<Fetcher> fetcher = Shared<Fetcher>::Find(info[0]);
+  fetcher->WakeThrough(info[1].As<Napi::Function>());
   return Opaque<Fetcher>::Wrap(info.Env(), fetcher);
 }
 
@@ -390,6 +407,8 @@ Napi::Value ClosePartition(const Napi::CallbackInfo& info) {
 
 void ExportFetcher(Napi::Object target) {
   Export<OpenFetcher>(target, "openFetcher");
+  Export<Shared<Fetcher>::Share>(target, "shareFetcher");
+  Export<AttachFetcher>(target, "attachFetcher");
   Export<OpenPartition>(target, "openPartition");
   Export<ReadPartition>(target, "readPartition");
   Export<ClosePartition>(target, "closePartition");

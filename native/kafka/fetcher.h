@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -39,6 +40,8 @@ class Fetcher : public Pump {
   // or else undefined.
   Napi::Value Read(Napi::Env env, uint32_t id);
   void Close(uint32_t id);
+  // From now on the wake events go to this listener, which may be another thread's.
+  void WakeThrough(const Napi::Function& listener);
 
   void Run() override;
   void Stop() override;
@@ -102,6 +105,7 @@ class Fetcher : public Pump {
   std::map<uint32_t, std::shared_ptr<Source>> sources_;
   // Each source is listed when it is opened and when it is closed, in order.
   Sources changes_;
+  std::optional<Mailbox> wakes_;
   uint32_t last_id_ = 0;
   size_t bytes_ = 0;
   int wait_ms_;

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "kafka/exports.h"
+#include "kafka/shared.h"
 #include "kafka/timestamp_header.h"
 #include "support/wall_clock.h"
 
@@ -106,6 +107,7 @@ void Sender::Send(const std::string& topic, std::string_view bytes) {
 }
 
 Napi::Promise Sender::Settle(Napi::Env env) {
+  if (env != env_) throw Failure("INVALID_STATE", "Only the producer's own thread can wait for it");
   const std::scoped_lock lock(mutex_);
   if (stopped_) throw Failure("CLOSED", "The producer is closed");
   const auto settled = Napi::Promise::Deferred::New(env);
@@ -347,7 +349,8 @@ Sender& SenderOf(const Napi::CallbackInfo& info) { return *Opaque<Sender>::Unwra
 Napi::Value OpenSender(const Napi::CallbackInfo& info) {
   const std::shared_ptr<Client>& client = Client::From(info[0]);
   if (client->is_consumer()) RefuseArgument("The client", "a producer");
-  const auto sender = std::make_shared<Sender>(client, ToBoolean(info[1], "Whether it halts"));
+  const auto sender =
+      std::make_shared<Sender>(info.Env(), client, ToBoolean(info[1], "Whether it halts"));
   for (const Napi::Value& element : ToElements(info[2], "The limits")) {
     const Napi::Object limits = ToObject(element, "A topic's limits");
     sender->LimitTimestamps(
@@ -357,6 +360,10 @@ Napi::Value OpenSender(const Napi::CallbackInfo& info) {
   }
   client->Attach(sender);
   return Opaque<Sender>::Wrap(info.Env(), sender);
+}
+
+Napi::Value AttachSender(const Napi::CallbackInfo& info) {
+  return Opaque<Sender>::Wrap(info.Env(), Shared<Sender>::Find(info[0]));
 }
 
 Napi::Value Send(const Napi::CallbackInfo& info) {
@@ -385,6 +392,8 @@ Napi::Value Halted(const Napi::CallbackInfo& info) {
 
 void ExportSender(Napi::Object target) {
   Export<OpenSender>(target, "openSender");
+  Export<Shared<Sender>::Share>(target, "shareSender");
+  Export<AttachSender>(target, "attachSender");
   Export<Send>(target, "send");
   Export<Settle>(target, "settle");
   Export<Halt>(target, "halt");

@@ -22,7 +22,8 @@
 namespace streambed::kafka {
 
 // Feeds packed batches to a producer and counts its acknowledgements. The lock is taken per batch
-// and per delivery report, never per record.
+// and per delivery report, never per record. Any JavaScript thread may send, but only the one that
+// has the client may call Settle.
 class Sender : public Pump {
  public:
   // lib/log/log.ts describes these.
@@ -35,7 +36,8 @@ class Sender : public Pump {
   // With `halts`, a failure is permanent and drops all that is still queued. That leaves gaps in
   // the producer's sequence numbers, so it must be replaced. Without `halts`, one Settle reports
   // the failure and sending goes on.
-  Sender(std::shared_ptr<Client> client, bool halts) : client_(std::move(client)), halts_(halts) {}
+  Sender(napi_env env, std::shared_ptr<Client> client, bool halts)
+      : env_(env), client_(std::move(client)), halts_(halts) {}
 
   // Must precede the first Send.
   void LimitTimestamps(const std::string& topic, TimestampLimits limits);
@@ -112,6 +114,7 @@ class Sender : public Pump {
   void Retire();
   void ReleaseWaiters();
 
+  napi_env env_;
   const std::shared_ptr<Client> client_;
   const bool halts_;
   std::atomic<bool> halted_{false};

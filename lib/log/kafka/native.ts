@@ -128,6 +128,9 @@ interface NativeKafka {
     halts: boolean,
     limits: readonly TimestampLimits[],
   ): SenderHandle;
+  /** The number that another thread passes to `attachSender`, whose result cannot `settle`. */
+  shareSender(sender: SenderHandle): number;
+  attachSender(id: number): SenderHandle;
   send(sender: SenderHandle, topic: string, batch: Buffer): void;
   settle(sender: SenderHandle): Promise<Rejection | undefined>;
   halt(sender: SenderHandle): void;
@@ -136,6 +139,9 @@ interface NativeKafka {
   halted(sender: SenderHandle): boolean;
 
   openFetcher(consumer: ClientHandle, idleWaitMs: number, sizesResponses: boolean): FetcherHandle;
+  /** The number that one other thread passes to `attachFetcher`, which then gets the wake events. */
+  shareFetcher(fetcher: FetcherHandle): number;
+  attachFetcher(id: number, listener: (event: ClientEvent) => void): FetcherHandle;
   openPartition(fetcher: FetcherHandle, topic: string, partition: number, offset: number): number;
   readPartition(fetcher: FetcherHandle, id: number): Fetched | Status | undefined;
   closePartition(fetcher: FetcherHandle, id: number): void;
