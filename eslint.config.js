@@ -11,6 +11,7 @@ const layers = {
     ['.'],
     ['adapters', 'avro', 'cli', 'testing'],
     ['app', 'dsl'],
+    ['threads'],
     ['metrics', 'queries'],
     ['runtime'],
     ['topology'],
@@ -114,7 +115,10 @@ module.exports = defineConfig(
   },
   {
     // A simulation can replay only the time and the timers that come from the app's clock.
-    files: ['lib/{app,metrics,queries,runtime}/**/*.ts', 'lib/dsl/operators/async/call-pool.ts'],
+    files: [
+      'lib/{app,metrics,queries,runtime,threads}/**/*.ts',
+      'lib/dsl/operators/async/call-pool.ts',
+    ],
     // A socket's timeouts are real even in a simulation.
     ignores: ['lib/queries/http/**'],
     rules: {

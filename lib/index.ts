@@ -43,6 +43,7 @@ export type { Cancellable, ScheduleOptions } from './topology/task-services';
 // Apps
 export type { ErrorAction, ErrorHandler, ErrorHandlers } from './runtime/config/error-handlers';
 export { KafkaStreams, type AppEvents, type AppState } from './app/kafka-streams';
+export type { TopologyModule } from './threads/topology-module';
 export type { AppMetrics, InputMetrics, StoreMetrics, TaskMetrics } from './metrics/definitions';
 export type {
   InternalTopicOptions,

@@ -1,7 +1,8 @@
 // app.drain(): waits until all input so far is processed and committed, by whichever instance.
 import { type Log, type OffsetRange, type PartitionOffset, keyOfPartition } from '../log/log';
 import type { AppConfig } from '../runtime/config/options';
-import type { StreamThread } from '../runtime/group/stream-thread';
+import type { Instance } from '../runtime/group/instance';
+import type { SnapshotSummary } from '../runtime/group/thread-handle';
 import type { Outage } from '../runtime/loop/outage';
 import { finishedOffset } from '../runtime/offsets/offset-metadata';
 import { changelogName } from '../runtime/topics/topic-names';
@@ -15,7 +16,7 @@ const REMOTE_POLL_MS = 100;
 const WATERMARK_POLL_MS = 25;
 
 interface DrainContext {
-  readonly thread: StreamThread;
+  readonly instance: Instance;
   readonly log: Log;
   readonly outage: Outage;
   readonly config: AppConfig;
@@ -25,48 +26,56 @@ interface DrainContext {
 
 export async function drain(context: DrainContext): Promise<void> {
   await drainTasks(context);
-  if (context.thread.snapshots.isNeeded) await drainWatermarks(context);
+  if (context.instance.needsSnapshots) await drainWatermarks(context);
   await drainGlobalTables(context);
 }
 
 /** Waits until the watermarks have closed all that the input so far can close, on any instance. */
 async function drainWatermarks(context: DrainContext): Promise<void> {
-  const { thread, config, signal } = context;
+  const { instance, config, signal } = context;
   const checkProgress = progressCheck(context);
   // Each change of the end offsets moves results one topic further. Under steady traffic they never
   // stop changing, so the wait ends after as many changes as there are topics, once the partitions
   // with no traffic have had the time to become idle.
-  let changesLeft = thread.layout.written.length + 1;
+  let changesLeft = instance.layout.written.length + 1;
   const idleTime = new Deadline(config.clock, 2 * config.partitionIdleMs);
   let lastEnds = '';
   // A snapshot that is under way may be older than the input that is waited for.
-  await untilAborted(thread.snapshots.poll(), signal);
+  await pollSnapshots(context);
   for (;;) {
-    const snapshot = await untilAborted(thread.snapshots.poll(), signal);
+    const snapshot = await pollSnapshots(context);
     if (snapshot?.isSettled) return;
-    const partitions = [...(snapshot?.partitions.values() ?? [])];
-    const ends = partitions.map(({ end }) => end).join();
+    const ends = snapshot?.ends.join() ?? '';
     if (snapshot && ends !== lastEnds) {
       if (changesLeft-- <= 0 && idleTime.remainingMs === 0) return;
       lastEnds = ends;
       await drainTasks(context);
     }
-    const marks = partitions.flatMap(({ entries }) => [...entries.values()]);
-    checkProgress([ends, ...marks], 'the watermarks of that input');
-    thread.loop.requestCommit();
+    checkProgress([ends, ...(snapshot?.marks ?? [])], 'the watermarks of that input');
+    instance.requestCommit();
     await config.clock.sleep(config.brokers ? WATERMARK_POLL_MS : LOCAL_POLL_MS, signal);
   }
 }
 
+/** Each thread takes a snapshot for its own tasks, and any of them tells of the whole app. */
+async function pollSnapshots({
+  instance,
+  signal,
+}: DrainContext): Promise<SnapshotSummary | undefined> {
+  const polls = instance.threads.map((thread) => thread.pollSnapshot());
+  return (await untilAborted(Promise.all(polls), signal))[0];
+}
+
 async function drainGlobalTables(context: DrainContext): Promise<void> {
-  const { thread, log, config, signal } = context;
-  for (const task of thread.tasks.globals) {
+  const { instance, log, config, signal } = context;
+  for (const task of instance.tasks.globals) {
     const [spec] = task.subtopology.stores as [StoreSpec];
     const source = { topic: changelogName(config.applicationId, spec), partition: task.partition };
     const [{ end }] = (await untilAborted(log.offsetRanges([source]), signal)) as [OffsetRange];
     const checkProgress = progressCheck(context);
     for (;;) {
-      const offset = task.readableStore(spec.name)?.checkpoint?.changelog?.offset ?? -1;
+      const { globals } = await untilAborted(instance.threads[0]!.progress(), signal);
+      const offset = globals.get(task.id) ?? -1;
       if (offset >= end) break;
       checkProgress([offset], { ...source, offset: end });
       await config.clock.sleep(LOCAL_POLL_MS, signal);
@@ -78,14 +87,14 @@ async function drainGlobalTables(context: DrainContext): Promise<void> {
 type ProgressCheck = (marks: unknown[], behind: PartitionOffset | string | undefined) => void;
 
 /** Time in a restore or in an outage does not count. */
-function progressCheck({ thread, config, outage }: DrainContext): ProgressCheck {
+function progressCheck({ instance, config, outage }: DrainContext): ProgressCheck {
   const timeoutMs =
     config.requestTimeoutMs +
     config.commitIntervalMs +
     Math.max(config.partitionIdleMs, config.maxTaskIdleMs);
   let last = { marks: '', atMs: config.clock.monotonicMs() };
   return (marks, behind) => {
-    if (thread.phase === 'restoring' || marks.join() !== last.marks)
+    if (instance.phase === 'restoring' || marks.join() !== last.marks)
       last = { marks: marks.join(), atMs: config.clock.monotonicMs() };
     const sinceMs = Math.max(last.atMs, outage.lastActiveAtMs);
     if (!behind || config.clock.monotonicMs() - sinceMs <= timeoutMs) return;
@@ -101,8 +110,8 @@ function progressCheck({ thread, config, outage }: DrainContext): ProgressCheck 
 }
 
 async function drainTasks(context: DrainContext): Promise<void> {
-  const { thread, log, signal } = context;
-  const { subtopologies, written } = thread.layout;
+  const { instance, log, signal } = context;
+  const { subtopologies, written } = instance.layout;
   const sources = subtopologies.flatMap((layout) => layout.sources);
   const fedBack = sources.filter(({ name }) => written.includes(name));
   // Each round moves the input one topic further along. The bound keeps steady traffic from
@@ -142,28 +151,27 @@ async function awaitCommitted(
   ends: readonly PartitionOffset[],
   context: DrainContext,
 ): Promise<void> {
-  const { thread, log, config, signal } = context;
+  const { instance, log, config, signal } = context;
   const checkProgress = progressCheck(context);
   for (;;) {
+    const asked = instance.threads.map((thread) => thread.progress());
+    const progress = await untilAborted(Promise.all(asked), signal);
     const inputs = new Map(
-      thread.tasks.running
-        .flatMap((task) => task.inputs)
-        .map((input) => [keyOfPartition(input), input]),
+      progress.flatMap((each) => each.inputs).map((input) => [keyOfPartition(input), input]),
     );
     const local = ends.flatMap((end) => {
       const input = inputs.get(keyOfPartition(end));
       return input ? { end, input } : [];
     });
-    const restoring = thread.phase === 'restoring';
+    const restoring = instance.phase === 'restoring';
     let marks: unknown[] = [
       ...local.map(({ input }) => input.position),
-      ...thread.tasks.running.flatMap((task) => [task.backlogSize, task.stepsBetweenRecords]),
+      ...progress.flatMap((each) => each.marks),
     ];
     let behind = local.find(({ end, input }) => input.finished < end.offset)?.end;
     let pauseMs = LOCAL_POLL_MS;
     if (behind) {
-      if (local.every(({ end, input }) => input.position >= end.offset))
-        thread.loop.requestCommit();
+      if (local.every(({ end, input }) => input.position >= end.offset)) instance.requestCommit();
     } else if (!restoring) {
       const remote = ends.filter((end) => !inputs.has(keyOfPartition(end)));
       const committed = remote.length > 0 ? await untilAborted(log.committed(remote), signal) : [];

@@ -6,15 +6,16 @@ import { MetricsCollector } from '../metrics/collector';
 import type { AppMetrics } from '../metrics/definitions';
 import { ThreadMetrics } from '../metrics/thread-metrics';
 import type { QueryHandler } from '../queries/http/handler';
-import { type LocalStores, type PartitionMetadata, readModeOf } from '../queries/local-stores';
+import type { LocalStores, PartitionMetadata } from '../queries/local-stores';
 import type { Query, QueryOptions } from '../queries/query-types';
+import { readModeOf } from '../queries/read-page';
 import { graphOf } from '../queries/store-lookup';
 import { type KafkaStreamsOptions, aTimerDelay, resolveOptions } from '../runtime/config/options';
-import type { StreamThread } from '../runtime/group/stream-thread';
+import type { Instance } from '../runtime/group/instance';
 import { TopicCodecs, type TopicSerdes } from '../runtime/records/topic-records';
 import type { RestoreProgress } from '../runtime/restore/context';
 import { ReadMode } from '../state/native/addon';
-import { GlobalPartition } from '../state/reads/global-partition';
+import { globalCopyOf } from '../state/reads/attached-store';
 import type {
   KindOption,
   ReadOnlyStore,
@@ -27,7 +28,10 @@ import { type PartitionSource, viewStore } from '../state/reads/store-view';
 import type { Clock } from '../support/clock';
 import { StreambedError, messageOf, quote } from '../support/errors';
 import { shape } from '../support/options';
+import { onFirstUse } from '../support/proxies';
 import { deferred, ignore, untilAborted } from '../support/waiting';
+import { type TopologyModule, sourceOf } from '../threads/topology-module';
+import { type WorkerStarter, startWorker } from '../threads/worker-link';
 import type { StoreHandle, Topology } from '../topology/topology';
 import { drain } from './drain';
 import { AppResources, type LogOpener, openLog } from './resources';
@@ -60,7 +64,7 @@ export interface AppEvents {
 }
 
 /** What tests and simulations replace. */
-type Replacements = [logOpener?: LogOpener, clock?: Clock];
+type Replacements = [logOpener?: LogOpener, clock?: Clock, workerStarter?: WorkerStarter];
 
 const someCloseOptions = shape({ timeoutMs: aTimerDelay(1) });
 
@@ -80,17 +84,34 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   #started = false;
   #reportedTasks: string | undefined;
 
-  constructor(topology: Topology, options: KafkaStreamsOptions);
+  /** With a module, the tasks run on worker threads. */
+  constructor(topology: Topology | TopologyModule, options: KafkaStreamsOptions);
   /** @internal */
-  // eslint-disable-next-line @typescript-eslint/unified-signatures -- only this one is internal
-  constructor(topology: Topology, options: KafkaStreamsOptions, ...replacements: Replacements);
-  constructor(topology: Topology, options: KafkaStreamsOptions, ...replacements: Replacements) {
+  constructor(
+    topology: Topology | TopologyModule,
+    options: KafkaStreamsOptions,
+    // eslint-disable-next-line @typescript-eslint/unified-signatures -- only this one is internal
+    ...replacements: Replacements
+  );
+  constructor(
+    topology: Topology | TopologyModule,
+    options: KafkaStreamsOptions,
+    ...replacements: Replacements
+  ) {
     super();
-    const [logOpener = openLog, clock] = replacements;
-    const graph = graphOf(topology);
-    const config = resolveOptions(options, clock);
-    setMaxListeners(0, this.#stopping.signal);
-    this.#resources = new AppResources(graph, config, this.#stopping.signal, logOpener);
+    const [logOpener = openLog, clock, workerStarter = startWorker] = replacements;
+    const resolved = resolveOptions(options, clock);
+    const source = sourceOf(topology, resolved);
+    const config = source ? { ...resolved, threads: resolved.threads ?? 1 } : resolved;
+    const { signal } = this.#stopping;
+    setMaxListeners(0, signal);
+    this.#resources = new AppResources(
+      source ?? graphOf(topology),
+      config,
+      signal,
+      logOpener,
+      workerStarter,
+    );
     this.#metrics = new MetricsCollector(config);
     this.#threadMetrics = new ThreadMetrics(this.#resources);
   }
@@ -129,31 +150,25 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
 
   /** Resolves once all input so far is processed and committed, through repartition topics too. */
   async drain(): Promise<void> {
-    const thread = this.#requireStarted('drain()');
+    const instance = this.#requireStarted('drain()');
     await this.#waitFor(async () => {
       await this.#resources.sendsSettled();
       const { log, outage, config, signal } = this.#resources;
-      await drain({ thread, log: outage.retrying(log!), outage, config, signal });
+      await drain({ instance, log: outage.retrying(log!), outage, config, signal });
+      await this.#resources.workers?.refreshMetrics();
     });
   }
 
   /**
-   * Reads the partitions of a store that this instance owns: committed state under exactly-once,
-   * and the latest state otherwise. While one of them restores, reads throw STORE_NOT_READY.
+   * Reads the partitions of a store that this instance owns: committed state under exactly-once or
+   * with threads, and the latest state otherwise. While one of them restores, reads throw STORE_NOT_READY.
    */
   store<K = unknown, V = unknown, Kind extends StoreKindName = UsualKind<K>>(
     store: string | StoreHandle<K, V>,
     options: KindOption<Kind> = {},
   ): ReadOnlyStore<K, V, Kind> {
-    const { name, subtopology, reads } = this.#resources.queries.storeFor(store);
-    const owned = () => this.#localStores(name).ownedPartitions(name, subtopology);
-    const partitions: PartitionSource = {
-      current: () => new Map(owned().map(({ settings, rows }) => [settings.partition, rows])),
-      partitionCount: () => this.#localStores(name).partitionCount(name),
-      mode: subtopology.global ? ReadMode.committed : readModeOf(this.#resources.config),
-      globalCopies: subtopology.global && (() => owned().map((copy) => GlobalPartition.of(copy))),
-    };
-    return viewStore(reads, partitions, options);
+    if (!this.#resources.queries.graph) return onFirstUse(() => this.#viewOf(store, options));
+    return this.#viewOf(store, options);
   }
 
   /**
@@ -169,7 +184,11 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
 
   /** This instance's metrics. It works in every state, and never waits. */
   metrics(): AppMetrics {
-    const threads = this.#resources.thread ? [this.#threadMetrics.read()] : [];
+    const { thread, instance, workers } = this.#resources;
+    const remote = (instance && workers?.threads) ?? [];
+    const threads = thread
+      ? [this.#threadMetrics.read()]
+      : remote.map(({ metrics }) => metrics.read());
     return this.#metrics.collect(this.#state === 'running', threads);
   }
 
@@ -178,7 +197,9 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     store: string | StoreHandle<K, V>,
     options: QueryOptions & KindOption<Kind> = {},
   ): Query<K, V, Kind> {
-    return this.#resources.queries.query(store, options) as unknown as Query<K, V, Kind>;
+    const { queries } = this.#resources;
+    const make = () => queries.query(store, options) as unknown as Query<K, V, Kind>;
+    return queries.graph ? make() : onFirstUse(make);
   }
 
   /**
@@ -243,7 +264,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   }
 
   async #startUp(): Promise<void> {
-    const thread = await this.#resources.open({
+    const instance = await this.#resources.open({
       onChange: () => {
         this.#threadMetrics.noteTaskChange();
         this.#updateState();
@@ -252,12 +273,13 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
         queueMicrotask(() => this.emit('restore', progress));
       },
     });
-    thread.loop.ended.catch((error: unknown) => {
+    instance.ended.catch((error: unknown) => {
       this.#fail(error);
     });
     this.#updateState();
     await this.#awaitAssignment();
     await this.#running.promise;
+    await this.#resources.workers?.refreshMetrics();
   }
 
   /** The timeout starts again if Kafka was unreachable during it. */
@@ -277,17 +299,17 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   }
 
   #updateState(): void {
-    const phase = this.#resources.thread?.phase ?? 'joining';
+    const phase = this.#resources.instance?.phase ?? 'joining';
     if ((phase === 'joining' && this.#state === 'starting') || this.#stopping.signal.aborted)
       return;
     this.#assigned.resolve();
     const isRunning = phase === 'running' && !this.#resources.outage.isActive;
     if (isRunning) this.#running.resolve();
     this.#enter(isRunning ? 'running' : 'restoring');
-    if (isRunning) this.#reportTasks(this.#resources.thread!);
+    if (isRunning) this.#reportTasks(this.#resources.instance!);
   }
 
-  #reportTasks({ tasks }: StreamThread): void {
+  #reportTasks({ tasks }: Instance): void {
     const ids = tasks.owned.map(({ id }) => id).sort();
     if (!tasks.allAreRunning || ids.join() === this.#reportedTasks) return;
     this.#reportedTasks = ids.join();
@@ -300,6 +322,21 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     if (state !== previous) queueMicrotask(() => this.emit('state', state, previous));
   }
 
+  #viewOf<K, V, Kind extends StoreKindName>(
+    store: string | StoreHandle<K, V>,
+    options: KindOption<Kind>,
+  ): ReadOnlyStore<K, V, Kind> {
+    const { name, subtopology, reads } = this.#resources.queries.storeFor(store);
+    const owned = () => this.#localStores(name).ownedPartitions(name, subtopology);
+    const partitions: PartitionSource = {
+      current: () => new Map(owned().map(({ settings, rows }) => [settings.partition, rows])),
+      partitionCount: () => this.#localStores(name).partitionCount(name),
+      mode: subtopology.global ? ReadMode.committed : readModeOf(this.#resources.config),
+      globalCopies: subtopology.global && (() => owned().map(globalCopyOf)),
+    };
+    return viewStore(reads, partitions, options);
+  }
+
   #localStores(store: string): LocalStores {
     this.#requireStarted(`Store ${quote(store)}`, 'STORE_NOT_READY');
     return this.#resources.queries.router().localStores;
@@ -308,10 +345,10 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
   #requireStarted(
     what: string,
     code: 'INVALID_STATE' | 'STORE_NOT_READY' = 'INVALID_STATE',
-  ): StreamThread {
+  ): Instance {
     this.#stopping.signal.throwIfAborted();
-    const { thread } = this.#resources;
-    if (thread && this.#state !== 'starting') return thread;
+    const { instance } = this.#resources;
+    if (instance && this.#state !== 'starting') return instance;
     throw new StreambedError(code, `${what} needs a started app. Await app.start() first.`);
   }
 

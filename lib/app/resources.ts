@@ -5,14 +5,18 @@ import type { Log, TopicInfo } from '../log/log';
 import { QueryService } from '../queries/query-service';
 import { acquireMemoryBudget } from '../rocksdb/memory';
 import type { AppConfig } from '../runtime/config/options';
-import { StreamThread, type StreamThreadEnvironment } from '../runtime/group/stream-thread';
+import { Instance, type InstanceEnvironment } from '../runtime/group/instance';
+import { StreamThread } from '../runtime/group/stream-thread';
 import { Outage } from '../runtime/loop/outage';
 import { Release } from '../runtime/release/release';
 import { ControlTopic } from '../runtime/topics/control-topic';
 import { describeUserTopics } from '../runtime/topics/topic-layout';
 import { StateDirectory, embeddedLogDirectory } from '../state/files/state-directory';
 import { quote } from '../support/errors';
-import { ignore } from '../support/waiting';
+import { ignore, untilAborted } from '../support/waiting';
+import { type TopologySource, loadTopology } from '../threads/topology-module';
+import type { WorkerStarter } from '../threads/worker-link';
+import { Workers } from '../threads/workers';
 import type { Graph } from '../topology/graph';
 import type { TopicAccess } from './topic-reader';
 import { TopicWriter } from './topic-writer';
@@ -30,7 +34,10 @@ export function openLog(config: AppConfig): Promise<Log> {
 
 export class AppResources {
   log: Log | undefined;
+  instance: Instance | undefined;
+  /** The stream thread, if it runs on this JavaScript thread. */
   thread: StreamThread | undefined;
+  readonly workers: Workers | undefined;
   readonly queries: QueryService;
   readonly outage: Outage;
   private control: ControlTopic | undefined;
@@ -40,23 +47,28 @@ export class AppResources {
   private readonly writers = new Map<string, TopicWriter>();
 
   constructor(
-    private readonly graph: Graph,
+    private readonly topology: Graph | TopologySource,
     readonly config: AppConfig,
     /** Aborts when the app stops. */
     readonly signal: AbortSignal,
     private readonly openLog: LogOpener,
+    startWorker: WorkerStarter,
   ) {
-    this.queries = new QueryService(graph, config, signal);
+    const isModule = 'url' in topology;
+    this.workers = isModule ? new Workers(topology, config, startWorker) : undefined;
+    this.queries = new QueryService(isModule ? undefined : topology, config, signal);
     this.outage = new Outage(config, signal);
   }
 
   /** Resolves once the app has asked to join its group. `close` must follow, even if this fails. */
-  open(listeners: Pick<StreamThreadEnvironment, 'onChange' | 'onRestore'>): Promise<StreamThread> {
-    const { graph, config, signal, outage } = this;
-    const open = async (): Promise<StreamThread> => {
+  open(listeners: Pick<InstanceEnvironment, 'onChange' | 'onRestore'>): Promise<Instance> {
+    const { topology, workers, config, signal, outage } = this;
+    const open = async (): Promise<Instance> => {
       const directory = new StateDirectory(config.stateDir, config.applicationId);
       this.directory = directory;
       this.budget = acquireMemoryBudget(config.memoryBudgetBytes);
+      workers?.start(signal);
+      const graph = 'url' in topology ? await this.load(topology) : topology;
       const address = await this.queries.open();
       signal.throwIfAborted();
       const log = (this.log = await this.openLog(config));
@@ -65,11 +77,29 @@ export class AppResources {
       outage.watch(log);
       const control = (this.control = new ControlTopic(log, config));
       if (graph.subtopologies.some(({ global }) => !global)) await control.catchUp();
+      await workers?.check(graph);
       const release = await Release.check(graph, { log, config, directory, control });
-      const environment = { config, log, outage, directory, control, release, address };
-      this.thread = await StreamThread.start({ ...environment, ...listeners });
-      this.queries.attach(this.thread, directory.processId);
-      return this.thread;
+      const shared = { config, log, outage, directory, control, release, address };
+      let thread: StreamThread | undefined;
+      this.instance = await Instance.start({
+        ...shared,
+        ...listeners,
+        async openThreads(host, layout) {
+          if (workers) return workers.openThreads({ ...shared, ...host }, layout);
+          const own = {
+            config,
+            log,
+            outage,
+            directory,
+            graph: release.graph,
+            followsGlobals: true,
+          };
+          return [(thread = await StreamThread.open({ ...own, ...host }, layout))];
+        },
+      });
+      this.thread = thread;
+      this.queries.attach(this.instance, directory.processId, workers?.readPage);
+      return this.instance;
     };
     return (this.opening = open());
   }
@@ -85,7 +115,11 @@ export class AppResources {
   writerFor(topic: string): TopicWriter {
     let writer = this.writers.get(topic);
     if (!writer) {
-      writer = new TopicWriter(topic, this.accessTo(topic), this.thread?.layout.topics.get(topic));
+      writer = new TopicWriter(
+        topic,
+        this.accessTo(topic),
+        this.instance?.layout.topics.get(topic),
+      );
       this.writers.set(topic, writer);
     }
     return writer;
@@ -108,20 +142,28 @@ export class AppResources {
     } catch (error) {
       // Closing the log fails whatever still waits on it.
       void this.log?.close().catch(ignore);
+      void this.workers?.terminate();
       throw error;
     }
   }
 
+  /** The main thread needs the topology too, for the release's check and for queries. */
+  private async load(source: TopologySource): Promise<Graph> {
+    const { graph, options } = await untilAborted(loadTopology(source), this.signal);
+    Object.assign(this.config, options);
+    return (this.queries.graph = graph);
+  }
+
   private async leave(): Promise<void> {
-    // Without a stream thread there is nothing to commit, so the start need not finish.
-    if (!this.thread) {
+    // Without an instance there is nothing to commit, so the start need not finish.
+    if (!this.instance) {
       void this.control?.close().catch(ignore);
-      await this.log?.close();
+      await Promise.all([this.log?.close(), this.workers?.terminate()]);
     }
     await this.opening.catch(ignore);
     await this.queries.close();
     await this.sendsSettled();
-    await this.thread?.leave();
+    await this.instance?.leave();
   }
 
   private async release(): Promise<void> {
@@ -129,7 +171,8 @@ export class AppResources {
       void this.control?.close().catch(ignore);
       await this.log?.close();
     } finally {
-      await this.thread?.tasks.files.idle();
+      await this.instance?.close();
+      await this.workers?.terminate();
       this.budget?.release();
       this.directory?.release();
     }

@@ -12,6 +12,7 @@ import { type Plan, planRelease } from '../runtime/release/plan';
 import { hasTakenInput } from '../runtime/release/store-directories';
 import type { Checkpoint } from '../state/files/checkpoint';
 import { hasCode, messageOf, quote } from '../support/errors';
+import { valueOf } from '../threads/topology-module';
 import type { Graph } from '../topology/graph';
 import { partsOf, isGlobal } from './catalog';
 import type { Command, Invocation } from './command';
@@ -70,9 +71,7 @@ async function loadRelease(file: string): Promise<UsersRelease> {
   async function take<T>(name: string, check: (value: unknown) => T): Promise<T> {
     const exported = exportOf(name);
     try {
-      return check(
-        await (typeof exported === 'function' ? (exported as () => unknown)() : exported),
-      );
+      return check(await valueOf(exported));
     } catch (error) {
       refuseUsage(
         `The export ${quote(name)} of ${quote(file)} cannot be used: ${messageOf(error)}`,

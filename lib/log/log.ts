@@ -96,6 +96,8 @@ export interface Log {
    */
   append(topic: string, batch: Buffer): Promise<void>;
   openReader(): Promise<Reader>;
+  /** Present if another thread can read without the records passing through this one. */
+  readonly fetchers?: Fetchers;
   /** Resolves once the member exists. It has joined when the listener says so. */
   join(options: JoinOptions, listener: GroupListener): Promise<Member>;
   /** Calls `listener` when no broker answers, and when one does again. Calls may repeat a value. */
@@ -113,6 +115,16 @@ export interface Reader {
    */
   open(from: PartitionOffset, wake: () => void): PartitionReader;
   close(): Promise<void>;
+}
+
+/** What a reader on another thread asks of the log. A number names a fetcher in the process. */
+export interface Fetchers {
+  open(): Promise<number>;
+  close(id: number): Promise<void>;
+  /** Rejects with MISSING_TOPIC unless every partition exists. */
+  requireAll(partitions: readonly TopicPartition[]): Promise<void>;
+  /** The high watermarks, in the order asked. It gives up after a few seconds. */
+  endsOf(partitions: readonly TopicPartition[]): Promise<number[]>;
 }
 
 /** Prefetches a bounded amount. A partition that nobody reads holds no other back. */
@@ -168,22 +180,8 @@ export interface GroupListener {
   failed(error: StreambedError): void;
 }
 
-/** A member of the application's group, and the producer of all that its tasks write. */
-export interface Member {
-  /**
-   * Lets commits go out in this generation, and in no other. When a later generation begins, they
-   * wait for its permit. Before the first permit, and after a loss until the next, they are refused.
-   */
-  permit(membership: Membership): void;
-  /**
-   * Acts as if the member had lost its place, though it stays in the group: every commit that has
-   * begun and has not gone out is refused, and what was sent since the last one can only be aborted.
-   */
-  forfeit(): void;
-  /** The ids of the group's members. The answer can be stale. Rejects with TIMEOUT. */
-  listMembers(): Promise<string[]>;
-  /** Aborts another producer's open transaction, and refuses that producer's later requests. */
-  fence(transactionalId: string): Promise<void>;
+/** The producer of all that one thread's tasks write. It commits for a member of the group. */
+export interface Writer {
   /** Copies and queues a packed batch. Not to be called while `commit` or `abort` runs. */
   send(topic: string, batch: Buffer): void;
   /** Bytes that were sent and are still held in memory. A commit brings this to zero. */
@@ -211,7 +209,33 @@ export interface Member {
    * retried.
    */
   abort(transactionTimeoutMs?: number): Promise<void>;
-  /** Leaves the group without calling the listener again, and commits nothing. */
+  /**
+   * Present if another thread can send straight to the producer. The number names the producer until
+   * the next `abort`. That thread must have `noteSend` called for the first send of each commit.
+   */
+  share?(): number;
+  noteSend?(): void;
+}
+
+/** A member of the application's group, and its first writer. */
+export interface Member extends Writer {
+  /**
+   * Lets commits go out in this generation, and in no other. When a later generation begins, they
+   * wait for its permit. Before the first permit, and after a loss until the next, they are refused.
+   */
+  permit(membership: Membership): void;
+  /**
+   * Acts as if the member had lost its place, though it stays in the group: every commit that has
+   * begun and has not gone out is refused, and what was sent since the last one can only be aborted.
+   */
+  forfeit(): void;
+  /** The ids of the group's members. The answer can be stale. Rejects with TIMEOUT. */
+  listMembers(): Promise<string[]>;
+  /** Aborts another producer's open transaction, and refuses that producer's later requests. */
+  fence(transactionalId: string): Promise<void>;
+  /** Opens a further writer, with transactions of its own. Permits and forfeits apply to all. */
+  openWriter(transactionalId: string | undefined): Promise<Writer>;
+  /** Leaves the group without calling the listener again, closes every writer, and commits nothing. */
   close(): Promise<void>;
 }
 

@@ -38,11 +38,12 @@ export class LagWatcher {
 
   constructor(private readonly sources: MetricSources) {}
 
-  /** The first call starts the lookups, so an app whose metrics nobody reads makes none. */
-  read(nowMs: number): (OwnedInput & InputFacts)[] {
-    this.watch();
+  /** The first `watched` call starts the lookups, so an app whose metrics nobody reads makes none. */
+  read(nowMs: number, watched: boolean): (OwnedInput & InputFacts)[] {
+    if (watched) this.watch();
     const inputs = this.inputs();
-    if (inputs.some((input) => !this.asked.has(keyOfPartition(input)))) void this.refresh();
+    if (watched && inputs.some((input) => !this.asked.has(keyOfPartition(input))))
+      void this.refresh();
     return inputs.map((input) => {
       const found = this.known.get(keyOfPartition(input));
       if (!found) return { ...input, lag: undefined, ageMs: undefined };

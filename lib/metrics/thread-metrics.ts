@@ -42,8 +42,11 @@ export class ThreadMetrics {
     this.lag = new LagWatcher(sources);
   }
 
-  /** Reads the stores whose readings are oldest, and gives the last reading of each other one. */
-  read(): ThreadFigures {
+  /**
+   * Reads the stores whose readings are oldest, and gives the last reading of each other one. Until
+   * the figures are `watched`, no lag is looked up.
+   */
+  read({ watched = true } = {}): ThreadFigures {
     const { thread, config } = this.sources;
     const nowMs = config.clock.monotonicMs();
     const stores = this.listStores(nowMs);
@@ -61,7 +64,7 @@ export class ThreadMetrics {
         const facts = { running: run !== undefined, backlogSize: run?.backlogSize ?? 0 };
         return { task: id, ...readMetrics(METRICS.tasks, facts, totals) };
       }),
-      inputs: this.lag.read(nowMs).map((input) => {
+      inputs: this.lag.read(nowMs, watched).map((input) => {
         const { task, topic, partition } = input;
         return { task, topic, partition, ...readMetrics(METRICS.inputs, input, NO_TOTALS) };
       }),

@@ -10,7 +10,7 @@ import type { StoreSpec } from '../state/partition/store-spec';
 import { EVERY_ROW, sortKeyOf } from '../state/reads/row-order';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import { type Graph, type Subtopology, parentsOf } from '../topology/graph';
-import { MAX_PAGE_BYTES } from './http/protocol';
+import { MAX_PAGE_BYTES, type Page } from './http/protocol';
 import type { LocalStores } from './local-stores';
 
 const SAMPLE_ROWS_PER_PARTITION = 32;
@@ -81,7 +81,7 @@ export class Placement {
   checkSample(localStores: LocalStores): void {
     const { name } = this.spec;
     const layout = localStores.layoutOf(name);
-    if (this.isCertain || layout.subtopology.global) return;
+    if (this.isCertain || layout.subtopology.global || localStores.isOnWorkers(name)) return;
     const { clock } = this.config;
     if (clock.monotonicMs() - this.samplePassedAtMs < SAMPLE_LIFE_MS) return;
     let count = 0;
@@ -114,7 +114,7 @@ export class Placement {
         stale: false,
         maxRows: SAMPLE_ROWS_PER_PARTITION,
         maxBytes: MAX_PAGE_BYTES,
-      });
+      }) as Page;
       for (const row = new RecordCursor().load(rows); row.next();)
         keys.push(sortKeyOf(row, kind, EVERY_ROW).key);
     } catch (error) {

@@ -1,7 +1,7 @@
 // Where interactive queries begin: it makes this app's queries, and answers other instances'.
 import type { AppConfig } from '../runtime/config/options';
 import { type QueryServerConfig, withLimits } from '../runtime/config/query-options';
-import type { StreamThread } from '../runtime/group/stream-thread';
+import type { Instance } from '../runtime/group/instance';
 import { serdeTopicOf } from '../runtime/topics/topic-names';
 import { isWindowed, timeSizeOf } from '../serdes/windowed';
 import { isWindowedKind } from '../state/native/store-kind';
@@ -15,12 +15,14 @@ import { QueryClient } from './http/client';
 import { type QueryHandler, createHandler } from './http/handler';
 import { type Page, type PageRequest, notReady } from './http/protocol';
 import { type QueryServer, listen } from './http/server';
-import { LocalStores, type PartitionMetadata } from './local-stores';
+import { LocalStores, type PartitionMetadata, type WorkerRead } from './local-stores';
 import { Placement } from './placement';
 import type { QueryOptions } from './query-types';
 import { Router } from './router';
 import { findStore } from './store-lookup';
 import { type QueriedStore, StoreQuery, someQueryOptions } from './store-query';
+
+const NOT_STARTED = 'The app has not started. Await app.start() first.';
 
 type Wanted = string | StoreHandle<unknown, unknown>;
 
@@ -33,7 +35,8 @@ export class QueryService {
   private attached: Router | undefined;
 
   constructor(
-    private readonly graph: Graph,
+    /** That of a module is set once it has loaded. */
+    public graph: Graph | undefined,
     private readonly config: AppConfig,
     /** Aborts when the app stops. */
     private readonly signal: AbortSignal,
@@ -52,11 +55,11 @@ export class QueryService {
     return address;
   }
 
-  attach(thread: StreamThread, processId: string): void {
+  attach(instance: Instance, processId: string, readOnWorker?: WorkerRead): void {
     const { config, client, address } = this;
     this.attached = new Router(
       config,
-      new LocalStores(config, thread, { processId, address }),
+      new LocalStores(config, instance, { processId, address }, readOnWorker),
       client,
     );
   }
@@ -113,11 +116,11 @@ export class QueryService {
 
   readonly router = (): Router => {
     this.signal.throwIfAborted();
-    if (!this.attached) throw notReady('The app has not started. Await app.start() first.');
+    if (!this.attached) throw notReady(NOT_STARTED);
     return this.attached;
   };
 
-  private readonly answer = (request: PageRequest): Page => {
+  private readonly answer = (request: PageRequest): Page | Promise<Page> => {
     if (!this.attached || this.signal.aborted) throw notReady('it is starting or has stopped');
     const { localStores } = this.attached;
     if (request.applicationId !== this.config.applicationId)
@@ -129,6 +132,7 @@ export class QueryService {
 
   storeFor(wanted: Wanted): QueriedStore {
     const { graph, config } = this;
+    if (!graph) throw notReady(NOT_STARTED);
     const { spec, subtopology } = findStore(graph, wanted);
     const { name } = spec;
     let store = this.stores.get(name);

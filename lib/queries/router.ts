@@ -4,7 +4,8 @@ import type { Deadline } from '../support/deadline';
 import { StreambedError, hasCode, quote } from '../support/errors';
 import type { QueryClient } from './http/client';
 import { type Page, type PageQuery, notReady } from './http/protocol';
-import type { Instance, LocalStores, Role } from './local-stores';
+import type { Instance, LocalStores } from './local-stores';
+import type { Role } from './read-page';
 
 const FIRST_PAUSE_MS = 10;
 /** How long an instance has to answer at first. It doubles each time that it is not enough. */
@@ -64,7 +65,7 @@ export class Router {
         if (peer && deadline.remainingMs === 0) continue;
         const askedAt = clock.monotonicMs();
         try {
-          if (!peer) return this.localStores.read({ ...query, stale });
+          if (!peer) return await this.localStores.read({ ...query, stale });
           return await this.ask(peer, { ...query, stale }, deadline.part(allowanceMs));
         } catch (error) {
           if (!hasCode(error, 'STORE_NOT_READY', 'QUERY_REFUSED', 'TIMEOUT', 'TOO_LARGE'))

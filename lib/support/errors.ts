@@ -49,6 +49,7 @@ export type ErrorCode =
   | 'ADDON_MISSING'
   | 'CORRUPT_BATCH'
   | 'TIMEOUT'
+  | 'WORKER_DIED'
   | 'INTERNAL';
 
 /** A record's position in the log. */

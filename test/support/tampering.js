@@ -1,5 +1,6 @@
 // Ways to get between the runtime and its log or logger, or between the steps of its commit.
 const commitModule = require('../../dist/runtime/loop/commit');
+const remoteLogModule = require('../../dist/threads/remote-log');
 
 /**
  * A hook has the name of a method of Log, Member or Reader, and is called in its place as
@@ -13,7 +14,7 @@ function tampered(object, hooks) {
       return (...args) => {
         const proceed = (...others) => member.apply(target, others.length > 0 ? others : args);
         const result = Object.hasOwn(hooks, name) ? hooks[name](proceed, ...args) : proceed();
-        const opens = name === 'join' || name === 'openReader';
+        const opens = ['join', 'openReader', 'openWriter'].includes(name);
         return opens ? result.then((opened) => tampered(opened, hooks)) : result;
       };
     },
@@ -54,6 +55,13 @@ function replaceCommit(wrap) {
   return () => (commitModule.commit = real);
 }
 
+/** Gives the log of each stream thread on a worker the fields of `fieldsOf(channel)`. */
+function extendWorkerLogs(fieldsOf) {
+  const { remoteLog } = remoteLogModule;
+  remoteLogModule.remoteLog = (channel, ...rest) =>
+    Object.assign(remoteLog(channel, ...rest), fieldsOf(channel));
+}
+
 /** Passes a commit's steps on, and calls `visit(0)`, `visit(1)`, … before and after each wait. */
 function* visitingSteps(steps, visit) {
   let point = 0;
@@ -73,4 +81,11 @@ function loggerOf(onWarning) {
   };
 }
 
-module.exports = { heldRestores, loggerOf, replaceCommit, tampered, visitingSteps };
+module.exports = {
+  extendWorkerLogs,
+  heldRestores,
+  loggerOf,
+  replaceCommit,
+  tampered,
+  visitingSteps,
+};

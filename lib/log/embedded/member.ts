@@ -1,32 +1,32 @@
 import { clearImmediate, setImmediate } from 'node:timers';
 import { StreambedError, quote } from '../../support/errors';
 import { ignore } from '../../support/waiting';
-import type { CommittedOffset, GroupListener, Member, PartitionOffset } from '../log';
+import type { GroupListener, Member, Writer } from '../log';
 import { keepAlive } from './keep-alive';
-import { Staging } from './staging';
 import type { LogStore } from './store';
+import { EmbeddedWriter } from './writer';
 
 const MEMBER_ID = 'embedded';
 
-/** The only member of its group on the embedded log. It writes what was sent only at a commit. */
-export class EmbeddedMember implements Member {
+/** The only member of its group on the embedded log. */
+export class EmbeddedMember extends EmbeddedWriter implements Member {
   /** With no other member, there is no generation to wait for and nobody to lose tasks to. */
   readonly permit = ignore;
   readonly forfeit = ignore;
   readonly fence = (): Promise<void> => Promise.resolve();
   readonly listMembers = (): Promise<string[]> => Promise.resolve([MEMBER_ID]);
-  private staging = new Staging();
-  private failure: StreambedError | undefined;
+  private readonly writers: EmbeddedWriter[] = [this];
   private closing: Promise<void> | undefined;
   private readonly joining: NodeJS.Immediate;
   private readonly release: () => void;
 
   constructor(
-    private readonly store: LogStore,
-    private readonly applicationId: string,
+    store: LogStore,
+    applicationId: string,
     listener: GroupListener,
     private readonly onClose: () => void,
   ) {
+    super(store, applicationId);
     if (store.members.has(applicationId)) {
       throw new StreambedError(
         'STATE_LOCKED',
@@ -40,56 +40,18 @@ export class EmbeddedMember implements Member {
     });
   }
 
-  get pendingBytes(): number {
-    return this.staging.bytes;
-  }
-
-  send(topic: string, batch: Buffer): void {
-    this.checkOpen();
-    if (this.failure) return;
-    try {
-      this.staging.add(topic, this.store.partitionsOf(topic), batch);
-    } catch (error) {
-      if (!(error instanceof StreambedError)) throw error;
-      this.failure = error;
-    }
-  }
-
-  flush(): Promise<void> {
-    return new Promise((resolve) => {
-      this.checkNotFailed();
-      resolve();
-    });
-  }
-
-  async commit(offsets: readonly CommittedOffset[]): Promise<PartitionOffset[]> {
-    this.checkNotFailed();
-    const written = this.store.commit(this.applicationId, this.staging, offsets);
-    this.staging = new Staging();
-    return written;
-  }
-
-  abort(): Promise<void> {
-    this.staging = new Staging();
-    this.failure = undefined;
-    return this.store.queue.settled();
+  openWriter(): Promise<Writer> {
+    const writer = new EmbeddedWriter(this.store, this.applicationId);
+    this.writers.push(writer);
+    return Promise.resolve(writer);
   }
 
   close(): Promise<void> {
     clearImmediate(this.joining);
-    return (this.closing ??= this.abort().then(() => {
+    return (this.closing ??= Promise.all(this.writers.map((writer) => writer.end())).then(() => {
       this.store.members.delete(this.applicationId);
       this.release();
       this.onClose();
     }));
-  }
-
-  private checkOpen(): void {
-    if (this.closing) throw new StreambedError('CLOSED', 'The member is closed');
-  }
-
-  private checkNotFailed(): void {
-    this.checkOpen();
-    if (this.failure) throw this.failure;
   }
 }

@@ -4,6 +4,7 @@ import type { Log } from '../log';
 import { Admin } from './admin';
 import { Client } from './client';
 import { ClientContext } from './client-context';
+import { hostOf, lendFetchers } from './fetchers';
 import { InputProducer } from './input-producer';
 import { KafkaMember } from './member';
 import { watchReachability } from './reachability';
@@ -57,6 +58,7 @@ export async function openKafkaLog(options: KafkaLogOptions): Promise<Log> {
     deleteRecordsBefore: (offsets) => admin.deleteRecordsBefore(offsets),
     append: (topic, batch) => inputProducer.append(topic, batch),
     openReader: () => KafkaReader.open(admin),
+    fetchers: lendFetchers(hostOf(admin)),
     async join(joinOptions, listener) {
       const member = await KafkaMember.join(context, admin, joinOptions, listener);
       // A member that joins while the log closes is closed with the other clients.

@@ -1,52 +1,17 @@
-// A member of the group with its producer: sends, commits and aborts, under either guarantee.
-import { systemClock } from '../../support/clock';
-import type { Deadline } from '../../support/deadline';
-import { hasCode } from '../../support/errors';
-import type {
-  CommittedOffset,
-  GroupListener,
-  JoinOptions,
-  Member,
-  Membership,
-  PartitionOffset,
-} from '../log';
+// A member of the group: its consumer, and the writers that commit under its permits.
+import type { GroupListener, JoinOptions, Member, Membership, Writer } from '../log';
 import type { Admin } from './admin';
-import { Client, closedError } from './client';
+import { Client } from './client';
 import type { ClientContext } from './client-context';
-import { commitFailure } from './codes';
 import { GroupConsumer } from './group-consumer';
 import { requireTransactionLog } from './internal-topics';
-import { NOT_A_MEMBER, type MembershipEpoch } from './permits';
 import { Producer } from './producer';
 import { memberSettings } from './settings';
+import { KafkaWriter } from './writer';
 
-/** An open transaction holds back every reader of its partitions, so closing tries to end it. */
-const ABORT_ON_CLOSE_MS = 2000;
-
-export class KafkaMember implements Member {
-  readonly consumer: GroupConsumer;
-  /**
-   * What the producer has done since the last successful commit or abort. It is `open` after a
-   * send, or an attempt to commit or abort. It is `tainted` if it may hold records of tasks that
-   * were lost, so that only an abort can end it.
-   */
-  private transaction: 'empty' | 'open' | 'tainted' = 'empty';
-  /** The brokers are known to refuse this transaction timeout, and any longer one. */
-  private refusedTimeoutMs = Infinity;
+export class KafkaMember extends KafkaWriter implements Member {
+  private readonly writers: KafkaWriter[] = [this];
   private closing: Promise<void> | undefined;
-
-  private constructor(
-    private readonly context: ClientContext,
-    private readonly options: JoinOptions,
-    private producer: Producer,
-    consumer: Client,
-    admin: Admin,
-    listener: GroupListener,
-  ) {
-    this.consumer = new GroupConsumer(consumer, admin, options.electionTopic, listener, () => {
-      this.forfeit();
-    });
-  }
 
   static async join(
     context: ClientContext,
@@ -62,7 +27,11 @@ export class KafkaMember implements Member {
       // librdkafka reports a refusal of the group only once, so nothing may be awaited between
       // opening the consumer and listening to it.
       consumer = await Client.open(context, 'KafkaConsumer', memberSettings(context.options));
-      return new KafkaMember(context, options, producer, consumer, admin, listener);
+      const group = new GroupConsumer(consumer, admin, options.electionTopic, listener, () => {
+        member.forfeit();
+      });
+      const member: KafkaMember = new KafkaMember(context, options, producer, group);
+      return member;
     } catch (error) {
       await Promise.all([opened?.client.close(), consumer?.close()]);
       throw error;
@@ -75,7 +44,7 @@ export class KafkaMember implements Member {
 
   forfeit(): void {
     this.consumer.permits.forfeit();
-    if (this.transaction !== 'empty') this.taint();
+    for (const writer of this.writers) writer.noteForfeit();
   }
 
   async listMembers(): Promise<string[]> {
@@ -89,71 +58,14 @@ export class KafkaMember implements Member {
     void client.close();
   }
 
-  send(topic: string, batch: Buffer): void {
+  async openWriter(transactionalId: string | undefined): Promise<Writer> {
+    const options = { ...this.options, transactionalId };
+    const producer = await Producer.start(this.context, options);
+    if (this.closing) await producer.client.close();
     this.requireOpen();
-    if (this.consumer.permits.isForfeited) this.taint();
-    this.producer.send(topic, batch);
-    this.openTransaction();
-  }
-
-  get pendingBytes(): number {
-    return this.producer.pendingBytes;
-  }
-
-  get transactionTimeoutMs(): number | undefined {
-    return this.producer.transactional ? this.producer.timeoutMs : undefined;
-  }
-
-  async flush(): Promise<void> {
-    this.requireOpen();
-    const { producer } = this;
-    if (!producer.transactional || producer.halted) await this.settle();
-  }
-
-  async makeRoom(): Promise<void> {
-    this.requireOpen();
-    await this.settle();
-  }
-
-  async commit(offsets: readonly CommittedOffset[]): Promise<PartitionOffset[]> {
-    this.requireOpen();
-    if (this.transaction === 'empty' && offsets.length === 0) return [];
-    const { producer, consumer } = this;
-    const epoch = consumer.permits.begin();
-    const deadline = this.context.deadline();
-    try {
-      await this.settle();
-      if (producer.transactional) await this.commitTransaction(epoch, offsets, deadline);
-      else if (offsets.length > 0) await consumer.commit(epoch, offsets, deadline);
-      else await consumer.awaitPermit(epoch, deadline);
-    } catch (error) {
-      // Closing aborts the transaction. Report that as CLOSED, and not as a refused commit.
-      this.requireOpen();
-      throw error;
-    }
-    this.transaction = 'empty';
-    return producer.reset();
-  }
-
-  async abort(transactionTimeoutMs = Infinity): Promise<void> {
-    this.requireOpen();
-    const { producer } = this;
-    const deadline = this.context.deadline();
-    const isAllowed = producer.transactional && transactionTimeoutMs < this.refusedTimeoutMs;
-    const timeoutMs = isAllowed ? transactionTimeoutMs : producer.timeoutMs;
-    const keepsTimeout = timeoutMs === producer.timeoutMs;
-    if (this.transaction === 'empty' && !producer.client.broken && keepsTimeout) return;
-    this.openTransaction();
-    if (!(await producer.abort(deadline)) || !keepsTimeout) {
-      await this.replaceProducer(timeoutMs).catch((error: unknown) => {
-        if (keepsTimeout || !hasCode(error, 'INVALID_OPTION')) throw error;
-        this.refusedTimeoutMs = timeoutMs;
-        return this.replaceProducer(producer.timeoutMs);
-      });
-    }
-    // A forfeit in the meantime has halted a producer that holds nothing.
-    this.producer.reset();
-    this.transaction = 'empty';
+    const writer = new KafkaWriter(this.context, options, producer, this.consumer);
+    this.writers.push(writer);
+    return writer;
   }
 
   close(): Promise<void> {
@@ -161,83 +73,10 @@ export class KafkaMember implements Member {
   }
 
   get clients(): Client[] {
-    return [this.consumer.client, this.producer.client];
-  }
-
-  private openTransaction(): void {
-    if (this.transaction === 'empty') this.transaction = 'open';
-  }
-
-  private taint(): void {
-    this.transaction = 'tainted';
-    // Brokers fence only transactions. After an outage, other records that are still queued would
-    // land on top of those of the tasks' next owner.
-    if (!this.producer.transactional) this.producer.halt();
-  }
-
-  /**
-   * Waits for acknowledgements. A tainted transaction is refused, whatever became of its records.
-   */
-  private async settle(): Promise<void> {
-    await this.producer.settle().catch((error: unknown) => {
-      if (this.transaction !== 'tainted') throw error;
-    });
-    if (this.transaction === 'tainted') throw commitFailure(NOT_A_MEMBER);
-  }
-
-  private async commitTransaction(
-    epoch: MembershipEpoch,
-    offsets: readonly CommittedOffset[],
-    deadline: Deadline,
-  ): Promise<void> {
-    const { producer, consumer } = this;
-    this.openTransaction();
-    if (offsets.length > 0) {
-      // Once the coordinator has the offsets, a task's next owner waits for this transaction.
-      await this.sendOffsets(epoch, offsets, deadline);
-      await consumer.confirm(epoch);
-    } else {
-      await consumer.awaitPermit(epoch, deadline);
-    }
-    await producer.commit(deadline);
-  }
-
-  private async sendOffsets(
-    epoch: MembershipEpoch,
-    offsets: readonly CommittedOffset[],
-    deadline: Deadline,
-  ): Promise<void> {
-    const { producer, consumer } = this;
-    for (;;) {
-      const status = await consumer.permits.use(epoch, deadline, (permitted) =>
-        producer.sendOffsets(offsets, consumer.client.handle, permitted, deadline),
-      );
-      if (status.code === 0) return;
-      if (!status.retriable || !(await deadline.backOff())) throw commitFailure(status);
-    }
-  }
-
-  private async replaceProducer(transactionTimeoutMs: number): Promise<void> {
-    const closed = this.producer.client.close();
-    // A stuck producer has no record in flight, and its successor fences its offsets.
-    if (!this.producer.isStuck) await closed;
-    await Producer.start(this.context, { ...this.options, transactionTimeoutMs }, (producer) => {
-      this.requireOpen();
-      this.producer = producer;
-    });
+    return [this.consumer.client, ...this.writers.map(({ producer }) => producer.client)];
   }
 
   private async leave(): Promise<void> {
-    const { producer, consumer } = this;
-    const left = consumer.close();
-    if (this.transaction !== 'empty' && producer.transactional) {
-      const aborted = producer.abort(this.context.deadline(ABORT_ON_CLOSE_MS)).catch(() => false);
-      await systemClock.within(ABORT_ON_CLOSE_MS, aborted);
-    }
-    await Promise.all([left, producer.client.close()]);
-  }
-
-  private requireOpen(): void {
-    if (this.closing) throw closedError();
+    await Promise.all([this.consumer.close(), ...this.writers.map((writer) => writer.end())]);
   }
 }

@@ -127,6 +127,10 @@ export class Producer {
     native().send(this.sender, topic, batch);
   }
 
+  share(): number {
+    return native().shareSender(this.sender);
+  }
+
   get pendingBytes(): number {
     return this.client.closed ? 0 : native().pendingBytes(this.sender);
   }

@@ -3,27 +3,19 @@ import { systemClock } from '../../support/clock';
 import { hasCode, quote } from '../../support/errors';
 import { ignore } from '../../support/waiting';
 import type { PartitionOffset, PartitionReader, Reader } from '../log';
-import { type Admin, LATEST } from './admin';
-import { Client } from './client';
-import type { ClientContext } from './client-context';
+import type { Admin } from './admin';
 import { readFailure } from './codes';
+import { type Fetcher, type ReaderHost, hostOf } from './fetchers';
 import { type FetcherHandle, native } from './native';
-import { readerSettings } from './settings';
 
 /**
  * librdkafka silently waits for a missing partition, so after this long we check that it exists.
  */
 const SILENCE_MS = 1000;
 const CHECK_INTERVAL_MS = 10_000;
-const CHECK_TIMEOUT_MS = 3000;
 /** The client is replaced after so many checks in a row have found a partition stuck. */
 const MIN_STUCK_CHECKS = 3;
 const MAX_STUCK_CHECKS = 48;
-
-interface Fetcher {
-  readonly client: Client;
-  readonly handle: FetcherHandle;
-}
 
 interface Source {
   readonly from: PartitionOffset;
@@ -36,24 +28,20 @@ interface Source {
   stuckChecks: number;
 }
 
-async function openFetcher(context: ClientContext): Promise<Fetcher> {
-  const settings = readerSettings(context.options);
-  const client = await Client.open(context, 'KafkaConsumer', settings);
-  const idleWaitMs = Number(settings['fetch.wait.max.ms']);
-  const handle = native().openFetcher(client.handle, idleWaitMs, !('fetch.max.bytes' in settings));
-  return { client, handle };
-}
-
 export class KafkaReader implements Reader {
   private readonly sources = new Map<number, Source>();
   private fetcher!: Fetcher;
   private stuckCheckLimit = MIN_STUCK_CHECKS;
 
-  private constructor(private readonly admin: Admin) {}
+  private constructor(private readonly host: ReaderHost) {}
 
-  static async open(admin: Admin, checkIntervalMs = CHECK_INTERVAL_MS): Promise<KafkaReader> {
-    const reader = new KafkaReader(admin);
-    reader.use(await openFetcher(admin.context));
+  static open(admin: Admin, checkIntervalMs?: number): Promise<KafkaReader> {
+    return KafkaReader.on(hostOf(admin), checkIntervalMs);
+  }
+
+  static async on(host: ReaderHost, checkIntervalMs = CHECK_INTERVAL_MS): Promise<KafkaReader> {
+    const reader = new KafkaReader(host);
+    reader.use(await host.openFetcher());
     const check = async (): Promise<void> => {
       if (reader.isClosed()) stop();
       else await reader.replaceIfStuck();
@@ -82,7 +70,7 @@ export class KafkaReader implements Reader {
     const isOpen = (): boolean => this.sources.get(source.id) === source;
     this.fetch(source);
     const silence = setTimeout(() => {
-      this.admin.requireAll([from]).catch((error: unknown) => {
+      this.host.requireAll([from]).catch((error: unknown) => {
         if (!hasCode(error, 'MISSING_TOPIC') || this.isClosed() || !isOpen()) return;
         missing = error;
         source.wake();
@@ -143,8 +131,7 @@ export class KafkaReader implements Reader {
   /** Counts a check against each silent partition that should have had records, or its end. */
   private async check(sources: readonly Source[]): Promise<void> {
     const partitions = sources.map(({ from }) => from);
-    const deadline = this.admin.context.deadline(CHECK_TIMEOUT_MS);
-    const ends = await this.admin.offsetsAt(LATEST, partitions, deadline);
+    const ends = await this.host.endsOf(partitions);
     for (const [index, source] of sources.entries()) {
       const isOverdue = !source.atEnd || ends[index]! > source.position;
       if (source.isAwaited && isOverdue) source.stuckChecks++;
@@ -168,12 +155,12 @@ export class KafkaReader implements Reader {
     // An open transaction or a quota looks the same, so each replacement waits longer.
     this.stuckCheckLimit = Math.min(2 * this.stuckCheckLimit, MAX_STUCK_CHECKS);
     const { client } = this.fetcher;
-    client.context.options.logger.warn(
+    this.host.logger.warn(
       `Partition ${stuck.from.partition} of ${quote(stuck.from.topic)} is silent at offset ` +
         `${stuck.position}. A transaction may be open there. In case the Kafka client is stuck, ` +
         'a new one takes over.',
     );
-    const next = await openFetcher(client.context);
+    const next = await this.host.openFetcher();
     if (this.isClosed()) return next.client.close();
     const closing = client.close();
     this.use(next);

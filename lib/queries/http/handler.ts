@@ -46,7 +46,7 @@ function screen(request: IncomingMessage, { token }: QueryServerConfig): Reply |
 async function answer(
   request: IncomingMessage,
   config: QueryServerConfig,
-  read: (request: PageRequest) => Page,
+  read: (request: PageRequest) => Page | Promise<Page>,
 ): Promise<Reply> {
   const { maxRequestBytes, maxReplyBytes } = config;
   const refusal = screen(request, config);
@@ -60,7 +60,7 @@ async function answer(
     return [400, `the request is malformed: ${quote(messageOf(error))}`];
   }
   const room = maxReplyBytes - PAGE_PREFIX_SIZE;
-  const page = read({ ...query, maxBytes: Math.min(query.maxBytes, room) });
+  const page = await read({ ...query, maxBytes: Math.min(query.maxBytes, room) });
   if (page.rows.length <= room) return [200, encodePage(page)];
   return [413, `a row of ${page.rows.length} bytes is above its queries.maxReplyBytes`];
 }
@@ -68,7 +68,7 @@ async function answer(
 /** `read` throws STORE_NOT_READY for what this instance cannot answer now. */
 export function createHandler(
   config: QueryServerConfig,
-  read: (request: PageRequest) => Page,
+  read: (request: PageRequest) => Page | Promise<Page>,
 ): QueryHandler {
   return (request, response) => {
     const timer = setTimeout(() => response.destroy(), config.requestTimeoutMs).unref();

@@ -48,6 +48,8 @@ export interface KafkaStreamsOptions {
   readonly stateDir?: string | undefined;
   /** Default `exactly-once`. */
   readonly guarantee?: 'at-least-once' | 'exactly-once' | undefined;
+  /** How many worker threads run the tasks. It needs the topology as a module. Default 1. */
+  readonly threads?: number | undefined;
   /** Default 100, and 1000 under at-least-once. A full buffer or transaction commits sooner. */
   readonly commitIntervalMs?: number | undefined;
   /** How often stores are flushed to disk, which bounds what a crash replays. Default 10000. */
@@ -161,7 +163,7 @@ const JAVA_NAMES = {
   'default.key.serde': use('the { key, value } serdes of stream() and table()'),
   'default.value.serde': use('the { key, value } serdes of stream() and table()'),
   'default.timestamp.extractor': use('the timestamp option of stream() and table()'),
-  'num.stream.threads': 'An app has one thread. Start more processes with the same applicationId.',
+  'num.stream.threads': use('threads, with the topology as a module'),
   'topology.optimization': 'A table reuses its source topic by itself where that is safe.',
 };
 
@@ -178,6 +180,7 @@ const someOptions = shape(
     ),
     stateDir: optional(aString),
     guarantee: optional(oneOf('at-least-once', 'exactly-once')),
+    threads: optional(anInteger(1, 256)),
     commitIntervalMs: aTimerDelay(0),
     flushIntervalMs: aTimerDelay(1),
     memoryBudgetBytes: optional(aMemoryBudget),

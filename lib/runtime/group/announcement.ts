@@ -2,7 +2,7 @@
 import { storedNameOf } from '../../state/partition/store-spec';
 import { isLogged } from '../task/unlogged-stores';
 import type { Announcement, GroupRecords } from './group-records';
-import { transactionalIdOf } from './join-group';
+import { transactionalIdsOf } from './join-group';
 import type { PlacedTasks, PlacementEnvironment } from './placement';
 
 type SelfDescription = Omit<
@@ -12,10 +12,12 @@ type SelfDescription = Omit<
 
 /** A successor cannot wait for a table's move to its changelog, which only it would make. */
 export function describeSelf(
-  { layout, tasks }: PlacedTasks,
+  placed: PlacedTasks,
   { config, directory, release, address }: PlacementEnvironment,
   isSuccessor: boolean,
 ): SelfDescription {
+  const { layout, tasks } = placed;
+  const { held } = tasks;
   const idsOf = (some: readonly { id: string }[]): string[] => some.map(({ id }) => id).sort();
   return {
     following: idsOf(tasks.standbys),
@@ -24,10 +26,10 @@ export function describeSelf(
         ({ warmth }) => warmth === 'warm' || (isSuccessor && warmth !== 'cold'),
       ),
     ),
-    files: tasks.files.list().filter((id) => !tasks.holds(id)),
+    files: placed.listFiles().filter((id) => !held.has(id)),
     processId: directory.processId,
     instanceId: { ...config.kafka, ...config.consumer }['group.instance.id']?.toString(),
-    transactionalId: transactionalIdOf(config, directory.processId),
+    transactionalIds: transactionalIdsOf(config, directory.processId),
     address,
     zone: config.zone,
     standbyReplicas: config.standbyReplicas,
@@ -54,4 +56,16 @@ export function previousTasks(
   const last = [...members.values()].findLast(({ processId }) => processId === directory.processId);
   if (last?.release !== release.id) return [];
   return last.claims.length > 0 ? last.claims : last.previous;
+}
+
+/** The ids that earlier processes on this state directory had beyond this one's, and left in doubt. */
+export function unusedTransactionalIds(
+  { members }: GroupRecords,
+  { config, directory }: PlacementEnvironment,
+): string[] {
+  const used = transactionalIdsOf(config, directory.processId);
+  const earlier = [...members.values()]
+    .filter(({ processId, isClean }) => processId === directory.processId && !isClean)
+    .flatMap(({ transactionalIds = [] }) => transactionalIds);
+  return [...new Set(earlier)].filter((id) => !used.includes(id));
 }

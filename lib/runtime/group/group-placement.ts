@@ -6,7 +6,7 @@ import { hasCode, messageOf, quote } from '../../support/errors';
 import { ignore } from '../../support/waiting';
 import { MANIFEST_PREFIX } from '../release/release';
 import type { ControlRecord } from '../topics/control-topic';
-import { describeSelf, previousTasks } from './announcement';
+import { describeSelf, previousTasks, unusedTransactionalIds } from './announcement';
 import { Announcer } from './announcer';
 import { Claims, claimsTask, rivalsOf } from './claims';
 import {
@@ -33,6 +33,7 @@ export class GroupPlacement implements Placement {
   private readonly standing: ReleaseStanding;
   private readonly readBeforeJoin: number;
   private readonly previous: readonly string[];
+  private readonly unusedIds: readonly string[];
   private readonly fenced = new Set<string>();
   private member: Member | undefined;
   private membership: Membership | undefined;
@@ -65,6 +66,7 @@ export class GroupPlacement implements Placement {
     this.standing = new ReleaseStanding(environment);
     this.readBeforeJoin = control.position;
     this.previous = previousTasks(this.records, environment);
+    this.unusedIds = unusedTransactionalIds(this.records, environment);
     control.listener = { onRecord: this.take, onFailure };
   }
 
@@ -78,6 +80,7 @@ export class GroupPlacement implements Placement {
 
   start(member: Member): void {
     this.member = member;
+    for (const id of this.unusedIds) this.fence(id);
     if (this.membership) this.joined(this.membership);
   }
 
@@ -311,21 +314,24 @@ export class GroupPlacement implements Placement {
     rivals: readonly MemberRecord[],
     matters: (dead: MemberRecord) => boolean,
   ): void {
-    // A process that is back has ended that transaction itself.
+    // A process that is back has ended its transactions itself.
     const alive = new Set(Object.values(assignment.members).map(({ processId }) => processId));
     for (const record of this.records.members.values()) {
-      const { memberId, processId, transactionalId } = record;
-      if (transactionalId === undefined || alive.has(processId) || rivals.includes(record))
-        continue;
+      const { memberId, processId, transactionalIds = [] } = record;
+      if (alive.has(processId) || rivals.includes(record)) continue;
       if (this.fenced.has(memberId) || !matters(record)) continue;
       this.fenced.add(memberId);
-      this.member?.fence(transactionalId).catch((error: unknown) => {
-        if (this.isStopped) return;
-        this.environment.config.logger.warn(
-          `The transaction of ${quote(transactionalId)} was not aborted, so its tasks wait until it times out: ${quote(messageOf(error))}`,
-        );
-      });
+      for (const id of transactionalIds) this.fence(id);
     }
+  }
+
+  private fence(transactionalId: string): void {
+    this.member?.fence(transactionalId).catch((error: unknown) => {
+      if (this.isStopped) return;
+      this.environment.config.logger.warn(
+        `The transaction of ${quote(transactionalId)} was not aborted, so its tasks wait until it times out: ${quote(messageOf(error))}`,
+      );
+    });
   }
 
   private warnOfTwin({ processId, generation }: MemberRecord): void {

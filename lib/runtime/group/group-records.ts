@@ -37,7 +37,8 @@ export interface Announcement {
   readonly processId: string;
   /** Its `group.instance.id`, if it is a static member. */
   readonly instanceId?: string | undefined;
-  readonly transactionalId?: string | undefined;
+  /** One for each of its threads, under exactly-once. */
+  readonly transactionalIds?: readonly string[];
   /** The URL under which it answers queries. */
   readonly address?: string | undefined;
   readonly zone?: string | undefined;

@@ -12,6 +12,7 @@ const NO_MEMBER: Member = {
   forfeit: ignore,
   listMembers: () => Promise.resolve([]),
   fence: () => Promise.resolve(),
+  openWriter: () => Promise.resolve(NO_MEMBER),
   send: ignore,
   pendingBytes: 0,
   flush: () => Promise.resolve(),
@@ -20,9 +21,16 @@ const NO_MEMBER: Member = {
   close: () => Promise.resolve(),
 };
 
-/** The id outlives the process, so that a restart aborts the transaction that a crash left open. */
-export function transactionalIdOf(config: AppConfig, processId: string): string | undefined {
-  return config.guarantee === 'exactly-once' ? `${config.applicationId}-${processId}` : undefined;
+/**
+ * One for each thread, or none under at-least-once. The ids outlive the process, so that a restart
+ * aborts the transactions that a crash left open.
+ */
+export function transactionalIdsOf(config: AppConfig, processId: string): string[] {
+  const { applicationId, guarantee, threads = 1 } = config;
+  return Array.from(
+    { length: guarantee === 'exactly-once' ? threads : 0 },
+    (_, index) => `${applicationId}-${processId}${index > 0 ? `-${index}` : ''}`,
+  );
 }
 
 export async function joinGroup(
@@ -43,7 +51,7 @@ export async function joinGroup(
     electionTopic: controlTopicName(config.applicationId),
     maxBatchBytes: limits.length > 0 ? Math.min(...limits) : undefined,
     timestampLimits: timestampLimits(layout, config),
-    transactionalId: transactionalIdOf(config, processId),
+    transactionalId: transactionalIdsOf(config, processId)[0],
   };
   return log.join(options, listener);
 }

@@ -1,4 +1,4 @@
-// What decides which tasks an instance runs, as the stream thread sees it. In a group that is
+// What decides which tasks an instance runs, as that instance sees it. In a group that is
 // group-placement.ts. An instance that can have no peers runs every task.
 import type { GroupListener, Log, Member, Membership, PartitionOffset } from '../../log/log';
 import type { StateDirectory } from '../../state/files/state-directory';
@@ -7,12 +7,14 @@ import type { Release } from '../release/release';
 import type { ControlTopic } from '../topics/control-topic';
 import type { TopicLayout } from '../topics/topic-layout';
 import type { MemberRecord } from './group-records';
-import type { TaskManager } from './task-manager';
+import type { ThreadTasks } from './thread-tasks';
 
 /** What a placement can do with the tasks, which it names by their ids. */
 export interface PlacedTasks {
   readonly layout: TopicLayout;
-  readonly tasks: TaskManager;
+  readonly tasks: Pick<ThreadTasks, 'owned' | 'standbys' | 'held'>;
+  /** The ids of the tasks that have a directory. */
+  listFiles(): string[];
   knows(id: string): boolean;
   /** Resolves once the layout has these tasks, whose partitions may be new. */
   learnOf(ids: readonly string[]): Promise<void>;

@@ -34,6 +34,7 @@ export const isMemberRecord = shape({
   files: texts,
   previous: texts,
   processId: text,
+  transactionalIds: optional(texts),
   standbyReplicas: count,
   readBeforeJoin: count,
   release: text,

@@ -1,4 +1,4 @@
-// The tasks that this instance holds. It moves them between their states, and does their restores
+// The tasks that one thread holds. It moves them between their states, and does their restores
 // and closes in the background, so that the other tasks keep processing.
 import { Retries } from '../../serdes/preparation';
 import { hasCode } from '../../support/errors';
@@ -12,9 +12,9 @@ import { findLostOffsets } from '../restore/lost-offsets';
 import { Restorer } from '../restore/restorer';
 import { TaskFiles } from '../restore/task-files';
 import type { TaskEnvironment } from '../task/environment';
-import { globalReader, sweepGlobalTables } from '../task/global-reader';
+import { areLoaded, globalReader, sweepGlobalTables } from '../task/global-reader';
 import type { RunningTask } from '../task/running-task';
-import { Task, taskIdOf } from '../task/task';
+import { Task, type TaskView, taskIdOf } from '../task/task';
 
 interface HeldTask {
   readonly task: Task;
@@ -24,7 +24,7 @@ interface HeldTask {
 
 /** The lists are replaced and never changed, so that a loop over one of them is safe. */
 export class TaskManager implements LoopTasks {
-  /** The tasks that the group has assigned to this instance. Each is restoring or running. */
+  /** The tasks that the group has assigned to this thread. Each is restoring or running. */
   owned: readonly Task[] = [];
   running: readonly RunningTask[] = [];
   /** The followers of tasks that other instances own. */
@@ -33,6 +33,8 @@ export class TaskManager implements LoopTasks {
   globals: readonly Task[] = [];
   readonly files: TaskFiles;
   readonly progress: InputProgress;
+  /** The global tables' followers, if another thread has them. */
+  private borrowed: readonly TaskView[] | undefined;
   private readonly held = new Map<string, HeldTask>();
   private readonly environment: AppEnvironment & TaskEnvironment;
   private readonly notifyThread: () => void;
@@ -43,7 +45,7 @@ export class TaskManager implements LoopTasks {
     this.notifyThread = environment.onChange;
     // A restore's changes update the lists of tasks before the stream thread hears of them.
     this.environment = { ...environment, globalStore: this.globalStore, onChange: this.changed };
-    this.files = new TaskFiles(environment.directory, environment.config);
+    this.files = new TaskFiles(environment);
     this.progress = new InputProgress(environment);
     this.restorer = new Restorer(this.environment, this.progress);
   }
@@ -53,16 +55,11 @@ export class TaskManager implements LoopTasks {
   }
 
   get globalsAreLoaded(): boolean {
-    return this.globals.every((task) => task.readableStore(task.subtopology.stores[0]!.name));
+    return areLoaded(this.borrowed ?? this.globals);
   }
 
   get allAreRunning(): boolean {
     return this.running.length === this.owned.length;
-  }
-
-  /** Whether every owned task is running, or is a warm follower that is being promoted. */
-  get areReady(): boolean {
-    return this.owned.every(({ run, isBeingPromoted }) => run !== undefined || isBeingPromoted);
   }
 
   holds(taskId: string): boolean {
@@ -122,6 +119,12 @@ export class TaskManager implements LoopTasks {
     this.changed();
   }
 
+  /** Makes the tasks look global tables up in these followers, which another thread runs. */
+  borrowGlobals(followers: readonly TaskView[]): void {
+    this.borrowed = followers;
+    this.changed();
+  }
+
   /** Flushes every open store to disk. */
   async flushStores(): Promise<void> {
     for (const { stores } of this.all) await stores.flush();
@@ -133,16 +136,18 @@ export class TaskManager implements LoopTasks {
     const task =
       this.held.get(taskIdOf(assignment))?.task ??
       new Task(subtopology, partition, this.environment, state);
+    if (!this.holds(task.id)) this.files.open(task);
     this.held.set(task.id, { task, assignment, serdeRetries: new Retries() });
     return task;
   }
 
   private readonly globalStore = (name: string): GlobalRead => {
-    let known: readonly Task[] = [];
+    let known: readonly TaskView[] = [];
     let followers = known;
     return globalReader(name, () => {
-      if (known !== this.globals) {
-        known = this.globals;
+      const all = this.borrowed ?? this.globals;
+      if (known !== all) {
+        known = all;
         followers = known.filter(({ subtopology }) => subtopology.stores[0]!.name === name);
       }
       return followers;

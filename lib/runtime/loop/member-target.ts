@@ -1,6 +1,6 @@
 // Passes the tasks' output and commits to the group's member, and measures them for the limits of
 // a transaction.
-import type { CommittedOffset, Member, PartitionOffset } from '../../log/log';
+import type { CommittedOffset, PartitionOffset, Writer } from '../../log/log';
 import { StreambedError } from '../../support/errors';
 import type { AppConfig } from '../config/options';
 import type { CommitTarget } from './commit';
@@ -17,7 +17,7 @@ export class MemberTarget implements CommitTarget {
   private commitStartedAtMs = 0;
 
   constructor(
-    private readonly member: Member,
+    private readonly member: Writer,
     private readonly limits: TransactionLimits,
     private readonly config: AppConfig,
     readonly checkInput: () => Promise<void> | undefined,

@@ -21,6 +21,7 @@ export class Outage {
   /** At least one broker answers. A request may still be waiting for another. */
   isReachable = true;
   private readonly waiters = new Set<unknown>();
+  private readonly watchers: ((isReachable: boolean) => void)[] = [];
   private endedAtMs = -Infinity;
   private readonly warning: RateLimitedWarning;
 
@@ -45,7 +46,14 @@ export class Outage {
     log.watchBrokers?.((isReachable) => {
       this.isReachable = isReachable;
       this.report(log, !isReachable);
+      for (const watcher of this.watchers) watcher(isReachable);
     });
+  }
+
+  /** As `Log.watchBrokers`, for the outages of other threads. */
+  watchBrokers(listener: (isReachable: boolean) => void): void {
+    this.watchers.push(listener);
+    listener(this.isReachable);
   }
 
   /** The outage lasts for as long as any waiter is waiting. A waiter is known by its identity. */

@@ -5,8 +5,8 @@ import {
   CommitTimeout,
   type CommittedOffset,
   DeliveryError,
-  type Member,
   type TopicBatch,
+  type Writer,
 } from '../../log/log';
 import { SerdeNotReady } from '../../serdes/preparing-codec';
 import { StreambedError, hasCode, quote } from '../../support/errors';
@@ -59,7 +59,7 @@ export class ProcessingLoop {
   constructor(
     private readonly tasks: LoopTasks,
     private readonly outputs: OutputBuffer,
-    private readonly member: Member,
+    private readonly member: Writer,
     private readonly config: AppConfig,
     private readonly wakeUp: Signal,
     private readonly outage: Outage,

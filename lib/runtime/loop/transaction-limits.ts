@@ -1,6 +1,6 @@
 // Keeps Kafka transactions within their timeout. A transaction's clock starts with its first record,
 // and runs on while the brokers throttle the producer and while a callback blocks the thread.
-import { CommitTimeout, type Member } from '../../log/log';
+import { CommitTimeout, type Writer } from '../../log/log';
 import type { AppConfig } from '../config/options';
 
 const FIRST_BYTES = 256 << 10;
@@ -42,7 +42,7 @@ export class TransactionLimits {
   private readonly timeoutMs: number;
 
   constructor(
-    private readonly member: Pick<Member, 'transactionTimeoutMs'>,
+    private readonly member: Pick<Writer, 'transactionTimeoutMs'>,
     private readonly config: AppConfig,
   ) {
     this.wantedTimeoutMs = this.timeoutMs = member.transactionTimeoutMs ?? Infinity;

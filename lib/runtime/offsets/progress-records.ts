@@ -8,7 +8,7 @@ import type { ControlEntry, ControlRecord } from '../topics/control-topic';
 
 const ORIGIN_KEY = 'origin';
 
-type Records = ReadonlyMap<string, Pick<ControlRecord, 'value'>>;
+export type Records = ReadonlyMap<string, Pick<ControlRecord, 'value'>>;
 
 /** An input topic, and the stores that have taken its records. */
 export interface Feed {
@@ -44,7 +44,7 @@ export function originEntry(origin: Origin): ControlEntry {
 }
 
 export function originIn(records: Records): Origin | undefined {
-  return records.get(ORIGIN_KEY)?.value as Origin | undefined;
+  return (records.get(ORIGIN_KEY)?.value ?? undefined) as Origin | undefined;
 }
 
 const runningKey = (at: TopicPartition): string => `running/${keyOfPartition(at)}`;
@@ -56,6 +56,12 @@ export function runningEntry(run: string, feed: Feed, at: CommittedOffset): Cont
 
 export function stoppedEntry(run: string | null, at: CommittedOffset): ControlEntry {
   return [stoppedKey(at), { run, offset: at.offset, metadata: at.metadata }];
+}
+
+/** Those of the records that `progressIn` and `isAccepted` read for these partitions. */
+export function recordsOf(records: Records, partitions: readonly TopicPartition[]): Records {
+  const keys = [ORIGIN_KEY, ...partitions.flatMap((at) => [runningKey(at), stoppedKey(at)])];
+  return new Map(keys.map((key) => [key, { value: records.get(key)?.value ?? null }]));
 }
 
 /** Undefined if no store is known to have taken records of the partition. */

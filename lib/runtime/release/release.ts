@@ -3,13 +3,14 @@ import type { Log } from '../../log/log';
 import type { Checkpoint } from '../../state/files/checkpoint';
 import type { StateDirectory } from '../../state/files/state-directory';
 import { StreambedError, quote } from '../../support/errors';
-import type { Graph, Subtopology } from '../../topology/graph';
+import type { Graph } from '../../topology/graph';
 import type { AppConfig } from '../config/options';
 import type { ControlEntry, ControlReader, ControlRecord } from '../topics/control-topic';
 import { withTableChangelogs } from '../topics/table-changelogs';
 import { createDeclaredTopics, requireUserTopics } from '../topics/topic-layout';
 import { carriedBetween } from './carry';
 import { Declarations } from './declarations';
+import { type GraphRecipe, recipeOf, withCarried } from './graph-recipe';
 import { inspectRelease } from './inspect';
 import { LogEvidence } from './log-evidence';
 import { MANIFEST_PREFIX, type Manifest, entryOf, manifestsIn } from './manifest';
@@ -71,12 +72,19 @@ export class Release {
     readonly id: string,
     graph: Graph,
     private readonly environment: Findings,
+    private readonly naming?: Manifest,
   ) {
-    const withCarried = (subtopology: Subtopology): Subtopology => ({
-      ...subtopology,
-      carriedTo: (partition) => this.inForce?.carried?.[subtopology.id]?.[partition] ?? undefined,
-    });
-    this.graph = { ...graph, subtopologies: graph.subtopologies.map(withCarried) };
+    this.graph = withCarried(graph, () => this.carried);
+  }
+
+  /** The times that the tasks take over from the last release, once this one is in force. */
+  get carried(): Manifest['carried'] {
+    return this.inForce?.carried;
+  }
+
+  /** What another thread needs to make `graph` of its own copy of the topology. */
+  get recipe(): GraphRecipe {
+    return recipeOf(this.graph, this.naming);
   }
 
   private get last(): Manifest | undefined {
@@ -110,7 +118,12 @@ export class Release {
     const stored = await withTableChangelogs(withStoredNames(graph, plan.manifest), log, config);
     await moveStoreDirectories(directory, plan.manifest);
     report(plan, config);
-    return new Release(plan.manifest.release, withLoggedTables(stored, plan), findings);
+    return new Release(
+      plan.manifest.release,
+      withLoggedTables(stored, plan),
+      findings,
+      plan.manifest,
+    );
   }
 
   /**

@@ -1,15 +1,16 @@
 // What the parts of a restore share: the app's services, and the task that is being restored.
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { CommittedOffset, Log, Reader, TopicBatch } from '../../log/log';
-import type { StateDirectory } from '../../state/files/state-directory';
+import type { CommittedOffset, Log, Reader, TopicBatch, TopicPartition } from '../../log/log';
+import type { StatePaths } from '../../state/files/state-directory';
 import { StreambedError } from '../../support/errors';
 import { untilAborted } from '../../support/waiting';
 import type { Graph } from '../../topology/graph';
 import type { AppConfig } from '../config/options';
+import type { Feed, Records } from '../offsets/progress-records';
 import type { TaskOffsets } from '../offsets/start-offsets';
 import type { TaskEnvironment } from '../task/environment';
 import type { Task } from '../task/task';
-import type { ControlTopic } from '../topics/control-topic';
+import type { ControlEntry } from '../topics/control-topic';
 
 /** Each restore of a store's partition reports a start, any number of steps, and an end. */
 export interface RestoreProgress {
@@ -24,14 +25,27 @@ export interface RestoreProgress {
   readonly endOffset: number;
 }
 
-/** What the app gives to all of its tasks and their restores. */
+/** What the threads of an instance share. Any of them may be asking, so every call is a request. */
+export interface InstanceServices {
+  /** Resolves once stores may be opened. Gives what each input feeds, by its topic. */
+  settleOrigin(): Promise<ReadonlyMap<string, Feed>>;
+  /** These three use the control topic, and make one attempt each. */
+  catchUp(): Promise<void>;
+  write(entries: readonly ControlEntry[]): Promise<void>;
+  progressOf(partitions: readonly TopicPartition[]): Promise<Records>;
+  /** Resolves once no other thread has the task's files, and then keeps them until `unlockFiles`. */
+  lockFiles(taskId: string): Promise<void>;
+  unlockFiles(taskId: string): void;
+}
+
+/** What a thread gives to all of its tasks and their restores. */
 export interface AppEnvironment extends Omit<TaskEnvironment, 'globalStore'> {
   readonly config: AppConfig;
   readonly log: Log;
   readonly reader: Reader;
   readonly graph: Graph;
-  readonly control: ControlTopic;
-  readonly directory: StateDirectory;
+  readonly instance: InstanceServices;
+  readonly directory: StatePaths;
   /** As `ProcessingLoop.commitOffsets`. */
   readonly commitOffsets: (
     offsets: readonly CommittedOffset[],

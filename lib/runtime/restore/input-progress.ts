@@ -2,9 +2,10 @@
 // tool has moved back under a store.
 import { randomUUID } from 'node:crypto';
 import type { CommittedOffset } from '../../log/log';
-import { StreambedError, hasCode, quote } from '../../support/errors';
+import { StreambedError, quote } from '../../support/errors';
 import { ignore, untilAborted } from '../../support/waiting';
 import { isByApp } from '../offsets/carried-entries';
+import { storesFedByInputs } from '../offsets/fed-stores';
 import { withEntries } from '../offsets/offset-metadata';
 import {
   type Feed,
@@ -18,13 +19,13 @@ import {
 import type { InputStart } from '../offsets/start-offsets';
 import type { Task } from '../task/task';
 import { isLogged } from '../task/unlogged-stores';
+import { untilAnswered } from '../topics/control-topic';
 import { tableTopicOf } from '../topics/topic-names';
-import { type RestoreContext, commitBeforeStart } from './context';
+import { type AppEnvironment, type RestoreContext, commitBeforeStart } from './context';
 import { lostOffsetsError, refusesLoss } from './lost-offsets';
-import { type FedInput, type OriginEnvironment, settleOrigin } from './origin';
+import type { FedInput } from './origin';
 import { StoreRecovery } from './store-recovery';
 
-const RETRY_DELAY_MS = 250;
 const STOP_TIMEOUT_MS = 5000;
 
 /** One stay of a task on this instance, rollbacks included. */
@@ -43,25 +44,22 @@ export class InputProgress {
   private inputs: ReadonlyMap<string, FedInput> = new Map();
   private readonly runs = new Map<Task, Run>();
   private readonly stopping = new Set<Promise<void>>();
-  private readonly closed = new AbortController();
 
-  constructor(private readonly environment: OriginEnvironment) {}
+  constructor(private readonly environment: AppEnvironment) {}
 
   /**
    * Call this before the task's restore. It rejects if the task must not start, and otherwise gives
    * its starts, with the metadata put back that a tool has erased.
    */
   async check(context: RestoreContext): Promise<InputStart[]> {
-    const { offsets, signal } = context;
-    this.settling ??= settleOrigin(this.environment, (request) =>
-      this.retry(request, this.closed.signal),
-    ).then((inputs) => (this.inputs = inputs));
-    await untilAborted(this.settling, signal);
+    const { offsets, instance, clock, signal } = context;
+    await untilAborted((this.settling ??= this.findInputs()), signal);
     const isDoubtful = ({ topic }: InputStart): boolean => {
       const committed = offsets.committed.get(topic);
       return this.inputs.has(topic) && (!committed || !isByApp(committed));
     };
-    if (offsets.starts.some(isDoubtful)) await this.retry(() => context.control.catchUp(), signal);
+    if (offsets.starts.some(isDoubtful))
+      await untilAnswered(() => instance.catchUp(), clock, signal);
     const starts = [];
     for (const start of offsets.starts)
       starts.push(isDoubtful(start) ? await this.checkStart(start, context) : start);
@@ -70,7 +68,7 @@ export class InputProgress {
 
   /** Call this last before a task starts. `opening` are the offsets that it must commit first. */
   async begin(context: RestoreContext, opening: readonly CommittedOffset[]): Promise<void> {
-    const { task, offsets, signal } = context;
+    const { task, offsets, instance, clock, signal } = context;
     const starts = offsets.starts.filter(({ topic }) => this.inputs.has(topic));
     // A tool's offset that stayed in place could not be told from the next one, after a crash.
     const moved = starts.filter(({ topic }) => {
@@ -89,27 +87,29 @@ export class InputProgress {
     this.runs.set(task, run);
     if (run.isRecorded) return;
     const entries = run.inputs.map(({ start, feed }) => runningEntry(run.id, feed, start));
-    await this.retry(() => context.control.write(entries), signal);
+    await untilAnswered(() => instance.write(entries), clock, signal);
     run.isRecorded = true;
   }
 
   /** Brings the records of running tasks up to date, so that less is in doubt after a crash. */
   async refresh(): Promise<void> {
-    const { control, log } = this.environment;
+    const { instance, log } = this.environment;
     const inputs = inputsOf([...this.runs.values()]);
     if (inputs.length === 0) return;
     try {
-      const committed = await log.lastCommitted(inputs.map(({ start }) => start));
+      const starts = inputs.map(({ start }) => start);
+      const committed = await log.lastCommitted(starts);
+      const records = await instance.progressOf(starts);
       const current = new Set(this.runs.values());
       const entries = inputs.flatMap(({ run, feed }, index) => {
         const at = committed[index];
         if (!at || !isByApp(at) || !current.has(run)) return [];
-        const known = progressIn(control.records, at);
+        const known = progressIn(records, at);
         return known?.run === run.id && known.offset === at.offset
           ? []
           : [runningEntry(run.id, feed, at)];
       });
-      if (entries.length > 0) await control.write(entries);
+      if (entries.length > 0) await instance.write(entries);
     } catch {
       // The next round makes up for this one.
     }
@@ -128,42 +128,35 @@ export class InputProgress {
 
   /** Waits a short while for the records of the tasks that have ended, if Kafka can take them. */
   async close(isReachable: boolean): Promise<void> {
-    this.closed.abort();
     if (!isReachable || this.stopping.size === 0) return;
     await this.environment.config.clock.within(STOP_TIMEOUT_MS, Promise.all(this.stopping));
   }
 
+  private async findInputs(): Promise<void> {
+    const { instance, graph, applicationId } = this.environment;
+    const feeds = await instance.settleOrigin();
+    const fed = storesFedByInputs(graph, applicationId);
+    this.inputs = new Map([...feeds].map(([topic, feed]) => [topic, { ...fed.get(topic)!, feed }]));
+  }
+
   /** Asks the group for the offsets, since a commit that failed here may have taken effect. */
   private async recordStops(runs: readonly Run[]): Promise<void> {
-    const { control, log } = this.environment;
+    const { instance, log } = this.environment;
     const inputs = inputsOf(runs);
     const committed = await log.committed(inputs.map(({ start }) => start));
     const entries = inputs.flatMap(({ run, start }, index) => {
       const at = committed[index];
       return at && !isByApp(at) ? [] : [stoppedEntry(run.id, at ?? start)];
     });
-    if (entries.length > 0) await control.write(entries);
-  }
-
-  /** Repeats a use of the control topic until Kafka answers. */
-  private async retry(request: () => Promise<unknown>, signal: AbortSignal): Promise<void> {
-    const { config } = this.environment;
-    for (;;) {
-      try {
-        await untilAborted(request(), signal);
-        return;
-      } catch (error) {
-        if (!hasCode(error, 'TIMEOUT', 'BROKERS_UNREACHABLE')) throw error;
-      }
-      await config.clock.sleep(RETRY_DELAY_MS, signal);
-    }
+    if (entries.length > 0) await instance.write(entries);
   }
 
   /** For an input that has a tool's offset, or none. */
   private async checkStart(start: InputStart, context: RestoreContext): Promise<InputStart> {
-    const { config, control, log, offsets, signal } = context;
+    const { config, instance, log, offsets, signal } = context;
     const { feed, stores } = this.inputs.get(start.topic)!;
-    const recorded = progressIn(control.records, start);
+    const records = await untilAborted(instance.progressOf([start]), signal);
+    const recorded = progressIn(records, start);
     // A store or a topic that was made anew since has none of the records that were read.
     const fed = stores.filter((_, at) => recorded?.stores.includes(feed.stores[at]!));
     const known = fed.length > 0 && recorded?.topicId === feed.topicId ? recorded : undefined;
@@ -173,7 +166,7 @@ export class InputProgress {
         throw lostOffsetsError(counting.name, [start]);
       return start;
     }
-    if (!known?.isExact && !isAccepted(control.records, start)) {
+    if (!known?.isExact && !isAccepted(records, start)) {
       for (const spec of context.task.subtopology.stores) {
         if (isLogged(spec) || !stores.includes(spec)) continue;
         // The restore reports files that cannot be opened.

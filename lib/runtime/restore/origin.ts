@@ -12,13 +12,16 @@ import { isByApp } from '../offsets/carried-entries';
 import { type Downstream, storesFedByInputs } from '../offsets/fed-stores';
 import { type Feed, type Origin, originEntry, originIn } from '../offsets/progress-records';
 import { isLogged, wasUnlogged } from '../task/unlogged-stores';
+import type { ControlTopic } from '../topics/control-topic';
 import { changelogName, sourceTopics, topicName } from '../topics/topic-names';
 import type { AppEnvironment } from './context';
 
-export type OriginEnvironment = Pick<
+export interface OriginEnvironment extends Pick<
   AppEnvironment,
-  'config' | 'control' | 'directory' | 'graph' | 'log'
->;
+  'config' | 'directory' | 'graph' | 'log'
+> {
+  readonly control: ControlTopic;
+}
 
 /** An input whose records reach stores that must not take them twice. */
 export interface FedInput extends Downstream {

@@ -1,27 +1,46 @@
 // A task's view of a global table, whose partitions are stores of their own.
 import { type RecordCursor, writeNullable } from '../../log/batch';
 import { ReadMode } from '../../state/native/addon';
-import { GlobalPartition, partitionWithRow } from '../../state/reads/global-partition';
+import { globalCopyOf } from '../../state/reads/attached-store';
+import {
+  type GlobalCopy,
+  GlobalPartition,
+  partitionWithRow,
+} from '../../state/reads/global-partition';
 import { inOrderOf, writesPropertyOrder } from '../../state/reads/property-order';
+import type { ReadableStore } from '../../state/reads/readable-store';
 import { EVERY_ROW, rowsIn } from '../../state/reads/row-order';
 import { ByteWriter } from '../../support/bytes';
 import { StreambedError, hasCode, quote } from '../../support/errors';
 import type { GlobalRead } from '../../topology/graph';
-import type { Task } from './task';
+import type { Task, TaskView } from './task';
 
 /** Takes a table's followers in the order of their partitions, and throws unless all are loaded. */
-export function globalCopies(name: string, followers: readonly Task[]): GlobalPartition[] {
+function globalStores<Store extends ReadableStore>(
+  name: string,
+  followers: readonly { readableStore(name: string): Store | undefined }[],
+): Store[] {
   return followers.map((task) => {
     const store = task.readableStore(name);
-    if (store) return GlobalPartition.of(store);
+    if (store) return store;
     throw new StreambedError('STORE_NOT_READY', `The global table ${quote(name)} is being loaded`);
   });
 }
 
+/** As `globalStores`, for a reader. */
+export function globalCopies(name: string, followers: readonly TaskView[]): GlobalCopy[] {
+  return globalStores(name, followers).map(globalCopyOf);
+}
+
+export function areLoaded(followers: readonly TaskView[]): boolean {
+  return followers.every((task) => task.readableStore(task.subtopology.stores[0]!.name));
+}
+
 /** `followers` gives the table's tasks as they are now, in the order of their partitions. */
-export function globalReader(name: string, followers: () => readonly Task[]): GlobalRead {
+export function globalReader(name: string, followers: () => readonly TaskView[]): GlobalRead {
   const scratch = new ByteWriter();
-  let copies: GlobalPartition[] = [];
+  let stores: ReadableStore[] = [];
+  let copies: GlobalCopy[] = [];
   let modelKey: unknown;
   const find = (key: unknown, record: RecordCursor): unknown => {
     let partition = 0;
@@ -37,17 +56,20 @@ export function globalReader(name: string, followers: () => readonly Task[]): Gl
     const all = followers();
     const isCurrent =
       all.length === copies.length &&
-      all.every((task, at) => task.readableStore(name) === copies[at]!.store);
-    if (!isCurrent) copies = globalCopies(name, all);
+      all.every((task, at) => task.readableStore(name) === stores[at]);
+    if (!isCurrent) {
+      stores = globalStores(name, all);
+      copies = stores.map(globalCopyOf);
+    }
     const value = find(key, record);
     if (value !== undefined) return value;
-    if (typeof key !== 'object' || !writesPropertyOrder(copies[0]!.store.spec.key)) return null;
+    if (typeof key !== 'object' || !writesPropertyOrder(stores[0]!.spec.key)) return null;
     const reordered = inOrderOf((modelKey ??= anyKeyOf(copies)), key);
     return reordered === key ? null : (find(reordered, record) ?? null);
   };
 }
 
-function anyKeyOf(copies: readonly GlobalPartition[]): unknown {
+function anyKeyOf(copies: readonly GlobalCopy[]): unknown {
   for (const { rows } of copies)
     for (const row of rowsIn(rows, EVERY_ROW, ReadMode.committed))
       return row.readKey(rows.keyCodec);
@@ -59,7 +81,9 @@ export async function sweepGlobalTables(tasks: readonly Task[]): Promise<void> {
   for (const table of new Set(tasks.map(({ subtopology }) => subtopology))) {
     const followers = tasks.filter(({ subtopology }) => subtopology === table);
     try {
-      const copies = globalCopies(table.stores[0]!.name, followers);
+      const copies = globalStores(table.stores[0]!.name, followers).map((store) =>
+        GlobalPartition.of(store),
+      );
       for (const copy of copies) await copy.sweep(copies);
     } catch (error) {
       // A table that is being loaded, rebuilt or closed is swept another time.

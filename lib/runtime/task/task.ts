@@ -2,6 +2,7 @@
 // which docs/architecture.md draws.
 import { setMaxListeners } from 'node:events';
 import type { LocalStore } from '../../state/local-store';
+import type { ReadableStore } from '../../state/reads/readable-store';
 import { StreambedError } from '../../support/errors';
 import type { SourceNode, Subtopology } from '../../topology/graph';
 import { SourceDecoder } from '../records/source-decoder';
@@ -45,7 +46,29 @@ export function taskIdOf({
   return `${subtopology.global ? 'global_' : ''}${subtopology.id}_${partition}`;
 }
 
-export class Task implements TaskParts {
+/** What can be known of a task on any thread. */
+export interface TaskView {
+  readonly id: string;
+  readonly subtopology: Subtopology;
+  readonly partition: number;
+  readonly state: TaskState['name'];
+  readonly warmth: Warmth;
+  readonly isBeingPromoted: boolean;
+  readableStore(name: string): ReadableStore | undefined;
+}
+
+/** A task that is known to be on its way to a thread, and has nothing to read yet. */
+export function expectedTask(
+  { subtopology, partition }: Pick<TaskView, 'subtopology' | 'partition'>,
+  state: 'restoring' | 'following',
+  isBeingPromoted = false,
+): TaskView {
+  const id = taskIdOf({ subtopology, partition });
+  const readableStore = (): undefined => undefined;
+  return { id, subtopology, partition, state, warmth: 'cold', isBeingPromoted, readableStore };
+}
+
+export class Task implements TaskParts, TaskView {
   readonly id: string;
   readonly stores = new TaskStores();
   readonly counts = { processed: 0, dropped: 0, late: 0 };

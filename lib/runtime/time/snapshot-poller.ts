@@ -17,6 +17,10 @@ export interface PollerEnvironment extends TimeSettings {
   readonly onSnapshot: () => void;
 }
 
+export function needsSnapshots({ subtopologies }: TimeSettings['plan']): boolean {
+  return [...subtopologies.values()].some((time) => time.needsSnapshots);
+}
+
 export class SnapshotPoller {
   latest: Snapshot | undefined;
   private readonly builder: SnapshotBuilder;
@@ -28,7 +32,7 @@ export class SnapshotPoller {
 
   /** Whether any task of the app needs snapshots. */
   get isNeeded(): boolean {
-    return [...this.environment.plan.subtopologies.values()].some((time) => time.needsSnapshots);
+    return needsSnapshots(this.environment.plan);
   }
 
   /** How long to wait between two snapshots. */

@@ -11,14 +11,16 @@ import {
 } from '../../log/log';
 import { codecFor } from '../../serdes/codec';
 import { Serdes } from '../../serdes/serdes';
-import { StreambedError, quote } from '../../support/errors';
+import type { Clock } from '../../support/clock';
+import { StreambedError, hasCode, quote } from '../../support/errors';
 import { aTopicName, isRecord } from '../../support/options';
-import { deferred } from '../../support/waiting';
+import { deferred, untilAborted } from '../../support/waiting';
 import type { AppConfig } from '../config/options';
 import { asText, ensureTopics } from './topic-layout';
 import { repairTopics } from './topic-repair';
 
 export const CONTROL_FORMAT = 1;
+const RETRY_DELAY_MS = 250;
 
 /** Nothing expires by time, because a record can stand for as long as the app runs. */
 const TOPIC_CONFIG = {
@@ -207,6 +209,23 @@ export class ControlTopic extends ControlReader {
       if (!(error instanceof DeliveryError)) throw error;
       throw new StreambedError(error.isRetriable ? 'TIMEOUT' : error.code, error.message);
     });
+  }
+}
+
+/** Repeats a use of the control topic until Kafka answers. */
+export async function untilAnswered(
+  request: () => Promise<unknown>,
+  clock: Clock,
+  signal: AbortSignal,
+): Promise<void> {
+  for (;;) {
+    try {
+      await untilAborted(request(), signal);
+      return;
+    } catch (error) {
+      if (!hasCode(error, 'TIMEOUT', 'BROKERS_UNREACHABLE')) throw error;
+    }
+    await clock.sleep(RETRY_DELAY_MS, signal);
   }
 }
 

@@ -15,15 +15,32 @@ export function embeddedLogDirectory(stateDir: string): string {
   return path.resolve(stateDir, '@log');
 }
 
-export class StateDirectory {
-  readonly path: string;
+/** Where an app's stores are. Any thread of the process that holds the directory may use it. */
+export class StatePaths {
+  constructor(readonly path: string) {}
+
+  storePath(taskId: string, storeName: string): string {
+    return path.join(this.path, taskId, storeName);
+  }
+
+  globalStorePath(storeName: string, partition: number): string {
+    return path.join(this.path, 'global', storeName, String(partition));
+  }
+
+  /** For a task's temporary database. What a crash leaves there is deleted at the next start. */
+  scratchPath(taskId: string): string {
+    return path.join(this.path, SCRATCH_PREFIX + taskId);
+  }
+}
+
+export class StateDirectory extends StatePaths {
   /** Names this instance for as long as the directory lives. */
   readonly processId: string;
   private readonly lock: { release(): void };
 
   /** Creates the directory if it is missing, and holds it until `release`. */
   constructor(stateDir: string, applicationId: string) {
-    this.path = path.resolve(stateDir, applicationId);
+    super(path.resolve(stateDir, applicationId));
     try {
       fs.mkdirSync(this.path, { recursive: true, mode: 0o750 });
       this.lock = lockFile(path.join(this.path, '.lock'));
@@ -38,19 +55,6 @@ export class StateDirectory {
       this.lock.release();
       throw this.explain(cause);
     }
-  }
-
-  storePath(taskId: string, storeName: string): string {
-    return path.join(this.path, taskId, storeName);
-  }
-
-  globalStorePath(storeName: string, partition: number): string {
-    return path.join(this.path, 'global', storeName, String(partition));
-  }
-
-  /** For a task's temporary database. What a crash leaves there is deleted at the next start. */
-  scratchPath(taskId: string): string {
-    return path.join(this.path, SCRATCH_PREFIX + taskId);
   }
 
   release(): void {

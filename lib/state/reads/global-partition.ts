@@ -37,6 +37,32 @@ interface Summary {
   readonly partitioners: number;
 }
 
+/**
+ * A summary that every thread sees before the rows that it describes. The count is written
+ * last and read first, so a new count never comes with the partitioners of an old one.
+ */
+export class SharedSummary {
+  private readonly numbers: Int32Array;
+  private last: Summary = { partitionCount: 0, partitioners: 0 };
+
+  constructor(readonly buffer = new SharedArrayBuffer(8)) {
+    this.numbers = new Int32Array(buffer);
+  }
+
+  read(): Summary {
+    const partitionCount = Atomics.load(this.numbers, 0);
+    const partitioners = Atomics.load(this.numbers, 1);
+    if (partitionCount !== this.last.partitionCount || partitioners !== this.last.partitioners)
+      this.last = { partitionCount, partitioners };
+    return this.last;
+  }
+
+  write({ partitionCount, partitioners }: Summary): void {
+    Atomics.store(this.numbers, 1, partitioners);
+    Atomics.store(this.numbers, 0, partitionCount);
+  }
+}
+
 /** What a reader of a global table needs of one partition. */
 export interface GlobalCopy {
   readonly rows: StorePartition;
@@ -102,6 +128,7 @@ export class GlobalPartition implements GlobalCopy {
   readonly rows: StorePartition;
   readonly metadata: ColumnFamily;
   summary: Summary | undefined;
+  readonly shared = new SharedSummary();
   private sweptAtMs = -Infinity;
 
   static of(store: LocalStore): GlobalPartition {
@@ -117,6 +144,7 @@ export class GlobalPartition implements GlobalCopy {
     const where = store.settings.directory ?? store.spec.name;
     if (text !== undefined)
       this.summary = parseVersioned(text, FORMAT, where) as unknown as Summary;
+    if (this.summary) this.shared.write(this.summary);
   }
 
   /**
@@ -198,5 +226,6 @@ export class GlobalPartition implements GlobalCopy {
     batch.put(SUMMARY_KEY, JSON.stringify({ format: FORMAT, ...summary }));
     await this.metadata.writeAsync(batch, { sync: true });
     this.summary = summary;
+    this.shared.write(summary);
   }
 }

@@ -1,17 +1,16 @@
 // Lets a worker thread read an app's store. The worker goes straight to RocksDB, which holds only
 // committed state, and keeps no hold on it between calls, so it never delays a close.
-import type { RangeOptions, Snapshot } from '../../rocksdb';
-import { RocksDB, type SharedDatabase } from '../../rocksdb/database';
-import { METADATA_FAMILY } from '../../rocksdb/store-database';
+import type { SharedDatabase } from '../../rocksdb/database';
 import { aSerde } from '../../serdes/codec';
 import type { Serde } from '../../serdes/serde';
-import { StreambedError, hasCode, quote } from '../../support/errors';
+import { StreambedError, quote } from '../../support/errors';
 import { shape } from '../../support/options';
-import type { LocalStore } from '../local-store';
 import { ReadMode } from '../native/addon';
 import type { StoreKind } from '../native/store-kind';
+import { AttachedRows } from './attached-rows';
 import { detachedStore } from './detached-store';
 import type { KindOption, ReadOnlyStore, StoreKindName } from './read-only-stores';
+import type { ReadableStore } from './readable-store';
 import { StoreReads } from './store-reads';
 import { viewStore } from './store-view';
 
@@ -34,7 +33,7 @@ export interface SharedStore {
 
 /** @internal */
 export function shareStore(
-  stores: readonly LocalStore[],
+  stores: readonly ReadableStore[],
   partitionCount: number,
   isGlobal: boolean,
 ): SharedStore {
@@ -68,60 +67,12 @@ export function shareStore(
   };
 }
 
-/** Reads another thread's database, and turns its closing into an error that names the store. */
-class AttachedRows {
-  private db: RocksDB | undefined;
-  private snapshot: Snapshot | undefined;
-  private closed = false;
-
-  constructor(
-    private readonly shared: SharedStore,
-    private readonly index: number,
-  ) {
-    this.using(() => undefined);
-  }
-
-  get(key: Buffer): Buffer | undefined {
-    return this.using((db) => (this.snapshot ?? db).get(key));
-  }
-
-  readonly metadata = {
-    get: (key: Buffer) => this.using((db) => db.columnFamily(METADATA_FAMILY).get(key)),
-  };
-
-  *range(range: RangeOptions): Generator<[Buffer, Buffer], void> {
-    const rows = this.using((db) => (this.snapshot ?? db).range(range));
-    try {
-      for (let row; !(row = this.using(() => rows.next())).done;) yield row.value;
-    } finally {
-      rows.return();
-    }
-  }
-
-  atOneMoment<T>(body: () => T): T {
-    const snapshot = (this.snapshot = this.using((db) => db.snapshot()));
-    try {
-      return body();
-    } finally {
-      this.snapshot = undefined;
-      snapshot.close();
-    }
-  }
-
-  private using<T>(read: (db: RocksDB) => T): T {
-    const { name, partitions, local } = this.shared;
-    try {
-      if (!this.closed) return read((this.db ??= RocksDB.attach(local.databases[this.index]!)));
-    } catch (error) {
-      if (!hasCode(error, 'CLOSED')) throw error;
-      this.closed = true;
-    }
-    throw new StreambedError(
-      'CLOSED',
-      `Partition ${partitions[this.index]!} of the shared store ${quote(name)} is closed: its task ` +
-        'has moved, it is being rebuilt, or its app has stopped. Call app.shareStore() again.',
-    );
-  }
+function closedError(name: string, partition: number): StreambedError {
+  return new StreambedError(
+    'CLOSED',
+    `Partition ${partition} of the shared store ${quote(name)} is closed: its task ` +
+      'has moved, it is being rebuilt, or its app has stopped. Call app.shareStore() again.',
+  );
 }
 
 const someSerdes = shape({ key: aSerde, value: aSerde });
@@ -147,8 +98,11 @@ export function attachStore<K, V, Kind extends StoreKindName = 'key-value'>(
     kind: local.kind,
     timestamped: local.timestamped,
   };
-  const copies = partitions.map((_, index) => {
-    const attached = new AttachedRows(shared, index);
+  const copies = partitions.map((partition, index) => {
+    const attached = new AttachedRows(local.databases[index]!, (cause) =>
+      cause.code === 'CLOSED' ? closedError(name, partition) : cause,
+    );
+    attached.open();
     return { rows: detachedStore(attached, spec, local.topic), metadata: attached.metadata };
   });
   const stores = new Map(partitions.map((partition, index) => [partition, copies[index]!.rows]));

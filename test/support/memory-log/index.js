@@ -14,7 +14,7 @@ const DEFAULT_CONFIG = {
 
 class MemoryCluster {
   topics = new Map();
-  /** The newest member with each transactional id. */
+  /** The newest writer with each transactional id. */
   producers = new Map();
   #groups = new Map();
   #topicsCreated = 0;

@@ -34,7 +34,8 @@ class MemoryLog {
   }
 
   expireTransaction() {
-    for (const member of this.#members) member.transaction?.end('aborted');
+    for (const { transaction } of this.#members.flatMap(({ writers }) => writers))
+      transaction?.end('aborted');
   }
 
   /** Runs one step on a later turn of the event loop, through `intercept`. */

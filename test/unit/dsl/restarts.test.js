@@ -54,7 +54,7 @@ async function settle() {
       await nextTurn();
       const { running } = thread.tasks;
       const marks = running.flatMap(({ inputs }) => inputs.map(({ position }) => position)).join();
-      const isBusy = thread.phase !== 'running' || running.some((task) => task.isMidway);
+      const isBusy = !thread.tasks.allAreRunning || running.some((task) => task.isMidway);
       quietTurns = isBusy || marks !== last ? 0 : quietTurns + 1;
       last = marks;
     }

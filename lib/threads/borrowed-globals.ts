@@ -1,0 +1,56 @@
+// The global tables, for a worker that does not follow them. It reads the first worker's databases.
+import type { StreamThread } from '../runtime/group/stream-thread';
+import { prepareSerdes } from '../runtime/task/serde-waits';
+import { expectedTask } from '../runtime/task/task';
+import { serdeTopicOf } from '../runtime/topics/topic-names';
+import { usesOf } from '../serdes/preparation';
+import { prepareForRows } from '../state/reads/row-sample';
+import { hasCode } from '../support/errors';
+import { ignore } from '../support/waiting';
+import type { Graph } from '../topology/graph';
+import { type MirroredTask, type TaskChanges, TaskMirror } from './task-reports';
+
+export class BorrowedGlobals {
+  private readonly mirror: TaskMirror;
+  private applied = Promise.resolve();
+
+  /** No task starts until the first worker has reported every table as loaded. */
+  constructor(
+    graph: Graph,
+    private readonly thread: StreamThread,
+    private readonly applicationId: string,
+    /** Aborts when the app stops. */
+    private readonly signal: AbortSignal,
+  ) {
+    // A lookup that finds damage fails the app, as it does on the thread that has the table.
+    this.mirror = new TaskMirror(graph, ignore);
+    const tables = graph.subtopologies.filter(({ global }) => global);
+    thread.tasks.borrowGlobals(
+      tables.map((subtopology) => expectedTask({ subtopology, partition: 0 }, 'following')),
+    );
+  }
+
+  apply(changes: TaskChanges): void {
+    const { mirror, thread, signal } = this;
+    this.applied = this.applied
+      .then(async () => {
+        mirror.apply(changes);
+        for (const { id } of changes.changed) await this.prepare(mirror.tasks.get(id)!);
+        thread.tasks.borrowGlobals([...mirror.tasks.values()]);
+      })
+      .catch((error: unknown) => {
+        if (!signal.aborted) thread.raise(error);
+      });
+  }
+
+  /** This thread's serdes are not those that have loaded the table, so they must prepare too. */
+  private async prepare({ subtopology, stores: [store] }: MirroredTask): Promise<void> {
+    const { applicationId, signal } = this;
+    if (!store || usesOf(serdeTopicOf(applicationId, store.spec), store.spec).length === 0) return;
+    await prepareSerdes(applicationId, subtopology, signal);
+    await prepareForRows(store.rows, signal).catch((error: unknown) => {
+      // The table is being rebuilt, and another report follows.
+      if (!hasCode(error, 'STORE_NOT_READY')) throw error;
+    });
+  }
+}
