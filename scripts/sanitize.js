@@ -21,7 +21,7 @@ const {
 } = require('./lib/system');
 const { buildVendored } = require('./lib/vendor');
 
-const NATIVE_TESTS = ['test/unit/rocksdb/', 'test/unit/state/'];
+const NATIVE_TESTS = ['test/unit/rocksdb/', 'test/unit/state/', 'test/unit/threads/app'];
 const FUZZ_SEED = process.env.FUZZ_SEED ?? '1';
 const FUZZ_ROUNDS = process.env.FUZZ_ROUNDS ?? '5000';
 

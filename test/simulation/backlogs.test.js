@@ -8,6 +8,7 @@ const { seededRandom } = require('../support');
 const { Pipeline } = require('./backlogs/pipeline');
 const { Run } = require('./backlogs/run');
 const { STAGES } = require('./backlogs/stages');
+const { hasThreads } = require('./workers');
 
 jest.setTimeout(HANG_MS);
 
@@ -21,7 +22,7 @@ test.each(seedsFrom(FIRST, COUNT))('seed %i', async (seed) => {
   const random = seededRandom(seed);
   const pipeline = new Pipeline(random);
   for (const mode of ['live', 'backlog']) {
-    const run = new Run(pipeline, seededRandom(random.int(2 ** 32)));
+    const run = new Run(pipeline, seededRandom(random.int(2 ** 32)), hasThreads(seed));
     try {
       expect(await run[mode]()).toEqual(pipeline.expected);
     } catch (cause) {

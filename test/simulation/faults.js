@@ -146,4 +146,25 @@ const MOVING_FAULTS = {
     }),
 };
 
-module.exports = { FAULTS, MOVING_FAULTS };
+function killWorker(simulation, instance, random) {
+  random.pick(instance.workers).terminate();
+  simulation.restartAfterFailure(instance);
+}
+
+/** Faults of an instance that has workers. Its other threads and its member live on for a while. */
+const THREAD_FAULTS = {
+  'worker that dies within a commit': (simulation, instance, random) =>
+    instance.workers.length > 0 && {
+      at: random.int(COMMIT_POINTS),
+      spring: () => killWorker(simulation, instance, random),
+    },
+
+  'worker that dies around a request': (simulation, instance, random) =>
+    instance.workers.length > 0 &&
+    trapAt(random, [...commitSteps(simulation), 'fetch'], (proceed) => {
+      killWorker(simulation, instance, random);
+      return proceed();
+    }),
+};
+
+module.exports = { FAULTS, MOVING_FAULTS, THREAD_FAULTS };

@@ -5,6 +5,7 @@ const { KafkaStreams } = require('streambed');
 const { controlTopicName } = require('../../dist/runtime/topics/control-topic');
 const { StreambedError } = require('../../dist/support/errors');
 const { temporaryDirectory } = require('../support');
+const { SimulatedWorker, moduleOf, pickThreads } = require('./workers');
 
 const CONTROL = controlTopicName('sim');
 
@@ -42,6 +43,7 @@ class Instance {
   trap;
   /** The INCOMPATIBLE_STATE that ended it, which is for its deployment to judge. */
   refusal;
+  workers = [];
   /** While it is cut off: `{ healed, noticesLoss }`. */
   #cut;
 
@@ -58,12 +60,8 @@ class Instance {
       info: () => undefined,
       warn: (message) => this.log.crashed || simulation.warnings.push(message),
     };
-    this.app = new KafkaStreams(
-      simulation.topologyOf(pod?.release),
-      { ...options, stateDir, logger, ...(pod && { stateChanges: pod.release.stateChanges }) },
-      async () => this.owner.watch(this.log),
-      clock,
-    );
+    const stateChanges = pod?.release.stateChanges;
+    this.app = this.#makeApp({ ...options, stateDir, logger, stateChanges });
     const fail = (error) => {
       if (pod && error.code === 'INCOMPATIBLE_STATE') this.refusal = error;
       else if (!this.doomed) simulation.errors.push(error);
@@ -109,6 +107,23 @@ class Instance {
     await this.app.close().catch((error) => {
       if (wasHealthy && error.code !== 'COMMIT_REFUSED') this.simulation.errors.push(error);
     });
+  }
+
+  #makeApp(options) {
+    const { simulation, pod, log, owner } = this;
+    const topology = simulation.topologyOf(pod?.release);
+    const replacements = [async () => owner.watch(log), simulation.clock];
+    const threads = simulation.hasThreads ? pickThreads(simulation.timing) : undefined;
+    if (!threads) return new KafkaStreams(topology, options, ...replacements);
+    const { errorHandlers, ...plain } = options;
+    const { source, forget } = moduleOf({ topology, errorHandlers });
+    const startWorker = () => {
+      const { atCommitPoint } = log;
+      this.workers.push(new SimulatedWorker(simulation, { owner, atCommitPoint }));
+      return this.workers.at(-1);
+    };
+    const app = new KafkaStreams(source, { ...plain, threads }, ...replacements, startWorker);
+    return app.on('state', () => app.isAlive() || forget());
   }
 
   #takeTrap(at, args = []) {

@@ -12,10 +12,11 @@ const { pack } = require('../support/records');
 const { SimulatedClock } = require('../support/simulated-clock');
 const { Deploys } = require('./deploys');
 const { Families } = require('./families');
-const { FAULTS, MOVING_FAULTS } = require('./faults');
+const { FAULTS, MOVING_FAULTS, THREAD_FAULTS } = require('./faults');
 const { GROUP_FAULTS } = require('./group-faults');
 const { Instance } = require('./instance');
 const { Ownership } = require('./ownership');
+const { hasThreads } = require('./workers');
 
 const TURNS = 12;
 const TURNS_PER_DEPLOY = 4;
@@ -58,6 +59,7 @@ class Simulation {
   #topologies = new Map();
   #everyInstance = [];
   #timers = [];
+  #recoveries = [];
   #events = [];
   #isOver = false;
 
@@ -68,6 +70,7 @@ class Simulation {
     this.clock = new SimulatedClock(this.timing.int(2 ** 32));
     this.exactlyOnce = seed % 2 === 0;
     this.isAlone = seed % 8 < 2 && !deploys;
+    this.hasThreads = hasThreads(seed);
     this.options = {
       applicationId: 'sim',
       guarantee: this.exactlyOnce ? 'exactly-once' : 'at-least-once',
@@ -123,6 +126,14 @@ class Simulation {
   async remove(instance) {
     this.instances.splice(this.instances.indexOf(instance), 1);
     await instance.close();
+  }
+
+  /** Starts the instance again once it has stopped by itself, which it must. */
+  restartAfterFailure(instance) {
+    instance.doomed = true;
+    const stopped = this.until('a failure to stop the app', () => !instance.app.isAlive());
+    const restarted = stopped.then(() => this.replace(instance, instance.stateDir));
+    this.#recoveries.push(restarted.catch((error) => this.errors.push(error)));
   }
 
   /** For a broker's timeouts. */
@@ -186,6 +197,7 @@ class Simulation {
     }
     await deploys?.done;
     for (const instance of this.instances) instance.trap = undefined;
+    await Promise.all(this.#recoveries);
     await this.until('the last commits', () => this.#isAllCommitted());
     await deploys?.finish();
   }
@@ -201,7 +213,8 @@ class Simulation {
       : random() < 0.35
         ? faults.slice(0, 2)
         : faults;
-    const [name, fault] = random.pick(kinds);
+    const isOfThreads = this.hasThreads && random() < 0.2;
+    const [name, fault] = random.pick(isOfThreads ? Object.entries(THREAD_FAULTS) : kinds);
     const instance = random.pick(this.instances);
     if (this.deploys) this.deploys.faults++;
     const trap = await fault(this, instance, seededRandom(random.int(2 ** 32)));

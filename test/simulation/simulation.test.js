@@ -1,5 +1,5 @@
 // The real runtime and stores over the in-memory cluster, under seeded faults. Even seeds run
-// under exactly-once. For more seeds, or for one again:
+// under exactly-once, and every third has worker threads. For more seeds, or for one again:
 //
 //   SIMULATION_SEED=100 SIMULATION_SEEDS=500 npx jest test/simulation
 //

@@ -2,13 +2,15 @@
 // They append lines to one file before they act, which gives one order and outlasts a SIGKILL.
 'use strict';
 const fs = require('node:fs');
+const { threadId } = require('node:worker_threads');
 const { Owner, findRivals } = require('../../support/deploys/owners');
 
-/** Returns the Owner of this process. */
+/** Returns the Owner of this thread. A worker's has tasks and commits, and the main one the permit. */
 function giveEvidence(file, slot) {
   const descriptor = fs.openSync(file, 'a');
   const name = `${slot} (process ${process.pid})`;
-  const write = (line) => fs.writeSync(descriptor, `${JSON.stringify({ name, slot, ...line })}\n`);
+  const write = (line) =>
+    fs.writeSync(descriptor, `${JSON.stringify({ name, slot, threadId, ...line })}\n`);
   const owner = new Owner({
     onChange() {
       const { membership, generation, partitions } = owner;
@@ -17,7 +19,7 @@ function giveEvidence(file, slot) {
     onCommit(all) {
       const ranges = all.filter(([, from, to]) => from !== to);
       if (ranges.length === 0) return undefined;
-      write({ attempted: ranges, generation: owner.generation });
+      write({ attempted: ranges });
       return () => write({ accepted: true });
     },
   });
@@ -34,6 +36,7 @@ class Evidence {
   #buffer = Buffer.alloc(1 << 20);
   /** By process. */
   #owners = new Map();
+  /** By process and thread. */
   #attempts = new Map();
   /** By partition: `{ from, to, name, generation }` of each accepted commit, in order. */
   #chains = new Map();
@@ -73,9 +76,11 @@ class Evidence {
     fs.closeSync(this.#descriptor);
   }
 
-  #take({ name, slot, holds, attempted, generation, accepted }) {
-    if (holds) this.#judgeOwners({ name, ...holds }, slot);
+  #take({ name, slot, threadId, holds, attempted, accepted }) {
+    const thread = `${name} ${threadId}`;
+    if (holds) this.#judgeOwners(this.#ownerWith(name, threadId, holds), slot);
     if (attempted) {
+      const { generation } = this.#owners.get(name);
       const ranges = attempted.map(([partition, from, to]) => ({
         partition,
         from,
@@ -83,14 +88,21 @@ class Evidence {
         name,
         generation,
       }));
-      this.#attempts.set(name, ranges);
+      this.#attempts.set(thread, ranges);
       for (const range of ranges) this.#doubtful.add(range);
     }
     if (accepted) {
-      for (const range of this.#attempts.get(name)) this.#link(range);
+      for (const range of this.#attempts.get(thread)) this.#link(range);
       this.commits++;
       this.onCommit(slot);
     }
+  }
+
+  /** A process has the place in the group that its main thread has, and all its threads' tasks. */
+  #ownerWith(name, threadId, holds) {
+    const threads = { ...this.#owners.get(name)?.threads, [threadId]: holds };
+    const partitions = Object.values(threads).flatMap((each) => each.partitions);
+    return { ...threads[0], name, threads, partitions };
   }
 
   #judgeOwners(owner, slot) {

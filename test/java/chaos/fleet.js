@@ -10,6 +10,8 @@ const { Slot } = require('./slot');
 const UNDO_WITHIN_MS = 8000;
 /** One for a rollout's extra pod, and one more, so that some files lie unused for long. */
 const SPARE_SLOTS = 2;
+/** By slot. Any three slots include one with workers. */
+const THREADS = [2, undefined, 2, undefined, 1];
 
 class Fleet {
   slots = [];
@@ -26,7 +28,8 @@ class Fleet {
     for (let index = 0; index < SLOTS + SPARE_SLOTS; index++) {
       const name = `instance-${index}`;
       const link = await Link.open(brokers);
-      const own = { ...options, brokers: link.brokers, stateDir: path.join(directory, name) };
+      const stateDir = path.join(directory, name);
+      const own = { ...options, brokers: link.brokers, stateDir, threads: THREADS[index] };
       this.slots.push(new Slot(name, { ...settings, name, options: own }, link, this.run));
     }
     for (let left = SLOTS; left > 0; left--) this.startPod(this.deployment.release);

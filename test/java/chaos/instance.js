@@ -3,31 +3,12 @@
 const { KafkaStreams } = require('streambed');
 const { openLog } = require('../../../dist/app/resources');
 const { BROKEN_HANDOVERS } = require('../../support/deploys/broken-handovers');
-const { Release } = require('../../support/deploys/releases');
 const { giveEvidence } = require('./evidence');
 const { LeaderTrap } = require('./leader-trap');
-const { STORES, buildTopology } = require('./topology');
+const { topology } = require('./module');
+const { STORES } = require('./topology');
 
 const REPORT_INTERVAL_MS = 100;
-
-/** Commits the input offsets first, and the commit's outputs and changelogs after them. */
-function breakCommitOrder() {
-  const compiled = require('../../../dist/runtime/loop/commit');
-  const { commit } = compiled;
-  compiled.commit = (tasks, outputs, target, onFrozen) => {
-    const heldBack = [];
-    const broken = {
-      send: (topic, batch) => heldBack.push([topic, Buffer.from(batch)]),
-      flush: () => undefined,
-      async commit(offsets) {
-        await target.commit(offsets);
-        for (const [topic, batch] of heldBack) target.send(topic, batch);
-        return target.commit(offsets);
-      },
-    };
-    return commit(tasks, outputs, broken, onFrozen);
-  };
-}
 
 function fail(error) {
   console.error(error);
@@ -45,19 +26,18 @@ function contents(app) {
 const { name, options, release, evidenceFile, brokenCommit, brokenHandover } = JSON.parse(
   process.argv[2],
 );
-if (brokenCommit) breakCommitOrder();
 if (brokenHandover) BROKEN_HANDOVERS[brokenHandover]();
 
-let reportedAt = -Infinity;
-const topology = buildTopology(new Release(release), () => {
-  if (performance.now() - reportedAt < REPORT_INTERVAL_MS) return;
-  reportedAt = performance.now();
-  process.send({ processing: true });
-});
+const processed = new Int32Array(new SharedArrayBuffer(4));
+setInterval(() => {
+  if (Atomics.exchange(processed, 0, 0) === 1) process.send({ processing: true });
+}, REPORT_INTERVAL_MS).unref();
+const data = { name, release, evidenceFile, brokenCommit, processed };
+const source = options.threads ? { module: require.resolve('./module'), data } : topology(data);
 const owner = giveEvidence(evidenceFile, name);
 const leaderTrap = new LeaderTrap();
 const { stateChanges } = release;
-const app = new KafkaStreams(topology, { ...options, stateChanges }, async (config) =>
+const app = new KafkaStreams(source, { ...options, stateChanges }, async (config) =>
   leaderTrap.watch(owner.watch(await openLog(config))),
 );
 app.on('error', fail).on('state', (state) => {

@@ -27,8 +27,9 @@ class Run {
   #timers = [];
   #holdBack = () => undefined;
 
-  constructor(pipeline, random) {
+  constructor(pipeline, random, hasThreads) {
     this.pipeline = pipeline;
+    this.hasThreads = hasThreads;
     this.timing = random;
     this.clock = new SimulatedClock(random.int(2 ** 32));
     const topology = pipeline.build(this.clock);
