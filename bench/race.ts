@@ -48,7 +48,7 @@ class Race {
     const input = await this.#load(this.#size);
 
     const streambeds: Entrant[] = [];
-    for (const count of [1]) streambeds.push(await this.#warm('streambed', count, warmUp));
+    for (const count of counts) streambeds.push(await this.#warm('streambed', count, warmUp));
     const javas = alone ? [] : await this.#warmJava(counts, warmUp);
     // Each number of threads gets a whole run, and the faster is the engine's first. A short trial
     // would mislead, since a JIT compiler takes a core from the second thread.

@@ -26,7 +26,11 @@ function createApp(job: RaceJob): KafkaStreams {
     // The referee has written the changelog, so the group has none of the offsets that go with it.
     ...(job.mode === 'restore' && { consumer: { 'auto.offset.reset': 'earliest' } }),
   };
-  return new KafkaStreams(defineTopology(job), { ...options, rocksdbConfigSetter });
+  const { threads } = job;
+  if (threads === 1)
+    return new KafkaStreams(defineTopology(job), { ...options, rocksdbConfigSetter });
+  const module = require.resolve('./topologies/define');
+  return new KafkaStreams({ module, data: job }, { ...options, threads });
 }
 
 /** One app, from its job until it is closed. */

@@ -107,7 +107,7 @@ describe('on a broker', () => {
         scaling: { once: figures, tenfold: figures },
         streambed: latency,
         java: latency,
-        byThreads: { streambed: byThreads(loop).slice(0, 1), java: byThreads({}) },
+        byThreads: { streambed: byThreads(loop), java: byThreads({}) },
       },
     ]);
     for (const [engine, sides] of Object.entries(rows[0].byThreads)) {
