@@ -10,6 +10,7 @@
 #include "rocksdb/box.h"
 #include "rocksdb/budget.h"
 #include "store/buffered_store.h"
+#include "store/murmur3.h"
 #include "store/store_files.h"
 #include "store/store_options.h"
 #include "store/user_backend.h"
@@ -349,10 +350,22 @@ Napi::Value NoteFlush(const Info& info) {
   return {};
 }
 
+Napi::Value HashValue(const Info& info) {
+  const std::string_view bytes = ToBytes(info[0], "The buffer");
+  const size_t size = ToSize(info[1], "A length");
+  if (size > bytes.size()) RefuseArgument("A length", "within the buffer");
+  const std::array<uint64_t, 2> hash = Murmur3(bytes.substr(0, size));
+  const WritableBytes out = ToMemory(info[2], "The result");
+  if (out.size != sizeof(hash)) RefuseArgument("The result", "16 bytes long");
+  std::memcpy(out.data, hash.data(), sizeof(hash));
+  return {};
+}
+
 }  // namespace
 
 void ExportStore(Napi::Env env, Napi::Object exports) {
   exports["Store"] = Store::Define(env);
+  Export<HashValue>(exports, "murmur3");
   Export<BufferBytes>(exports, "bufferBytes");
   Export<NewBufferAccount>(exports, "newBufferAccount");
   Export<BuffersNeedCommit>(exports, "buffersNeedCommit");

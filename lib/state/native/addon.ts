@@ -140,6 +140,8 @@ interface StoreAddon {
   Store: new (database: unknown, options: NativeStoreOptions) => NativeStore;
   /** What all stores of the process hold in caches and uncommitted writes. */
   bufferBytes(): number;
+  /** Writes the hash of the first `length` bytes to `result`, as two little-endian u64. */
+  murmur3(bytes: Uint8Array, length: number, result: ArrayBuffer): void;
   /** WriteMeter wraps these four. */
   newBufferAccount(): BufferAccount;
   buffersNeedCommit(account: BufferAccount): boolean;

@@ -162,3 +162,17 @@ test('a store whose write failed halfway cannot commit until it is discarded', a
   store.freeze();
   await store.close();
 });
+
+test('the hash of a value reads and writes only within its buffers', () => {
+  const bytes = Buffer.alloc(4);
+  for (const call of [
+    [bytes, 5, new ArrayBuffer(16)],
+    [bytes, 4, new ArrayBuffer(15)],
+    [bytes, 4, bytes],
+    ['text', 4, new ArrayBuffer(16)],
+  ]) {
+    expect(() => storeAddon().murmur3(...call)).toThrow(
+      expect.objectContaining({ code: 'INVALID_ARGUMENT' }),
+    );
+  }
+});

@@ -211,10 +211,7 @@ test('the hash equals MurmurHash3 in whole 64-bit numbers, at every length', () 
     return (u64(h1 + h2) << 64n) | u64(h1 + 2n * h2);
   }
   const hash = (data) =>
-    murmur3(new DataView(data.buffer, data.byteOffset), data.length).reduce(
-      (whole, part) => (whole << 32n) | BigInt(part >>> 0),
-      0n,
-    );
+    murmur3(data, data.length).reduce((whole, part) => (whole << 32n) | BigInt(part >>> 0), 0n);
   expect(hash(Buffer.from('x'))).toBe(0x7cceb46e5bde39b69b73f1593bae1c9fn);
   const random = seededRandom(1);
   for (let length = 0; length < 100; length++) {

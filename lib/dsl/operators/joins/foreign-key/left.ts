@@ -115,7 +115,7 @@ export class Subscriber {
     const { scratch } = this;
     scratch.clear();
     const length = writeNullable(scratch, this.settings.leftValueCodec, value, record);
-    return length < 0 ? null : murmur3(scratch.view, length);
+    return length < 0 ? null : murmur3(scratch.buffer, length);
   }
 
   private isSameKey(a: unknown, b: unknown, record: RecordCursor): boolean {

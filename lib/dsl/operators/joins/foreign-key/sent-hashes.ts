@@ -30,6 +30,6 @@ export class SentHashes {
     const { scratch } = this;
     scratch.clear();
     writeNullable(scratch, this.keyCodec, key, record);
-    return [murmur3(scratch.view, scratch.length), hash].join();
+    return [murmur3(scratch.buffer, scratch.length), hash].join();
   }
 }
