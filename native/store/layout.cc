@@ -8,6 +8,26 @@ constexpr uint64_t kSignBit = uint64_t{1} << 63;
 
 [[noreturn]] void FailShortKey() { throw Failure("CORRUPTION", "A key of a store is cut short"); }
 
+// It sizes the key once and then fills it, because a number's bytes are mostly zeros to escape.
+void WriteRowKey(std::string& key, int64_t segment, std::string_view user_key,
+                 std::string_view suffix) {
+  const size_t zeros = std::count(user_key.begin(), user_key.end(), '\0');
+  key.resize(Layout::kSegmentPrefixSize + user_key.size() + zeros + 2 + suffix.size());
+  char* out = key.data();
+  *out++ = Layout::kRowTag;
+  const uint64_t big_endian = __builtin_bswap64(static_cast<uint64_t>(segment));
+  out = std::copy_n(reinterpret_cast<const char*>(&big_endian), kInt64Size, out);
+  if (zeros == 0) {
+    out = std::copy(user_key.begin(), user_key.end(), out);
+  } else {
+    for (const char byte : user_key) {
+      *out++ = byte;
+      if (byte == 0) *out++ = '\xff';
+    }
+  }
+  std::copy(suffix.begin(), suffix.end(), std::fill_n(out, 2, '\0'));
+}
+
 }  // namespace
 
 Clock Clock::Decode(const NullableBytes& stored) {
@@ -35,12 +55,7 @@ void StartSegment(std::string& key, uint64_t segment) {
 }
 
 void StartKeyInSegment(std::string& key, int64_t segment, std::string_view user_key) {
-  StartSegment(key, segment);
-  for (size_t zero = 0; (zero = user_key.find('\0')) != std::string_view::npos;) {
-    key.append(user_key.substr(0, zero + 1)).push_back('\xff');
-    user_key.remove_prefix(zero + 1);
-  }
-  key.append(user_key).append(2, '\0');
+  WriteRowKey(key, segment, user_key, "");
 }
 
 void StartIndexTime(std::string& key, int64_t time) {
@@ -65,8 +80,8 @@ std::string_view Layout::TaggedRowKey(std::string_view key, std::string& scratch
   if (!windowed()) return scratch.assign(1, segmented() ? kIndexTag : kRowTag).append(key);
   const int64_t segment = SegmentOf(TimeOf(key));
   const size_t size = key.size() - suffix_size();
-  StartKeyInSegment(scratch, segment, key.substr(0, size));
-  return scratch.append(key.substr(size));
+  WriteRowKey(scratch, segment, key.substr(0, size), key.substr(size));
+  return scratch;
 }
 
 std::string_view Layout::ChangelogKey(std::string_view row_key, std::string& scratch) const {
@@ -81,13 +96,15 @@ std::string_view Layout::UserKey(std::string_view row_key, std::string& scratch)
   const size_t tail_size = windowed() ? suffix_size() : kInt64Size;
   if (row_key.size() < kSegmentPrefixSize + 2 + tail_size) FailShortKey();
   const size_t suffix = row_key.size() - tail_size;
-  std::string_view escaped = row_key.substr(kSegmentPrefixSize, suffix - 2 - kSegmentPrefixSize);
-  scratch.clear();
-  for (size_t zero = 0; (zero = escaped.find('\0')) != std::string_view::npos;) {
-    scratch.append(escaped.substr(0, zero + 1));
-    escaped.remove_prefix(std::min(zero + 2, escaped.size()));
+  const std::string_view escaped =
+      row_key.substr(kSegmentPrefixSize, suffix - 2 - kSegmentPrefixSize);
+  scratch.assign(escaped);
+  size_t size = std::min(escaped.find('\0'), escaped.size());
+  for (size_t at = size; at < escaped.size(); at += escaped[at] == 0 ? 2 : 1) {
+    scratch[size++] = escaped[at];
   }
-  return scratch.append(escaped);
+  scratch.resize(size);
+  return scratch;
 }
 
 int64_t Layout::IndexTime(std::string_view key, std::string_view stored) const {

@@ -40,7 +40,8 @@ class PackedReader {
   [[nodiscard]] bool done() const { return rest_.empty(); }
   [[nodiscard]] size_t remaining() const { return rest_.size(); }
 
-  PackedRecord NextRecord() {
+  // Inlined, a caller pays only for the fields that it uses.
+  [[gnu::always_inline]] PackedRecord NextRecord() {
     PackedRecord record;
     record.offset = TakeWholeNumber();
     record.timestamp = TakeWholeNumber();
@@ -52,6 +53,8 @@ class PackedReader {
     record.key = TakeNullable(key_length);
     record.value = TakeNullable(value_length);
     record.headers = TakeBytes(headers_length);
+    // Records of uneven sizes defeat the processor's own prefetching.
+    __builtin_prefetch(rest_.data());
     return record;
   }
 
