@@ -6,10 +6,12 @@ import type { Checkpoint } from '../../state/files/checkpoint';
 import type { LocalStore } from '../../state/local-store';
 import type { OutputBuffer } from '../records/output-buffer';
 import type { FrozenTask, RunningTask } from '../task/running-task';
-import { type Steps, waitFor } from './steps';
+import { type Steps, sideBySide, waitFor } from './steps';
 
 /** How old the time in an unchanged store's checkpoint may get. */
 const CHECKPOINT_REFRESH_MS = 60_000;
+/** This leaves one of the four threads in Node.js's pool to the user. */
+const WRITES_AT_ONCE = 3;
 
 /** A log's Member, or the test driver's stand-in that needs no waiting. */
 export interface CommitTarget {
@@ -70,11 +72,15 @@ export function* commit(
   const ends = yield* waitFor(target.commit(frozen.flatMap(({ offsets }) => offsets)));
 
   // 5. Write each store's generation and its changelog offset in one atomic batch.
-  for (const frozenTask of frozen) {
-    const { task } = frozenTask;
-    for (const store of task.stores) yield store.write(checkpointAfter(store, frozenTask, ends));
-    task.markCommitted(frozenTask);
-  }
+  const writes = frozen.flatMap((frozenTask) =>
+    frozenTask.task.stores.map(
+      (store) => () => store.write(checkpointAfter(store, frozenTask, ends)),
+    ),
+  );
+  // A user's byte stores may share a connection, so their writes never overlap.
+  const hasByteStore = tasks.some(({ stores }) => stores.some(({ spec }) => spec.byteStore));
+  yield* sideBySide(writes, hasByteStore ? 1 : WRITES_AT_ONCE);
+  for (const frozenTask of frozen) frozenTask.task.markCommitted(frozenTask);
 }
 
 /** Waits until all that was sent is acknowledged, and then sends the stores' frozen records. */

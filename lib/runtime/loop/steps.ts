@@ -9,6 +9,34 @@ export function* waitFor<T>(step: T | Promise<T>): Steps<T> {
   return (yield step) as T;
 }
 
+/**
+ * Runs up to `limit` jobs at a time. A job that returns undefined has already ended. After a failure
+ * no more are started, and the first error is thrown once the running ones have ended.
+ */
+export function* sideBySide(jobs: Iterable<() => Promise<void> | undefined>, limit: number): Steps {
+  const running = new Set<Promise<void>>();
+  const errors: unknown[] = [];
+  const fail = (error: unknown): void => void errors.push(error);
+  for (const job of jobs) {
+    if (running.size >= limit) yield Promise.race(running);
+    if (errors.length > 0) break;
+    let pending;
+    try {
+      pending = job();
+    } catch (error) {
+      fail(error);
+    }
+    if (pending) {
+      const ended: Promise<void> = pending.catch(fail).then(() => void running.delete(ended));
+      running.add(ended);
+    } else {
+      yield;
+    }
+  }
+  if (running.size > 0) yield Promise.all(running);
+  if (errors.length > 0) throw errors[0];
+}
+
 export async function runSteps(steps: Steps): Promise<void> {
   for (let step = steps.next(); !step.done;)
     step = steps.next(await Promise.resolve(step.value ?? nextTurn()));
