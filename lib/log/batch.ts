@@ -119,6 +119,9 @@ export class RecordCursor implements RecordContext {
   }
 }
 
+/** Stands for the value of the record that causes a write, whose bytes are then copied. */
+export const OWN_BYTES: unique symbol = Symbol('own bytes');
+
 /** Appends a key or value, and returns its length, or -1 for null. */
 export function writeNullable<T>(
   writer: ByteWriter,
@@ -142,14 +145,16 @@ export class BatchWriter extends ByteWriter {
     keyCodec: Codec<K>,
     key: K | null | undefined,
     valueCodec: Codec<V>,
-    value: V | null | undefined,
+    value: V | typeof OWN_BYTES | null | undefined,
     cause: RecordCursor,
   ): number {
     const start = this.skip(PREFIX_SIZE);
     let keyLength, valueLength;
     try {
       keyLength = writeNullable(this, keyCodec, key, cause);
-      valueLength = writeNullable(this, valueCodec, value, cause);
+      if (value === OWN_BYTES) this.writeBytes(cause.bytes, cause.valueStart, cause.headersStart);
+      valueLength =
+        value === OWN_BYTES ? cause.valueLength : writeNullable(this, valueCodec, value, cause);
     } catch (error) {
       this.length = start;
       throw error;

@@ -59,6 +59,8 @@ export interface Codec<T> {
   write(writer: ByteWriter, value: T, record: HeaderSource): boolean;
   /** True if writing the result of the last `read` is sure to give the bytes that were read. */
   readonly wasCanonical?: boolean;
+  /** True while all that it has written is also what its serde would write to a user's topic. */
+  readonly hasWrittenCanonically?: boolean;
   /**
    * Gives what writing the value to a store and reading it back would, or undefined if that takes
    * the bytes, as when the value must be refused. It adds the copy's size in memory to `tally`.

@@ -33,6 +33,8 @@ function refuseLength(site: Site, name: string, expected: number, length: number
 }
 
 const string = builtIn<string>((site) => ({
+  wasCanonical: true,
+  hasWrittenCanonically: true,
   read: (bytes, _view, start, end) =>
     readText(bytes, start, end) ??
     failRead(site, 'it is not UTF-8. Read it with Serdes.bytes, and decode it yourself'),
@@ -66,6 +68,8 @@ const long = builtIn<number>((site) => ({
     writeInt64(writer, value);
     return true;
   },
+  // Adding zero takes the sign from a negative one.
+  copy: (value) => (Number.isSafeInteger(value) ? value + 0 : undefined),
 }));
 
 interface FixedWidth<T> {
@@ -76,6 +80,8 @@ interface FixedWidth<T> {
   readonly get: (view: DataView, at: number, site: Site) => T;
   readonly set: (view: DataView, at: number, value: T) => void;
 }
+
+const SCRATCH = new DataView(new ArrayBuffer(8));
 
 function fixedWidth<T>({ name, size, expected, accepts, get, set }: FixedWidth<T>): Serde<T> {
   return builtIn<T>((site) => ({
@@ -88,6 +94,11 @@ function fixedWidth<T>({ name, size, expected, accepts, get, set }: FixedWidth<T
       const at = writer.skip(size);
       set(writer.view, at, value);
       return true;
+    },
+    copy(value) {
+      if (!accepts(value, site)) return undefined;
+      set(SCRATCH, 0, value);
+      return get(SCRATCH, 0, site);
     },
   }));
 }
@@ -184,6 +195,8 @@ const uuid = builtIn<string>((site) => ({
 }));
 
 const bytes = builtIn<Buffer>((site) => ({
+  wasCanonical: true,
+  hasWrittenCanonically: true,
   read: (source, _view, start, end) => copyOf(source, start, end),
   write(writer, value: unknown) {
     if (!types.isUint8Array(value)) refuseValue(site, 'bytes', 'a Buffer or a Uint8Array', value);

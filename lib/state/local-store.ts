@@ -174,7 +174,8 @@ export class LocalStore {
   }
 
   counters(): CacheCounters {
-    return this.native.counters();
+    const counters = this.native.counters();
+    return { ...counters, hits: counters.hits + this.rows.decodedHits };
   }
 
   /** Ends the open generation. Its cache must have been flushed. */

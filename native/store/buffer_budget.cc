@@ -11,6 +11,8 @@ namespace {
 constexpr double kGenerationPart = 0.4;
 // The part of its share that an account keeps, however much the others hold.
 constexpr double kGuaranteedPart = 0.25;
+// Decoded rows may take this part of a generation's size.
+constexpr double kDecodedPart = 0.4;
 // A flush of less than this part of a generation does not show how a full one would grow.
 constexpr double kTellingFlushPart = 0.125;
 // One extreme flush must not make the following commits tiny.
@@ -41,6 +43,11 @@ void BufferAccount::NoteFlush(double before) {
   if (before <= 0 || largest < GenerationBytes() * kTellingFlushPart) return;
   // The factor rises at once but at most halves, so one mild flush does not undo what was learnt.
   flush_growth_ = std::clamp(std::max(after / before, flush_growth_ / 2), 1.0, kMostGrowth);
+}
+
+bool BufferAccount::ChargeDecoded(size_t bytes) {
+  decoded_.Set(bytes);
+  return static_cast<double>(bytes) <= GenerationBytes() * kDecodedPart;
 }
 
 GenerationCharge::GenerationCharge(std::shared_ptr<BufferAccount> account)

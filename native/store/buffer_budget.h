@@ -72,6 +72,10 @@ class BufferAccount {
   // Learns the growth factor from a flush of the caches that began with `before` open bytes.
   void NoteFlush(double before);
 
+  // Sets the size of the rows that JavaScript keeps decoded, for which cached rows are evicted.
+  // Returns whether they are within their part of the account's share.
+  bool ChargeDecoded(size_t bytes);
+
  private:
   friend class GenerationCharge;
 
@@ -82,6 +86,7 @@ class BufferAccount {
   size_t open_bytes_ = 0;
   // The open and the frozen generation.
   Charge uncommitted_{BufferBudget::Instance().uncommitted};
+  Charge decoded_{BufferBudget::Instance().used};
   // The factor by which the open bytes grow while caches are flushed into the stores downstream.
   // No commit can interrupt a flush, so the commit must begin early enough to leave room for it.
   // The first value is a guess that fits a windowed aggregate followed by suppress().

@@ -337,6 +337,12 @@ Napi::Value BuffersNeedCommit(const Info& info) {
   return Napi::Boolean::New(info.Env(), ToAccount(info[0])->NeedsCommit());
 }
 
+Napi::Value ChargeDecoded(const Info& info) {
+  FollowBudget();
+  return Napi::Boolean::New(info.Env(),
+                            ToAccount(info[0])->ChargeDecoded(ToSize(info[1], "The bytes")));
+}
+
 Napi::Value BufferBytes(const Info& info) {
   return Napi::Number::New(info.Env(), static_cast<double>(BufferBudget::Instance().used));
 }
@@ -369,6 +375,7 @@ void ExportStore(Napi::Env env, Napi::Object exports) {
   Export<BufferBytes>(exports, "bufferBytes");
   Export<NewBufferAccount>(exports, "newBufferAccount");
   Export<BuffersNeedCommit>(exports, "buffersNeedCommit");
+  Export<ChargeDecoded>(exports, "chargeDecoded");
   Export<OpenBytes>(exports, "openBytes");
   Export<NoteFlush>(exports, "noteFlush");
 }

@@ -1,5 +1,6 @@
 // Sends a stream through a repartition topic, so that equal keys reach the same task.
 import { fanOut } from '../../topology/graph';
+import { wrapKeepingBytes } from '../../topology/kept-bytes';
 import type { CreateHandler, GraphBuilder } from './graph-builder';
 import type { Options } from './options';
 import { type StreamNode, type KnownSerdes, addChild, requireSerdes } from './stream-node';
@@ -21,10 +22,10 @@ const droppingNullKeys =
   (task, children) => {
     const forward = fanOut(children);
     if (graph.passesNullKeys(name)) return forward;
-    return (key, value, record) => {
+    return wrapKeepingBytes(forward, (sink) => (key, value, record) => {
       if (key === null) task.countDropped();
-      else forward(key, value, record);
-    };
+      else sink(key, value, record);
+    });
   };
 
 /** Names a stream's repartition after `base`. As in Java, that uses up three indexes. */

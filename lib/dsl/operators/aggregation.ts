@@ -121,7 +121,7 @@ export function updating(
 ): CreateHandler {
   return (task, children) => {
     const { futureCheck } = task;
-    const writer = new RowWriter(task, tableNode, children);
+    const writer = new RowWriter(task, tableNode, children, { holdsTotals: true });
     // The store's fast count is deferred, so it is not used with a user's byte store, whose errors
     // must name the right record, or with a TTL, which needs each row's true timestamp.
     const { byteStore, kind } = tableNode.store!;

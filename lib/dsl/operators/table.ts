@@ -1,12 +1,39 @@
 // Writes a table's rows and forwards its changes, for tables made from records or from a table.
 import type { RecordCursor } from '../../log/batch';
-import { type FlushListener, type TaskStore, VersionPut } from '../../state/partition/store-spec';
+import {
+  type FlushListener,
+  type TaskStore,
+  type Totals,
+  VersionPut,
+} from '../../state/partition/store-spec';
 import { FAR_AHEAD_MS } from '../../topology/event-clock';
 import { type Handler, type TaskContext, fanOut } from '../../topology/graph';
+import { bytesVariantOf, writingOwnBytes } from '../../topology/kept-bytes';
 import type { CreateHandler } from '../graph/graph-builder';
 import type { TableNode } from '../graph/table-node';
 import { reportRejectedVersion } from './late-versions';
 import type { Derive } from './table-lookup';
+
+/**
+ * Has the store's cache forward its changes, and returns whether it has one. `prepare` may adjust
+ * each change's record.
+ */
+export function forwardChanges(
+  store: TaskStore,
+  { store: spec, sendsOldValues }: TableNode,
+  forward: Handler,
+  prepare?: (key: unknown, record: RecordCursor) => void,
+): boolean {
+  const listenerFor =
+    (handler: Handler): FlushListener =>
+    (key, value, oldValue, record) => {
+      prepare?.(key, record);
+      handler(key, value, record, oldValue);
+    };
+  const variant = bytesVariantOf(forward, spec!.value);
+  const ofBytes = variant && !variant.readsValue ? listenerFor(variant.handler) : undefined;
+  return store.listen(listenerFor(forward), sendsOldValues, ofBytes);
+}
 
 /** Writes rows to one task's store of a table, and sees that the changes reach the children. */
 export class RowWriter {
@@ -15,6 +42,7 @@ export class RowWriter {
   readonly needsOldValue: boolean;
   /** The cache forwards the changes, so the operator need not know the value that it writes. */
   readonly isCached: boolean;
+  private readonly rows: Totals;
   private readonly forward: Handler | undefined;
   private readonly isVersioned: boolean;
   private readonly isComputed: boolean;
@@ -23,24 +51,23 @@ export class RowWriter {
     private readonly task: TaskContext,
     private readonly tableNode: TableNode,
     children: readonly Handler[],
+    { holdsTotals = false } = {},
   ) {
     const { name, caching } = tableNode.store!;
     this.store = task.store(name);
+    this.rows = holdsTotals ? this.store.totals() : this.store;
     this.isVersioned = tableNode.isVersioned;
     this.isComputed = tableNode.isComputed;
     const forward = fanOut(children);
-    const listener: FlushListener = (key, value, oldValue, record) => {
-      forward(key, value, record, oldValue);
-    };
     // Without a listener, the cache's changes are never decoded.
     this.isCached =
-      children.length === 0 ? caching : this.store.listen(listener, tableNode.sendsOldValues);
+      children.length === 0 ? caching : forwardChanges(this.store, tableNode, forward);
     this.forward = this.isCached ? undefined : forward;
     this.needsOldValue = tableNode.sendsOldValues && !this.isCached;
   }
 
   read(key: unknown, record: RecordCursor): unknown {
-    return this.store.get(key, record) ?? null;
+    return this.rows.get(key, record) ?? null;
   }
 
   /** `timestamp` is the new row's. A delete is cached and logged with the input's instead. */
@@ -59,7 +86,7 @@ export class RowWriter {
       return;
     }
     if (value !== null) record.timestamp = timestamp;
-    this.store.put(key, value, record);
+    this.rows.put(key, value, record);
     record.timestamp = timestamp;
     this.forward?.(key, value, record, oldValue);
     record.timestamp = inputTimestamp;
@@ -97,11 +124,14 @@ export function upserting(tableNode: TableNode): CreateHandler {
   return (task, children) => {
     const writer = tableNode.store && new RowWriter(task, tableNode, children);
     const forward = fanOut(children);
-    return (key, value, record) => {
+    const upsert: Handler = (key, value, record) => {
       if (key === null) task.countDropped();
       else if (!writer) forward(key, value, record, null);
       else writer.write(key, value, record, writer.needsOldValue ? writer.read(key, record) : null);
     };
+    // Without a cache, the children get the value itself.
+    if (!writer || (children.length > 0 && !writer.isCached)) return upsert;
+    return writingOwnBytes(upsert, tableNode.store!.value);
   };
 }
 

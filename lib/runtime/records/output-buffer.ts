@@ -7,6 +7,7 @@ import { timeSizeOf } from '../../serdes/windowed';
 import { WriteMeter } from '../../state/native/write-meter';
 import { StreambedError, quote } from '../../support/errors';
 import type { Handler, SinkNode } from '../../topology/graph';
+import { writingOwnBytes } from '../../topology/kept-bytes';
 
 /** The size of a Kafka batch's header. A packed record's prefix stands in for a Kafka record's. */
 const KAFKA_BATCH_OVERHEAD = 61;
@@ -79,7 +80,7 @@ export class OutputBuffer {
     // Java gives a key's windows one partition of a user's topic, but not of an internal one.
     const tailSize = ref?.internal && !placesByInnerKey ? 0 : timeSizeOf(keySerde);
     const { meter } = this;
-    return (key, value, record: RecordCursor) => {
+    const write: Handler = (key, value, record: RecordCursor) => {
       const chosen =
         partitioner && checkPartition(partitioner(key, value, output.partitionCount), output);
       const start = output.append(keyCodec, key, valueCodec, value, record);
@@ -88,6 +89,7 @@ export class OutputBuffer {
       else output.setPartition(start, chosen);
       meter.bytes += output.length - start;
     };
+    return partitioner ? write : writingOwnBytes(write, valueSerde);
   }
 
   /** The number that stands for an input partition in the `origin` field of records. */

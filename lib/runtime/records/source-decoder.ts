@@ -28,6 +28,11 @@ export class SourceDecoder {
     this.culprit = `The timestamp extractor of ${quote(node.name)}`;
   }
 
+  /** Whether the last record's bytes are still what its serde would write for `value`. */
+  get isCanonical(): boolean {
+    return this.valueCodec.wasCanonical === true && !this.extractTimestamp;
+  }
+
   /** Sets `key`, `value` and the record's timestamp. Returns false for a record to drop. */
   decode(record: RecordCursor): boolean {
     this.key = record.readKey(this.keyCodec);

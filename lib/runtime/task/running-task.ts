@@ -7,6 +7,7 @@ import type { InputOffsets } from '../../state/files/checkpoint';
 import type { LocalStore } from '../../state/local-store';
 import { withRecordLocation } from '../../support/errors';
 import type { Handler, TaskContext } from '../../topology/graph';
+import { bytesVariantOf } from '../../topology/kept-bytes';
 import { storesUpstreamFirst } from '../../topology/store-order';
 import type { CommitMarks } from '../offsets/commit-marks';
 import type { InputStart } from '../offsets/start-offsets';
@@ -99,7 +100,9 @@ export class RunningTask {
       if (!environment.isTestDriver) this.progress.checkLength(subtopology.id);
       this.ttlSweeper = TtlSweeper.of(this.storesUpstreamFirst, context, this.time);
       for (const input of this.inputs) {
-        input.forward = handlers.get(task.sourceOf(input.topic).name)!;
+        const source = task.sourceOf(input.topic);
+        input.forward = handlers.get(source.name)!;
+        input.forwardBytes = bytesVariantOf(input.forward, source.value)?.handler;
         input.serdeWaits = this.serdeWaits;
         beforeInput?.(input.topic, input.forward, context);
       }

@@ -33,6 +33,8 @@ export class TaskInput {
   readonly latest: LatestTimestamp;
   /** The handler of the source node. The task sets it once its operators are made. */
   forward!: Handler;
+  /** Its variant for a value that may keep its bytes. */
+  forwardBytes: Handler | undefined;
   serdeWaits!: SerdeWaits;
   /** Since when the input has been empty and at its end, for `maxTaskIdleMs`. */
   emptySinceMs: number | undefined;
@@ -143,7 +145,8 @@ export class TaskInput {
     const leadMs = this.latest.observe(record.timestamp);
     if (leadMs > FAR_AHEAD_MS) this.errors.warnOfFutureRecord(record, leadMs);
     try {
-      this.forward(decoder.key, decoder.value, record);
+      const forward = this.forwardBytes && decoder.isCanonical ? this.forwardBytes : this.forward;
+      forward(decoder.key, decoder.value, record);
     } catch (error) {
       throw withRecordLocation(error, record);
     }

@@ -1,6 +1,7 @@
 // Connects a starting task's operators to each other, and to the services that the task gives them.
 import type { RecordCursor } from '../../log/batch';
 import { type GraphNode, type Handler, type TaskContext, fanOut } from '../../topology/graph';
+import { wrapKeepingBytes } from '../../topology/kept-bytes';
 import { storedOwnerOf } from '../../topology/stored-owner';
 import { behindKeyChecks } from '../keys/input-check';
 import { entryNameOf } from '../offsets/offset-metadata';
@@ -129,7 +130,9 @@ export function buildHandlers(
       const handler = node.create(context, children, childNames);
       handlers.set(
         node.name,
-        errors.guard('processing', behindKeyChecks(node.name, handler, keyChecks), context),
+        wrapKeepingBytes(handler, (inner) =>
+          errors.guard('processing', behindKeyChecks(node.name, inner, keyChecks), context),
+        ),
       );
     } else {
       const sink = outputs.createSink(
@@ -137,7 +140,10 @@ export function buildHandlers(
         topicName(applicationId, node.topic),
         errors.handles('production'),
       );
-      handlers.set(node.name, errors.guard('production', sink, context));
+      handlers.set(
+        node.name,
+        wrapKeepingBytes(sink, (inner) => errors.guard('production', inner, context)),
+      );
     }
   }
   return handlers;

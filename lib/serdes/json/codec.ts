@@ -12,6 +12,8 @@ import { readWith } from './reader';
 import { scan } from './scanner';
 import { Shortcuts } from './shortcuts';
 
+/** Only a store or an internal topic keeps the sign of a zero. A string may match this too. */
+const MINUS_ZERO = /(?:^|[:,[])-0(?!\.)/;
 const MAX_CREDIT = 32;
 const MISS_COST = 4;
 const FIRST_PAUSE = 16;
@@ -68,6 +70,7 @@ function refuseValue(site: Site, cause: unknown): never {
 
 export class JsonCodec implements Codec<unknown> {
   wasCanonical = false;
+  hasWrittenCanonically = true;
   private readonly shortcuts: Shortcuts;
   private readonly reading = new FastPath();
   private readonly writing = new FastPath();
@@ -111,7 +114,9 @@ export class JsonCodec implements Codec<unknown> {
         return true;
       }
       writer.length = start;
-      writer.writeUtf8(stringifyExactly(value, site));
+      const text = stringifyExactly(value, site);
+      if (MINUS_ZERO.test(text)) this.hasWrittenCanonically = false;
+      writer.writeUtf8(text);
       if (tries && !shortcuts.learn(value)) writing.miss();
       return true;
     } catch (cause) {

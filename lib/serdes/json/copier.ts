@@ -8,6 +8,9 @@ export type Copy = (tally: Tally, value: unknown) => unknown;
 /** About what V8 takes for an object or an array, and for each of its slots or small values. */
 const CONTAINER_BYTES = 48;
 const SLOT_BYTES = 24;
+/** A string this long may be a slice that keeps a piece of its record's text alive. */
+const MIN_SLICE_LENGTH = 13;
+const SLICE_BYTES = 384;
 
 export function copyScalar(tally: Tally, value: unknown): unknown {
   tally.bytes += SLOT_BYTES;
@@ -15,7 +18,7 @@ export function copyScalar(tally: Tally, value: unknown): unknown {
     return Math.abs(value) <= Number.MAX_SAFE_INTEGER ? value : undefined;
   if (typeof value !== 'string')
     return typeof value === 'boolean' || value === null ? value : undefined;
-  tally.bytes += 2 * value.length;
+  tally.bytes += 2 * value.length + (value.length < MIN_SLICE_LENGTH ? 0 : SLICE_BYTES);
   return value;
 }
 

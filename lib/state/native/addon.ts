@@ -142,9 +142,11 @@ interface StoreAddon {
   bufferBytes(): number;
   /** Writes the hash of the first `length` bytes to `result`, as two little-endian u64. */
   murmur3(bytes: Uint8Array, length: number, result: ArrayBuffer): void;
-  /** WriteMeter wraps these four. */
+  /** WriteMeter wraps these five. */
   newBufferAccount(): BufferAccount;
   buffersNeedCommit(account: BufferAccount): boolean;
+  /** Sets what the account's stores hold as JavaScript values. Returns whether that is allowed. */
+  chargeDecoded(account: BufferAccount, bytes: number): boolean;
   openBytes(account: BufferAccount): number;
   noteFlush(account: BufferAccount, openBytesBefore: number): void;
 }

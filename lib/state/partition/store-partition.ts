@@ -4,6 +4,7 @@ import {
   BatchWriter,
   KEY_LENGTH,
   ORIGIN,
+  OWN_BYTES,
   RecordCursor,
   VALUE_LENGTH,
   writeNullable,
@@ -28,8 +29,9 @@ import { writeSelectRequest } from '../native/select-request';
 import type { StoreKind } from '../native/store-kind';
 import { writeTimeLimit } from '../native/time-limit';
 import type { WriteMeter } from '../native/write-meter';
+import { DecodedRows, type RowsBelow } from './decoded-rows';
 import { ScanTally } from './scan-tally';
-import type { FlushListener, StoreSpec, TaskStore } from './store-spec';
+import type { FlushListener, StoreSpec, TaskStore, Totals } from './store-spec';
 
 const MAX_KEY_BYTES = 1 << 20;
 const MAX_VALUE_BYTES = 255 << 20;
@@ -37,12 +39,13 @@ const TIMESTAMP_SIZE = 8;
 /** Puts are passed to C++ once they take this much, so that their buffer stays small. */
 const MAX_PENDING_BYTES = 32 << 10;
 const CHANGES_PAGE_BYTES = 64 << 10;
+const DECODED_ROWS_PER_STEP = 512;
 /** After a read of any key but the record's own, read-ahead is not tried for this many reads. */
 const READS_AFTER_OTHER_KEY = 255;
 const RAW_KEY = codecFor(Serdes.bytes, '', true);
 
 /** One partition of any kind of store. Its keys are those of its changelog. */
-export class StorePartition implements TaskStore, PageSource {
+export class StorePartition implements TaskStore, PageSource, RowsBelow {
   lastTimestamp = -1;
   keepFrom = 0;
   timeLimit = Infinity;
@@ -64,6 +67,8 @@ export class StorePartition implements TaskStore, PageSource {
   private readonly pending = new BatchWriter();
   private readonly windowed = { key: null as unknown, window: { start: 0, end: 0 } };
   private listener: FlushListener | undefined;
+  private bytesListener: FlushListener | undefined;
+  private decoded: DecodedRows | undefined;
   private wantsOldValues = false;
   private holdsChanges = false;
   private readsUntilAhead = 0;
@@ -77,9 +82,10 @@ export class StorePartition implements TaskStore, PageSource {
   /** `topic` is the topic name that is passed to the serdes. */
   constructor(
     private readonly native: NativeStore,
-    private readonly spec: Pick<StoreSpec, 'name' | 'kind' | 'key' | 'value' | 'caching'>,
+    private readonly spec: Pick<StoreSpec, 'name' | 'kind' | 'key' | 'value' | 'caching'> &
+      Partial<StoreSpec>,
     topic: string,
-    private readonly meter: Pick<WriteMeter, 'bytes'>,
+    private readonly meter: WriteMeter,
   ) {
     this.kind = spec.kind;
     this.innerKeyCodec = codecFor(spec.key, topic, true);
@@ -95,7 +101,25 @@ export class StorePartition implements TaskStore, PageSource {
     return windowed;
   }
 
+  /** How many reads the decoded rows have answered. */
+  get decodedHits(): number {
+    return this.decoded?.hits ?? 0;
+  }
+
+  totals(): Totals {
+    const { caching, byteStore, timestamped = false } = this.spec;
+    // A TTL needs each row's timestamp at once, and a byte store's errors must name their record.
+    const expires = this.kind.type === 'key-value' && this.kind.ttlMs !== undefined;
+    if (!caching || byteStore || expires || !this.valueCodec.copy) return this;
+    return (this.decoded ??= new DecodedRows(this, this.meter, timestamped));
+  }
+
   get(key: unknown, record: RecordCursor, mode: ReadMode = ReadMode.task): unknown {
+    if (mode !== ReadMode.committed) this.decoded?.writeChanges();
+    return this.getEncoded(key, record, mode);
+  }
+
+  getEncoded(key: unknown, record: RecordCursor, mode: ReadMode = ReadMode.task): unknown {
     const { pending } = this;
     const putsLength = pending.length;
     let keyLength;
@@ -117,8 +141,13 @@ export class StorePartition implements TaskStore, PageSource {
   }
 
   put(key: unknown, value: unknown, record: RecordCursor): void {
-    this.append(key, value, record);
-    if (this.pending.length > MAX_PENDING_BYTES) this.applyPending();
+    this.decoded?.release();
+    this.putEncoded(this.keyCodec, key, value, record);
+  }
+
+  putEncoded(keyCodec: Codec<unknown>, key: unknown, value: unknown, record: RecordCursor): void {
+    this.append(keyCodec, key, value, record);
+    if (this.pending.length > MAX_PENDING_BYTES) this.sendPending();
   }
 
   add(key: unknown, amount: number, record: RecordCursor, trustsFuture = false): void {
@@ -134,7 +163,8 @@ export class StorePartition implements TaskStore, PageSource {
   }
 
   putNow(key: unknown, value: unknown, record: RecordCursor): number {
-    this.append(key, value, record);
+    this.decoded?.release();
+    this.append(this.keyCodec, key, value, record);
     return this.applyPending();
   }
 
@@ -145,6 +175,7 @@ export class StorePartition implements TaskStore, PageSource {
    */
   repeat(key: Uint8Array, cause: RecordCursor): void {
     const { pending } = this;
+    this.decoded?.writeChanges();
     pending.setPartition(
       pending.append<Uint8Array, Uint8Array>(RAW_KEY, key, RAW_KEY, null, cause),
       REPEAT,
@@ -198,6 +229,7 @@ export class StorePartition implements TaskStore, PageSource {
   limitTime(time: number): void {
     const limit = Math.max(time, this.expiryTime);
     if (limit === this.timeLimit) return;
+    this.decoded?.writeChanges();
     // It waits behind the puts: a delete of a row that the new limit hides would count as no change.
     writeTimeLimit(this.pending, (this.timeLimit = limit));
     if (this.pending.length > MAX_PENDING_BYTES) this.applyPending();
@@ -219,6 +251,7 @@ export class StorePartition implements TaskStore, PageSource {
     into?: ByteWriter,
   ): Buffer | number {
     if (this.failure) throw this.failure.error;
+    if (selection.mode !== ReadMode.committed) this.decoded?.writeChanges();
     const { pending } = this;
     const putsLength = pending.length;
     let requestLength;
@@ -249,8 +282,9 @@ export class StorePartition implements TaskStore, PageSource {
     this.native.keepForwardedValues();
   }
 
-  listen(listener: FlushListener, wantsOldValues: boolean): boolean {
+  listen(listener: FlushListener, wantsOldValues: boolean, ofBytes?: FlushListener): boolean {
     this.listener = listener;
+    this.bytesListener = ofBytes;
     this.wantsOldValues = wantsOldValues;
     if (!this.spec.caching) return false;
     this.holdsChanges = true;
@@ -269,11 +303,21 @@ export class StorePartition implements TaskStore, PageSource {
     everyDelete = false,
   ): boolean {
     if (!this.spec.caching) return false;
-    this.applyPending();
+    const { decoded } = this;
+    if (decoded?.hasChanges) {
+      this.meter.flushDecoded(() => {
+        decoded.writeChanges(DECODED_ROWS_PER_STEP);
+        this.sendPending();
+      });
+      return true;
+    }
+    decoded?.release();
+    this.sendPending();
     const page = this.guarded(() => this.native.takeChanges(CHANGES_PAGE_BYTES, everyDelete));
     const { listener, keyCodec, valueCodec } = this;
     if (page.length === 0) this.earliestUnsent = Infinity;
     if (page.length === 0 || !listener) return page.length > 0;
+    const ofBytes = valueCodec.hasWrittenCanonically ? this.bytesListener : undefined;
     const old = new RecordCursor().load(page);
     record.load(page);
     while (record.next()) {
@@ -285,7 +329,9 @@ export class StorePartition implements TaskStore, PageSource {
         old.next();
         oldValue = old.readValue(valueCodec);
       }
-      listener(record.readKey(keyCodec), record.readValue(valueCodec), oldValue, record);
+      const key = record.readKey(keyCodec);
+      if (ofBytes && record.valueLength >= 0) ofBytes(key, OWN_BYTES, oldValue, record);
+      else listener(key, record.readValue(valueCodec), oldValue, record);
       if (this.wantsOldValues) record.end = old.end;
     }
     return true;
@@ -293,6 +339,11 @@ export class StorePartition implements TaskStore, PageSource {
 
   /** Hands the waiting puts to the native store, and returns the last one's VersionPut. */
   applyPending(): number {
+    this.decoded?.writeChanges();
+    return this.sendPending();
+  }
+
+  private sendPending(): number {
     if (this.failure) throw this.failure.error;
     const { buffer, length } = this.pending;
     if (length === 0) return -1;
@@ -307,6 +358,7 @@ export class StorePartition implements TaskStore, PageSource {
   /** Forgets every write that no commit has written. */
   discard(): void {
     this.pending.clear();
+    this.decoded?.discard();
     this.failure = undefined;
     this.keepFrom = 0;
     this.earliestUnsent = Infinity;
@@ -331,14 +383,20 @@ export class StorePartition implements TaskStore, PageSource {
   /** Queues a write that depends on the stored row, which C++ reads when it applies the write. */
   private change(operation: number, key: unknown, value: unknown, record: RecordCursor): void {
     this.hasAdditions = true;
-    this.pending.setPartition(this.append(key, value, record), operation);
+    this.decoded?.release();
+    this.pending.setPartition(this.append(this.keyCodec, key, value, record), operation);
     if (this.pending.length > MAX_PENDING_BYTES) this.applyPending();
   }
 
   /** Returns where the record starts. */
-  private append(key: unknown, value: unknown, record: RecordCursor): number {
+  private append(
+    keyCodec: Codec<unknown>,
+    key: unknown,
+    value: unknown,
+    record: RecordCursor,
+  ): number {
     const { pending } = this;
-    const start = pending.append(this.keyCodec, key, this.valueCodec, value, record);
+    const start = pending.append(keyCodec, key, this.valueCodec, value, record);
     const size = pending.length - start;
     if (size > MAX_KEY_BYTES || pending.view.getInt32(start + KEY_LENGTH, true) < 0)
       this.checkRow(start);
@@ -348,7 +406,7 @@ export class StorePartition implements TaskStore, PageSource {
     return start;
   }
 
-  private noteChange(timestamp: number): void {
+  noteChange(timestamp: number): void {
     if (timestamp < this.earliestUnsent && this.holdsChanges) this.earliestUnsent = timestamp;
   }
 

@@ -118,6 +118,9 @@ export const VersionPut = {
   rejected: -2,
 } as const;
 
+/** A store's rows for an operator whose every `put` follows a `get` of the same key. */
+export type Totals = Pick<TaskStore, 'get' | 'put'>;
+
 /**
  * A store as one task's operators use it. Reads see the task's own uncommitted writes. The keys of
  * a window or session store are `{ key, window: { start, end } }`, except in a selection. Reads
@@ -152,6 +155,8 @@ export interface TaskStore {
   windowKey(key: unknown, start: number, end?: number): unknown;
   /** Undefined on a miss. A versioned store gives the latest version. For duplicates, `select`. */
   get(key: unknown, record: RecordCursor, mode?: ReadMode): unknown;
+  /** The same rows, of which a cached store keeps the busiest decoded. Only for open windows. */
+  totals(): Totals;
   /** Call it before any write, if `get` will be given ReadMode.forwarded. */
   keepForwardedValues(): void;
   /** The timestamp of the value that `get` last returned: -1 on a miss, or in a plain store. */
@@ -177,6 +182,7 @@ export interface TaskStore {
    * Returns whether the store has a cache. If so, each commit gives the listener the last write to
    * every changed key, in the order of those writes and with their context. If not, the operator
    * forwards each change itself, and the listener is only told of rows that a TTL deletes.
+   * `ofBytes` takes the listener's place for changes whose values need no decoding.
    */
-  listen(listener: FlushListener, wantsOldValues: boolean): boolean;
+  listen(listener: FlushListener, wantsOldValues: boolean, ofBytes?: FlushListener): boolean;
 }

@@ -3,6 +3,7 @@ import { EMPTY_BYTES } from '../../support/bytes';
 import { type SortedBytes, backendReads } from '../custom/sorted-bytes';
 import { storeAddon } from '../native/addon';
 import { layoutOf } from '../native/store-kind';
+import { WriteMeter } from '../native/write-meter';
 import { StorePartition } from '../partition/store-partition';
 import type { StoreSpec } from '../partition/store-spec';
 
@@ -24,7 +25,7 @@ export function detachedStore(
     copiesHeaders: false,
     reads: backendReads(database),
   });
-  const store = new StorePartition(native, { ...spec, caching: false }, topic, { bytes: 0 });
+  const store = new StorePartition(native, { ...spec, caching: false }, topic, new WriteMeter());
   // A page of a window, session or versioned store takes several reads, of the store's time and of
   // each segment. A commit must not come between them.
   if (database.atOneMoment && spec.kind.type !== 'key-value') {

@@ -6,7 +6,7 @@ import type { WindowUpdater, WindowRows } from './window-rows';
 export function hopping(rows: WindowRows, { initialize, add }: Folds): WindowUpdater {
   const { spanMs: sizeMs, advanceMs } = rows.windowing.windows;
   const { futureCheck } = rows.task;
-  const { store } = rows;
+  const { store, totals } = rows;
   return (key, value, record, firstOpen) => {
     const { timestamp } = record;
     let missed = 0;
@@ -20,7 +20,7 @@ export function hopping(rows: WindowRows, { initialize, add }: Folds): WindowUpd
       const oldValue = rows.needsOldValue
         ? (store.get(store.windowKey(key, start), record) ?? initialize())
         : null;
-      const stored = store.get(store.windowKey(key, start), record);
+      const stored = totals.get(store.windowKey(key, start), record);
       const latest = resultTimestamp(futureCheck, timestamp, store.lastTimestamp);
       const total = add(key, value, stored ?? initialize(), record);
       rows.write(key, start, start + sizeMs, total, record, oldValue, latest);

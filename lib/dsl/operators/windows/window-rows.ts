@@ -2,12 +2,13 @@
 import { RecordCursor } from '../../../log/batch';
 import type { Windowed } from '../../../serdes/windows';
 import type { WindowKind } from '../../../state/native/store-kind';
-import type { TaskStore } from '../../../state/partition/store-spec';
+import type { TaskStore, Totals } from '../../../state/partition/store-spec';
 import type { EventClock } from '../../../topology/event-clock';
 import { type Handler, type TaskContext, fanOut } from '../../../topology/graph';
 import type { CommittedNumber } from '../../../topology/task-services';
 import type { TableNode } from '../../graph/table-node';
 import { advanceWhenIdle, idleTimeOf } from '../idle-time';
+import { forwardChanges } from '../table';
 import { FinalResults } from './final-results';
 import type { Windowing } from './windowing';
 
@@ -24,6 +25,8 @@ export type WindowUpdater = (
 
 export class WindowRows {
   readonly store: TaskStore;
+  /** The rows as `write` puts them. Sessions and sliding windows are read by scans of `store`. */
+  readonly totals: Totals;
   readonly clock: EventClock;
   readonly finalResults: FinalResults | undefined;
   /** Whether `write` uses its `oldValue`. */
@@ -52,12 +55,13 @@ export class WindowRows {
     const { name, kind } = table.store!;
     this.storeName = name;
     this.store = task.store(name);
+    this.totals = windowing.windows.kind === 'time' ? this.store.totals() : this.store;
     this.clock = task.clock(name);
     this.isSession = kind.type === 'session';
     this.extraRetentionMs = (kind as WindowKind).retentionMs - windowing.minRetentionMs;
     const forward = fanOut(children);
     if (windowing.isFinal) this.finalResults = new FinalResults(task, name, windowing, forward);
-    else if (!this.listen(forward, table.sendsOldValues))
+    else if (!forwardChanges(this.store, table, forward, this.isSession ? takeEnd : undefined))
       this.forward = this.isSession ? withoutHeaders(forward) : forward;
     this.needsOldValue = table.sendsOldValues && this.forward !== undefined;
     this.idle = advanceWhenIdle(task, name, windowing.idleTimeoutMs, {
@@ -112,7 +116,7 @@ export class WindowRows {
     storeKey.window.start = start;
     storeKey.window.end = end;
     if (value !== null && !isSession) record.timestamp = timestamp;
-    this.store.put(storeKey, value, record);
+    this.totals.put(storeKey, value, record);
     const time = isSession ? end : start;
     const storeTime = Math.min(time, this.store.timeLimit);
     this.expiryTime = Math.max(this.expiryTime, storeTime - this.extraRetentionMs);
@@ -145,16 +149,14 @@ export class WindowRows {
     };
   }
 
-  private listen(forward: Handler, wantsOldValues: boolean): boolean {
-    return this.store.listen((key, value, oldValue, record) => {
-      if (this.isSession) record.timestamp = (key as Windowed<unknown>).window.end;
-      forward(key, value, record, oldValue);
-    }, wantsOldValues);
-  }
-
   private get storeTime(): number {
     return Math.min(this.store.storeTime(), this.store.timeLimit);
   }
+}
+
+/** A cached session's change has the session's end as its timestamp. */
+function takeEnd(key: unknown, record: RecordCursor): void {
+  record.timestamp = (key as Windowed<unknown>).window.end;
 }
 
 /** Drops the headers, as Java does for the results of uncached sessions. */
