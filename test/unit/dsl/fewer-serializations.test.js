@@ -29,16 +29,18 @@ function ordersOf(seed, { count = 3000, keys = 12, spacedShare = 0 } = {}) {
 }
 
 /** Runs the topology with one commit, and gives all that it wrote and how often JSON was used. */
-async function runWith(value, define, records, { topics = [], ...options } = {}) {
+async function runWith(value, define, records, { topics = [], others = [], ...options } = {}) {
   const rig = new Rig({ cluster: new MemoryCluster() });
   try {
-    await rig.createTopics({ in: {}, out: {} });
+    await rig.createTopics({ in: {}, other: {}, out: {} });
     await rig.append('in', records);
+    await rig.append('other', others);
     const builder = new StreamsBuilder();
     const seen = [];
     const stream = builder.stream(rig.topic('in'), { key, value });
     const peek = (store, ...args) => seen.push(app.store(store).get(...args));
-    define(stream, { value, peek }).to(rig.topic('out'));
+    const other = others.length > 0 && builder.stream(rig.topic('other'), { key, value });
+    define(stream, { value, peek, other }).to(rig.topic('out'));
     const app = rig.app(builder.build(), {
       guarantee: 'at-least-once',
       commitIntervalMs: 600_000,
@@ -47,7 +49,9 @@ async function runWith(value, define, records, { topics = [], ...options } = {})
     });
     const [reads, writes] = ['read', 'write'].map((name) => jest.spyOn(JsonCodec.prototype, name));
     await app.start();
-    await eventually(() => app.metrics().tasks[0].recordsProcessedTotal >= records.length);
+    await eventually(
+      () => app.metrics().tasks[0].recordsProcessedTotal >= records.length + others.length,
+    );
     await app.close();
     const counts = { reads: reads.mock.calls.length, writes: writes.mock.calls.length };
     jest.restoreAllMocks();
@@ -185,6 +189,25 @@ test.each([
     expect(writes).toBeLessThan(500);
   },
 );
+
+test("a value keeps its bytes in a join's store, unless the joiner has seen it", async () => {
+  const records = ordersOf(7, { keys: 500 });
+  const window = { beforeMs: 20, afterMs: 20, graceMs: 100 };
+  const { writes } = await compare(
+    (stream, { value, other }) =>
+      stream.join(other, (left, right) => (left.cents += right.cents), {
+        window,
+        store: 'j',
+        value,
+      }),
+    records.filter((_, index) => index % 2 === 0),
+    {
+      others: records.filter((_, index) => index % 2 === 1),
+      topics: ['j-this-join-store-changelog', 'j-other-join-store-changelog'],
+    },
+  );
+  expect(writes).toBeLessThan(500);
+});
 
 test('a value that a callback has seen is written again', async () => {
   const { writes } = await compare((stream) => stream.peek(spoil), ordersOf(5));

@@ -28,11 +28,13 @@ const LATE_FOR_JOIN =
   "so its window and grace have passed, and it may lack matches. Raise the join's graceMs";
 
 /** What the two sides of a join share in one run of a task. */
-interface Shared {
+export interface Shared {
   readonly clock: EventClock;
   readonly unmatched: UnmatchedBuffer | undefined;
   /** Emits some more matches of a record that has very many. It is unset after the last. */
   unfinished: (() => void) | undefined;
+  /** Is set whenever the joiner is called. */
+  hasCombined: boolean;
 }
 
 export class Matcher {
@@ -82,6 +84,7 @@ export class Matcher {
   };
 
   private readonly sendUnmatched: Handler = (key, value, record) => {
+    this.shared.hasCombined = true;
     this.forward(key, this.own.combine(value, null, key, record), record);
   };
 
@@ -91,6 +94,7 @@ export class Matcher {
     let count = 0;
     for (; count < JOIN_STEP_SIZE && matches.next(); count++) {
       const { start } = matches;
+      this.shared.hasCombined = true;
       this.shared.unmatched?.remove(this.other.name, key, start, record);
       record.timestamp = Math.max(timestamp, start);
       this.forward(key, this.own.combine(value, matches.value(), key, record), record);

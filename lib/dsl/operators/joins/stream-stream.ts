@@ -1,8 +1,10 @@
 // Joins the records of two streams that are close in time. Each record is matched against the other
 // side's window store, and then put in its own side's.
+import { OWN_BYTES } from '../../../log/batch';
 import type { StoreSpec } from '../../../state/partition/store-spec';
 import { quote } from '../../../support/errors';
-import { fanOut } from '../../../topology/graph';
+import { type Handler, type TaskContext, fanOut } from '../../../topology/graph';
+import { withBytesVariant } from '../../../topology/kept-bytes';
 import { type CreateHandler, refuseTopology } from '../../graph/graph-builder';
 import type { Options, StoreOptions } from '../../graph/options';
 import { repartitionForJoin } from '../../graph/repartition';
@@ -10,7 +12,7 @@ import { storeOptionsOf, storeSpec } from '../../graph/store-specs';
 import { type StreamNode, changing, requireSerdes, withSerdes } from '../../graph/stream-node';
 import { passThrough } from '../stateless';
 import { type Combine, type JoinOperator, namer, perTask, swapped } from './joiner';
-import { Matcher, type Side } from './matcher';
+import { Matcher, type Shared, type Side } from './matcher';
 import type { JoinWindow } from './options';
 import { type SideName, unmatchedSpec } from './unmatched';
 import { UnmatchedBuffer } from './unmatched-buffer';
@@ -95,14 +97,15 @@ export function joinStreams(
   }
   const waitMs = { left: left.waitMs, right: right.waitMs };
   const settings = { waitMs, isOuter, idleTimeoutMs: options.idleTimeoutMs, clock: clock.name };
-  const sharedBy = perTask((task) => ({
+  const sharedBy = perTask<Shared>((task) => ({
     clock: task.clock(clock.name),
     unmatched: unmatched && new UnmatchedBuffer(task, { ...settings, store: unmatched.name }),
     unfinished: undefined,
+    hasCombined: false,
   }));
 
-  graph.addProcessor(writers[0], [leftInput.node], storing(left), [left]);
-  graph.addProcessor(writers[1], [rightInput.node], storing(right), [right]);
+  graph.addProcessor(writers[0], [leftInput.node], storing(left, sharedBy), [left]);
+  graph.addProcessor(writers[1], [rightInput.node], storing(right, sharedBy), [right]);
   const addMatcher = (name: string, parent: string, own: Side, other: Side): string => {
     const create: CreateHandler = (task, children) =>
       new Matcher(task, own, other, sharedBy(task), fanOut(children)).match;
@@ -147,13 +150,26 @@ function windowStoreSpec(
   return { ...spec, copiesHeaders: true, joinWindow: { beforeMs, afterMs, graceMs } };
 }
 
-function storing({ store }: Side): CreateHandler {
+function storing({ store }: Side, sharedBy: (task: TaskContext) => Shared): CreateHandler {
   return (task, children) => {
     const forward = fanOut(children);
     const records = task.store(store.name);
-    return (key, value, record) => {
-      forward(key, value, record);
-      if (key !== null) records.put(records.windowKey(key, record.timestamp), value, record);
-    };
+    const shared = sharedBy(task);
+    const handlerFor =
+      (keepsBytes: boolean): Handler =>
+      (key, value, record) => {
+        shared.hasCombined = false;
+        forward(key, value, record);
+        if (key === null) return;
+        // The joiner, or an operator below it, may have changed the value.
+        const isUntouched = keepsBytes && value !== null && !(shared.hasCombined as boolean);
+        records.put(
+          records.windowKey(key, record.timestamp),
+          isUntouched ? OWN_BYTES : value,
+          record,
+        );
+      };
+    const variant = { serde: store.value, handler: handlerFor(true), readsValue: true };
+    return withBytesVariant(handlerFor(false), variant);
   };
 }
