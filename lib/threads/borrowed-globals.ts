@@ -23,7 +23,7 @@ export class BorrowedGlobals {
     private readonly signal: AbortSignal,
   ) {
     // A lookup that finds damage fails the app, as it does on the thread that has the table.
-    this.mirror = new TaskMirror(graph, ignore);
+    this.mirror = new TaskMirror(graph, ignore, true);
     const tables = graph.subtopologies.filter(({ global }) => global);
     thread.tasks.borrowGlobals(
       tables.map((subtopology) => expectedTask({ subtopology, partition: 0 }, 'following')),

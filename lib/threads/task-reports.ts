@@ -54,6 +54,8 @@ export class TaskMirror {
   constructor(
     private readonly graph: Graph,
     private readonly onDamage: (taskId: string, store: StoreAddress) => void,
+    /** As an AttachedStore's. */
+    private readonly cachesRows = false,
   ) {}
 
   apply({ changed, removed }: TaskChanges): void {
@@ -83,8 +85,9 @@ export class TaskMirror {
 
   private attach(taskId: string, { stores }: Subtopology, address: StoreAddress): AttachedStore {
     const spec = stores.find(({ name }) => name === address.name)!;
-    return new AttachedStore(spec, address, () => {
+    const onDamage = (): void => {
       this.onDamage(taskId, address);
-    });
+    };
+    return new AttachedStore(spec, address, onDamage, this.cachesRows);
   }
 }

@@ -123,6 +123,11 @@ std::shared_ptr<Database> Database::Find(uint64_t id) {
   return found == registry.databases.end() ? nullptr : found->second.lock();
 }
 
+std::shared_ptr<const WriteCounts> WriteCountsOf(uint64_t id) {
+  const std::shared_ptr<Database> database = Database::Find(id);
+  return database ? database->writes() : nullptr;
+}
+
 std::vector<std::shared_ptr<Database>> Database::All() {
   std::vector<std::shared_ptr<Database>> all;
   Registry& registry = TheRegistry();
@@ -241,7 +246,10 @@ rocksdb::Status Database::Flush(bool wait) {
   return db_->Flush(options, families_);
 }
 
-bool Database::BeginClose() { return (leases_.fetch_or(kClosing) & ~kClosing) == 0; }
+bool Database::BeginClose() {
+  writes_->begun++;
+  return (leases_.fetch_or(kClosing) & ~kClosing) == 0;
+}
 
 rocksdb::Status Database::CloseFamilies() {
   if (!db_) return rocksdb::Status::OK();

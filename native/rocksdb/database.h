@@ -66,6 +66,7 @@ class Database {
   [[nodiscard]] bool in_memory() const { return in_memory_; }
   [[nodiscard]] MergeKind merge_kind() const { return merge_kind_; }
   std::atomic<int64_t>& open_iterators() { return open_iterators_; }
+  [[nodiscard]] const std::shared_ptr<WriteCounts>& writes() const { return writes_; }
 
  private:
   friend class Lease;
@@ -90,6 +91,7 @@ class Database {
   MergeKind merge_kind_ = MergeKind::kNone;
   std::atomic<uint64_t> leases_ = 0;
   std::atomic<int64_t> open_iterators_ = 0;
+  std::shared_ptr<WriteCounts> writes_ = std::make_shared<WriteCounts>();
 
   std::unique_ptr<FileLock> lock_;
   Reservation charge_;
@@ -125,6 +127,7 @@ class Lease final : public DatabaseLease {
 
   [[nodiscard]] rocksdb::DB& db() const override { return *database_->db_; }
   [[nodiscard]] rocksdb::ColumnFamilyHandle* Family(const std::string& name) const override;
+  [[nodiscard]] WriteCounts& writes() const override { return *database_->writes_; }
 
   [[nodiscard]] const std::shared_ptr<Database>& database() const { return database_; }
   [[nodiscard]] const auto& families() const { return database_->families_; }

@@ -41,7 +41,9 @@ BufferedStore::BufferedStore(std::shared_ptr<const Backend> backend,
       options_(std::move(options)),
       rows_(*backend_),
       generation_charge_(std::move(account)) {
-  if (options_.sees_writes && layout().plain()) committed_.emplace();
+  if ((options_.sees_writes || options_.writes_elsewhere) && layout().plain()) {
+    committed_.emplace(options_.writes_elsewhere);
+  }
   neighbours_->stores.push_back(this);
 }
 

@@ -54,6 +54,8 @@ class BufferedStore {
     bool copies_headers = false;
     // Every write to the backend is announced with BeginWrite, so committed rows may be cached.
     bool sees_writes = false;
+    // They may also be cached if another thread writes the backend, and counts its writes here.
+    std::shared_ptr<const WriteCounts> writes_elsewhere = nullptr;
   };
 
   // A put with this as its partition adds its value, a Long, to the stored one. The sum has the

@@ -10,6 +10,14 @@ constexpr size_t kMostRecordsPerRow = 8;
 
 }  // namespace
 
+const Row* CommittedRows::Find(std::string_view key) {
+  if (elsewhere_ && elsewhere_->begun != begun_) {
+    begun_ = elsewhere_->begun;
+    table_.Clear();
+  }
+  return table_.Find(key);
+}
+
 std::shared_ptr<void> CommittedRows::BeginWrite(const Changelog& changelog) {
   Forget(changelog);
   ++*running_writes_;

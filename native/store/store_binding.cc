@@ -166,6 +166,9 @@ class Store : public Wrapper<Store> {
       std::shared_ptr<const Backend> backend;
       if (const Napi::Value reads = options["reads"]; !reads.IsUndefined()) {
         backend = NewUserBackend(ToObject(reads, "reads"));
+        if (const Napi::Value id = options["cachedDatabaseId"]; !id.IsUndefined()) {
+          parsed.writes_elsewhere = WriteCountsOf(ToSize(id, "cachedDatabaseId"));
+        }
       } else {
         StoreFiles::Options file_options = ToFileOptions(options);
         const std::shared_ptr<DatabaseLease> lease = LeaseDatabase(info[0]);

@@ -38,6 +38,7 @@ StoreFiles::StoreFiles(std::shared_ptr<DatabaseLease> lease, Options options)
 
 void StoreFiles::Write(rocksdb::WriteBatch& batch, const std::string& checkpoint) {
   rocksdb::DB& db = lease_->db();
+  const CountedWrite counted(lease_->writes());
   ingestion_.HoldCompaction(false);
   Check(batch.Put(checkpoint_family_, options_.checkpoint_key, checkpoint));
   Check(db.Write(options_.write, &batch));
@@ -51,6 +52,7 @@ void StoreFiles::Write(rocksdb::WriteBatch& batch, const std::string& checkpoint
 
 void StoreFiles::Load(rocksdb::WriteBatch& batch, const std::string& checkpoint,
                       bool defers_compaction) {
+  const CountedWrite counted(lease_->writes());
   const LoneRow row{checkpoint_family_, options_.checkpoint_key, checkpoint};
   if (!ingestion_.Try(batch, row, defers_compaction)) Write(batch, checkpoint);
 }

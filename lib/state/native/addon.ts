@@ -126,6 +126,8 @@ interface NativeStoreOptions {
   readonly copiesHeaders: boolean;
   /** If it is set, rows are read from here and there is no database. */
   readonly reads?: BackendReads | undefined;
+  /** The shared database behind `reads`, if its rows are to be cached until its next write. */
+  readonly cachedDatabaseId?: number | undefined;
   readonly timestamped: boolean;
   readonly caching: boolean;
   readonly partition: number;

@@ -50,6 +50,8 @@ export class AttachedStore implements ReadableStore, GlobalCopy {
     readonly spec: StoreSpec,
     readonly address: StoreAddress,
     onDamage: () => void,
+    /** Only a thread with tasks may cache rows, since no other makes room when the budget is full. */
+    private readonly cachesRows = false,
   ) {
     this.settings = address.settings;
     this.shared = address.summary && new SharedSummary(address.summary);
@@ -72,7 +74,8 @@ export class AttachedStore implements ReadableStore, GlobalCopy {
       );
     }
     const topic = settings.serdeTopic ?? settings.topic;
-    return (this.opened ??= detachedStore(this.attached, spec, topic));
+    const cached = this.cachesRows ? this.address.database : undefined;
+    return (this.opened ??= detachedStore(this.attached, spec, topic, cached));
   }
 
   get summary(): GlobalCopy['summary'] {

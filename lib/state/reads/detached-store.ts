@@ -1,4 +1,5 @@
 // Reads a store's database without its task, for worker threads and for the command line.
+import type { SharedDatabase } from '../../rocksdb/database';
 import { EMPTY_BYTES } from '../../support/bytes';
 import { type SortedBytes, backendReads } from '../custom/sorted-bytes';
 import { storeAddon } from '../native/addon';
@@ -9,12 +10,14 @@ import type { StoreSpec } from '../partition/store-spec';
 
 /**
  * The result holds nothing of the database between calls, so it needs no closing. Read it with
- * ReadMode.committed only. `topic` is the topic name that is passed to the serdes.
+ * ReadMode.committed only. `topic` is the topic name that is passed to the serdes. If `database`
+ * is another thread's store, pass it as `cached` too to have lookups cached until its next write.
  */
 export function detachedStore(
   database: SortedBytes,
   spec: Pick<StoreSpec, 'name' | 'kind' | 'timestamped' | 'key' | 'value'>,
   topic: string,
+  cached?: SharedDatabase,
 ): StorePartition {
   const native = new (storeAddon().Store)(undefined, {
     layout: layoutOf(spec.kind),
@@ -24,6 +27,7 @@ export function detachedStore(
     headers: EMPTY_BYTES,
     copiesHeaders: false,
     reads: backendReads(database),
+    cachedDatabaseId: cached?.databaseId,
   });
   const store = new StorePartition(native, { ...spec, caching: false }, topic, new WriteMeter());
   // A page of a window, session or versioned store takes several reads, of the store's time and of

@@ -3,6 +3,7 @@ const { Serdes, attachStore } = require('streambed');
 const { RocksDB } = require('../../../dist/rocksdb');
 const { LocalStore } = require('../../../dist/state/local-store');
 const { ReadMode } = require('../../../dist/state/native/addon');
+const { AttachedStore, addressOf } = require('../../../dist/state/reads/attached-store');
 const { shareStore } = require('../../../dist/state/reads/shared-store');
 const { at, select, settingsOf } = require('./support');
 
@@ -67,5 +68,41 @@ describe.each(CASES)('a $kind.type store', ({ kind, write, selection, readAttach
     const rows = readAttached(view, 1);
     spy.mockRestore();
     expect([rows.length, store.rows.storeTime(ReadMode.committed)]).toEqual([1, 2]);
+  });
+});
+
+describe('a cache of the rows that another thread writes', () => {
+  let store, attached, reads;
+  const read = () => attached.rows.get(key, at(0), ReadMode.committed);
+  const commit = (value) => {
+    store.rows.put(key, value, at(0));
+    store.freeze();
+    return store.write(POSITION);
+  };
+  beforeEach(async () => {
+    store = await LocalStore.open(settingsOf({ value: Serdes.int, caching: false }));
+    attached = new AttachedStore(store.spec, addressOf(store, false), () => undefined, true);
+    reads = jest.spyOn(attached.attached, 'get');
+  });
+  afterEach(() => store.close());
+
+  test('reads a row once, and shows each write as soon as it has ended', async () => {
+    expect([read(), read()]).toEqual([undefined, undefined]);
+    expect(reads).toHaveBeenCalledTimes(1);
+    for (let value = 0; value < 300; value++) {
+      const writing = commit(value);
+      for (let turn = 0; turn < 100; turn++) read();
+      await writing;
+      expect(read()).toBe(value);
+    }
+    reads.mockClear();
+    expect([read(), reads.mock.calls.length]).toEqual([299, 0]);
+  });
+
+  test('does not outlive the database', async () => {
+    await commit(1);
+    expect(read()).toBe(1);
+    await store.close();
+    expect(read).toThrow(expect.objectContaining({ code: 'STORE_NOT_READY' }));
   });
 });
