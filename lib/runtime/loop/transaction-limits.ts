@@ -2,6 +2,7 @@
 // and runs on while the brokers throttle the producer and while a callback blocks the thread.
 import { CommitTimeout, type Writer } from '../../log/log';
 import type { AppConfig } from '../config/options';
+import { RoundTrips } from './round-trips';
 
 const FIRST_BYTES = 256 << 10;
 const LEAST_BYTES = 4 << 10;
@@ -15,6 +16,8 @@ const OPEN_SHARE = 1 / 3;
  * prove little.
  */
 const INERTIA = { usual: 4, afterDelay: 32 };
+/** The inertia after a delay is meant for commits this quick. Fewer slow ones take as long. */
+const QUICK_MS = 125;
 /** How long a precaution is kept after the last sign that it is needed. */
 const PRECAUTION_MS = 600_000;
 /** A smaller transaction is not slow for its size. If it times out, the brokers accept nothing. */
@@ -28,18 +31,19 @@ export class TransactionLimits {
   wantedTimeoutMs: number;
   /** The bytes that tasks may write, to outputs and to stores, between two commits. */
   private maxBytes: number;
+  /** The same for a commit that is to be small, even with what a flush of the caches adds. */
+  private probeBytes = LEAST_BYTES;
   private writtenBytes = 0;
   /** What `writtenBytes` was when the last commit began. */
   private committingBytes = 0;
   private sentBytes = 0;
   private openedAtMs = Infinity;
-  /** The time that a commit spends on round trips, whatever its size: that of the fastest one. */
-  private fixedMs = Infinity;
   private blockedAtMs = -Infinity;
   private delayedAtMs = -Infinity;
   private timedOutAtMs = -Infinity;
   private neededLongerAtMs = -Infinity;
   private readonly timeoutMs: number;
+  private readonly roundTrips: RoundTrips;
 
   constructor(
     private readonly member: Pick<Writer, 'transactionTimeoutMs'>,
@@ -47,11 +51,13 @@ export class TransactionLimits {
   ) {
     this.wantedTimeoutMs = this.timeoutMs = member.transactionTimeoutMs ?? Infinity;
     this.maxBytes = this.timeoutMs === Infinity ? Infinity : FIRST_BYTES;
+    this.roundTrips = new RoundTrips(this.timeoutMs * OPEN_SHARE);
   }
 
   /** How many more bytes tasks may write before they must commit. */
   get room(): number {
-    return this.maxBytes - this.writtenBytes;
+    const probeBytes = this.roundTrips.isProbing ? this.probeBytes : Infinity;
+    return Math.min(this.maxBytes, probeBytes) - this.writtenBytes;
   }
 
   /** How long the open transaction may still wait for its commit. */
@@ -94,17 +100,21 @@ export class TransactionLimits {
     if (this.timeoutMs === Infinity) return;
     const now = this.config.clock.monotonicMs();
     if (now - this.openedAtMs > this.timeoutMs / 2) this.neededLongerAtMs = now;
-    // If even small commits are slow, the round trips have become slower. A smaller size would not
-    // shorten those, and would only leave the app ever further behind.
+    const { roundTrips } = this;
     const isSmall = Math.max(this.committingBytes, this.sentBytes) < SMALL_BYTES;
-    if (isSmall && this.fixedMs < tookMs) this.fixedMs += (tookMs - this.fixedMs) / INERTIA.usual;
-    this.fixedMs = Math.min(this.fixedMs, tookMs, this.timeoutMs * OPEN_SHARE);
-    const load = (tookMs - this.fixedMs) / (this.timeoutMs * COMMIT_SHARE);
+    const isFull = this.committingBytes > this.maxBytes / 2;
+    const isProbe = roundTrips.isProbing && !isFull;
+    roundTrips.noteCommit(tookMs, isSmall);
+    const load = (tookMs - roundTrips.fixedMs) / (this.timeoutMs * COMMIT_SHARE);
     if (load > 1) this.delayedAtMs = now;
+    if (isFull) {
+      const fanOut = Math.max(1, this.sentBytes / this.committingBytes);
+      this.probeBytes = Math.max(LEAST_BYTES, SMALL_BYTES / 3 / fanOut);
+      roundTrips.noteFullCommit(tookMs, load > 1 / 2, now);
+    }
     // A commit that was both small and quick says nothing about what the brokers can take.
-    if (load > 1 || this.committingBytes > this.maxBytes / 2) {
-      const inertia = load <= 1 && this.isRecent(this.delayedAtMs) ? 'afterDelay' : 'usual';
-      const weight = INERTIA[inertia];
+    if (isFull || (load > 1 && !isProbe)) {
+      const weight = this.inertiaAt(load);
       const bytes = Math.min(this.committingBytes, this.maxBytes);
       this.maxBytes = Math.max(LEAST_BYTES, (weight * this.maxBytes + bytes) / (weight + load));
     }
@@ -147,6 +157,12 @@ export class TransactionLimits {
   reset(): void {
     this.writtenBytes = 0;
     this.noteTransactionEnd();
+  }
+
+  private inertiaAt(load: number): number {
+    if (load > 1 || !this.isRecent(this.delayedAtMs)) return INERTIA.usual;
+    const share = Math.min(1, QUICK_MS / this.roundTrips.fixedMs);
+    return Math.max(INERTIA.usual, INERTIA.afterDelay * share);
   }
 
   private noteTransactionEnd(): void {
