@@ -67,7 +67,13 @@ function* visitingSteps(steps, visit) {
   let point = 0;
   for (let step = steps.next(); !step.done;) {
     visit(point++);
-    const result = yield step.value;
+    let result;
+    try {
+      result = yield step.value;
+    } catch (error) {
+      step = steps.throw(error);
+      continue;
+    }
     visit(point++);
     step = steps.next(result);
   }

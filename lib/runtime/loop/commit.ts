@@ -6,10 +6,15 @@ import type { Checkpoint } from '../../state/files/checkpoint';
 import type { LocalStore } from '../../state/local-store';
 import type { OutputBuffer } from '../records/output-buffer';
 import type { FrozenTask, RunningTask } from '../task/running-task';
-import { type Steps, sideBySide, waitFor } from './steps';
+import { type Steps, beside, sideBySide, waitFor } from './steps';
 
 /** How old the time in an unchanged store's checkpoint may get. */
 const CHECKPOINT_REFRESH_MS = 60_000;
+/**
+ * The event loop gets a turn after this much of the changelogs, which takes about a millisecond to
+ * send. The tasks process in each such turn, so the commit must not give many.
+ */
+const BYTES_PER_STEP = 2 << 20;
 /** This leaves one of the four threads in Node.js's pool to the user. */
 const WRITES_AT_ONCE = 3;
 
@@ -49,24 +54,18 @@ export function* commit(
   outputs.sendTo(target);
   const frozen = tasks.map((task) => task.freeze());
   onFrozen?.();
-  yield target.checkInput?.();
 
-  // 2. Send the changelogs, downstream stores first. Without a transaction, a repeated
-  // input can find its update already in a store and forward nothing. So whatever a store
-  // forwarded, to a topic or to a later store, is acknowledged before its own changelog is sent.
-  for (
-    let depth = Math.max(0, ...tasks.map((task) => task.stores.length)) - 1;
-    depth >= 0;
-    depth--
-  ) {
-    const stores = tasks
-      .flatMap((task) => task.storesUpstreamFirst[depth] ?? [])
-      .filter((store) => store.spec.changelog.kind === 'own' && store.hasFrozenRecords);
-    if (stores.length > 0) yield* sendChangelogs(stores, target);
+  // 2. Check the input, and send the changelogs. A transaction hides them until the check has passed.
+  if (target.canBeCutShort) {
+    yield target.checkInput?.();
+    yield* sendAllChangelogs(tasks, target);
+  } else {
+    yield* beside(target.checkInput?.(), sendAllChangelogs(tasks, target));
   }
 
   // 3. Journal the stores that have no changelog.
-  for (const { task, inputs, stamp } of frozen) yield* task.journals.write(inputs, stamp);
+  const syncs = frozen.flatMap(({ task, inputs, stamp }) => task.journals.writes(inputs, stamp));
+  yield* sideBySide(syncs, WRITES_AT_ONCE);
 
   // 4. Wait until every record is acknowledged, and commit the input offsets.
   const ends = yield* waitFor(target.commit(frozen.flatMap(({ offsets }) => offsets)));
@@ -83,8 +82,30 @@ export function* commit(
   for (const frozenTask of frozen) frozenTask.task.markCommitted(frozenTask);
 }
 
+/**
+ * Sends downstream stores first. Without a transaction, a repeated input can find its update already
+ * in a store and forward nothing. So whatever a store forwarded, to a topic or to a later store, is
+ * acknowledged before its own changelog is sent.
+ */
+function* sendAllChangelogs(tasks: readonly RunningTask[], target: CommitTarget): Steps {
+  const depths = Math.max(0, ...tasks.map((task) => task.stores.length));
+  for (let depth = depths - 1; depth >= 0; depth--) {
+    const stores = tasks
+      .flatMap((task) => task.storesUpstreamFirst[depth] ?? [])
+      .filter((store) => store.spec.changelog.kind === 'own' && store.hasFrozenRecords);
+    if (stores.length > 0) yield* sendChangelogs(stores, target);
+  }
+}
+
 /** Waits until all that was sent is acknowledged, and then sends the stores' frozen records. */
 function* sendChangelogs(stores: readonly LocalStore[], target: CommitTarget): Steps {
+  let bytes = 0;
+  function* send(topic: string, batch: Buffer): Steps {
+    target.send(topic, batch);
+    if ((bytes += batch.length) < BYTES_PER_STEP) return;
+    bytes = 0;
+    yield;
+  }
   yield target.flush();
   const deletes: [topic: string, batch: Buffer][] = [];
   for (const store of stores) {
@@ -95,16 +116,10 @@ function* sendChangelogs(stores: readonly LocalStore[], target: CommitTarget): S
       batches = split.puts;
       for (const batch of split.deletes) deletes.push([topic, batch]);
     }
-    for (const batch of batches) {
-      target.send(topic, batch);
-      yield;
-    }
+    for (const batch of batches) yield* send(topic, batch);
   }
   if (deletes.length > 0) yield target.flush();
-  for (const [topic, batch] of deletes) {
-    target.send(topic, batch);
-    yield;
-  }
+  for (const [topic, batch] of deletes) yield* send(topic, batch);
 }
 
 function checkpointAfter(

@@ -23,6 +23,8 @@ import { TransactionLimits } from './transaction-limits';
 
 /** How long processing may block the event loop. */
 const SLICE_MS = 5;
+/** Each step of a commit waits for the slice that is under way, and a commit has about ten. */
+const SLICE_IN_COMMIT_MS = 1;
 const MOST_RECORDS_PER_CALL = 1024;
 
 /** A serde was not ready in the middle of a record. These tasks must wait for it before they run. */
@@ -225,7 +227,7 @@ export class ProcessingLoop {
     const { running } = this.tasks;
     const { clock } = this.config;
     let now = clock.monotonicMs();
-    const deadline = now + SLICE_MS;
+    const deadline = now + (this.committing ? SLICE_IN_COMMIT_MS : SLICE_MS);
     // A record that is paused ends first, so that no two calls of a user's generator overlap.
     let paused = running.find(({ holdsCommits }) => holdsCommits);
     for (let idle = 0; idle < running.length;) {

@@ -1,6 +1,10 @@
 // The commit is written once, as a generator that yields where it would await. An app awaits each
 // step; the test driver, whose steps are all done when they are yielded, runs straight through.
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { ignore } from '../../support/waiting';
+
+/** The event loop gets a turn after this many jobs that needed no waiting. */
+const JOBS_PER_TURN = 16;
 
 /** A step that yields undefined waits for nothing, but lets the event loop run. */
 export type Steps<T = void> = Generator<unknown, T, unknown>;
@@ -17,6 +21,7 @@ export function* sideBySide(jobs: Iterable<() => Promise<void> | undefined>, lim
   const running = new Set<Promise<void>>();
   const errors: unknown[] = [];
   const fail = (error: unknown): void => void errors.push(error);
+  let endedAtOnce = 0;
   for (const job of jobs) {
     if (running.size >= limit) yield Promise.race(running);
     if (errors.length > 0) break;
@@ -29,7 +34,7 @@ export function* sideBySide(jobs: Iterable<() => Promise<void> | undefined>, lim
     if (pending) {
       const ended: Promise<void> = pending.catch(fail).then(() => void running.delete(ended));
       running.add(ended);
-    } else {
+    } else if (++endedAtOnce % JOBS_PER_TURN === 0) {
       yield;
     }
   }
@@ -37,9 +42,23 @@ export function* sideBySide(jobs: Iterable<() => Promise<void> | undefined>, lim
   if (errors.length > 0) throw errors[0];
 }
 
+/** Takes `steps` while `check` is under way. The check's failure comes before that of the steps. */
+export function* beside(check: Promise<void> | undefined, steps: Steps): Steps {
+  check?.catch(ignore);
+  try {
+    yield* steps;
+  } finally {
+    if (check) yield check;
+  }
+}
+
 export async function runSteps(steps: Steps): Promise<void> {
-  for (let step = steps.next(); !step.done;)
-    step = steps.next(await Promise.resolve(step.value ?? nextTurn()));
+  for (let step = steps.next(); !step.done;) {
+    step = await Promise.resolve(step.value ?? nextTurn()).then(
+      (result) => steps.next(result),
+      (error: unknown) => steps.throw(error),
+    );
+  }
 }
 
 export function runStepsSync(steps: Steps): void {

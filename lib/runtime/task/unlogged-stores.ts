@@ -46,10 +46,10 @@ export class Journals {
     return (this.stamp = Math.max(this.stamp + 1, this.clock.wallMs()));
   }
 
-  /** Yields the sync of each store's frozen generation, for the commit of these offsets. */
-  *write(inputs: InputOffsets, stamp: number | undefined): Generator<Promise<void>> {
+  /** The jobs that sync each store's frozen generation, for the commit of these offsets. */
+  writes(inputs: InputOffsets, stamp: number | undefined): (() => Promise<void>)[] {
     const proof = stamp === undefined ? inputs : { ...inputs, [STAMP_ENTRY]: stamp };
-    for (const store of this.stores) yield store.journal(proof);
+    return this.stores.map((store) => () => store.journal(proof));
   }
 }
 

@@ -64,7 +64,8 @@ describe('a topic grows under a running store', () => {
     let hasGrown = false;
     const hooks = {
       countPartitions: (proceed) => (hasGrown ? answered.promise.then(() => proceed()) : proceed()),
-      flush: (proceed) => (hasGrown ? (answered.resolve(), refused.promise) : proceed()),
+      commit: (proceed) =>
+        hasGrown ? (answered.resolve(), refused.promise.then(() => proceed())) : proceed(),
       forfeit: (proceed) => (refused.resolve(), proceed()),
     };
     rig.atEnd(() => refused.resolve());
