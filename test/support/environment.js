@@ -12,8 +12,22 @@ if (testsUseConfluent()) {
   process.env.NODE_OPTIONS = `${process.env.NODE_OPTIONS ?? ''} --require ${preload}`;
 }
 
+/** Simulations open and close thousands of databases, and in memory their syncs cost nothing. */
+function parentFor(testPath) {
+  const memory = '/dev/shm';
+  if (!testPath.includes(path.join('test', 'simulation')) || !fs.existsSync(memory))
+    return os.tmpdir();
+  const { bavail, bsize } = fs.statfsSync(memory);
+  return bavail * bsize >= 2 ** 31 ? memory : os.tmpdir();
+}
+
 module.exports = class extends TestEnvironment {
-  #directory = fs.mkdtempSync(path.join(os.tmpdir(), 'streambed-test-'));
+  #directory;
+
+  constructor(config, context) {
+    super(config, context);
+    this.#directory = fs.mkdtempSync(path.join(parentFor(context.testPath), 'streambed-test-'));
+  }
 
   async setup() {
     await super.setup();

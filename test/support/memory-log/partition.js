@@ -7,6 +7,8 @@ class Partition {
   end = 0;
   /** Called on every change. */
   watchers = new Set();
+  /** No record before this offset is in an open transaction. */
+  #stable = 0;
 
   constructor(topic, partition, config) {
     Object.assign(this, { topic, partition, config });
@@ -30,23 +32,23 @@ class Partition {
   }
 
   get lastStableOffset() {
-    return (
-      this.records.find(({ transaction }) => transaction?.state === 'open')?.offset ?? this.end
-    );
+    const { records } = this;
+    let index = this.#indexOf(this.#stable);
+    while (index < records.length && records[index].transaction?.state !== 'open') index++;
+    return (this.#stable = records[index]?.offset ?? this.end);
   }
 
   /** What a read-committed consumer sees from `offset` on. */
-  visible(offset = this.start) {
+  visible(offset = this.start, mostRecords = Infinity) {
     if (offset < this.start || offset > this.end) {
       throw new StreambedError('OFFSET_OUT_OF_RANGE', `${this.topic} has no offset ${offset}`);
     }
-    const stable = this.lastStableOffset;
-    return this.records.filter(
-      (record) =>
-        record.offset >= offset &&
-        record.offset < stable &&
-        record.transaction?.state !== 'aborted',
-    );
+    const found = [];
+    const end = this.#indexOf(this.lastStableOffset);
+    for (let index = this.#indexOf(offset); index < end && found.length < mostRecords; index++) {
+      if (this.records[index].transaction?.state !== 'aborted') found.push(this.records[index]);
+    }
+    return found;
   }
 
   deleteBefore(offset) {
@@ -68,6 +70,17 @@ class Partition {
 
   changed() {
     for (const watcher of this.watchers) watcher();
+  }
+
+  /** The place of the first record at or after the offset. */
+  #indexOf(offset) {
+    let [low, high] = [0, this.records.length];
+    while (low < high) {
+      const middle = (low + high) >> 1;
+      if (this.records[middle].offset < offset) low = middle + 1;
+      else high = middle;
+    }
+    return low;
   }
 }
 

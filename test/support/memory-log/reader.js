@@ -74,7 +74,7 @@ class MemoryPartitionReader {
   #fetch() {
     const { cluster } = this.log;
     const partition = cluster.partition(this.from);
-    const visible = partition.visible(this.position);
+    const visible = partition.visible(this.position, cluster.maxFetchRecords + 1);
     const limit = Math.min(visible.length, 1 + cluster.choose(cluster.maxFetchRecords));
     const batches = [];
     for (let bytes = 0; batches.length < limit && bytes < BATCH_BYTES;) {
