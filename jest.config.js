@@ -19,6 +19,7 @@ module.exports = {
   testTimeout: 120_000,
   // The long tests mostly wait, for timeouts and rebalances, so even two cores take two at once.
   maxWorkers: 2,
+  testSequencer: './test/support/sequencer.js',
   projects: [
     {
       ...shared,

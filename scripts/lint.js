@@ -1,4 +1,5 @@
-// `npm run lint -- [PATH...]`: every static check, or those that apply to the given files.
+// `npm run lint -- [--only CHECK]... [--except CHECK]... [PATH...]`: every static check, or those
+// that apply to the given files.
 'use strict';
 const path = require('node:path');
 const { reportApi } = require('./lib/api-report');
@@ -10,6 +11,7 @@ const {
   filesUnder,
   main,
   packageFile,
+  parseArguments,
   requireTools,
   root,
   runInForeground,
@@ -36,7 +38,14 @@ function filesNamedBy(given) {
 }
 
 main(async () => {
-  const named = process.argv.slice(2).flatMap(filesNamedBy);
+  const { values, positionals } = parseArguments({
+    options: {
+      only: { type: 'string', multiple: true },
+      except: { type: 'string', multiple: true },
+    },
+    allowPositionals: true,
+  });
+  const named = positionals.flatMap(filesNamedBy);
   const everything = named.length === 0;
   const scripts = everything ? ['.'] : named.filter((file) => /\.[cm]?[jt]s$/.test(file));
   const cpp = (everything ? filesUnder('native') : named).filter((file) => /\.(cc|h)$/.test(file));
@@ -77,9 +86,14 @@ main(async () => {
     ['API report', everything, () => reportApi({ update: false })],
     ['clang-tidy', cpp.length > 0, () => clangTidy(cpp)],
   ];
+  const names = checks.map(([name]) => name);
+  const { only = names, except = [] } = values;
+  const unknown = [...only, ...except].find((name) => !names.includes(name));
+  if (unknown !== undefined)
+    throw new ScriptError(`there is no check "${unknown}". The checks are ${names.join(', ')}`);
   const failed = [];
   for (const [name, applies, check] of checks) {
-    if (!applies) continue;
+    if (!applies || !only.includes(name) || except.includes(name)) continue;
     say(`checking: ${name}`);
     if (!(await check())) failed.push(name);
   }

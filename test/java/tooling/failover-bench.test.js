@@ -18,16 +18,25 @@ async function rowsOf(engine) {
   return [...joins.rows, ...kills.rows];
 }
 
-test('the failover benchmark times Streambed in each case', async () => {
-  expect(await rowsOf('streambed')).toMatchObject([
-    { Engine: 'streambed', 'Tasks moved': 2 },
-    { 'Tasks to their standbys': '2 of 2' },
-    { Case: 'Restarted on its own files' },
-  ]);
-}, 600_000);
+// Both mostly wait for session timeouts.
+test.concurrent(
+  'the failover benchmark times Streambed in each case',
+  async () => {
+    expect(await rowsOf('streambed')).toMatchObject([
+      { Engine: 'streambed', 'Tasks moved': 2 },
+      { 'Tasks to their standbys': '2 of 2' },
+      { Case: 'Restarted on its own files' },
+    ]);
+  },
+  600_000,
+);
 
 // Java's other variant differs in one setting, and would take another minute.
-test('it times Java in each case', async () => {
-  const Engine = 'java, transactional stores';
-  expect(await rowsOf(Engine)).toMatchObject([{ Engine }, { Engine }, { Engine }]);
-}, 600_000);
+test.concurrent(
+  'it times Java in each case',
+  async () => {
+    const Engine = 'java, transactional stores';
+    expect(await rowsOf(Engine)).toMatchObject([{ Engine }, { Engine }, { Engine }]);
+  },
+  600_000,
+);
