@@ -1,8 +1,8 @@
 // Avro in Confluent's wire format: a zero byte, the schema's id as a big-endian i32, and the value.
 import type { Type } from 'avsc';
-import { isInternal, kindOf } from '../serdes/codec';
+import { type Site, acceleratedBy, isInternal, kindOf } from '../serdes/codec';
 import { identifiedBy } from '../serdes/identity';
-import type { PrepareContext, Serde, SerdeContext } from '../serdes/serde';
+import type { Codec, PrepareContext, Serde, SerdeContext } from '../serdes/serde';
 import { UnfitPart } from '../serdes/unfit';
 import { systemClock } from '../support/clock';
 import { withDeadline } from '../support/deadline';
@@ -11,12 +11,12 @@ import { aString, refuseOption } from '../support/options';
 import { ignore } from '../support/waiting';
 import { parseSchemas } from './avsc-types';
 import { encode } from './exact-tap';
-import { type LossCheck, lossCheckOf } from './loss-check';
 import type { AvroSerdeOptions } from './options';
 import { type OwnSchema, type Read, lacksLength, readerOf } from './reader';
 import { type RegisteredSchema, type SchemaCache, remember } from './schema-cache';
+import { PREFIX_SIZE, shortcutCodec } from './shortcut-codec';
+import { type Writing, writingOf } from './writing';
 
-const PREFIX_SIZE = 5;
 /** How long a starting task waits for newer versions of a subject that has been loaded before. */
 const REFRESH_TIMEOUT_MS = 2000;
 
@@ -27,6 +27,13 @@ interface Side {
   id?: number;
   /** Readers by the writer's schema id: first for users' topics, then for internal data. */
   readonly reads: readonly [Map<number, Read>, Map<number, Read>];
+}
+
+type Use = 'key' | 'internal' | 'output';
+
+function useOf(isKey: boolean, isInternal: boolean): Use {
+  if (isKey) return 'key';
+  return isInternal ? 'internal' : 'output';
 }
 
 function idOf(bytes: Buffer): number | undefined {
@@ -62,7 +69,7 @@ export class AvroSerde<T> implements Serde<T> {
   /** By topic, for values and for keys. */
   readonly #sides = [new Map<string, Side>(), new Map<string, Side>()] as const;
   /** Only a value on its way to a user's topic may be cut down to the schema's fields. */
-  readonly #lossChecks: Partial<Record<'key' | 'internal' | 'output', LossCheck>> = {};
+  readonly #writings: Partial<Record<Use, Writing>> = {};
   readonly #loadedSubjects = new Set<string>();
 
   constructor(cache: SchemaCache, options: AvroSerdeOptions) {
@@ -73,15 +80,16 @@ export class AvroSerde<T> implements Serde<T> {
       if (!isKey) return 'avro';
       return this.#own ? `avro ${this.#own.type.fingerprint().toString('hex')}` : null;
     });
+    acceleratedBy(this, (site, general) => this.#codecFor(site, general));
     if (options.schema === undefined) return;
     try {
       const text = textOf(options.schema);
       const type = parseSchemas([text], options.typeOptions);
       this.#own = { text, type };
-      this.#lossChecks = {
-        key: lossCheckOf(type, { isKey: true, allowsExtraFields: false }),
-        internal: lossCheckOf(type, { isKey: false, allowsExtraFields: false }),
-        output: lossCheckOf(type, { isKey: false, allowsExtraFields: true }),
+      this.#writings = {
+        key: writingOf(type, { isKey: true, allowsExtraFields: false }),
+        internal: writingOf(type, { isKey: false, allowsExtraFields: false }),
+        output: writingOf(type, { isKey: false, allowsExtraFields: true }),
       };
     } catch (error) {
       refuseOption('options.schema', `is not an Avro schema: ${quote(messageOf(error))}`);
@@ -130,6 +138,17 @@ export class AvroSerde<T> implements Serde<T> {
     return this.#cache.load(subject, id, context.signal);
   }
 
+  #codecFor({ topic, isKey, isInternal = false }: Site, general: Codec<unknown>): Codec<unknown> {
+    let known: Side | undefined;
+    // The general path makes the side, since the user's `subject` may throw.
+    const side = () => (known ??= this.#sides[isKey ? 1 : 0].get(topic));
+    return shortcutCodec(general, {
+      ownId: () => side()?.id,
+      readOf: (id) => side()?.reads[isInternal ? 1 : 0].get(id)?.shortcut,
+      writing: this.#writings[useOf(isKey, isInternal)],
+    });
+  }
+
   #sideOf({ topic, isKey }: SerdeContext): Side {
     const sides = this.#sides[isKey ? 1 : 0];
     let side = sides.get(topic);
@@ -143,9 +162,8 @@ export class AvroSerde<T> implements Serde<T> {
   }
 
   #refuseLoss(value: T, context: SerdeContext): void {
-    const use = context.isKey ? 'key' : isInternal(context) ? 'internal' : 'output';
     try {
-      this.#lossChecks[use]?.(value);
+      this.#writings[useOf(context.isKey, isInternal(context))]?.checkLoss?.(value);
     } catch (cause) {
       if (!(cause instanceof UnfitPart)) throw cause;
       throw new Error(`Avro would change ${cause.describe()}`, { cause });

@@ -12,6 +12,10 @@ export function parseSchemas(texts: readonly string[], typeOptions: object = {})
 export interface AvscType {
   readonly typeName: string;
   readonly size?: number;
+  readonly symbols?: readonly string[];
+  readonly recordConstructor?: unknown;
+  /** Wraps its values in a wrapped union. */
+  readonly _branchConstructor?: unknown;
   readonly itemsType?: AvscType;
   readonly valuesType?: AvscType;
   readonly fields?: readonly Field[];

@@ -11,7 +11,7 @@ export type LossCheck = (value: unknown) => void;
 
 type Properties = Record<string, unknown>;
 
-interface Strictness {
+export interface Strictness {
   readonly isKey: boolean;
   /** Whether a record may have properties that its schema lacks, which are then left out. */
   readonly allowsExtraFields: boolean;
@@ -30,7 +30,7 @@ function checkPart(check: LossCheck | undefined, part: unknown, step: string | n
 }
 
 /** avsc encodes a field's default in advance with its own Tap, which gets some longs wrong. */
-function hasWrongDefault(field: Field): boolean {
+export function hasWrongDefault(field: Field): boolean {
   const value = field.defaultValue();
   return value !== undefined && !field.type.toBuffer(value).equals(encode(field.type, value));
 }

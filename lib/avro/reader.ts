@@ -4,6 +4,7 @@ import { parseSchemas } from './avsc-types';
 import { InexactRead, decode } from './exact-tap';
 import { FramingCheck } from './framing';
 import { checkLogicalTypes, parseUnderlying } from './logical-types';
+import { type ReadShortcut, readShortcutOf } from './shortcuts';
 
 const BYTES = Type.forSchema('bytes');
 
@@ -12,7 +13,11 @@ export interface OwnSchema {
   readonly type: Type;
 }
 
-export type Read = (bytes: Buffer, start: number) => unknown;
+export interface Read {
+  (bytes: Buffer, start: number): unknown;
+  /** Only data that needs no resolving has one. */
+  shortcut?: ReadShortcut | undefined;
+}
 
 /**
  * Confluent's serializers write a value whose whole schema is `bytes` without Avro's length prefix.
@@ -46,6 +51,8 @@ export function readerOf(
       throw new Error(`${where} is ${error.message}`, { cause: error });
     }
   };
-  if (!lacksLength(writer, isInternal)) return read;
-  return (bytes, start) => read(BYTES.toBuffer(bytes.subarray(start)), 0);
+  if (lacksLength(writer, isInternal))
+    return (bytes, start) => read(BYTES.toBuffer(bytes.subarray(start)), 0);
+  if (reader === type) read.shortcut = readShortcutOf(type);
+  return read;
 }

@@ -24,6 +24,11 @@ type Binder<T> = (site: Site) => Codec<T>;
 
 const binders = new WeakMap<Serde<unknown>, Binder<unknown>>();
 
+/** Makes a codec with the same results as `general`, which calls the serde's own methods. */
+type Accelerator = (site: Site, general: Codec<unknown>) => Codec<unknown>;
+
+const accelerators = new WeakMap<Serde<unknown>, Accelerator>();
+
 const aSerdeObject = rule(
   'a serde such as Serdes.string, with serialize and deserialize',
   (value) => {
@@ -55,10 +60,16 @@ export function codecFor<T>(
   const site = { topic, isKey, isInternal };
   const bind = binders.get(serde) as Binder<T> | undefined;
   if (bind) return bind(site);
-  const codec = new UserCodec(serde, site);
+  const general = new UserCodec(serde, site);
+  const codec = (accelerators.get(serde)?.(site, general) ?? general) as Codec<T>;
   return serde.prepare
-    ? preparingCodec(codec, SerdeUse.of(serde, topic, isKey, codec.subject))
+    ? preparingCodec(codec, SerdeUse.of(serde, topic, isKey, general.subject))
     : codec;
+}
+
+/** For a serde of ours that is not built in, since its bytes depend on the topic. */
+export function acceleratedBy(serde: Serde<unknown>, accelerator: Accelerator): void {
+  accelerators.set(serde, accelerator);
 }
 
 /** Makes the public serde of a built-in codec. `codecFor` gets the codec back from it. */

@@ -174,5 +174,8 @@ export function preparingCodec<T>(inner: Codec<T>, use: SerdeUse): Codec<T> {
       if (call) throw new SerdeNotReady(use, call);
       return inner.write(writer, value, record);
     },
+    ...(inner.copy && {
+      copy: (value, tally) => (use.writable ? inner.copy!(value, tally) : undefined),
+    }),
   };
 }
