@@ -133,8 +133,9 @@ export class Instance implements PlacedTasks {
     this.tasks.take(ids);
   }
 
-  release(ids: readonly string[]): Promise<void> {
-    return this.tasks.release(ids);
+  async release(ids: readonly string[]): Promise<void> {
+    await this.tasks.release(ids);
+    this.balance();
   }
 
   abandon(): Promise<void> {
@@ -186,6 +187,10 @@ export class Instance implements PlacedTasks {
     });
   };
 
+  private balance(): void {
+    if (this.placement.phase === 'placed') this.tasks.balance();
+  }
+
   private async openThreads(): Promise<void> {
     const { environment } = this;
     const host: ThreadHost = {
@@ -194,7 +199,7 @@ export class Instance implements PlacedTasks {
         this.member.forfeit();
       },
       onChange: () => {
-        if (this.placement.phase === 'placed') this.tasks.balance();
+        this.balance();
         this.placement.noteChange();
         environment.onChange();
       },

@@ -171,11 +171,13 @@ export class StreamThread implements ThreadHandle {
     if (closing.length > 0) await this.loop.commitOffsets(closing);
   }
 
-  abandon(): Promise<void> {
+  async abandon(): Promise<void> {
     const drop = (): void => {
       this.tasks.remove(this.tasks.owned);
     };
-    return this.loop.pauseFor(drop, { abandon: true });
+    await this.loop.pauseFor(drop, { abandon: true });
+    // A loop that has ended runs no job, but the member can still get another permit.
+    if (this.tasks.owned.length > 0) drop();
   }
 
   follow(ids: readonly string[]): void {

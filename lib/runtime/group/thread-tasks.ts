@@ -27,6 +27,8 @@ export class ThreadTasks implements HeldTasks {
   /** The tasks that are on their way from one thread to another. The instance still owns them. */
   private moving: readonly TaskView[] = [];
   private move: Promise<void> | undefined;
+  /** How many releases are under way. A move would take their tasks back. */
+  private releases = 0;
   private isStopped = false;
 
   constructor(
@@ -81,11 +83,13 @@ export class ThreadTasks implements HeldTasks {
   }
 
   async release(ids: readonly string[]): Promise<void> {
-    while (this.move) await this.move;
+    this.releases++;
+    await this.move;
     const holders = this.threads.filter(({ tasks }) =>
       tasks.owned.some(({ id }) => ids.includes(id)),
     );
     await Promise.all(holders.map((thread) => thread.release(ids)));
+    this.releases--;
   }
 
   async abandon(): Promise<void> {
@@ -104,7 +108,8 @@ export class ThreadTasks implements HeldTasks {
    * take, as between two instances, so the next thread starts after the last one's commit.
    */
   balance(): void {
-    if (this.threads.length < 2 || this.move || this.isStopped || !this.allAreRunning) return;
+    const isBusy = this.move !== undefined || this.releases > 0;
+    if (this.threads.length < 2 || isBusy || this.isStopped || !this.allAreRunning) return;
     const surplus = this.surplus();
     if (!surplus) return;
     const { thread, tasks } = surplus;
