@@ -65,6 +65,11 @@ class SimulatedWorker extends EventEmitter {
     channel.end(death);
     this.#server.noteStopping();
     if (!thread?.loop) return;
+    // A task that was still waiting for its files never gets them.
+    const { files } = thread.tasks;
+    const { enqueue } = files;
+    for (const [id, work] of files.work) files.work.set(id, work.catch(ignore));
+    files.enqueue = (id, work) => enqueue.call(files, id, () => work().catch(ignore));
     thread.raise(death);
     await thread.stop().catch(ignore);
     await thread.dropTasks();
