@@ -6,6 +6,11 @@ const SHORT = 32;
 /** The same for the characters of a string. */
 export const SHORT_TEXT = 20;
 
+/** V8 has many kinds of string, and looks a method up each time in code that has met more than four. */
+export function codeAt(text: string, index: number): number {
+  return String.prototype.charCodeAt.call(text, index);
+}
+
 export function viewOf(bytes: Uint8Array): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }
@@ -58,7 +63,7 @@ export class ByteWriter {
       const { buffer, length } = this;
       let seen = 0;
       for (let index = 0; index < count; index++)
-        seen |= buffer[length + index] = text.charCodeAt(index);
+        seen |= buffer[length + index] = codeAt(text, index);
       if (seen < 0x80) {
         this.length += count;
         return;

@@ -1,7 +1,15 @@
 // The code that copies plain data of a known shape. A copy is what writing the value as JSON and
 // reading it back would give. For any value where that is in doubt, the code returns undefined.
 import type { Tally } from '../serde';
-import { type Callees, type Templates, callFor, forEachItem, forEachMember } from './generator';
+import {
+  type Callees,
+  type Templates,
+  callFor,
+  forEachItem,
+  forEachMember,
+  newMap,
+  newObject,
+} from './generator';
 
 export type Copy = (tally: Tally, value: unknown) => unknown;
 
@@ -30,10 +38,10 @@ function copy(callees: Callees): string {
 
 export const COPIER: Templates = {
   parameters: 'tally, value',
-  helpers: { scalar: copyScalar },
+  helpers: { scalar: copyScalar, newMap },
   root: (root) => `return ${callFor(root, 'value', 'tally, ')};`,
   object: (members, others) => `
-    const result = {};
+    const result = ${newObject(members, others)};
     tally.bytes += ${CONTAINER_BYTES};
     ${forEachMember(
       members,

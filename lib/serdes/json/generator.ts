@@ -24,6 +24,22 @@ export interface Templates {
   array(items: Callees): string;
 }
 
+/**
+ * V8 makes a hidden class for each new sequence of names, which is slow for a map. A delete turns an
+ * object into a hash table for good.
+ */
+export function newMap(): object {
+  const map: { first?: 0; last?: 0 } = { first: 0, last: 0 };
+  delete map.first;
+  delete map.last;
+  return map;
+}
+
+/** An expression that makes an empty object for these members. It needs `newMap` as a helper. */
+export function newObject(members: readonly ListedMember[], others: Callees | undefined): string {
+  return members.length === 0 && others ? 'newMap()' : '{}';
+}
+
 /** V8 gives equal sources one record of the types that they have met, so each gets a number. */
 let serial = 0;
 
@@ -70,12 +86,15 @@ export function forEachMember(
   failure: string,
 ): string {
   const cases = members.map((member) => `if (name === ${member.literal}) {${listed(member)}} else`);
-  // V8 optimizes this form of the test for an own property away, but not Object.hasOwn.
+  // V8 optimizes this form of the test for an own property away, except in a hash table.
+  const loop =
+    members.length === 0
+      ? 'for (const name of Object.keys(value)) {'
+      : 'for (const name in value) { if (!Object.prototype.hasOwnProperty.call(value, name)) continue;';
   return `
     if (value.toJSON !== undefined || Object.getPrototypeOf(value) !== Object.prototype)
       return ${failure};
-    for (const name in value) {
-      if (!Object.prototype.hasOwnProperty.call(value, name)) continue;
+    ${loop}
       const part = value[name];
       if (part === undefined) continue;
       ${cases.join('\n')} {${other ?? `return ${failure};`}}

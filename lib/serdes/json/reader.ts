@@ -1,7 +1,7 @@
 // The code that reads JSON of a known shape straight from its bytes. It accepts a subset of what
 // `parseExactly` accepts for a value, with the same result, and returns undefined for the rest.
 import { Byte, wordsOf } from './bytes';
-import type { Callees, ListedMember, Templates } from './generator';
+import { type Callees, type ListedMember, type Templates, newMap, newObject } from './generator';
 import { nextPart, readName, readScalar, readString, scan, skipSpace } from './scanner';
 
 export type Read = (bytes: Buffer, view: DataView, at: number) => unknown;
@@ -61,11 +61,11 @@ function otherMember(others: Callees): string {
 
 export const READER: Templates = {
   parameters: 'bytes, view, at',
-  helpers: { scan, skipSpace, nextPart, readName, readScalar, readString },
+  helpers: { newMap, scan, skipSpace, nextPart, readName, readScalar, readString },
   root: (root) => `${value(root)} return part;`,
   // Members in the usual order are read in one round of the loop, and others in further rounds.
   object: (members, others) => `
-    const result = {};
+    const result = ${newObject(members, others)};
     const { end } = scan;
     ${opening(Byte.closeBrace)}
     for (let mayRepeat = false; ; mayRepeat = true) {

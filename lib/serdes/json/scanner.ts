@@ -1,5 +1,6 @@
 // Reads JSON's strings, numbers and punctuation straight from bytes, for the generated readers.
 // A function that returns a value sets `scan.at` past it, or returns undefined to give up.
+import { codeAt } from '../../support/bytes';
 import { latin1Text, readText } from '../utf8';
 import { Byte, isSpecial, specialBytes } from './bytes';
 import { MIN_COARSE, numberOf } from './numbers';
@@ -9,6 +10,7 @@ const MAX_EXACT_DIGITS = 15;
 const MIN_WITHOUT_EXPONENT = 1e-6;
 /** Strings are cut from a piece of the text, which they keep alive. This is the size of a piece. */
 const PIECE_BYTES = 1024;
+const MAX_RECENT_NAME_BYTES = 32;
 const [TRUE, NULL, ALSE] = ['true', 'null', 'alse'].map((word) => Buffer.from(word).readInt32LE());
 
 /** No user code runs during a read, so all reads share this state. */
@@ -162,10 +164,30 @@ export function readScalar(bytes: Buffer, view: DataView, at: number): unknown {
   return byte === Byte.t ? readWord(view, at, TRUE, true) : readWord(view, at, NULL, null);
 }
 
+/** Recent names by their hash. V8 need not look a string up again that has named a property. */
+const recentNames = Array.from({ length: 1024 }, () => '');
+
+/** As `readString`, but a short name that has come before is the same string as then. */
+function readRecentName(bytes: Buffer, view: DataView, start: number): unknown {
+  const first = start + 1;
+  const limit = Math.min(scan.end, first + MAX_RECENT_NAME_BYTES);
+  let hash = 0;
+  let at = first;
+  for (; at < limit && !isSpecial(bytes[at]!); at++) hash = (Math.imul(hash, 31) + bytes[at]!) | 0;
+  if (at >= limit || bytes[at] !== Byte.quote) return readString(bytes, view, start);
+  scan.at = at + 1;
+  const slot = hash & (recentNames.length - 1);
+  const name = recentNames[slot]!;
+  let isSame = name.length === at - first;
+  for (let index = first; isSame && index < at; index++)
+    isSame = codeAt(name, index - first) === bytes[index];
+  return isSame ? name : (recentNames[slot] = latin1Text(bytes, first, at));
+}
+
 /** Reads a member's name and its colon. It gives up on a name that cannot be assigned. */
 export function readName(bytes: Buffer, view: DataView, start: number): unknown {
   if (bytes[start] !== Byte.quote) return undefined;
-  const name = readString(bytes, view, start);
+  const name = readRecentName(bytes, view, start);
   const at = skipSpace(bytes, scan.at);
   scan.at = at + 1;
   // JavaScript moves the names that are indexes to the front.

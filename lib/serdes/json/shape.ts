@@ -4,6 +4,8 @@ import { isMereArray } from '../unfit';
 const MAX_DEPTH = 12;
 /** Objects that have had more different names than this are taken for maps. */
 const MAX_MEMBERS = 96;
+/** So are objects whose names have come in this many unusual orders. */
+const MAX_ORDERS = 12;
 /** Bounds the size of the generated code. */
 const MAX_SHAPES = 600;
 const MAX_NAME_LENGTH = 64;
@@ -17,6 +19,8 @@ export class Shape {
   /** The items of the arrays that have stood here. */
   items: Shape | undefined;
   isMap = false;
+  /** The lists of names that went against the usual order. */
+  readonly unusualOrders = new Set<string>();
 
   get size(): number {
     const parts = [this.others, this.items, ...(this.members ?? []).map(([, shape]) => shape)];
@@ -53,23 +57,31 @@ export class ShapeLearner {
   private learnObject(object: Record<string, unknown>, shape: Shape, depth: number): void {
     if (!shape.members) this.version++;
     const members = (shape.members ??= []);
+    const names = Object.keys(object);
     let previous = -1;
-    for (const name of Object.keys(object)) {
+    for (const name of names) {
       if (this.isFull) return;
       const known = members.findIndex(([other]) => other === name);
-      if (known < 0 && members.length === MAX_MEMBERS) {
-        for (const [, part] of members.splice(0)) this.room += part.size;
-        shape.isMap = true;
-        this.version++;
-      }
+      if (known >= 0 && known < previous) shape.unusualOrders.add(names.join());
+      if (known < 0 ? members.length === MAX_MEMBERS : shape.unusualOrders.size === MAX_ORDERS)
+        this.takeForMap(shape);
       if (shape.isMap || !canBeListed(name)) {
         this.learn(object[name], (shape.others ??= this.add()), depth + 1);
         continue;
       }
       if (known < 0) members.splice(++previous, 0, [name, this.add()]);
+      // Two optional members may have been listed in the wrong order, before they came together.
+      else if (known < previous) members.splice(previous, 0, ...members.splice(known, 1));
       else previous = known;
       this.learn(object[name], members[previous]![1], depth + 1);
     }
+  }
+
+  private takeForMap(shape: Shape): void {
+    for (const [, part] of shape.members!.splice(0)) this.room += part.size;
+    shape.unusualOrders.clear();
+    shape.isMap = true;
+    this.version++;
   }
 
   private add(): Shape {

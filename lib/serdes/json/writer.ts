@@ -1,6 +1,6 @@
 // The code that writes plain data of a known shape straight to bytes. It takes only what
 // `stringifyExactly` writes the same way for every topic and store, and returns false for the rest.
-import { type ByteWriter, SHORT_TEXT } from '../../support/bytes';
+import { type ByteWriter, SHORT_TEXT, codeAt } from '../../support/bytes';
 import { isWellFormed } from '../utf8';
 import { Byte, isSpecial, specialBytes, wordsOf } from './bytes';
 import { isPastSafe } from './exact-writer';
@@ -26,7 +26,7 @@ function writeUnescaped(writer: ByteWriter, text: string): boolean {
     const { buffer } = writer;
     let index = 0;
     for (; index < length; index++) {
-      const code = text.charCodeAt(index);
+      const code = codeAt(text, index);
       if (isSpecial(code)) break;
       buffer[start + index] = code;
     }

@@ -6,6 +6,7 @@ const { codecFor } = require('../../../dist/serdes/codec');
 const { parseExactly } = require('../../../dist/serdes/json/exact-reader');
 const { stringifyExactly } = require('../../../dist/serdes/json/exact-writer');
 const { readWith } = require('../../../dist/serdes/json/reader');
+const { ShapeLearner } = require('../../../dist/serdes/json/shape');
 const { Shortcuts } = require('../../../dist/serdes/json/shortcuts');
 const { ByteWriter, viewOf } = require('../../../dist/support/bytes');
 const { run, seededRandom } = require('../../support');
@@ -186,6 +187,28 @@ test('a topic of ever new shapes takes the shortcuts from no other, and regains 
   for (let count = 0; count < 1e6 && !takesShortcut('wild', { total: 2 }); count++)
     Shortcuts.of({ topic: 'wild' }).learn({ total: count });
   expect(takesShortcut('wild', { total: 2 })).toBe(true);
+});
+
+test('an object whose names come in any order is taken for a map, and keeps each order', () => {
+  const random = seededRandom(1);
+  // The names 'Aa' and 'BB' have one hash.
+  const names = ['home', 'toys', 'Aa', 'BB', '', 'é', 'constructor', 'n'.repeat(40)];
+  const site = { topic: 'any order', isKey: false };
+  const codec = codecFor(Serdes.json(), site.topic, false);
+  const learner = new ShapeLearner();
+  for (let count = 0; count < 500; count++) {
+    const units = Object.fromEntries(names.map((_, at) => [random.pick(names), at]));
+    const twoWays = count % 2 === 0 ? { a: 1, b: 2, c: 3 } : { c: 3, b: 2, a: 1 };
+    const text = JSON.stringify({ units, twoWays });
+    const value = within(text, codec.read.bind(codec));
+    learner.learn(value);
+    assert.deepEqual(value, JSON.parse(text));
+    assert.equal(written(codec, value), `<${text}`);
+    if (count < 200) continue;
+    assert.equal(codec.wasCanonical, true);
+    assert.equal(JSON.stringify(codec.copy(value, { bytes: 0 })), text);
+  }
+  expect(learner.root.members.map(([, { isMap }]) => isMap)).toEqual([true, false]);
 });
 
 test.each([
