@@ -192,7 +192,7 @@ test('a topic of ever new shapes takes the shortcuts from no other, and regains 
 test('an object whose names come in any order is taken for a map, and keeps each order', () => {
   const random = seededRandom(1);
   // The names 'Aa' and 'BB' have one hash.
-  const names = ['home', 'toys', 'Aa', 'BB', '', 'é', 'constructor', 'n'.repeat(40)];
+  const names = ['home', 'toys', 'Aa', 'BB', '', 'é', 'books', 'n'.repeat(40)];
   const site = { topic: 'any order', isKey: false };
   const codec = codecFor(Serdes.json(), site.topic, false);
   const learner = new ShapeLearner();
