@@ -1,14 +1,6 @@
 // Serializes a task's reads and writes, and passes them to the native store. This runs for every
 // record, so its methods avoid allocations and calls into C++.
-import {
-  BatchWriter,
-  KEY_LENGTH,
-  ORIGIN,
-  OWN_BYTES,
-  RecordCursor,
-  VALUE_LENGTH,
-  writeNullable,
-} from '../../log/batch';
+import { BatchWriter, KEY_LENGTH, type RecordCursor, writeNullable } from '../../log/batch';
 import { codecFor } from '../../serdes/codec';
 import type { Codec, HeaderSource } from '../../serdes/serde';
 import { Serdes } from '../../serdes/serdes';
@@ -29,12 +21,12 @@ import { writeSelectRequest } from '../native/select-request';
 import type { StoreKind } from '../native/store-kind';
 import { writeTimeLimit } from '../native/time-limit';
 import type { WriteMeter } from '../native/write-meter';
+import { type ChangeListener, forwardPage } from './change-listener';
 import { DecodedRows, type RowsBelow } from './decoded-rows';
+import { MAX_KEY_BYTES, checkRow } from './row-limits';
 import { ScanTally } from './scan-tally';
 import type { FlushListener, StoreSpec, TaskStore, Totals } from './store-spec';
 
-const MAX_KEY_BYTES = 1 << 20;
-const MAX_VALUE_BYTES = 255 << 20;
 const TIMESTAMP_SIZE = 8;
 /** Puts are passed to C++ once they take this much, so that their buffer stays small. */
 const MAX_PENDING_BYTES = 32 << 10;
@@ -66,10 +58,8 @@ export class StorePartition implements TaskStore, PageSource, RowsBelow {
   /** Puts wait here and cross into C++ with the next call, which halves the calls per record. */
   private readonly pending = new BatchWriter();
   private readonly windowed = { key: null as unknown, window: { start: 0, end: 0 } };
-  private listener: FlushListener | undefined;
-  private bytesListener: FlushListener | undefined;
+  private listening: ChangeListener | undefined;
   private decoded: DecodedRows | undefined;
-  private wantsOldValues = false;
   private holdsChanges = false;
   private readsUntilAhead = 0;
   private hasAdditions = false;
@@ -200,20 +190,21 @@ export class StorePartition implements TaskStore, PageSource, RowsBelow {
    * notifies the listener. It goes by the key's bytes, so a row that its serdes refuse is deleted too.
    */
   expire(scan: RowScan, record: RecordCursor): void {
-    const { pending, listener, valueCodec } = this;
+    const { pending, listening, valueCodec } = this;
     const key = scan.keyBytes();
     const putsLength = pending.length;
     pending.writeBytes(key);
     const size = this.lookUp(putsLength, key.length, ReadMode.task);
     if (size < 0 || pending.view.getFloat64(0, true) !== scan.time) return;
-    const notifies = listener !== undefined && !this.spec.caching;
-    const old = notifies && this.wantsOldValues && copyOf(pending.buffer, TIMESTAMP_SIZE, size);
+    const notifies = listening !== undefined && !this.spec.caching;
+    const old =
+      notifies && listening.wantsOldValues && copyOf(pending.buffer, TIMESTAMP_SIZE, size);
     pending.append(RAW_KEY, key, valueCodec, null, record);
     this.meter.bytes += pending.length;
     this.noteChange(record.timestamp);
     if (!notifies) return;
     const oldValue = old ? valueCodec.read(old, viewOf(old), 0, old.length, record) : null;
-    listener(scan.key(), null, oldValue, record);
+    listening.listener(scan.key(), null, oldValue, record);
   }
 
   storeTime(mode: ReadMode = ReadMode.task): number {
@@ -283,9 +274,7 @@ export class StorePartition implements TaskStore, PageSource, RowsBelow {
   }
 
   listen(listener: FlushListener, wantsOldValues: boolean, ofBytes?: FlushListener): boolean {
-    this.listener = listener;
-    this.bytesListener = ofBytes;
-    this.wantsOldValues = wantsOldValues;
+    this.listening = { listener, ofBytes, wantsOldValues };
     if (!this.spec.caching) return false;
     this.holdsChanges = true;
     if (wantsOldValues) this.native.keepOldValues();
@@ -314,27 +303,9 @@ export class StorePartition implements TaskStore, PageSource, RowsBelow {
     decoded?.release();
     this.sendPending();
     const page = this.guarded(() => this.native.takeChanges(CHANGES_PAGE_BYTES, everyDelete));
-    const { listener, keyCodec, valueCodec } = this;
     if (page.length === 0) this.earliestUnsent = Infinity;
-    if (page.length === 0 || !listener) return page.length > 0;
-    const ofBytes = valueCodec.hasWrittenCanonically ? this.bytesListener : undefined;
-    const old = new RecordCursor().load(page);
-    record.load(page);
-    while (record.next()) {
-      record.origin = record.field(ORIGIN);
-      record.topic = topicOf(record.origin);
-      let oldValue: unknown = null;
-      if (this.wantsOldValues) {
-        old.end = record.end;
-        old.next();
-        oldValue = old.readValue(valueCodec);
-      }
-      const key = record.readKey(keyCodec);
-      if (ofBytes && record.valueLength >= 0) ofBytes(key, OWN_BYTES, oldValue, record);
-      else listener(key, record.readValue(valueCodec), oldValue, record);
-      if (this.wantsOldValues) record.end = old.end;
-    }
-    return true;
+    else if (this.listening) forwardPage(page, this.listening, this, record, topicOf);
+    return page.length > 0;
   }
 
   /** Hands the waiting puts to the native store, and returns the last one's VersionPut. */
@@ -399,7 +370,7 @@ export class StorePartition implements TaskStore, PageSource, RowsBelow {
     const start = pending.append(keyCodec, key, this.valueCodec, value, record);
     const size = pending.length - start;
     if (size > MAX_KEY_BYTES || pending.view.getInt32(start + KEY_LENGTH, true) < 0)
-      this.checkRow(start);
+      checkRow(pending, start, this.spec.name);
     this.meter.bytes += size;
     if (record.timestamp < this.earliestPut && value !== null) this.earliestPut = record.timestamp;
     this.noteChange(record.timestamp);
@@ -455,23 +426,5 @@ export class StorePartition implements TaskStore, PageSource, RowsBelow {
     pending.reserve(size);
     pending.writeBytes(key);
     return this.lookUp(0, keyLength, mode);
-  }
-
-  private checkRow(start: number): void {
-    const { pending } = this;
-    const keyLength = pending.view.getInt32(start + KEY_LENGTH, true);
-    const valueLength = pending.view.getInt32(start + VALUE_LENGTH, true);
-    if (keyLength >= 0 && keyLength <= MAX_KEY_BYTES && valueLength <= MAX_VALUE_BYTES) return;
-    pending.length = start;
-    const store = `Store ${quote(this.spec.name)}`;
-    if (keyLength < 0)
-      throw new StreambedError(
-        'SERIALIZATION_FAILED',
-        `${store} cannot hold a key that serializes to null`,
-      );
-    throw new StreambedError(
-      'TOO_LARGE',
-      `${store} holds keys of up to 1 MiB and values of up to 255 MiB, but was given a key of ${keyLength} bytes and a value of ${Math.max(valueLength, 0)}`,
-    );
   }
 }
