@@ -26,11 +26,6 @@ bool IsFarAhead(int64_t timestamp) {
   return timestamp > known_until;
 }
 
-bool IsAddition(const PackedRecord& record) {
-  return record.partition == BufferedStore::kAddition ||
-         record.partition == BufferedStore::kTrustingAddition;
-}
-
 }  // namespace
 
 BufferedStore::BufferedStore(std::shared_ptr<const Backend> backend,
@@ -189,19 +184,8 @@ std::string_view BufferedStore::RowsAhead(int64_t time, std::string_view after) 
   return page_;
 }
 
-void BufferedStore::PrefetchPuts(std::string_view batch) {
-  if (!layout().plain() || rows_.bytes() < kProcessorCacheBytes) return;
-  PackedReader reader(batch);
-  // The first put would gain nothing, and additions are read ahead.
-  if (reader.done() || IsAddition(reader.NextRecord())) return;
-  for (size_t count = 0; count < kRecordsAhead && !reader.done(); count++) {
-    if (const NullableBytes key = reader.NextRecord().key) rows_.Prefetch(*key);
-  }
-}
-
 int64_t BufferedStore::Put(std::string_view batch) {
   const bool had_lost_writes = std::exchange(has_lost_writes_, true);
-  PrefetchPuts(batch);
   int64_t result = kPutLatest;
   size_t read_ahead = 0;
   for (PackedReader reader(batch); !reader.done();) {
@@ -216,7 +200,7 @@ int64_t BufferedStore::Put(std::string_view batch) {
       continue;
     }
     uint64_t sum = 0;
-    if (IsAddition(record)) {
+    if (record.partition == kAddition || record.partition == kTrustingAddition) {
       if (read_ahead == 0) read_ahead = ReadAhead(rest);
       read_ahead--;
       AddStored(record, sum);

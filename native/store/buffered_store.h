@@ -173,8 +173,6 @@ class BufferedStore {
   bool MayBeStored(std::string_view key);
   NullableBytes GetCommitted(std::string_view row_key);
   void BufferRecentRows();
-  // Lets the cache misses of a batch's puts overlap, where each put would wait for its own.
-  void PrefetchPuts(std::string_view batch);
   // Turns an addition into the put of its sum, whose bytes are `sum`.
   void AddStored(PackedRecord& record, uint64_t& sum);
   int64_t PutRecord(const PackedRecord& record);

@@ -63,23 +63,23 @@ void RecentRows::ForEachFrom(Position from, Visit&& visit) {
 }
 
 void RecentRows::Link(Position position, Header header) {
-  Bucket& bucket = buckets_[header.hash & (buckets_.size() - 1)];
-  header.previous = bucket.head;
-  header.latest_time = std::max(header.time, bucket.head < Begin() ? -1 : bucket.latest_time);
-  bucket = {position, header.latest_time};
+  Position& head = heads_[header.hash & (heads_.size() - 1)];
+  header.previous = head;
+  header.latest_time = std::max(header.time, head < Begin() ? -1 : HeaderAt(head).latest_time);
+  head = position;
   std::string& bytes = blocks_[(position >> kOffsetBits) - first_block_].bytes;
   std::memcpy(&bytes[position % kBlockBytes], &header, sizeof(header));
 }
 
 void RecentRows::Rechain(size_t buckets) {
-  charge_.Remove(buckets_.size() * sizeof(Bucket));
-  buckets_ = std::vector<Bucket>(buckets);
-  charge_.Add(buckets_.size() * sizeof(Bucket));
+  charge_.Remove(heads_.size() * sizeof(Position));
+  heads_ = std::vector<Position>(buckets);
+  charge_.Add(heads_.size() * sizeof(Position));
   ForEachFrom(0, [this](Position position, const Header& header) { Link(position, header); });
 }
 
 size_t RecentRows::Add(const Entry& entry) {
-  if (rows_ >= buckets_.size()) Rechain(std::max(buckets_.size() * 4, kLeastBuckets));
+  if (rows_ >= heads_.size()) Rechain(std::max(heads_.size() * 4, kLeastBuckets));
   const size_t size = sizeof(Header) + entry.key.size() + entry.stored.size();
   if (blocks_.empty() || blocks_.back().bytes.size() + size > kBlockBytes) {
     // Only a store that has filled one block gets room for a whole one at once.
@@ -105,12 +105,10 @@ bool RecentRows::Find(std::string_view user_key, int64_t from, int64_t to,
                       std::vector<Entry>& found) {
   found.clear();
   if (from <= missing_until_) return false;
-  if (buckets_.empty()) return true;
+  if (heads_.empty()) return true;
   const auto hash = static_cast<uint32_t>(HashKey(user_key));
   size_t skipped = 0;
-  const Bucket& bucket = buckets_[hash & (buckets_.size() - 1)];
-  if (bucket.latest_time < from) return true;
-  for (Position position = bucket.head; position >= Begin();) {
+  for (Position position = heads_[hash & (heads_.size() - 1)]; position >= Begin();) {
     const Header header = HeaderAt(position);
     if (header.latest_time < from) break;
     visits_++;
@@ -142,7 +140,7 @@ void RecentRows::Settle(int64_t horizon) {
   written_end_ = frozen_end_;
   while (!blocks_.empty() && blocks_.front().latest_time < horizon && Evict()) {
   }
-  if (buckets_.size() > kLeastBuckets && rows_ * 32 < buckets_.size()) Rechain(buckets_.size() / 4);
+  if (heads_.size() > kLeastBuckets && rows_ * 32 < heads_.size()) Rechain(heads_.size() / 4);
 }
 
 size_t RecentRows::EvictableBytes() const {

@@ -63,13 +63,6 @@ class RecentRows {
     uint32_t stored_size;
   };
 
-  struct Bucket {
-    // Its latest row. Eviction unlinks nothing: a chain ends at its first freed row.
-    Position head = 0;
-    // That row's `latest_time`, which spares a put and many probes the cache miss of reading it.
-    int64_t latest_time = -1;
-  };
-
   struct Block {
     std::string bytes;
     int64_t latest_time = -1;
@@ -90,7 +83,8 @@ class RecentRows {
   std::deque<Block> blocks_;
   uint64_t first_block_ = 1;
   size_t rows_ = 0;
-  std::vector<Bucket> buckets_;
+  // The latest row of each bucket. Eviction unlinks nothing: a chain ends at its first freed row.
+  std::vector<Position> heads_;
   // Every row with a later time is here.
   int64_t missing_until_;
   Position taken_end_ = 0;

@@ -75,7 +75,6 @@ class RowBuffer {
   [[nodiscard]] uint64_t visits() const { return visits_; }
 
   Row* Find(std::string_view key) { return table_.Find(key); }
-  void Prefetch(std::string_view key) const { table_.Prefetch(key); }
   NullableBytes ReadBackend(std::string_view key);
   // Reads a row without caching it.
   NullableBytes Peek(std::string_view key);

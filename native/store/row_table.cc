@@ -35,10 +35,6 @@ Row* RowTable::Find(std::string_view key) {
   return last_found_ = Find(key, HashKey(key));
 }
 
-void RowTable::Prefetch(std::string_view key) const {
-  __builtin_prefetch(&slots_[HashKey(key) & Mask()]);
-}
-
 // It works in stages over all keys, so that their cache misses overlap instead of adding up.
 void RowTable::KeepMissing(std::vector<std::string_view>& keys) {
   std::vector<uint64_t> hashes;

@@ -67,9 +67,6 @@ class RowTable {
   // Removes the keys that the table has from the list, and prefetches their rows.
   void KeepMissing(std::vector<std::string_view>& keys);
 
-  // Starts to load the place at which a Find or Insert of the key begins.
-  void Prefetch(std::string_view key) const;
-
   // The key must not be in the table.
   Row* Insert(std::string_view key, const NullableBytes& value);
 
