@@ -88,6 +88,7 @@ export class JsonCodec implements Codec<unknown> {
       // Keys have stricter rules for numbers and repeated names, which canonical text cannot break.
       if (value !== undefined && (scan.isCanonical || !site.isKey)) {
         reading.hit();
+        shortcuts.sample(value);
         return value;
       }
     }
@@ -111,6 +112,7 @@ export class JsonCodec implements Codec<unknown> {
       const tries = writing.isOpen();
       if (tries && shortcuts.write(writer, value)) {
         writing.hit();
+        shortcuts.sample(value);
         return true;
       }
       writer.length = start;

@@ -10,6 +10,7 @@ import { WRITER, type Write, writeScalar } from './writer';
 /** New code takes a while to get fast, so each version waits for more misses than the one before. */
 const FIRST_WAIT = 32;
 const LONGEST_WAIT = 2 ** 16;
+const LONGEST_SAMPLE_GAP = 4096;
 const MAX_SHARED = 512;
 
 /** The codecs of all tasks of a topic share its code. The oldest entry gives way to a new one. */
@@ -23,6 +24,8 @@ export class Shortcuts {
   private version = 0;
   private misses = 0;
   private wait = FIRST_WAIT;
+  private sampleGap = 1;
+  private untilSample = 1;
 
   static of({ topic, isKey }: Site): Shortcuts {
     const id = `${isKey ? 'key' : 'value'} ${topic}`;
@@ -44,6 +47,15 @@ export class Shortcuts {
     if (isOutdated) this.regenerate();
     else this.forget();
     return isOutdated;
+  }
+
+  /** Takes a value that the code has handled. A sample of those shows which objects are maps. */
+  sample(value: unknown): void {
+    if (--this.untilSample > 0) return;
+    this.untilSample = this.sampleGap = Math.min(this.sampleGap + 1, LONGEST_SAMPLE_GAP);
+    const { version } = this.learner;
+    this.learner.learn(value);
+    if (this.learner.version !== version) this.regenerate();
   }
 
   /** Each function is generated at its first call, since most topics need only one of them. */

@@ -6,7 +6,6 @@ const { codecFor } = require('../../../dist/serdes/codec');
 const { parseExactly } = require('../../../dist/serdes/json/exact-reader');
 const { stringifyExactly } = require('../../../dist/serdes/json/exact-writer');
 const { readWith } = require('../../../dist/serdes/json/reader');
-const { ShapeLearner } = require('../../../dist/serdes/json/shape');
 const { Shortcuts } = require('../../../dist/serdes/json/shortcuts');
 const { ByteWriter, viewOf } = require('../../../dist/support/bytes');
 const { run, seededRandom } = require('../../support');
@@ -195,19 +194,20 @@ test('an object whose names come in any order is taken for a map, and keeps each
   const names = ['home', 'toys', 'Aa', 'BB', '', 'é', 'books', 'n'.repeat(40)];
   const site = { topic: 'any order', isKey: false };
   const codec = codecFor(Serdes.json(), site.topic, false);
-  const learner = new ShapeLearner();
+  const usual = Object.fromEntries(names.map((name) => [name, 0]));
+  trainedFor(site.topic, { units: usual, twoWays: { a: 1, b: 2, c: 3 } });
   for (let count = 0; count < 500; count++) {
     const units = Object.fromEntries(names.map((_, at) => [random.pick(names), at]));
     const twoWays = count % 2 === 0 ? { a: 1, b: 2, c: 3 } : { c: 3, b: 2, a: 1 };
     const text = JSON.stringify({ units, twoWays });
     const value = within(text, codec.read.bind(codec));
-    learner.learn(value);
     assert.deepEqual(value, JSON.parse(text));
     assert.equal(written(codec, value), `<${text}`);
     if (count < 200) continue;
     assert.equal(codec.wasCanonical, true);
     assert.equal(JSON.stringify(codec.copy(value, { bytes: 0 })), text);
   }
+  const { learner } = Shortcuts.of(site);
   expect(learner.root.members.map(([, { isMap }]) => isMap)).toEqual([true, false]);
 });
 
