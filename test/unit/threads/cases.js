@@ -24,9 +24,11 @@ class League {
 
   static async create(rig) {
     const league = new League(rig);
-    const wide = { partitions: PARTITIONS };
+    // The records are from 1970, so a broker's usual retention would delete them.
+    const config = { 'retention.ms': '-1' };
+    const wide = { partitions: PARTITIONS, config };
     const teams = { partitions: 2, config: { 'cleanup.policy': 'compact' } };
-    await rig.createTopics({ in: wide, seen: wide, teams, out: {} });
+    await rig.createTopics({ in: wide, seen: wide, teams, out: { config } });
     await league.transfer(each(PLAYERS, (at) => [`p${at}`, `team-${at % 5}`, at % 2]));
     return league;
   }
