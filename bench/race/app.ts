@@ -63,7 +63,8 @@ class Entry {
     const { tasks } = this.#app.metrics();
     if (tasks.length === 0) throw new Error('The app has no metrics of tasks.');
     let dropped = 0;
-    for (const task of tasks) dropped += task.recordsLateTotal + task.recordsDroppedTotal;
+    // Most late records count as dropped too.
+    for (const task of tasks) dropped += Math.max(task.recordsLateTotal, task.recordsDroppedTotal);
     const digest = this.job.mode === 'restore' ? this.#digestCounts() : undefined;
     await this.#app.close();
     return { dropped, digest };
