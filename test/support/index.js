@@ -85,6 +85,12 @@ function run(command, args, { input, env, cwd = root } = {}) {
   });
 }
 
+/** Runs the benchmarks' command. No figure is judged, so its JVMs spend little on compiling. */
+function runBench(args) {
+  const env = { JAVA_TOOL_OPTIONS: '-XX:TieredStopAtLevel=1' };
+  return run(process.execPath, ['scripts/bench.js', ...args], { env });
+}
+
 /**
  * Compiles the Java files under `sources` (absolute, or relative to the checkout) unless the cache
  * has them, runs a main class with Kafka's jars, and resolves with its standard output.
@@ -102,6 +108,7 @@ module.exports = {
   brokers,
   eventually,
   run,
+  runBench,
   runJava,
   seededRandom,
   startBroker,

@@ -9,13 +9,13 @@ const { WORKLOADS, sizeOf } = require('../../../out/bench/race/workloads');
 const { javaArguments } = require('../../../scripts/lib/java');
 const { DICTIONARY } = require('../../../scripts/lib/prerequisites');
 const { fingerprint, root } = require('../../../scripts/lib/system');
-const { run, startBroker, temporaryDirectory } = require('../../support');
+const { runBench, startBroker, temporaryDirectory } = require('../../support');
 
 const number = expect.any(Number);
 const workloadOf = (suite) => WORKLOADS.find((each) => each.suite === suite);
 
 async function bench(...args) {
-  const result = await run(process.execPath, ['scripts/bench.js', ...args]);
+  const result = await runBench(args);
   // A failure's cause is at the end of its standard error, which a comparison would not print.
   return result.status === 1 ? { ...result, stdout: result.stderr.slice(-4000) } : result;
 }

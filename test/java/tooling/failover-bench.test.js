@@ -1,13 +1,13 @@
 'use strict';
 const fs = require('node:fs');
 const path = require('node:path');
-const { run, temporaryDirectory } = require('../../support');
+const { runBench, temporaryDirectory } = require('../../support');
 
 /** Resolves with one engine's rows: that of the join, and those of the two kills. */
 async function rowsOf(engine) {
   const file = path.join(temporaryDirectory(), 'figures.json');
   const args = ['--runs', '1', '--scale', '0.002', '--only', engine, '--json', file, 'failover'];
-  expect(await run(process.execPath, ['scripts/bench.js', ...args])).toMatchObject({
+  expect(await runBench(args)).toMatchObject({
     status: 0,
     stdout: expect.stringContaining('| Killed beside standbys'),
   });
