@@ -72,6 +72,8 @@ class SimulatedWorker extends EventEmitter {
     files.enqueue = (id, work) => enqueue.call(files, id, () => work().catch(ignore));
     thread.raise(death);
     await thread.stop().catch(ignore);
+    // A commit that is still on its way is checked against the runs of its tasks.
+    await this.#toMain(ignore);
     await thread.dropTasks();
     await thread.recordStops();
     await thread.close();
