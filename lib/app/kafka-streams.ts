@@ -155,7 +155,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
       await this.#resources.sendsSettled();
       const { log, outage, config, signal } = this.#resources;
       await drain({ instance, log: outage.retrying(log!), outage, config, signal });
-      await this.#resources.workers?.refreshMetrics();
+      await this.#resources.workers?.catchUp(this.#stopping.signal);
     });
   }
 
@@ -279,7 +279,7 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
     this.#updateState();
     await this.#awaitAssignment();
     await this.#running.promise;
-    await this.#resources.workers?.refreshMetrics();
+    await this.#resources.workers?.catchUp(this.#stopping.signal);
   }
 
   /** The timeout starts again if Kafka was unreachable during it. */

@@ -1,14 +1,10 @@
 // The global tables, for a worker that does not follow them. It reads the first worker's databases.
 import type { StreamThread } from '../runtime/group/stream-thread';
-import { prepareSerdes } from '../runtime/task/serde-waits';
 import { expectedTask } from '../runtime/task/task';
-import { serdeTopicOf } from '../runtime/topics/topic-names';
-import { usesOf } from '../serdes/preparation';
-import { prepareForRows } from '../state/reads/row-sample';
-import { hasCode } from '../support/errors';
 import { ignore } from '../support/waiting';
 import type { Graph } from '../topology/graph';
-import { type MirroredTask, type TaskChanges, TaskMirror } from './task-reports';
+import { prepareToRead } from './prepared-reads';
+import { type TaskChanges, TaskMirror } from './task-reports';
 
 export class BorrowedGlobals {
   private readonly mirror: TaskMirror;
@@ -35,22 +31,12 @@ export class BorrowedGlobals {
     this.applied = this.applied
       .then(async () => {
         mirror.apply(changes);
-        for (const { id } of changes.changed) await this.prepare(mirror.tasks.get(id)!);
+        for (const { id } of changes.changed)
+          await prepareToRead(mirror.tasks.get(id)!, this.applicationId, signal);
         thread.tasks.borrowGlobals([...mirror.tasks.values()]);
       })
       .catch((error: unknown) => {
         if (!signal.aborted) thread.raise(error);
       });
-  }
-
-  /** This thread's serdes are not those that have loaded the table, so they must prepare too. */
-  private async prepare({ subtopology, stores: [store] }: MirroredTask): Promise<void> {
-    const { applicationId, signal } = this;
-    if (!store || usesOf(serdeTopicOf(applicationId, store.spec), store.spec).length === 0) return;
-    await prepareSerdes(applicationId, subtopology, signal);
-    await prepareForRows(store.rows, signal).catch((error: unknown) => {
-      // The table is being rebuilt, and another report follows.
-      if (!hasCode(error, 'STORE_NOT_READY')) throw error;
-    });
   }
 }

@@ -7,6 +7,7 @@ import type { TopicLayout } from '../runtime/topics/topic-layout';
 import { StreambedError, quote } from '../support/errors';
 import { ignore } from '../support/waiting';
 import type { Graph } from '../topology/graph';
+import { prepareToRead } from './prepared-reads';
 import { fetchPage } from './remote-pages';
 import { type RemoteEnvironment, RemoteThread } from './remote-thread';
 import type { TaskChanges } from './task-reports';
@@ -82,9 +83,11 @@ export class Workers {
     return fetchPage(this.links[Math.max(holder, 0)]!.channel, taskId, query);
   };
 
-  /** Brings `app.metrics()` up to date. */
-  async refreshMetrics(): Promise<void> {
+  /** Brings `app.metrics()` up to date, and prepares this thread's serdes for the stores' rows. */
+  async catchUp(signal: AbortSignal): Promise<void> {
     await Promise.all(this.threads.map(({ metrics }) => metrics.refresh()));
+    for (const task of this.threads.flatMap(({ tasks }) => [...tasks.mirror.tasks.values()]))
+      await prepareToRead(task, this.config.applicationId, signal);
   }
 
   /** Ends the workers that have not exited yet. */

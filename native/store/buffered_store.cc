@@ -380,18 +380,8 @@ bool BufferedStore::Evict() {
   return rows_.Evict();
 }
 
-// Evicts from the thread's store that caches most, so that an idle one cannot hold the budget.
 void BufferedStore::MakeRoom() {
-  while (BufferBudget::Instance().Exceeded()) {
-    BufferedStore* largest = nullptr;
-    size_t most = 0;
-    for (BufferedStore* store : neighbours_->stores) {
-      const bool is_paused = store != this && store->is_in_use;
-      const size_t bytes = is_paused ? 0 : store->EvictableBytes();
-      if (bytes > most) std::tie(largest, most) = std::pair(store, bytes);
-    }
-    if (largest == nullptr || !largest->Evict()) return;
-  }
+  if (BufferBudget::Instance().Exceeded()) neighbours_->MakeRoom(this);
 }
 
 }  // namespace streambed

@@ -25,15 +25,9 @@
 #include "store/recent_sessions.h"
 #include "store/row_buffer.h"
 #include "store/selection.h"
+#include "store/store_neighbours.h"
 
 namespace streambed {
-
-class BufferedStore;
-
-// The stores of one thread, which evict each other's cached rows.
-struct StoreNeighbours {
-  std::vector<BufferedStore*> stores;
-};
 
 struct CacheCounters {
   uint64_t hits = 0;
@@ -190,6 +184,7 @@ class BufferedStore {
   void RememberChange(Row& row, std::optional<NullableBytes> old_value, const PackedRecord& record);
   void Log(PackedRecord record);
   void LogNow(const PackedRecord& record);
+  friend class StoreNeighbours;
   [[nodiscard]] size_t EvictableBytes() const;
   bool Evict();
   void MakeRoom();

@@ -340,6 +340,11 @@ Napi::Value BuffersNeedCommit(const Info& info) {
   return Napi::Boolean::New(info.Env(), ToAccount(info[0])->NeedsCommit());
 }
 
+Napi::Value ShareCacheRoom(const Info& info) {
+  Environment::Get<StoreNeighbours>(info.Env())->ShareRoom();
+  return info.Env().Undefined();
+}
+
 Napi::Value ChargeDecoded(const Info& info) {
   FollowBudget();
   return Napi::Boolean::New(info.Env(),
@@ -378,6 +383,7 @@ void ExportStore(Napi::Env env, Napi::Object exports) {
   Export<BufferBytes>(exports, "bufferBytes");
   Export<NewBufferAccount>(exports, "newBufferAccount");
   Export<BuffersNeedCommit>(exports, "buffersNeedCommit");
+  Export<ShareCacheRoom>(exports, "shareCacheRoom");
   Export<ChargeDecoded>(exports, "chargeDecoded");
   Export<OpenBytes>(exports, "openBytes");
   Export<NoteFlush>(exports, "noteFlush");

@@ -70,8 +70,11 @@ export class ThreadTasks implements HeldTasks {
     const owned = new Set(this.owned.map(({ id }) => id));
     const added = ids.filter((id) => !owned.has(id));
     const lists = this.threads.map(({ tasks }) => [...tasks.owned]);
-    for (const [index, share] of this.spread(added, lists).entries())
-      if (share.length > 0 || index === 0) this.threads[index]!.take(share);
+    const shares = this.spread(added, lists);
+    for (const [index, share] of shares.entries())
+      if (share.length > 0) this.threads[index]!.take(share);
+    // A take reports a change at once, which must not find all running while tasks are left out.
+    if (shares[0]!.length === 0) this.threads[0]!.take([]);
   }
 
   follow(ids: readonly string[]): void {

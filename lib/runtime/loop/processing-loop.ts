@@ -169,6 +169,7 @@ export class ProcessingLoop {
 
   private async turn(): Promise<void> {
     this.throwRaised();
+    this.outputs.meter.shareCacheRoom();
     const job = this.jobs.shift();
     if (job) {
       // A job has had its chance to recover, so what it throws ends the loop.

@@ -144,7 +144,8 @@ interface StoreAddon {
   bufferBytes(): number;
   /** Writes the hash of the first `length` bytes to `result`, as two little-endian u64. */
   murmur3(bytes: Uint8Array, length: number, result: ArrayBuffer): void;
-  /** WriteMeter wraps these five. */
+  /** WriteMeter wraps these six. */
+  shareCacheRoom(): void;
   newBufferAccount(): BufferAccount;
   buffersNeedCommit(account: BufferAccount): boolean;
   /** Sets what the account's stores hold as JavaScript values. Returns whether that is allowed. */

@@ -32,6 +32,11 @@ export class WriteMeter {
     return storeAddon().buffersNeedCommit(this.account);
   }
 
+  /** Evicts cached rows of this thread if another thread, which caches less, is short of room. */
+  shareCacheRoom(): void {
+    storeAddon().shareCacheRoom();
+  }
+
   /** The memory that the writes which no commit has frozen will take during their commit. */
   openBytes(): number {
     return storeAddon().openBytes(this.account);

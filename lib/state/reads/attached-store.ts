@@ -44,6 +44,7 @@ export class AttachedStore implements ReadableStore, GlobalCopy {
   isGone = false;
   private readonly attached: AttachedRows;
   private readonly shared: SharedSummary | undefined;
+  private isClosed = false;
   private opened: StorePartition | undefined;
 
   constructor(
@@ -75,7 +76,9 @@ export class AttachedStore implements ReadableStore, GlobalCopy {
     }
     const topic = settings.serdeTopic ?? settings.topic;
     const cached = this.cachesRows ? this.address.database : undefined;
-    return (this.opened ??= detachedStore(this.attached, spec, topic, cached));
+    const rows = this.opened ?? detachedStore(this.attached, spec, topic, cached);
+    if (!this.isClosed) this.opened = rows;
+    return rows;
   }
 
   get summary(): GlobalCopy['summary'] {
@@ -83,6 +86,9 @@ export class AttachedStore implements ReadableStore, GlobalCopy {
   }
 
   close(): void {
+    this.isClosed = true;
+    // The native store holds this object strongly, so the collector could not break that cycle.
+    this.opened = undefined;
     this.attached.close();
   }
 }

@@ -33,3 +33,19 @@ test('a task that is being given up is not moved to another thread', async () =>
   await new Promise(setImmediate);
   expect(threads.map((thread) => idsOf(thread.tasks))).toEqual([['0_0'], ['0_1']]);
 });
+
+test('a moving task is never missing while all are said to run', async () => {
+  const threads = [['0_0', '0_1', '0_2', '0_3'], []].map((ids) => threadWith(ids));
+  const tasks = new ThreadTasks(threads, () => subtopology);
+  const reported = [];
+  for (const thread of threads) {
+    const { take } = thread;
+    thread.take = (ids) => {
+      take(ids);
+      reported.push(idsOf(tasks).length);
+    };
+  }
+  tasks.balance();
+  await new Promise(setImmediate);
+  expect(reported).toEqual([4, 4]);
+});
