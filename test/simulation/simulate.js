@@ -1,4 +1,5 @@
 // How the test files run a simulation.
+const { shared: jsonShortcuts } = require('../../dist/serdes/json/shortcuts');
 const { replaceCommit, visitingSteps } = require('../support/tampering');
 const { Simulation } = require('./simulation');
 
@@ -10,6 +11,8 @@ function seedsOf(usualCount) {
 
 /** `distort` turns the real commit into the one to use. `deploys` is a plan for deploys.js. */
 async function simulate(seed, families, { distort = (commit) => commit, deploys } = {}) {
+  // The shapes that an earlier run has learned decide from which record on totals stay decoded.
+  jsonShortcuts.clear();
   const restore = replaceCommit(
     (commit) =>
       (tasks, outputs, member, ...rest) =>

@@ -14,7 +14,7 @@ const LONGEST_SAMPLE_GAP = 4096;
 const MAX_SHARED = 512;
 
 /** The codecs of all tasks of a topic share its code. The oldest entry gives way to a new one. */
-const shared = new Map<string, Shortcuts>();
+export const shared = new Map<string, Shortcuts>();
 
 export class Shortcuts {
   read: Read = readScalar;
