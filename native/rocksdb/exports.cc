@@ -220,7 +220,7 @@ Napi::Value Statistics(const Info& info) {
   }
   auto result = Napi::Float64Array::New(info.Env(), numbers.size());
   std::copy(numbers.begin(), numbers.end(), result.Data());
-  return result;
+  return {info.Env(), result};
 }
 
 Napi::Value Describe(const Info& info) {

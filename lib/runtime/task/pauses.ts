@@ -100,8 +100,12 @@ export const NO_PAUSES: Pauses = {
 
 /**
  * Finds the nodes that may pause, and the nodes above those, which may forward during a pause. A
- * node may not pause below one that could notice: a user's processor, whose `forward()` must have
- * finished when it returns, or a node that shares a store with one below it.
+ * node may not pause below one that could notice:
+ *
+ * - A user's processor, whose `forward()` must have finished when it returns.
+ * - A node with a clock. It calls back for several windows or matches in a row, and each callback
+ *   could change an object that waits to be forwarded.
+ * - A node that shares a store with one below it.
  */
 export function planPauses(nodes: readonly GraphNode[]): Record<'pausing' | 'above', Set<string>> {
   const byName = new Map(nodes.map((node) => [node.name, node]));
@@ -110,7 +114,7 @@ export function planPauses(nodes: readonly GraphNode[]): Record<'pausing' | 'abo
       byName.get(name)!,
     );
   const couldNotice = (node: GraphNode): boolean =>
-    (node.kind === 'processor' && node.isCustom === true) ||
+    (node.kind === 'processor' && (node.isCustom === true || node.clock !== undefined)) ||
     nodes.some(
       (other) =>
         storesOf(other).some((store) => storesOf(node).includes(store)) &&

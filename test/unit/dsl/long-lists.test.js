@@ -40,22 +40,12 @@ const SHAPES = {
   },
   'short lists within a long one': (stream) =>
     expand(expand(stream, lazily), (item) => numbered(item, 2)),
-  'a list below overlapping windows': (stream) =>
+  'a list below a cache': (stream) =>
     expand(
       stream
         .groupByKey()
-        .windowedBy(Windows.hopping({ sizeMs: 30, advanceMs: 10, graceMs: 100 }))
         .reduce((all, item) => all + item)
-        .toStream()
-        .map((window, item) => [window.key, item], text),
-      lazily,
-    ),
-  'a list below a join': (stream) =>
-    expand(
-      stream.join(marked(stream, 'right'), (left, right) => left + right, {
-        window: { beforeMs: 100, afterMs: 100 },
-        ...value,
-      }),
+        .toStream(),
       lazily,
     ),
   'a generator that throws, and is skipped': (stream) =>
@@ -100,6 +90,40 @@ test('a list does not pause if it is short, or if it reads a table that is writt
   };
   expect(await drive(reading)).toMatchObject({ pauses: 0 });
 });
+
+const REUSING = {
+  'a join': (stream, reuse) =>
+    stream.join(marked(stream, 'right'), (left, right) => reuse(left + right), {
+      window: { beforeMs: 100, afterMs: 100 },
+    }),
+  'overlapping windows': (stream, reuse) =>
+    stream
+      .groupByKey()
+      .windowedBy(Windows.hopping({ sizeMs: 30, advanceMs: 10, graceMs: 100 }))
+      .aggregate(
+        () => ({ item: '' }),
+        (_key, item, total) => reuse(total.item + item),
+        { value: Serdes.json(), store: { name: 'windows', caching: false } },
+      )
+      .toStream()
+      .selectKey((window) => window.key, { key: Serdes.string }),
+};
+
+test.each(Object.keys(REUSING))(
+  'a list sees each result of %s that reuses one object',
+  async (name) => {
+    const driveWith = (reuse) =>
+      drive((stream) => {
+        let count = 0;
+        const results = REUSING[name](stream, (item) => reuse(`${item}${count++}`));
+        return expand(results, (result) => numbered(result.item, LONG));
+      });
+    const scratch = {};
+    const reused = await driveWith((item) => Object.assign(scratch, { item }));
+    expect(reused.lines.length).toBe(9 * LONG);
+    expect(reused.lines).toEqual((await driveWith((item) => ({ item }))).lines);
+  },
+);
 
 async function topologyOn(rig, partitions, define) {
   await rig.createTopics({ in: { partitions }, out: {} });
