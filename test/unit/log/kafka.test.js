@@ -169,12 +169,14 @@ test('a worker thread is refused, even as the first to ask for the client', asyn
 
 test('the addon refuses whatever is not a handle of the right kind', () => {
   const { ticket, ...calls } = native();
-  for (const call of Object.values(calls)) {
-    for (const junk of [undefined, {}, 'text', ticket()]) {
-      expect(() => call(junk, 1, [], 1, '')).toThrow(
-        expect.objectContaining({ code: 'INVALID_ARGUMENT' }),
+  const refusal = (code) => expect.objectContaining({ code });
+  for (const [name, call] of Object.entries(calls)) {
+    const takesNumber = name.startsWith('attach');
+    for (const junk of [undefined, {}, 'text', takesNumber ? -1 : ticket()])
+      expect(() => call(junk, takesNumber ? () => 1 : 1, [], 1, '')).toThrow(
+        refusal('INVALID_ARGUMENT'),
       );
-    }
+    if (takesNumber) expect(() => call(2 ** 30, () => 1)).toThrow(refusal('CLOSED'));
   }
 });
 

@@ -172,7 +172,8 @@ describe('RocksDB’s metrics move with', () => {
     const dataBlocks = () => ['blockCacheDataMissesTotal', 'blockCacheDataHitsTotal'].map(growth);
     app.store(table).get(keyAt(500));
     expect(dataBlocks()).toEqual([1, 0]);
-    app.store(table).get(keyAt(500));
+    // The store's own cache would answer for the same key. The next lies in the same block.
+    app.store(table).get(keyAt(501));
     expect(dataBlocks()).toEqual([1, 1]);
     expect(growth('memtableMissesTotal')).toBe(2);
     expect(growth('bytesReadTotal')).toBe(2 * 108);
