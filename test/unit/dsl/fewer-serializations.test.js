@@ -175,7 +175,8 @@ test('decoded totals stay within their part of the budget, and are given back', 
   const sum = (texts) => texts.reduce((total, text) => total + JSON.parse(text).cents, 0);
   expect(sum([...last.values()])).toBe(sum(records.map(({ value }) => value)));
   expect(most).toBeLessThan(0.4 * (16 << 20) * 1.25);
-  expect(storeAddon().bufferBytes()).toBe(before);
+  // The collector may meanwhile have freed the stores of other tests.
+  expect(storeAddon().bufferBytes()).toBeLessThanOrEqual(before);
 });
 
 test.each([
