@@ -52,6 +52,11 @@ export class ProcessingLoop {
   private committing: Promise<void> | undefined;
   private raised: { error: unknown } | undefined;
   private nextCommitAt: number;
+  /**
+   * While records wait, the interval counts from the end of the last commit, as in Java. Otherwise
+   * slow commits would follow each other without a break, and the caches would absorb little.
+   */
+  private nextBusyCommitAt = 0;
   private readonly rollbackLimit: RollbackLimit;
   private readonly limits: TransactionLimits;
   private readonly target: MemberTarget;
@@ -82,7 +87,7 @@ export class ProcessingLoop {
   }
 
   requestCommit(): void {
-    this.nextCommitAt = 0;
+    this.nextCommitAt = this.nextBusyCommitAt = 0;
     this.wakeUp.notify();
   }
 
@@ -191,7 +196,7 @@ export class ProcessingLoop {
       if (this.isFull()) return this.committing;
     } else {
       if (!limits.holdsOutput && !this.target.refusesSends) this.outputs.sendTo(this.target);
-      if (this.isFull() || this.untilCommitMs() <= 0) await this.beginCommit();
+      if (this.isFull() || this.untilCommitMs(busy) <= 0) await this.beginCommit();
     }
     if (limits.mayShortenTimeout) {
       await this.commitAll();
@@ -210,8 +215,9 @@ export class ProcessingLoop {
     else await this.wakeUp.wait(this.idleMs());
   }
 
-  private untilCommitMs(): number {
-    return Math.min(this.nextCommitAt - this.config.clock.monotonicMs(), this.limits.remainingMs);
+  private untilCommitMs(isBusy = false): number {
+    const dueAt = Math.max(this.nextCommitAt, isBusy ? this.nextBusyCommitAt : 0);
+    return Math.min(dueAt - this.config.clock.monotonicMs(), this.limits.remainingMs);
   }
 
   private idleMs(): number {
@@ -284,6 +290,8 @@ export class ProcessingLoop {
         this.commits.count++;
         this.commits.lastMs = this.config.clock.monotonicMs() - startedAt;
         this.commits.totalMs += this.commits.lastMs;
+        // A commit that was requested meanwhile is due at once.
+        if (this.nextCommitAt > 0) this.nextBusyCommitAt = this.nextCommitAt + this.commits.lastMs;
       })
       .catch((error: unknown) => {
         this.raise(error);
