@@ -137,7 +137,8 @@ export function defaultOptions(): RocksDBOptions {
     compression: 'lz4',
     bottommostCompression: undefined,
     maxOpenFiles: 256,
-    maxBackgroundJobs: Math.min(Math.max(os.availableParallelism(), 2), 8),
+    // RocksDB keeps one of these for flushes, so this lets compactions use every core.
+    maxBackgroundJobs: Math.min(os.availableParallelism() + 1, 8),
     rateLimiterBytesPerSec: undefined,
     mergeOperator: undefined,
     statisticsLevel: 'exceptTimers',
