@@ -62,20 +62,19 @@ void RecentRows::ForEachFrom(Position from, Visit&& visit) {
   }
 }
 
-void RecentRows::Link(Position position, Header header) {
-  Position& head = heads_[header.hash & (heads_.size() - 1)];
+void RecentRows::Chain(Position position, Header header) {
+  Link& head = heads_[header.hash & (heads_.size() - 1)];
   header.previous = head;
-  header.latest_time = std::max(header.time, head < Begin() ? -1 : HeaderAt(head).latest_time);
-  head = position;
+  head = {position, std::max(header.time, head.position < Begin() ? -1 : head.latest_time)};
   std::string& bytes = blocks_[(position >> kOffsetBits) - first_block_].bytes;
   std::memcpy(&bytes[position % kBlockBytes], &header, sizeof(header));
 }
 
 void RecentRows::Rechain(size_t buckets) {
-  charge_.Remove(heads_.size() * sizeof(Position));
-  heads_ = std::vector<Position>(buckets);
-  charge_.Add(heads_.size() * sizeof(Position));
-  ForEachFrom(0, [this](Position position, const Header& header) { Link(position, header); });
+  charge_.Remove(heads_.size() * sizeof(Link));
+  heads_ = std::vector<Link>(buckets);
+  charge_.Add(heads_.size() * sizeof(Link));
+  ForEachFrom(0, [this](Position position, const Header& header) { Chain(position, header); });
 }
 
 size_t RecentRows::Add(const Entry& entry) {
@@ -95,9 +94,11 @@ size_t RecentRows::Add(const Entry& entry) {
   block.latest_time = std::max(block.latest_time, entry.time);
   block.rows++;
   rows_++;
-  Link(position,
-       {0, 0, entry.time, static_cast<uint32_t>(HashKey(UserKey(entry.key))),
-        static_cast<uint32_t>(entry.key.size()), static_cast<uint32_t>(entry.stored.size())});
+  Chain(position, {{},
+                   entry.time,
+                   static_cast<uint32_t>(HashKey(UserKey(entry.key))),
+                   static_cast<uint32_t>(entry.key.size()),
+                   static_cast<uint32_t>(entry.stored.size())});
   return size;
 }
 
@@ -108,11 +109,11 @@ bool RecentRows::Find(std::string_view user_key, int64_t from, int64_t to,
   if (heads_.empty()) return true;
   const auto hash = static_cast<uint32_t>(HashKey(user_key));
   size_t skipped = 0;
-  for (Position position = heads_[hash & (heads_.size() - 1)]; position >= Begin();) {
-    const Header header = HeaderAt(position);
-    if (header.latest_time < from) break;
+  for (Link link = heads_[hash & (heads_.size() - 1)];
+       link.position >= Begin() && link.latest_time >= from;) {
+    const Header header = HeaderAt(link.position);
     visits_++;
-    const Entry entry = EntryAt(position, header);
+    const Entry entry = EntryAt(link.position, header);
     if (header.hash == hash && entry.time >= from && entry.time <= to &&
         UserKey(entry.key) == user_key) {
       if (found.size() == kMostFound) return false;
@@ -120,7 +121,7 @@ bool RecentRows::Find(std::string_view user_key, int64_t from, int64_t to,
     } else if (++skipped > kMostSkipped + found.size()) {
       return false;
     }
-    position = header.previous;
+    link = header.previous;
   }
   std::reverse(found.begin(), found.end());
   const auto by_key = [](const Entry& left, const Entry& right) { return left.key < right.key; };

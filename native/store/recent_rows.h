@@ -51,12 +51,17 @@ class RecentRows {
   // A block's number and an offset in it, so that later rows have higher ones. 0 is none.
   using Position = uint64_t;
 
+  // It has the time so that a walk need not touch the first row that is too old.
+  struct Link {
+    Position position = 0;
+    // The latest time of that row and of all before it in its bucket.
+    int64_t latest_time = -1;
+  };
+
   // It is followed by the key and the value.
   struct Header {
-    // The row before it in its bucket.
-    Position previous;
-    // The latest time of this row and of all before it in its bucket.
-    int64_t latest_time;
+    // To the row before it in its bucket.
+    Link previous;
     int64_t time;
     uint32_t hash;
     uint32_t key_size;
@@ -77,14 +82,14 @@ class RecentRows {
   template <typename Visit>
   void ForEachFrom(Position from, Visit&& visit);
   // Puts the row at the head of its bucket, and writes its header.
-  void Link(Position position, Header header);
+  void Chain(Position position, Header header);
   void Rechain(size_t buckets);
 
   std::deque<Block> blocks_;
   uint64_t first_block_ = 1;
   size_t rows_ = 0;
   // The latest row of each bucket. Eviction unlinks nothing: a chain ends at its first freed row.
-  std::vector<Position> heads_;
+  std::vector<Link> heads_;
   // Every row with a later time is here.
   int64_t missing_until_;
   Position taken_end_ = 0;
