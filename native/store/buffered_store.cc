@@ -26,6 +26,17 @@ bool IsFarAhead(int64_t timestamp) {
   return timestamp > known_until;
 }
 
+// The keys of a packed batch's first records, and the number of those records.
+std::pair<std::vector<std::string_view>, size_t> FirstKeys(std::string_view batch, size_t most) {
+  std::vector<std::string_view> keys;
+  keys.reserve(most);
+  size_t count = 0;
+  for (PackedReader reader(batch); count < most && !reader.done(); count++) {
+    if (const NullableBytes key = reader.NextRecord().key) keys.push_back(*key);
+  }
+  return {std::move(keys), count};
+}
+
 }  // namespace
 
 BufferedStore::BufferedStore(std::shared_ptr<const Backend> backend,
@@ -105,7 +116,11 @@ NullableBytes BufferedStore::Get(std::string_view key, ReadMode mode) {
   const std::string_view row_key = layout().RowKey(key, key_scratch_);
   if (mode == ReadMode::kCommitted) return GetCommitted(row_key);
   if (mode == ReadMode::kLatest) return rows_.Peek(row_key);
-  if (Row* row = rows_.Find(row_key)) {
+  Row* row = rows_.Find(row_key);
+  if (layout().type == Layout::Type::kWindow) {
+    asked_windows_.Note(layout().TimeOf(key), row != nullptr ? row->unasked : MayBeStored(key));
+  }
+  if (row != nullptr) {
     (std::exchange(row->unasked, false) ? counters_.misses : counters_.hits)++;
     if (mode == ReadMode::kForwarded && row->change != Row::kNoChange) {
       return ValueBefore(changes_.Of(*row));
@@ -130,16 +145,14 @@ NullableBytes BufferedStore::GetCommitted(std::string_view row_key) {
 }
 
 size_t BufferedStore::ReadAhead(std::string_view batch) {
+  if (layout().type == Layout::Type::kWindow && !layout().duplicates && !batch.empty()) {
+    return ReadWindowsAhead(batch);
+  }
   const bool is_in_processor_cache = rows_.bytes() < kProcessorCacheBytes;
   if (!layout().plain() || (!std::exchange(has_missed_, false) && is_in_processor_cache)) {
     return kRecordsAhead;
   }
-  std::vector<std::string_view> keys;
-  keys.reserve(kRecordsAhead);
-  size_t count = 0;
-  for (PackedReader reader(batch); count < kRecordsAhead && !reader.done(); count++) {
-    if (const NullableBytes key = reader.NextRecord().key) keys.push_back(*key);
-  }
+  auto [keys, count] = FirstKeys(batch, kRecordsAhead);
   MakeRoom();
   rows_.KeepMissing(keys);
   if (keys.empty() || !MayBeStored("")) return count;
@@ -147,6 +160,28 @@ size_t BufferedStore::ReadAhead(std::string_view batch) {
   counters_.loads += keys.size();
   rows_.LoadSome(keys);
   return count;
+}
+
+size_t BufferedStore::ReadWindowsAhead(std::string_view batch) {
+  const auto [starts, reads] = asked_windows_.Take(PackedReader(batch).NextRecord().offset);
+  if (starts.empty()) return kRecordsAhead;
+  const auto [keys, count] = FirstKeys(batch, kRecordsAhead / starts.size());
+  std::vector<std::string> row_keys;
+  row_keys.reserve(keys.size() * starts.size());
+  std::string window_key;
+  for (const int64_t start : starts) {
+    for (const std::string_view key : keys) {
+      AppendInt64(window_key.assign(key), start);
+      window_key.append(Layout::kSequenceSize, '\0');
+      row_keys.emplace_back(layout().RowKey(window_key, key_scratch_));
+    }
+  }
+  std::vector<std::string_view> missing(row_keys.begin(), row_keys.end());
+  MakeRoom();
+  rows_.KeepMissing(missing);
+  counters_.loads += missing.size();
+  if (!missing.empty()) rows_.LoadSome(missing);
+  return count * reads;
 }
 
 std::string_view BufferedStore::Select(const Selection& selection) {

@@ -15,6 +15,7 @@
 #include <string_view>
 #include <vector>
 
+#include "store/asked_windows.h"
 #include "store/backend.h"
 #include "store/buffer_budget.h"
 #include "store/change_queue.h"
@@ -99,7 +100,7 @@ class BufferedStore {
   // The stored bytes, valid until the next call to any store of this thread.
   NullableBytes Get(std::string_view key, ReadMode mode);
 
-  // Loads the keys of a packed batch's first records into the cache, and returns how many records
+  // Loads the keys of a packed batch's first records into the cache, and returns how many reads
   // may pass before that is worth doing again.
   size_t ReadAhead(std::string_view batch);
 
@@ -165,6 +166,7 @@ class BufferedStore {
   int64_t& uncached_until();
   // Whether the backend may have a key that the cache lacks. If not, a lookup is spared.
   bool MayBeStored(std::string_view key);
+  size_t ReadWindowsAhead(std::string_view batch);
   NullableBytes GetCommitted(std::string_view row_key);
   void BufferRecentRows();
   // Turns an addition into the put of its sum, whose bytes are `sum`.
@@ -208,6 +210,7 @@ class BufferedStore {
   std::optional<int64_t> uncached_until_;
   // Whether a read has gone to the backend since the last ReadAhead.
   bool has_missed_ = false;
+  AskedWindows asked_windows_;
   std::shared_ptr<Changelog> open_log_ = std::make_shared<Changelog>();
   std::shared_ptr<const Changelog> frozen_log_;
 
