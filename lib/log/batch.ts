@@ -13,6 +13,7 @@
 // The embedded log stores batches as they are, so a change here is a change of its format.
 import type { Codec, Header, HeaderSource } from '../serdes/serde';
 import { ByteWriter, EMPTY_BYTES, EMPTY_VIEW, copyOf, viewOf } from '../support/bytes';
+import { pin } from '../support/spare-memory';
 
 export const OFFSET = 0;
 export const TIMESTAMP = 8;
@@ -84,6 +85,12 @@ export class RecordCursor implements RecordContext {
     this.end = this.headersStart + view.getInt32(start + HEADERS_LENGTH, true);
     this.parsedHeaders = undefined;
     return true;
+  }
+
+  /** A copy that stays valid when this cursor loads its next batch, which may reuse the memory. */
+  keep(): RecordCursor {
+    pin(this.bytes);
+    return Object.assign(new RecordCursor(), this);
   }
 
   /** The record's own PARTITION or ORIGIN field, which `next` leaves unread. */

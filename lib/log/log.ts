@@ -129,8 +129,11 @@ export interface Fetchers {
 
 /** Prefetches a bounded amount. A partition that nobody reads holds no other back. */
 export interface PartitionReader {
-  /** Never blocks. Throws OFFSET_OUT_OF_RANGE if the position has left the log. */
-  read(): Fetched | undefined;
+  /**
+   * Never blocks. Throws OFFSET_OUT_OF_RANGE if the position has left the log. `spare` is an earlier
+   * batch that the caller has finished with. A read that returns a batch may overwrite it.
+   */
+  read(spare?: Buffer): Fetched | undefined;
   close(): void;
 }
 

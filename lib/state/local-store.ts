@@ -13,6 +13,7 @@ import {
   openStoreDatabaseSync,
 } from '../rocksdb/store-database';
 import { type Clock, systemClock } from '../support/clock';
+import { batchOf, memoryOf } from '../support/spare-memory';
 import { ignore } from '../support/waiting';
 import { addMarks, expiredOffset } from './changelog/changelog-marks';
 import { ChangelogPasses, isFarAhead, marksIn } from './changelog/changelog-passes';
@@ -61,6 +62,8 @@ export interface StoreSettings {
   /** The app's options, which are passed to the setter. */
   readonly config: Readonly<Record<string, unknown>>;
 }
+
+let borrowedBatch: Buffer | undefined;
 
 /** Its errors have RocksDB's codes. Calls of `write`, `restore` and `close` must not overlap. */
 export class LocalStore {
@@ -188,9 +191,17 @@ export class LocalStore {
     this.frozenTimeLimit = this.rows.timeLimit;
   }
 
-  /** The frozen generation, as packed batches of changelog records. */
-  *frozenBatches(): Generator<Buffer, void> {
-    for (let index = 0; index < this.frozenChunks; index++) yield this.native.frozenChunk(index);
+  /**
+   * The frozen generation, as packed batches of changelog records. With `areBorrowed`, a batch is
+   * valid only until any store of this thread gives another.
+   */
+  *frozenBatches(areBorrowed = false): Generator<Buffer, void> {
+    for (let index = 0; index < this.frozenChunks; index++) {
+      const memory = areBorrowed ? memoryOf(borrowedBatch) : undefined;
+      const batch = batchOf(this.native.frozenChunk(index, memory), memory);
+      if (areBorrowed) borrowedBatch = batch;
+      yield batch;
+    }
   }
 
   get hasFrozenRecords(): boolean {
@@ -248,7 +259,8 @@ export class LocalStore {
 
   /**
    * Writes changelog records together with their checkpoint. The buffer must be empty. `keepFrom`
-   * and `timeLimit` are as a TaskStore's. `hasMore` says that another call follows at once.
+   * and `timeLimit` are as a TaskStore's. `hasMore` says that another call follows at once. The
+   * batches are copied before this returns.
    */
   async restore(
     batches: readonly Buffer[],

@@ -91,7 +91,8 @@ uint32_t Fetcher::Open(std::string topic, int32_t partition, int64_t offset) {
   return source->id;
 }
 
-Napi::Value Fetcher::Read(Napi::Env env, uint32_t id) {
+Napi::Value Fetcher::Read(uint32_t id, const Napi::Value& spare) {
+  const Napi::Env env = spare.Env();
   std::unique_lock lock(mutex_);
   const auto entry = sources_.find(id);
   if (entry == sources_.end()) throw Failure("CLOSED", "The partition is closed");
@@ -109,7 +110,7 @@ Napi::Value Fetcher::Read(Napi::Env env, uint32_t id) {
   if (source.held_back && HasRoom(source)) Signal();
   lock.unlock();
   Napi::Object fetched = Napi::Object::New(env);
-  fetched["batch"] = CopyToBuffer(env, chunk.bytes);
+  fetched["batch"] = CopyToSpare(spare, chunk.bytes);
   fetched["nextOffset"] = static_cast<double>(chunk.next_offset);
   fetched["atEnd"] = chunk.at_end;
   return fetched;
@@ -395,7 +396,7 @@ Napi::Value OpenPartition(const Napi::CallbackInfo& info) {
 }
 
 Napi::Value ReadPartition(const Napi::CallbackInfo& info) {
-  return Opaque<Fetcher>::Unwrap(info[0])->Read(info.Env(), IdOf(info));
+  return Opaque<Fetcher>::Unwrap(info[0])->Read(IdOf(info), ToSpare(info[2]));
 }
 
 Napi::Value ClosePartition(const Napi::CallbackInfo& info) {

@@ -37,8 +37,8 @@ class Fetcher : public Pump {
   // Read has something again.
   uint32_t Open(std::string topic, int32_t partition, int64_t offset);
   // Returns the next chunk. With none left, it returns the failure that ended the fetching, if any,
-  // or else undefined.
-  Napi::Value Read(Napi::Env env, uint32_t id);
+  // or else undefined. `spare` is as for CopyToSpare.
+  Napi::Value Read(uint32_t id, const Napi::Value& spare);
   void Close(uint32_t id);
   // From now on the wake events go to this listener, which may be another thread's.
   void WakeThrough(const Napi::Function& listener);

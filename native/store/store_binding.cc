@@ -239,7 +239,8 @@ class Store : public Wrapper<Store> {
   Napi::Value TakeChanges(const Info& info) {
     const size_t max_bytes = ToSize(info[0], "The byte limit");
     const bool every_delete = ToBoolean(info[1], "everyDelete");
-    return CopyToBuffer(info.Env(), Open()->TakeChanges(max_bytes, every_delete));
+    const Napi::Value spare = ToSpare(info[2]);
+    return CopyToSpare(spare, Open()->TakeChanges(max_bytes, every_delete));
   }
 
   Napi::Value Freeze(const Info& info) {
@@ -253,7 +254,7 @@ class Store : public Wrapper<Store> {
     const auto& chunks = store->frozen()->chunks();
     const size_t index = ToSize(info[0], "The chunk");
     if (index >= chunks.size()) RefuseArgument("The chunk", "one of the frozen generation");
-    return CopyToBuffer(info.Env(), chunks[index]);
+    return CopyToSpare(info[1], chunks[index]);
   }
 
   // Takes (batches, keepFrom, checkpoint, defersCompaction). It owns all that it uses, so the store

@@ -3,6 +3,7 @@
 
 #include <napi.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -78,6 +79,22 @@ inline Napi::Object ToObject(const Napi::Value& value, const char* what) {
 inline Napi::Value CopyToBuffer(Napi::Env env, std::string_view bytes) {
   return {env, bytes.empty() ? Napi::Buffer<char>::New(env, 0)
                              : Napi::Buffer<char>::Copy(env, bytes.data(), bytes.size())};
+}
+
+// Checks the argument of CopyToSpare early, for a call that cannot give its bytes a second time.
+inline Napi::Value ToSpare(const Napi::Value& value) {
+  if (!value.IsUndefined()) ToMemory(value, "The spare memory");
+  return value;
+}
+
+// Copies the bytes into `spare`, an optional ArrayBuffer, and returns their length. If they do not
+// fit, it returns a new Buffer.
+inline Napi::Value CopyToSpare(const Napi::Value& spare, std::string_view bytes) {
+  if (spare.IsUndefined()) return CopyToBuffer(spare.Env(), bytes);
+  const WritableBytes memory = ToMemory(spare, "The spare memory");
+  if (bytes.size() > memory.size) return CopyToBuffer(spare.Env(), bytes);
+  std::copy(bytes.begin(), bytes.end(), memory.data);
+  return Napi::Number::New(spare.Env(), static_cast<double>(bytes.size()));
 }
 
 }  // namespace streambed

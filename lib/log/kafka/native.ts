@@ -143,7 +143,12 @@ interface NativeKafka {
   shareFetcher(fetcher: FetcherHandle): number;
   attachFetcher(id: number, listener: (event: ClientEvent) => void): FetcherHandle;
   openPartition(fetcher: FetcherHandle, topic: string, partition: number, offset: number): number;
-  readPartition(fetcher: FetcherHandle, id: number): Fetched | Status | undefined;
+  /** `spare` and `batch` are as support/spare-memory.ts describes. */
+  readPartition(
+    fetcher: FetcherHandle,
+    id: number,
+    spare?: ArrayBufferLike,
+  ): (Omit<Fetched, 'batch'> & { readonly batch: Buffer | number }) | Status | undefined;
   closePartition(fetcher: FetcherHandle, id: number): void;
 }
 

@@ -1,6 +1,7 @@
 // Reads partitions through the addon's fetcher, and replaces a client that has stopped fetching.
 import { systemClock } from '../../support/clock';
 import { hasCode, quote } from '../../support/errors';
+import { batchOf, memoryOf } from '../../support/spare-memory';
 import { ignore } from '../../support/waiting';
 import type { PartitionOffset, PartitionReader, Reader } from '../log';
 import type { Admin } from './admin';
@@ -79,8 +80,9 @@ export class KafkaReader implements Reader {
     // Ids start again in each client, so a closed partition must keep asking its last fetcher.
     let lastHandle: FetcherHandle | undefined;
     return {
-      read: () => {
-        const result = kafka.readPartition(lastHandle ?? this.fetcher.handle, source.id);
+      read: (spare) => {
+        const memory = memoryOf(spare);
+        const result = kafka.readPartition(lastHandle ?? this.fetcher.handle, source.id, memory);
         source.isAwaited = result === undefined;
         if (result === undefined && missing) throw missing;
         if (result === undefined) return undefined;
@@ -88,7 +90,7 @@ export class KafkaReader implements Reader {
         source.position = result.nextOffset;
         source.atEnd = result.atEnd;
         source.stuckChecks = 0;
-        return result;
+        return { ...result, batch: batchOf(result.batch, memory) };
       },
       close: () => {
         if (!isOpen()) return;

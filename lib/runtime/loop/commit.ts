@@ -22,6 +22,7 @@ const WRITES_AT_ONCE = 3;
 export interface CommitTarget {
   /** There is no transaction, so a crash can leave some of a commit's records in the log. */
   readonly canBeCutShort?: boolean;
+  /** Copies the batch. */
   send(topic: string, batch: Buffer): void;
   flush(): Promise<void> | undefined;
   /** Waits if too much that was sent is still in memory. */
@@ -110,9 +111,9 @@ function* sendChangelogs(stores: readonly LocalStore[], target: CommitTarget): S
   const deletes: [topic: string, batch: Buffer][] = [];
   for (const store of stores) {
     const { topic } = store.settings;
-    let batches: Iterable<Buffer> = store.frozenBatches();
+    let batches: Iterable<Buffer> = store.frozenBatches(true);
     if (target.canBeCutShort && store.spec.kind.type === 'session') {
-      const split = splitOffDeletes(batches);
+      const split = splitOffDeletes(store.frozenBatches());
       batches = split.puts;
       for (const batch of split.deletes) deletes.push([topic, batch]);
     }

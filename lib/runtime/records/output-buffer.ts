@@ -9,6 +9,10 @@ import { StreambedError, quote } from '../../support/errors';
 import type { Handler, SinkNode } from '../../topology/graph';
 import { writingOwnBytes } from '../../topology/kept-bytes';
 
+/** Output piles up during each commit, and growing a buffer each time would cause full collections. */
+const KEEP_BYTES = { always: 2 << 20, whileUsed: 16 << 20 };
+const SMALL_BATCHES_TO_SHRINK = 256;
+
 /** The size of a Kafka batch's header. A packed record's prefix stands in for a Kafka record's. */
 const KAFKA_BATCH_OVERHEAD = 61;
 
@@ -19,6 +23,8 @@ type Sink = Pick<SinkNode, 'key' | 'value'> & Partial<SinkNode>;
 export class TopicOutput extends BatchWriter {
   /** Records with no key stay on one partition for a batch, as with Java's producer. */
   private stickyTurn = Math.floor(Math.random() * 2 ** 20);
+  /** How many batches in a row, empty ones included, have left most of the buffer unused. */
+  private smallBatches = 0;
 
   maxRecordBytes = Infinity;
 
@@ -54,8 +60,10 @@ export class TopicOutput extends BatchWriter {
   }
 
   override clear(): void {
-    super.clear(2 << 20);
-    this.stickyTurn++;
+    if (this.length > 0) this.stickyTurn++;
+    this.smallBatches = this.length > this.buffer.length / 4 ? 0 : this.smallBatches + 1;
+    const isOversized = this.smallBatches > SMALL_BATCHES_TO_SHRINK;
+    super.clear(isOversized ? KEEP_BYTES.always : KEEP_BYTES.whileUsed);
   }
 }
 
@@ -112,8 +120,7 @@ export class OutputBuffer {
 
   sendTo(member: Pick<Member, 'send'>): void {
     for (const output of this.topics.values()) {
-      if (output.length === 0) continue;
-      member.send(output.topic, output.written());
+      if (output.length > 0) member.send(output.topic, output.written());
       output.clear();
     }
   }

@@ -28,6 +28,8 @@ export class ChangelogReader {
   private readonly startOffset: number;
   private currentAtMs: number;
   private readonly batches: Buffer[] = [];
+  /** The batches of the last write, whose memory the next ones may use. */
+  private spares: Buffer[] = [];
   private bytes = 0;
   private readonly bytesPerWrite = bytesPerWrite();
 
@@ -87,9 +89,10 @@ export class ChangelogReader {
       for (let atEnd = false; this.offset < limit && !write.hasFailed;) {
         signal.throwIfAborted();
         if (this.batches.length === 0 && clock.wallMs() > untilMs) return;
-        const fetched = source.read();
+        const fetched = source.read(this.spares.at(-1));
         if (fetched) {
           const { batch, nextOffset } = fetched;
+          this.spares.pop();
           this.batches.push(decoder ? await this.transcode(batch, limit, decoder) : batch);
           this.offset = Math.max(this.offset, decoder ? Math.min(nextOffset, limit) : nextOffset);
           this.bytes += batch.length;
@@ -156,13 +159,9 @@ export class ChangelogReader {
     const { offset, currentAtMs } = this;
     this.bytes = 0;
     const changelog = savedAs ?? { topic, topicId: info.id, offset, currentAtMs };
-    return this.store.restore(
-      this.batches.splice(0),
-      { timestamped, changelog },
-      keepFrom,
-      timeLimit,
-      hasMore,
-    );
+    const batches = this.batches.splice(0);
+    this.spares = hasMore && !this.decoder ? [...batches] : [];
+    return this.store.restore(batches, { timestamped, changelog }, keepFrom, timeLimit, hasMore);
   }
 
   private showInMetrics(): void {

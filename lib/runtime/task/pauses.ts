@@ -1,7 +1,7 @@
 // Lets an operator with a long list of results stop in the middle of a record, and go on in steps.
 // The operators above it then return as usual, but what they still forward waits behind the list.
 // So every node gets its records in the order that it would have without the pause.
-import { RecordCursor } from '../../log/batch';
+import type { RecordCursor } from '../../log/batch';
 import type { WriteMeter } from '../../state/native/write-meter';
 import { type GraphNode, type Handler, parentsOf, storesOf } from '../../topology/graph';
 import type { Pauses, TaskServices } from '../../topology/task-services';
@@ -46,7 +46,7 @@ export class TaskPauses implements Pauses {
   }
 
   putOff(record: RecordCursor, run: () => void, abandon?: () => void): void {
-    this.waiting.push({ record, position: copyOf(record), run, abandon });
+    this.waiting.push({ record, position: record.keep(), run, abandon });
     if (this.isQueued) return;
     this.isQueued = true;
     // An iterator's progress cannot be stored, so no commit may fall between the steps.
@@ -70,7 +70,7 @@ export class TaskPauses implements Pauses {
   private step(): boolean {
     const later = this.waiting;
     const { record, position, run } = later.shift()!;
-    const current = copyOf(record);
+    const current = record.keep();
     this.waiting = [];
     try {
       Object.assign(record, position);
@@ -83,10 +83,6 @@ export class TaskPauses implements Pauses {
     }
     return this.waiting.length > 0;
   }
-}
-
-function copyOf(record: RecordCursor): RecordCursor {
-  return Object.assign(new RecordCursor(), record);
 }
 
 /** For an operator that must run to its end. */

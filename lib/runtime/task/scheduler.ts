@@ -89,7 +89,7 @@ export class TaskScheduler {
       this.commitHooks.set(store, [hook, ...(this.commitHooks.get(store) ?? [])]),
     schedule: (options, callback, clock) => this.schedule(options, callback, clock),
     resume: (record, step, { holdsCommits = false } = {}) => {
-      const work = { record: Object.assign(new RecordCursor(), record), step };
+      const work = { record: record.keep(), step };
       this.resumable.add(work);
       this.holds++;
       if (holdsCommits) this.urgent.add(work);

@@ -163,7 +163,7 @@ export class TaskInput {
     if (this.isAtCut) return false;
     let fetched;
     try {
-      fetched = this.pastCut ?? this.source.read();
+      fetched = this.pastCut ?? this.source.read(this.record.bytes);
       this.pastCut = undefined;
       if (fetched && fetched.nextOffset > limit) [fetched, this.pastCut] = splitAt(limit, fetched);
     } catch (error) {

@@ -6,6 +6,7 @@ import type { Codec, HeaderSource } from '../../serdes/serde';
 import { Serdes } from '../../serdes/serdes';
 import { type ByteWriter, EMPTY_BYTES, copyOf, viewOf } from '../../support/bytes';
 import { StreambedError, hasCode, quote } from '../../support/errors';
+import { batchOf, memoryOf } from '../../support/spare-memory';
 import {
   ADDITION,
   DELETE_IF_PRESENT,
@@ -15,7 +16,7 @@ import {
   ReadMode,
   TRUSTING_ADDITION,
 } from '../native/addon';
-import { changelogKeyCodec } from '../native/changelog-keys';
+import { changelogKeyCodec, keySuffixSize } from '../native/changelog-keys';
 import { type PageSource, type RowPosition, RowScan, type Selection } from '../native/row-scan';
 import { writeSelectRequest } from '../native/select-request';
 import type { StoreKind } from '../native/store-kind';
@@ -121,7 +122,7 @@ export class StorePartition implements TaskStore, PageSource, RowsBelow {
     this.lastTimestamp = -1;
     if (keyLength < 0) return undefined;
     if (mode === ReadMode.task && --this.readsUntilAhead <= 0)
-      this.readAhead(record, putsLength, keyLength);
+      this.readAhead(record, putsLength, keyLength - keySuffixSize(this.kind));
     const size = this.lookUp(putsLength, keyLength, mode);
     if (size < 0) return undefined;
     this.lastTimestamp = pending.view.getFloat64(0, true);
@@ -283,7 +284,7 @@ export class StorePartition implements TaskStore, PageSource, RowsBelow {
 
   /**
    * Gives the listener one page of the cache's changes, and returns false once there are none.
-   * `record` is loaded with each change's context. The delete of a key that the store did not hold
+   * `record` is loaded with each change's context, in the memory of its last batch. The delete of a key that the store did not hold
    * is left out, unless `everyDelete`.
    */
   flushSomeChanges(
@@ -302,7 +303,10 @@ export class StorePartition implements TaskStore, PageSource, RowsBelow {
     }
     decoded?.release();
     this.sendPending();
-    const page = this.guarded(() => this.native.takeChanges(CHANGES_PAGE_BYTES, everyDelete));
+    const memory = this.listening && memoryOf(record.bytes);
+    const page = this.guarded(() =>
+      batchOf(this.native.takeChanges(CHANGES_PAGE_BYTES, everyDelete, memory), memory),
+    );
     if (page.length === 0) this.earliestUnsent = Infinity;
     else if (this.listening) forwardPage(page, this.listening, this, record, topicOf);
     return page.length > 0;
@@ -392,7 +396,8 @@ export class StorePartition implements TaskStore, PageSource, RowsBelow {
 
   /**
    * A store that is asked for the record's own key will probably be asked for the keys of the next
-   * records too. Reading those in one batch is cheaper than one at a time.
+   * records too. Reading those in one batch is cheaper than one at a time. `keyLength` leaves out
+   * any window.
    */
   private readAhead(record: RecordCursor, keyStart: number, keyLength: number): void {
     const { bytes, valueStart } = record;

@@ -106,7 +106,7 @@ export class Matcher {
   /** The steps get copies of the key and the value, which other operators may change meanwhile. */
   private sendRestInSteps(original: unknown, cause: RecordCursor): void {
     const { task, shared, matches } = this;
-    const record = Object.assign(new RecordCursor(), cause);
+    const record = cause.keep();
     const { from, to } = this.selection;
     const keyBytes = Buffer.from(matches.keyBytes());
     const rest = this.others.select({ keyBytes, from, to, after: matches.position() }, record);
