@@ -35,6 +35,22 @@ describe('bytes', () => {
     expect((await readToEnd(log, start(topic))).records).toMatchObject(records);
   });
 
+  test('a read puts its batch in the memory of the one that it is given', async () => {
+    const log = await open();
+    const topic = await newTopic(log);
+    const values = Array.from({ length: 8000 }, (_, index) => `${1000 + index}`.repeat(100));
+    await log.append(topic, batchOf(values));
+    const partition = (await log.openReader()).open(start(topic), () => undefined);
+    const [read, memories] = [[], []];
+    for (let batch; read.length < values.length;) {
+      ({ batch } = await until(() => partition.read(batch)));
+      memories.push(batch.buffer);
+      read.push(...unpack(batch).map(({ value }) => String(value)));
+    }
+    expect(read).toEqual(values);
+    expect(new Set(memories).size).toBeLessThan(memories.length / 2);
+  });
+
   test("node-rdkafka's own consumer sees what was written", async () => {
     const log = await open();
     const topic = await newTopic(log);

@@ -82,7 +82,7 @@ function callsFrom(random) {
     get: () => afterPuts((writer) => writer.writeBytes(bytes())),
     select: () => afterPuts(request).with(3, Buffer.alloc(random.pick([0, 200]))),
     rowsAhead: () => [time(), bytes()],
-    takeChanges: () => [1 << 20, random() < 0.5],
+    takeChanges: () => [1 << 20, random() < 0.5, maybe(new ArrayBuffer(random.int(200)))],
     write: () => [batches(), time(), '{}'],
     writeSync: () => [batches(), time(), '{}'],
     changesFor: () => [batches(), time()],

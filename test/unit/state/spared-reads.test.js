@@ -1,7 +1,7 @@
 // A store answers from memory when it knows that it can. Eviction must take that knowledge away.
 const assert = require('node:assert/strict');
 const { Serdes } = require('streambed');
-const { BatchWriter, RecordCursor } = require('../../../dist/log/batch');
+const { BatchWriter, PREFIX_SIZE, RecordCursor } = require('../../../dist/log/batch');
 const { acquireMemoryBudget } = require('../../../dist/rocksdb/memory');
 const { codecFor } = require('../../../dist/serdes/codec');
 const { LocalStore } = require('../../../dist/state/local-store');
@@ -201,3 +201,32 @@ test.each(SEEDS)(
     });
   },
 );
+
+test.each([1, 3])('a store reads ahead in the %i windows of each record', async (count) => {
+  const model = new Map();
+  const record = new RecordCursor();
+  const tickers = new Map();
+  const options = { kind: WINDOW, caching: count > 1 };
+  await exercise(count, options, 9000 / count, (store, random, index) => {
+    if (!record.next()) {
+      const writer = new BatchWriter();
+      for (let offset = index; offset < index + 900; offset++) {
+        const cause = Object.assign(at(1), { offset });
+        writer.append(RAW, Buffer.from(`${random.int(3000 / count)}`), RAW, null, cause);
+      }
+      record.load(writer.written()).next();
+    }
+    const key = record.bytes.toString('latin1', record.start + PREFIX_SIZE, record.valueStart);
+    const first = Math.floor((index * count) / 4000) * 2500;
+    for (let start = first; start < first + count; start++) {
+      const id = `${key} ${start}`;
+      assert.equal(shown(store.rows.get(windowed(key, start), record)), model.get(id));
+      const value = random() < 0.1 ? undefined : valueOf(random, index);
+      store.rows.put(windowed(key, start), value ?? null, at(start));
+      model.set(id, shown(value));
+    }
+    if (index % 50 === 0) tickers.set(store, store.db.statistics().tickers);
+  });
+  const totalOf = (name) => [...tickers.values()].reduce((sum, each) => sum + each[name], 0);
+  expect(totalOf('rocksdb.number.multiget.keys.read')).toBeGreaterThan(1000);
+});
