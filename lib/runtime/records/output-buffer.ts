@@ -11,7 +11,7 @@ import { writingOwnBytes } from '../../topology/kept-bytes';
 
 /** Output piles up during each commit, and growing a buffer each time would cause full collections. */
 const KEEP_BYTES = { always: 2 << 20, whileUsed: 16 << 20 };
-const SMALL_BATCHES_TO_SHRINK = 256;
+const UNUSED_MS_TO_SHRINK = 3000;
 
 /** The size of a Kafka batch's header. A packed record's prefix stands in for a Kafka record's. */
 const KAFKA_BATCH_OVERHEAD = 61;
@@ -23,8 +23,8 @@ type Sink = Pick<SinkNode, 'key' | 'value'> & Partial<SinkNode>;
 export class TopicOutput extends BatchWriter {
   /** Records with no key stay on one partition for a batch, as with Java's producer. */
   private stickyTurn = Math.floor(Math.random() * 2 ** 20);
-  /** How many batches in a row, empty ones included, have left most of the buffer unused. */
-  private smallBatches = 0;
+  /** When a batch last filled a good part of the buffer. */
+  private usedAtMs = 0;
 
   maxRecordBytes = Infinity;
 
@@ -61,8 +61,9 @@ export class TopicOutput extends BatchWriter {
 
   override clear(): void {
     if (this.length > 0) this.stickyTurn++;
-    this.smallBatches = this.length > this.buffer.length / 4 ? 0 : this.smallBatches + 1;
-    const isOversized = this.smallBatches > SMALL_BATCHES_TO_SHRINK;
+    const nowMs = this.buffer.length > KEEP_BYTES.always ? performance.now() : 0;
+    if (this.length > this.buffer.length / 4) this.usedAtMs = nowMs;
+    const isOversized = nowMs - this.usedAtMs > UNUSED_MS_TO_SHRINK;
     super.clear(isOversized ? KEEP_BYTES.always : KEEP_BYTES.whileUsed);
   }
 }
