@@ -26,7 +26,7 @@ import type {
 import { type SharedStore, shareStore } from '../state/reads/shared-store';
 import { type PartitionSource, viewStore } from '../state/reads/store-view';
 import type { Clock } from '../support/clock';
-import { StreambedError, messageOf, quote } from '../support/errors';
+import { StreambedError, hasCode, messageOf, quote } from '../support/errors';
 import { shape } from '../support/options';
 import { onFirstUse } from '../support/proxies';
 import { deferred, ignore, untilAborted } from '../support/waiting';
@@ -155,7 +155,10 @@ export class KafkaStreams extends EventEmitter<AppEvents> {
       await this.#resources.sendsSettled();
       const { log, outage, config, signal } = this.#resources;
       await drain({ instance, log: outage.retrying(log!), outage, config, signal });
-      await this.#resources.workers?.catchUp(this.#stopping.signal);
+      await this.#resources.workers?.catchUp(this.#stopping.signal).catch((error: unknown) => {
+        // The input is committed all the same, and a read prepares its serdes again.
+        if (!hasCode(error, 'PREPARE_FAILED')) throw error;
+      });
     });
   }
 

@@ -10,7 +10,8 @@ import { EVERY_ROW, rowsIn } from './row-order';
 const MAX_ROWS = 4096;
 const MAX_BYTES = 8 << 20;
 
-export async function prepareForRows(store: StorePartition, signal: AbortSignal): Promise<void> {
+/** Resolves with whether it has decoded any row. */
+export async function prepareForRows(store: StorePartition, signal: AbortSignal): Promise<boolean> {
   const { keyCodec, valueCodec } = store;
   let [rows, bytes] = [0, 0];
   try {
@@ -20,10 +21,11 @@ export async function prepareForRows(store: StorePartition, signal: AbortSignal)
         signal,
       );
       if (decoded instanceof Promise) await decoded;
-      if (++rows === MAX_ROWS || (bytes += row.end - row.start) > MAX_BYTES) return;
+      if (++rows === MAX_ROWS || (bytes += row.end - row.start) > MAX_BYTES) break;
     }
   } catch (error) {
     // The next reader of that row reports the error, or has the store rebuilt.
     if (!hasCode(error, 'DESERIALIZATION_FAILED', 'CORRUPTION')) throw error;
   }
+  return rows > 0;
 }

@@ -2,15 +2,22 @@
 const { setTimeout: sleep } = require('node:timers/promises');
 const { Serdes, StreamsBuilder } = require('streambed');
 
+/** What this thread's serdes have done. */
+const serdes = (exports.serdes = { prepares: 0, reads: 0 });
+
 function preparingSerde() {
   let isReady = false;
   return {
     serialize: (text) => Buffer.from(text),
     deserialize(bytes) {
       if (!isReady) throw new Error('No schema');
+      serdes.reads++;
       return bytes.toString();
     },
-    prepare: () => (isReady ? undefined : sleep(5).then(() => void (isReady = true))),
+    prepare() {
+      serdes.prepares++;
+      return isReady ? undefined : sleep(5).then(() => void (isReady = true));
+    },
   };
 }
 

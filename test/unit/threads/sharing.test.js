@@ -36,6 +36,18 @@ testInMemory("the main thread's serdes are prepared for its first read", async (
   expect(app.store('latest').get('k')).toBe('v');
 });
 
+testInMemory("a later drain() leaves the main thread's serdes alone", async (rig) => {
+  const { serdes } = require('./latest');
+  await rig.createTopics({ in: {} });
+  await rig.append('in', [{ key: 'k', value: 'v' }]);
+  const app = await rig.start({ module: MODULE, data: { topic: rig.topic('in'), prepares: true } });
+  await app.drain();
+  const before = { ...serdes };
+  expect(before.reads).toBeGreaterThan(0);
+  await app.drain();
+  expect(serdes).toEqual(before);
+});
+
 testInMemory(
   "the main thread's view of a store is freed once the store has closed",
   async (rig) => {
