@@ -5,6 +5,7 @@ import { partitionForKey } from '../../log/partitioner';
 import { codecFor } from '../../serdes/codec';
 import { timeSizeOf } from '../../serdes/windowed';
 import { WriteMeter } from '../../state/native/write-meter';
+import { systemClock } from '../../support/clock';
 import { StreambedError, quote } from '../../support/errors';
 import type { Handler, SinkNode } from '../../topology/graph';
 import { writingOwnBytes } from '../../topology/kept-bytes';
@@ -61,7 +62,7 @@ export class TopicOutput extends BatchWriter {
 
   override clear(): void {
     if (this.length > 0) this.stickyTurn++;
-    const nowMs = this.buffer.length > KEEP_BYTES.always ? performance.now() : 0;
+    const nowMs = this.buffer.length > KEEP_BYTES.always ? systemClock.monotonicMs() : 0;
     if (this.length > this.buffer.length / 4) this.usedAtMs = nowMs;
     const isOversized = nowMs - this.usedAtMs > UNUSED_MS_TO_SHRINK;
     super.clear(isOversized ? KEEP_BYTES.always : KEEP_BYTES.whileUsed);

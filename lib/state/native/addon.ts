@@ -1,6 +1,6 @@
 // The part of the addon that native/store exports.
-import {addon} from '../../support/addon';
-import type {Layout} from './store-kind';
+import { addon } from '../../support/addon';
+import type { Layout } from './store-kind';
 
 export const ReadMode = {
   /** Sees uncommitted writes, and caches what it reads. */
@@ -38,7 +38,7 @@ export interface CacheCounters {
   readonly bytes: number;
 }
 
-export type Batches = readonly Buffer[]|undefined;
+export type Batches = readonly Buffer[] | undefined;
 
 export interface NativeStore {
   /** Applies the packed batch in the first `length` bytes. Returns its last VersionPut. */
@@ -47,7 +47,7 @@ export interface NativeStore {
    * Applies `putsLength` bytes as `put` does, then reads one page for the request that follows them
    * (select-request.ts). Returns the page, or its size if it fits at the start of `page`.
    */
-  select(buffer: Buffer, putsLength: number, requestLength: number, page: Buffer): Buffer|number;
+  select(buffer: Buffer, putsLength: number, requestLength: number, page: Buffer): Buffer | number;
   storeTime(mode: ReadMode): number;
   /** Writes have dropped all windows, sessions and history whose time is before this. */
   droppedBefore(): number;
@@ -73,21 +73,21 @@ export interface NativeStore {
   /** Call it before any write, if reads will use ReadMode.forwarded. */
   keepForwardedValues(): void;
   /** The cache's oldest changes as a packed batch. Empty once it is flushed. */
-  takeChanges(maxBytes: number, everyDelete: boolean, spare?: ArrayBufferLike): Buffer|number;
+  takeChanges(maxBytes: number, everyDelete: boolean, spare?: ArrayBufferLike): Buffer | number;
   /** Ends the open generation, and returns how many packed batches its changelog has. */
   freeze(): number;
-  frozenChunk(index: number, spare?: ArrayBufferLike): Buffer|number;
+  frozenChunk(index: number, spare?: ArrayBufferLike): Buffer | number;
   /**
    * Writes `batches` of changelog records, or else the frozen generation, and the checkpoint in one
    * atomic batch. The cache is not updated. A store with a time index keeps expired rows from
    * `keepFrom` on. With `defersCompaction`, files may pile up until a write without it.
    */
   write(
-      batches: Batches,
-      keepFrom: number,
-      checkpoint: string,
-      defersCompaction: boolean,
-      ): Promise<void>;
+    batches: Batches,
+    keepFrom: number,
+    checkpoint: string,
+    defersCompaction: boolean,
+  ): Promise<void>;
   writeSync(batches: Batches, keepFrom: number, checkpoint: string): void;
   /** What `write` would change, for a user's byte store (native/store/user_backend.h). */
   changesFor(batches: Batches, keepFrom: number): Buffer;
@@ -105,11 +105,11 @@ export interface NativeStore {
 export interface BackendReads {
   readonly get: (key: Buffer) => Uint8Array | undefined;
   readonly scan: (
-      lower: Buffer,
-      upper: Buffer|undefined,
-      reverse: boolean,
-      maxRows: number,
-      ) => Buffer;
+    lower: Buffer,
+    upper: Buffer | undefined,
+    reverse: boolean,
+    maxRows: number,
+  ) => Buffer;
 }
 
 /** An opaque handle. It needs no closing: it has a share of the budget while it has open stores. */
@@ -125,9 +125,9 @@ interface NativeStoreOptions {
   readonly headers: Buffer;
   readonly copiesHeaders: boolean;
   /** If it is set, rows are read from here and there is no database. */
-  readonly reads?: BackendReads|undefined;
+  readonly reads?: BackendReads | undefined;
   /** The shared database behind `reads`, if its rows are to be cached until its next write. */
-  readonly cachedDatabaseId?: number|undefined;
+  readonly cachedDatabaseId?: number | undefined;
   readonly timestamped: boolean;
   readonly caching: boolean;
   readonly partition: number;
@@ -139,7 +139,7 @@ interface NativeStoreOptions {
 }
 
 interface StoreAddon {
-  Store: new(database: unknown, options: NativeStoreOptions) => NativeStore;
+  Store: new (database: unknown, options: NativeStoreOptions) => NativeStore;
   /** What all stores of the process hold in caches and uncommitted writes. */
   bufferBytes(): number;
   /** Writes the hash of the first `length` bytes to `result`, as two little-endian u64. */

@@ -1,9 +1,10 @@
 const { TopicOutput } = require('../../../dist/runtime/records/output-buffer');
+const { systemClock } = require('../../../dist/support/clock');
 
 afterEach(() => jest.restoreAllMocks());
 
 test("a topic's buffer keeps its size only while large batches come", () => {
-  const now = jest.spyOn(performance, 'now');
+  const now = jest.spyOn(systemClock, 'monotonicMs');
   const output = new TopicOutput('out', 1);
   const sizeAfter = (atMs, bytes) => {
     now.mockReturnValue(atMs);
