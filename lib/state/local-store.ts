@@ -63,6 +63,7 @@ export interface StoreSettings {
   readonly config: Readonly<Record<string, unknown>>;
 }
 
+/** The last batch that a store of this thread has lent, whose memory the next one uses. */
 let borrowedBatch: Buffer | undefined;
 
 /** Its errors have RocksDB's codes. Calls of `write`, `restore` and `close` must not overlap. */

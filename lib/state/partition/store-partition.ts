@@ -284,8 +284,8 @@ export class StorePartition implements TaskStore, PageSource, RowsBelow {
 
   /**
    * Gives the listener one page of the cache's changes, and returns false once there are none.
-   * `record` is loaded with each change's context, in the memory of its last batch. The delete of a key that the store did not hold
-   * is left out, unless `everyDelete`.
+   * `record` is loaded with each change's context, in the memory of its last batch. The delete of a
+   * key that the store did not hold is left out, unless `everyDelete`.
    */
   flushSomeChanges(
     record: RecordCursor,
